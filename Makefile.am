@@ -1,0 +1,147 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm \
+	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql $(INIH_CFLAGS) $(XXHASH_CFLAGS) \
+	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS))
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
+AM_LDFLAGS = -pthread
+
+# The libraries run threads and register fork handlers, so they must never be unloaded.
+shared_flags = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+
+trothdir = $(includedir)/troth
+xopendir = $(trothdir)/xopen
+xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
+troth_HEADERS = tm/troth/troth.h
+pkgconfig_DATA = tm/troth.pc
+dist_doc_DATA = README.md LICENSE
+EXTRA_DIST = docs scripts .clang-format .clang-tidy
+
+# libcore and libprotocol reach the world only through libos and libsystem, which the simulator replaces.
+noinst_LTLIBRARIES = libcore.la libprotocol.la libos.la libsystem.la
+lib_LTLIBRARIES = libtroth.la
+
+libcore_la_SOURCES = \
+	xa/base/array.c xa/base/array.h \
+	xa/base/buffer.c xa/base/buffer.h \
+	xa/base/fault.c xa/base/fault.h \
+	xa/base/macros.h \
+	xa/driver.h \
+	xa/rm.c xa/rm.h \
+	xa/rows.c xa/rows.h \
+	xa/url.c xa/url.h \
+	xa/xid.c xa/xid.h
+
+libos_la_SOURCES = xa/base/os.c xa/base/os.h
+
+libprotocol_la_SOURCES = \
+	tm/api.h \
+	tm/commit.c \
+	tm/config.c tm/config.h \
+	tm/config_file.c \
+	tm/directory/amend.c \
+	tm/directory/block.c tm/directory/block.h \
+	tm/directory/directory.c tm/directory/directory.h \
+	tm/directory/own.c \
+	tm/directory/record.c tm/directory/record.h \
+	tm/directory/slot.h tm/directory/slot_read.c tm/directory/slot_write.c \
+	tm/directory/survey.c \
+	tm/directory/take.c tm/directory/take.h \
+	tm/error.c tm/error.h \
+	tm/fate.c tm/fate.h \
+	tm/finish.c \
+	tm/housekeeping.c tm/housekeeping.h \
+	tm/ledger.c tm/ledger.h \
+	tm/manager.c tm/manager.h \
+	tm/native.c \
+	tm/open.c \
+	tm/recovery/books.c \
+	tm/recovery/findings.c \
+	tm/recovery/judge.c \
+	tm/recovery/operator.c \
+	tm/recovery/pass.h \
+	tm/recovery/recovery.c tm/recovery/recovery.h \
+	tm/recovery/settle.c \
+	tm/session.c tm/session.h \
+	tm/store.h \
+	tm/tx.c \
+	tm/txid.c tm/txid.h \
+	tm/txn.c
+libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
+
+libsystem_la_SOURCES = \
+	tm/at_exit.c tm/at_exit.h \
+	tm/directory/disk.c tm/directory/disk.h \
+	tm/loader.c tm/loader.h
+
+libtroth_la_SOURCES =
+libtroth_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
+libtroth_la_LDFLAGS = $(shared_flags)
+
+noinst_LTLIBRARIES += libdriver.la
+libdriver_la_SOURCES = \
+	drivers/flight.c \
+	drivers/sql.c drivers/sql.h \
+	drivers/wire.c drivers/wire.h \
+	xa/export.c xa/export.h \
+	xa/pool.c xa/pool.h
+libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
+
+if BUILD_PQ
+lib_LTLIBRARIES += libtroth-pq.la
+troth_HEADERS += drivers/postgresql/troth/pq.h
+pkgconfig_DATA += drivers/postgresql/troth-pq.pc
+endif
+libtroth_pq_la_SOURCES = \
+	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
+	drivers/postgresql/link.c drivers/postgresql/link.h \
+	drivers/postgresql/module.c \
+	drivers/postgresql/watch.c drivers/postgresql/watch.h
+libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
+libtroth_pq_la_LDFLAGS = $(shared_flags)
+
+if BUILD_MYSQL
+lib_LTLIBRARIES += libtroth-mysql.la
+troth_HEADERS += drivers/mysql/troth/mysql.h
+pkgconfig_DATA += drivers/mysql/troth-mysql.pc
+endif
+libtroth_mysql_la_SOURCES = \
+	drivers/mysql/address.c drivers/mysql/address.h \
+	drivers/mysql/client.c drivers/mysql/client.h \
+	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	drivers/mysql/link.c drivers/mysql/link.h \
+	drivers/mysql/module.c \
+	drivers/mysql/server.c
+libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
+libtroth_mysql_la_LDFLAGS = $(shared_flags)
+
+bin_PROGRAMS = troth
+troth_SOURCES = cli/findings.c cli/findings.h cli/main.c
+troth_LDADD = libtroth.la
+
+# What a program that uses both databases links.
+both_drivers = libtroth.la libtroth-pq.la libtroth-mysql.la $(PQ_LIBS) $(MYSQL_LIBS)
+
+noinst_PROGRAMS =
+if BUILD_PQ
+if BUILD_MYSQL
+noinst_PROGRAMS += examples/transfer examples/transfer_tx
+noinst_LTLIBRARIES += examples/kill_at_commit.la
+endif
+endif
+examples_transfer_LDADD = $(both_drivers)
+examples_transfer_tx_LDADD = $(both_drivers)
+examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
+
+# Unless it says otherwise, a test runs on real servers.
+LDADD = $(bank_libraries)
+check_PROGRAMS =
+check_LTLIBRARIES =
+include tests/support/support.mk
+include tests/unit/unit.mk
+include tests/integration/integration.mk
+include tests/integration/drivers.mk
+
+# For scripts/test and scripts/lint.
+print-%:
+	@echo $($*)

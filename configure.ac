@@ -1,0 +1,57 @@
+AC_PREREQ([2.69])
+AC_INIT([Troth], [0.1.0], [], [troth])
+AC_CONFIG_SRCDIR([tm/commit.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects dist-xz no-dist-gzip -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; install it and run autoreconf again])])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+AC_SEARCH_LIBS([dlopen], [dl])
+
+PKG_CHECK_MODULES([INIH], [inih], [], [AC_MSG_ERROR([inih is missing; install libinih-dev])])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8], [], [AC_MSG_ERROR([xxHash is missing; install libxxhash-dev])])
+
+AC_ARG_WITH([postgresql], [AS_HELP_STRING([--without-postgresql], [do not build the PostgreSQL driver])],
+    [], [with_postgresql=auto])
+TROTH_OPTIONAL([postgresql], [PQ], [libpq >= 14], [libpq-dev])
+
+AC_ARG_WITH([mysql], [AS_HELP_STRING([--with-mysql=CLIENT],
+    [build the MySQL driver on libmariadb or mysqlclient (default: the first found), or not at all])],
+    [], [with_mysql=auto])
+AS_CASE([$with_mysql],
+    [libmariadb|mysqlclient], [MY_CLIENT_MODULE=$with_mysql],
+    [auto|yes|no], [PKG_CHECK_EXISTS([libmariadb], [MY_CLIENT_MODULE=libmariadb], [MY_CLIENT_MODULE=mysqlclient])],
+    [AC_MSG_ERROR([--with-mysql takes libmariadb or mysqlclient])])
+AC_SUBST([MY_CLIENT_MODULE])
+TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE liburiparser],
+    [liburiparser-dev, and libmariadb-dev or libmysqlclient-dev])
+
+with_tests=auto
+TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes"
+WARNINGS="$WARNINGS -Wcast-qual -Wundef -Wvla -Wwrite-strings -Wpointer-arith"
+AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_CONFIG_FILES([Makefile tm/troth.pc drivers/postgresql/troth-pq.pc drivers/mysql/troth-mysql.pc])
+AC_OUTPUT
+
+AS_IF([test "x$summary_mysql" = xyes], [summary_mysql="yes, on $MY_CLIENT_MODULE"])
+cat <<SUMMARY
+
+Troth $PACKAGE_VERSION will be installed under $prefix.
+
+  manager and troth command   yes
+  PostgreSQL driver           $summary_postgresql
+  MySQL and MariaDB driver    $summary_mysql
+  tests                       $summary_tests
+
+SUMMARY

@@ -1,0 +1,161 @@
+#include "drivers/mysql/client.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+
+static bool started;
+static bool library_ignored_sigpipe;
+static pthread_key_t thread_key;
+
+static void end_thread(void *unused)
+{
+    (void)unused;
+    mysql_thread_end();
+}
+
+/* Both libraries replace the process's SIGPIPE handling when they start, so put it back. */
+static void start_library(void)
+{
+    struct sigaction before;
+    struct sigaction after;
+    sigaction(SIGPIPE, NULL, &before);
+    started = mysql_library_init(0, NULL, NULL) == 0 && pthread_key_create(&thread_key, end_thread) == 0;
+    sigaction(SIGPIPE, &before, &after);
+    library_ignored_sigpipe = before.sa_handler == SIG_DFL && after.sa_handler == SIG_IGN;
+}
+
+/* The two share their function names but not their structures; one's handle crashes the other. */
+static bool program_uses_other_library(void)
+{
+    unsigned long (*program_version)(void) = NULL;
+    *(void **)&program_version = dlsym(RTLD_DEFAULT, "mysql_get_client_version");
+    return program_version != NULL && program_version() != mysql_get_client_version();
+}
+
+bool client_start(struct fault *fault)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (program_uses_other_library())
+        return fault_set(fault, FAULT_PERMANENT,
+                         "Troth was built with " CLIENT_NAME ", but the program links another MySQL client; "
+                         "link with `pkg-config --libs troth-mysql` alone, or rebuild Troth");
+    pthread_once(&once, start_library);
+    if (!started || mysql_thread_init() != 0)
+        return fault_set(fault, FAULT_TRANSIENT, "cannot start " CLIENT_NAME);
+    pthread_setspecific(thread_key, &started);
+    return true;
+}
+
+static void ignore_sigpipe(void)
+{
+    struct sigaction now;
+    if (library_ignored_sigpipe && sigaction(SIGPIPE, NULL, &now) == 0 && now.sa_handler == SIG_DFL)
+        (void)signal(SIGPIPE, SIG_IGN);
+}
+
+void client_allow_ignoring_sigpipe(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, ignore_sigpipe);
+}
+
+static void set_tls_files(MYSQL *handle, const struct address *address)
+{
+    if (address->tls == TLS_DISABLED)
+        return;
+    if (address->parts[PART_TLS_CA] != NULL)
+        mysql_options(handle, MYSQL_OPT_SSL_CA, address->parts[PART_TLS_CA]);
+    if (address->parts[PART_TLS_CERT] != NULL)
+        mysql_options(handle, MYSQL_OPT_SSL_CERT, address->parts[PART_TLS_CERT]);
+    if (address->parts[PART_TLS_KEY] != NULL)
+        mysql_options(handle, MYSQL_OPT_SSL_KEY, address->parts[PART_TLS_KEY]);
+}
+
+#ifdef LIBMARIADB
+
+void client_set_tls(MYSQL *handle, const struct address *address)
+{
+    /* It has no mode that checks the authority alone, so verify_ca checks the name as well. */
+    my_bool attempt =
+        address->tls != TLS_DISABLED && (address->tls != TLS_UNSTATED || !address_is_socket(address));
+    my_bool verify = address->tls >= TLS_VERIFY_CA;
+    set_tls_files(handle, address);
+    mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &attempt);
+    mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
+}
+
+static bool verified_server(MYSQL *handle)
+{
+    my_bool verified = 0;
+    return mysql_get_option(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verified) == 0 && verified;
+}
+
+void client_disable_reconnect(MYSQL *handle)
+{
+    mysql_options(handle, MYSQL_OPT_RECONNECT, &(my_bool){0});
+}
+
+int client_socket(MYSQL *handle)
+{
+    return mysql_get_socket(handle);
+}
+
+bool client_can_raise_sigpipe(MYSQL *handle)
+{
+    return mysql_get_ssl_cipher(handle) != NULL;
+}
+
+#else
+
+void client_set_tls(MYSQL *handle, const struct address *address)
+{
+    static const unsigned modes[] = {
+        [TLS_DISABLED] = SSL_MODE_DISABLED,
+        [TLS_PREFERRED] = SSL_MODE_PREFERRED,
+        [TLS_REQUIRED] = SSL_MODE_REQUIRED,
+        [TLS_VERIFY_CA] = SSL_MODE_VERIFY_CA,
+        [TLS_VERIFY_IDENTITY] = SSL_MODE_VERIFY_IDENTITY,
+    };
+    set_tls_files(handle, address);
+    if (address->tls != TLS_UNSTATED)
+        mysql_options(handle, MYSQL_OPT_SSL_MODE, &modes[address->tls]);
+    /* As libmariadb does; without it, MySQL's default authentication fails when TLS is off. */
+    mysql_options(handle, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){address->tls == TLS_DISABLED});
+}
+
+static bool verified_server(MYSQL *handle)
+{
+    unsigned mode = 0;
+    return mysql_get_option(handle, MYSQL_OPT_SSL_MODE, &mode) == 0 && mode >= SSL_MODE_VERIFY_CA;
+}
+
+/* The option would print a deprecation warning. */
+void client_disable_reconnect(MYSQL *handle)
+{
+    handle->reconnect = false;
+}
+
+int client_socket(MYSQL *handle)
+{
+    return handle->net.fd;
+}
+
+bool client_can_raise_sigpipe(MYSQL *handle)
+{
+    (void)handle;
+    return true;
+}
+
+#endif
+
+bool client_check_tls(MYSQL *handle, const struct address *address, struct fault *fault)
+{
+    if (address->tls >= TLS_REQUIRED && mysql_get_ssl_cipher(handle) == NULL)
+        return fault_set(fault, FAULT_PERMANENT, "the URL requires TLS, but the server does not offer it");
+    if (address->tls >= TLS_VERIFY_CA && !verified_server(handle))
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "the URL asks to verify the server, but an option file turns that off; remove it there");
+    return true;
+}

@@ -1,0 +1,32 @@
+/* client.h - everything in which libmariadb and Oracle's libmysqlclient differ. */
+#ifndef TROTH_DRIVERS_MYSQL_CLIENT_H
+#define TROTH_DRIVERS_MYSQL_CLIENT_H
+
+#include "drivers/mysql/address.h"
+
+#include <mysql.h>
+
+#ifdef LIBMARIADB
+#define CLIENT_NAME "libmariadb"
+#define CLIENT_PIPELINES true
+#else
+#define CLIENT_NAME "libmysqlclient"
+#define CLIENT_PIPELINES false /* It loses the second reply, though the server ran the statement. */
+#endif
+
+/* Call before mysql_init(), on any thread. Fails if the program uses the other client library. */
+bool client_start(struct fault *fault);
+
+void client_set_tls(MYSQL *handle, const struct address *address);
+/* libmariadb falls back to plain text, and lets an option file weaken what the URL demands. */
+bool client_check_tls(MYSQL *handle, const struct address *address, struct fault *fault);
+
+void client_disable_reconnect(MYSQL *handle);
+int client_socket(MYSQL *handle);
+
+/* Whether the library's writes on this connection can raise SIGPIPE. */
+bool client_can_raise_sigpipe(MYSQL *handle);
+/* Let the library's own choice to ignore SIGPIPE stand, unless the application has a handler. */
+void client_allow_ignoring_sigpipe(void);
+
+#endif

@@ -1,0 +1,221 @@
+#include "drivers/mysql/dialect.h"
+
+#include <string.h>
+
+enum {
+    LOCK_WAIT_TIMEOUT = 1205,
+    DEADLOCK = 1213,
+    SNAPSHOT_CONFLICT = 1020,
+    SERVER_READ_ONLY = 1290,
+    UNKNOWN_XID = 1397,
+    WRONG_STATE = 1399, /* The server calls it XAER_RMFAIL, though nothing has failed. */
+    WORK_OUTSIDE = 1400,
+    ROLLED_BACK = 1402,
+    DUPLICATE_XID = 1440,
+    TRANSACTION_IN_PROGRESS = 1568,
+    ROLLED_BACK_TIMEOUT = 1613,
+    ROLLED_BACK_DEADLOCK = 1614,
+};
+
+/* The errors from ending a branch which prove that it did not commit. */
+static const struct meaning {
+    unsigned number;
+    int code;
+    enum fault_kind kind;
+} meanings[] = {
+    {DEADLOCK, XA_RBDEADLOCK, FAULT_CONFLICT},
+    {ROLLED_BACK_DEADLOCK, XA_RBDEADLOCK, FAULT_CONFLICT},
+    {SNAPSHOT_CONFLICT, XA_RBTRANSIENT, FAULT_CONFLICT},
+    {LOCK_WAIT_TIMEOUT, XA_RBTIMEOUT, FAULT_TRANSIENT},
+    {ROLLED_BACK_TIMEOUT, XA_RBTIMEOUT, FAULT_TRANSIENT},
+    {SERVER_READ_ONLY, XA_RBOTHER, FAULT_TRANSIENT},
+    {ROLLED_BACK, XA_RBROLLBACK, FAULT_TRANSIENT},
+};
+
+static const struct meaning *meaning_of(unsigned number)
+{
+    for (size_t i = 0; i < COUNT_OF(meanings); i++) {
+        if (meanings[i].number == number)
+            return &meanings[i];
+    }
+    return NULL;
+}
+
+bool mysql_error_ends_branch(unsigned number)
+{
+    return number == DEADLOCK;
+}
+
+static int explain_as(struct sql_conn *conn, const char *what, const struct reply *error)
+{
+    const struct meaning *meaning = meaning_of(error->number);
+    /* MariaDB's way of saying that it undid the branch earlier, which a conflict is what makes it do. */
+    if (error->number == WRONG_STATE && strstr(error->message, "ROLLBACK ONLY") != NULL)
+        return sql_fail(conn, XA_RBDEADLOCK, FAULT_CONFLICT,
+                        "the server rolled the transaction back, after a deadlock or a like conflict");
+    return sql_fail(conn, meaning ? meaning->code : XA_RBOTHER, meaning ? meaning->kind : FAULT_PERMANENT,
+                    "%s: %s (error %u)", what, error->message, error->number);
+}
+
+static int explain(struct sql_conn *conn, const struct reply *error)
+{
+    return explain_as(conn, "a statement failed", error);
+}
+
+/* Hex, because an XID is any bytes. */
+static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
+{
+    const XID *xid = conn->request.xid;
+    struct buffer *sql = flight_next_statement(conn);
+    buffer_add_text(sql, verb);
+    buffer_add_text(sql, " X'");
+    buffer_add_hex(sql, xid->data, (size_t)xid->gtrid_length);
+    buffer_add_text(sql, "',X'");
+    buffer_add_hex(sql, xid->data + xid->gtrid_length, (size_t)xid->bqual_length);
+    buffer_printf(sql, "',%ld%s", xid->formatID, suffix);
+}
+
+static void add_begin(struct sql_conn *conn)
+{
+    struct rm_mode mode = conn->request.mode;
+    if (mode.isolation != RM_ISOLATION_DEFAULT)
+        buffer_printf(flight_next_statement(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
+                      sql_isolation_name(mode.isolation), mode.read_only ? ", READ ONLY" : "");
+    else if (mode.read_only)
+        buffer_add_text(flight_next_statement(conn), "SET TRANSACTION READ ONLY");
+    add_xa(conn, "XA START", "");
+}
+
+static int send_step(struct sql_conn *conn)
+{
+    enum rm_step step = conn->request.step;
+    /* Larger ones are refused, or come back changed after a crash. */
+    if (conn->request.xid->formatID < 0 || conn->request.xid->formatID > INT32_MAX)
+        return sql_fail(conn, XAER_INVAL, FAULT_PERMANENT, "the XID's formatID must be from 0 to 2147483647");
+
+    flight_start(conn);
+    conn->cleaning_up = false;
+    conn->verdict = XA_OK;
+    if (step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT)
+        add_xa(conn, "XA END", "");
+    if (step == STEP_BEGIN)
+        add_begin(conn);
+    else if (step == STEP_PREPARE)
+        add_xa(conn, "XA PREPARE", "");
+    else if (step == STEP_COMMIT_ONE_PHASE)
+        add_xa(conn, "XA COMMIT", " ONE PHASE");
+    else if (step == STEP_COMMIT || step == STEP_COMMIT_OTHER)
+        add_xa(conn, "XA COMMIT", "");
+    else if (step != STEP_ABORT)
+        add_xa(conn, "XA ROLLBACK", "");
+    return flight_send(conn, conn->request.deadline_ms);
+}
+
+static int judge_begin(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_OK)
+        return XA_OK;
+    if (reply->number == WORK_OUTSIDE || reply->number == TRANSACTION_IN_PROGRESS)
+        return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
+                        "a local transaction or LOCK TABLES is open; end it first");
+    int code = sql_fail(conn, reply->number == DUPLICATE_XID ? XAER_DUPID : XAER_RMERR, FAULT_PERMANENT,
+                        "cannot begin: %s (error %u)", reply->message, reply->number);
+    if (conn->flight.count > 1)
+        sql_disconnect(&conn->base); /* One of the two statements may have taken effect. */
+    return code;
+}
+
+static int kept_a_write(struct sql_conn *conn)
+{
+    return sql_fail(conn, XA_HEURMIX, FAULT_PERMANENT,
+                    "a write to a non-transactional table, such as MyISAM, could not be rolled back; check "
+                    "the data, and convert the table with ALTER TABLE ... ENGINE=InnoDB");
+}
+
+/* The XID outlives a failed XA END, PREPARE or COMMIT, and blocks the connection until it is rolled back. */
+static int clean_up(struct sql_conn *conn)
+{
+    const struct flight *flight = &conn->flight;
+    bool refused = flight->reply.status == REPLY_ERROR;
+    conn->end_failed = refused && flight->failed_at == 0;
+    conn->may_have_committed = conn->request.step == STEP_COMMIT_ONE_PHASE && !conn->end_failed &&
+                               meaning_of(flight->reply.number) == NULL;
+    if (refused)
+        conn->verdict = explain_as(
+            conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &flight->reply);
+    conn->cleaning_up = true;
+    flight_start(conn);
+    add_xa(conn, "XA ROLLBACK", "");
+    return flight_send(conn, conn->request.deadline_ms);
+}
+
+static int judge_clean_up(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_OK)
+        return reply->warned ? kept_a_write(conn) : conn->verdict;
+    if (conn->may_have_committed)
+        return XAER_RMFAIL;
+    if (reply->number == UNKNOWN_XID && conn->end_failed) {
+        sql_disconnect(&conn->base); /* A reset also drops the fence. */
+        return sql_fail(
+            conn, XA_HEURMIX, FAULT_PERMANENT,
+            "the application reset the connection inside the transaction, so its later statements "
+            "were committed one by one; check the data, and do not reset Troth's handles");
+    }
+    bool gone = reply->number == UNKNOWN_XID || reply->number == ROLLED_BACK ||
+                reply->number == ROLLED_BACK_TIMEOUT || reply->number == ROLLED_BACK_DEADLOCK;
+    return gone ? conn->verdict : XAER_RMFAIL;
+}
+
+static int judge_finishing(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    enum rm_step step = conn->request.step;
+    if (reply->status == REPLY_OK)
+        return reply->warned && (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER) ? kept_a_write(conn)
+                                                                                       : XA_OK;
+    /* MariaDB's answer, to commit and rollback alike, for a prepared branch that wrote nothing. */
+    if (reply->number == ROLLED_BACK && conn->is_mariadb && step != STEP_COMMIT)
+        return XA_OK;
+    if (reply->number != UNKNOWN_XID)
+        return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "%s (error %u)", reply->message, reply->number);
+    if (step == STEP_COMMIT || step == STEP_ROLLBACK)
+        return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+
+    /* From another connection, "unknown" also means "still attached to the connection that prepared it". */
+    struct rm_scan scan = {0};
+    int code = mysql_server_scan(conn, &scan, conn->request.deadline_ms);
+    bool listed = rm_scan_has(&scan, conn->request.xid);
+    array_release(&scan.xids);
+    if (code != XA_OK)
+        return XAER_RMFAIL;
+    return listed
+               ? sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the session that prepared it is still connected")
+               : sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+}
+
+static int judge(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_LOST)
+        return sql_lost(conn);
+    if (conn->cleaning_up)
+        return judge_clean_up(conn);
+    switch (conn->request.step) {
+    case STEP_BEGIN:
+        return judge_begin(conn);
+    case STEP_PREPARE:
+    case STEP_COMMIT_ONE_PHASE:
+        return reply->status == REPLY_OK ? XA_OK : clean_up(conn);
+    case STEP_ABORT:
+        return clean_up(conn);
+    default:
+        return judge_finishing(conn);
+    }
+}
+
+const struct dialect mysql_dialect = {
+    mysql_server_set_up, explain, send_step, judge, mysql_server_scan, mysql_server_fence,
+};

@@ -1,0 +1,17 @@
+/* dialect.h - the XA statements of MySQL and MariaDB, and what their errors mean. */
+#ifndef TROTH_DRIVERS_MYSQL_DIALECT_H
+#define TROTH_DRIVERS_MYSQL_DIALECT_H
+
+#include "drivers/sql.h"
+
+extern const struct dialect mysql_dialect;
+
+/* Whether this error from one of the application's statements undid its whole branch. */
+bool mysql_error_ends_branch(unsigned number);
+
+/* The dialect's operations outside any branch, from server.c. */
+bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms);
+int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms);
+int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms);
+
+#endif

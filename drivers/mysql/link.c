@@ -1,0 +1,262 @@
+#include "drivers/mysql/link.h"
+
+#include "drivers/mysql/dialect.h"
+
+#include <errmsg.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    TOO_MANY_CONNECTIONS = 1040,
+    SERVER_SHUTDOWN = 1053,
+    CONNECTION_KILLED = 1927,
+    CLIENT_TIMED_OUT = 4031,
+};
+
+/* Holds back SIGPIPE on this thread while the library writes, whatever the process does with it. */
+struct quiet_pipe {
+    bool active;
+    sigset_t pipe;
+};
+
+static struct quiet_pipe quiet_pipe_start(bool needed)
+{
+    struct quiet_pipe quiet = {.active = false};
+    sigset_t before;
+    if (needed) {
+        sigemptyset(&quiet.pipe);
+        sigaddset(&quiet.pipe, SIGPIPE);
+        pthread_sigmask(SIG_BLOCK, &quiet.pipe, &before);
+        quiet.active = !sigismember(&before, SIGPIPE);
+    }
+    return quiet;
+}
+
+static void quiet_pipe_end(const struct quiet_pipe *quiet, bool may_have_raised)
+{
+    if (quiet->active && may_have_raised)
+        (void)sigtimedwait(&quiet->pipe, NULL, &(struct timespec){0});
+    if (quiet->active)
+        pthread_sigmask(SIG_UNBLOCK, &quiet->pipe, NULL);
+}
+
+static bool is_client_error(unsigned number)
+{
+    return (number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) || (number >= 5000 && number < 6000);
+}
+
+static void describe_error(MYSQL *handle, struct reply *reply)
+{
+    unsigned number = mysql_errno(handle);
+    bool lost = number == 0 || is_client_error(number) || number == SERVER_SHUTDOWN ||
+                number == CONNECTION_KILLED || number == CLIENT_TIMED_OUT;
+    reply->status = lost ? REPLY_LOST : REPLY_ERROR;
+    reply->number = number;
+    (void)snprintf(reply->sqlstate, sizeof reply->sqlstate, "%s", mysql_sqlstate(handle));
+    line_format(reply->message, sizeof reply->message, "%s", mysql_error(handle));
+}
+
+static void set_options(MYSQL *handle, const struct address *address, int64_t timeout_ms)
+{
+    char *const *parts = address->parts;
+    unsigned timeout_s = (unsigned)((timeout_ms + 999) / 1000);
+    /* Left alone, the library takes "localhost" to mean its socket, whatever the port. */
+    unsigned protocol = address_is_socket(address) ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
+    if (parts[PART_HOST] != NULL || parts[PART_SOCKET] != NULL)
+        mysql_options(handle, MYSQL_OPT_PROTOCOL, &protocol);
+    if (parts[PART_OPTION_FILE] != NULL)
+        mysql_options(handle, MYSQL_READ_DEFAULT_FILE, parts[PART_OPTION_FILE]);
+    mysql_options(handle, MYSQL_READ_DEFAULT_GROUP, "troth");
+    mysql_options(handle, MYSQL_OPT_CONNECT_TIMEOUT, &timeout_s);
+    mysql_options(handle, MYSQL_SET_CHARSET_NAME,
+                  parts[PART_CHARSET] != NULL ? parts[PART_CHARSET] : "utf8mb4");
+    client_set_tls(handle, address);
+}
+
+static bool explain_refusal(struct my_conn *conn)
+{
+    unsigned number = mysql_errno(&conn->handle);
+    bool refused = is_client_error(number)
+                       ? number == CR_SSL_CONNECTION_ERROR || number == CR_CANT_READ_CHARSET
+                       : number != TOO_MANY_CONNECTIONS && number != SERVER_SHUTDOWN;
+    return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT,
+                     "cannot connect: %s (error %u)", mysql_error(&conn->handle), number);
+}
+
+/* Leave the handle valid but unconnected. */
+static bool renew_handle(struct my_conn *conn)
+{
+    struct quiet_pipe quiet = quiet_pipe_start(true);
+    if (conn->initialised)
+        mysql_close(&conn->handle);
+    quiet_pipe_end(&quiet, true);
+    conn->in_branch = conn->withheld = false;
+    conn->initialised = mysql_init(&conn->handle) != NULL;
+    return conn->initialised;
+}
+
+static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    struct fault *fault = &sql->base.fault;
+    char *const *parts = conn->address.parts;
+    if (!client_start(fault) || (!renew_handle(conn) && !fault_no_memory(fault)))
+        return false;
+    if (parts[PART_OPTION_FILE] != NULL && access(parts[PART_OPTION_FILE], R_OK) != 0) {
+        fault_errno(fault, errno, "cannot read the option file %s", parts[PART_OPTION_FILE]);
+        fault->kind = FAULT_PERMANENT;
+        return false;
+    }
+    set_options(&conn->handle, &conn->address, timeout_ms);
+
+    struct quiet_pipe quiet = quiet_pipe_start(true);
+    bool connected =
+        mysql_real_connect(&conn->handle, parts[PART_SOCKET] != NULL ? "localhost" : parts[PART_HOST],
+                           parts[PART_USER], parts[PART_PASSWORD], parts[PART_DATABASE], conn->address.port,
+                           parts[PART_SOCKET], 0) != NULL;
+    quiet_pipe_end(&quiet, !connected);
+    if (!connected)
+        return explain_refusal(conn);
+    if (!client_check_tls(&conn->handle, &conn->address, fault) ||
+        !wire_attach(&sql->wire, client_socket(&conn->handle), fault))
+        return false;
+    client_disable_reconnect(&conn->handle);
+    wire_keep_alive(&sql->wire);
+    conn->session_id = mysql_thread_id(&conn->handle);
+    conn->can_raise_sigpipe = client_can_raise_sigpipe(&conn->handle);
+    return true;
+}
+
+/* The library refuses every statement while it believes that a result is waiting to be fetched. */
+static void withhold(struct sql_conn *sql, bool withheld)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    if (withheld == conn->withheld || (withheld && conn->handle.status != MYSQL_STATUS_READY))
+        return;
+    conn->handle.status = withheld ? MYSQL_STATUS_USE_RESULT : MYSQL_STATUS_READY;
+    conn->withheld = withheld;
+}
+
+static void disconnect_link(struct sql_conn *sql)
+{
+    withhold(sql, false);
+    (void)renew_handle((struct my_conn *)sql);
+}
+
+static void destroy_link(struct sql_conn *sql)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    withhold(sql, false);
+    if (conn->initialised)
+        mysql_close(&conn->handle);
+    quiet_pipe_end(&quiet, true);
+    wire_detach(&sql->wire);
+    address_release(&conn->address);
+    free(conn);
+}
+
+static bool send_text(struct sql_conn *sql, const char *text, size_t size)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    client_disable_reconnect(&conn->handle);
+    bool sent = mysql_send_query(&conn->handle, text, size) == 0;
+    quiet_pipe_end(&quiet, !sent);
+    return sent;
+}
+
+static bool copy_rows(MYSQL *handle, struct rows *rows)
+{
+    MYSQL_RES *result = mysql_store_result(handle);
+    if (result == NULL)
+        return false;
+    rows_clear(rows);
+    rows->column_count = mysql_num_fields(result);
+    for (MYSQL_ROW row; (row = mysql_fetch_row(result)) != NULL;) {
+        const unsigned long *sizes = mysql_fetch_lengths(result);
+        for (size_t column = 0; column < rows->column_count; column++)
+            rows_add(rows, row[column], sizes[column]);
+    }
+    mysql_free_result(result);
+    return true;
+}
+
+static void receive(struct sql_conn *sql, struct reply *reply, struct rows *rows)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    MYSQL *handle = &conn->handle;
+    /* Reading writes too, when TLS reports a broken connection to its peer. */
+    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    bool done =
+        !mysql_read_query_result(handle) && (mysql_field_count(handle) == 0 || copy_rows(handle, rows));
+    quiet_pipe_end(&quiet, !done);
+    reply->status = REPLY_OK;
+    reply->number = 0;
+    reply->warned = done && mysql_warning_count(handle) > 0;
+    if (!done)
+        describe_error(handle, reply);
+}
+
+static void watch(struct sql_conn *sql, bool in_branch)
+{
+    ((struct my_conn *)sql)->in_branch = in_branch;
+}
+
+static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    MYSQL *handle = &conn->handle;
+    if (mysql_thread_id(handle) != conn->session_id)
+        return conn->in_branch ? LINK_ESCAPED : LINK_LOST;
+    if (conn->in_branch && mysql_errno(handle) != 0)
+        describe_error(handle, last_error);
+    if (client_socket(handle) < 0)
+        return LINK_LOST;
+    if (handle->status != MYSQL_STATUS_READY || mysql_more_results(handle))
+        return LINK_BUSY;
+    if (!conn->in_branch)
+        return LINK_IDLE; /* XA START finds out about a local transaction. */
+    return mysql_error_ends_branch(mysql_errno(handle)) ? LINK_FAILED : LINK_IN_TRANSACTION;
+}
+
+static void *handle_of(struct sql_conn *sql)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    /* The application's own statements on it would otherwise kill the process when a connection breaks. */
+    if (conn->can_raise_sigpipe)
+        client_allow_ignoring_sigpipe();
+    return conn->initialised ? &conn->handle : NULL;
+}
+
+static const struct link my_link = {
+    .pipelines = CLIENT_PIPELINES,
+    .connect = connect_link,
+    .disconnect = disconnect_link,
+    .destroy = destroy_link,
+    .send = send_text,
+    .receive = receive,
+    .watch = watch,
+    .inspect = inspect,
+    .handle = handle_of,
+    .withhold = withhold,
+};
+
+struct rm_conn *my_create(const struct rm_target *target, struct fault *fault)
+{
+    if (!client_start(fault))
+        return NULL;
+    struct my_conn *conn = calloc(1, sizeof *conn);
+    if (conn == NULL) {
+        fault_no_memory(fault);
+        return NULL;
+    }
+    sql_init(&conn->sql, &my_link, &mysql_dialect, target);
+    if (address_parse(&conn->address, target->url, fault))
+        return &conn->sql.base;
+    destroy_link(&conn->sql);
+    return NULL;
+}

@@ -1,0 +1,21 @@
+/* link.h - a connection through libmariadb or libmysqlclient. */
+#ifndef TROTH_DRIVERS_MYSQL_LINK_H
+#define TROTH_DRIVERS_MYSQL_LINK_H
+
+#include "drivers/mysql/client.h"
+#include "drivers/sql.h"
+
+struct my_conn {
+    struct sql_conn sql;
+    MYSQL handle; /* Held by value, so that its address outlives reconnects. */
+    struct address address;
+    unsigned long session_id;
+    bool initialised;
+    bool can_raise_sigpipe;
+    bool in_branch;
+    bool withheld;
+};
+
+struct rm_conn *my_create(const struct rm_target *target, struct fault *fault);
+
+#endif

@@ -1,0 +1,57 @@
+/* module.c - what libtroth-mysql exports. */
+#include "drivers/mysql/link.h"
+#include "xa/export.h"
+
+#include <pthread.h>
+
+#pragma GCC visibility push(default)
+#include <troth/mysql.h>
+extern const struct rm_driver troth_mysql_driver;
+#pragma GCC visibility pop
+
+const struct rm_driver troth_mysql_driver = SQL_DRIVER("MySQL", my_create);
+
+static int open_switch(char *open_string, int rmid, long flags)
+{
+    return export_open(&troth_mysql_driver, open_string, rmid, flags);
+}
+
+struct xa_switch_t troth_mysql_switch = EXPORTED_SWITCH("troth-mysql", open_switch);
+
+static pthread_key_t dead_handle_key;
+
+static void close_handle(void *handle)
+{
+    mysql_close(handle);
+}
+
+__attribute__((constructor)) static void set_up(void)
+{
+    pthread_key_create(&dead_handle_key, close_handle);
+}
+
+static MYSQL *or_dead_handle(MYSQL *handle)
+{
+    if (handle == NULL && (handle = pthread_getspecific(dead_handle_key)) == NULL) {
+        struct fault unused;
+        (void)client_start(&unused);
+        handle = mysql_init(NULL);
+        pthread_setspecific(dead_handle_key, handle);
+    }
+    return handle;
+}
+
+MYSQL *troth_mysql(struct troth_session *session, const char *resource)
+{
+    return or_dead_handle(rm_host_handle(session, resource, &troth_mysql_driver));
+}
+
+MYSQL *troth_mysql_xa_conn(int rmid)
+{
+    return or_dead_handle(export_handle(rmid));
+}
+
+const char *troth_mysql_xa_error(void)
+{
+    return export_error();
+}

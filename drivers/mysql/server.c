@@ -1,0 +1,179 @@
+/*
+ * server.c - what the MySQL dialect asks of the server outside any branch: its fitness, its prepared
+ * branches, and its sessions.
+ *
+ * The fence is two named locks, since one name serves one session only. "troth:OWNER:SESSION", with the
+ * server's own session id, lets all of an owner's sessions be found from the process list.
+ * "troth:OWNER.CONNECTION" names one connection, even after a restart has reused its id.
+ */
+#include "drivers/mysql/dialect.h"
+
+#include "xa/xid.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NO_SUCH_SESSION = 1094, XA_RECOVER_FAILED = 1401 };
+
+/* Not every server has every variable, so they are listed rather than selected. */
+static const char settings_sql[] = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', "
+                                   "'server_uid', 'hostname', 'port',"
+                                   " 'datadir', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', "
+                                   "'xa_detach_on_prepare', 'wsrep_on')";
+
+static const char *setting(const struct rows *settings, const char *name)
+{
+    for (size_t row = 0; row < rows_count(settings); row++) {
+        if (strcmp(rows_text(settings, row, 0), name) == 0)
+            return rows_text(settings, row, 1);
+    }
+    return "";
+}
+
+static bool is_set_to(const struct rows *settings, const char *name, const char *value)
+{
+    return strcmp(setting(settings, name), value) == 0;
+}
+
+static uint64_t identify(const struct rows *settings)
+{
+    if (!is_set_to(settings, "server_uuid", ""))
+        return sql_identity("mysql", setting(settings, "server_uuid"), "");
+    if (!is_set_to(settings, "server_uid", ""))
+        return sql_identity("mariadb", setting(settings, "server_uid"), setting(settings, "datadir"));
+    return sql_identity(setting(settings, "hostname"), setting(settings, "port"),
+                        setting(settings, "datadir"));
+}
+
+static bool check_settings(struct sql_conn *conn, const struct rows *settings)
+{
+    struct fault *fault = &conn->base.fault;
+    const char *flush = setting(settings, "innodb_flush_log_at_trx_commit");
+    if (!conn->is_mariadb && is_set_to(settings, "xa_detach_on_prepare", ""))
+        return fault_set(fault, FAULT_PERMANENT, "MySQL %s is too old for safe XA; use 8.4 or later",
+                         setting(settings, "version"));
+    if (is_set_to(settings, "wsrep_on", "ON"))
+        return fault_set(fault, FAULT_PERMANENT,
+                         "the server is in a Galera cluster, which does not support XA");
+    if (strcmp(flush, "1") != 0 && strcmp(flush, "3") != 0)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "innodb_flush_log_at_trx_commit is %s, so a crash could lose a prepared transaction; "
+            "run `SET GLOBAL innodb_flush_log_at_trx_commit = 1`, and set it in the server's "
+            "option file too",
+            flush);
+    if (is_set_to(settings, "log_bin", "ON") && !is_set_to(settings, "sync_binlog", "1"))
+        line_format(conn->base.warning, sizeof conn->base.warning,
+                    "sync_binlog is %s, so after a crash replicas may miss a commit; set it to 1",
+                    setting(settings, "sync_binlog"));
+    return true;
+}
+
+static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "list prepared transactions", "XA RECOVER");
+    if (code == XAER_RMERR && conn->flight.reply.number == XA_RECOVER_FAILED)
+        return sql_fail(conn, code, FAULT_PERMANENT,
+                        "this user may not run XA RECOVER, so nothing could be recovered after a crash; run "
+                        "`GRANT XA_RECOVER_ADMIN ON *.* TO` the user");
+    return code;
+}
+
+bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
+{
+    const struct rows *settings = &conn->flight.rows;
+    if (flight_query(conn, deadline_ms, "read the server's settings", "%s", settings_sql) != XA_OK)
+        return false;
+    conn->is_mariadb = strstr(setting(settings, "version"), "MariaDB") != NULL;
+    conn->base.server = identify(settings);
+    bool must_prepare = !conn->read_only_target;
+    if (must_prepare && !check_settings(conn, settings))
+        return false;
+
+    /* MySQL is safe to finish from another connection only when it detaches at prepare. */
+    if (flight_query(conn, deadline_ms, "set up the session",
+                     "SET autocommit = 1, %s @troth_fence = GET_LOCK(CONCAT('troth:%016" PRIx64
+                     ":', CONNECTION_ID()), 0) + GET_LOCK('troth:%016" PRIx64 ".%" PRIx32 "', 0)",
+                     must_prepare && !conn->is_mariadb ? "xa_detach_on_prepare = ON," : "", conn->fence.owner,
+                     conn->fence.owner, conn->fence.connection) != XA_OK)
+        return false;
+    return conn->is_mariadb || !must_prepare || list_prepared(conn, deadline_ms) == XA_OK;
+}
+
+static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
+{
+    size_t size = 0;
+    const char *data = rows_value(rows, row, 3, &size);
+    size_t gtrid_size = strtoul(rows_text(rows, row, 1), NULL, 10);
+    long format = strtol(rows_text(rows, row, 0), NULL, 10);
+    return data != NULL && gtrid_size <= size &&
+           xid_set(xid, format, data, gtrid_size, data + gtrid_size, size - gtrid_size);
+}
+
+/* Uptime counts from the server's start to the statement's, so this is the same number all run long. */
+static int read_run(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "read the server's start time",
+                            "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED)"
+                            " FROM information_schema.global_status WHERE variable_name = 'UPTIME'");
+    found->run = strtoull(rows_text(&conn->flight.rows, 0, 0), NULL, 10);
+    if (code == XA_OK && found->run == 0)
+        return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "the server does not report its uptime");
+    return code;
+}
+
+int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+{
+    int code = list_prepared(conn, deadline_ms);
+    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
+        XID xid;
+        if (!xid_of_row(&xid, &conn->flight.rows, row))
+            found->unnamed_count++;
+        else if (!rm_scan_add(found, &xid))
+            code = sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+    }
+    return code == XA_OK && conn->is_mariadb ? read_run(conn, found, deadline_ms) : code;
+}
+
+static int find_sessions(struct sql_conn *conn, struct rm_fence wanted, int64_t deadline_ms)
+{
+    const char *purpose = "look for leftover sessions";
+    if (wanted.connection != 0)
+        return flight_query(conn, deadline_ms, purpose,
+                            "SELECT id FROM (SELECT IS_USED_LOCK('troth:%016" PRIx64 ".%" PRIx32
+                            "') AS id) holder WHERE id IS NOT NULL",
+                            wanted.owner, wanted.connection);
+    return flight_query(conn, deadline_ms, purpose,
+                        "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
+                        " AND IS_USED_LOCK(CONCAT('troth:%016" PRIx64 ":', id)) IS NOT NULL",
+                        wanted.owner);
+}
+
+static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int64_t deadline_ms)
+{
+    for (size_t row = 0; row < rows_count(sessions); row++) {
+        int code = flight_query(conn, deadline_ms, "end a leftover session", "KILL CONNECTION %llu",
+                                strtoull(rows_text(sessions, row, 0), NULL, 10));
+        if (code == XAER_RMFAIL || (code != XA_OK && conn->flight.reply.number != NO_SUCH_SESSION))
+            return code;
+    }
+    return XA_OK;
+}
+
+int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+{
+    int code = find_sessions(conn, wanted, deadline_ms);
+    if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
+        return code;
+
+    struct rows sessions = conn->flight.rows;
+    conn->flight.rows = (struct rows){0};
+    code = end_them ? end_sessions(conn, &sessions, deadline_ms) : XA_OK;
+    if (code == XA_OK)
+        code = sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server session %s has not ended yet",
+                        rows_text(&sessions, 0, 0));
+    rows_release(&sessions);
+    return code;
+}

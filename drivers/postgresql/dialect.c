@@ -1,0 +1,259 @@
+/*
+ * The fence is the session's application_name, which ends in "troth:OWNER.CONNECTION.". A branch sets it
+ * again, with a "*", for the transaction only. That one cheap statement takes no snapshot, restores a fence
+ * that DISCARD ALL dropped, and lets the link see for free whether the transaction is still the same one.
+ */
+#include "drivers/postgresql/dialect.h"
+
+#include "xa/xid.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The longest is 32 bytes, which leaves 28 of application_name's 63 for the application's own. */
+enum { FENCE_NAME_SIZE = 40 };
+
+static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
+{
+    int length = snprintf(name, FENCE_NAME_SIZE, "troth:%016" PRIx64 ".", fence.owner);
+    if (fence.connection != 0)
+        (void)snprintf(name + length, FENCE_NAME_SIZE - (size_t)length, "%" PRIx32 ".", fence.connection);
+}
+
+enum { COLUMN_NAME, COLUMN_SYSTEM, COLUMN_DATABASE, COLUMN_STANDBY, COLUMN_SLOTS, COLUMN_FSYNC };
+
+/*
+ * Pinning synchronous_commit keeps a one-phase commit durable even if the server's default is, or becomes,
+ * off. The connection check makes a session that waits for a lock notice that its client is gone.
+ */
+static const char set_up_sql[] =
+    "SELECT set_config('application_name', "
+    "ltrim(left(translate(split_part(current_setting('application_name'),"
+    " 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
+    " system_identifier, current_database(), pg_is_in_recovery()::int,"
+    " current_setting('max_prepared_transactions'), current_setting('fsync'),"
+    " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
+    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(
+        KEEPALIVE_IDLE_S) "', false),"
+                          " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(
+                              KEEPALIVE_INTERVAL_S) "', false),"
+                                                    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(
+                                                        KEEPALIVE_COUNT) "', false),"
+                                                                         " CASE WHEN "
+                                                                         "current_setting('server_version_"
+                                                                         "num')::int >= 140000 AND version() "
+                                                                         "LIKE '%%linux%%'"
+                                                                         " THEN "
+                                                                         "set_config('client_connection_"
+                                                                         "check_interval', '500', false) END"
+                                                                         " FROM pg_control_system()";
+
+static bool check_server(struct sql_conn *conn, const struct rows *row)
+{
+    struct fault *fault = &conn->base.fault;
+    if (strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0)
+        return fault_set(
+            fault, FAULT_TRANSIENT,
+            "the server is a standby; point the URL at the primary, or declare read_only = true");
+    if (strcmp(rows_text(row, 0, COLUMN_SLOTS), "0") == 0)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "max_prepared_transactions is 0, so the server cannot prepare; run `ALTER SYSTEM SET "
+            "max_prepared_transactions = 100` (as many as max_connections) and restart it");
+    if (strcmp(rows_text(row, 0, COLUMN_FSYNC), "on") != 0)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "fsync is off, so a crash could lose a prepared transaction; run `ALTER SYSTEM SET "
+                         "fsync = on` and `SELECT pg_reload_conf()`");
+    return true;
+}
+
+static bool set_up(struct sql_conn *conn, int64_t deadline_ms)
+{
+    char fence[FENCE_NAME_SIZE];
+    name_fence(fence, conn->fence);
+    if (flight_query(conn, deadline_ms, "read the server's settings", set_up_sql, fence) != XA_OK)
+        return false;
+
+    const struct rows *row = &conn->flight.rows;
+    /* A standby shares its primary's identifier, yet may lag, so its scan must not stand for the primary's.
+     */
+    bool standby = strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0;
+    conn->base.server = sql_identity(standby ? "postgresql standby" : "postgresql",
+                                     rows_text(row, 0, COLUMN_SYSTEM), rows_text(row, 0, COLUMN_DATABASE));
+    (void)snprintf(conn->guard, sizeof conn->guard, "%s*", rows_text(row, 0, COLUMN_NAME));
+    conn->settings_touched = false;
+    return conn->read_only_target || check_server(conn, row);
+}
+
+/* What an error means for the branch that it ended. A two-character state stands for its class. */
+static const struct meaning {
+    const char *sqlstate;
+    int code;
+    enum fault_kind kind;
+    const char *advice;
+} meanings[] = {
+    {"40P01", XA_RBDEADLOCK, FAULT_CONFLICT, ""},
+    {"40001", XA_RBTRANSIENT, FAULT_CONFLICT, ""},
+    {"23", XA_RBINTEGRITY, FAULT_PERMANENT, ""},
+    {"55P03", XA_RBTIMEOUT, FAULT_TRANSIENT, ""},
+    {"57014", XA_RBTIMEOUT, FAULT_TRANSIENT, ""},
+    {"53200", XA_RBTRANSIENT, FAULT_TRANSIENT,
+     "; if prepared transactions ran out, run `troth recover` or raise max_prepared_transactions"},
+    {"53", XA_RBTRANSIENT, FAULT_TRANSIENT, ""},
+    {"", XA_RBROLLBACK, FAULT_PERMANENT, ""},
+};
+
+static int explain_as(struct sql_conn *conn, const char *what, const struct reply *error)
+{
+    if (error->status == REPLY_OK)
+        return sql_fail(conn, XA_RBROLLBACK, FAULT_PERMANENT,
+                        "a statement failed, which aborted the transaction");
+    const struct meaning *meaning = meanings;
+    while (strncmp(error->sqlstate, meaning->sqlstate, strlen(meaning->sqlstate)) != 0)
+        meaning++;
+    return sql_fail(conn, meaning->code, meaning->kind, "%s: %s (SQLSTATE %s)%s", what, error->message,
+                    error->sqlstate, meaning->advice);
+}
+
+static int explain(struct sql_conn *conn, const struct reply *error)
+{
+    return explain_as(conn, "a statement failed", error);
+}
+
+static void add_begin(struct sql_conn *conn, struct buffer *sql)
+{
+    struct rm_mode mode = conn->request.mode;
+    buffer_add_text(sql, mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
+    if (mode.isolation != RM_ISOLATION_DEFAULT)
+        buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(mode.isolation));
+    buffer_printf(sql, ";SET LOCAL application_name='%s'", conn->guard);
+    if (mode.read_only)
+        buffer_add_text(sql, ";SELECT"); /* Once it has a snapshot, it cannot be made writable. */
+}
+
+static void add_commit(struct sql_conn *conn, struct buffer *sql)
+{
+    /* Unlike a prepare, a plain COMMIT is not flushed when synchronous_commit is off. */
+    if (conn->settings_touched)
+        buffer_add_text(sql, "SELECT set_config('synchronous_commit', 'on', true)"
+                             " WHERE current_setting('synchronous_commit') = 'off';");
+    buffer_add_text(sql, "COMMIT");
+}
+
+static void add_with_gid(struct buffer *sql, const char *verb, const XID *xid)
+{
+    char gid[XID_TEXT_SIZE];
+    xid_to_text(xid, gid);
+    buffer_printf(sql, "%s '%s'", verb, gid);
+}
+
+static int send_step(struct sql_conn *conn)
+{
+    const struct rm_request *request = &conn->request;
+    struct buffer *sql = flight_start(conn);
+    if (request->step == STEP_BEGIN)
+        add_begin(conn, sql);
+    else if (request->step == STEP_PREPARE)
+        add_with_gid(sql, "PREPARE TRANSACTION", request->xid);
+    else if (request->step == STEP_COMMIT_ONE_PHASE)
+        add_commit(conn, sql);
+    else if (request->step == STEP_ABORT)
+        buffer_add_text(sql, "ROLLBACK");
+    else if (request->step == STEP_COMMIT || request->step == STEP_COMMIT_OTHER)
+        add_with_gid(sql, "COMMIT PREPARED", request->xid);
+    else
+        add_with_gid(sql, "ROLLBACK PREPARED", request->xid);
+    return flight_send(conn, request->deadline_ms);
+}
+
+/* An error from a statement ahead of the last leaves the transaction open. */
+static int close_unless_idle(struct sql_conn *conn, int code)
+{
+    struct reply unused;
+    if (conn->link->inspect(conn, &unused) != LINK_IDLE)
+        sql_disconnect(&conn->base);
+    return code;
+}
+
+/* In a failed transaction both statements succeed, with the tag ROLLBACK. Only the right tag is a yes. */
+static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_OK && strcmp(reply->tag, tag) == 0)
+        return XA_OK;
+    return close_unless_idle(conn, explain_as(conn, failure, reply));
+}
+
+static int judge_finishing(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_OK)
+        return XA_OK;
+    if (strcmp(reply->sqlstate, "42704") == 0)
+        return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+    /* Busy, another role's, or another database's: it is still prepared. */
+    bool busy = strcmp(reply->sqlstate, "55000") == 0;
+    return sql_fail(conn, XA_RETRY, busy ? FAULT_TRANSIENT : FAULT_PERMANENT, "%s (SQLSTATE %s)",
+                    reply->message, reply->sqlstate);
+}
+
+static int judge(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_LOST)
+        return sql_lost(conn);
+    if (reply->status == REPLY_OK && reply->warned)
+        line_format(conn->base.warning, sizeof conn->base.warning, "%s", reply->message);
+
+    switch (conn->request.step) {
+    case STEP_BEGIN:
+    case STEP_ABORT:
+        if (reply->status == REPLY_OK)
+            return XA_OK;
+        return close_unless_idle(conn, sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "%s", reply->message));
+    case STEP_PREPARE:
+        /* The wait for a synchronous standby was cancelled: a failover would lose this vote. */
+        if (reply->status == REPLY_OK && reply->warned && strstr(reply->message, "replicat") != NULL)
+            return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "%s", reply->message);
+        return judge_ending(conn, "PREPARE TRANSACTION", "prepare failed");
+    case STEP_COMMIT_ONE_PHASE:
+        return judge_ending(conn, "COMMIT", "commit failed");
+    default:
+        return judge_finishing(conn);
+    }
+}
+
+static int scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "list prepared transactions",
+                            "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()");
+    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
+        XID xid;
+        if (!xid_from_text(&xid, rows_text(&conn->flight.rows, row, 0)))
+            found->unnamed_count++;
+        else if (!rm_scan_add(found, &xid))
+            code = sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+    }
+    return code;
+}
+
+/* Ending a session that waits for a synchronous standby would publish a write that the standby lacks. */
+static int fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+{
+    char name[FENCE_NAME_SIZE];
+    name_fence(name, wanted);
+    int code = flight_query(conn, deadline_ms, "end a leftover session",
+                            "SELECT pid, CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
+                            " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
+                            " WHERE strpos(application_name, '%s') > 0 AND datname = current_database()"
+                            " AND pid <> pg_backend_pid()",
+                            end_them ? "true" : "false", name);
+    if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
+        return code;
+    return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server process %s has not ended yet",
+                    rows_text(&conn->flight.rows, 0, 0));
+}
+
+const struct dialect postgresql_dialect = {set_up, explain, send_step, judge, scan, fence};

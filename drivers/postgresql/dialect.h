@@ -1,0 +1,9 @@
+/* dialect.h - PostgreSQL's two-phase commit statements, and what its errors mean. */
+#ifndef TROTH_DRIVERS_POSTGRESQL_DIALECT_H
+#define TROTH_DRIVERS_POSTGRESQL_DIALECT_H
+
+#include "drivers/sql.h"
+
+extern const struct dialect postgresql_dialect;
+
+#endif

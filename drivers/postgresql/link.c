@@ -1,0 +1,193 @@
+#include "drivers/postgresql/link.h"
+
+#include "drivers/postgresql/dialect.h"
+#include "xa/base/os.h"
+#include "xa/url.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* libpq would print these. An application that wants them sets its own receiver when it connects. */
+static void keep_warning(void *argument, const PGresult *notice)
+{
+    struct pq_conn *conn = argument;
+    const char *sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
+    const char *message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
+    if (sqlstate != NULL && message != NULL && strcmp(sqlstate, "01000") == 0)
+        line_format(conn->notice, sizeof conn->notice, "%s", message);
+}
+
+/* Tell a server that refuses us, which needs a person, from one that is down. */
+static bool explain_refusal(struct pq_conn *conn, const char *const *keys, const char *const *values,
+                            bool was_quick)
+{
+    const char *message = PQerrorMessage(conn->handle);
+    bool refused =
+        was_quick && (strstr(message, "certificate") != NULL || PQpingParams(keys, values, 1) == PQPING_OK);
+    return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT, "cannot connect: %s",
+                     message);
+}
+
+static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    char timeout_s[24];
+    (void)snprintf(timeout_s, sizeof timeout_s, "%lld", (long long)(timeout_ms + 999) / 1000);
+    /* What the URL says overrides the keys before it. */
+    const char *const keys[] = {"connect_timeout",  "keepalives_idle", "keepalives_interval",
+                                "keepalives_count", "dbname",          NULL};
+    const char *const values[] = {timeout_s,
+                                  NUMBER_TEXT(KEEPALIVE_IDLE_S),
+                                  NUMBER_TEXT(KEEPALIVE_INTERVAL_S),
+                                  NUMBER_TEXT(KEEPALIVE_COUNT),
+                                  conn->url.data,
+                                  NULL};
+    int64_t started_ms = os_now_ms();
+    if (conn->handle != NULL) {
+        PQreset(conn->handle);
+    } else if ((conn->handle = PQconnectdbParams(keys, values, 1)) != NULL && pq_watch_install(conn)) {
+        PQsetNoticeReceiver(conn->handle, keep_warning, conn);
+    } else {
+        PQfinish(conn->handle);
+        conn->handle = NULL;
+        return fault_no_memory(&sql->base.fault);
+    }
+    conn->watch.was_reset = conn->withheld = false;
+    if (PQstatus(conn->handle) != CONNECTION_OK)
+        return explain_refusal(conn, keys, values, os_now_ms() - started_ms < timeout_ms / 2);
+    return wire_attach(&sql->wire, PQsocket(conn->handle), &sql->base.fault);
+}
+
+static void disconnect_link(struct sql_conn *sql)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    pq_watch(sql, false);
+    if (PQstatus(conn->handle) != CONNECTION_OK)
+        return;
+    /* Reading to the end of the socket is what makes libpq drop the connection yet keep the handle. */
+    shutdown(PQsocket(conn->handle), SHUT_RDWR);
+    while (PQconsumeInput(conn->handle) && PQstatus(conn->handle) == CONNECTION_OK)
+        continue;
+}
+
+static void destroy_link(struct sql_conn *sql)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    PQfinish(conn->handle);
+    wire_detach(&sql->wire);
+    buffer_release(&conn->url);
+    free(conn);
+}
+
+static bool send_text(struct sql_conn *sql, const char *text, size_t size)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    (void)size;
+    conn->notice[0] = '\0';
+    return PQsendQuery(conn->handle, text) && PQflush(conn->handle) >= 0;
+}
+
+static void copy_rows(const PGresult *result, struct rows *rows)
+{
+    rows_clear(rows);
+    rows->column_count = (size_t)PQnfields(result);
+    for (int row = 0; row < PQntuples(result); row++) {
+        for (int column = 0; column < PQnfields(result); column++)
+            rows_add(rows, PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column),
+                     (size_t)PQgetlength(result, row, column));
+    }
+}
+
+static void read_result(PGresult *result, struct reply *reply, struct rows *rows)
+{
+    ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_TUPLES_OK)
+        copy_rows(result, rows);
+    if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK)
+        (void)snprintf(reply->tag, sizeof reply->tag, "%s", PQcmdStatus(result));
+    else
+        pq_describe_error(reply, result);
+}
+
+static void receive(struct sql_conn *sql, struct reply *reply, struct rows *rows)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    bool answered = false;
+    reply->status = REPLY_OK;
+    reply->tag[0] = '\0';
+    for (PGresult *result; reply->status != REPLY_LOST && (result = PQgetResult(conn->handle)) != NULL;) {
+        read_result(result, reply, rows);
+        PQclear(result);
+        answered = true;
+    }
+    if (!answered)
+        *reply = (struct reply){.status = REPLY_LOST, .message = "the application took the reply"};
+    reply->warned = reply->status == REPLY_OK && conn->notice[0] != '\0';
+    if (reply->warned)
+        line_format(reply->message, sizeof reply->message, "%s", conn->notice);
+}
+
+static void *handle_of(struct sql_conn *sql)
+{
+    return ((struct pq_conn *)sql)->handle;
+}
+
+/* In pipeline mode libpq refuses PQexec and its kin, and entering it sends nothing. */
+static void withhold(struct sql_conn *sql, bool withheld)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    if (withheld && !conn->withheld && PQpipelineStatus(conn->handle) == PQ_PIPELINE_OFF &&
+        PQtransactionStatus(conn->handle) != PQTRANS_ACTIVE)
+        conn->withheld = PQenterPipelineMode(conn->handle);
+    else if (!withheld && conn->withheld)
+        conn->withheld = !PQexitPipelineMode(conn->handle);
+}
+
+static const struct link pq_link = {
+    .connect = connect_link,
+    .disconnect = disconnect_link,
+    .destroy = destroy_link,
+    .send = send_text,
+    .receive = receive,
+    .watch = pq_watch,
+    .inspect = pq_inspect,
+    .handle = handle_of,
+    .withhold = withhold,
+};
+
+/* libpq's own complaints quote the URL, password and all, so none is passed on. */
+static bool check_url(const char *url, struct fault *fault)
+{
+    char *complaint = NULL;
+    PQconninfoOption *options = PQconninfoParse(url, &complaint);
+    bool valid = options != NULL;
+    for (const PQconninfoOption *option = options; valid && option->keyword != NULL; option++) {
+        if (strcmp(option->keyword, "port") == 0 && option->val != NULL)
+            valid = option->val[strspn(option->val, "0123456789,")] == '\0';
+    }
+    bool bad_parameter = complaint != NULL && strstr(complaint, "query parameter") != NULL;
+    PQconninfoFree(options);
+    PQfreemem(complaint);
+    return valid ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "%s; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?KEY=VALUE with libpq's keys",
+                     bad_parameter ? "the URL has a parameter that libpq does not accept"
+                                   : "the URL is not valid");
+}
+
+struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault)
+{
+    struct pq_conn *conn = calloc(1, sizeof *conn);
+    if (conn == NULL) {
+        fault_no_memory(fault);
+        return NULL;
+    }
+    sql_init(&conn->sql, &pq_link, &postgresql_dialect, target);
+    url_normalize(&conn->url, target->url);
+    if (conn->url.failed ? fault_no_memory(fault) : check_url(conn->url.data, fault))
+        return &conn->sql.base;
+    destroy_link(&conn->sql);
+    return NULL;
+}

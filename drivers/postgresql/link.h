@@ -1,0 +1,19 @@
+/* link.h - a connection through libpq. */
+#ifndef TROTH_DRIVERS_POSTGRESQL_LINK_H
+#define TROTH_DRIVERS_POSTGRESQL_LINK_H
+
+#include "drivers/postgresql/watch.h"
+#include "drivers/sql.h"
+
+struct pq_conn {
+    struct sql_conn sql;
+    PGconn *handle; /* NULL until the first attempt to connect. */
+    struct buffer url;
+    struct pq_watch watch;
+    bool withheld;
+    char notice[256]; /* The last warning since the last send. */
+};
+
+struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault);
+
+#endif

@@ -1,0 +1,39 @@
+/* troth/pq.h - PostgreSQL, through libpq. */
+#ifndef TROTH_PQ_H
+#define TROTH_PQ_H
+
+#include <libpq-fe.h>
+#include <xa.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct troth_session;
+
+/**
+ * The session's connection to a PostgreSQL resource. Inside a transaction, this call makes the resource
+ * take part; outside one, statements autocommit as usual.
+ *
+ * Never NULL. If the resource cannot take part, the transaction is doomed, every call on the handle fails,
+ * and troth_commit() says why.
+ *
+ * Ownership: the session's. Do not close or reset it, and do not run COMMIT or ROLLBACK on it inside a
+ *            transaction. Its address is the same after a reconnect.
+ */
+PGconn *troth_pq(struct troth_session *session, const char *resource);
+
+/** For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
+extern struct xa_switch_t troth_pq_switch;
+
+/** The calling thread's connection under such a manager; fetch it after each xa_start. Never NULL. */
+PGconn *troth_pq_xa_conn(int rmid);
+
+/** Why the calling thread's last call to the switch failed. */
+const char *troth_pq_xa_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

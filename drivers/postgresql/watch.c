@@ -1,0 +1,179 @@
+#include "drivers/postgresql/watch.h"
+
+#include "drivers/postgresql/link.h"
+#include "xa/base/os.h"
+
+#include <libpq-events.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+enum { DRAIN_MS = 1000 };
+
+static const char *field_or(const PGresult *result, int field, const char *otherwise)
+{
+    const char *value = PQresultErrorField(result, field);
+    return value == NULL ? otherwise : value;
+}
+
+void pq_describe_error(struct reply *reply, const PGresult *result)
+{
+    /* Only the server gives an SQLSTATE, and only an ERROR leaves the session alive. */
+    const char *sqlstate = field_or(result, PG_DIAG_SQLSTATE, "");
+    bool survivable = strcmp(field_or(result, PG_DIAG_SEVERITY_NONLOCALIZED, ""), "ERROR") == 0;
+    reply->status = survivable ? REPLY_ERROR : REPLY_LOST;
+    (void)snprintf(reply->sqlstate, sizeof reply->sqlstate, "%s", sqlstate);
+    /* The detail is left out: it quotes rows, which do not belong in a log or a decision store. */
+    const char *hint = field_or(result, PG_DIAG_MESSAGE_HINT, "");
+    line_format(reply->message, sizeof reply->message, "%s%s%s",
+                field_or(result, PG_DIAG_MESSAGE_PRIMARY, PQresultErrorMessage(result)), *hint ? ". " : "",
+                hint);
+}
+
+static void end_branch(struct pq_conn *conn, enum link_state how)
+{
+    if (conn->watch.ended != LINK_ESCAPED)
+        conn->watch.ended = how;
+    wire_stop_sending(&conn->sql.wire);
+}
+
+static const char *application_name(const struct pq_conn *conn)
+{
+    const char *name = PQparameterStatus(conn->handle, "application_name");
+    return name == NULL ? "" : name;
+}
+
+/* The server reports this only once a whole string of statements is done. */
+static bool guard_is_lost(const struct pq_conn *conn)
+{
+    return strcmp(application_name(conn), conn->watch.outer_name) == 0;
+}
+
+static void see_success(struct pq_conn *conn, const char *tag)
+{
+    struct pq_watch *watch = &conn->watch;
+    if (strcmp(tag, "ROLLBACK") == 0) {
+        watch->saw_rollback = true;
+        if (!watch->saw_savepoint || guard_is_lost(conn))
+            end_branch(conn, LINK_ROLLED_BACK);
+        return;
+    }
+    watch->saw_savepoint |= strcmp(tag, "SAVEPOINT") == 0;
+    watch->ran_after_rollback |= watch->saw_rollback;
+    bool is_commit = strcmp(tag, "COMMIT") == 0 || strcmp(tag, "PREPARE TRANSACTION") == 0;
+    /* A COMMIT that fails ends the transaction too, with only an error to show for it. */
+    bool may_have_ended = watch->saw_rollback || watch->error.status == REPLY_ERROR;
+    bool has_ended = watch->ended != LINK_IN_TRANSACTION || (may_have_ended && guard_is_lost(conn));
+    if (is_commit)
+        end_branch(conn, LINK_ESCAPED);
+    else if (has_ended)
+        end_branch(conn, strcmp(tag, "BEGIN") == 0 ? LINK_ROLLED_BACK : LINK_ESCAPED);
+}
+
+static void see_result(struct pq_conn *conn, PGresult *result)
+{
+    const char *tag = PQcmdStatus(result);
+    if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0 || strcmp(tag, "DISCARD ALL") == 0)
+        conn->sql.settings_touched = true;
+    if (!conn->watch.in_branch)
+        return;
+
+    ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK)
+        see_success(conn, tag);
+    else if (status == PGRES_FATAL_ERROR && conn->watch.ended == LINK_IN_TRANSACTION &&
+             conn->watch.error.status != REPLY_LOST &&
+             strcmp(field_or(result, PG_DIAG_SQLSTATE, ""), "25P02") != 0)
+        pq_describe_error(&conn->watch.error, result);
+}
+
+static void see_reset(struct pq_conn *conn)
+{
+    conn->watch.was_reset = true;
+    if (!conn->watch.in_branch)
+        return;
+    /* The new session is outside the branch, and every statement on it would autocommit. */
+    end_branch(conn, LINK_ROLLED_BACK);
+    shutdown(PQsocket(conn->handle), SHUT_RDWR);
+}
+
+static int on_event(PGEventId id, void *event, void *conn)
+{
+    if (id == PGEVT_RESULTCREATE)
+        see_result(conn, ((PGEventResultCreate *)event)->result);
+    else if (id == PGEVT_CONNRESET)
+        see_reset(conn);
+    return 1;
+}
+
+bool pq_watch_install(struct pq_conn *conn)
+{
+    return PQregisterEventProc(conn->handle, on_event, "troth", conn) != 0;
+}
+
+void pq_watch(struct sql_conn *sql, bool in_branch)
+{
+    struct pq_watch *watch = &((struct pq_conn *)sql)->watch;
+    watch->in_branch = in_branch;
+    watch->saw_savepoint = watch->saw_rollback = watch->ran_after_rollback = watch->left_unread = false;
+    watch->ended = LINK_IN_TRANSACTION;
+    watch->error.status = REPLY_OK;
+}
+
+/* An unread result could be that of a COMMIT, so let the hook see it. */
+static void drain(struct pq_conn *conn)
+{
+    conn->watch.left_unread = true;
+    wire_arm(&conn->sql.wire, os_now_ms() + DRAIN_MS);
+    for (PGresult *result; (result = PQgetResult(conn->handle)) != NULL;) {
+        ExecStatusType status = PQresultStatus(result);
+        PQclear(result);
+        if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
+            break;
+    }
+    wire_disarm(&conn->sql.wire);
+}
+
+static enum link_state state_of_handle(const struct pq_conn *conn)
+{
+    if (conn->watch.was_reset)
+        return LINK_LOST;
+    switch (PQtransactionStatus(conn->handle)) {
+    case PQTRANS_IDLE:
+        return LINK_IDLE;
+    case PQTRANS_INTRANS:
+        return LINK_IN_TRANSACTION;
+    case PQTRANS_INERROR:
+        return LINK_FAILED;
+    case PQTRANS_ACTIVE:
+        return LINK_BUSY;
+    default:
+        return LINK_LOST;
+    }
+}
+
+enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    struct pq_watch *watch = &conn->watch;
+    enum link_state state = state_of_handle(conn);
+    bool pipelining = state != LINK_LOST && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF;
+    if (pipelining && !PQexitPipelineMode(conn->handle))
+        state = LINK_BUSY;
+    if (!watch->in_branch) {
+        (void)snprintf(watch->outer_name, sizeof watch->outer_name, "%s", application_name(conn));
+        return state;
+    }
+
+    if (state == LINK_BUSY && !watch->left_unread)
+        drain(conn);
+    if (watch->error.status != REPLY_OK)
+        *last_error = watch->error;
+    if (watch->ended != LINK_IN_TRANSACTION)
+        return watch->ended;
+    if (watch->left_unread)
+        return LINK_BUSY;
+    if (watch->saw_rollback && (state == LINK_IDLE || state == LINK_IN_TRANSACTION) && guard_is_lost(conn))
+        return watch->ran_after_rollback ? LINK_ESCAPED : LINK_ROLLED_BACK;
+    return state == LINK_IDLE && watch->error.status == REPLY_ERROR ? LINK_ROLLED_BACK : state;
+}

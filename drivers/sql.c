@@ -1,0 +1,239 @@
+/* sql.c - the part of a SQL driver that is the same for every link and dialect. */
+#include "drivers/sql.h"
+
+#include "xa/base/os.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+enum { GOODBYE_MS = 1000 };
+
+void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
+              const struct rm_target *target)
+{
+    conn->link = link;
+    conn->dialect = dialect;
+    conn->read_only_target = target->read_only;
+    conn->wire.fd = -1;
+}
+
+int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    line_vformat(conn->base.fault.text, sizeof conn->base.fault.text, format, args);
+    va_end(args);
+    conn->base.fault.kind = kind;
+    return code;
+}
+
+int sql_lost(struct sql_conn *conn)
+{
+    if (conn->wire.timed_out)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the server did not answer in time");
+    return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost: %s",
+                    conn->flight.reply.message);
+}
+
+const char *sql_isolation_name(enum rm_isolation isolation)
+{
+    static const char *const names[] = {
+        [RM_READ_COMMITTED] = "READ COMMITTED",
+        [RM_REPEATABLE_READ] = "REPEATABLE READ",
+        [RM_SERIALIZABLE] = "SERIALIZABLE",
+    };
+    return names[isolation];
+}
+
+/* Decision stores keep this value, so it must never change. */
+uint64_t sql_identity(const char *kind, const char *first, const char *second)
+{
+    uint64_t hash = XXH3_64bits(kind, strlen(kind));
+    hash = XXH3_64bits_withSeed(first, strlen(first), hash);
+    return XXH3_64bits_withSeed(second, strlen(second), hash);
+}
+
+void sql_destroy(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    buffer_release(&conn->flight.text);
+    rows_release(&conn->flight.rows);
+    wire_arm(&conn->wire, os_now_ms() + GOODBYE_MS);
+    conn->link->destroy(conn);
+}
+
+bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->fence = fence;
+    base->connected =
+        conn->link->connect(conn, timeout_ms) && conn->dialect->set_up(conn, os_now_ms() + timeout_ms);
+    if (!base->connected)
+        sql_disconnect(base);
+    return base->connected;
+}
+
+void sql_disconnect(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    wire_detach(&conn->wire);
+    conn->link->disconnect(conn);
+    base->connected = false;
+}
+
+void sql_cut(struct rm_conn *base)
+{
+    wire_cut(&((struct sql_conn *)base)->wire);
+}
+
+bool sql_is_broken(struct rm_conn *base)
+{
+    return wire_is_hung_up(&((struct sql_conn *)base)->wire);
+}
+
+static int judge_branch(struct sql_conn *conn, enum link_state state, const struct reply *last_error)
+{
+    switch (state) {
+    case LINK_IN_TRANSACTION:
+        conn->base.fault.text[0] = '\0';
+        if (last_error->status == REPLY_ERROR)
+            (void)conn->dialect->explain(conn, last_error);
+        return XA_OK;
+    case LINK_FAILED:
+        return conn->dialect->explain(conn, last_error);
+    case LINK_BUSY:
+        return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
+                        "a statement's result was left unread; read every result before committing");
+    case LINK_LOST:
+        return sql_fail(conn, XA_RBCOMMFAIL, FAULT_TRANSIENT, "the connection was lost%s%s",
+                        last_error->status == REPLY_OK ? "" : ": ", last_error->message);
+    case LINK_ROLLED_BACK:
+        return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
+                        "the application rolled back or reset the connection itself; leave ending the "
+                        "transaction to the transaction manager%s%s",
+                        last_error->status == REPLY_OK ? "" : ". Before that: ", last_error->message);
+    case LINK_IDLE:
+    case LINK_ESCAPED:
+        break;
+    }
+    return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
+                    "the application ended the transaction itself (COMMIT, ROLLBACK or a reconnect), so "
+                    "some of its work here may be committed; check the data, and leave ending the "
+                    "transaction to the transaction manager");
+}
+
+static enum link_state inspect(struct sql_conn *conn, struct reply *last_error)
+{
+    last_error->status = REPLY_OK;
+    last_error->message[0] = '\0';
+    return conn->link->inspect(conn, last_error);
+}
+
+int sql_check(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    struct reply last_error;
+    enum link_state state = inspect(conn, &last_error);
+    /* No prepare will find out that a reader's locks are gone. */
+    if (state == LINK_IN_TRANSACTION && conn->read_only_branch && wire_is_hung_up(&conn->wire))
+        state = LINK_LOST;
+    return judge_branch(conn, state, &last_error);
+}
+
+static int admit_begin(struct sql_conn *conn)
+{
+    struct reply last_error;
+    enum link_state state = inspect(conn, &last_error);
+    conn->read_only_branch = conn->request.mode.read_only;
+    if (state == LINK_IDLE)
+        return XA_OK;
+    if (state == LINK_LOST)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost");
+    return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
+                    state == LINK_BUSY ? "a result from before the transaction is still unread; read it first"
+                                       : "a local transaction is open; commit or roll it back first");
+}
+
+/* Take the connection back from the application. XA_OK if the branch can still be spoken to. */
+static int admit_ending(struct sql_conn *conn)
+{
+    struct reply last_error;
+    enum link_state state = inspect(conn, &last_error);
+    conn->link->watch(conn, false);
+    /* A commit sent into a dead connection would be in doubt; one never sent is a plain rollback. */
+    if (state == LINK_IN_TRANSACTION && conn->request.step == STEP_COMMIT_ONE_PHASE &&
+        wire_is_hung_up(&conn->wire))
+        state = LINK_LOST;
+    if (state == LINK_IN_TRANSACTION || (state == LINK_FAILED && conn->request.step == STEP_ABORT))
+        return XA_OK;
+
+    int code = judge_branch(conn, state, &last_error);
+    sql_disconnect(&conn->base); /* The server rolls back whatever is left. */
+    return state == LINK_ESCAPED || state == LINK_IDLE ? XA_HEURMIX : code;
+}
+
+static int admit(struct sql_conn *conn)
+{
+    switch (conn->request.step) {
+    case STEP_BEGIN:
+        return admit_begin(conn);
+    case STEP_PREPARE:
+    case STEP_COMMIT_ONE_PHASE:
+    case STEP_ABORT:
+        return admit_ending(conn);
+    case STEP_FORGET:
+        return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server keeps no heuristic outcomes");
+    default:
+        return XA_OK;
+    }
+}
+
+void sql_send(struct rm_conn *base, const struct rm_request *request)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->request = *request;
+    conn->link->withhold(conn, false);
+    conn->answer = admit(conn);
+    if (conn->answer == XA_OK)
+        conn->answer = conn->dialect->send(conn);
+}
+
+int sql_collect(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    if (conn->answer != RM_AGAIN)
+        return conn->answer;
+    conn->link->withhold(conn, false);
+    if (!flight_collect(conn))
+        return RM_AGAIN;
+    conn->answer = conn->dialect->judge(conn);
+    if (conn->answer == XA_OK && conn->request.step == STEP_BEGIN)
+        conn->link->watch(conn, true);
+    return conn->answer;
+}
+
+int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    int code = conn->dialect->scan(conn, scan, deadline_ms);
+    rows_release(&conn->flight.rows);
+    return code;
+}
+
+int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    return conn->dialect->fence(conn, fence, end_them, deadline_ms);
+}
+
+void *sql_handle(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    return conn->link->handle(conn);
+}
+
+void sql_withhold(struct rm_conn *base, bool withheld)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->link->withhold(conn, withheld);
+}

@@ -1,0 +1,1 @@
+# Tests of the drivers and their switches on real servers.

@@ -1,0 +1,105 @@
+#include "tests/support/bank.h"
+
+#include <stdlib.h>
+
+static void create_accounts(enum server server)
+{
+    const char *rows = "";
+    for (int id = 1; id <= ACCOUNT_COUNT; id++)
+        rows = text("%s%s(%d,%d)", rows, id == 1 ? "" : ",", id, OPENING_BALANCE);
+    server_reset(server);
+    server_run(server, "DROP TABLE IF EXISTS accounts CASCADE");
+    server_run(server, "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint NOT NULL)");
+    server_run(server, text("INSERT INTO accounts VALUES %s", rows));
+}
+
+int bank_set_up(void **state)
+{
+    struct bank *bank = calloc(1, sizeof *bank);
+    assert_non_null(bank);
+    *state = bank;
+    create_accounts(ORDERS);
+    create_accounts(BILLING);
+    scratch_create(bank->directory);
+    bank_configure(bank, "", NULL);
+    return setenv("TROTH_CONFIG", text("%s/troth.ini", bank->directory), 1);
+}
+
+int bank_tear_down(void **state)
+{
+    struct bank *bank = *state;
+    bank_close(bank);
+    scratch_remove(bank->directory);
+    free(bank);
+    return 0;
+}
+
+void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections)
+{
+    if (resource_sections == NULL)
+        resource_sections = text("[resource orders]\nurl = %s\n[resource billing]\nurl = %s\n",
+                                 server_url(ORDERS), server_url(BILLING));
+    write_file(text("%s/troth.ini", bank->directory),
+               text("[troth]\nname = bank\ndecisions = decisions\n%s\n%s", troth_lines, resource_sections));
+}
+
+void bank_open(struct bank *bank)
+{
+    assert_result(troth_open(NULL, &bank->tm, &bank->err), TROTH_OK, &bank->err);
+    assert_result(troth_session_open(bank->tm, &bank->session, &bank->err), TROTH_OK, &bank->err);
+}
+
+void bank_close(struct bank *bank)
+{
+    troth_close(bank->tm);
+    bank->tm = NULL;
+    bank->session = NULL;
+}
+
+int bank_troth(struct bank *bank, const char *arguments)
+{
+    return shell_run(&bank->shell, "'%s/troth' %s", BUILD_DIRECTORY, arguments);
+}
+
+bool pq_run(PGconn *conn, const char *sql)
+{
+    PGresult *result = PQexec(conn, sql);
+    ExecStatusType status = PQresultStatus(result);
+    PQclear(result);
+    return status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK;
+}
+
+bool my_run(MYSQL *conn, const char *sql)
+{
+    if (mysql_query(conn, sql) != 0)
+        return false;
+    mysql_free_result(mysql_store_result(conn));
+    return mysql_errno(conn) == 0;
+}
+
+bool session_run(troth_session *session, enum server server, const char *sql)
+{
+    return server == ORDERS ? pq_run(troth_pq(session, "orders"), sql)
+                            : my_run(troth_mysql(session, "billing"), sql);
+}
+
+bool session_transfer(troth_session *session, int account, int amount)
+{
+    return session_run(session, ORDERS,
+                       text("UPDATE accounts SET balance = balance - %d WHERE id = %d", amount, account)) &&
+           session_run(session, BILLING,
+                       text("UPDATE accounts SET balance = balance + %d WHERE id = %d", amount, account));
+}
+
+long long bank_balance(enum server server, int account)
+{
+    return server_number(server, text("SELECT balance FROM accounts WHERE id = %d", account));
+}
+
+void assert_moved(int account, int amount)
+{
+    assert_int_equal(bank_balance(ORDERS, account), OPENING_BALANCE - amount);
+    assert_int_equal(bank_balance(BILLING, account), OPENING_BALANCE + amount);
+    assert_int_equal(server_prepared_count(ORDERS), 0);
+    assert_int_equal(server_prepared_count(BILLING), 0);
+}

@@ -1,0 +1,45 @@
+/* bank.h - the usual fixture: accounts on both servers, an empty decisions directory, and a configuration. */
+#ifndef TROTH_TESTS_BANK_H
+#define TROTH_TESTS_BANK_H
+
+#include "tests/support/servers.h"
+#include "tests/support/testing.h"
+
+#include <troth/mysql.h>
+#include <troth/pq.h>
+#include <troth/troth.h>
+
+enum { ACCOUNT_COUNT = 100, OPENING_BALANCE = 1000 }; /* Ids start at 1. */
+
+struct bank {
+    char directory[SCRATCH_PATH_SIZE]; /* Holds troth.ini, which $TROTH_CONFIG names, and decisions/. */
+    troth_tm *tm;                      /* NULL until bank_open(). */
+    troth_session *session;
+    troth_error err;
+    struct shell shell;
+};
+
+int bank_set_up(void **state);
+int bank_tear_down(void **state);
+#define bank_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, bank_tear_down)
+
+/* Rewrite troth.ini with extra lines for [troth], and these sections; NULL means orders and billing. */
+void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections);
+void bank_open(struct bank *bank);
+void bank_close(struct bank *bank);
+
+/* Run the troth command, leaving its output in `shell`. Returns its exit status. */
+int bank_troth(struct bank *bank, const char *arguments);
+
+/* Run one statement on a handle, discarding any rows. These assert nothing, so any thread or child may. */
+bool pq_run(PGconn *conn, const char *sql);
+bool my_run(MYSQL *conn, const char *sql);
+bool session_run(troth_session *session, enum server server, const char *sql);
+/* Debit `account` on orders and credit it on billing, in the session's open transaction. */
+bool session_transfer(troth_session *session, int account, int amount);
+
+long long bank_balance(enum server server, int account);
+/* `account` shows exactly this much moved from orders to billing, and nothing is left prepared. */
+void assert_moved(int account, int amount);
+
+#endif

@@ -1,0 +1,28 @@
+/* servers.h - the real servers that scripts/sandbox started in $TROTH_SANDBOX. Without them a test fails. */
+#ifndef TROTH_TESTS_SERVERS_H
+#define TROTH_TESTS_SERVERS_H
+
+#include <stdbool.h>
+
+enum server { ORDERS /* PostgreSQL */, BILLING /* MariaDB or MySQL */ };
+
+const char *server_name(enum server server);
+const char *sandbox_directory(void);
+const char *sandbox_password(void); /* Of the all-powerful user "troth". */
+int server_port(enum server server);
+const char *server_url(enum server server);
+const char *server_url_at(enum server server, int port, const char *database);
+bool billing_is_mariadb(void);
+
+/* Each of these uses a connection of its own for the one call, so it is safe across fork and restarts. */
+bool server_try(enum server server, const char *sql);
+void server_run(enum server server, const char *sql);
+long long server_number(enum server server, const char *sql); /* The first value of the first row. */
+int server_prepared_count(enum server server);
+/* End every other session and roll back whatever is prepared. */
+void server_reset(enum server server);
+
+void server_kill(enum server server);
+void server_start(enum server server);
+
+#endif

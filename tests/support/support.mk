@@ -1,0 +1,18 @@
+AM_CPPFLAGS += -DSOURCE_DIRECTORY='"$(abs_top_srcdir)"' -DBUILD_DIRECTORY='"$(abs_top_builddir)"'
+
+check_LTLIBRARIES += tests/support/libtesting.la
+tests_support_libtesting_la_SOURCES = tests/support/testing.c tests/support/testing.h
+tests_support_libtesting_la_LIBADD = $(CMOCKA_LIBS)
+
+if BUILD_PQ
+if BUILD_MYSQL
+check_LTLIBRARIES += tests/support/libbank.la
+endif
+endif
+tests_support_libbank_la_SOURCES = \
+	tests/support/bank.c tests/support/bank.h \
+	tests/support/servers.c tests/support/servers.h
+
+# What a test links: the internals and no server, or the shared libraries as a user would.
+unit_libraries = tests/support/libtesting.la libprotocol.la libsystem.la libcore.la libos.la
+bank_libraries = tests/support/libbank.la tests/support/libtesting.la $(both_drivers)

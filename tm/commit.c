@@ -1,0 +1,187 @@
+/*
+ * commit.c - presumed-abort two-phase commit, with each step sent to all resources at once.
+ *
+ * Invariant: no prepared branch is told to commit until the decision is durable. A crash before that point
+ * leaves no record, and recovery rolls back; a crash after it leaves one, and recovery commits.
+ */
+#include "tm/error.h"
+#include "tm/session.h"
+
+enum { LEAST_PREPARE_MS = 1000, TRAILING_MS = 500 };
+
+/* After this the watchdog leaves the transaction alone, unless it got there first. */
+static void stop_the_clock(troth_session *session)
+{
+    os_lock(&session->lock);
+    bool expired = session->state == TXN_EXPIRED;
+    session->state = TXN_FINISHING;
+    os_unlock(&session->lock);
+    session->open = false;
+    if (expired || txn_has_expired(session))
+        txn_doom_as_expired(session);
+}
+
+/* Ending sends nothing, but brings out whatever is already known to be wrong. */
+static void end_branches(troth_session *session)
+{
+    BRANCH_EACH (branch, session)
+        txn_await_start(session, branch);
+    stop_the_clock(session);
+    BRANCH_EACH (branch, session) {
+        if (!branch->exposed)
+            continue;
+        branch->code =
+            rm_call(branch->rm, &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMSUCCESS});
+        if (branch->code != XA_OK)
+            txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+    }
+}
+
+static bool is_writer(const struct branch *branch)
+{
+    return branch->exposed && !branch->mode.read_only;
+}
+
+/* The resource's own commit is the decision, so a lost reply is a lost outcome. */
+static enum verdict commit_one_phase(troth_session *session, struct branch *writer)
+{
+    branch_send(writer, RM_COMMIT, TMONEPHASE, manager_server_deadline(session->tm));
+    txn_collect(session);
+    writer->fate = writer->code == XAER_NOTA ? FATE_ROLLED_BACK : fate_of(writer->code, FATE_COMMITTED);
+    if (writer->fate == FATE_COMMITTED) {
+        txn_send_commits(session);
+        txn_collect(session);
+        return txn_conclude(session, FATE_COMMITTED);
+    }
+    txn_doom(session, writer, writer->code, rm_fault(writer->rm));
+    if (writer->fate != FATE_PENDING)
+        return txn_abort(session);
+
+    rm_close(writer->rm);
+    (void)txn_abort(session);
+    session->doom.code = TROTH_IN_DOUBT;
+    session->doom.retry = TROTH_RETRY_NEVER;
+    line_format(session->doom.message, sizeof session->doom.message,
+                "%s; the commit was already sent, so look at the data before running it again",
+                session->doom.message);
+    return VERDICT_IN_DOUBT;
+}
+
+/* A deferred constraint can make a prepare wait for a lock, so the transaction's deadline still counts. */
+static int64_t prepare_deadline(const troth_session *session)
+{
+    int64_t soonest = os_now_ms() + LEAST_PREPARE_MS;
+    int64_t latest = manager_server_deadline(session->tm);
+    return LESSER(latest, GREATER(session->deadline_ms, soonest));
+}
+
+static void count_votes(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (!is_writer(branch) || branch->code == XA_OK || branch->code == XA_RDONLY)
+            continue;
+        txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+        if (rm_state(branch->rm) <= RM_READY)
+            branch->fate = fate_of(branch->code, FATE_ROLLED_BACK);
+    }
+}
+
+static void prepare_writers(troth_session *session)
+{
+    int64_t deadline_ms = prepare_deadline(session);
+    BRANCH_EACH (branch, session) {
+        if (is_writer(branch))
+            branch_send(branch, RM_PREPARE, TMNOFLAGS, deadline_ms);
+    }
+    txn_collect(session);
+    count_votes(session);
+}
+
+/* Neither outcome is safe to act on. The branches stay prepared, for recovery to read the store and settle.
+ */
+static enum verdict leave_in_doubt(troth_session *session, const struct fault *fault)
+{
+    char id[TROTH_ID_SIZE];
+    txid_to_text(session->gtrid.txid, id);
+    error_set(
+        &session->doom, TROTH_IN_DOUBT,
+        "%s; transaction %s will be settled one way or the other, so do not run it again: ask troth_lookup()",
+        fault->text, id);
+    txn_leave(session);
+    return VERDICT_IN_DOUBT;
+}
+
+static enum verdict trail(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (branch->rm != NULL)
+            rm_withhold(branch->rm, branch->waiting);
+    }
+    os_lock(&session->lock);
+    session->state = TXN_TRAILING;
+    session->deadline_ms = os_now_ms() + TRAILING_MS;
+    os_unlock(&session->lock);
+    session->trailing = true;
+    return VERDICT_COMMITTED;
+}
+
+static enum verdict commit_two_phase(troth_session *session, bool wait_for_second_phase)
+{
+    prepare_writers(session);
+    if (session->doomed)
+        return txn_abort(session);
+
+    struct store *store = session->tm->store;
+    struct party parties[TROTH_MAX_RESOURCES];
+    struct decision decision = txn_decision(session, parties);
+    struct fault fault;
+    enum store_write written =
+        decision.parties.count == 0 ? STORE_DURABLE : store->ops->decide(store, &decision, &fault);
+    if (written == STORE_IN_DOUBT)
+        return leave_in_doubt(session, &fault);
+    if (written == STORE_REFUSED) {
+        txn_doom(session, NULL, XA_RBOTHER, &fault);
+        return txn_abort(session);
+    }
+    session->decided = decision.parties.count > 0;
+    txn_send_commits(session);
+    return wait_for_second_phase ? txn_collect_commits(session, false) : trail(session);
+}
+
+enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
+{
+    end_branches(session);
+    if (session->doomed)
+        return txn_abort(session);
+
+    struct branch *writer = NULL;
+    size_t writer_count = 0;
+    BRANCH_EACH (branch, session) {
+        writer = is_writer(branch) ? branch : writer;
+        writer_count += is_writer(branch);
+    }
+    return writer_count == 1 ? commit_one_phase(session, writer)
+                             : commit_two_phase(session, wait_for_second_phase);
+}
+
+enum verdict txn_rollback(troth_session *session)
+{
+    end_branches(session);
+    BRANCH_EACH (branch, session) {
+        if (branch->exposed && rm_fault(branch->rm)->text[0] != '\0')
+            txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+    }
+    return txn_abort(session);
+}
+
+void txn_catch_up(troth_session *session)
+{
+    if (!session->trailing)
+        return;
+    os_lock(&session->lock);
+    bool was_released = session->state != TXN_TRAILING;
+    session->state = TXN_FINISHING;
+    os_unlock(&session->lock);
+    session->trailing = false;
+    (void)txn_collect_commits(session, was_released);
+}

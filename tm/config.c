@@ -1,0 +1,266 @@
+#include "tm/config.h"
+
+#include "tm/error.h"
+#include "tm/loader.h"
+#include "xa/base/buffer.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define NAME_RULE "1 to 40 letters, digits, '_', '-' or '.'"
+
+static const int64_t longest_duration_ms = 366LL * 24 * 3600 * 1000;
+
+troth_result troth_config_new(troth_config **out, troth_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    if (*out == NULL)
+        return error_no_memory(err);
+    (*out)->server_timeout_ms = DEFAULT_SERVER_TIMEOUT_MS;
+    return TROTH_OK;
+}
+
+void troth_config_free(troth_config *config)
+{
+    if (config == NULL)
+        return;
+    for (size_t i = 0; i < config->resource_count; i++)
+        free(config->resources[i].url);
+    free(config->decisions);
+    free(config);
+}
+
+static bool own_text(char **text)
+{
+    return *text == NULL || (*text = strdup(*text)) != NULL;
+}
+
+troth_config *config_copy(const troth_config *config)
+{
+    troth_config *copy = malloc(sizeof *copy);
+    if (copy == NULL)
+        return NULL;
+    *copy = *config;
+    bool whole = own_text(&copy->decisions);
+    for (size_t i = 0; i < copy->resource_count; i++)
+        whole = own_text(&copy->resources[i].url) && whole;
+    if (whole)
+        return copy;
+    troth_config_free(copy);
+    return NULL;
+}
+
+void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context)
+{
+    config->log = log;
+    config->log_context = context;
+}
+
+void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context)
+{
+    config->on_connect = connect;
+    config->connect_context = context;
+}
+
+bool config_is_name(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
+}
+
+const struct resource_config *config_resource(const troth_config *config, const char *name)
+{
+    for (size_t i = 0; name != NULL && i < config->resource_count; i++) {
+        if (strcmp(config->resources[i].name, name) == 0)
+            return &config->resources[i];
+    }
+    return NULL;
+}
+
+bool config_section(troth_config *config, const char *title, struct resource_config **resource,
+                    struct fault *fault)
+{
+    *resource = NULL;
+    if (strcasecmp(title, "troth") == 0)
+        return true;
+    size_t word_length = strcspn(title, " \t");
+    if (word_length != strlen("resource") || strncasecmp(title, "resource", word_length) != 0)
+        return fault_set(fault, FAULT_PERMANENT, "unknown section [%.60s]; use [troth] or [resource NAME]",
+                         title);
+
+    const char *name = title + word_length + strspn(title + word_length, " \t");
+    if (!config_is_name(name))
+        return fault_set(fault, FAULT_PERMANENT,
+                         "a resource's name must be " NAME_RULE ", as in [resource orders]");
+    const struct resource_config *known = config_resource(config, name);
+    if (known == NULL && config->resource_count == TROTH_MAX_RESOURCES)
+        return fault_set(fault, FAULT_PERMANENT, "there are more than %d resources", TROTH_MAX_RESOURCES);
+    *resource =
+        &config->resources[known == NULL ? config->resource_count++ : (size_t)(known - config->resources)];
+    (void)snprintf((*resource)->name, sizeof(*resource)->name, "%s", name);
+    return true;
+}
+
+static bool replace_text(char **text, const char *value, struct fault *fault)
+{
+    char *copy = strdup(value);
+    if (copy == NULL)
+        return fault_no_memory(fault);
+    free(*text);
+    *text = copy;
+    return true;
+}
+
+static bool set_name(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    if (!config_is_name(entry->value))
+        return fault_set(fault, FAULT_PERMANENT, "name must be " NAME_RULE);
+    (void)snprintf(config->name, sizeof config->name, "%s", entry->value);
+    return true;
+}
+
+/* Made absolute now, since the program may change its directory later. */
+static bool set_decisions(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    const char *value = entry->value;
+    if (value[0] == '\0' || value[0] == '~' || strstr(value, "://") != NULL ||
+        strncmp(value, "resource:", 9) == 0)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "decisions must be the path of a directory, such as /var/lib/shop/troth or ${HOME}/troth");
+    char here[PATH_MAX];
+    struct buffer path = {0};
+    if (value[0] != '/' && entry->base_directory == NULL && getcwd(here, sizeof here) == NULL)
+        return fault_errno(fault, errno, "cannot find the working directory");
+    if (value[0] != '/')
+        buffer_printf(&path, "%s/", entry->base_directory == NULL ? here : entry->base_directory);
+    buffer_add_text(&path, value);
+    bool set = path.failed ? fault_no_memory(fault) : replace_text(&config->decisions, path.data, fault);
+    buffer_release(&path);
+    return set;
+}
+
+/* 0 if `text` is not a duration. */
+static int64_t duration_ms_of(const char *text)
+{
+    static const struct {
+        const char *name;
+        int64_t ms;
+    } units[] = {{"", 1000}, {"s", 1000}, {"ms", 1}, {"m", 60000}, {"min", 60000}, {"h", 3600000}};
+
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    for (size_t i = 0; digits > 0 && digits < 12 && i < COUNT_OF(units); i++) {
+        int64_t ms = strtoll(text, NULL, 10) * units[i].ms;
+        if (strcasecmp(unit, units[i].name) == 0 && ms <= longest_duration_ms)
+            return ms;
+    }
+    return 0;
+}
+
+static bool set_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    int64_t ms = strcasecmp(entry->value, "none") == 0 ? TROTH_NO_TIMEOUT : duration_ms_of(entry->value);
+    if (ms == 0)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "timeout must be `none`, or a time such as 500ms, 60s or 5m");
+    config->timeout_ms = ms;
+    return true;
+}
+
+static bool set_server_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    int64_t ms = duration_ms_of(entry->value);
+    if (ms == 0)
+        return fault_set(fault, FAULT_PERMANENT, "server_timeout must be a time such as 500ms, 30s or 5m");
+    config->server_timeout_ms = ms;
+    return true;
+}
+
+static bool set_url(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return loader_check_url(entry->value, fault) && replace_text(&entry->resource->url, entry->value, fault);
+}
+
+static bool set_read_only(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    (void)config;
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(entry->value, words[i]) == 0) {
+            entry->resource->read_only = i % 2 == 1;
+            return true;
+        }
+    }
+    return fault_set(fault, FAULT_PERMANENT, "read_only must be true or false");
+}
+
+static const struct key {
+    bool of_resource;
+    const char *name;
+    bool (*set)(troth_config *config, const struct config_entry *entry, struct fault *fault);
+} keys[] = {
+    {false, "name", set_name},       {false, "decisions", set_decisions},
+    {false, "timeout", set_timeout}, {false, "server_timeout", set_server_timeout},
+    {true, "url", set_url},          {true, "read_only", set_read_only},
+};
+
+bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    bool of_resource = entry->resource != NULL;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i].of_resource == of_resource && strcasecmp(keys[i].name, entry->key) == 0)
+            return keys[i].set(config, entry, fault);
+    }
+    char known[128] = "";
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i].of_resource == of_resource)
+            line_format(known, sizeof known, "%s%s%s", known, known[0] ? ", " : "", keys[i].name);
+    }
+    /* What stands where a key should may be a stray piece of a URL. */
+    return fault_set(fault, FAULT_PERMANENT, "unknown key \"%s\" in [%s%s], which takes: %s",
+                     config_is_name(entry->key) ? entry->key : "...", of_resource ? "resource " : "troth",
+                     of_resource ? entry->resource->name : "", known);
+}
+
+troth_result troth_config_set(troth_config *config, const char *section, const char *key, const char *value,
+                              troth_error *err)
+{
+    if (config == NULL || section == NULL || key == NULL || value == NULL)
+        return error_set(err, TROTH_EUSAGE,
+                         "troth_config_set needs a configuration, a section, a key and a value");
+    struct config_entry entry = {.key = key, .value = value};
+    struct fault fault;
+    size_t resource_count = config->resource_count;
+    if (config_section(config, section, &entry.resource, &fault) && config_assign(config, &entry, &fault))
+        return TROTH_OK;
+    config->resource_count = resource_count;
+    return error_from_fault(err, TROTH_ECONFIG, NULL, &fault);
+}
+
+bool config_check_complete(const troth_config *config, struct fault *fault)
+{
+    if (config->name[0] == '\0')
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "[troth] has no name; add `name = ...`, which tells this application's work from others'");
+    if (config->decisions == NULL)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "[troth] has no decisions; add `decisions = DIRECTORY`, on a disk that outlives a crash");
+    if (config->resource_count == 0)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "there is no resource; add a [resource NAME] section with a url");
+    for (size_t i = 0; i < config->resource_count; i++) {
+        if (config->resources[i].url == NULL)
+            return fault_set(fault, FAULT_PERMANENT, "[resource %s] has no url; add one",
+                             config->resources[i].name);
+    }
+    return true;
+}

@@ -1,0 +1,78 @@
+#include "tm/loader.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct module {
+    const char *scheme;
+    const char *name;
+    const char *needs;
+} modules[] = {
+    {"postgresql://", "pq", "libpq"},
+    {"postgres://", "pq", "libpq"},
+    {"mysql://", "mysql", "libmariadb or libmysqlclient"},
+    {"mariadb://", "mysql", "libmariadb or libmysqlclient"},
+};
+
+static char own_directory[PATH_MAX];
+
+/* Drivers sit beside this library, installed or in the build tree. Its path may be a relative one. */
+__attribute__((constructor)) static void find_own_directory(void)
+{
+    Dl_info self;
+    if (dladdr(own_directory, &self) == 0 || realpath(self.dli_fname, own_directory) == NULL)
+        own_directory[0] = '\0';
+    char *slash = strrchr(own_directory, '/');
+    if (slash != NULL)
+        slash[1] = '\0';
+}
+
+static const struct module *module_of(const char *url, struct fault *fault)
+{
+    for (size_t i = 0; i < COUNT_OF(modules); i++) {
+        if (strncasecmp(url, modules[i].scheme, strlen(modules[i].scheme)) == 0)
+            return &modules[i];
+    }
+    fault_set(fault, FAULT_PERMANENT,
+              "url must start with postgresql://, postgres://, mysql:// or mariadb://");
+    return NULL;
+}
+
+bool loader_check_url(const char *url, struct fault *fault)
+{
+    return module_of(url, fault) != NULL;
+}
+
+static void *load_library(const struct module *module)
+{
+    char path[PATH_MAX + 32];
+    (void)snprintf(path, sizeof path, "%slibtroth-%s.so.0", own_directory, module->name);
+    /* A program that calls troth_pq() has linked the driver already, and it must be that very one. */
+    void *library = dlopen(path + strlen(own_directory), RTLD_NOW | RTLD_NOLOAD);
+    return library != NULL ? library : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+const struct rm_driver *loader_driver(const char *url, struct fault *fault)
+{
+    const struct module *module = module_of(url, fault);
+    if (module == NULL)
+        return NULL;
+    void *library = load_library(module);
+    if (library == NULL) {
+        fault_set(fault, FAULT_PERMANENT, "cannot load the driver: %s; install %s and build Troth with it",
+                  dlerror(), module->needs);
+        return NULL;
+    }
+    char symbol[32];
+    (void)snprintf(symbol, sizeof symbol, "troth_%s_driver", module->name);
+    const struct rm_driver *driver = dlsym(library, symbol);
+    if (driver != NULL && driver->abi == RM_DRIVER_ABI)
+        return driver;
+    fault_set(fault, FAULT_PERMANENT,
+              "libtroth-%s is from another release than libtroth; install both from one", module->name);
+    return NULL;
+}

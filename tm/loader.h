@@ -1,0 +1,12 @@
+/* loader.h - finds the driver for a URL. The simulator links its own version. */
+#ifndef TROTH_TM_LOADER_H
+#define TROTH_TM_LOADER_H
+
+#include "xa/driver.h"
+
+/* Whether some driver serves the URL's scheme. Loads nothing. */
+bool loader_check_url(const char *url, struct fault *fault);
+/* A driver stays loaded for the life of the process. */
+const struct rm_driver *loader_driver(const char *url, struct fault *fault);
+
+#endif

@@ -1,0 +1,74 @@
+/* manager.h - what the sessions and the background threads of one open manager share. */
+#ifndef TROTH_TM_MANAGER_H
+#define TROTH_TM_MANAGER_H
+
+#include "tm/config.h"
+#include "tm/store.h"
+#include "xa/base/os.h"
+#include "xa/rm.h"
+
+#include <stdatomic.h>
+
+struct resource {
+    troth_tm *tm;
+    const struct resource_config *config;
+    const struct rm_driver *driver;
+    struct rm *spare;        /* The connection that recovery made at open, for the first session to take. */
+    struct os_thread reaper; /* Started when the resource first has a loose end. */
+};
+
+/* A connection that was lost with a branch on it. Its server session may still hold locks, or yet prepare. */
+struct loose_end {
+    const struct resource *resource;
+    struct rm_fence fence;
+    struct txid txid;
+};
+
+struct troth_tm {
+    troth_config *config;
+    struct store *store;
+    uint64_t application;
+    unsigned fork_count;
+    _Atomic uint64_t next_sequence;
+    _Atomic uint32_t next_connection;
+    struct os_thread watchdog;
+    struct os_thread recoverer;
+    troth_tm *next_open;
+
+    struct os_lock lock; /* Guards the rest, and each resource's spare. Taken before a session's lock. */
+    troth_session *sessions;
+    struct array loose_ends;
+    struct ledger unrecorded; /* Heuristic outcomes that the store could not take yet. */
+    /* Our own transactions have left something for recovery while these differ. */
+    uint64_t sweeps_wanted;
+    uint64_t sweeps_done;
+    int64_t next_sweep_ms;
+    uint64_t logged_digest;
+    unsigned busy_threads; /* Background threads that are talking to a server or the disk. */
+    bool stopping;
+
+    struct resource resources[];
+};
+
+/* A manager that has neither a claim nor threads: enough for recovery. */
+troth_result manager_create(const troth_config *config, troth_tm **out, troth_error *err);
+void manager_destroy(troth_tm *tm);
+
+static inline bool manager_is_inherited(const troth_tm *tm)
+{
+    return tm->fork_count != os_fork_count();
+}
+troth_result manager_check(const troth_tm *tm, troth_error *err);
+
+PRINTF_LIKE(3, 4) void manager_log(const troth_tm *tm, troth_level level, const char *format, ...);
+void manager_log_warning_of(const struct resource *resource, struct rm *rm);
+int64_t manager_server_deadline(const troth_tm *tm);
+
+struct rm *resource_create_rm(const struct resource *resource, struct fault *fault);
+/* Create `*rm` if it is NULL, and connect it under a new fence of `owner` if it is closed. */
+bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault);
+
+/* Record a heuristic outcome durably. If that fails, recovery keeps trying. */
+bool manager_record_mixed(troth_tm *tm, struct txid txid, const char *text);
+
+#endif

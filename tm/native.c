@@ -1,0 +1,103 @@
+/* native.c - the native API's transactions. */
+#include "tm/error.h"
+#include "tm/session.h"
+
+enum { RUN_ATTEMPTS = 20, LONGEST_BACKOFF_SHIFT = 8 };
+
+troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
+{
+    troth_result result = session_check(session, err);
+    return result != TROTH_OK ? result
+                              : txn_begin(session, options == NULL ? &(troth_options){0} : options, err);
+}
+
+static troth_result check_open(const troth_session *session, troth_error *err)
+{
+    troth_result result = session_check(session, err);
+    if (result == TROTH_OK && !session->open)
+        return error_set(err, TROTH_EUSAGE, "no transaction is open; call troth_begin() first");
+    return result;
+}
+
+static troth_result report(troth_session *session, enum verdict verdict, troth_error *err)
+{
+    static const troth_result results[] = {
+        [VERDICT_COMMITTED] = TROTH_OK,
+        [VERDICT_PENDING] = TROTH_OK,
+        [VERDICT_ROLLED_BACK] = TROTH_ROLLED_BACK,
+        [VERDICT_IN_DOUBT] = TROTH_IN_DOUBT,
+        [VERDICT_MIXED] = TROTH_MIXED,
+        [VERDICT_HAZARD] = TROTH_MIXED,
+    };
+    session->doom.code = results[verdict];
+    return results[verdict] == TROTH_OK ? TROTH_OK : error_copy(err, &session->doom);
+}
+
+troth_result troth_commit(troth_session *session, troth_error *err)
+{
+    troth_result result = check_open(session, err);
+    return result != TROTH_OK ? result : report(session, txn_commit(session, true), err);
+}
+
+troth_result troth_rollback(troth_session *session, troth_error *err)
+{
+    troth_result result = check_open(session, err);
+    if (result != TROTH_OK || txn_rollback(session) == VERDICT_ROLLED_BACK)
+        return result;
+    return report(session, VERDICT_MIXED, err);
+}
+
+void troth_set_rollback_only(troth_session *session, const char *reason)
+{
+    if (check_open(session, NULL) != TROTH_OK)
+        return;
+    struct fault fault;
+    fault_set(&fault, FAULT_PERMANENT, "the application marked the transaction rollback-only%s%s",
+              reason == NULL ? "" : ": ", reason == NULL ? "" : reason);
+    txn_doom(session, NULL, XA_RBROLLBACK, &fault);
+}
+
+const char *troth_id(troth_session *session)
+{
+    if (session == NULL || session->gtrid.txid.owner == 0)
+        return "";
+    txid_to_text(session->gtrid.txid, session->id);
+    return session->id;
+}
+
+const char *troth_pending(const troth_session *session, size_t index)
+{
+    for (size_t i = 0;
+         session != NULL && session->doom.code == TROTH_OK && i < session->tm->config->resource_count; i++) {
+        if (session->branches[i].fate == FATE_PENDING && index-- == 0)
+            return session->branches[i].resource->config->name;
+    }
+    return NULL;
+}
+
+static troth_result give_up(troth_session *session, troth_error *err)
+{
+    troth_result result = troth_rollback(session, err);
+    if (result != TROTH_OK)
+        return result;
+    if (!session->doomed)
+        error_set(&session->doom, TROTH_ROLLED_BACK, "the work function returned false");
+    return report(session, VERDICT_ROLLED_BACK, err);
+}
+
+troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
+                       void *context, troth_error *err)
+{
+    troth_error last;
+    for (unsigned attempt = 1;; attempt++) {
+        troth_result result = troth_begin(session, options, &last);
+        if (result == TROTH_OK)
+            result = work(session, context) ? troth_commit(session, &last) : give_up(session, &last);
+        if (result == TROTH_OK)
+            return result;
+        if (result != TROTH_ROLLED_BACK || last.retry != TROTH_RETRY_NOW || attempt == RUN_ATTEMPTS)
+            return error_copy(err, &last);
+        /* A random pause, so that the same two transactions do not collide again. */
+        os_sleep_ms((int64_t)(os_random() % (1U << LESSER(attempt, LONGEST_BACKOFF_SHIFT))));
+    }
+}

@@ -1,0 +1,161 @@
+/* judge.c - whose a branch is, and what must become of it. Nothing here changes anything. */
+#include "tm/recovery/pass.h"
+#include "tm/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool observe_session(troth_session *session, struct activity *activity)
+{
+    os_lock(&session->lock);
+    bool in_flight = session->state != TXN_NONE && session->state != TXN_RELEASED;
+    struct txid *txid = in_flight ? array_push(&activity->in_flight, sizeof *txid) : NULL;
+    if (txid != NULL)
+        *txid = session->gtrid.txid;
+    os_unlock(&session->lock);
+    return txid != NULL || !in_flight;
+}
+
+bool activity_observe(troth_tm *tm, struct activity *activity)
+{
+    bool observed = true;
+    os_lock(&tm->lock);
+    activity->next_sequence = tm->next_sequence;
+    activity->sweeps_wanted = tm->sweeps_wanted;
+    for (troth_session *session = tm->sessions; session != NULL; session = session->next)
+        observed = observed && observe_session(session, activity);
+    ARRAY_EACH (const struct loose_end, loose_end, &tm->loose_ends) {
+        struct loose_end *copy = array_push(&activity->loose_ends, sizeof *copy);
+        observed = observed && copy != NULL;
+        if (copy != NULL)
+            *copy = *loose_end;
+    }
+    os_unlock(&tm->lock);
+    return observed;
+}
+
+void activity_release(struct activity *activity)
+{
+    array_release(&activity->in_flight);
+    array_release(&activity->loose_ends);
+}
+
+bool owner_is_trusted(const struct owner *owner)
+{
+    return owner != NULL && owner->proof <= PROOF_GAPS;
+}
+
+/* While an owner lives, only it can tell which of its transactions are over. */
+bool is_in_flight(const struct activity *activity, const struct owner *owner, struct txid txid)
+{
+    if (!owner->mine)
+        return owner->alive;
+    ARRAY_EACH (const struct txid, open, &activity->in_flight) {
+        if (txid_compare(*open, txid) == 0)
+            return true;
+    }
+    return txid.sequence >= activity->next_sequence;
+}
+
+static struct judgement unprovable(struct judgement judgement, const char *doubt)
+{
+    judgement.standing = STANDING_UNPROVABLE;
+    judgement.doubt = doubt;
+    return judgement;
+}
+
+/* No record means abort only if this very store would have had one. */
+static struct judgement judge_by_store(const struct pass *pass, struct judgement judgement, uint64_t mark)
+{
+    const struct ledger *ledger = &pass->survey.ledger;
+    const struct owner *owner = judgement.owner;
+    const struct outcome *outcome = ledger_outcome(ledger, judgement.txid);
+    if (owner->proof == PROOF_COPIED)
+        return unprovable(judgement,
+                          "its log is a copy; if that was moved here on purpose, run `troth adopt`");
+    if (owner->proof == PROOF_DAMAGED)
+        return unprovable(judgement, "its log is damaged; run `troth adopt` to use what can still be read");
+
+    if (is_in_flight(&pass->activity, owner, judgement.txid))
+        judgement.standing = STANDING_LIVE;
+    else if (ledger_decision(ledger, judgement.txid) != NULL ||
+             (outcome && outcome->kind == OUTCOME_COMMITTED))
+        judgement.standing = STANDING_COMMIT;
+    else if (owner->proof == PROOF_GAPS)
+        return unprovable(judgement,
+                          "its decision may have been in the damaged part of the log; settle it by hand");
+    else if (owner->state != OWNER_ACTIVE && mark > owner->last_mark)
+        return unprovable(judgement,
+                          "the log is older than the transaction, so it was restored from a backup; "
+                          "put the latest log back, or settle it by hand");
+    else
+        judgement.standing = STANDING_ROLL_BACK;
+    return judgement;
+}
+
+struct judgement judge_branch(const struct pass *pass, const XID *xid)
+{
+    struct gtrid gtrid;
+    enum gtrid_format format = gtrid_from_xid(&gtrid, xid);
+    struct judgement judgement = {.standing = STANDING_FOREIGN, .txid = gtrid.txid};
+    /* An owner in our store is ours, even if the application has been renamed since. */
+    if (format == GTRID_CURRENT &&
+        (judgement.owner = ledger_owner(&pass->survey.ledger, gtrid.txid.owner)) != NULL)
+        return judge_by_store(pass, judgement, gtrid.mark);
+    if (format == GTRID_FOREIGN || gtrid.application != pass->tm->application)
+        return judgement;
+    if (format == GTRID_NEWER)
+        return unprovable(judgement, "a newer release of Troth began it; recover with that release");
+    return unprovable(judgement,
+                      "this decision store does not know its process, so it is not the store that was "
+                      "in use; run `troth recover` where that is, or put it back");
+}
+
+bool visit_has_fenced(const struct visit *visit, uint64_t owner)
+{
+    ARRAY_EACH (const uint64_t, fenced, &visit->fenced) {
+        if (*fenced == owner)
+            return true;
+    }
+    return false;
+}
+
+bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid txid, const char *resource)
+{
+    const struct owner *owner = ledger_owner(&pass->survey.ledger, txid.owner);
+    if (!owner->mine)
+        return owner->state > OWNER_REVOKED ||
+               (owner->state == OWNER_REVOKED && visit_has_fenced(visit, txid.owner));
+    ARRAY_EACH (const struct loose_end, loose_end, &pass->activity.loose_ends) {
+        if (txid_compare(loose_end->txid, txid) == 0 &&
+            strcmp(loose_end->resource->config->name, resource) == 0)
+            return false;
+    }
+    return true;
+}
+
+int txid_order(const void *a, const void *b)
+{
+    return txid_compare(*(const struct txid *)a, *(const struct txid *)b);
+}
+
+static int owner_order(const void *a, const void *b)
+{
+    return txid_compare((struct txid){((const struct txid *)a)->owner, 0},
+                        (struct txid){((const struct txid *)b)->owner, 0});
+}
+
+static bool search(const struct array *txids, struct txid key, int (*order)(const void *, const void *))
+{
+    return txids->count > 0 && bsearch(&key, txids->items, txids->count, sizeof key, order) != NULL;
+}
+
+bool visit_lists(const struct visit *visit, struct txid txid)
+{
+    return search(&visit->listed, txid, txid_order);
+}
+
+bool visit_lists_owner(const struct visit *visit, uint64_t owner)
+{
+    return search(&visit->listed, (struct txid){owner, 0}, owner_order);
+}

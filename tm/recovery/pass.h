@@ -1,0 +1,104 @@
+/*
+ * pass.h - the state of one recovery pass. It observes in this order, and each step relies on the one before:
+ *
+ *   1. which of our own transactions are in flight;
+ *   2. the store, after revoking the dead: from here on, no transaction that we may touch can be decided;
+ *   3. each server's sessions: once a dead owner's are gone, none of its branches can still be prepared;
+ *   4. each server's prepared branches.
+ *
+ * Every pass that observes so reaches the same judgement of a branch, so any number may run at once, and
+ * one that is killed leaves nothing but work undone.
+ */
+#ifndef TROTH_TM_RECOVERY_PASS_H
+#define TROTH_TM_RECOVERY_PASS_H
+
+#include "tm/recovery/recovery.h"
+
+/* What this process was doing as the pass began. */
+struct activity {
+    uint64_t next_sequence;
+    struct array in_flight; /* Of struct txid. */
+    struct array loose_ends;
+    uint64_t sweeps_wanted;
+};
+
+struct visit {
+    struct resource *resource;
+    struct rm *rm;
+    bool reached; /* The last scan worked. */
+    bool has_work;
+    bool just_fenced;
+    struct fault obstacle; /* Why it was not reached, or why the last thing tried there failed. */
+    struct rm_scan scan;
+    struct array listed; /* Of struct txid, sorted: our transactions in the scan. */
+    struct array fenced; /* Of uint64_t: owners that had no session before the scan. */
+};
+
+struct pass {
+    troth_tm *tm;
+    struct recovery *recovery;
+    struct activity activity;
+    struct survey survey;
+    struct ledger changes;
+    bool out_of_memory;
+    struct visit *visits;
+    size_t visit_count;
+};
+
+/* recovery.c. Starting makes observations 1 and 2; end the pass whether or not that worked. */
+bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault);
+void pass_end(struct pass *pass);
+
+/* judge.c */
+enum standing {
+    STANDING_FOREIGN,
+    STANDING_LIVE,
+    STANDING_COMMIT,
+    STANDING_ROLL_BACK,
+    STANDING_UNPROVABLE,
+};
+
+struct judgement {
+    enum standing standing;
+    struct txid txid;          /* Zero if the XID does not give one. */
+    const struct owner *owner; /* NULL if the store does not know it. */
+    const char *doubt;         /* Why it is unprovable. */
+};
+
+bool activity_observe(troth_tm *tm, struct activity *activity);
+void activity_release(struct activity *activity);
+bool owner_is_trusted(const struct owner *owner);
+bool is_in_flight(const struct activity *activity, const struct owner *owner, struct txid txid);
+struct judgement judge_branch(const struct pass *pass, const XID *xid);
+/* Whether no session on the visited server can still act for the transaction's branch on `resource`. */
+bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid txid, const char *resource);
+bool visit_has_fenced(const struct visit *visit, uint64_t owner);
+bool visit_lists(const struct visit *visit, struct txid txid);
+bool visit_lists_owner(const struct visit *visit, uint64_t owner);
+int txid_order(const void *a, const void *b);
+
+/* settle.c */
+void visit_servers(struct pass *pass);
+/* Ask the server about the owners of unprovable branches, who may be alive on another host. */
+bool probe_strangers(struct pass *pass);
+
+/* books.c */
+enum whereabouts {
+    FOUND,
+    GONE, /* On an operator's word. */
+    UNREACHED,
+    DROPPED,
+    REPLACED,
+};
+
+enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct party *party,
+                        const struct visit **visit);
+/* Bring the surveyed decisions and owners up to date with the scans, noting each change. */
+void update_books(struct pass *pass);
+
+/* findings.c */
+void report_settled(const struct pass *pass, const struct visit *visit, const XID *xid,
+                    const struct judgement *judgement);
+void report_findings(const struct pass *pass);
+
+#endif

@@ -1,0 +1,128 @@
+#include "tm/error.h"
+#include "tm/recovery/pass.h"
+
+#include <stdlib.h>
+
+enum { SURVEY_ATTEMPTS = 20, SURVEY_PAUSE_MS = 25 };
+
+static bool pass_observe(struct pass *pass, struct fault *fault)
+{
+    struct store *store = pass->tm->store;
+    activity_release(&pass->activity);
+    if (!activity_observe(pass->tm, &pass->activity))
+        return fault_no_memory(fault);
+    for (int attempt = 1;; attempt++) {
+        survey_release(&pass->survey);
+        if (!store->ops->survey(store, pass->recovery->settle, &pass->survey, fault))
+            return false;
+        if (!pass->survey.busy || attempt == SURVEY_ATTEMPTS)
+            return true;
+        os_sleep_ms(SURVEY_PAUSE_MS);
+    }
+}
+
+bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault)
+{
+    *pass = (struct pass){.tm = tm, .recovery = recovery};
+    pass->visits = calloc(tm->config->resource_count, sizeof *pass->visits);
+    if (pass->visits == NULL)
+        return fault_no_memory(fault);
+    pass->visit_count = tm->config->resource_count;
+    for (size_t i = 0; i < pass->visit_count; i++) {
+        pass->visits[i].resource = &tm->resources[i];
+        if (recovery->lend_to != 0)
+            pass->visits[i].rm = tm->resources[i].spare;
+    }
+    return pass_observe(pass, fault);
+}
+
+void pass_end(struct pass *pass)
+{
+    for (size_t i = 0; i < pass->visit_count; i++) {
+        struct visit *visit = &pass->visits[i];
+        if (pass->recovery->lend_to == 0)
+            rm_destroy(visit->rm);
+        array_release(&visit->scan.xids);
+        array_release(&visit->listed);
+        array_release(&visit->fenced);
+    }
+    free(pass->visits);
+    activity_release(&pass->activity);
+    survey_release(&pass->survey);
+    ledger_release(&pass->changes);
+}
+
+static void add_problem(struct pass *pass, const struct fault *fault)
+{
+    struct fault *problem = array_push(&pass->survey.problems, sizeof *problem);
+    if (problem != NULL)
+        *problem = *fault;
+    pass->out_of_memory |= problem == NULL;
+}
+
+static void save_changes(struct pass *pass)
+{
+    troth_tm *tm = pass->tm;
+    struct fault fault;
+    os_lock(&tm->lock);
+    size_t unrecorded_count = tm->unrecorded.outcomes.count;
+    pass->out_of_memory |= !ledger_merge(&pass->changes, &tm->unrecorded);
+    os_unlock(&tm->lock);
+    if (pass->out_of_memory || ledger_is_empty(&pass->changes))
+        return;
+    if (!tm->store->ops->amend(tm->store, &pass->changes, &fault)) {
+        add_problem(pass, &fault);
+        return;
+    }
+    os_lock(&tm->lock);
+    if (tm->unrecorded.outcomes.count == unrecorded_count)
+        ledger_release(&tm->unrecorded);
+    os_unlock(&tm->lock);
+}
+
+static void note_sweep_done(const struct pass *pass)
+{
+    troth_tm *tm = pass->tm;
+    os_lock(&tm->lock);
+    if (!pass->recovery->retry_soon && pass->activity.loose_ends.count == 0)
+        tm->sweeps_done = GREATER(tm->sweeps_done, pass->activity.sweeps_wanted);
+    os_unlock(&tm->lock);
+}
+
+static bool examine(struct pass *pass, struct fault *fault)
+{
+    visit_servers(pass);
+    /* An owner that came and went since the survey looks like a stranger, so look once more. */
+    if (probe_strangers(pass)) {
+        if (!pass_observe(pass, fault))
+            return false;
+        visit_servers(pass);
+    }
+    if (!pass->out_of_memory)
+        update_books(pass);
+    if (pass->recovery->settle)
+        save_changes(pass);
+    if (pass->survey.busy) {
+        fault_set(fault, FAULT_TRANSIENT, "another process kept part of the decision store busy; try again");
+        add_problem(pass, fault);
+    }
+    return !pass->out_of_memory || fault_no_memory(fault);
+}
+
+troth_result recovery_run(troth_tm *tm, struct recovery *recovery, troth_error *err)
+{
+    struct pass pass;
+    struct fault fault;
+    bool examined = pass_start(&pass, tm, recovery, &fault) && examine(&pass, &fault);
+    if (examined) {
+        report_findings(&pass);
+        note_sweep_done(&pass);
+    } else {
+        recovery->retry_soon = true;
+        if (recovery->logs && recovery->logged_digest != name_hash(fault.text))
+            manager_log(tm, TROTH_LOG_ERROR, "recovery: %s", fault.text);
+        recovery->logged_digest = name_hash(fault.text);
+    }
+    pass_end(&pass);
+    return examined ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+}

@@ -1,0 +1,162 @@
+/* session.c - a session's life, its connections, and the handles that it lends to the application. */
+#include "tm/session.h"
+
+#include "tm/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+troth_result session_check(const troth_session *session, troth_error *err)
+{
+    return manager_check(session == NULL ? NULL : session->tm, err);
+}
+
+struct branch *session_branch(troth_session *session, const char *name)
+{
+    const troth_config *config = session->tm->config;
+    const struct resource_config *resource = config_resource(config, name);
+    return resource == NULL ? NULL : &session->branches[resource - config->resources];
+}
+
+static struct rm *take_spare(struct resource *resource)
+{
+    os_lock(&resource->tm->lock);
+    struct rm *spare = resource->spare;
+    resource->spare = NULL;
+    os_unlock(&resource->tm->lock);
+    return spare;
+}
+
+static bool introduce(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
+{
+    const troth_config *config = session->tm->config;
+    const struct resource_config *resource = branch->resource->config;
+    struct store *store = session->tm->store;
+    struct party party = {.server = rm_server(branch->rm)};
+    memcpy(party.name, resource->name, sizeof party.name);
+    if (!resource->read_only && !store->ops->enroll(store, owner, &party, fault))
+        return false;
+    if (config->on_connect == NULL ||
+        config->on_connect(config->connect_context, resource->name, rm_handle(branch->rm)))
+        return true;
+    bool broken = rm_is_broken(branch->rm);
+    rm_close(branch->rm);
+    return fault_set(fault, broken ? FAULT_TRANSIENT : FAULT_PERMANENT, "the on-connect callback failed");
+}
+
+bool branch_connect(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
+{
+    if (branch->rm == NULL)
+        branch->rm = take_spare(branch->resource);
+    /* A connection bears its owner's fence, and recovery ends those of an owner that was revoked. */
+    if (branch->rm != NULL && rm_state(branch->rm) != RM_CLOSED && rm_own_fence(branch->rm).owner != owner)
+        rm_close(branch->rm);
+    /* A spare may have waited long for its first session. */
+    if (branch->rm != NULL && !branch->introduced && rm_is_broken(branch->rm))
+        rm_close(branch->rm);
+    if (branch->rm == NULL || rm_state(branch->rm) == RM_CLOSED)
+        branch->introduced = false;
+    if (!branch->introduced && branch->rm != NULL)
+        rm_withhold(branch->rm, false);
+    if (!branch->introduced)
+        branch->introduced = resource_connect(branch->resource, &branch->rm, owner, fault) &&
+                             introduce(session, branch, owner, fault);
+    return branch->introduced;
+}
+
+bool branch_connect_outside(troth_session *session, struct branch *branch, struct fault *fault)
+{
+    struct store *store = session->tm->store;
+    struct claim claim;
+    if (branch->rm != NULL && rm_state(branch->rm) != RM_CLOSED && rm_is_broken(branch->rm))
+        rm_close(branch->rm);
+    return store->ops->claim(store, &claim, fault) && branch_connect(session, branch, claim.owner, fault);
+}
+
+static struct branch *branch_for_driver(troth_session *session, const char *name,
+                                        const struct rm_driver *driver)
+{
+    struct branch *branch = session_branch(session, name);
+    if (branch != NULL && branch->resource->driver == driver)
+        return branch;
+    struct fault fault;
+    if (branch == NULL)
+        fault_set(&fault, FAULT_PERMANENT, "the configuration has no [resource %s]",
+                  name == NULL ? "" : name);
+    else
+        fault_set(&fault, FAULT_PERMANENT, "it is a %s resource, but the program asked for its %s handle",
+                  branch->resource->driver->kind, driver->kind);
+    if (session->open)
+        txn_doom(session, branch, XAER_INVAL, &fault);
+    else
+        manager_log(session->tm, TROTH_LOG_ERROR, "%s", fault.text);
+    return NULL;
+}
+
+static void *lend_handle(troth_session *session, const char *name, const struct rm_driver *driver)
+{
+    struct branch *branch =
+        manager_is_inherited(session->tm) ? NULL : branch_for_driver(session, name, driver);
+    if (branch == NULL)
+        return NULL;
+    bool usable;
+    if (session->open) {
+        txn_enlist(session, branch);
+        txn_await_start(session, branch);
+        usable = branch->exposed;
+    } else {
+        struct fault fault;
+        txn_catch_up(session);
+        usable = branch_connect_outside(session, branch, &fault);
+        if (!usable)
+            manager_log(session->tm, TROTH_LOG_WARNING, "resource \"%s\": %s", name, fault.text);
+    }
+    /* A closed connection's own handle fails too, and is still the right one to keep. */
+    return usable || (branch->rm != NULL && rm_state(branch->rm) == RM_CLOSED) ? rm_handle(branch->rm) : NULL;
+}
+
+troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err)
+{
+    *out = NULL;
+    troth_result result = manager_check(tm, err);
+    if (result != TROTH_OK)
+        return result;
+    troth_session *session =
+        calloc(1, sizeof *session + tm->config->resource_count * sizeof session->branches[0]);
+    if (session == NULL)
+        return error_no_memory(err);
+    session->host.handle = lend_handle;
+    session->tm = tm;
+    os_lock_init(&session->lock);
+    for (size_t i = 0; i < tm->config->resource_count; i++)
+        session->branches[i].resource = &tm->resources[i];
+
+    os_lock(&tm->lock);
+    session->next = tm->sessions;
+    tm->sessions = session;
+    os_unlock(&tm->lock);
+    *out = session;
+    return TROTH_OK;
+}
+
+void troth_session_close(troth_session *session)
+{
+    if (session_check(session, NULL) != TROTH_OK)
+        return;
+    txn_catch_up(session);
+    if (session->open)
+        (void)txn_rollback(session);
+
+    troth_tm *tm = session->tm;
+    os_lock(&tm->lock);
+    troth_session **link = &tm->sessions;
+    while (*link != session)
+        link = &(*link)->next;
+    *link = session->next;
+    os_unlock(&tm->lock);
+
+    BRANCH_EACH (branch, session)
+        rm_destroy(branch->rm);
+    os_lock_destroy(&session->lock);
+    free(session);
+}

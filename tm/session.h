@@ -1,0 +1,95 @@
+/* session.h - one thread's connections, and the transaction that it has open. */
+#ifndef TROTH_TM_SESSION_H
+#define TROTH_TM_SESSION_H
+
+#include "tm/fate.h"
+#include "tm/manager.h"
+
+/* A transaction leaves TXN_ACTIVE once, either to expire or to finish; only an expired one is cut. */
+enum txn_state {
+    TXN_NONE,
+    TXN_ACTIVE,
+    TXN_EXPIRED,
+    TXN_FINISHING,
+    TXN_TRAILING, /* Decided and returned, with the second phase's replies still to be read. */
+    TXN_RELEASED, /* As TXN_TRAILING, but for so long that recovery may finish it instead. */
+};
+
+struct branch {
+    struct resource *resource;
+    struct rm *rm;   /* NULL until first used. */
+    bool introduced; /* The store and the application have been told of this connection. */
+
+    bool enlisted;
+    struct rm_mode mode;
+    bool waiting; /* A call was sent and not collected. */
+    int code;     /* The answer to the last call. */
+    enum fate fate;
+    XID xid;
+
+    /* Under the session's lock: the server may hold something for the branch, on this connection. */
+    bool exposed;
+    struct rm_fence fence;
+};
+
+struct troth_session {
+    struct rm_host host;
+    troth_tm *tm;
+    troth_session *next;
+
+    struct os_lock lock; /* Guards these three against the watchdog and recovery. */
+    enum txn_state state;
+    int64_t deadline_ms;
+    struct gtrid gtrid;
+
+    bool open;     /* As the application sees it. */
+    bool trailing; /* Replies are still to be read, whatever the watchdog has made of `state`. */
+    int64_t timeout_ms;
+    bool decided; /* The store has its decision. */
+    bool doomed;
+    int doom_code;    /* The XA code that doomed it, if one did. */
+    troth_error doom; /* Why it must roll back; afterwards, why it did not plainly commit. */
+    char id[TROTH_ID_SIZE];
+    struct branch branches[];
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument forms a declaration. */
+#define BRANCH_EACH(item, session)                  \
+    for (struct branch *item = (session)->branches; \
+         item < (session)->branches + (session)->tm->config->resource_count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* session.c */
+troth_result session_check(const troth_session *session, troth_error *err);
+struct branch *session_branch(troth_session *session, const char *name);
+bool branch_connect(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault);
+
+/* As branch_connect, between transactions. */
+bool branch_connect_outside(troth_session *session, struct branch *branch, struct fault *fault);
+
+/* txn.c: the open transaction. */
+troth_result txn_begin(troth_session *session, const troth_options *options, troth_error *err);
+/* The first cause is the one that is kept. `branch` may be NULL. */
+void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault);
+bool txn_has_expired(troth_session *session);
+void txn_doom_as_expired(troth_session *session);
+void txn_enlist(troth_session *session, struct branch *branch);
+void txn_await_start(troth_session *session, struct branch *branch);
+void branch_send(struct branch *branch, enum rm_verb verb, long flags, int64_t deadline_ms);
+void txn_collect(troth_session *session);
+
+/* commit.c. Unless the verdict is the one that was asked for, `doom` explains it. */
+enum verdict txn_commit(troth_session *session, bool wait_for_second_phase);
+enum verdict txn_rollback(troth_session *session);
+/* Read the replies that txn_commit did not wait for, if there are any. */
+void txn_catch_up(troth_session *session);
+
+/* finish.c */
+enum verdict txn_abort(troth_session *session);
+void txn_send_commits(troth_session *session);
+enum verdict txn_collect_commits(troth_session *session, bool may_be_recovered);
+enum verdict txn_conclude(troth_session *session, enum fate intended);
+struct decision txn_decision(troth_session *session, struct party parties[TROTH_MAX_RESOURCES]);
+void txn_leave(troth_session *session);
+
+#endif

@@ -1,0 +1,261 @@
+/*
+ * troth/troth.h - one write across several databases: all of it happens or none, whatever crashes.
+ *
+ * Threads:  a troth_tm is shared by the whole process. A troth_session is used by one thread at a time.
+ * Fork:     a child must open its own. Handles that it inherited fail with TROTH_EUSAGE, and closing them
+ *           does nothing.
+ * Errors:   every `err` may be NULL. It is written only when a call does not return TROTH_OK.
+ * Output:   the library prints nothing; see troth_config_on_log().
+ */
+#ifndef TROTH_TROTH_H
+#define TROTH_TROTH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct troth_config troth_config;
+typedef struct troth_tm troth_tm;
+typedef struct troth_session troth_session;
+
+#define TROTH_MAX_RESOURCES 64
+#define TROTH_NAME_SIZE 41 /* The name of an application or a resource, with its terminator. */
+#define TROTH_ID_SIZE 40   /* A transaction's id, with its terminator. */
+
+typedef enum troth_result {
+    TROTH_OK = 0,      /**< Done. From troth_commit(): committed, durably. */
+    TROTH_ROLLED_BACK, /**< Nothing happened anywhere. */
+    TROTH_IN_DOUBT,    /**< It may have committed. Do not run it again; see troth_lookup(). */
+    TROTH_MIXED,     /**< Atomicity was broken behind Troth's back. Recorded until an operator forgets it. */
+    TROTH_EUSAGE,    /**< The call makes no sense here. Nothing changed. */
+    TROTH_ECONFIG,   /**< The configuration is wrong. */
+    TROTH_ERESOURCE, /**< A database is unreachable or unfit. */
+    TROTH_ESTORE,    /**< The decision store cannot be used. */
+    TROTH_ESYSTEM,   /**< Memory, descriptors or threads ran out. */
+    TROTH_EUNSETTLED /**< From troth_recover() and troth_status(): something is left; see the findings. */
+} troth_result;
+
+typedef enum troth_retry {
+    TROTH_RETRY_NEVER = 0, /**< It would fail the same way, or must not be repeated. */
+    TROTH_RETRY_LATER,     /**< A server or the disk was unavailable, or time ran out. */
+    TROTH_RETRY_NOW        /**< A deadlock or a serialization failure. */
+} troth_retry;
+
+typedef struct troth_error {
+    troth_result code;
+    troth_retry retry;
+    char resource[TROTH_NAME_SIZE]; /**< The resource at fault, or "". */
+    char message[1024];             /**< One line: the cause and the next step. Never holds a password. */
+} troth_error;
+
+const char *troth_version(void);
+
+/* ---- Configuration ---- */
+
+/** Start an empty configuration. Release it with troth_config_free(). */
+troth_result troth_config_new(troth_config **out, troth_error *err);
+
+/** Read an INI file; a NULL `path` means $TROTH_CONFIG. On failure `*out` is NULL. */
+troth_result troth_config_load(const char *path, troth_config **out, troth_error *err);
+
+/**
+ * Set one key as the file would, but with no quoting and no ${VAR}.
+ * @param section  "troth", or "resource NAME".
+ */
+troth_result troth_config_set(troth_config *config, const char *section, const char *key, const char *value,
+                              troth_error *err);
+
+void troth_config_free(troth_config *config);
+
+typedef enum troth_level { TROTH_LOG_INFO, TROTH_LOG_WARNING, TROTH_LOG_ERROR } troth_level;
+
+/** Called from any thread, Troth's own included, and from several at once. It must not call Troth. */
+typedef void troth_log_fn(void *context, troth_level level, const char *message);
+void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context);
+
+/**
+ * Called on the session's thread, outside any transaction, for each new connection, reconnects included:
+ * the place for SET and PREPARE. `handle` is the PGconn or MYSQL. Returning false fails the connection.
+ */
+typedef bool troth_connect_fn(void *context, const char *resource, void *handle);
+void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context);
+
+/* ---- The manager and its sessions ---- */
+
+/**
+ * Open a transaction manager, once per process, and recover what dead processes left.
+ *
+ * A database that is merely down does not fail the call: it is logged, and tried again when it is needed.
+ *
+ * Ownership: release `*out` with troth_close(). On failure it is NULL.
+ *
+ * @param path  The configuration file; NULL means $TROTH_CONFIG.
+ * @retval TROTH_ECONFIG    The configuration is wrong; `err` names the file and line.
+ * @retval TROTH_ERESOURCE  A database refused us, or has a setting that would lose data.
+ * @retval TROTH_ESTORE     The decision store cannot be written, or is from a newer release.
+ */
+troth_result troth_open(const char *path, troth_tm **out, troth_error *err);
+
+/** As troth_open(). The configuration is copied. */
+troth_result troth_open_config(const troth_config *config, troth_tm **out, troth_error *err);
+
+/** Also closes the sessions that are still open, so no other thread may be using one. */
+void troth_close(troth_tm *tm);
+
+/** Open a session, once per thread. It connects to each resource when it first needs it. */
+troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err);
+
+/** Rolls back a transaction that is still open. */
+void troth_session_close(troth_session *session);
+
+/* ---- Transactions ---- */
+
+typedef enum troth_isolation {
+    TROTH_ISOLATION_DEFAULT = 0, /**< Each server's own. */
+    TROTH_READ_COMMITTED,
+    TROTH_REPEATABLE_READ,
+    TROTH_SERIALIZABLE
+} troth_isolation;
+
+#define TROTH_NO_TIMEOUT (-1)
+
+/** Zero is the default for every field. Each list of names ends with NULL. */
+typedef struct troth_options {
+    unsigned version; /**< Leave 0. It lets later releases add fields. */
+    /** Start these now, all at once, instead of one by one at first use. */
+    const char *const *start;
+    /** The servers refuse writes to these, and they need no prepare. */
+    const char *const *read_only;
+    troth_isolation isolation;
+    /** After this long the transaction is rolled back. 0: the configured `timeout`, or else 60 s. */
+    int64_t timeout_ms;
+} troth_options;
+
+/**
+ * Begin a transaction. A resource takes part from the moment that its handle is fetched, with troth_pq()
+ * or troth_mysql(); until then, a handle kept from earlier refuses statements.
+ *
+ * @param options  May be NULL.
+ */
+troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err);
+
+/**
+ * Commit. The transaction is over whatever the result, which answers "may I run it again?"
+ *
+ * @retval TROTH_OK           Committed. If a database went down meanwhile, Troth finishes it when it is
+ *                            back; see troth_pending().
+ * @retval TROTH_ROLLED_BACK  Nothing happened. `err` names the resource and cause, and says whether to retry.
+ * @retval TROTH_IN_DOUBT     The reply to the deciding write was lost. Do not repeat it.
+ * @retval TROTH_MIXED        Part of it may have happened. Do not repeat it.
+ */
+troth_result troth_commit(troth_session *session, troth_error *err);
+
+/** Roll back. Returns TROTH_OK, or TROTH_MIXED if something could not be undone. */
+troth_result troth_rollback(troth_session *session, troth_error *err);
+
+/** Make troth_commit() roll back. `reason`, which may be NULL, goes into its error. */
+void troth_set_rollback_only(troth_session *session, const char *reason);
+
+/** The id of the current transaction, or else of the last; "" before the first. Valid until the next begins.
+ */
+const char *troth_id(troth_session *session);
+
+/** After a commit, the name of the `index`th resource that does not show the write yet, or NULL. */
+const char *troth_pending(const troth_session *session, size_t index);
+
+/** The work of a transaction. Return false to roll back. It may run again, so it must do nothing else. */
+typedef bool troth_work_fn(troth_session *session, void *context);
+
+/**
+ * Begin, call `work`, and commit; after a deadlock or a serialization failure, do it all again, up to 20
+ * times. Returns what troth_commit() would. When `work` gives up, `err` has the database's error if any.
+ */
+troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
+                       void *context, troth_error *err);
+
+typedef enum troth_outcome {
+    TROTH_OUTCOME_UNKNOWN = 0, /**< No record is left. This never means "rolled back". */
+    TROTH_OUTCOME_PENDING,     /**< Not decided or not settled yet; ask again. */
+    TROTH_OUTCOME_COMMITTED,
+    TROTH_OUTCOME_ROLLED_BACK,
+    TROTH_OUTCOME_MIXED
+} troth_outcome;
+
+/**
+ * Find out what became of a transaction that was in doubt, or whose process died. What recovery settled is
+ * remembered for 24 hours. A transaction that finished normally, or in one phase, leaves no record.
+ */
+troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, troth_error *err);
+
+/* ---- For programs that use the TX calls ---- */
+
+/** The calling thread's session, for troth_pq() and troth_mysql(). NULL before tx_open(). */
+troth_session *troth_tx_session(void);
+
+/** Why the calling thread's last TX call failed. Never NULL. */
+const troth_error *troth_tx_error(void);
+
+/** Use a copy of `config` instead of $TROTH_CONFIG. Call it while no thread has TX open. */
+troth_result troth_tx_configure(const troth_config *config, troth_error *err);
+
+/* ---- Recovery: what the troth command does ---- */
+
+typedef enum troth_finding_kind {
+    TROTH_FOUND_COMMITTED,   /**< This call committed the branch. */
+    TROTH_FOUND_ROLLED_BACK, /**< This call rolled the branch back. */
+    TROTH_FOUND_LIVE,        /**< Its process is running, and will finish it. */
+    TROTH_FOUND_FOREIGN,     /**< Someone else's; never touched. */
+    TROTH_FOUND_IN_DOUBT,    /**< Ours, with a known outcome, and not finished yet. */
+    TROTH_FOUND_UNPROVABLE,  /**< Ours, but this store cannot say what was decided. */
+    TROTH_FOUND_HEURISTIC,   /**< A mixed outcome that nobody has forgotten yet. */
+    TROTH_FOUND_PROBLEM      /**< A resource or a part of the store could not be examined. */
+} troth_finding_kind;
+
+/** The strings last until the callback returns. They are never NULL, and are safe to print. */
+typedef struct troth_finding {
+    troth_finding_kind kind;
+    const char *id; /**< The transaction's id; for a foreign branch, its XID. */
+    const char *resource;
+    troth_outcome decision;
+    const char *message; /**< The cause and the next step. */
+} troth_finding;
+
+typedef void troth_finding_fn(void *context, const troth_finding *finding);
+
+/**
+ * Settle what dead processes left. Safe at any moment: beside live traffic, twice at once, or killed halfway.
+ *
+ * @param report  May be NULL.
+ * @retval TROTH_OK          Nothing of ours is left but the work of running processes.
+ * @retval TROTH_EUNSETTLED  There was a finding from TROTH_FOUND_IN_DOUBT on.
+ */
+troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
+                           troth_error *err);
+
+/** As troth_recover(), but it only looks. */
+troth_result troth_status(const troth_config *config, troth_finding_fn *report, void *context,
+                          troth_error *err);
+
+/**
+ * Vouch for something that recovery cannot prove.
+ *
+ * With a NULL `resource`: this copied or damaged decision store is the only one, and the latest. With a name:
+ * the server now behind that name holds the data of the one that was there, or, if the name is no longer
+ * configured, its server holds nothing that matters.
+ *
+ * @param adopted  Receives how many files or records were accepted; may be NULL.
+ */
+troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err);
+
+/** Stop reporting a heuristic outcome, once its data has been put right. */
+troth_result troth_forget(const troth_config *config, const char *id, troth_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

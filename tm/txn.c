@@ -1,0 +1,196 @@
+/* txn.c - beginning a transaction, and enlisting its branches. */
+#include "tm/error.h"
+#include "tm/housekeeping.h"
+#include "tm/session.h"
+
+#include <inttypes.h>
+
+void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault)
+{
+    if (session->doomed)
+        return;
+    session->doomed = true;
+    session->doom_code = code;
+    error_from_fault(&session->doom, TROTH_ROLLED_BACK,
+                     branch == NULL ? NULL : branch->resource->config->name, fault);
+}
+
+bool txn_has_expired(troth_session *session)
+{
+    return session->deadline_ms != NO_DEADLINE && os_now_ms() >= session->deadline_ms;
+}
+
+void txn_doom_as_expired(troth_session *session)
+{
+    struct fault fault;
+    fault_set(&fault, FAULT_TRANSIENT,
+              "the transaction ran past its timeout of %" PRId64
+              " ms; if it was not stuck on a lock, allow it longer",
+              session->timeout_ms);
+    txn_doom(session, NULL, XA_RBTIMEOUT, &fault);
+}
+
+void branch_send(struct branch *branch, enum rm_verb verb, long flags, int64_t deadline_ms)
+{
+    rm_send(branch->rm, &(struct rm_call){verb, &branch->xid, flags, branch->mode, deadline_ms});
+    branch->waiting = true;
+}
+
+/* In turns, so that branches which need a second round trip make it together. */
+void txn_collect(troth_session *session)
+{
+    for (bool more = true; more;) {
+        more = false;
+        BRANCH_EACH (branch, session) {
+            if (!branch->waiting)
+                continue;
+            branch->code = rm_collect(branch->rm);
+            branch->waiting = branch->code == RM_AGAIN;
+            more |= branch->waiting;
+            manager_log_warning_of(branch->resource, branch->rm);
+        }
+    }
+}
+
+/* Fails once the transaction has expired, for the watchdog will not come again. */
+static bool set_exposed(troth_session *session, struct branch *branch, bool exposed)
+{
+    os_lock(&session->lock);
+    branch->exposed = exposed && session->state == TXN_ACTIVE;
+    branch->fence = rm_own_fence(branch->rm);
+    os_unlock(&session->lock);
+    return branch->exposed;
+}
+
+static void send_start(troth_session *session, struct branch *branch)
+{
+    struct fault fault;
+    if (txn_has_expired(session)) {
+        txn_doom_as_expired(session);
+    } else if (!branch_connect(session, branch, session->gtrid.txid.owner, &fault)) {
+        txn_doom(session, branch, XAER_RMFAIL, &fault);
+    } else if (!set_exposed(session, branch, true)) {
+        txn_doom_as_expired(session);
+    } else {
+        branch_send(branch, RM_START, TMNOFLAGS, manager_server_deadline(session->tm));
+        rm_withhold(branch->rm, true);
+    }
+}
+
+void txn_enlist(troth_session *session, struct branch *branch)
+{
+    if (branch->enlisted)
+        return;
+    branch->enlisted = true;
+    gtrid_to_xid(&session->gtrid, branch->resource->config->name, &branch->xid);
+    send_start(session, branch);
+}
+
+static bool collect_start(troth_session *session, struct branch *branch)
+{
+    branch->code = rm_await(branch->rm);
+    branch->waiting = false;
+    if (branch->code != XA_OK)
+        (void)set_exposed(session, branch, false);
+    rm_withhold(branch->rm, branch->code != XA_OK);
+    return branch->code == XA_OK;
+}
+
+void txn_await_start(troth_session *session, struct branch *branch)
+{
+    if (!branch->waiting || collect_start(session, branch))
+        return;
+    /* The connection died while idle, and nothing was done on it yet, so a new one will do as well. */
+    if (branch->code == XAER_RMFAIL) {
+        housekeeping_ask(session->tm, &(struct loose_end){branch->resource, branch->fence, {0, 0}});
+        send_start(session, branch);
+        if (!branch->waiting || collect_start(session, branch))
+            return;
+    }
+    txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+}
+
+static troth_result check_names(troth_session *session, const char *const *names, troth_error *err)
+{
+    for (; names != NULL && *names != NULL; names++) {
+        if (session_branch(session, *names) == NULL)
+            return error_set(err, TROTH_EUSAGE, "the configuration has no [resource %s]", *names);
+    }
+    return TROTH_OK;
+}
+
+static troth_result check_options(troth_session *session, const troth_options *options, troth_error *err)
+{
+    if (options->version != 0)
+        return error_set(err, TROTH_EUSAGE,
+                         "the options' version is not 0; zero the structure before filling it in");
+    if ((unsigned)options->isolation > TROTH_SERIALIZABLE || options->timeout_ms < TROTH_NO_TIMEOUT)
+        return error_set(err, TROTH_EUSAGE, "the options' isolation or timeout_ms is out of range");
+    troth_result result = check_names(session, options->start, err);
+    return result != TROTH_OK ? result : check_names(session, options->read_only, err);
+}
+
+static int64_t timeout_of(const troth_config *config, const troth_options *options)
+{
+    if (options->timeout_ms != 0)
+        return options->timeout_ms;
+    return config->timeout_ms != 0 ? config->timeout_ms : DEFAULT_TIMEOUT_MS;
+}
+
+static void reset_branches(troth_session *session, const troth_options *options)
+{
+    static const enum rm_isolation isolations[] = {
+        [TROTH_ISOLATION_DEFAULT] = RM_ISOLATION_DEFAULT,
+        [TROTH_READ_COMMITTED] = RM_READ_COMMITTED,
+        [TROTH_REPEATABLE_READ] = RM_REPEATABLE_READ,
+        [TROTH_SERIALIZABLE] = RM_SERIALIZABLE,
+    };
+    BRANCH_EACH (branch, session) {
+        branch->enlisted = false;
+        branch->fate = FATE_NONE;
+        branch->mode = (struct rm_mode){branch->resource->config->read_only, isolations[options->isolation]};
+        if (branch->rm != NULL)
+            rm_withhold(branch->rm, true);
+    }
+    for (const char *const *name = options->read_only; name != NULL && *name != NULL; name++)
+        session_branch(session, *name)->mode.read_only = true;
+}
+
+static void activate(troth_session *session, struct claim claim)
+{
+    troth_tm *tm = session->tm;
+    int64_t now = os_now_ms();
+    bool endless = session->timeout_ms == TROTH_NO_TIMEOUT || session->timeout_ms > NO_DEADLINE - now;
+    /* The number is drawn under the lock, so recovery never sees it issued but not yet in flight. */
+    os_lock(&session->lock);
+    session->gtrid =
+        (struct gtrid){tm->application, {claim.owner, tm->next_sequence++}, claim.mark, os_unix_time()};
+    session->deadline_ms = endless ? NO_DEADLINE : now + session->timeout_ms;
+    session->state = TXN_ACTIVE;
+    os_unlock(&session->lock);
+    session->open = true;
+    session->doomed = false;
+    session->doom.code = TROTH_OK;
+}
+
+troth_result txn_begin(troth_session *session, const troth_options *options, troth_error *err)
+{
+    struct store *store = session->tm->store;
+    struct claim claim;
+    struct fault fault;
+    if (session->open)
+        return error_set(err, TROTH_EUSAGE, "a transaction is open already; commit or roll it back first");
+    troth_result result = check_options(session, options, err);
+    if (result != TROTH_OK)
+        return result;
+    txn_catch_up(session);
+    if (!store->ops->claim(store, &claim, &fault))
+        return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+
+    session->timeout_ms = timeout_of(session->tm->config, options);
+    reset_branches(session, options);
+    activate(session, claim);
+    for (const char *const *name = options->start; name != NULL && *name != NULL; name++)
+        txn_enlist(session, session_branch(session, *name));
+    return TROTH_OK;
+}

@@ -1,0 +1,31 @@
+/* fault.h - why something failed, in words for a person, and whether trying again can help. */
+#ifndef TROTH_BASE_FAULT_H
+#define TROTH_BASE_FAULT_H
+
+#include "xa/base/macros.h"
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum fault_kind {
+    FAULT_PERMANENT, /* The same attempt would fail again. */
+    FAULT_TRANSIENT, /* A server, the disk or memory may come back. */
+    FAULT_CONFLICT,  /* Another transaction won; an immediate retry is right. */
+};
+
+struct fault {
+    enum fault_kind kind;
+    char text[768]; /* One line, with no control characters. */
+};
+
+/* These return false, so that a failing function can end with `return fault_set(...)`. */
+PRINTF_LIKE(3, 4) bool fault_set(struct fault *fault, enum fault_kind kind, const char *format, ...);
+PRINTF_LIKE(3, 4) bool fault_errno(struct fault *fault, int errnum, const char *format, ...);
+bool fault_no_memory(struct fault *fault);
+
+/* Format one line that is safe for a terminal or a log. The arguments may point into `line`. */
+PRINTF_LIKE(3, 0) void line_vformat(char *line, size_t size, const char *format, va_list args);
+PRINTF_LIKE(3, 4) void line_format(char *line, size_t size, const char *format, ...);
+
+#endif

@@ -1,0 +1,143 @@
+/*
+ * driver.h - what a driver provides to the resource state machine (rm.h).
+ *
+ * A driver moves one connection through single steps and reports each in XA's codes. It keeps no
+ * protocol state and is never asked for a step that is illegal where the connection stands.
+ */
+#ifndef TROTH_XA_DRIVER_H
+#define TROTH_XA_DRIVER_H
+
+#include "xa/base/array.h"
+#include "xa/base/fault.h"
+
+#include <stdint.h>
+#include <xa.h>
+
+/* The manager loads drivers at run time and refuses one built for another value. */
+enum { RM_DRIVER_ABI = 1 };
+
+/* From collect: the step took another round trip, which is now under way. Collect again. */
+enum { RM_AGAIN = 1000 };
+
+enum rm_step {
+    STEP_NONE,
+    STEP_BEGIN,
+    STEP_PREPARE,          /* End and prepare. XA_RB* means that the branch is gone. */
+    STEP_COMMIT_ONE_PHASE, /* End and commit. XAER_RMFAIL means that the outcome is unknown. */
+    STEP_ABORT,            /* End and roll back a branch that is not prepared. */
+    STEP_COMMIT,           /* Finish the branch that this connection prepared. */
+    STEP_ROLLBACK,
+    STEP_COMMIT_OTHER, /* Finish a branch that another connection prepared. */
+    STEP_ROLLBACK_OTHER,
+    STEP_FORGET,
+};
+
+enum rm_isolation {
+    RM_ISOLATION_DEFAULT,
+    RM_READ_COMMITTED,
+    RM_REPEATABLE_READ,
+    RM_SERIALIZABLE,
+};
+
+struct rm_mode {
+    bool read_only;
+    enum rm_isolation isolation;
+};
+
+struct rm_request {
+    enum rm_step step;
+    const XID *xid; /* Valid until the step is collected. */
+    struct rm_mode mode;
+    int64_t deadline_ms;
+};
+
+/* The name that a connection bears on its server, by which another connection can find and end it. */
+struct rm_fence {
+    uint64_t owner;
+    uint32_t connection; /* When searching, 0 means all of the owner's. */
+};
+
+struct rm_target {
+    const char *url;
+    bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
+};
+
+/* The start of every driver's connection. */
+struct rm_conn {
+    bool connected;
+    uint64_t server;    /* Identity of the server and database, once connected. */
+    struct fault fault; /* Why the last call did not give XA_OK. */
+    char warning[256];  /* Something to tell the operator. Whoever reports it empties it. */
+};
+
+struct rm_scan {
+    struct array xids;    /* Of XID: every prepared branch. */
+    size_t unnamed_count; /* Prepared transactions whose names are not XIDs. */
+    /*
+     * Non-zero on a server that can acknowledge STEP_COMMIT_OTHER, hide the branch, and bring it back
+     * prepared when it restarts. The value names the server's current run.
+     */
+    uint64_t run;
+};
+
+bool rm_scan_add(struct rm_scan *scan, const XID *xid); /* False when memory ran out. */
+bool rm_scan_has(const struct rm_scan *scan, const XID *xid);
+
+struct rm_driver {
+    unsigned abi;
+    const char *kind;
+
+    struct rm_conn *(*create)(const struct rm_target *target, struct fault *fault);
+    void (*destroy)(struct rm_conn *conn);
+
+    /* A permanent fault means that the server answered and is unfit, or refused us. */
+    bool (*connect)(struct rm_conn *conn, struct rm_fence fence, int64_t timeout_ms);
+    void (*disconnect)(struct rm_conn *conn);
+    /* Any thread may call these two, whatever the connection is doing. */
+    void (*cut)(struct rm_conn *conn);
+    bool (*is_broken)(struct rm_conn *conn);
+
+    /*
+     * XA_RB* if what is known without a round trip shows that the branch cannot commit. With XA_OK, the
+     * fault describes an error of the application's that the branch survived, or is empty.
+     */
+    int (*check)(struct rm_conn *conn);
+    void (*send)(struct rm_conn *conn, const struct rm_request *request);
+    int (*collect)(struct rm_conn *conn);
+
+    int (*scan)(struct rm_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
+    /* XA_OK if no session bears `fence`, XA_RETRY if one does. With `end_them`, they are told to end. */
+    int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+
+    /* The client library's own handle. Its address outlives reconnects. */
+    void *(*handle)(struct rm_conn *conn);
+    /* While withheld, statements on the handle fail instead of running outside the transaction. */
+    void (*withhold)(struct rm_conn *conn, bool withheld);
+};
+
+/*
+ * The start of a troth_session. Through it a driver's accessor, such as troth_pq(), reaches the manager
+ * without linking to it. NULL asks the driver for a handle on which every call fails.
+ */
+struct troth_session;
+struct rm_host {
+    void *(*handle)(struct troth_session *session, const char *resource, const struct rm_driver *driver);
+};
+
+static inline void *rm_host_handle(struct troth_session *session, const char *resource,
+                                   const struct rm_driver *driver)
+{
+    return session == NULL ? NULL : ((struct rm_host *)session)->handle(session, resource, driver);
+}
+
+static inline bool xa_is_rollback(int code)
+{
+    return code >= XA_RBBASE && code <= XA_RBEND;
+}
+
+static inline bool xa_is_heuristic(int code)
+{
+    return code >= XA_HEURMIX && code <= XA_HEURHAZ;
+}
+
+#endif

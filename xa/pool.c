@@ -1,0 +1,185 @@
+#include "xa/pool.h"
+
+#include "xa/base/os.h"
+#include "xa/xid.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct os_lock lock;
+static struct member *members;
+static pthread_key_t openings_key; /* The head of each thread's list of openings. */
+
+static void close_openings(void *head)
+{
+    pthread_setspecific(openings_key, head);
+    for (struct opening *opening; (opening = pthread_getspecific(openings_key)) != NULL;)
+        pool_close(opening);
+}
+
+/* A forked child starts with nothing open. It must not speak on what it inherited, even to say goodbye. */
+static void start_empty(void)
+{
+    os_lock_init(&lock);
+    members = NULL;
+    pthread_setspecific(openings_key, NULL);
+}
+
+__attribute__((constructor)) static void set_up(void)
+{
+    pthread_key_create(&openings_key, close_openings);
+    start_empty();
+    pthread_atfork(NULL, NULL, start_empty);
+}
+
+struct opening *pool_opening(int rmid)
+{
+    struct opening *opening = pthread_getspecific(openings_key);
+    while (opening != NULL && opening->rmid != rmid)
+        opening = opening->next;
+    return opening;
+}
+
+struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *url, struct fault *fault)
+{
+    struct opening *head = pthread_getspecific(openings_key);
+    struct opening *opening = malloc(sizeof *opening);
+    char *copy = strdup(url);
+    if (opening == NULL || copy == NULL || pthread_setspecific(openings_key, opening) != 0) {
+        free(opening);
+        free(copy);
+        fault_no_memory(fault);
+        return NULL;
+    }
+    *opening = (struct opening){.next = head, .rmid = rmid, .driver = driver, .url = copy};
+    return opening;
+}
+
+/* Another thread may yet prepare or roll back a branch that has ended, so its connection stays. */
+static bool is_abandoned(const struct member *member)
+{
+    if (member->opening != NULL || member->borrowed)
+        return false;
+    return rm_state(member->rm) != RM_ENDED && rm_state(member->rm) != RM_ROLLBACK_ONLY;
+}
+
+/* The caller holds the lock. */
+static void drop_abandoned(void)
+{
+    for (struct member **link = &members; *link != NULL;) {
+        struct member *member = *link;
+        if (!is_abandoned(member)) {
+            link = &member->next;
+            continue;
+        }
+        *link = member->next;
+        rm_destroy(member->rm);
+        free(member);
+    }
+}
+
+void pool_close(struct opening *opening)
+{
+    os_lock(&lock);
+    for (struct member *member = members; member != NULL; member = member->next) {
+        if (member->opening == opening)
+            member->opening = NULL;
+    }
+    drop_abandoned();
+    os_unlock(&lock);
+
+    struct opening *head = pthread_getspecific(openings_key);
+    struct opening **link = &head;
+    while (*link != opening)
+        link = &(*link)->next;
+    *link = opening->next;
+    pthread_setspecific(openings_key, head);
+    array_release(&opening->scan.xids);
+    free(opening->url);
+    free(opening);
+}
+
+static struct member *find_carrier(int rmid, const XID *xid)
+{
+    struct member *member = members;
+    while (member != NULL && !(member->rmid == rmid && member->has_branch && xid_equal(&member->xid, xid)))
+        member = member->next;
+    return member;
+}
+
+struct member *pool_borrow_carrier(const struct opening *opening, const XID *xid)
+{
+    struct member *member;
+    os_lock(&lock);
+    while ((member = find_carrier(opening->rmid, xid)) != NULL && member->borrowed)
+        os_wait(&lock, NO_DEADLINE); /* The borrower's own call has a deadline. */
+    if (member != NULL)
+        member->borrowed = true;
+    os_unlock(&lock);
+    return member;
+}
+
+static struct member *add_member(struct opening *opening, struct fault *fault)
+{
+    struct member *member = calloc(1, sizeof *member);
+    if (member == NULL) {
+        fault_no_memory(fault);
+        return NULL;
+    }
+    member->rm = rm_create(opening->driver, &(struct rm_target){.url = opening->url}, fault);
+    if (member->rm == NULL) {
+        free(member);
+        return NULL;
+    }
+    member->rmid = opening->rmid;
+    member->opening = opening;
+    member->next = members;
+    members = member;
+    return member;
+}
+
+static bool is_free(const struct member *member, const struct opening *opening)
+{
+    return member->opening == opening && !member->borrowed && !member->has_branch;
+}
+
+struct member *pool_borrow_free(struct opening *opening, bool spare, struct fault *fault)
+{
+    os_lock(&lock);
+    struct member *member = opening->current;
+    if (member == NULL || spare || !is_free(member, opening)) {
+        member = members;
+        while (member != NULL && (member == opening->current || !is_free(member, opening)))
+            member = member->next;
+    }
+    if (member == NULL)
+        member = add_member(opening, fault);
+    if (member != NULL)
+        member->borrowed = true;
+    os_unlock(&lock);
+    return member;
+}
+
+void pool_make_current(struct opening *opening, struct member *member)
+{
+    os_lock(&lock);
+    struct opening *previous = member->opening;
+    if (previous != NULL && previous->current == member)
+        previous->current = NULL;
+    member->opening = opening;
+    opening->current = member;
+    os_unlock(&lock);
+}
+
+void pool_return(struct member *member, const XID *xid)
+{
+    os_lock(&lock);
+    member->borrowed = false;
+    member->has_branch = rm_state(member->rm) > RM_READY;
+    if (member->has_branch && xid != NULL)
+        member->xid = *xid;
+    if (member->opening == NULL)
+        drop_abandoned();
+    os_wake_all(&lock);
+    os_unlock(&lock);
+}

@@ -1,0 +1,49 @@
+/*
+ * pool.h - the connections behind an exported switch.
+ *
+ * XA lets a thread leave a branch unfinished and start another, and lets any thread finish it, while a
+ * database connection carries one branch at a time. So connections belong to the process, and each call
+ * borrows the one that it needs.
+ */
+#ifndef TROTH_XA_POOL_H
+#define TROTH_XA_POOL_H
+
+#include "xa/rm.h"
+
+/* One thread's xa_open of one rmid. */
+struct opening {
+    struct opening *next;
+    int rmid;
+    const struct rm_driver *driver;
+    char *url;
+    struct member *_Atomic current; /* The connection whose handle this thread uses. */
+    bool associated;
+    bool scanning;
+    struct rm_scan scan;
+    size_t scan_position;
+};
+
+struct member {
+    struct member *next;
+    struct rm *rm;
+    int rmid;
+    struct opening *_Atomic opening; /* Who alone may start branches on it; NULL once they closed. */
+    bool borrowed;
+    bool has_branch; /* With `xid`: what it carried when last returned. */
+    XID xid;
+};
+
+/* The calling thread's opening of `rmid`, or NULL. */
+struct opening *pool_opening(int rmid);
+struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *url, struct fault *fault);
+void pool_close(struct opening *opening);
+
+/* Borrow the connection that carries `xid`, waiting while another thread has it. NULL if none does. */
+struct member *pool_borrow_carrier(const struct opening *opening, const XID *xid);
+/* Borrow a connection with no branch, not yet connected if it is new. `spare` excludes the current one. */
+struct member *pool_borrow_free(struct opening *opening, bool spare, struct fault *fault);
+/* Give a borrowed connection to this thread, taking it from the one whose branch is being joined. */
+void pool_make_current(struct opening *opening, struct member *member);
+void pool_return(struct member *member, const XID *xid);
+
+#endif

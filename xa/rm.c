@@ -1,0 +1,347 @@
+/*
+ * rm.c - the resource state machine that every driver runs under.
+ *
+ * xa_end sends nothing: the server sees the branch end together with its prepare, commit or rollback.
+ * That saves a round trip and makes suspend, resume and join purely local.
+ */
+#include "xa/rm.h"
+
+#include "xa/xid.h"
+
+#include <stdlib.h>
+
+enum event {
+    ON_START,
+    ON_JOIN,
+    ON_RESUME,
+    ON_SUSPEND,
+    ON_END,
+    ON_FAIL,
+    ON_PREPARE,
+    ON_COMMIT,
+    ON_COMMIT_ONE_PHASE,
+    ON_ROLLBACK,
+    ON_FORGET,
+    EVENT_COUNT,
+    BAD_FLAGS = EVENT_COUNT,
+};
+
+/* A legal move either takes a step on the server or has a fixed answer. */
+struct move {
+    bool legal;
+    enum rm_step step;
+    int answer;
+    enum rm_state next; /* Where the step's success, or the fixed answer, leads. */
+};
+
+/* clang-format off */
+#define TAKE(step, next) {true, step, XA_OK, next}
+#define ANSWER(code, next) {true, STEP_NONE, code, next}
+
+/* A move that is not listed is XAER_PROTO. In RM_READY the XID is one that this connection does not carry. */
+static const struct move moves[RM_STATE_COUNT][EVENT_COUNT] = {
+    [RM_READY] = {
+        [ON_START]            = TAKE(STEP_BEGIN, RM_ACTIVE),
+        [ON_JOIN]             = ANSWER(XAER_NOTA, RM_READY),
+        [ON_RESUME]           = ANSWER(XAER_NOTA, RM_READY),
+        [ON_SUSPEND]          = ANSWER(XAER_NOTA, RM_READY),
+        [ON_END]              = ANSWER(XAER_NOTA, RM_READY),
+        [ON_FAIL]             = ANSWER(XAER_NOTA, RM_READY),
+        [ON_PREPARE]          = ANSWER(XAER_NOTA, RM_READY),
+        [ON_COMMIT]           = TAKE(STEP_COMMIT_OTHER, RM_READY),
+        [ON_COMMIT_ONE_PHASE] = ANSWER(XAER_NOTA, RM_READY),
+        [ON_ROLLBACK]         = TAKE(STEP_ROLLBACK_OTHER, RM_READY),
+        [ON_FORGET]           = TAKE(STEP_FORGET, RM_READY),
+    },
+    [RM_ACTIVE] = {
+        [ON_SUSPEND]          = ANSWER(XA_OK, RM_SUSPENDED),
+        [ON_END]              = ANSWER(XA_OK, RM_ENDED),
+        [ON_FAIL]             = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+    },
+    [RM_SUSPENDED] = {
+        [ON_START]            = ANSWER(XAER_DUPID, RM_SUSPENDED),
+        [ON_RESUME]           = ANSWER(XA_OK, RM_ACTIVE),
+        [ON_END]              = ANSWER(XA_OK, RM_ENDED),
+        [ON_FAIL]             = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+    },
+    [RM_ENDED] = {
+        [ON_START]            = ANSWER(XAER_DUPID, RM_ENDED),
+        [ON_JOIN]             = ANSWER(XA_OK, RM_ACTIVE),
+        [ON_PREPARE]          = TAKE(STEP_PREPARE, RM_PREPARED),
+        [ON_COMMIT_ONE_PHASE] = TAKE(STEP_COMMIT_ONE_PHASE, RM_READY),
+        [ON_ROLLBACK]         = TAKE(STEP_ABORT, RM_READY),
+    },
+    [RM_ROLLBACK_ONLY] = {
+        [ON_START]            = ANSWER(XAER_DUPID, RM_ROLLBACK_ONLY),
+        [ON_JOIN]             = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+        [ON_ROLLBACK]         = TAKE(STEP_ABORT, RM_READY),
+    },
+    [RM_PREPARED] = {
+        [ON_START]            = ANSWER(XAER_DUPID, RM_PREPARED),
+        [ON_COMMIT]           = TAKE(STEP_COMMIT, RM_READY),
+        [ON_ROLLBACK]         = TAKE(STEP_ROLLBACK, RM_READY),
+    },
+};
+
+static const struct {
+    enum rm_verb verb;
+    enum event event;
+    long flags;
+} events[] = {
+    {RM_START, ON_START, TMNOFLAGS},    {RM_START, ON_JOIN, TMJOIN},  {RM_START, ON_RESUME, TMRESUME},
+    {RM_END, ON_END, TMSUCCESS},        {RM_END, ON_FAIL, TMFAIL},    {RM_END, ON_SUSPEND, TMSUSPEND},
+    {RM_PREPARE, ON_PREPARE, TMNOFLAGS},
+    {RM_COMMIT, ON_COMMIT, TMNOFLAGS},  {RM_COMMIT, ON_COMMIT_ONE_PHASE, TMONEPHASE},
+    {RM_ROLLBACK, ON_ROLLBACK, TMNOFLAGS},
+    {RM_FORGET, ON_FORGET, TMNOFLAGS},
+};
+/* clang-format on */
+
+struct rm {
+    const struct rm_driver *driver;
+    struct rm_conn *conn;
+    struct rm_fence fence;
+    enum rm_state state;
+    XID xid;
+    const struct move *under_way; /* NULL when `answer` is ready. */
+    int answer;
+};
+
+struct rm *rm_create(const struct rm_driver *driver, const struct rm_target *target, struct fault *fault)
+{
+    struct rm *rm = calloc(1, sizeof *rm);
+    if (rm == NULL) {
+        fault_no_memory(fault);
+        return NULL;
+    }
+    rm->driver = driver;
+    rm->conn = driver->create(target, fault);
+    if (rm->conn == NULL) {
+        free(rm);
+        return NULL;
+    }
+    return rm;
+}
+
+void rm_destroy(struct rm *rm)
+{
+    if (rm != NULL)
+        rm->driver->destroy(rm->conn);
+    free(rm);
+}
+
+bool rm_open(struct rm *rm, struct rm_fence fence, int64_t timeout_ms)
+{
+    if (rm->state != RM_CLOSED)
+        return true;
+    if (!rm->driver->connect(rm->conn, fence, timeout_ms))
+        return false;
+    rm->fence = fence;
+    rm->state = RM_READY;
+    return true;
+}
+
+void rm_close(struct rm *rm)
+{
+    if (rm->conn->connected)
+        rm->driver->disconnect(rm->conn);
+    rm->state = RM_CLOSED;
+    rm->under_way = NULL;
+    rm->answer = XAER_RMFAIL;
+}
+
+void rm_cut(struct rm *rm)
+{
+    rm->driver->cut(rm->conn);
+}
+
+bool rm_is_broken(struct rm *rm)
+{
+    return rm->driver->is_broken(rm->conn);
+}
+
+static enum event event_of(const struct rm_call *call)
+{
+    bool may_not_wait = call->verb == RM_START || call->verb == RM_COMMIT;
+    long flags = may_not_wait ? call->flags & ~TMNOWAIT : call->flags;
+    for (size_t i = 0; i < COUNT_OF(events); i++) {
+        if (events[i].verb == call->verb && events[i].flags == flags)
+            return events[i].event;
+    }
+    return BAD_FLAGS;
+}
+
+static int refuse(struct rm *rm, int code, const char *reason)
+{
+    fault_set(&rm->conn->fault, FAULT_PERMANENT, "%s", reason);
+    return code;
+}
+
+static int admit(struct rm *rm, const struct rm_call *call, enum event event)
+{
+    if (event == BAD_FLAGS)
+        return refuse(rm, XAER_INVAL, "these flags are not valid for this call");
+    if (!xid_is_valid(call->xid))
+        return refuse(rm, XAER_INVAL, "the XID is null, or its format or lengths are out of range");
+    if (rm->state == RM_CLOSED)
+        return XAER_RMFAIL; /* The fault still says why it closed. */
+    if (rm->state != RM_READY && !rm_carries(rm, call->xid))
+        return refuse(rm, call->verb == RM_END ? XAER_NOTA : XAER_PROTO, "another branch is in progress");
+    if (!moves[rm->state][event].legal)
+        return refuse(rm, XAER_PROTO, "this call is not legal in the branch's present state");
+    return XA_OK;
+}
+
+static int move_locally(struct rm *rm, const struct move *move, enum rm_verb verb)
+{
+    rm->state = move->next;
+    if (move->answer == XAER_NOTA)
+        return refuse(rm, XAER_NOTA, "this process has no such branch in progress");
+    if (move->answer == XAER_DUPID)
+        return refuse(rm, XAER_DUPID, "a branch with this XID exists already");
+    if (verb != RM_END)
+        return move->answer;
+
+    int verdict = rm->driver->check(rm->conn);
+    if (verdict == XA_OK)
+        return move->answer == XA_OK ? XA_OK : refuse(rm, move->answer, "the branch was ended as failed");
+    rm->state = RM_ROLLBACK_ONLY;
+    return verdict;
+}
+
+void rm_send(struct rm *rm, const struct rm_call *call)
+{
+    enum event event = event_of(call);
+    rm->under_way = NULL;
+    rm->answer = admit(rm, call, event);
+    if (rm->answer != XA_OK)
+        return;
+
+    const struct move *move = &moves[rm->state][event];
+    if (move->step == STEP_NONE) {
+        rm->answer = move_locally(rm, move, call->verb);
+        return;
+    }
+    rm->under_way = move;
+    rm->xid = *call->xid;
+    rm->driver->send(rm->conn, &(struct rm_request){move->step, &rm->xid, call->mode, call->deadline_ms});
+}
+
+static int close_if_lost(struct rm *rm, int code)
+{
+    if (code == XAER_RMFAIL || !rm->conn->connected)
+        rm_close(rm);
+    return code;
+}
+
+int rm_collect(struct rm *rm)
+{
+    if (rm->under_way == NULL)
+        return rm->answer;
+    int code = rm->driver->collect(rm->conn);
+    if (code == RM_AGAIN)
+        return code;
+
+    if (code == XA_OK)
+        rm->state = rm->under_way->next;
+    else if (code == XAER_RMERR && rm->under_way->step == STEP_PREPARE)
+        rm->state = RM_ROLLBACK_ONLY; /* It may or may not be prepared. */
+    else if (code != XA_RETRY)
+        rm->state = RM_READY;
+    rm->under_way = NULL;
+    rm->answer = close_if_lost(rm, code);
+    return code;
+}
+
+int rm_await(struct rm *rm)
+{
+    int code;
+    while ((code = rm_collect(rm)) == RM_AGAIN)
+        continue;
+    return code;
+}
+
+int rm_call(struct rm *rm, const struct rm_call *call)
+{
+    rm_send(rm, call);
+    return rm_await(rm);
+}
+
+int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms)
+{
+    scan->xids.count = 0;
+    scan->unnamed_count = 0;
+    scan->run = 0;
+    if (rm->state != RM_READY)
+        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+    return close_if_lost(rm, rm->driver->scan(rm->conn, scan, deadline_ms));
+}
+
+bool rm_scan_add(struct rm_scan *scan, const XID *xid)
+{
+    XID *added = array_push(&scan->xids, sizeof *added);
+    if (added != NULL)
+        *added = *xid;
+    return added != NULL;
+}
+
+bool rm_scan_has(const struct rm_scan *scan, const XID *xid)
+{
+    ARRAY_EACH (const XID, listed, &scan->xids) {
+        if (xid_equal(listed, xid))
+            return true;
+    }
+    return false;
+}
+
+int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms)
+{
+    if (rm->state != RM_READY)
+        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+    return close_if_lost(rm, rm->driver->fence(rm->conn, fence, end_them, deadline_ms));
+}
+
+void *rm_handle(struct rm *rm)
+{
+    return rm->driver->handle(rm->conn);
+}
+
+void rm_withhold(struct rm *rm, bool withheld)
+{
+    if (rm->state != RM_CLOSED)
+        rm->driver->withhold(rm->conn, withheld);
+}
+
+enum rm_state rm_state(const struct rm *rm)
+{
+    return rm->state;
+}
+
+bool rm_carries(const struct rm *rm, const XID *xid)
+{
+    return rm->state > RM_READY && xid_equal(&rm->xid, xid);
+}
+
+struct rm_fence rm_own_fence(const struct rm *rm)
+{
+    return rm->fence;
+}
+
+uint64_t rm_server(const struct rm *rm)
+{
+    return rm->conn->server;
+}
+
+const struct fault *rm_fault(const struct rm *rm)
+{
+    return &rm->conn->fault;
+}
+
+bool rm_take_warning(struct rm *rm, struct fault *warning)
+{
+    if (rm->conn->warning[0] == '\0')
+        return false;
+    fault_set(warning, FAULT_PERMANENT, "%s", rm->conn->warning);
+    rm->conn->warning[0] = '\0';
+    return true;
+}

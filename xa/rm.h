@@ -1,0 +1,65 @@
+/*
+ * rm.h - one connection to a resource manager, spoken to in XA's verbs, flags and codes.
+ *
+ * A connection carries at most one branch. Each call is split into send and collect, so that a phase
+ * can reach every database at once. One thread uses a connection at a time, except for rm_cut() and
+ * rm_is_broken().
+ */
+#ifndef TROTH_XA_RM_H
+#define TROTH_XA_RM_H
+
+#include "xa/driver.h"
+
+enum rm_state {
+    RM_CLOSED,
+    RM_READY, /* Connected, with no branch. */
+    RM_ACTIVE,
+    RM_SUSPENDED,
+    RM_ENDED,
+    RM_ROLLBACK_ONLY,
+    RM_PREPARED,
+    RM_STATE_COUNT,
+};
+
+enum rm_verb { RM_START, RM_END, RM_PREPARE, RM_COMMIT, RM_ROLLBACK, RM_FORGET };
+
+struct rm_call {
+    enum rm_verb verb;
+    const XID *xid;
+    long flags;
+    struct rm_mode mode; /* For RM_START. */
+    int64_t deadline_ms;
+};
+
+struct rm;
+
+struct rm *rm_create(const struct rm_driver *driver, const struct rm_target *target, struct fault *fault);
+void rm_destroy(struct rm *rm);
+
+bool rm_open(struct rm *rm, struct rm_fence fence, int64_t timeout_ms);
+/* The server rolls back an unprepared branch, and lets others finish a prepared one. */
+void rm_close(struct rm *rm);
+void rm_cut(struct rm *rm);
+bool rm_is_broken(struct rm *rm);
+
+void rm_send(struct rm *rm, const struct rm_call *call);
+int rm_collect(struct rm *rm); /* An XA code, or RM_AGAIN. XAER_RMFAIL leaves the connection closed. */
+int rm_await(struct rm *rm);   /* Collect until there is an XA code. */
+int rm_call(struct rm *rm, const struct rm_call *call);
+
+/* These need a connection with no branch. rm_scan replaces the contents of `scan`. */
+int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms);
+int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+
+void *rm_handle(struct rm *rm);
+void rm_withhold(struct rm *rm, bool withheld);
+
+enum rm_state rm_state(const struct rm *rm);
+bool rm_carries(const struct rm *rm, const XID *xid);
+struct rm_fence rm_own_fence(const struct rm *rm);
+uint64_t rm_server(const struct rm *rm);
+const struct fault *rm_fault(const struct rm *rm);
+/* Move a pending warning into `warning`. False if there is none. */
+bool rm_take_warning(struct rm *rm, struct fault *warning);
+
+#endif

@@ -1,0 +1,60 @@
+#include "xa/rows.h"
+
+#include <string.h>
+
+struct cell {
+    size_t offset; /* SIZE_MAX for NULL. */
+    size_t size;
+};
+
+void rows_add(struct rows *rows, const char *value, size_t size)
+{
+    struct cell cell = {value == NULL ? SIZE_MAX : rows->values.size, value == NULL ? 0 : size};
+    buffer_add(&rows->cells, &cell, sizeof cell);
+    if (value != NULL) {
+        buffer_add(&rows->values, value, size);
+        buffer_add(&rows->values, "", 1);
+    }
+}
+
+bool rows_failed(const struct rows *rows)
+{
+    return rows->cells.failed || rows->values.failed;
+}
+
+size_t rows_count(const struct rows *rows)
+{
+    if (rows->column_count == 0 || rows_failed(rows))
+        return 0;
+    return rows->cells.size / sizeof(struct cell) / rows->column_count;
+}
+
+const char *rows_value(const struct rows *rows, size_t row, size_t column, size_t *size)
+{
+    struct cell cell = {SIZE_MAX, 0};
+    if (row < rows_count(rows) && column < rows->column_count)
+        memcpy(&cell, rows->cells.data + (row * rows->column_count + column) * sizeof cell, sizeof cell);
+    if (size != NULL)
+        *size = cell.size;
+    return cell.offset == SIZE_MAX ? NULL : rows->values.data + cell.offset;
+}
+
+const char *rows_text(const struct rows *rows, size_t row, size_t column)
+{
+    const char *value = rows_value(rows, row, column, NULL);
+    return value == NULL ? "" : value;
+}
+
+void rows_clear(struct rows *rows)
+{
+    rows->column_count = 0;
+    buffer_clear(&rows->cells);
+    buffer_clear(&rows->values);
+}
+
+void rows_release(struct rows *rows)
+{
+    buffer_release(&rows->cells);
+    buffer_release(&rows->values);
+    rows->column_count = 0;
+}

@@ -1,0 +1,94 @@
+#include "xa/xid.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+bool xid_is_valid(const XID *xid)
+{
+    return xid != NULL && xid->formatID != -1 && xid->formatID >= INT32_MIN && xid->formatID <= UINT32_MAX &&
+           xid->gtrid_length >= 1 && xid->gtrid_length <= MAXGTRIDSIZE && xid->bqual_length >= 0 &&
+           xid->bqual_length <= MAXBQUALSIZE;
+}
+
+bool xid_equal(const XID *a, const XID *b)
+{
+    return a->formatID == b->formatID && a->gtrid_length == b->gtrid_length &&
+           a->bqual_length == b->bqual_length &&
+           memcmp(a->data, b->data, (size_t)(a->gtrid_length + a->bqual_length)) == 0;
+}
+
+bool xid_set(XID *xid, long format, const void *gtrid, size_t gtrid_size, const void *bqual,
+             size_t bqual_size)
+{
+    *xid = (XID){.formatID = format, .gtrid_length = (long)gtrid_size, .bqual_length = (long)bqual_size};
+    if (!xid_is_valid(xid))
+        return false;
+    memcpy(xid->data, gtrid, gtrid_size);
+    memcpy(xid->data + gtrid_size, bqual, bqual_size);
+    return true;
+}
+
+static char *base64_encode(char *to, const char *bytes, long size)
+{
+    for (long i = 0; i < size; i += 3) {
+        uint32_t group = 0;
+        for (long k = 0; k < 3; k++)
+            group = group << 8 | (i + k < size ? (unsigned char)bytes[i + k] : 0U);
+        for (long k = 0; k < 4; k++)
+            *to++ = (char)(i + k <= size ? base64_digits[group >> (18 - 6 * k) & 63] : '=');
+    }
+    return to;
+}
+
+/* Decode up to the end of the digits and their padding, or until `part` is full. */
+static size_t base64_decode(const char **text, char part[MAXGTRIDSIZE])
+{
+    uint32_t bits = 0;
+    unsigned bit_count = 0;
+    size_t size = 0;
+    for (const char *digit; size < MAXGTRIDSIZE && **text != '\0' && (digit = strchr(base64_digits, **text));
+         (*text)++) {
+        bits = (bits << 6 | (uint32_t)(digit - base64_digits)) & 0xffff;
+        bit_count += 6;
+        if (bit_count >= 8) {
+            bit_count -= 8;
+            part[size++] = (char)(bits >> bit_count);
+        }
+    }
+    *text += strspn(*text, "=");
+    return size;
+}
+
+void xid_to_text(const XID *xid, char text[XID_TEXT_SIZE])
+{
+    char *at = text + snprintf(text, XID_TEXT_SIZE, "%ld_", xid->formatID);
+    at = base64_encode(at, xid->data, xid->gtrid_length);
+    *at++ = '_';
+    at = base64_encode(at, xid->data + xid->gtrid_length, xid->bqual_length);
+    *at = '\0';
+}
+
+bool xid_from_text(XID *xid, const char *text)
+{
+    char gtrid[MAXGTRIDSIZE];
+    char bqual[MAXBQUALSIZE];
+    char *after_format = NULL;
+    long format = strtol(text, &after_format, 10);
+    const char *at = after_format;
+    if (*at++ != '_')
+        return false;
+    size_t gtrid_size = base64_decode(&at, gtrid);
+    if (*at++ != '_')
+        return false;
+    size_t bqual_size = base64_decode(&at, bqual);
+    if (!xid_set(xid, format, gtrid, gtrid_size, bqual, bqual_size))
+        return false;
+
+    char again[XID_TEXT_SIZE];
+    xid_to_text(xid, again);
+    return strcmp(again, text) == 0;
+}
