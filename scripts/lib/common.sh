@@ -63,5 +63,5 @@ start_sandbox() {
     TROTH_SANDBOX=$(mktemp -d "${TMPDIR:-/tmp}/troth.XXXXXX")
     export TROTH_SANDBOX
     trap '"$root/scripts/sandbox" down' EXIT
-    "$root/scripts/sandbox" up "$@" >/dev/null
+    "$root/scripts/sandbox" up >/dev/null
 }
