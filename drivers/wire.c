@@ -56,9 +56,11 @@ bool wire_attach(struct wire *wire, int library_fd, struct fault *fault)
 {
     os_lock(&lock);
     int errnum = start_timer();
-    if (errnum == 0 && (wire->fd = fcntl(library_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) == -1)
+    int fd = errnum == 0 ? fcntl(library_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    if (errnum == 0 && fd < 0)
         errnum = errno;
     if (errnum == 0) {
+        wire->fd = fd;
         (void)fcntl(library_fd, F_SETFD, FD_CLOEXEC); /* The MySQL clients leave it inheritable. */
         wire->library_fd = library_fd;
         wire->deadline_ms = 0;

@@ -199,8 +199,10 @@ static int on_key(void *argument, const char *section, const char *key, const ch
 static bool read_file(struct buffer *text, const char *path, struct fault *fault)
 {
     FILE *file = fopen(path, "re");
-    if (file == NULL)
-        return fault_errno(fault, errno, "cannot open it");
+    if (file == NULL) {
+        fault_errno(fault, errno, "cannot open it");
+        return false;
+    }
     char chunk[4096];
     buffer_add_text(text, "");
     for (size_t size;

@@ -65,11 +65,10 @@ static bool set_exposed(troth_session *session, struct branch *branch, bool expo
 static void send_start(troth_session *session, struct branch *branch)
 {
     struct fault fault;
-    if (txn_has_expired(session)) {
-        txn_doom_as_expired(session);
-    } else if (!branch_connect(session, branch, session->gtrid.txid.owner, &fault)) {
+    bool in_time = !txn_has_expired(session);
+    if (in_time && !branch_connect(session, branch, session->gtrid.txid.owner, &fault)) {
         txn_doom(session, branch, XAER_RMFAIL, &fault);
-    } else if (!set_exposed(session, branch, true)) {
+    } else if (!in_time || !set_exposed(session, branch, true)) {
         txn_doom_as_expired(session);
     } else {
         branch_send(branch, RM_START, TMNOFLAGS, manager_server_deadline(session->tm));

@@ -77,9 +77,9 @@ static void set_tls_files(MYSQL *handle, const struct address *address)
 void client_set_tls(MYSQL *handle, const struct address *address)
 {
     /* It has no mode that checks the authority alone, so verify_ca checks the name as well. */
-    my_bool attempt =
-        address->tls != TLS_DISABLED && (address->tls != TLS_UNSTATED || !address_is_socket(address));
-    my_bool verify = address->tls >= TLS_VERIFY_CA;
+    bool wanted = address->tls == TLS_UNSTATED ? !address_is_socket(address) : address->tls != TLS_DISABLED;
+    my_bool attempt = (my_bool)wanted;
+    my_bool verify = (my_bool)(address->tls >= TLS_VERIFY_CA);
     set_tls_files(handle, address);
     mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &attempt);
     mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
