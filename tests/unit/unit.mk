@@ -1,1 +1,18 @@
-# Tests that need no server. Each sets its _LDADD to $(unit_libraries).
+# Tests that need no server.
+check_PROGRAMS += \
+	tests/unit/test_config \
+	tests/unit/test_directory \
+	tests/unit/test_directory_damage \
+	tests/unit/test_headers \
+	tests/unit/test_url \
+	tests/unit/test_xid
+
+check_LTLIBRARIES += tests/unit/libstores.la
+tests_unit_libstores_la_SOURCES = tests/unit/stores.c tests/unit/stores.h
+
+tests_unit_test_config_LDADD = $(unit_libraries)
+tests_unit_test_directory_LDADD = tests/unit/libstores.la $(unit_libraries)
+tests_unit_test_directory_damage_LDADD = tests/unit/libstores.la $(unit_libraries)
+tests_unit_test_headers_LDADD = $(unit_libraries)
+tests_unit_test_url_LDADD = $(unit_libraries)
+tests_unit_test_xid_LDADD = $(unit_libraries)

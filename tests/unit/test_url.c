@@ -1,0 +1,68 @@
+/* URLs as people type them. */
+#include "tests/support/testing.h"
+#include "xa/url.h"
+
+static void test_credentials_are_escaped_once_and_the_rest_is_kept(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"MySQL://Ann@Host/Db", "mysql://Ann@Host/Db"},
+        {"mysql://u:p@ss/w:rd#?@h:1/d", "mysql://u:p%40ss%2Fw%3Ard%23%3F@h:1/d"},
+        {"mysql://u:p%40ss@h/d", "mysql://u:p%40ss@h/d"},
+        {"mysql://u:100%@h/d", "mysql://u:100%25@h/d"},
+        {"mysql://u:\xc3\xa9 @h/d", "mysql://u:%C3%A9%20@h/d"},
+        {"postgres://ann@corp:p@h/d", "postgres://ann%40corp:p@h/d"},
+        {"postgres://u@[::1]:5432/d", "postgres://u@[::1]:5432/d"},
+        {"postgres:///d?host=/run&user=a@b", "postgres:///d?host=/run&user=a@b"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer out = {0};
+        url_normalize(&out, cases[i][0]);
+        assert_string_equal(out.data, cases[i][1]);
+        buffer_release(&out);
+    }
+}
+
+static void test_password_is_told_from_the_other_parts(void **state)
+{
+    (void)state;
+    assert_true(url_is_password_position("mysql://u:", "@h/d"));
+    assert_true(url_is_password_position("postgres://h/d?password=", ""));
+    assert_false(url_is_password_position("", ""));
+    assert_false(url_is_password_position("mysql://", "@h/d"));
+    assert_false(url_is_password_position("mysql://u:p@h:", "/d"));
+    assert_false(url_is_password_position("postgres://h/d?password=p&host=", ""));
+}
+
+static void test_open_string_may_name_a_file_that_holds_the_url(void **state)
+{
+    (void)state;
+    char directory[SCRATCH_PATH_SIZE];
+    struct buffer url = {0};
+    struct fault fault;
+    scratch_create(directory);
+    const char *open_string = text("file:%s/url", directory);
+    const char *path = open_string + strlen("file:");
+
+    assert_false(url_from_open_string(&url, open_string, &fault));
+    assert_contains(fault.text, path);
+    write_file(path, " \n");
+    assert_false(url_from_open_string(&url, open_string, &fault));
+    assert_contains(fault.text, "is empty");
+    write_file(path, "\xef\xbb\xbf\r\n  mysql://u:p@h/d \r\nignored\r\n");
+    assert_true(url_from_open_string(&url, open_string, &fault));
+    assert_string_equal(url.data, "mysql://u:p@h/d");
+
+    buffer_release(&url);
+    scratch_remove(directory);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_credentials_are_escaped_once_and_the_rest_is_kept),
+        cmocka_unit_test(test_password_is_told_from_the_other_parts),
+        cmocka_unit_test(test_open_string_may_name_a_file_that_holds_the_url),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
