@@ -4,6 +4,7 @@
 #include "xa/base/buffer.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -35,11 +36,16 @@ static void fill_pair(const struct stores *f, off_t pair, int filler)
     swap_block(f, 2 * pair + 1, memset(bytes, filler, sizeof bytes));
 }
 
-static void copy_slot(const struct stores *f, bool keep_original)
+static void copy_slot(const struct stores *f, unsigned from, unsigned to)
 {
     struct shell shell;
-    assert_int_equal(shell_run(&shell, "cp -p '%s' '%s'", slot_file(f, 0), slot_file(f, 1)), 0);
-    assert_true(keep_original || shell_run(&shell, "mv '%s' '%s'", slot_file(f, 1), slot_file(f, 0)) == 0);
+    assert_int_equal(shell_run(&shell, "cp -p '%s' '%s'", slot_file(f, from), slot_file(f, to)), 0);
+}
+
+static void replace_with_copy(const struct stores *f)
+{
+    copy_slot(f, 0, 1);
+    assert_int_equal(rename(slot_file(f, 1), slot_file(f, 0)), 0);
 }
 
 static void assert_distrusted(struct stores *f, const char *cause, enum owner_proof proof)
@@ -113,7 +119,7 @@ static void test_truncation_is_damage(void **state)
 static void test_copy_proves_nothing(void **state)
 {
     struct stores *f = crashed_with(state, DECISION_COUNT);
-    copy_slot(f, false);
+    replace_with_copy(f);
     assert_distrusted(f, "is a copy", PROOF_COPIED);
     assert_passed_over(f);
 }
@@ -154,7 +160,7 @@ static void test_newer_format_is_refused_by_everything(void **state)
 static void test_adopted_copy_is_trusted(void **state)
 {
     struct stores *f = crashed_with(state, DECISION_COUNT);
-    copy_slot(f, false);
+    replace_with_copy(f);
 
     adopt_one(f);
 
@@ -166,7 +172,7 @@ static void test_adopted_copy_is_trusted(void **state)
 static void test_adopting_a_stale_copy_leaves_the_original_in_charge(void **state)
 {
     struct stores *f = *state;
-    copy_slot(f, true);
+    copy_slot(f, 0, 1);
     writer_decide_many(f, DECISION_COUNT);
 
     adopt_one(f);
@@ -175,15 +181,14 @@ static void test_adopting_a_stale_copy_leaves_the_original_in_charge(void **stat
     assert_true(surveyed_owner(f)->alive);
 }
 
-static void test_adopting_two_copies_of_one_slot_loses_no_decision(void **state)
+static void test_adopting_several_copies_of_one_slot_loses_no_decision(void **state)
 {
     struct stores *f = *state;
-    struct shell shell;
     size_t adopted = 0;
-    copy_slot(f, true);
+    copy_slot(f, 0, 1);
     crashed_with(state, DECISION_COUNT);
-    assert_int_equal(shell_run(&shell, "cp '%s' '%s'", slot_file(f, 0), slot_file(f, 2)), 0);
-    assert_int_equal(shell_run(&shell, "cp '%s' '%s'", slot_file(f, 1), slot_file(f, 3)), 0);
+    copy_slot(f, 0, 2);
+    copy_slot(f, 1, 3);
     assert_int_equal(unlink(slot_file(f, 0)), 0);
 
     assert_true(f->onlooker->ops->adopt(f->onlooker, &adopted, &f->fault));
@@ -230,7 +235,7 @@ int main(void)
         stores_test(test_newer_format_is_refused_by_everything),
         stores_test(test_adopted_copy_is_trusted),
         stores_test(test_adopting_a_stale_copy_leaves_the_original_in_charge),
-        stores_test(test_adopting_two_copies_of_one_slot_loses_no_decision),
+        stores_test(test_adopting_several_copies_of_one_slot_loses_no_decision),
         stores_test(test_adopted_damage_keeps_what_is_readable_and_admits_the_gap),
         stores_test(test_adopted_decisions_outlive_their_owners_record),
     };

@@ -3,6 +3,7 @@
 #include "tm/directory/record.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 void record_changes(struct buffer *out, const struct ledger *ledger, const struct ledger *changes,
                     bool is_home)
@@ -92,12 +93,17 @@ bool directory_amend(struct store *store, const struct ledger *changes, struct f
     return amended;
 }
 
-/* An owner that a sound slot knows is left to that slot: this one is its stale copy. */
+/* An owner that a sound slot knows is left to that slot: any other is its stale copy. */
+static bool has_sound_home(const struct ledger *known, uint64_t id)
+{
+    const struct owner *owner = ledger_owner(known, id);
+    return owner != NULL && owner->proof <= PROOF_GAPS;
+}
+
 static void record_salvage(struct buffer *out, const struct slot *slot, const struct ledger *known)
 {
     struct ledger salvage = {0};
     ARRAY_EACH (const struct owner, owner, &slot->ledger.owners) {
-        const struct owner *original = ledger_owner(known, owner->key.owner);
         struct owner copy = *owner;
         if (copy.state == OWNER_ACTIVE) {
             copy.state = OWNER_REVOKED;
@@ -105,17 +111,18 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
         }
         if (slot->health == SLOT_DAMAGED)
             copy.proof = PROOF_GAPS;
-        if (original == NULL || original->proof > PROOF_GAPS)
+        if (!has_sound_home(known, owner->key.owner))
             out->failed |= !ledger_put_owner(&salvage, &copy);
     }
     ARRAY_EACH (const struct decision, decision, &slot->ledger.decisions) {
+        if (has_sound_home(known, decision->key.owner))
+            continue;
         /* Damage may have taken the owner's own record. */
         const struct owner stand_in = {
             .key.owner = decision->key.owner, .state = OWNER_REVOKED, .proof = PROOF_GAPS};
-        if (ledger_owner(known, decision->key.owner) == NULL)
+        if (ledger_owner(&salvage, decision->key.owner) == NULL)
             out->failed |= !ledger_put_owner(&salvage, &stand_in);
-        if (ledger_owner(&salvage, decision->key.owner) != NULL)
-            out->failed |= !ledger_put_decision(&salvage, decision);
+        out->failed |= !ledger_put_decision(&salvage, decision);
     }
     ARRAY_EACH (const struct outcome, outcome, &slot->ledger.outcomes)
         out->failed |= !ledger_put_outcome(&salvage, outcome);
@@ -141,14 +148,48 @@ static bool adopt_slot(struct store *store, const struct slot *old, struct fault
     return adopted && (errnum == 0 || slot_fault(path, old, errnum, fault));
 }
 
+struct candidate {
+    unsigned number;
+    uint64_t last;
+};
+
+static int newest_first(const void *a, const void *b)
+{
+    uint64_t first = ((const struct candidate *)a)->last;
+    uint64_t second = ((const struct candidate *)b)->last;
+    return (first < second) - (first > second);
+}
+
+/* Of several copies of one slot only the first adopted counts, so that must be the latest. */
+static bool list_candidates(const struct directory *directory, struct array *candidates, struct fault *fault)
+{
+    struct array numbers = {0};
+    bool listed = directory_list(directory, &numbers, fault);
+    ARRAY_EACH (const unsigned, number, &numbers) {
+        struct slot slot = {.number = *number};
+        struct candidate *candidate = array_push(candidates, sizeof *candidate);
+        if (disk_open(directory->path, *number, DISK_READ, &slot.file) == 0)
+            (void)slot_read(&slot); /* Locking it reports a failure. */
+        if (candidate == NULL)
+            listed = fault_no_memory(fault);
+        else
+            *candidate = (struct candidate){*number, slot.last};
+        slot_close(&slot);
+    }
+    if (candidates->count > 0)
+        qsort(candidates->items, candidates->count, sizeof(struct candidate), newest_first);
+    array_release(&numbers);
+    return listed;
+}
+
 bool directory_adopt(struct store *store, size_t *adopted, struct fault *fault)
 {
     struct directory *directory = (struct directory *)store;
-    struct array numbers = {0};
-    bool succeeded = directory_list(directory, &numbers, fault);
-    ARRAY_EACH (const unsigned, number, &numbers) {
+    struct array candidates = {0};
+    bool succeeded = list_candidates(directory, &candidates, fault);
+    ARRAY_EACH (const struct candidate, candidate, &candidates) {
         struct slot slot = {0};
-        int errnum = succeeded ? slot_lock(directory->path, *number, DISK_WRITE, &slot) : EAGAIN;
+        int errnum = succeeded ? slot_lock(directory->path, candidate->number, DISK_WRITE, &slot) : EAGAIN;
         if (errnum == 0 && (slot.health == SLOT_COPIED || slot.health == SLOT_DAMAGED)) {
             succeeded = adopt_slot(store, &slot, fault);
             *adopted += succeeded;
@@ -157,6 +198,6 @@ bool directory_adopt(struct store *store, size_t *adopted, struct fault *fault)
         }
         slot_close(&slot);
     }
-    array_release(&numbers);
+    array_release(&candidates);
     return succeeded;
 }
