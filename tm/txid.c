@@ -48,7 +48,7 @@ enum gtrid_format gtrid_from_xid(struct gtrid *gtrid, const XID *xid)
 void xid_resource(const XID *xid, char name[TROTH_NAME_SIZE])
 {
     (void)snprintf(name, TROTH_NAME_SIZE, "%.*s", (int)xid->bqual_length, xid->data + xid->gtrid_length);
-    if (!config_is_name(name))
+    if (strlen(name) != (size_t)xid->bqual_length || !config_is_name(name))
         name[0] = '\0';
 }
 
