@@ -91,7 +91,7 @@ bool config_section(troth_config *config, const char *title, struct resource_con
     size_t word_length = strcspn(title, " \t");
     if (word_length != strlen("resource") || strncasecmp(title, "resource", word_length) != 0)
         return fault_set(fault, FAULT_PERMANENT, "unknown section [%.60s]; use [troth] or [resource NAME]",
-                         title);
+                         strchr(title, '@') == NULL && strchr(title, '=') == NULL ? title : "...");
 
     const char *name = title + word_length + strspn(title + word_length, " \t");
     if (!config_is_name(name))

@@ -102,7 +102,7 @@ static char *next_line(char *shown, int size, void *argument)
     shown[0] = '\0';
     if (line[0] == '[')
         parse->failed = !enter_section(parse, line);
-    else
+    else if (!is_comment_or_end(line))
         (void)snprintf(shown, (size_t)size, "%.*s", (int)(parse->value - line), line);
     return shown;
 }
