@@ -1,6 +1,15 @@
 # Tests of the manager on real servers. A test's source is its name plus .c.
 if BUILD_PQ
 if BUILD_MYSQL
-check_PROGRAMS += tests/integration/test_commit
+check_PROGRAMS += \
+	tests/integration/test_command \
+	tests/integration/test_commit \
+	tests/integration/test_concurrency \
+	tests/integration/test_crash \
+	tests/integration/test_examples \
+	tests/integration/test_refusals \
+	tests/integration/test_tx
 endif
 endif
+tests_integration_test_commit_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_integration_test_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -56,6 +56,19 @@ void bank_close(struct bank *bank)
     bank->session = NULL;
 }
 
+void bank_begin(struct bank *bank, const troth_options *options)
+{
+    assert_result(troth_begin(bank->session, options, &bank->err), TROTH_OK, &bank->err);
+}
+
+void assert_transfer_works(struct bank *bank, int account)
+{
+    bank_begin(bank, NULL);
+    assert_true(session_transfer(bank->session, account, 10));
+    assert_commit(bank, TROTH_OK);
+    assert_moved(account, 10);
+}
+
 int bank_troth(struct bank *bank, const char *arguments)
 {
     return shell_run(&bank->shell, "'%s/troth' %s", BUILD_DIRECTORY, arguments);

@@ -28,6 +28,13 @@ void bank_configure(struct bank *bank, const char *troth_lines, const char *reso
 void bank_open(struct bank *bank);
 void bank_close(struct bank *bank);
 
+/* Begin on the bank's session; commit on it, and assert the result. */
+void bank_begin(struct bank *bank, const troth_options *options);
+#define assert_commit(bank, expected) \
+    assert_result(troth_commit((bank)->session, &(bank)->err), expected, &(bank)->err)
+/* A whole transfer on an untouched `account` commits: the session is fit for use. */
+void assert_transfer_works(struct bank *bank, int account);
+
 /* Run the troth command, leaving its output in `shell`. Returns its exit status. */
 int bank_troth(struct bank *bank, const char *arguments);
 

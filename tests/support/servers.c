@@ -97,7 +97,8 @@ static struct answer ask_orders(const char *sql)
     PGresult *result = PQexec(conn, sql);
     struct answer answer = {.row_count = PQntuples(result)};
     answer.ok = PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK;
-    answer.first = answer.row_count > 0 ? strtoll(PQgetvalue(result, 0, 0), NULL, 10) : 0;
+    answer.first =
+        answer.row_count > 0 && PQnfields(result) > 0 ? strtoll(PQgetvalue(result, 0, 0), NULL, 10) : 0;
     snprintf(answer.error, sizeof answer.error, "%s", PQerrorMessage(conn));
     PQclear(result);
     PQfinish(conn);

@@ -11,7 +11,9 @@ endif
 endif
 tests_support_libbank_la_SOURCES = \
 	tests/support/bank.c tests/support/bank.h \
-	tests/support/servers.c tests/support/servers.h
+	tests/support/intercept.c tests/support/intercept.h \
+	tests/support/servers.c tests/support/servers.h \
+	tests/support/victim.c tests/support/victim.h
 
 # What a test links: the internals and no server, or the shared libraries as a user would.
 unit_libraries = tests/support/libtesting.la libprotocol.la libsystem.la libcore.la libos.la

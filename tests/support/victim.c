@@ -1,0 +1,104 @@
+#include "tests/support/victim.h"
+
+#include "tests/support/bank.h"
+#include "tests/support/intercept.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <tx.h>
+#include <unistd.h>
+
+static struct victim *shared;        /* Mapped in both processes. */
+static _Thread_local int signal_due; /* Set on the committing thread alone, until the step comes. */
+
+static bool is_the_step(const struct call *call)
+{
+    static int steps_taken;
+    if (shared->step == STEP_PREPARED)
+        return call->kind == CALL_PWRITE;
+    if (shared->step == STEP_DECIDED)
+        return call->kind == CALL_FDATASYNC && call->moment == AFTER_CALL;
+    return steps_taken++ == shared->step;
+}
+
+static int signal_at_the_step(const struct call *call)
+{
+    if (signal_due != 0 && is_the_step(call)) {
+        raise(signal_due);
+        signal_due = 0;
+    }
+    return 0;
+}
+
+static troth_session *begin(enum victim_api api)
+{
+    troth_tm *tm;
+    troth_session *session;
+    if (api == VICTIM_NATIVE) {
+        bool begun = troth_open(NULL, &tm, NULL) == TROTH_OK &&
+                     troth_session_open(tm, &session, NULL) == TROTH_OK &&
+                     troth_begin(session, NULL, NULL) == TROTH_OK;
+        return begun ? session : NULL;
+    }
+    COMMIT_RETURN when = api == VICTIM_TX ? TX_COMMIT_COMPLETED : TX_COMMIT_DECISION_LOGGED;
+    bool begun = tx_open() == TX_OK && tx_set_commit_return(when) == TX_OK && tx_begin() == TX_OK;
+    return begun ? troth_tx_session() : NULL;
+}
+
+static _Noreturn void live(int signal_number)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* A failed test must not leave it stopped for ever. */
+    troth_session *session = begin(shared->api);
+    if (session == NULL || !session_transfer(session, shared->account, VICTIM_AMOUNT))
+        _exit(1);
+    snprintf(shared->id, sizeof shared->id, "%s", troth_id(session));
+    signal_due = signal_number;
+    intercept_set(signal_at_the_step);
+    shared->acknowledged =
+        shared->api == VICTIM_NATIVE ? troth_commit(session, NULL) == TROTH_OK : tx_commit() == TX_OK;
+    if (shared->acknowledged)
+        raise(SIGKILL);
+    _exit(1);
+}
+
+static void await_signal(struct victim *victim, pid_t pid, int expected)
+{
+    int status;
+    assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
+    assert_false(WIFEXITED(status));
+    assert_int_equal(WIFSTOPPED(status) ? WSTOPSIG(status) : WTERMSIG(status), expected);
+    *victim = *shared;
+    victim->pid = pid;
+}
+
+static void run_until(struct victim *victim, int signal_number)
+{
+    if (shared == NULL)
+        shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(shared != MAP_FAILED);
+    *shared = *victim;
+    pid_t pid = fork();
+    assert_true(pid >= 0);
+    if (pid == 0)
+        live(signal_number);
+    await_signal(victim, pid, signal_number);
+}
+
+void victim_kill(struct victim *victim)
+{
+    run_until(victim, SIGKILL);
+}
+
+void victim_stop(struct victim *victim)
+{
+    run_until(victim, SIGSTOP);
+}
+
+void victim_resume(struct victim *victim)
+{
+    assert_int_equal(kill(victim->pid, SIGCONT), 0);
+    await_signal(victim, victim->pid, SIGKILL);
+}

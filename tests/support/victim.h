@@ -1,0 +1,35 @@
+/* victim.h - a child process that makes one transfer, and is killed or stopped partway through its commit. */
+#ifndef TROTH_TESTS_VICTIM_H
+#define TROTH_TESTS_VICTIM_H
+
+#include <sys/types.h>
+#include <troth/troth.h>
+
+enum { VICTIM_AMOUNT = 10 };
+
+enum victim_api { VICTIM_NATIVE, VICTIM_TX, VICTIM_TX_DECISION_LOGGED };
+
+/* Steps count from 0: just before and just after each intercepted call. These two are named instead. */
+enum {
+    STEP_PREPARED = -1 /* Everywhere, and nothing is decided. */,
+    STEP_DECIDED = -2 /* Nobody is told. */
+};
+
+struct victim {
+    enum victim_api api;
+    int account;
+    int step;
+    /* Filled in by the run: */
+    pid_t pid;
+    bool acknowledged; /* The commit returned success before the step came. */
+    char id[TROTH_ID_SIZE];
+};
+
+/* Run it under $TROTH_CONFIG until SIGKILL takes it: at its step, or else just after its commit. */
+void victim_kill(struct victim *victim);
+
+/* Run it until SIGSTOP holds it at its step. victim_resume() lets it finish, and then it is killed. */
+void victim_stop(struct victim *victim);
+void victim_resume(struct victim *victim);
+
+#endif
