@@ -1,1 +1,18 @@
 # Tests of the drivers and their switches on real servers.
+if BUILD_PQ
+if BUILD_MYSQL
+check_PROGRAMS += tests/integration/test_switch
+check_PROGRAMS += tests/integration/test_switch_recovery
+check_PROGRAMS += tests/integration/test_connect
+check_PROGRAMS += tests/integration/test_connect_tls
+check_PROGRAMS += tests/integration/test_fitness
+endif
+endif
+
+monitor_sources = tests/integration/monitor.c tests/integration/monitor.h
+opening_sources = tests/integration/opening.c tests/integration/opening.h
+tests_integration_test_switch_SOURCES = tests/integration/test_switch.c $(monitor_sources)
+tests_integration_test_switch_recovery_SOURCES = tests/integration/test_switch_recovery.c $(monitor_sources)
+tests_integration_test_connect_SOURCES = tests/integration/test_connect.c $(opening_sources)
+tests_integration_test_connect_tls_SOURCES = tests/integration/test_connect_tls.c $(opening_sources)
+tests_integration_test_fitness_SOURCES = tests/integration/test_fitness.c $(opening_sources)

@@ -1,0 +1,134 @@
+/* TLS, on a sandbox of its own whose certificate is for the name "localhost" alone. */
+#include "tests/integration/opening.h"
+
+#include <stdlib.h>
+
+static const struct {
+    const char *verify; /* Followed by the authority's file. */
+    const char *require;
+    const char *disable;
+} queries[] = {
+    [ORDERS] = {"sslmode=verify-full&sslrootcert=", "sslmode=require", "sslmode=disable"},
+    [BILLING] = {"ssl-mode=verify_identity&ssl-ca=", "ssl-mode=required", "ssl-mode=disabled"},
+};
+
+static char sandbox[SCRATCH_PATH_SIZE];
+
+static int run_sandbox(const char *arguments)
+{
+    struct shell shell;
+    if (shell_run(&shell, "'%s/scripts/sandbox' %s", SOURCE_DIRECTORY, arguments) != 0)
+        print_error("%s", shell.output);
+    return shell.status;
+}
+
+static int start_tls_sandbox(void **state)
+{
+    home_set_up(state);
+    scratch_create(sandbox);
+    setenv("TROTH_SANDBOX", sandbox, 1);
+    return run_sandbox("up --tls");
+}
+
+static int stop_tls_sandbox(void **state)
+{
+    home_tear_down(state);
+    return run_sandbox("down");
+}
+
+static bool is_encrypted(struct bank *bank, enum server server)
+{
+    return server == ORDERS ? PQsslInUse(troth_pq(bank->session, "orders")) != 0
+                            : mysql_get_ssl_cipher(troth_mysql(bank->session, "billing")) != NULL;
+}
+
+static const char *authority(void)
+{
+    return text("%s/tls/ca.pem", sandbox);
+}
+
+/* It has the right name, but the wrong key. */
+static const char *wrong_authority(void)
+{
+    struct shell shell;
+    assert_int_equal(shell_run(&shell, "cd \"$HOME\" && openssl req -x509 -newkey rsa:2048 -nodes -subj "
+                                       "/CN=sandbox-ca -keyout wrong.key -out wrong.pem"),
+                     0);
+    return home_path("wrong.pem");
+}
+
+static const char *verifying_url(enum server server, const char *host, const char *authority_file)
+{
+    return url_with(server, host, text("%s%s", queries[server].verify, authority_file));
+}
+
+static void test_the_right_authority_and_name_pass(void **state)
+{
+    for (enum server server = ORDERS; server <= BILLING; server++) {
+        assert_connects(*state, server, verifying_url(server, "localhost", authority()));
+        assert_true(is_encrypted(*state, server));
+    }
+}
+
+static void test_the_wrong_authority_is_refused(void **state)
+{
+    for (enum server server = ORDERS; server <= BILLING; server++)
+        assert_open_fails(*state, server, verifying_url(server, "localhost", wrong_authority()),
+                          TROTH_ERESOURCE, "SSL");
+}
+
+static void test_the_wrong_host_name_is_refused(void **state)
+{
+    assert_open_fails(*state, ORDERS, verifying_url(ORDERS, "127.0.0.1", authority()), TROTH_ERESOURCE,
+                      "host name");
+    assert_open_fails(*state, BILLING, verifying_url(BILLING, "127.0.0.1", authority()), TROTH_ERESOURCE,
+                      "SSL");
+}
+
+static void test_naming_an_authority_to_mysql_turns_verification_on(void **state)
+{
+    assert_open_fails(*state, BILLING, url_with(BILLING, "localhost", text("ssl-ca=%s", wrong_authority())),
+                      TROTH_ERESOURCE, "SSL");
+}
+
+static void test_verifying_with_no_authority_refuses_an_unknown_one(void **state)
+{
+    assert_open_fails(*state, ORDERS, url_with(ORDERS, "localhost", "sslmode=verify-full"), TROTH_ERESOURCE,
+                      "certificate");
+    assert_open_fails(*state, BILLING, url_with(BILLING, "localhost", "ssl-mode=verify_identity"),
+                      TROTH_ERESOURCE, "SSL");
+}
+
+static void test_tls_can_be_required_or_disabled(void **state)
+{
+    for (enum server server = ORDERS; server <= BILLING; server++) {
+        assert_connects(*state, server, url_with(server, "127.0.0.1", queries[server].require));
+        assert_true(is_encrypted(*state, server));
+        assert_connects(*state, server, url_with(server, "127.0.0.1", queries[server].disable));
+        assert_false(is_encrypted(*state, server));
+    }
+}
+
+static void test_required_tls_is_refused_by_a_server_without_it(void **state)
+{
+    for (enum server server = ORDERS; server <= BILLING; server++)
+        assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require),
+                          TROTH_ERESOURCE, "support");
+}
+
+int main(void)
+{
+    const struct CMUnitTest without_tls[] = {
+        bank_test(test_required_tls_is_refused_by_a_server_without_it),
+    };
+    const struct CMUnitTest with_tls[] = {
+        bank_test(test_the_right_authority_and_name_pass),
+        bank_test(test_the_wrong_authority_is_refused),
+        bank_test(test_the_wrong_host_name_is_refused),
+        bank_test(test_naming_an_authority_to_mysql_turns_verification_on),
+        bank_test(test_verifying_with_no_authority_refuses_an_unknown_one),
+        bank_test(test_tls_can_be_required_or_disabled),
+    };
+    int failed = cmocka_run_group_tests(without_tls, NULL, NULL);
+    return failed + cmocka_run_group_tests(with_tls, start_tls_sandbox, stop_tls_sandbox);
+}

@@ -1,0 +1,78 @@
+/* Opening refuses a server that would fail later or lose data, and names the fix. */
+#include "tests/integration/opening.h"
+
+static void restart_orders_after(const char *sql)
+{
+    server_run(ORDERS, sql);
+    server_kill(ORDERS);
+    server_start(ORDERS);
+}
+
+/* Other programs share these servers, so this runs even after a failure. */
+static int restore_settings(void **state)
+{
+    server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 1");
+    server_run(BILLING, "DROP USER IF EXISTS teller");
+    if (server_number(ORDERS, "SELECT count(*) FROM pg_file_settings WHERE sourcefile LIKE '%.auto.conf'") >
+        0)
+        restart_orders_after("ALTER SYSTEM RESET ALL");
+    return bank_tear_down(state);
+}
+
+#define fitness_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, restore_settings)
+
+static void test_postgresql_with_no_prepared_transactions_is_fit_only_for_reading(void **state)
+{
+    struct bank *bank = *state;
+    restart_orders_after("ALTER SYSTEM SET max_prepared_transactions = 0");
+
+    assert_open_fails(bank, ORDERS, server_url(ORDERS), TROTH_ERESOURCE,
+                      "ALTER SYSTEM SET max_prepared_transactions =");
+
+    bank_configure(bank, "", text("[resource orders]\nurl = %s\nread_only = true\n", server_url(ORDERS)));
+    bank_open(bank);
+    assert_true(session_run(bank->session, ORDERS, "SELECT 1"));
+}
+
+static void test_postgresql_without_fsync_is_refused(void **state)
+{
+    server_run(ORDERS, "ALTER SYSTEM SET fsync = off");
+    server_run(ORDERS, "SELECT pg_reload_conf()");
+    assert_eventually(server_number(ORDERS, "SELECT current_setting('fsync')::bool::int") == 0, 10000);
+
+    assert_open_fails(*state, ORDERS, server_url(ORDERS), TROTH_ERESOURCE, "ALTER SYSTEM SET fsync = on");
+}
+
+static void test_an_unflushed_redo_log_is_refused_until_the_named_fix_is_run(void **state)
+{
+    const char *fix = "SET GLOBAL innodb_flush_log_at_trx_commit = 1";
+    for (int setting = 0; setting <= 2; setting += 2) {
+        server_run(BILLING, text("SET GLOBAL innodb_flush_log_at_trx_commit = %d", setting));
+        assert_open_fails(*state, BILLING, server_url(BILLING), TROTH_ERESOURCE, fix);
+    }
+    server_run(BILLING, fix);
+    assert_connects(*state, BILLING, server_url(BILLING));
+}
+
+static void test_only_mysql_needs_the_right_to_recover(void **state)
+{
+    server_run(BILLING, "CREATE USER teller IDENTIFIED BY '" SECRET "'");
+    server_run(BILLING, "GRANT SELECT, UPDATE ON billing.* TO teller");
+    if (!billing_is_mariadb()) {
+        assert_open_fails(*state, BILLING, url_of(BILLING, "teller:" SECRET, "127.0.0.1", "billing"),
+                          TROTH_ERESOURCE, "GRANT XA_RECOVER_ADMIN");
+        server_run(BILLING, "GRANT XA_RECOVER_ADMIN ON *.* TO teller");
+    }
+    assert_connects(*state, BILLING, url_of(BILLING, "teller:" SECRET, "127.0.0.1", "billing"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        fitness_test(test_postgresql_with_no_prepared_transactions_is_fit_only_for_reading),
+        fitness_test(test_postgresql_without_fsync_is_refused),
+        fitness_test(test_an_unflushed_redo_log_is_refused_until_the_named_fix_is_run),
+        fitness_test(test_only_mysql_needs_the_right_to_recover),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
