@@ -111,24 +111,27 @@ static void test_tls_can_be_required_or_disabled(void **state)
 
 static void test_required_tls_is_refused_by_a_server_without_it(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++)
-        assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require),
-                          TROTH_ERESOURCE, "support");
+    for (enum server server = ORDERS; server <= BILLING; server++) {
+        server_kill(server);
+        assert_int_equal(run_sandbox(text("start %s --no-tls", server_name(server))), 0);
+
+        assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require), TROTH_ERESOURCE, "require");
+
+        assert_connects(*state, server, server_url(server));
+        server_kill(server); /* The next test's fixture starts it again, with TLS. */
+    }
 }
 
 int main(void)
 {
-    const struct CMUnitTest without_tls[] = {
-        bank_test(test_required_tls_is_refused_by_a_server_without_it),
-    };
-    const struct CMUnitTest with_tls[] = {
+    const struct CMUnitTest tests[] = {
         bank_test(test_the_right_authority_and_name_pass),
         bank_test(test_the_wrong_authority_is_refused),
         bank_test(test_the_wrong_host_name_is_refused),
         bank_test(test_naming_an_authority_to_mysql_turns_verification_on),
         bank_test(test_verifying_with_no_authority_refuses_an_unknown_one),
         bank_test(test_tls_can_be_required_or_disabled),
+        bank_test(test_required_tls_is_refused_by_a_server_without_it),
     };
-    int failed = cmocka_run_group_tests(without_tls, NULL, NULL);
-    return failed + cmocka_run_group_tests(with_tls, start_tls_sandbox, stop_tls_sandbox);
+    return cmocka_run_group_tests(tests, start_tls_sandbox, stop_tls_sandbox);
 }
