@@ -18,7 +18,7 @@
 enum { NO_SUCH_SESSION = 1094, XA_RECOVER_FAILED = 1401 };
 
 /* Not every server has every variable, so they are listed rather than selected. */
-static const char settings_sql[] = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid', "
+static const char settings_sql[] = "SHOW VARIABLES WHERE Variable_name IN ('version', 'server_uuid', "
                                    "'server_uid', 'hostname', 'port',"
                                    " 'datadir', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', "
                                    "'xa_detach_on_prepare', 'wsrep_on')";
@@ -81,6 +81,21 @@ static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
     return code;
 }
 
+/*
+ * MySQL is safe to finish from another connection only when it detaches at prepare. That is its default,
+ * and setting it takes a privilege that ordinary users lack, so call this only when it is off.
+ */
+static bool detach_on_prepare(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "set up the session", "SET xa_detach_on_prepare = ON");
+    if (code == XAER_RMERR)
+        return fault_set(
+            &conn->base.fault, FAULT_PERMANENT,
+            "xa_detach_on_prepare is OFF, which makes recovery unsafe, and this user may not change it; "
+            "run `SET PERSIST xa_detach_on_prepare = ON`");
+    return code == XA_OK;
+}
+
 bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
 {
     const struct rows *settings = &conn->flight.rows;
@@ -92,12 +107,14 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
     if (must_prepare && !check_settings(conn, settings))
         return false;
 
-    /* MySQL is safe to finish from another connection only when it detaches at prepare. */
+    if (must_prepare && is_set_to(settings, "xa_detach_on_prepare", "OFF") &&
+        !detach_on_prepare(conn, deadline_ms))
+        return false;
+
     if (flight_query(conn, deadline_ms, "set up the session",
-                     "SET autocommit = 1, %s @troth_fence = GET_LOCK(CONCAT('troth:%016" PRIx64
+                     "SET autocommit = 1, @troth_fence = GET_LOCK(CONCAT('troth:%016" PRIx64
                      ":', CONNECTION_ID()), 0) + GET_LOCK('troth:%016" PRIx64 ".%" PRIx32 "', 0)",
-                     must_prepare && !conn->is_mariadb ? "xa_detach_on_prepare = ON," : "", conn->fence.owner,
-                     conn->fence.owner, conn->fence.connection) != XA_OK)
+                     conn->fence.owner, conn->fence.owner, conn->fence.connection) != XA_OK)
         return false;
     return conn->is_mariadb || !must_prepare || list_prepared(conn, deadline_ms) == XA_OK;
 }

@@ -24,8 +24,9 @@ static bool explain_refusal(struct pq_conn *conn, const char *const *keys, const
                             bool was_quick)
 {
     const char *message = PQerrorMessage(conn->handle);
-    bool refused =
-        was_quick && (strstr(message, "certificate") != NULL || PQpingParams(keys, values, 1) == PQPING_OK);
+    /* A ping stops at the same demand for encryption, and then takes the server for down. */
+    bool unmet_demand = strstr(message, "certificate") != NULL || strstr(message, "was required") != NULL;
+    bool refused = was_quick && (unmet_demand || PQpingParams(keys, values, 1) == PQPING_OK);
     return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT, "cannot connect: %s",
                      message);
 }

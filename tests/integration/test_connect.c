@@ -133,7 +133,8 @@ static void test_a_malformed_url_is_refused_without_being_quoted(void **state)
         assert_open_fails(*state, server, url_with(server, "[::1", ""), TROTH_ECONFIG, "not valid");
         assert_open_fails(*state, server, url_of(server, "", "127.0.0.1:" SECRET, ""), TROTH_ECONFIG,
                           "not valid");
-        assert_open_fails(*state, server, url_as(server, "troth:" SECRET "?a=" SECRET), TROTH_ECONFIG, "URL");
+        assert_open_fails(*state, server, url_as(server, "troth:" SECRET "/?a=" SECRET), TROTH_ECONFIG,
+                          "URL");
     }
 }
 

@@ -115,7 +115,8 @@ static void test_required_tls_is_refused_by_a_server_without_it(void **state)
         server_kill(server);
         assert_int_equal(run_sandbox(text("start %s --no-tls", server_name(server))), 0);
 
-        assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require), TROTH_ERESOURCE, "require");
+        assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require),
+                          TROTH_ERESOURCE, "require");
 
         assert_connects(*state, server, server_url(server));
         server_kill(server); /* The next test's fixture starts it again, with TLS. */

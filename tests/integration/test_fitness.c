@@ -12,6 +12,8 @@ static void restart_orders_after(const char *sql)
 static int restore_settings(void **state)
 {
     server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 1");
+    if (!billing_is_mariadb())
+        server_run(BILLING, "SET GLOBAL xa_detach_on_prepare = ON");
     server_run(BILLING, "DROP USER IF EXISTS teller");
     if (server_number(ORDERS, "SELECT count(*) FROM pg_file_settings WHERE sourcefile LIKE '%.auto.conf'") >
         0)
@@ -54,16 +56,39 @@ static void test_an_unflushed_redo_log_is_refused_until_the_named_fix_is_run(voi
     assert_connects(*state, BILLING, server_url(BILLING));
 }
 
-static void test_only_mysql_needs_the_right_to_recover(void **state)
+static void create_teller(void)
 {
     server_run(BILLING, "CREATE USER teller IDENTIFIED BY '" SECRET "'");
     server_run(BILLING, "GRANT SELECT, UPDATE ON billing.* TO teller");
+}
+
+static const char *teller_url(void)
+{
+    return url_of(BILLING, "teller:" SECRET, "127.0.0.1", "billing");
+}
+
+static void test_only_mysql_needs_the_right_to_recover(void **state)
+{
+    create_teller();
     if (!billing_is_mariadb()) {
-        assert_open_fails(*state, BILLING, url_of(BILLING, "teller:" SECRET, "127.0.0.1", "billing"),
-                          TROTH_ERESOURCE, "GRANT XA_RECOVER_ADMIN");
+        assert_open_fails(*state, BILLING, teller_url(), TROTH_ERESOURCE, "GRANT XA_RECOVER_ADMIN");
         server_run(BILLING, "GRANT XA_RECOVER_ADMIN ON *.* TO teller");
     }
-    assert_connects(*state, BILLING, url_of(BILLING, "teller:" SECRET, "127.0.0.1", "billing"));
+    assert_connects(*state, BILLING, teller_url());
+}
+
+static void test_mysql_that_does_not_detach_is_put_right_or_refused(void **state)
+{
+    struct bank *bank = *state;
+    create_teller();
+    server_run(BILLING, "SET GLOBAL xa_detach_on_prepare = OFF");
+
+    assert_open_fails(bank, BILLING, teller_url(), TROTH_ERESOURCE, "SET PERSIST xa_detach_on_prepare = ON");
+
+    assert_connects(bank, BILLING, server_url(BILLING));
+    MYSQL *handle = troth_mysql(bank->session, "billing");
+    assert_true(my_run(handle, "SELECT 1 FROM DUAL WHERE @@xa_detach_on_prepare"));
+    assert_int_equal(mysql_affected_rows(handle), 1);
 }
 
 int main(void)
@@ -74,5 +99,10 @@ int main(void)
         fitness_test(test_an_unflushed_redo_log_is_refused_until_the_named_fix_is_run),
         fitness_test(test_only_mysql_needs_the_right_to_recover),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest mysql_tests[] = {
+        /* MariaDB has no such setting. */
+        fitness_test(test_mysql_that_does_not_detach_is_put_right_or_refused),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    return billing_is_mariadb() ? failed : failed + cmocka_run_group_tests(mysql_tests, NULL, NULL);
 }

@@ -70,7 +70,7 @@ static void test_a_prepared_write_shows_only_after_commit(void **state)
     (void)state;
     XID xid = xid_numbered(1);
     assert_xa(monitor_prepare(&xid, 1), XA_OK);
-    assert_int_equal(server_prepared_count(subject->server), 1);
+    assert_xa(subject->xa->xa_recover_entry((XID[2]){0}, 2, RMID, TMSTARTRSCAN | TMENDRSCAN), 1);
     assert_int_equal(bank_balance(subject->server, 1), OPENING_BALANCE);
 
     assert_call(commit, &xid, TMNOFLAGS, XA_OK);
