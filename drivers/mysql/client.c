@@ -121,7 +121,7 @@ void client_set_tls(MYSQL *handle, const struct address *address)
     if (address->tls != TLS_UNSTATED)
         mysql_options(handle, MYSQL_OPT_SSL_MODE, &modes[address->tls]);
     /* As libmariadb does; without it, MySQL's default authentication fails when TLS is off. */
-    mysql_options(handle, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){address->tls == TLS_DISABLED});
+    mysql_options(handle, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){address->tls < TLS_REQUIRED});
 }
 
 static bool verified_server(MYSQL *handle)

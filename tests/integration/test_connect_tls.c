@@ -109,6 +109,22 @@ static void test_tls_can_be_required_or_disabled(void **state)
     }
 }
 
+/* MySQL takes a shortcut for users who have logged in before, which would hide a broken first login. */
+static const char *new_user_url(enum server server)
+{
+#ifdef LIBMARIADB
+    /* Debian's build of this library cannot make a first login to MySQL without TLS, even in its own shell.
+     */
+    if (server == BILLING && !billing_is_mariadb())
+        return server_url(server);
+#endif
+    server_run(server, server == ORDERS ? "CREATE USER newcomer PASSWORD '" SECRET "'"
+                                        : "CREATE USER newcomer IDENTIFIED BY '" SECRET "'");
+    server_run(server,
+               server == ORDERS ? "GRANT ALL ON accounts TO newcomer" : "GRANT ALL ON *.* TO newcomer");
+    return url_of(server, "newcomer:" SECRET, "127.0.0.1", server_name(server));
+}
+
 static void test_required_tls_is_refused_by_a_server_without_it(void **state)
 {
     for (enum server server = ORDERS; server <= BILLING; server++) {
@@ -118,7 +134,7 @@ static void test_required_tls_is_refused_by_a_server_without_it(void **state)
         assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require),
                           TROTH_ERESOURCE, "require");
 
-        assert_connects(*state, server, server_url(server));
+        assert_connects(*state, server, new_user_url(server));
         server_kill(server); /* The next test's fixture starts it again, with TLS. */
     }
 }
