@@ -141,6 +141,7 @@ include tests/support/support.mk
 include tests/unit/unit.mk
 include tests/integration/integration.mk
 include tests/integration/drivers.mk
+include tests/sim/sim.mk
 
 # For scripts/test and scripts/lint.
 print-%:

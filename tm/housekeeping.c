@@ -41,10 +41,10 @@ static void rest(troth_tm *tm, int64_t duration_ms)
 
 static void ask(troth_tm *tm, const struct loose_end *loose_end)
 {
-    /* Without the memory to fence, a late prepare waits for the periodic sweep. */
     struct loose_end *added = loose_end == NULL ? NULL : array_push(&tm->loose_ends, sizeof *added);
     if (added != NULL)
         *added = *loose_end;
+    tm->dropped_loose_end |= loose_end != NULL && added == NULL;
     tm->sweeps_wanted++;
     os_wake_all(&tm->lock);
 }
@@ -237,7 +237,7 @@ void housekeeping_stop(troth_tm *tm)
 bool housekeeping_is_done(troth_tm *tm)
 {
     os_lock(&tm->lock);
-    bool done = tm->sweeps_done == tm->sweeps_wanted;
+    bool done = tm->sweeps_done == tm->sweeps_wanted && !tm->dropped_loose_end;
     for (troth_session *session = tm->sessions; session != NULL; session = session->next) {
         os_lock(&session->lock);
         done = done && session->state == TXN_NONE;

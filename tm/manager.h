@@ -38,6 +38,7 @@ struct troth_tm {
     struct os_lock lock; /* Guards the rest, and each resource's spare. Taken before a session's lock. */
     troth_session *sessions;
     struct array loose_ends;
+    bool dropped_loose_end;   /* For lack of memory. It waits for a periodic sweep, and is fenced at close. */
     struct ledger unrecorded; /* Heuristic outcomes that the store could not take yet. */
     /* Our own transactions have left something for recovery while these differ. */
     uint64_t sweeps_wanted;

@@ -1,0 +1,33 @@
+/* actors.h - the programs that run in the simulator. Each is the main function of a process. */
+#ifndef TROTH_TESTS_SIM_ACTORS_H
+#define TROTH_TESTS_SIM_ACTORS_H
+
+#include "tests/sim/sim.h"
+#include "tm/api.h"
+
+struct application {
+    unsigned thread_count;
+    unsigned transfer_count; /* For each thread. */
+    int64_t start_after_ms;
+    int64_t linger_ms; /* Between its last transfer and closing. */
+    bool opened;       /* Set by the process. */
+};
+
+/* What the troth command was asked, and how it answered. */
+struct command {
+    int64_t start_after_ms;
+    bool adopts_first;
+    troth_result result; /* Left as it is if the process dies. */
+    bool saw_damage;
+    char last_finding[256];
+};
+
+void actors_reset(void);
+void *run_application(void *application);
+void *run_recover(void *command);
+void *run_lookups(void *unused);
+
+/* How many decisions the store holds. Call it from process 0. */
+size_t count_decisions(void);
+
+#endif

@@ -1,0 +1,178 @@
+/* fake_driver.c - the driver, and the loader, for URLs that are just a fake server's number. */
+#include "tests/sim/fake_server.h"
+#include "tm/loader.h"
+
+#include <stdlib.h>
+
+struct fake_conn {
+    struct rm_conn base;
+    unsigned server;
+    struct fake_session *session;
+    int64_t deadline_ms;
+    bool withheld;
+    bool write_failed;
+};
+
+static struct fake_conn *own(struct rm_conn *conn)
+{
+    return (struct fake_conn *)conn;
+}
+
+static int fail(struct rm_conn *conn, int code)
+{
+    conn->fault.kind = FAULT_TRANSIENT;
+    conn->fault.text[0] = code == XA_OK ? '\0' : '!';
+    conn->fault.text[1] = '\0';
+    return code;
+}
+
+static struct rm_conn *create(const struct rm_target *target, struct fault *fault)
+{
+    struct fake_conn *conn = calloc(1, sizeof *conn);
+    if (conn == NULL) {
+        fault_no_memory(fault);
+        return NULL;
+    }
+    conn->server = (unsigned)(target->url[0] - '0');
+    return &conn->base;
+}
+
+static void cut(struct rm_conn *conn)
+{
+    if (own(conn)->session != NULL)
+        session_hang_up(own(conn)->session, false);
+}
+
+static void disconnect(struct rm_conn *conn)
+{
+    cut(conn);
+    own(conn)->session = NULL;
+    conn->connected = false;
+}
+
+static void destroy(struct rm_conn *conn)
+{
+    cut(conn);
+    free(conn);
+}
+
+static bool connect(struct rm_conn *conn, struct rm_fence fence, int64_t timeout_ms)
+{
+    (void)timeout_ms;
+    if (sim_one_in(4))
+        os_sleep_ms(sim_below(10));
+    own(conn)->session = session_connect(own(conn)->server, fence);
+    own(conn)->withheld = false;
+    conn->connected = own(conn)->session != NULL;
+    conn->server = own(conn)->server + 1;
+    fail(conn, conn->connected ? XA_OK : XAER_RMFAIL);
+    return conn->connected;
+}
+
+static bool is_broken(struct rm_conn *conn)
+{
+    return own(conn)->session != NULL && own(conn)->session->client_gone;
+}
+
+static int check(struct rm_conn *conn)
+{
+    return fail(conn, own(conn)->write_failed ? XA_RBCOMMFAIL : XA_OK);
+}
+
+static void send(struct rm_conn *conn, const struct rm_request *request)
+{
+    sim_point("before a send");
+    sim_trace("sends step %d to server %u", (int)request->step, own(conn)->server);
+    own(conn)->deadline_ms = request->deadline_ms;
+    own(conn)->write_failed = false;
+    session_send(own(conn)->session, request->step, request->xid);
+    sim_point("after a send");
+}
+
+static int collect(struct rm_conn *conn)
+{
+    struct fake_session *session = own(conn)->session;
+    while (!session->answered && !session->client_gone && os_now_ms() < own(conn)->deadline_ms)
+        fiber_wait(session, own(conn)->deadline_ms);
+    sim_point("before reading a reply");
+    bool lost = !session->answered || (session->client_gone && sim_one_in(2));
+    return fail(conn, lost ? XAER_RMFAIL : session->answer);
+}
+
+static bool can_ask(struct rm_conn *conn, int64_t deadline_ms)
+{
+    const struct fake_session *session = own(conn)->session;
+    sim_point("before a query");
+    if (session->black_holed)
+        fiber_wait(NULL, deadline_ms);
+    return session->alive && !session->client_gone && !session->black_holed;
+}
+
+/* The answer may be stale by the time that it is read. */
+static int answer_slowly(struct rm_conn *conn, int code)
+{
+    if (sim_one_in(8))
+        os_sleep_ms(sim_below(40));
+    return fail(conn, code);
+}
+
+static int scan(struct rm_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+{
+    int code = can_ask(conn, deadline_ms) ? server_scan(own(conn)->server, found) : XAER_RMFAIL;
+    sim_trace("scans server %u: %d, %zu branches", own(conn)->server, code, found->xids.count);
+    return answer_slowly(conn, code);
+}
+
+static int fence(struct rm_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+{
+    int code = can_ask(conn, deadline_ms) ? server_fence(own(conn)->session, wanted, end_them) : XAER_RMFAIL;
+    sim_trace("fences on server %u: %d", own(conn)->server, code);
+    return answer_slowly(conn, code);
+}
+
+static void *handle(struct rm_conn *conn)
+{
+    return conn;
+}
+
+static void withhold(struct rm_conn *conn, bool withheld)
+{
+    own(conn)->withheld = withheld;
+}
+
+const struct rm_driver fake_driver = {
+    .abi = RM_DRIVER_ABI,
+    .kind = "fake",
+    .create = create,
+    .destroy = destroy,
+    .connect = connect,
+    .disconnect = disconnect,
+    .cut = cut,
+    .is_broken = is_broken,
+    .check = check,
+    .send = send,
+    .collect = collect,
+    .scan = scan,
+    .fence = fence,
+    .handle = handle,
+    .withhold = withhold,
+};
+
+void fake_write(void *handle_of_conn, unsigned transfer)
+{
+    struct fake_conn *conn = handle_of_conn;
+    if (conn != NULL && conn->session != NULL && !conn->withheld)
+        conn->write_failed = !session_write(conn->session, transfer);
+}
+
+bool loader_check_url(const char *url, struct fault *fault)
+{
+    (void)url, (void)fault;
+    return true;
+}
+
+const struct rm_driver *loader_driver(const char *url, struct fault *fault)
+{
+    (void)url, (void)fault;
+    return &fake_driver;
+}

@@ -1,0 +1,33 @@
+/* fake_server.h - the sessions through which the fake driver reaches the fake servers. */
+#ifndef TROTH_TESTS_SIM_FAKE_SERVER_H
+#define TROTH_TESTS_SIM_FAKE_SERVER_H
+
+#include "tests/sim/sim.h"
+
+struct fake_session {
+    unsigned server;
+    int process;
+    struct rm_fence fence;
+    bool alive;       /* On the server. */
+    bool client_gone; /* Or cut, or told that the server is gone. */
+    bool black_holed;
+    int64_t ends_at_ms;
+    struct fake_branch *branch;
+
+    enum rm_step step; /* Sent and not yet run, or STEP_NONE. */
+    XID xid;
+    int64_t runs_at_ms;
+    bool answered;
+    int answer;
+};
+
+struct fake_session *session_connect(unsigned server,
+                                     struct rm_fence fence); /* NULL if the server is down. */
+void session_hang_up(struct fake_session *session, bool silently);
+void session_send(struct fake_session *session, enum rm_step step, const XID *xid);
+/* The application's statement. False if the connection is broken. */
+bool session_write(struct fake_session *session, unsigned transfer);
+int server_scan(unsigned server, struct rm_scan *scan);
+int server_fence(const struct fake_session *asker, struct rm_fence fence, bool end_them);
+
+#endif

@@ -1,0 +1,158 @@
+/* scenario.c - one run: applications and recoveries amid mishaps, then calm, and then the reckoning. */
+#include "tests/sim/actors.h"
+
+#include <string.h>
+
+enum { MOST_ACTORS = 4, HEALING_MS = 36000, RECOVER_ATTEMPTS = 3 };
+
+struct sightings sightings;
+
+/* The log was taken away or replaced, so branches may rightly stay unprovable. */
+static bool log_was_tampered_with;
+
+static struct command recover(bool adopts_first)
+{
+    struct command command = {.adopts_first = adopts_first, .result = TROTH_ESYSTEM};
+    process_wait(process_start(run_recover, &command));
+    return command;
+}
+
+/* A coordinator that wraps its log, a recovery, and a second coordinator that recovers as it opens. */
+static void run_fixed_scenario(void)
+{
+    struct application first = {.thread_count = 1, .transfer_count = 3};
+    struct application second = {.thread_count = 1, .transfer_count = 1};
+    process_wait(process_start(run_application, &first));
+    (void)recover(false);
+    process_wait(process_start(run_application, &second));
+}
+
+static void meddle_with_log(void)
+{
+    if (sim_one_in(8))
+        disk_damage_one_block();
+    if (!sim_one_in(16))
+        return;
+    log_was_tampered_with = true;
+    if (!sim_one_in(4))
+        disk_back_up();
+    os_sleep_ms(sim_below(60));
+    disk_restore_backup();
+    sim_trace("the log is lost, or replaced by a backup");
+}
+
+static void run_random_scenario(void)
+{
+    struct application applications[MOST_ACTORS];
+    struct command commands[MOST_ACTORS];
+    int processes[MOST_ACTORS];
+    unsigned count = 1 + sim_below(MOST_ACTORS - 1);
+    for (unsigned i = 0; i < count; i++) {
+        int64_t start_after_ms = sim_below(i * 40 + 1);
+        applications[i] = (struct application){1U + sim_one_in(3) + sim_one_in(8), 1 + sim_below(3),
+                                               start_after_ms, sim_one_in(8) ? 1500 : 0, false};
+        commands[i] = (struct command){.start_after_ms = start_after_ms};
+        processes[i] = i > 0 && sim_one_in(2) ? process_start(run_recover, &commands[i])
+                                              : process_start(run_application, &applications[i]);
+    }
+    os_sleep_ms(sim_below(60));
+    meddle_with_log();
+    for (unsigned i = 0; i < count; i++)
+        process_wait(processes[i]);
+}
+
+/* With no operator at all, one running process must free every lock. */
+static void run_healing_scenario(void)
+{
+    struct application survivor = {1, 2, .linger_ms = 2 * (int64_t)HEALING_MS};
+    struct application neighbour = {2, 2, .start_after_ms = sim_below(40)};
+    int process = process_start(run_application, &survivor);
+    process_wait(process_start(run_application, &neighbour));
+    os_sleep_ms(100);
+    sim_calm_down();
+    os_sleep_ms(HEALING_MS);
+    bool may_be_damaged = sim_happened(MISHAP_FAILED_SYNC);
+    if (process_is_alive(process) && survivor.opened && !may_be_damaged) {
+        sightings.healed++;
+        if (servers_hold_locks())
+            sim_violate("a running process left a branch prepared");
+    }
+    if (process_is_alive(process))
+        process_kill(process);
+}
+
+/* Returns false if recovery has a right to leave something. */
+static bool recover_fully(void)
+{
+    struct command command = recover(false);
+    for (int attempt = 1; attempt < RECOVER_ATTEMPTS && command.result != TROTH_OK && !log_was_tampered_with;
+         attempt++) {
+        os_sleep_ms(1500);
+        command = recover(false);
+    }
+    /* What a failed sync left in the cache alone can read as damage once it is gone. */
+    bool excused = log_was_tampered_with || (command.saw_damage && sim_happened(MISHAP_FAILED_SYNC));
+    if (command.result != TROTH_OK && !excused)
+        sim_violate("recovery cannot finish: %s", command.last_finding);
+    if (command.result == TROTH_OK && servers_hold_locks() && !log_was_tampered_with)
+        sim_violate("recovery reported success, and left a branch prepared");
+    return command.result == TROTH_OK && !log_was_tampered_with;
+}
+
+static void restart_servers(void)
+{
+    for (unsigned server = 0; server < SERVER_COUNT; server++)
+        server_crash(server, 0);
+}
+
+static void reckon(void)
+{
+    sim_calm_down();
+    /* An operator who copies the log when nothing is running may vouch for it. */
+    if (sim_below(16) == 0 && !log_was_tampered_with) {
+        os_sleep_ms(5000);
+        disk_back_up();
+        disk_restore_backup();
+        (void)recover(true);
+    }
+    bool whole = recover_fully();
+    os_sleep_ms(1500); /* MariaDB has flushed its rollbacks by then. */
+    restart_servers();
+    whole = recover_fully() && whole;
+    if (sim_below(8) == 0)
+        process_wait(process_start(run_lookups, NULL));
+    if (!servers_keep_foreign_branches())
+        sim_violate("someone else's branch was finished");
+    if (!whole)
+        return;
+    oracle_check_all_finished();
+    if (count_decisions() != 0)
+        sim_violate("a decision is kept for ever");
+}
+
+struct result simulate(const struct plan *plan)
+{
+    chance_reset(plan);
+    fibers_reset();
+    disk_reset();
+    servers_reset();
+    oracle_reset();
+    actors_reset();
+    servers_add_foreign_branches();
+    log_was_tampered_with = false;
+
+    if (!plan->random)
+        run_fixed_scenario();
+    else if (sim_one_in(64))
+        run_healing_scenario();
+    else
+        run_random_scenario();
+    if (sim_violation()[0] == '\0')
+        reckon();
+    sim_calm_down();
+    process_kill_all();
+
+    struct result result = {.point_count = sim_point_count()};
+    memcpy(result.violation, sim_violation(), strlen(sim_violation()));
+    return result;
+}

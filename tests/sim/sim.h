@@ -1,0 +1,125 @@
+/*
+ * sim.h - a world in which the real protocol, log and recovery code run against fake servers, a fake disk and
+ * a fake clock. Threads are fibers, and every choice comes from one seed, so any run can be repeated exactly.
+ */
+#ifndef TROTH_TESTS_SIM_H
+#define TROTH_TESTS_SIM_H
+
+#include "xa/base/os.h"
+#include "xa/driver.h"
+
+/* What can go wrong at a crash point. Those before MISHAP_LOSE_CONNECTIONS are the crashes. */
+enum mishap {
+    MISHAP_KILL,       /* The process that reached the point. */
+    MISHAP_POWER_LOSS, /* All processes, and whatever was not synced. */
+    MISHAP_SERVER_CRASH,
+    MISHAP_LOSE_CONNECTIONS,
+    MISHAP_BLACK_HOLE,
+    MISHAP_FREEZE,
+    MISHAP_FAILED_SYNC,
+    MISHAP_DISK_FULL,
+    MISHAP_NO_MEMORY,
+    MISHAP_COUNT,
+};
+
+enum { MOST_PLANNED = 2, SERVER_COUNT = 3 };
+
+struct plan {
+    uint64_t seed;
+    bool random; /* Otherwise the fixed scenario, in which nothing goes wrong but what is listed. */
+    unsigned planned_count;
+    struct {
+        unsigned point;
+        enum mishap mishap;
+    } planned[MOST_PLANNED];
+    bool traces;
+};
+
+/* How often the rarer things happened, so that a test can see that they did. */
+struct sightings {
+    uint64_t committed, rolled_back, in_doubt, recovered, late_prepares, false_oks, returned_rollbacks;
+    uint64_t torn_writes, grown_slots, unprovable, healed;
+};
+
+struct result {
+    unsigned point_count;
+    char violation[1280]; /* Empty if every promise was kept. */
+};
+
+/* scenario.c */
+struct result simulate(const struct plan *plan);
+extern struct sightings sightings;
+
+/* chance.c */
+void chance_reset(const struct plan *plan);
+uint64_t sim_random(void);
+unsigned sim_below(unsigned limit);
+/* True one time in `odds`, but never while the world is calm. */
+bool sim_one_in(unsigned odds);
+void sim_calm_down(void); /* No more mishaps. */
+void sim_point(const char *what);
+unsigned sim_point_count(void);
+PRINTF_LIKE(1, 2) void sim_trace(const char *format, ...);
+PRINTF_LIKE(1, 2) void sim_violate(const char *format, ...);
+const char *sim_violation(void);
+bool sim_happened(enum mishap mishap);
+
+/* fibers.c: processes and their threads. The caller of simulate() is process 0, which never dies. */
+enum { MOST_PROCESSES = 64 };
+void fibers_reset(void);
+int process_start(void *(*run)(void *), void *argument); /* It exits when `run` returns. */
+int process_current(void);
+bool process_is_alive(int process);
+void process_wait(int process);
+void process_freeze(int64_t duration_ms);
+void process_kill(int process);
+void process_kill_all(void);
+void fiber_wait(const void *channel, int64_t deadline_ms);
+void fiber_wake(const void *channel);
+
+/* heap.c */
+size_t heap_release(int process); /* Returns how many blocks it still had. */
+void heap_fail_soon(void);
+void heap_stop_failing(void);
+
+/* fake_disk.c */
+void disk_reset(void);
+void disk_release(int process);
+void disk_lose_power(void);
+void disk_fail_next_sync(void);
+void disk_fill_up(void);
+void disk_stop_failing(void);
+void disk_damage_one_block(void);
+void disk_back_up(void);
+void disk_restore_backup(void); /* As new files. With no backup, the directory is simply lost. */
+
+/* fake_server.c: a PostgreSQL, a MariaDB and a MySQL, with their known misbehaviour. */
+enum write_fate { WRITE_OPEN, WRITE_COMMITTED, WRITE_UNDONE };
+void servers_reset(void);
+void servers_release(int process, bool silently);
+void servers_black_hole(int process);
+void server_crash(unsigned server, int64_t down_ms);
+int64_t servers_advance(int64_t now_ms); /* Returns when something next happens. */
+void servers_add_foreign_branches(void);
+bool servers_keep_foreign_branches(void);
+/* Whether a branch of ours is prepared, or about to be. */
+bool servers_hold_locks(void);
+
+/* fake_driver.c */
+extern const struct rm_driver fake_driver;
+/* The application's own statement, for transaction number `transfer`. */
+void fake_write(void *handle, unsigned transfer);
+
+/* oracle.c: what the application was told, against what the servers did. */
+enum { MOST_TRANSFERS = 256 };
+enum claim_made { CLAIM_NONE, CLAIM_COMMITTED, CLAIM_ROLLED_BACK };
+void oracle_reset(void);
+unsigned oracle_new_transfer(const char *id);
+const char *oracle_id(unsigned transfer);
+unsigned oracle_transfer_count(void);
+void oracle_wrote(unsigned transfer);
+void oracle_finished(unsigned transfer, enum write_fate fate);
+void oracle_claim(unsigned transfer, enum claim_made claim);
+void oracle_check_all_finished(void);
+
+#endif

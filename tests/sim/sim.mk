@@ -1,0 +1,33 @@
+# The simulator. The three files that know a slot's geometry are built again, smaller.
+check_LTLIBRARIES += tests/sim/libsim.la
+tests_sim_libsim_la_SOURCES = \
+	tests/sim/actors.c tests/sim/actors.h \
+	tests/sim/chance.c \
+	tests/sim/explore.c tests/sim/explore.h \
+	tests/sim/fake_disk.c \
+	tests/sim/fake_driver.c \
+	tests/sim/fake_server.c tests/sim/fake_server.h \
+	tests/sim/fibers.c \
+	tests/sim/heap.c \
+	tests/sim/oracle.c \
+	tests/sim/scenario.c \
+	tests/sim/sim.h \
+	tm/directory/block.c tm/directory/slot_read.c tm/directory/slot_write.c
+tests_sim_libsim_la_CPPFLAGS = $(AM_CPPFLAGS) -DBLOCK_BYTES=256 -DFIRST_PAIR_COUNT=8
+
+# Naming the smaller slot functions as undefined makes the linker take them first.
+sim_libraries = tests/sim/libsim.la libprotocol.la libcore.la
+sim_flags = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free \
+	-Wl,-u,slot_read,-u,slot_compose
+
+check_PROGRAMS += tests/sim/simulate tests/sim/test_simulation
+tests_sim_simulate_LDADD = $(sim_libraries)
+tests_sim_simulate_LDFLAGS = $(sim_flags)
+tests_sim_test_simulation_LDADD = $(sim_libraries) $(CMOCKA_LIBS)
+tests_sim_test_simulation_LDFLAGS = $(sim_flags)
+
+# For scripts/plant-bugs: the simulator, with the source file $(PLANTED) in place of its original.
+.PHONY: tests/sim/planted
+tests/sim/planted: tests/sim/simulate
+	$(COMPILE) $(tests_sim_libsim_la_CPPFLAGS) -w -c -o $@.o $(PLANTED)
+	$(LINK) $(sim_flags) $@.o tests/sim/simulate.o $(sim_libraries)
