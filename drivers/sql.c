@@ -192,7 +192,6 @@ void sql_send(struct rm_conn *base, const struct rm_request *request)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->request = *request;
-    conn->link->withhold(conn, false);
     conn->answer = admit(conn);
     if (conn->answer == XA_OK)
         conn->answer = conn->dialect->send(conn);
@@ -203,7 +202,6 @@ int sql_collect(struct rm_conn *base)
     struct sql_conn *conn = (struct sql_conn *)base;
     if (conn->answer != RM_AGAIN)
         return conn->answer;
-    conn->link->withhold(conn, false);
     if (!flight_collect(conn))
         return RM_AGAIN;
     conn->answer = conn->dialect->judge(conn);
@@ -232,8 +230,21 @@ void *sql_handle(struct rm_conn *base)
     return conn->link->handle(conn);
 }
 
-void sql_withhold(struct rm_conn *base, bool withheld)
+void sql_withhold(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    conn->link->withhold(conn, withheld);
+    conn->link->withhold(conn);
+}
+
+int sql_restore(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    enum misuse misuse = conn->link->restore(conn);
+    if (misuse == MISUSE_NONE)
+        return XA_OK;
+    return sql_fail(
+        conn, misuse == MISUSE_RAN ? XA_HEURMIX : XA_RBPROTO, FAULT_PERMANENT,
+        "a statement %s, because its handle was kept from before the transaction; fetch the handle "
+        "again in each one",
+        misuse == MISUSE_RAN ? "ran outside the transaction" : "was refused");
 }

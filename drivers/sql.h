@@ -37,6 +37,9 @@ enum link_state {
     LINK_ESCAPED,     /* Work that was meant for the branch may have been committed outside it. */
 };
 
+/* What the application did with a handle that was withheld. */
+enum misuse { MISUSE_NONE, MISUSE_REFUSED, MISUSE_RAN };
+
 struct sql_conn;
 
 struct link {
@@ -55,7 +58,8 @@ struct link {
     enum link_state (*inspect)(struct sql_conn *conn, struct reply *last_error);
 
     void *(*handle)(struct sql_conn *conn);
-    void (*withhold)(struct sql_conn *conn, bool withheld);
+    void (*withhold)(struct sql_conn *conn);
+    enum misuse (*restore)(struct sql_conn *conn);
 };
 
 struct dialect {
@@ -92,6 +96,7 @@ struct sql_conn {
     struct wire wire;
     struct flight flight;
     struct rm_fence fence;
+    bool fence_in_doubt; /* The application may have dropped it since the last branch. */
     bool read_only_target;
 
     struct rm_request request;
@@ -100,8 +105,9 @@ struct sql_conn {
     bool read_only_branch;
 
     /* What the dialects remember about the session. */
-    char guard[64];        /* PostgreSQL: application_name for as long as a branch lasts. */
-    bool settings_touched; /* PostgreSQL: the application has run SET, RESET or DISCARD. */
+    char fenced_name[64];   /* PostgreSQL: the application_name that is the fence. */
+    bool read_only_default; /* PostgreSQL: default_transaction_read_only outside the branch. */
+    bool settings_touched;  /* PostgreSQL: the application has run SET, RESET or DISCARD. */
     bool is_mariadb;
     bool cleaning_up;        /* MySQL: the flight that is out is the XA ROLLBACK that clears the XID. */
     bool end_failed;         /* MySQL: before that, XA END was refused. */
@@ -140,14 +146,15 @@ int sql_collect(struct rm_conn *base);
 int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms);
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 void *sql_handle(struct rm_conn *base);
-void sql_withhold(struct rm_conn *base, bool withheld);
+void sql_withhold(struct rm_conn *base);
+int sql_restore(struct rm_conn *base);
 
-#define SQL_DRIVER(kind_name, create_function)                                                          \
-    {                                                                                                   \
-        .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy, \
-        .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .check = sql_check,       \
-        .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence,                 \
-        .is_broken = sql_is_broken, .handle = sql_handle, .withhold = sql_withhold                      \
+#define SQL_DRIVER(kind_name, create_function)                                                             \
+    {                                                                                                      \
+        .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy,    \
+        .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .check = sql_check,          \
+        .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence,                    \
+        .is_broken = sql_is_broken, .handle = sql_handle, .withhold = sql_withhold, .restore = sql_restore \
     }
 
 #endif

@@ -28,8 +28,10 @@ static void end_branches(troth_session *session)
         txn_await_start(session, branch);
     stop_the_clock(session);
     BRANCH_EACH (branch, session) {
-        if (!branch->exposed)
+        if (!branch->exposed) {
+            (void)branch_restore(session, branch);
             continue;
+        }
         branch->code =
             rm_call(branch->rm, &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMSUCCESS});
         if (branch->code != XA_OK)
@@ -114,8 +116,8 @@ static enum verdict leave_in_doubt(troth_session *session, const struct fault *f
 static enum verdict trail(troth_session *session)
 {
     BRANCH_EACH (branch, session) {
-        if (branch->rm != NULL)
-            rm_withhold(branch->rm, branch->waiting);
+        if (branch->waiting)
+            branch_withhold(branch);
     }
     os_lock(&session->lock);
     session->state = TXN_TRAILING;
@@ -145,7 +147,7 @@ static enum verdict commit_two_phase(troth_session *session, bool wait_for_secon
     }
     session->decided = decision.parties.count > 0;
     txn_send_commits(session);
-    return wait_for_second_phase ? txn_collect_commits(session, false) : trail(session);
+    return wait_for_second_phase ? txn_collect_commits(session) : trail(session);
 }
 
 enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
@@ -179,9 +181,12 @@ void txn_catch_up(troth_session *session)
     if (!session->trailing)
         return;
     os_lock(&session->lock);
-    bool was_released = session->state != TXN_TRAILING;
     session->state = TXN_FINISHING;
     os_unlock(&session->lock);
     session->trailing = false;
-    (void)txn_collect_commits(session, was_released);
+    BRANCH_EACH (branch, session) {
+        if (branch->lent)
+            (void)rm_restore(branch->rm); /* Between transactions, a refused statement harms none. */
+    }
+    (void)txn_collect_commits(session);
 }

@@ -65,7 +65,7 @@ static bool lost_claim(const troth_session *session)
     return !store->ops->claim(store, &claim, &unused) || claim.owner != session->gtrid.txid.owner;
 }
 
-enum verdict txn_collect_commits(troth_session *session, bool may_be_recovered)
+enum verdict txn_collect_commits(troth_session *session)
 {
     txn_collect(session);
     retry_commits(session);
@@ -73,7 +73,7 @@ enum verdict txn_collect_commits(troth_session *session, bool may_be_recovered)
         if (!branch->exposed || branch->mode.read_only || branch->code == XA_RDONLY)
             continue;
         branch->fate = fate_of(branch->code, FATE_COMMITTED);
-        if (branch->fate == FATE_VANISHED && (may_be_recovered || lost_claim(session)))
+        if (branch->fate == FATE_VANISHED && lost_claim(session))
             branch->fate = FATE_PENDING; /* Recovery may simply have got there first. */
     }
     return txn_conclude(session, FATE_COMMITTED);
@@ -173,8 +173,6 @@ void txn_leave(troth_session *session)
                              &(struct loose_end){branch->resource, branch->fence, session->gtrid.txid});
         left_something |=
             branch->fate == FATE_PENDING || (branch->exposed && rm_state(branch->rm) == RM_CLOSED);
-        if (branch->rm != NULL)
-            rm_withhold(branch->rm, false);
     }
     os_lock(&session->lock);
     session->state = TXN_NONE;

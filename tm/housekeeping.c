@@ -116,16 +116,29 @@ static void *reap(void *argument)
     return NULL;
 }
 
-static void expire(troth_session *session)
+static void cut_loose(troth_session *session, enum txn_state state)
 {
-    session->state = TXN_EXPIRED;
+    session->state = state;
     BRANCH_EACH (branch, session) {
-        if (!branch->exposed)
-            continue;
         /* That frees the locks of an idle session. One that is waiting for a lock may need the reaper. */
-        rm_cut(branch->rm);
-        ask(session->tm, &(struct loose_end){branch->resource, branch->fence, session->gtrid.txid});
+        if (branch->exposed || branch->lent)
+            rm_cut(branch->rm);
+        if (branch->exposed)
+            ask(session->tm, &(struct loose_end){branch->resource, branch->fence, session->gtrid.txid});
     }
+}
+
+void housekeeping_reclaim(troth_tm *tm, struct txid txid)
+{
+    os_lock(&tm->lock);
+    for (troth_session *session = tm->sessions; session != NULL; session = session->next) {
+        os_lock(&session->lock);
+        if (session->state == TXN_TRAILING && txid_compare(session->gtrid.txid, txid) == 0 &&
+            os_now_ms() >= session->deadline_ms)
+            cut_loose(session, TXN_NONE);
+        os_unlock(&session->lock);
+    }
+    os_unlock(&tm->lock);
 }
 
 static bool has_broken_branch(troth_session *session)
@@ -141,14 +154,9 @@ static void watch_session(troth_session *session, int64_t now)
 {
     os_lock(&session->lock);
     if (session->state == TXN_ACTIVE && now >= session->deadline_ms)
-        expire(session);
-    /* The application has not come back for its commit's replies, so recovery may look after it. */
-    if (session->state == TXN_TRAILING && now >= session->deadline_ms)
-        session->state = TXN_RELEASED;
-    if (session->state == TXN_RELEASED && has_broken_branch(session)) {
-        session->state = TXN_NONE;
-        ask(session->tm, NULL);
-    }
+        cut_loose(session, TXN_EXPIRED);
+    else if (session->state == TXN_TRAILING && now >= session->deadline_ms && has_broken_branch(session))
+        cut_loose(session, TXN_NONE);
     os_unlock(&session->lock);
 }
 

@@ -36,6 +36,7 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
     memcpy(party.name, resource->name, sizeof party.name);
     if (!resource->read_only && !store->ops->enroll(store, owner, &party, fault))
         return false;
+    branch->lent = branch->lent || config->on_connect != NULL;
     if (config->on_connect == NULL ||
         config->on_connect(config->connect_context, resource->name, rm_handle(branch->rm)))
         return true;
@@ -56,8 +57,6 @@ bool branch_connect(troth_session *session, struct branch *branch, uint64_t owne
         rm_close(branch->rm);
     if (branch->rm == NULL || rm_state(branch->rm) == RM_CLOSED)
         branch->introduced = false;
-    if (!branch->introduced && branch->rm != NULL)
-        rm_withhold(branch->rm, false);
     if (!branch->introduced)
         branch->introduced = resource_connect(branch->resource, &branch->rm, owner, fault) &&
                              introduce(session, branch, owner, fault);
@@ -112,7 +111,12 @@ static void *lend_handle(troth_session *session, const char *name, const struct 
             manager_log(session->tm, TROTH_LOG_WARNING, "resource \"%s\": %s", name, fault.text);
     }
     /* A closed connection's own handle fails too, and is still the right one to keep. */
-    return usable || (branch->rm != NULL && rm_state(branch->rm) == RM_CLOSED) ? rm_handle(branch->rm) : NULL;
+    if (!usable && (branch->rm == NULL || rm_state(branch->rm) != RM_CLOSED))
+        return NULL;
+    branch->lent = true;
+    if (session->open && !usable)
+        branch_withhold(branch);
+    return rm_handle(branch->rm);
 }
 
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err)

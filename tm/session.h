@@ -12,13 +12,15 @@ enum txn_state {
     TXN_EXPIRED,
     TXN_FINISHING,
     TXN_TRAILING, /* Decided and returned, with the second phase's replies still to be read. */
-    TXN_RELEASED, /* As TXN_TRAILING, but for so long that recovery may finish it instead. */
+
 };
 
 struct branch {
     struct resource *resource;
     struct rm *rm;   /* NULL until first used. */
     bool introduced; /* The store and the application have been told of this connection. */
+
+    atomic_bool lent; /* The application has had the handle, and may have kept it. */
 
     bool enlisted;
     struct rm_mode mode;
@@ -73,6 +75,9 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
 void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault);
 bool txn_has_expired(troth_session *session);
 void txn_doom_as_expired(troth_session *session);
+/* Keep the application off the handle, or take it back and answer for any use of it meanwhile. */
+void branch_withhold(struct branch *branch);
+bool branch_restore(troth_session *session, struct branch *branch);
 void txn_enlist(troth_session *session, struct branch *branch);
 void txn_await_start(troth_session *session, struct branch *branch);
 void branch_send(struct branch *branch, enum rm_verb verb, long flags, int64_t deadline_ms);
@@ -87,7 +92,7 @@ void txn_catch_up(troth_session *session);
 /* finish.c */
 enum verdict txn_abort(troth_session *session);
 void txn_send_commits(troth_session *session);
-enum verdict txn_collect_commits(troth_session *session, bool may_be_recovered);
+enum verdict txn_collect_commits(troth_session *session);
 enum verdict txn_conclude(troth_session *session, enum fate intended);
 struct decision txn_decision(troth_session *session, struct party parties[TROTH_MAX_RESOURCES]);
 void txn_leave(troth_session *session);

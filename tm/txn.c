@@ -30,6 +30,25 @@ void txn_doom_as_expired(troth_session *session)
     txn_doom(session, NULL, XA_RBTIMEOUT, &fault);
 }
 
+void branch_withhold(struct branch *branch)
+{
+    if (branch->lent)
+        rm_withhold(branch->rm);
+}
+
+/* The application may not have noticed that its statement failed, and would be told that all went well. */
+bool branch_restore(troth_session *session, struct branch *branch)
+{
+    int code = branch->lent ? rm_restore(branch->rm) : XA_OK;
+    if (code == XA_OK)
+        return true;
+    txn_doom(session, branch, code, rm_fault(branch->rm));
+    if (code == XA_HEURMIX)
+        branch->fate = FATE_MIXED;
+    rm_close(branch->rm);
+    return false;
+}
+
 void branch_send(struct branch *branch, enum rm_verb verb, long flags, int64_t deadline_ms)
 {
     rm_send(branch->rm, &(struct rm_call){verb, &branch->xid, flags, branch->mode, deadline_ms});
@@ -72,8 +91,8 @@ static void send_start(troth_session *session, struct branch *branch)
         txn_doom_as_expired(session);
     } else {
         branch_send(branch, RM_START, TMNOFLAGS, manager_server_deadline(session->tm));
-        rm_withhold(branch->rm, true);
     }
+    branch_withhold(branch);
 }
 
 void txn_enlist(troth_session *session, struct branch *branch)
@@ -82,16 +101,20 @@ void txn_enlist(troth_session *session, struct branch *branch)
         return;
     branch->enlisted = true;
     gtrid_to_xid(&session->gtrid, branch->resource->config->name, &branch->xid);
-    send_start(session, branch);
+    if (branch_restore(session, branch))
+        send_start(session, branch);
+    else
+        branch_withhold(branch);
 }
 
 static bool collect_start(troth_session *session, struct branch *branch)
 {
-    branch->code = rm_await(branch->rm);
+    branch->code = branch_restore(session, branch) ? rm_await(branch->rm) : XA_RBPROTO;
     branch->waiting = false;
-    if (branch->code != XA_OK)
+    if (branch->code != XA_OK) {
         (void)set_exposed(session, branch, false);
-    rm_withhold(branch->rm, branch->code != XA_OK);
+        branch_withhold(branch);
+    }
     return branch->code == XA_OK;
 }
 
@@ -102,6 +125,7 @@ void txn_await_start(troth_session *session, struct branch *branch)
     /* The connection died while idle, and nothing was done on it yet, so a new one will do as well. */
     if (branch->code == XAER_RMFAIL) {
         housekeeping_ask(session->tm, &(struct loose_end){branch->resource, branch->fence, {0, 0}});
+        (void)branch_restore(session, branch);
         send_start(session, branch);
         if (!branch->waiting || collect_start(session, branch))
             return;
@@ -148,8 +172,7 @@ static void reset_branches(troth_session *session, const troth_options *options)
         branch->enlisted = false;
         branch->fate = FATE_NONE;
         branch->mode = (struct rm_mode){branch->resource->config->read_only, isolations[options->isolation]};
-        if (branch->rm != NULL)
-            rm_withhold(branch->rm, true);
+        branch_withhold(branch);
     }
     for (const char *const *name = options->read_only; name != NULL && *name != NULL; name++)
         session_branch(session, *name)->mode.read_only = true;

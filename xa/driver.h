@@ -111,8 +111,10 @@ struct rm_driver {
 
     /* The client library's own handle. Its address outlives reconnects. */
     void *(*handle)(struct rm_conn *conn);
-    /* While withheld, statements on the handle fail instead of running outside the transaction. */
-    void (*withhold)(struct rm_conn *conn, bool withheld);
+    /* While withheld, connected or not, statements on the handle fail instead of running outside a branch. */
+    void (*withhold)(struct rm_conn *conn);
+    /* End that. XA_RBPROTO if a statement was refused meanwhile, XA_HEURMIX if one ran all the same. */
+    int (*restore)(struct rm_conn *conn);
 };
 
 /*

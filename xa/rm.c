@@ -306,10 +306,14 @@ void *rm_handle(struct rm *rm)
     return rm->driver->handle(rm->conn);
 }
 
-void rm_withhold(struct rm *rm, bool withheld)
+void rm_withhold(struct rm *rm)
 {
-    if (rm->state != RM_CLOSED)
-        rm->driver->withhold(rm->conn, withheld);
+    rm->driver->withhold(rm->conn);
+}
+
+int rm_restore(struct rm *rm)
+{
+    return rm->driver->restore(rm->conn);
 }
 
 enum rm_state rm_state(const struct rm *rm)

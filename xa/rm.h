@@ -52,7 +52,9 @@ int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms);
 int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 
 void *rm_handle(struct rm *rm);
-void rm_withhold(struct rm *rm, bool withheld);
+/* No other call may come between these two, but those that any thread may make. */
+void rm_withhold(struct rm *rm);
+int rm_restore(struct rm *rm);
 
 enum rm_state rm_state(const struct rm *rm);
 bool rm_carries(const struct rm *rm, const XID *xid);

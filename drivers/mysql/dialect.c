@@ -78,6 +78,11 @@ static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
 static void add_begin(struct sql_conn *conn)
 {
     struct rm_mode mode = conn->request.mode;
+    if (conn->fence_in_doubt) {
+        char fence[FENCE_SQL_SIZE];
+        mysql_fence_expression(conn, fence);
+        buffer_printf(flight_next_statement(conn), "DO %s", fence);
+    }
     if (mode.isolation != RM_ISOLATION_DEFAULT)
         buffer_printf(flight_next_statement(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
                       sql_isolation_name(mode.isolation), mode.read_only ? ", READ ONLY" : "");
@@ -122,7 +127,7 @@ static int judge_begin(struct sql_conn *conn)
     int code = sql_fail(conn, reply->number == DUPLICATE_XID ? XAER_DUPID : XAER_RMERR, FAULT_PERMANENT,
                         "cannot begin: %s (error %u)", reply->message, reply->number);
     if (conn->flight.count > 1)
-        sql_disconnect(&conn->base); /* One of the two statements may have taken effect. */
+        sql_disconnect(&conn->base); /* One of the other statements may have taken effect. */
     return code;
 }
 

@@ -10,6 +10,8 @@ extern const struct dialect mysql_dialect;
 bool mysql_error_ends_branch(unsigned number);
 
 /* The dialect's operations outside any branch, from server.c. */
+enum { FENCE_SQL_SIZE = 192 };
+void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE]); /* Takes it, if lost. */
 bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms);
 int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms);
 int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms);

@@ -16,6 +16,9 @@ enum {
     CLIENT_TIMED_OUT = 4031,
 };
 
+/* Left as the count of affected rows, which any statement or reset by the application replaces. */
+#define UNTOUCHED (UINT64_MAX - 1)
+
 /* Holds back SIGPIPE on this thread while the library writes, whatever the process does with it. */
 struct quiet_pipe {
     bool active;
@@ -131,18 +134,31 @@ static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
 }
 
 /* The library refuses every statement while it believes that a result is waiting to be fetched. */
-static void withhold(struct sql_conn *sql, bool withheld)
+static void withhold(struct sql_conn *sql)
 {
     struct my_conn *conn = (struct my_conn *)sql;
-    if (withheld == conn->withheld || (withheld && conn->handle.status != MYSQL_STATUS_READY))
+    if (conn->withheld || !conn->initialised)
         return;
-    conn->handle.status = withheld ? MYSQL_STATUS_USE_RESULT : MYSQL_STATUS_READY;
-    conn->withheld = withheld;
+    conn->withheld = true;
+    conn->true_status = conn->handle.status;
+    conn->handle.net.last_errno = 0;
+    if (conn->true_status == MYSQL_STATUS_READY)
+        conn->handle.status = MYSQL_STATUS_USE_RESULT;
+}
+
+static enum misuse restore(struct sql_conn *sql)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    if (!conn->withheld)
+        return MISUSE_NONE;
+    conn->withheld = false;
+    if (conn->true_status == MYSQL_STATUS_READY)
+        conn->handle.status = MYSQL_STATUS_READY;
+    return mysql_errno(&conn->handle) == 0 ? MISUSE_NONE : MISUSE_REFUSED;
 }
 
 static void disconnect_link(struct sql_conn *sql)
 {
-    withhold(sql, false);
     (void)renew_handle((struct my_conn *)sql);
 }
 
@@ -150,7 +166,6 @@ static void destroy_link(struct sql_conn *sql)
 {
     struct my_conn *conn = (struct my_conn *)sql;
     struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
-    withhold(sql, false);
     if (conn->initialised)
         mysql_close(&conn->handle);
     quiet_pipe_end(&quiet, true);
@@ -199,6 +214,7 @@ static void receive(struct sql_conn *sql, struct reply *reply, struct rows *rows
     reply->warned = done && mysql_warning_count(handle) > 0;
     if (!done)
         describe_error(handle, reply);
+    handle->affected_rows = UNTOUCHED;
 }
 
 static void watch(struct sql_conn *sql, bool in_branch)
@@ -218,6 +234,7 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
         return LINK_LOST;
     if (handle->status != MYSQL_STATUS_READY || mysql_more_results(handle))
         return LINK_BUSY;
+    sql->fence_in_doubt = handle->affected_rows != UNTOUCHED;
     if (!conn->in_branch)
         return LINK_IDLE; /* XA START finds out about a local transaction. */
     return mysql_error_ends_branch(mysql_errno(handle)) ? LINK_FAILED : LINK_IN_TRANSACTION;
@@ -243,6 +260,7 @@ static const struct link my_link = {
     .inspect = inspect,
     .handle = handle_of,
     .withhold = withhold,
+    .restore = restore,
 };
 
 struct rm_conn *my_create(const struct rm_target *target, struct fault *fault)

@@ -14,6 +14,7 @@ struct my_conn {
     bool can_raise_sigpipe;
     bool in_branch;
     bool withheld;
+    enum mysql_status true_status; /* While withheld. */
 };
 
 struct rm_conn *my_create(const struct rm_target *target, struct fault *fault);

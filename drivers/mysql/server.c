@@ -96,6 +96,17 @@ static bool detach_on_prepare(struct sql_conn *conn, int64_t deadline_ms)
     return code == XA_OK;
 }
 
+void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE])
+{
+    char own_name[40];
+    (void)snprintf(own_name, sizeof own_name, "'troth:%016" PRIx64 ".%" PRIx32 "'", conn->fence.owner,
+                   conn->fence.connection);
+    (void)snprintf(sql, FENCE_SQL_SIZE,
+                   "IF(IS_FREE_LOCK(%s), GET_LOCK(%s, 0) + GET_LOCK(CONCAT('troth:%016" PRIx64
+                   ":', CONNECTION_ID()), 0), 0)",
+                   own_name, own_name, conn->fence.owner);
+}
+
 bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
 {
     const struct rows *settings = &conn->flight.rows;
@@ -111,10 +122,10 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
         !detach_on_prepare(conn, deadline_ms))
         return false;
 
-    if (flight_query(conn, deadline_ms, "set up the session",
-                     "SET autocommit = 1, @troth_fence = GET_LOCK(CONCAT('troth:%016" PRIx64
-                     ":', CONNECTION_ID()), 0) + GET_LOCK('troth:%016" PRIx64 ".%" PRIx32 "', 0)",
-                     conn->fence.owner, conn->fence.owner, conn->fence.connection) != XA_OK)
+    char fence[FENCE_SQL_SIZE];
+    mysql_fence_expression(conn, fence);
+    if (flight_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, @troth_fence = %s",
+                     fence) != XA_OK)
         return false;
     return conn->is_mariadb || !must_prepare || list_prepared(conn, deadline_ms) == XA_OK;
 }

@@ -1,7 +1,9 @@
 /*
- * The fence is the session's application_name, which ends in "troth:OWNER.CONNECTION.". A branch sets it
- * again, with a "*", for the transaction only. That one cheap statement takes no snapshot, restores a fence
- * that DISCARD ALL dropped, and lets the link see for free whether the transaction is still the same one.
+ * The fence is the session's application_name, which ends in "troth:OWNER.CONNECTION.".
+ *
+ * The guard is default_transaction_read_only, flipped for the transaction only, on which it has no effect.
+ * That takes no snapshot, and the server reports when it flips back, so the link sees for free that a branch
+ * ended.
  */
 #include "drivers/postgresql/dialect.h"
 
@@ -15,6 +17,8 @@
 /* The longest is 32 bytes, which leaves 28 of application_name's 63 for the application's own. */
 enum { FENCE_NAME_SIZE = 40 };
 
+enum { OLDEST_VERSION = 140000 }; /* The first that reports the guard. */
+
 static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
 {
     int length = snprintf(name, FENCE_NAME_SIZE, "troth:%016" PRIx64 ".", fence.owner);
@@ -22,33 +26,35 @@ static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
         (void)snprintf(name + length, FENCE_NAME_SIZE - (size_t)length, "%" PRIx32 ".", fence.connection);
 }
 
-enum { COLUMN_NAME, COLUMN_SYSTEM, COLUMN_DATABASE, COLUMN_STANDBY, COLUMN_SLOTS, COLUMN_FSYNC };
+enum {
+    COLUMN_NAME,
+    COLUMN_SYSTEM,
+    COLUMN_DATABASE,
+    COLUMN_STANDBY,
+    COLUMN_SLOTS,
+    COLUMN_FSYNC,
+    COLUMN_VERSION
+};
 
 /*
  * Pinning synchronous_commit keeps a one-phase commit durable even if the server's default is, or becomes,
  * off. The connection check makes a session that waits for a lock notice that its client is gone.
  */
+/* clang-format off */
 static const char set_up_sql[] =
-    "SELECT set_config('application_name', "
-    "ltrim(left(translate(split_part(current_setting('application_name'),"
-    " 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
+    "SELECT set_config('application_name', ltrim(left(translate(split_part("
+    "current_setting('application_name'), 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
     " system_identifier, current_database(), pg_is_in_recovery()::int,"
     " current_setting('max_prepared_transactions'), current_setting('fsync'),"
+    " current_setting('server_version_num'),"
     " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
-    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(
-        KEEPALIVE_IDLE_S) "', false),"
-                          " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(
-                              KEEPALIVE_INTERVAL_S) "', false),"
-                                                    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(
-                                                        KEEPALIVE_COUNT) "', false),"
-                                                                         " CASE WHEN "
-                                                                         "current_setting('server_version_"
-                                                                         "num')::int >= 140000 AND version() "
-                                                                         "LIKE '%%linux%%'"
-                                                                         " THEN "
-                                                                         "set_config('client_connection_"
-                                                                         "check_interval', '500', false) END"
-                                                                         " FROM pg_control_system()";
+    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false),"
+    " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false),"
+    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(KEEPALIVE_COUNT) "', false),"
+    " CASE WHEN current_setting('server_version_num')::int >= 140000 AND version() LIKE '%%linux%%'"
+    " THEN set_config('client_connection_check_interval', '500', false) END"
+    " FROM pg_control_system()";
+/* clang-format on */
 
 static bool check_server(struct sql_conn *conn, const struct rows *row)
 {
@@ -77,12 +83,15 @@ static bool set_up(struct sql_conn *conn, int64_t deadline_ms)
         return false;
 
     const struct rows *row = &conn->flight.rows;
+    if (strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) < OLDEST_VERSION)
+        return fault_set(&conn->base.fault, FAULT_PERMANENT,
+                         "the server is too old; use PostgreSQL 14 or later");
     /* A standby shares its primary's identifier, yet may lag, so its scan must not stand for the primary's.
      */
     bool standby = strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0;
     conn->base.server = sql_identity(standby ? "postgresql standby" : "postgresql",
                                      rows_text(row, 0, COLUMN_SYSTEM), rows_text(row, 0, COLUMN_DATABASE));
-    (void)snprintf(conn->guard, sizeof conn->guard, "%s*", rows_text(row, 0, COLUMN_NAME));
+    (void)snprintf(conn->fenced_name, sizeof conn->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
     conn->settings_touched = false;
     return conn->read_only_target || check_server(conn, row);
 }
@@ -128,7 +137,10 @@ static void add_begin(struct sql_conn *conn, struct buffer *sql)
     buffer_add_text(sql, mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
     if (mode.isolation != RM_ISOLATION_DEFAULT)
         buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(mode.isolation));
-    buffer_printf(sql, ";SET LOCAL application_name='%s'", conn->guard);
+    buffer_add_text(sql, conn->read_only_default ? ";SET LOCAL default_transaction_read_only=off"
+                                                 : ";SET LOCAL default_transaction_read_only=on");
+    if (conn->fence_in_doubt)
+        buffer_printf(sql, ";SET LOCAL application_name='%s'", conn->fenced_name);
     if (mode.read_only)
         buffer_add_text(sql, ";SELECT"); /* Once it has a snapshot, it cannot be made writable. */
 }

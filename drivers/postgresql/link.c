@@ -55,7 +55,7 @@ static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
         conn->handle = NULL;
         return fault_no_memory(&sql->base.fault);
     }
-    conn->watch.was_reset = conn->withheld = false;
+    conn->watch.was_reset = false;
     if (PQstatus(conn->handle) != CONNECTION_OK)
         return explain_refusal(conn, keys, values, os_now_ms() - started_ms < timeout_ms / 2);
     return wire_attach(&sql->wire, PQsocket(conn->handle), &sql->base.fault);
@@ -135,17 +135,6 @@ static void *handle_of(struct sql_conn *sql)
     return ((struct pq_conn *)sql)->handle;
 }
 
-/* In pipeline mode libpq refuses PQexec and its kin, and entering it sends nothing. */
-static void withhold(struct sql_conn *sql, bool withheld)
-{
-    struct pq_conn *conn = (struct pq_conn *)sql;
-    if (withheld && !conn->withheld && PQpipelineStatus(conn->handle) == PQ_PIPELINE_OFF &&
-        PQtransactionStatus(conn->handle) != PQTRANS_ACTIVE)
-        conn->withheld = PQenterPipelineMode(conn->handle);
-    else if (!withheld && conn->withheld)
-        conn->withheld = !PQexitPipelineMode(conn->handle);
-}
-
 static const struct link pq_link = {
     .connect = connect_link,
     .disconnect = disconnect_link,
@@ -155,7 +144,8 @@ static const struct link pq_link = {
     .watch = pq_watch,
     .inspect = pq_inspect,
     .handle = handle_of,
-    .withhold = withhold,
+    .withhold = pq_withhold,
+    .restore = pq_restore,
 };
 
 /* libpq's own complaints quote the URL, password and all, so none is passed on. */

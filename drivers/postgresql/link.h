@@ -10,7 +10,6 @@ struct pq_conn {
     PGconn *handle; /* NULL until the first attempt to connect. */
     struct buffer url;
     struct pq_watch watch;
-    bool withheld;
     char notice[256]; /* The last warning since the last send. */
 };
 

@@ -37,16 +37,21 @@ static void end_branch(struct pq_conn *conn, enum link_state how)
     wire_stop_sending(&conn->sql.wire);
 }
 
-static const char *application_name(const struct pq_conn *conn)
+static bool reports(const struct pq_conn *conn, const char *setting, const char *value)
 {
-    const char *name = PQparameterStatus(conn->handle, "application_name");
-    return name == NULL ? "" : name;
+    const char *reported = PQparameterStatus(conn->handle, setting);
+    return reported != NULL && strcmp(reported, value) == 0;
+}
+
+static bool defaults_to_read_only(const struct pq_conn *conn)
+{
+    return reports(conn, "default_transaction_read_only", "on");
 }
 
 /* The server reports this only once a whole string of statements is done. */
 static bool guard_is_lost(const struct pq_conn *conn)
 {
-    return strcmp(application_name(conn), conn->watch.outer_name) == 0;
+    return defaults_to_read_only(conn) == conn->sql.read_only_default;
 }
 
 static void see_success(struct pq_conn *conn, const char *tag)
@@ -70,15 +75,25 @@ static void see_success(struct pq_conn *conn, const char *tag)
         end_branch(conn, strcmp(tag, "BEGIN") == 0 ? LINK_ROLLED_BACK : LINK_ESCAPED);
 }
 
+/* PQexec first discards any reply that is owed to us, so there is just time to stop its own statement. */
+static void see_misuse(struct pq_conn *conn, ExecStatusType status)
+{
+    bool is_its_own = conn->watch.in_pipeline && status != PGRES_FATAL_ERROR;
+    conn->watch.misuse = GREATER(conn->watch.misuse, is_its_own ? MISUSE_RAN : MISUSE_REFUSED);
+    wire_stop_sending(&conn->sql.wire);
+}
+
 static void see_result(struct pq_conn *conn, PGresult *result)
 {
     const char *tag = PQcmdStatus(result);
     if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0 || strcmp(tag, "DISCARD ALL") == 0)
         conn->sql.settings_touched = true;
+    ExecStatusType status = PQresultStatus(result);
+    if (conn->watch.withheld)
+        see_misuse(conn, status);
     if (!conn->watch.in_branch)
         return;
 
-    ExecStatusType status = PQresultStatus(result);
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK)
         see_success(conn, tag);
     else if (status == PGRES_FATAL_ERROR && conn->watch.ended == LINK_IN_TRANSACTION &&
@@ -89,12 +104,15 @@ static void see_result(struct pq_conn *conn, PGresult *result)
 
 static void see_reset(struct pq_conn *conn)
 {
-    conn->watch.was_reset = true;
-    if (!conn->watch.in_branch)
-        return;
-    /* The new session is outside the branch, and every statement on it would autocommit. */
-    end_branch(conn, LINK_ROLLED_BACK);
-    shutdown(PQsocket(conn->handle), SHUT_RDWR);
+    struct pq_watch *watch = &conn->watch;
+    watch->was_reset = true;
+    if (watch->in_branch)
+        end_branch(conn, LINK_ROLLED_BACK);
+    if (watch->withheld)
+        watch->misuse = GREATER(watch->misuse, MISUSE_REFUSED);
+    /* The new session is outside the transaction, and every statement on it would autocommit. */
+    if (watch->in_branch || watch->withheld)
+        shutdown(PQsocket(conn->handle), SHUT_RDWR);
 }
 
 static int on_event(PGEventId id, void *event, void *conn)
@@ -118,6 +136,40 @@ void pq_watch(struct sql_conn *sql, bool in_branch)
     watch->saw_savepoint = watch->saw_rollback = watch->ran_after_rollback = watch->left_unread = false;
     watch->ended = LINK_IN_TRANSACTION;
     watch->error.status = REPLY_OK;
+}
+
+/* In pipeline mode libpq refuses PQexec and its kin, and entering it sends nothing. */
+void pq_withhold(struct sql_conn *sql)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    struct pq_watch *watch = &conn->watch;
+    if (watch->withheld || conn->handle == NULL)
+        return;
+    PGTransactionStatusType status = PQtransactionStatus(conn->handle);
+    watch->withheld = true;
+    watch->misuse = MISUSE_NONE;
+    watch->in_pipeline = status != PQTRANS_ACTIVE && status != PQTRANS_UNKNOWN &&
+                         PQpipelineStatus(conn->handle) == PQ_PIPELINE_OFF &&
+                         PQenterPipelineMode(conn->handle);
+    /* A refusal leaves no trace but a message. Escaping nothing is the one quiet way to clear the last. */
+    char nothing[1];
+    (void)PQescapeStringConn(conn->handle, nothing, "", 0, NULL);
+    watch->message_length = strlen(PQerrorMessage(conn->handle));
+}
+
+enum misuse pq_restore(struct sql_conn *sql)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    struct pq_watch *watch = &conn->watch;
+    if (!watch->withheld)
+        return MISUSE_NONE;
+    if (strlen(PQerrorMessage(conn->handle)) != watch->message_length)
+        watch->misuse = GREATER(watch->misuse, MISUSE_REFUSED);
+    /* The asynchronous calls are not refused, and what they queued may have been sent. */
+    if (watch->in_pipeline && !PQexitPipelineMode(conn->handle))
+        watch->misuse = MISUSE_RAN;
+    watch->withheld = false;
+    return watch->misuse;
 }
 
 /* An unread result could be that of a COMMIT, so let the hook see it. */
@@ -161,7 +213,8 @@ enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
     if (pipelining && !PQexitPipelineMode(conn->handle))
         state = LINK_BUSY;
     if (!watch->in_branch) {
-        (void)snprintf(watch->outer_name, sizeof watch->outer_name, "%s", application_name(conn));
+        sql->read_only_default = defaults_to_read_only(conn);
+        sql->fence_in_doubt = !reports(conn, "application_name", sql->fenced_name);
         return state;
     }
 

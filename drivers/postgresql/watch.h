@@ -14,12 +14,15 @@
 
 struct pq_watch {
     bool in_branch;
+    bool withheld;
+    bool in_pipeline;      /* Because it is withheld. */
+    size_t message_length; /* Of the handle's error, when it was withheld. */
+    enum misuse misuse;
     bool was_reset;
     bool left_unread;
     bool saw_savepoint;
     bool saw_rollback; /* ROLLBACK TO SAVEPOINT has the same tag as ROLLBACK; the guard tells them apart. */
     bool ran_after_rollback;
-    char outer_name[64];   /* What application_name goes back to when the transaction ends. */
     enum link_state ended; /* LINK_IN_TRANSACTION, LINK_ROLLED_BACK or LINK_ESCAPED. */
     struct reply error;    /* The one that aborted the transaction, or else the last. */
 };
@@ -29,6 +32,8 @@ struct pq_conn;
 bool pq_watch_install(struct pq_conn *conn);
 void pq_watch(struct sql_conn *sql, bool in_branch);
 enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error);
+void pq_withhold(struct sql_conn *sql);
+enum misuse pq_restore(struct sql_conn *sql);
 void pq_describe_error(struct reply *reply, const PGresult *result);
 
 #endif

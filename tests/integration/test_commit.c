@@ -165,22 +165,87 @@ static void test_the_isolation_level_reaches_each_server(void **state)
     }
 }
 
-static void test_a_kept_handle_refuses_statements_until_it_is_fetched_again(void **state)
+static void test_a_statement_on_a_kept_handle_is_refused_and_rolls_the_transaction_back(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
     PGconn *orders = troth_pq(bank->session, "orders");
     MYSQL *billing = troth_mysql(bank->session, "billing");
+    const troth_options start_both = {.start = (const char *[]){"orders", "billing", NULL}};
 
+    for (int i = 0; i < 8; i++) {
+        enum server server = i % 2 == 0 ? ORDERS : BILLING;
+        bank_begin(bank, i / 2 % 2 == 0 ? NULL : &start_both);
+
+        assert_false(server == ORDERS ? pq_run(orders, credit) : my_run(billing, credit));
+        assert_true(session_run(bank->session, server == ORDERS ? BILLING : ORDERS, credit));
+        if (i >= 4)
+            assert_false(session_run(bank->session, server, credit));
+
+        assert_commit(bank, TROTH_ROLLED_BACK);
+        assert_string_equal(bank->err.resource, server_name(server));
+        assert_contains(bank->err.message, "fetch the handle again");
+    }
     bank_begin(bank, NULL);
-
-    assert_false(pq_run(orders, credit));
-    assert_false(my_run(billing, credit));
     assert_ptr_equal(troth_pq(bank->session, "orders"), orders);
     assert_ptr_equal(troth_mysql(bank->session, "billing"), billing);
     assert_true(session_transfer(bank->session, 1, 10));
     assert_commit(bank, TROTH_OK);
     assert_moved(1, 10);
+    assert_int_equal(server_number(ORDERS, "SELECT count(*) FROM accounts WHERE balance <> 1000"), 1);
+}
+
+static void test_a_pipelined_statement_on_a_kept_handle_is_reported_as_mixed(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    PGconn *orders = troth_pq(bank->session, "orders");
+    bank_begin(bank, NULL);
+
+    assert_true(PQsendQueryParams(orders, credit, 0, NULL, NULL, NULL, NULL, 0) && PQpipelineSync(orders));
+    PQclear(PQgetResult(orders));
+
+    assert_result(troth_rollback(bank->session, &bank->err), TROTH_MIXED, &bank->err);
+    bank_begin(bank, NULL);
+    assert_true(session_transfer(bank->session, 50, 10));
+    assert_commit(bank, TROTH_OK);
+}
+
+static void test_resetting_a_handle_that_could_not_connect_lets_nothing_autocommit(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    server_kill(ORDERS);
+    bank_begin(bank, NULL);
+    PGconn *orders = troth_pq(bank->session, "orders");
+    server_start(ORDERS);
+
+    PQreset(orders);
+
+    assert_false(pq_run(orders, credit));
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_int_equal(server_number(ORDERS, "SELECT count(*) FROM accounts WHERE balance <> 1000"), 0);
+}
+
+static void test_a_branch_is_fenced_even_after_its_session_was_wiped(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    assert_true(pq_run(troth_pq(bank->session, "orders"), "DISCARD ALL"));
+    assert_int_equal(mysql_reset_connection(troth_mysql(bank->session, "billing")), 0);
+    assert_true(my_run(troth_mysql(bank->session, "billing"), "DO 1"));
+
+    bank_begin(bank, NULL);
+    assert_true(session_transfer(bank->session, 1, 10));
+
+    const char *id = troth_id(bank->session);
+    assert_int_equal(server_number(ORDERS, text("SELECT count(*) FROM pg_stat_activity"
+                                                " WHERE application_name LIKE '%%troth:%.16s.%%'",
+                                                id)),
+                     1);
+    assert_int_equal(server_number(BILLING, text("SELECT IS_USED_LOCK('troth:%.16s:%lu') IS NOT NULL", id,
+                                                 mysql_thread_id(troth_mysql(bank->session, "billing")))),
+                     1);
 }
 
 static void test_a_kept_handle_autocommits_between_transactions(void **state)
@@ -296,7 +361,10 @@ int main(void)
         bank_test(test_the_read_only_option_refuses_writes_for_one_transaction),
         bank_test(test_resources_configured_read_only_refuse_writes),
         bank_test(test_the_isolation_level_reaches_each_server),
-        bank_test(test_a_kept_handle_refuses_statements_until_it_is_fetched_again),
+        bank_test(test_a_statement_on_a_kept_handle_is_refused_and_rolls_the_transaction_back),
+        bank_test(test_a_pipelined_statement_on_a_kept_handle_is_reported_as_mixed),
+        bank_test(test_resetting_a_handle_that_could_not_connect_lets_nothing_autocommit),
+        bank_test(test_a_branch_is_fenced_even_after_its_session_was_wiped),
         bank_test(test_a_kept_handle_autocommits_between_transactions),
         bank_test(test_64_resources_configured_in_code_commit_together_on_two_servers),
         bank_test(test_the_connect_callback_runs_once_for_each_connection),

@@ -124,6 +124,7 @@ static void test_a_stray_ending_on_postgresql_is_never_success_nor_a_false_rollb
         {"ROLLBACK AND CHAIN", LATER_WRITE},
         {"ROLLBACK; BEGIN", LATER_WRITE},
         {"SAVEPOINT s", "ROLLBACK"},
+        {"SAVEPOINT s", "ROLLBACK AND CHAIN; SET application_name = 'mine'"},
         {"SAVEPOINT s", "ROLLBACK", LATER_WRITE},
         {"SAVEPOINT s", "ROLLBACK AND CHAIN", LATER_WRITE},
         {"SAVEPOINT s; ROLLBACK; BEGIN", LATER_WRITE},

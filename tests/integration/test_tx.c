@@ -145,7 +145,7 @@ static void test_using_kept_handles_after_an_early_return_does_not_harm_the_comm
     open_and_keep_handles(state);
     commit_returning_early();
 
-    (void)pq_run(orders, "SELECT 1"); /* libpq runs it, and discards the commit's reply to do so. */
+    assert_false(pq_run(orders, "SELECT 1"));
     assert_false(my_run(billing, "SELECT 1"));
     assert_tx(tx_set_commit_return(TX_COMMIT_COMPLETED), TX_OK);
     begin_transfer();

@@ -62,7 +62,8 @@ static bool connect(struct rm_conn *conn, struct rm_fence fence, int64_t timeout
     if (sim_one_in(4))
         os_sleep_ms(sim_below(10));
     own(conn)->session = session_connect(own(conn)->server, fence);
-    own(conn)->withheld = false;
+    if (own(conn)->withheld)
+        sim_violate("a withheld connection was used");
     conn->connected = own(conn)->session != NULL;
     conn->server = own(conn)->server + 1;
     fail(conn, conn->connected ? XA_OK : XAER_RMFAIL);
@@ -135,9 +136,15 @@ static void *handle(struct rm_conn *conn)
     return conn;
 }
 
-static void withhold(struct rm_conn *conn, bool withheld)
+static void withhold(struct rm_conn *conn)
 {
-    own(conn)->withheld = withheld;
+    own(conn)->withheld = true;
+}
+
+static int restore(struct rm_conn *conn)
+{
+    own(conn)->withheld = false;
+    return XA_OK;
 }
 
 const struct rm_driver fake_driver = {
@@ -156,6 +163,7 @@ const struct rm_driver fake_driver = {
     .fence = fence,
     .handle = handle,
     .withhold = withhold,
+    .restore = restore,
 };
 
 void fake_write(void *handle_of_conn, unsigned transfer)

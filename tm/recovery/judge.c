@@ -8,7 +8,7 @@
 static bool observe_session(troth_session *session, struct activity *activity)
 {
     os_lock(&session->lock);
-    bool in_flight = session->state != TXN_NONE && session->state != TXN_RELEASED;
+    bool in_flight = session->state != TXN_NONE;
     struct txid *txid = in_flight ? array_push(&activity->in_flight, sizeof *txid) : NULL;
     if (txid != NULL)
         *txid = session->gtrid.txid;

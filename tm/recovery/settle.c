@@ -1,6 +1,7 @@
 /* settle.c - recovery's work on the servers: fence, scan, finish, and scan again. */
 #include "tm/error.h"
 #include "tm/fate.h"
+#include "tm/housekeeping.h"
 #include "tm/recovery/pass.h"
 
 #include <stdlib.h>
@@ -49,6 +50,9 @@ static void scan(struct pass *pass, struct visit *visit)
         struct gtrid gtrid;
         if (gtrid_from_xid(&gtrid, xid) != GTRID_CURRENT)
             continue;
+        const struct owner *owner = ledger_owner(&pass->survey.ledger, gtrid.txid.owner);
+        if (owner != NULL && owner->mine)
+            housekeeping_reclaim(pass->tm, gtrid.txid);
         struct txid *listed = array_push(&visit->listed, sizeof *listed);
         if (listed != NULL)
             *listed = gtrid.txid;
