@@ -142,6 +142,7 @@ include tests/unit/unit.mk
 include tests/integration/integration.mk
 include tests/integration/drivers.mk
 include tests/sim/sim.mk
+include tests/soak/soak.mk
 
 # For scripts/test and scripts/lint.
 print-%:

@@ -2,8 +2,6 @@
 
 #include "tests/support/testing.h"
 
-#include <libpq-fe.h>
-#include <mysql.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -74,7 +72,7 @@ static void ignore_notice(void *unused, const char *message)
     (void)unused, (void)message;
 }
 
-static PGconn *connect_orders(void)
+PGconn *server_connect_orders(void)
 {
     PGconn *conn = PQconnectdb(server_url(ORDERS));
     PQsetNoticeProcessor(conn, ignore_notice, NULL);
@@ -82,7 +80,7 @@ static PGconn *connect_orders(void)
     return conn;
 }
 
-static MYSQL *connect_billing(void)
+MYSQL *server_connect_billing(void)
 {
     MYSQL *conn = mysql_init(NULL);
     if (mysql_real_connect(conn, "127.0.0.1", "troth", sandbox_password(), "billing",
@@ -93,7 +91,7 @@ static MYSQL *connect_billing(void)
 
 static struct answer ask_orders(const char *sql)
 {
-    PGconn *conn = connect_orders();
+    PGconn *conn = server_connect_orders();
     PGresult *result = PQexec(conn, sql);
     struct answer answer = {.row_count = PQntuples(result)};
     answer.ok = PQresultStatus(result) == PGRES_COMMAND_OK || PQresultStatus(result) == PGRES_TUPLES_OK;
@@ -107,7 +105,7 @@ static struct answer ask_orders(const char *sql)
 
 static struct answer ask_billing(const char *sql)
 {
-    MYSQL *conn = connect_billing();
+    MYSQL *conn = server_connect_billing();
     struct answer answer = {.ok = mysql_errno(conn) == 0 && mysql_query(conn, sql) == 0};
     MYSQL_RES *result = answer.ok ? mysql_store_result(conn) : NULL;
     if (result != NULL) {
@@ -162,7 +160,7 @@ int server_prepared_count(enum server server)
 /* Each of these returns whether it found anything to clear away. */
 static bool sweep_orders(void)
 {
-    PGconn *conn = connect_orders();
+    PGconn *conn = server_connect_orders();
     PQclear(PQexec(conn, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
                          " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"));
     PGresult *gids =
@@ -185,7 +183,7 @@ static const char *hex(const char *bytes, size_t size)
 
 static bool sweep_billing(void)
 {
-    MYSQL *conn = connect_billing();
+    MYSQL *conn = server_connect_billing();
     mysql_query(
         conn, "SELECT id FROM information_schema.processlist WHERE db IS NOT NULL AND id <> CONNECTION_ID()");
     MYSQL_RES *result = mysql_store_result(conn);

@@ -2,6 +2,8 @@
 #ifndef TROTH_TESTS_SERVERS_H
 #define TROTH_TESTS_SERVERS_H
 
+#include <libpq-fe.h>
+#include <mysql.h>
 #include <stdbool.h>
 
 enum server { ORDERS /* PostgreSQL */, BILLING /* MariaDB or MySQL */ };
@@ -13,6 +15,10 @@ int server_port(enum server server);
 const char *server_url(enum server server);
 const char *server_url_at(enum server server, int port, const char *database);
 bool billing_is_mariadb(void);
+
+/* A connection that Troth knows nothing of. The caller closes it. */
+PGconn *server_connect_orders(void);
+MYSQL *server_connect_billing(void);
 
 /* Each of these uses a connection of its own for the one call, so it is safe across fork and restarts. */
 bool server_try(enum server server, const char *sql);

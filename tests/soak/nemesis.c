@@ -1,0 +1,191 @@
+/*
+ * nemesis.c - deals faults from a shuffled deck, so that even a short run has every kind.
+ *
+ * The seed fixes the deck; what each fault interrupts depends on timing.
+ */
+#include "tests/soak/soak.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LONGEST_PAUSE_MS = 130, LONGEST_STOP_MS = 2500, LONGEST_RECOVER_MS = 150, REPORT_EVERY_MS = 60000 };
+
+static struct worker *any_worker(struct soak *soak)
+{
+    return &soak->workers[random_below(soak->random, WORKER_COUNT)];
+}
+
+static void hire(struct soak *soak, struct worker *worker)
+{
+    unsigned way = random_below(soak->random, way_count);
+    unsigned seed = (unsigned)nrand48(soak->random);
+    pid_t pid = fork();
+    assert_true(pid >= 0);
+    if (pid == 0)
+        worker_live(soak, way, seed);
+    *worker = (struct worker){.pid = pid};
+}
+
+/* Returns its wait status, which is SIGKILL unless it had ended already. */
+static int kill_child(pid_t pid)
+{
+    int status = 0;
+    kill(pid, SIGKILL);
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    return status;
+}
+
+static bool dismiss(struct worker *worker)
+{
+    int status = worker->pid == 0 ? SIGKILL : kill_child(worker->pid);
+    if (status != SIGKILL)
+        print_error("a worker died by itself, with wait status %#x\n", (unsigned)status);
+    *worker = (struct worker){0};
+    return status == SIGKILL;
+}
+
+/* Each fault returns whether it hit anything. */
+static bool kill_worker(struct soak *soak, enum server unused)
+{
+    (void)unused;
+    struct worker *worker = any_worker(soak);
+    assert_true(dismiss(worker));
+    hire(soak, worker);
+    return true;
+}
+
+/* The worker is replaced only afterwards, so that the command has a chance of finding work. */
+static bool kill_recover(struct soak *soak, enum server unused)
+{
+    (void)unused;
+    struct worker *worker = any_worker(soak);
+    assert_true(dismiss(worker));
+    soak->faults[KILL_WORKER]++;
+    pid_t pid = fork();
+    assert_true(pid >= 0);
+    if (pid == 0) {
+        dup2(soak->log_fd, STDOUT_FILENO);
+        dup2(soak->log_fd, STDERR_FILENO);
+        execl(BUILD_DIRECTORY "/troth", "troth", "recover", (char *)NULL);
+        _exit(127);
+    }
+    test_sleep_ms(random_below(soak->random, LONGEST_RECOVER_MS));
+    int status = kill_child(pid);
+    assert_true(status == SIGKILL || (WIFEXITED(status) && WEXITSTATUS(status) <= 1));
+    hire(soak, worker);
+    return status == SIGKILL;
+}
+
+/* A worker dies during the outage too, taking with it what it knew of unfinished commits. */
+static bool kill_server(struct soak *soak, enum server server)
+{
+    server_kill(server);
+    soak->faults[KILL_WORKER] += kill_worker(soak, server);
+    server_start(server);
+    return true;
+}
+
+static bool stop_worker(struct soak *soak, enum server unused)
+{
+    (void)unused;
+    struct worker *worker = any_worker(soak);
+    worker->resume_ms = test_now_ms() + random_below(soak->random, LONGEST_STOP_MS);
+    return kill(worker->pid, SIGSTOP) == 0;
+}
+
+static void resume_workers(struct soak *soak)
+{
+    for (struct worker *worker = soak->workers; worker < soak->workers + WORKER_COUNT; worker++) {
+        if (worker->resume_ms != 0 && worker->resume_ms <= test_now_ms()) {
+            kill(worker->pid, SIGCONT);
+            worker->resume_ms = 0;
+        }
+    }
+}
+
+/* A session that is running a statement is preferred, since it may be preparing or committing. */
+static bool cut_connection(struct soak *soak, enum server server)
+{
+    (void)soak;
+    static const char *const choose[] = {
+        [ORDERS] = "SELECT coalesce((SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'"
+                   " AND pid <> pg_backend_pid() ORDER BY state <> 'active', random() LIMIT 1), 0)",
+        [BILLING] = "SELECT COALESCE((SELECT id FROM information_schema.processlist WHERE db = 'billing'"
+                    " AND id <> CONNECTION_ID() ORDER BY command = 'Sleep', RAND() LIMIT 1), 0)",
+    };
+    long long id = server_number(server, choose[server]);
+    if (id == 0)
+        return false;
+    return server == ORDERS ? server_number(ORDERS, text("SELECT pg_terminate_backend(%lld)::int", id)) == 1
+                            : server_try(BILLING, text("KILL CONNECTION %lld", id));
+}
+
+static const struct card {
+    const char *name;
+    unsigned copies;
+    bool is_kill;
+    bool (*inflict)(struct soak *soak, enum server server);
+    enum server server;
+} cards[FAULT_COUNT] = {
+    [KILL_WORKER] = {"workers killed", 80, true, kill_worker, ORDERS},
+    [KILL_RECOVER] = {"`troth recover` killed", 8, true, kill_recover, ORDERS},
+    [KILL_ORDERS] = {"orders killed", 1, true, kill_server, ORDERS},
+    [KILL_BILLING] = {"billing killed", 1, true, kill_server, BILLING},
+    [STOP_WORKER] = {"workers stopped", 8, false, stop_worker, ORDERS},
+    [CUT_ORDERS] = {"connections cut on orders", 10, false, cut_connection, ORDERS},
+    [CUT_BILLING] = {"connections cut on billing", 10, false, cut_connection, BILLING},
+};
+
+static long kill_count(const struct soak *soak)
+{
+    long count = 0;
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
+        count += cards[fault].is_kill ? soak->faults[fault] : 0;
+    return count;
+}
+
+static void deal_deck(struct soak *soak)
+{
+    unsigned left[FAULT_COUNT];
+    unsigned total = 0;
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
+        total += left[fault] = cards[fault].copies;
+    for (; total > 0; total--) {
+        enum fault fault = 0;
+        for (unsigned place = random_below(soak->random, total); place >= left[fault]; fault++)
+            place -= left[fault];
+        left[fault]--;
+        test_sleep_ms(random_below(soak->random, LONGEST_PAUSE_MS));
+        resume_workers(soak);
+        bool hit = cards[fault].inflict(soak, cards[fault].server);
+        soak->faults[fault] += hit;
+    }
+}
+
+void nemesis_run(struct soak *soak, long kills)
+{
+    for (size_t i = 0; i < WORKER_COUNT; i++)
+        hire(soak, &soak->workers[i]);
+    for (int64_t reported_ms = test_now_ms(); kill_count(soak) < kills; deal_deck(soak)) {
+        if (test_now_ms() - reported_ms > REPORT_EVERY_MS) {
+            print_message("%ld kills and %u attempts so far\n", kill_count(soak), soak->journal->count);
+            reported_ms = test_now_ms();
+        }
+    }
+}
+
+bool nemesis_dismiss(struct soak *soak)
+{
+    bool all_alive = true;
+    for (size_t i = 0; i < WORKER_COUNT; i++)
+        all_alive &= dismiss(&soak->workers[i]);
+    return all_alive;
+}
+
+void nemesis_report(const struct soak *soak)
+{
+    print_message("%9ld kills\n", kill_count(soak));
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
+        print_message("%9ld %s\n", soak->faults[fault], cards[fault].name);
+}

@@ -1,0 +1,94 @@
+/* ways.c - each of Troth's ways to make a transfer. To soak another, add a function and a row. */
+#include "tests/soak/soak.h"
+
+#include <tx.h>
+
+static bool post(troth_session *session, const struct transfer *transfer, enum server server)
+{
+    int account = transfer->account[server];
+    int change = transfer->change[server];
+    return session_run(session, server,
+                       text("UPDATE accounts SET balance = balance + (%d) WHERE id = %d", change, account)) &&
+           session_run(session, server,
+                       text("INSERT INTO transfers VALUES (%u, %d, %d)", transfer->id, account, change));
+}
+
+/* Either side may come first, so some transfers deadlock across the two servers. */
+static bool work(troth_session *session, const struct transfer *transfer)
+{
+    return post(session, transfer, transfer->first) &&
+           post(session, transfer, transfer->first == ORDERS ? BILLING : ORDERS) && !transfer->abandoned;
+}
+
+static enum answer answer_of(troth_result result)
+{
+    switch (result) {
+    case TROTH_OK:
+        return ACKNOWLEDGED;
+    case TROTH_IN_DOUBT:
+        return IN_DOUBT;
+    case TROTH_MIXED:
+        return MIXED;
+    default:
+        return REFUSED;
+    }
+}
+
+static enum answer by_begin_and_commit(struct teller *teller, const struct transfer *transfer)
+{
+    if (troth_begin(teller->session, NULL, &teller->err) != TROTH_OK)
+        return REFUSED;
+    if (work(teller->session, transfer))
+        return answer_of(troth_commit(teller->session, &teller->err));
+    return troth_rollback(teller->session, &teller->err) == TROTH_OK ? REFUSED : MIXED;
+}
+
+static bool work_callback(troth_session *session, void *transfer)
+{
+    return work(session, transfer);
+}
+
+static enum answer by_run(struct teller *teller, const struct transfer *transfer)
+{
+    const troth_options options = {.start = (const char *[]){"orders", "billing", NULL}};
+    struct transfer copy = *transfer;
+    return answer_of(troth_run(teller->session, &options, work_callback, &copy, &teller->err));
+}
+
+static enum answer by_tx_returning(COMMIT_RETURN when, struct teller *teller, const struct transfer *transfer)
+{
+    if (tx_open() != TX_OK || tx_set_commit_return(when) != TX_OK || tx_begin() != TX_OK)
+        return REFUSED;
+    bool commit = work(troth_tx_session(), transfer);
+    int code = commit ? tx_commit() : tx_rollback();
+    if (code == TX_OK)
+        return commit ? ACKNOWLEDGED : REFUSED;
+    /* TX_HAZARD stands for both "committed, not shown yet" and "mixed"; the error tells them apart. */
+    teller->err = *troth_tx_error();
+    if (code == TX_HAZARD && commit && teller->err.code == TROTH_OK)
+        return ACKNOWLEDGED;
+    if (code == TX_FAIL) {
+        tx_close();
+        return IN_DOUBT;
+    }
+    return code == TX_ROLLBACK ? REFUSED : MIXED;
+}
+
+static enum answer by_tx(struct teller *teller, const struct transfer *transfer)
+{
+    return by_tx_returning(TX_COMMIT_COMPLETED, teller, transfer);
+}
+
+static enum answer by_early_tx(struct teller *teller, const struct transfer *transfer)
+{
+    return by_tx_returning(TX_COMMIT_DECISION_LOGGED, teller, transfer);
+}
+
+const struct way ways[] = {
+    {"troth_commit", false, by_begin_and_commit},
+    {"troth_run", false, by_run},
+    {"tx_commit", true, by_tx},
+    {"early tx_commit", true, by_early_tx},
+};
+const unsigned way_count = sizeof ways / sizeof *ways;
+_Static_assert(sizeof ways / sizeof *ways <= MAX_WAYS, "raise MAX_WAYS");
