@@ -143,6 +143,8 @@ include tests/integration/integration.mk
 include tests/integration/drivers.mk
 include tests/sim/sim.mk
 include tests/soak/soak.mk
+include tests/tables/tables.mk
+include tests/fuzz/fuzz.mk
 
 # For scripts/test and scripts/lint.
 print-%:

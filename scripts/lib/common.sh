@@ -33,8 +33,8 @@ need() {
         >/dev/null </dev/null || fail "could not install ${missing[*]}; install them and run this again"
 }
 
-# build NAME [CONFIGURE-ARGUMENT...]: configure build/NAME, unless it is so already, and make it.
-build() {
+# configure_build NAME [CONFIGURE-ARGUMENT...]: configure build/NAME, unless it is so already.
+configure_build() {
     local directory=$root/build/$1
     shift
     if [ ! -f "$root/configure" ] || [ "$root/configure.ac" -nt "$root/configure" ]; then
@@ -46,7 +46,12 @@ build() {
         quietly make -C "$directory" clean
         echo "$*" >"$directory/arguments"
     fi
-    quietly make -C "$directory" -j"$(nproc)"
+}
+
+# build NAME [CONFIGURE-ARGUMENT...]: configure build/NAME and make it.
+build() {
+    configure_build "$@"
+    quietly make -C "$root/build/$1" -j"$(nproc)"
 }
 
 # quietly COMMAND...: show its output only if it fails.
