@@ -88,10 +88,10 @@ _Noreturn void worker_live(const struct soak *soak, unsigned way, unsigned seed)
     int log_fd = soak->log_fd;
     struct teller teller = open_for(&ways[way], &log_fd);
     struct thread threads[THREAD_COUNT];
-    for (unsigned short i = 0; i < THREAD_COUNT; i++) {
+    for (int i = 0; i < THREAD_COUNT; i++) {
         pthread_t unused;
-        threads[i] =
-            (struct thread){soak, way, {i, (unsigned short)seed, (unsigned short)(seed >> 16)}, teller};
+        threads[i] = (struct thread){
+            soak, way, {(unsigned short)i, (unsigned short)seed, (unsigned short)(seed >> 16)}, teller};
         if (pthread_create(&unused, NULL, serve, &threads[i]) != 0)
             give_up("cannot start a thread");
     }
