@@ -145,6 +145,7 @@ include tests/sim/sim.mk
 include tests/soak/soak.mk
 include tests/tables/tables.mk
 include tests/fuzz/fuzz.mk
+include tests/facts/facts.mk
 
 # For scripts/test and scripts/lint.
 print-%:

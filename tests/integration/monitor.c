@@ -19,6 +19,11 @@ static const struct subject subjects[] = {
 
 const struct subject *subject;
 
+void monitor_choose(enum server server)
+{
+    subject = &subjects[server];
+}
+
 int monitor_run_tests(const struct CMUnitTest *tests, size_t count)
 {
     int failed = 0;

@@ -14,6 +14,7 @@ struct subject {
 };
 
 extern const struct subject *subject; /* The switch under test. */
+void monitor_choose(enum server server);
 
 /* Run the tests once for each switch. Returns how many failed. */
 int monitor_run_tests(const struct CMUnitTest *tests, size_t count);

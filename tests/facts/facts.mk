@@ -1,0 +1,16 @@
+# The servers' odd behaviours under XA, each provoked on a real server to see that the driver copes.
+if BUILD_PQ
+if BUILD_MYSQL
+check_PROGRAMS += tests/facts/test_facts
+endif
+endif
+tests_facts_test_facts_SOURCES = \
+	tests/facts/facts.c tests/facts/facts.h \
+	tests/facts/late_prepare.c \
+	tests/facts/mysql_branch.c \
+	tests/facts/mysql_finish.c \
+	tests/facts/postgresql_branch.c \
+	tests/facts/postgresql_finish.c \
+	tests/facts/test_facts.c \
+	$(monitor_sources)
+tests_facts_test_facts_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

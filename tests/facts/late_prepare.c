@@ -1,0 +1,60 @@
+/* A prepare can outlive its client, and appear after a scan that found nothing. Recovery must end it first.
+ */
+#include "tests/facts/facts.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+static const char *const count_preparing[] = {
+    [ORDERS] =
+        "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'PREPARE TRANSACTION%' AND state = 'active'",
+    [BILLING] = "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'XA PREPARE%'",
+};
+
+static void assert_no_branch_appears_late(struct bank *bank, enum server server, const char *block,
+                                          const char *unblock)
+{
+    struct victim victim = {.api = VICTIM_NATIVE, .account = 1, .step = 0};
+    victim_stop(&victim);
+    bystander_run(server, block);
+    assert_int_equal(kill(victim.pid, SIGCONT), 0);
+    assert_eventually(server_number(server, count_preparing[server]) == 1, PATIENCE_MS);
+    assert_int_equal(kill(victim.pid, SIGKILL), 0);
+    assert_int_equal(waitpid(victim.pid, NULL, 0), victim.pid);
+    assert_int_equal(server_prepared_count(server), 0);
+
+    assert_recovers(bank, 0);
+
+    assert_int_equal(server_number(server, count_preparing[server]), 0);
+    bystander_run(server, unblock);
+    server_run(server, "UPDATE accounts SET balance = balance WHERE id = 1"); /* No lock is left. */
+    assert_moved(1, 0);
+}
+
+static void test_a_prepare_held_up_by_a_deferred_trigger_never_appears_after_recovery(void **state)
+{
+    undo_later(ORDERS, "DROP FUNCTION IF EXISTS dawdle CASCADE");
+    /* Without the connection check, nothing but recovery can end the session. */
+    server_run(ORDERS, "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
+                       " SET client_connection_check_interval = 0"
+                       " AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';"
+                       "CREATE CONSTRAINT TRIGGER dawdle AFTER UPDATE ON accounts INITIALLY DEFERRED"
+                       " FOR EACH ROW EXECUTE FUNCTION dawdle()");
+
+    assert_no_branch_appears_late(*state, ORDERS, "SELECT pg_advisory_lock(1)",
+                                  "SELECT pg_advisory_unlock(1)");
+}
+
+static void test_a_prepare_held_up_by_a_global_read_lock_never_appears_after_recovery(void **state)
+{
+    assert_no_branch_appears_late(*state, BILLING, "FLUSH TABLES WITH READ LOCK", "UNLOCK TABLES");
+}
+
+int run_late_prepare(void)
+{
+    const struct CMUnitTest tests[] = {
+        fact_test(test_a_prepare_held_up_by_a_deferred_trigger_never_appears_after_recovery),
+        fact_test(test_a_prepare_held_up_by_a_global_read_lock_never_appears_after_recovery),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
