@@ -241,7 +241,7 @@ troth_result troth_config_set(troth_config *config, const char *section, const c
     if (config_section(config, section, &entry.resource, &fault) && config_assign(config, &entry, &fault))
         return TROTH_OK;
     config->resource_count = resource_count;
-    return error_from_fault(err, TROTH_ECONFIG, NULL, &fault);
+    return error_from_config_fault(err, NULL, &fault);
 }
 
 bool config_check_complete(const troth_config *config, struct fault *fault)

@@ -196,11 +196,20 @@ static int on_key(void *argument, const char *section, const char *key, const ch
     return !parse->failed;
 }
 
+/* A shortage passes, and is no reason to edit the file. */
+static bool explain_file(struct fault *fault, int errnum, const char *what)
+{
+    fault_errno(fault, errnum, "%s", what);
+    if (errnum != ENOMEM && errnum != EMFILE && errnum != ENFILE)
+        fault->kind = FAULT_PERMANENT;
+    return false;
+}
+
 static bool read_file(struct buffer *text, const char *path, struct fault *fault)
 {
     FILE *file = fopen(path, "re");
     if (file == NULL) {
-        fault_errno(fault, errno, "cannot open it");
+        explain_file(fault, errno, "cannot open it");
         return false;
     }
     char chunk[4096];
@@ -211,7 +220,7 @@ static bool read_file(struct buffer *text, const char *path, struct fault *fault
     int errnum = ferror(file) ? errno : 0;
     (void)fclose(file);
     if (errnum != 0)
-        return fault_errno(fault, errnum, "cannot read it");
+        return explain_file(fault, errnum, "cannot read it");
     if (text->failed)
         return fault_no_memory(fault);
     if (text->size > LARGEST_FILE)
@@ -233,8 +242,10 @@ static troth_result parse_text(struct parse *parse, char *text, const char *path
         return error_set(err, TROTH_ECONFIG,
                          "%s:%d: expected `key = value`, a [section], or a comment after `;`", path,
                          bad_line);
-    if (parse->failed)
-        return error_set(err, TROTH_ECONFIG, "%s:%u: %s", path, parse->line, parse->fault.text);
+    if (parse->failed) {
+        fault_set(&parse->fault, parse->fault.kind, "%s:%u: %s", path, parse->line, parse->fault.text);
+        return error_from_config_fault(err, NULL, &parse->fault);
+    }
     if (!config_check_complete(parse->config, &parse->fault))
         return error_set(err, TROTH_ECONFIG, "%s: %s", path, parse->fault.text);
     return TROTH_OK;
@@ -245,10 +256,16 @@ static troth_result load(troth_config *config, const char *path, troth_error *er
     struct parse parse = {.config = config};
     struct buffer text = {0};
     char *real_path = realpath(path, NULL); /* NULL for a pipe, whose paths are the working directory's. */
+    if (real_path == NULL && errno == ENOMEM)
+        return error_no_memory(err);
     parse.directory = real_path == NULL ? NULL : dirname(real_path);
-    troth_result result = read_file(&text, path, &parse.fault)
-                              ? parse_text(&parse, text.data, path, err)
-                              : error_set(err, TROTH_ECONFIG, "%s: %s", path, parse.fault.text);
+    troth_result result;
+    if (read_file(&text, path, &parse.fault)) {
+        result = parse_text(&parse, text.data, path, err);
+    } else {
+        fault_set(&parse.fault, parse.fault.kind, "%s: %s", path, parse.fault.text);
+        result = error_from_config_fault(err, NULL, &parse.fault);
+    }
     free(real_path);
     buffer_release(&text);
     return result;

@@ -41,6 +41,12 @@ troth_result error_from_fault(troth_error *err, troth_result code, const char *r
     return code;
 }
 
+troth_result error_from_config_fault(troth_error *err, const char *resource, const struct fault *fault)
+{
+    return error_from_fault(err, fault->kind == FAULT_PERMANENT ? TROTH_ECONFIG : TROTH_ESYSTEM, resource,
+                            fault);
+}
+
 troth_result error_no_memory(troth_error *err)
 {
     struct fault fault;

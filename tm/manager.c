@@ -16,8 +16,7 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
         if (resource->driver != NULL)
             resource->spare = resource_create_rm(resource, &fault);
         if (resource->spare == NULL)
-            return error_from_fault(err, fault.kind == FAULT_PERMANENT ? TROTH_ECONFIG : TROTH_ESYSTEM,
-                                    resource->config->name, &fault);
+            return error_from_config_fault(err, resource->config->name, &fault);
     }
     return TROTH_OK;
 }
