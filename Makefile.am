@@ -146,6 +146,7 @@ include tests/soak/soak.mk
 include tests/tables/tables.mk
 include tests/fuzz/fuzz.mk
 include tests/facts/facts.mk
+include tests/faults/faults.mk
 
 # For scripts/test and scripts/lint.
 print-%:
