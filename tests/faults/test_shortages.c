@@ -15,6 +15,13 @@ void *__libc_realloc(void *ptr, size_t size);
 __attribute__((weak)) void *__interceptor_malloc(size_t size);
 __attribute__((weak)) void *__interceptor_calloc(size_t nmemb, size_t size);
 __attribute__((weak)) void *__interceptor_realloc(void *ptr, size_t size);
+
+/* LeakSanitizer knows the dynamic linker's allocations by their caller, which is now this file. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:ld-linux";
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* They run before a sanitizer is ready. */
@@ -74,6 +81,8 @@ static void assert_true_result(struct bank *bank, troth_result result, int *move
     troth_outcome outcome = result == TROTH_OK ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_ROLLED_BACK;
     if (result == TROTH_MIXED || result == TROTH_ECONFIG || result == TROTH_EUSAGE)
         fail_msg("a shortage gave %d: %s", result, bank->err.message);
+    if (bank->tm == NULL)
+        return; /* No statement ran. */
     if (result == TROTH_IN_DOUBT) {
         assert_eventually(troth_lookup(bank->tm, troth_id(bank->session), &outcome, NULL) == TROTH_OK &&
                               outcome != TROTH_OUTCOME_PENDING,
