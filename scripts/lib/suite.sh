@@ -24,13 +24,13 @@ run_program() {
     fi
 }
 
-# run_suite BUILD PATTERN: build and run the test programs whose paths match, on servers of their own.
+# run_suite BUILD PATTERN [EXCEPT]: build and run the test programs whose paths match, on servers of their own.
 run_suite() {
     local directory=$root/build/$1 program tests=() tools=() servers_up=false
     for program in $(make -s -C "$directory" print-check_PROGRAMS); do
         if [[ $program != */test_* ]]; then
             tools+=("$program")
-        elif [[ $program =~ $2 ]]; then
+        elif [[ $program =~ $2 && $program != "${3:-}" ]]; then
             tests+=("$program")
         fi
     done
