@@ -12,7 +12,7 @@ shared_flags = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
-troth_HEADERS = tm/troth/troth.h
+troth_HEADERS = tm/troth/batch.h tm/troth/troth.h
 pkgconfig_DATA = tm/troth.pc
 dist_doc_DATA = README.md LICENSE
 EXTRA_DIST = docs scripts .clang-format .clang-tidy
@@ -30,12 +30,14 @@ libcore_la_SOURCES = \
 	xa/rm.c xa/rm.h \
 	xa/rows.c xa/rows.h \
 	xa/url.c xa/url.h \
+	xa/work.h \
 	xa/xid.c xa/xid.h
 
 libos_la_SOURCES = xa/base/os.c xa/base/os.h
 
 libprotocol_la_SOURCES = \
 	tm/api.h \
+	tm/batch.c tm/batch.h tm/batch_run.c \
 	tm/commit.c \
 	tm/config.c tm/config.h \
 	tm/config_file.c \
@@ -66,7 +68,8 @@ libprotocol_la_SOURCES = \
 	tm/store.h \
 	tm/tx.c \
 	tm/txid.c tm/txid.h \
-	tm/txn.c
+	tm/txn.c \
+	tm/work.c
 libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
 libsystem_la_SOURCES = \
@@ -80,9 +83,11 @@ libtroth_la_LDFLAGS = $(shared_flags)
 
 noinst_LTLIBRARIES += libdriver.la
 libdriver_la_SOURCES = \
-	drivers/flight.c \
+	drivers/cache.c drivers/cache.h \
+	drivers/flight.c drivers/flight.h \
 	drivers/sql.c drivers/sql.h \
 	drivers/wire.c drivers/wire.h \
+	drivers/work.c \
 	xa/export.c xa/export.h \
 	xa/pool.c xa/pool.h
 libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
@@ -94,9 +99,11 @@ pkgconfig_DATA += drivers/postgresql/troth-pq.pc
 endif
 libtroth_pq_la_SOURCES = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
+	drivers/postgresql/exchange.c \
 	drivers/postgresql/link.c drivers/postgresql/link.h \
 	drivers/postgresql/module.c \
-	drivers/postgresql/watch.c drivers/postgresql/watch.h
+	drivers/postgresql/watch.c drivers/postgresql/watch.h \
+	drivers/postgresql/work.c
 libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
 libtroth_pq_la_LDFLAGS = $(shared_flags)
 
@@ -111,7 +118,8 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
 	drivers/mysql/link.c drivers/mysql/link.h \
 	drivers/mysql/module.c \
-	drivers/mysql/server.c
+	drivers/mysql/server.c \
+	drivers/mysql/work.c
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
 libtroth_mysql_la_LDFLAGS = $(shared_flags)
 
@@ -125,11 +133,12 @@ both_drivers = libtroth.la libtroth-pq.la libtroth-mysql.la $(PQ_LIBS) $(MYSQL_L
 noinst_PROGRAMS =
 if BUILD_PQ
 if BUILD_MYSQL
-noinst_PROGRAMS += examples/transfer examples/transfer_tx
+noinst_PROGRAMS += examples/transfer examples/transfer_batch examples/transfer_tx
 noinst_LTLIBRARIES += examples/kill_at_commit.la
 endif
 endif
 examples_transfer_LDADD = $(both_drivers)
+examples_transfer_batch_LDADD = libtroth.la
 examples_transfer_tx_LDADD = $(both_drivers)
 examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
 

@@ -1,27 +1,38 @@
-/* flight.c - sends a group of statements and gathers their replies, within a deadline. */
 #include "drivers/sql.h"
 
 #include <string.h>
 
-struct buffer *flight_start(struct sql_conn *conn)
+void flight_start(struct sql_conn *conn)
 {
     struct flight *flight = &conn->flight;
     buffer_clear(&flight->text);
     rows_clear(&flight->rows);
-    flight->count = 1;
-    flight->sent_size = flight->sent_count = flight->answered_count = flight->failed_at = 0;
+    flight->items.count = flight->sent_count = flight->answered_count = flight->failed_at = 0;
+    flight->work_from = flight->work_to = 0;
     flight->reply.status = REPLY_OK;
-    return &flight->text;
 }
 
-struct buffer *flight_next_statement(struct sql_conn *conn)
+struct item *flight_add(struct sql_conn *conn, enum item_kind kind)
 {
     struct flight *flight = &conn->flight;
-    if (flight->text.size > 0) {
-        buffer_add(&flight->text, "", 1);
-        flight->count++;
-    }
-    return &flight->text;
+    struct item *item = array_push(&flight->items, sizeof *item);
+    buffer_add(&flight->text, "", 1);
+    flight->text.failed |= item == NULL;
+    item = item == NULL ? &flight->spare_item : item;
+    item->kind = kind;
+    item->text_at = flight->text.size;
+    return item;
+}
+
+struct buffer *flight_text(struct sql_conn *conn)
+{
+    flight_add(conn, ITEM_TEXT);
+    return &conn->flight.text;
+}
+
+struct item *flight_item(const struct flight *flight, size_t index)
+{
+    return (struct item *)flight->items.items + index;
 }
 
 static void lose(struct flight *flight, const char *reason)
@@ -30,19 +41,37 @@ static void lose(struct flight *flight, const char *reason)
     line_format(flight->reply.message, sizeof flight->reply.message, "%s", reason);
 }
 
-static void send_what_can_go(struct sql_conn *conn)
+static size_t end_of_text(const struct flight *flight, size_t index)
+{
+    return index + 1 < flight->items.count ? flight_item(flight, index + 1)->text_at - 1 : flight->text.size;
+}
+
+/* Past the window, we and the server could both be blocked in writing to each other. */
+static size_t end_of_window(const struct flight *flight, const struct link *link)
+{
+    size_t first = flight->sent_count;
+    size_t end = first + 1;
+    while (end < flight->items.count && !flight_item(flight, end - 1)->awaited &&
+           end - first < link->window_items &&
+           end_of_text(flight, end) - flight_item(flight, first)->text_at <= link->window_bytes)
+        end++;
+    return end;
+}
+
+static void send_window(struct sql_conn *conn)
 {
     struct flight *flight = &conn->flight;
-    do {
-        const char *sql = flight->text.data + flight->sent_size;
-        size_t size = strlen(sql);
-        if (!conn->link->send(conn, sql, size)) {
+    size_t first = flight->sent_count;
+    for (size_t end = end_of_window(flight, conn->link); flight->sent_count < end; flight->sent_count++) {
+        const struct item *item = flight_item(flight, flight->sent_count);
+        struct parcel parcel = {item, flight->text.data + item->text_at,
+                                end_of_text(flight, flight->sent_count) - item->text_at,
+                                flight->sent_count == first, flight->sent_count + 1 == end};
+        if (!conn->link->send(conn, &parcel)) {
             lose(flight, "the statement could not be sent");
             return;
         }
-        flight->sent_size += size + 1;
-        flight->sent_count++;
-    } while (conn->link->pipelines && flight->sent_count < flight->count);
+    }
 }
 
 int flight_send(struct sql_conn *conn, int64_t deadline_ms)
@@ -54,7 +83,7 @@ int flight_send(struct sql_conn *conn, int64_t deadline_ms)
         return RM_AGAIN;
     }
     wire_arm(&conn->wire, deadline_ms);
-    send_what_can_go(conn);
+    send_window(conn);
     wire_disarm(&conn->wire);
     return RM_AGAIN;
 }
@@ -62,17 +91,22 @@ int flight_send(struct sql_conn *conn, int64_t deadline_ms)
 static void receive_one(struct sql_conn *conn)
 {
     struct flight *flight = &conn->flight;
-    if (flight->reply.status == REPLY_OK) {
+    const struct item *item = flight_item(flight, flight->answered_count);
+    struct rows *rows = item->gives_result ? &item->statement->rows : &flight->rows;
+    struct reply later;
+    struct reply *reply = flight->reply.status == REPLY_OK ? &flight->reply : &later;
+    if (reply != &later)
         flight->failed_at = flight->answered_count;
-        conn->link->receive(conn, &flight->reply, &flight->rows);
-    } else {
-        struct reply later;
-        conn->link->receive(conn, &later, &flight->rows);
-        if (later.status == REPLY_LOST)
-            flight->reply = later;
+    conn->link->receive(conn, reply, rows, ++flight->answered_count == flight->sent_count);
+
+    if (reply == &later && later.status == REPLY_LOST)
+        flight->reply = later;
+    if (item->gives_result && reply->status == REPLY_OK) {
+        item->statement->row_count = rows->column_count > 0 ? (int64_t)rows_count(rows) : reply->row_count;
+        if (item->cached != NULL)
+            item->cached->returns_rows = rows->column_count > 0;
     }
-    flight->answered_count++;
-    if (rows_failed(&flight->rows))
+    if (rows_failed(rows))
         lose(flight, "out of memory");
 }
 
@@ -82,9 +116,9 @@ bool flight_collect(struct sql_conn *conn)
     wire_arm(&conn->wire, flight->deadline_ms);
     while (flight->reply.status != REPLY_LOST && flight->answered_count < flight->sent_count)
         receive_one(conn);
-    bool landed = flight->reply.status != REPLY_OK || flight->sent_count == flight->count;
+    bool landed = flight->reply.status != REPLY_OK || flight->sent_count == flight->items.count;
     if (!landed)
-        send_what_can_go(conn);
+        send_window(conn);
     wire_disarm(&conn->wire);
     return landed;
 }
@@ -93,7 +127,8 @@ int flight_query(struct sql_conn *conn, int64_t deadline_ms, const char *purpose
 {
     va_list args;
     va_start(args, format);
-    buffer_vprintf(flight_start(conn), format, args);
+    flight_start(conn);
+    buffer_vprintf(flight_text(conn), format, args);
     va_end(args);
     flight_send(conn, deadline_ms);
     flight_collect(conn);
@@ -102,4 +137,11 @@ int flight_query(struct sql_conn *conn, int64_t deadline_ms, const char *purpose
     if (reply->status == REPLY_ERROR)
         return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "cannot %s: %s", purpose, reply->message);
     return reply->status == REPLY_OK ? XA_OK : sql_lost(conn);
+}
+
+void flight_release(struct flight *flight)
+{
+    buffer_release(&flight->text);
+    array_release(&flight->items);
+    rows_release(&flight->rows);
 }

@@ -56,8 +56,8 @@ uint64_t sql_identity(const char *kind, const char *first, const char *second)
 void sql_destroy(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    buffer_release(&conn->flight.text);
-    rows_release(&conn->flight.rows);
+    flight_release(&conn->flight);
+    cache_clear(&conn->cache);
     wire_arm(&conn->wire, os_now_ms() + GOODBYE_MS);
     conn->link->destroy(conn);
 }
@@ -66,6 +66,8 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->fence = fence;
+    conn->autocommit_off = false;
+    cache_clear(&conn->cache);
     base->connected =
         conn->link->connect(conn, timeout_ms) && conn->dialect->set_up(conn, os_now_ms() + timeout_ms);
     if (!base->connected)
@@ -145,6 +147,7 @@ static int admit_begin(struct sql_conn *conn)
     struct reply last_error;
     enum link_state state = inspect(conn, &last_error);
     conn->read_only_branch = conn->request.mode.read_only;
+    conn->work_failed = false;
     if (state == LINK_IDLE)
         return XA_OK;
     if (state == LINK_LOST)
@@ -159,7 +162,8 @@ static int admit_ending(struct sql_conn *conn)
 {
     struct reply last_error;
     enum link_state state = inspect(conn, &last_error);
-    conn->link->watch(conn, false);
+    if (conn->request.step != STEP_WORK)
+        conn->link->watch(conn, false);
     /* A commit sent into a dead connection would be in doubt; one never sent is a plain rollback. */
     if (state == LINK_IN_TRANSACTION && conn->request.step == STEP_COMMIT_ONE_PHASE &&
         wire_is_hung_up(&conn->wire))
@@ -174,9 +178,10 @@ static int admit_ending(struct sql_conn *conn)
 
 static int admit(struct sql_conn *conn)
 {
-    switch (conn->request.step) {
-    case STEP_BEGIN:
+    if (conn->request.begins)
         return admit_begin(conn);
+    switch (conn->request.step) {
+    case STEP_WORK:
     case STEP_PREPARE:
     case STEP_COMMIT_ONE_PHASE:
     case STEP_ABORT:
@@ -204,8 +209,11 @@ int sql_collect(struct rm_conn *base)
         return conn->answer;
     if (!flight_collect(conn))
         return RM_AGAIN;
-    conn->answer = conn->dialect->judge(conn);
-    if (conn->answer == XA_OK && conn->request.step == STEP_BEGIN)
+    const struct flight *flight = &conn->flight;
+    bool work_failed = flight->reply.status == REPLY_ERROR && flight->failed_at >= flight->work_from &&
+                       flight->failed_at < flight->work_to;
+    conn->answer = work_failed ? sql_fail_work(conn) : conn->dialect->judge(conn);
+    if (conn->answer == XA_OK && conn->request.begins && conn->request.step != STEP_PREPARE)
         conn->link->watch(conn, true);
     return conn->answer;
 }
@@ -228,6 +236,15 @@ void *sql_handle(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     return conn->link->handle(conn);
+}
+
+void sql_lend(struct rm_conn *base, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->lent = true;
+    if (base->connected && conn->dialect->hand_over != NULL &&
+        conn->dialect->hand_over(conn, deadline_ms) != XA_OK)
+        sql_disconnect(base);
 }
 
 void sql_withhold(struct rm_conn *base)

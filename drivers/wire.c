@@ -125,6 +125,11 @@ bool wire_is_hung_up(const struct wire *wire)
     return poll(&socket, 1, 0) > 0;
 }
 
+void wire_cork(const struct wire *wire, bool corked)
+{
+    (void)setsockopt(wire->fd, IPPROTO_TCP, TCP_CORK, &(int){corked}, sizeof(int));
+}
+
 void wire_keep_alive(const struct wire *wire)
 {
     /* These fail on a Unix socket, which needs none. */

@@ -34,6 +34,8 @@ void wire_arm(struct wire *wire, int64_t deadline_ms);
 void wire_disarm(struct wire *wire);
 
 bool wire_is_hung_up(const struct wire *wire); /* From any thread. */
+/* While corked, what is written waits to leave as one packet. */
+void wire_cork(const struct wire *wire, bool corked);
 void wire_keep_alive(const struct wire *wire);
 
 /* A vanished peer is noticed after IDLE + INTERVAL * COUNT seconds. */

@@ -21,6 +21,11 @@ static void stop_the_clock(troth_session *session)
         txn_doom_as_expired(session);
 }
 
+static bool has_work(const struct branch *branch)
+{
+    return branch->work.statements.count > 0;
+}
+
 /* Ending sends nothing, but brings out whatever is already known to be wrong. */
 static void end_branches(troth_session *session)
 {
@@ -32,6 +37,8 @@ static void end_branches(troth_session *session)
             (void)branch_restore(session, branch);
             continue;
         }
+        if (rm_state(branch->rm) != RM_ACTIVE || has_work(branch))
+            continue;
         branch->code =
             rm_call(branch->rm, &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMSUCCESS});
         if (branch->code != XA_OK)
@@ -42,6 +49,14 @@ static void end_branches(troth_session *session)
 static bool is_writer(const struct branch *branch)
 {
     return branch->exposed && !branch->mode.read_only;
+}
+
+size_t txn_writer_count(troth_session *session)
+{
+    size_t count = 0;
+    BRANCH_EACH (branch, session)
+        count += is_writer(branch);
+    return count;
 }
 
 /* The resource's own commit is the decision, so a lost reply is a lost outcome. */
@@ -80,6 +95,8 @@ static int64_t prepare_deadline(const troth_session *session)
 static void count_votes(troth_session *session)
 {
     BRANCH_EACH (branch, session) {
+        if (is_writer(branch) && has_work(branch))
+            work_check(session, branch);
         if (!is_writer(branch) || branch->code == XA_OK || branch->code == XA_RDONLY)
             continue;
         txn_doom(session, branch, branch->code, rm_fault(branch->rm));
@@ -92,7 +109,9 @@ static void prepare_writers(troth_session *session)
 {
     int64_t deadline_ms = prepare_deadline(session);
     BRANCH_EACH (branch, session) {
-        if (is_writer(branch))
+        if (is_writer(branch) && has_work(branch))
+            work_send(session, branch, RM_WORK_AND_PREPARE);
+        else if (is_writer(branch))
             branch_send(branch, RM_PREPARE, TMNOFLAGS, deadline_ms);
     }
     txn_collect(session);
@@ -156,14 +175,12 @@ enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
     if (session->doomed)
         return txn_abort(session);
 
-    struct branch *writer = NULL;
-    size_t writer_count = 0;
-    BRANCH_EACH (branch, session) {
-        writer = is_writer(branch) ? branch : writer;
-        writer_count += is_writer(branch);
-    }
-    return writer_count == 1 ? commit_one_phase(session, writer)
-                             : commit_two_phase(session, wait_for_second_phase);
+    if (txn_writer_count(session) != 1)
+        return commit_two_phase(session, wait_for_second_phase);
+    struct branch *writer = session->branches;
+    while (!is_writer(writer))
+        writer++;
+    return commit_one_phase(session, writer);
 }
 
 enum verdict txn_rollback(troth_session *session)

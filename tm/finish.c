@@ -86,6 +86,9 @@ enum verdict txn_abort(troth_session *session)
     BRANCH_EACH (branch, session) {
         if (!carries_branch(branch))
             continue;
+        if (rm_state(branch->rm) == RM_ACTIVE) /* Its work never got sent. */
+            (void)rm_call(branch->rm,
+                          &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMFAIL});
         branch_send(branch, RM_ROLLBACK, TMNOFLAGS, deadline_ms);
         asked |= (uint64_t)1 << (branch - session->branches);
     }

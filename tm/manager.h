@@ -24,6 +24,12 @@ struct loose_end {
     struct txid txid;
 };
 
+/* Batches of one shape have lately waited on each other; see batch_run.c. */
+struct contention {
+    _Atomic int64_t ordered_until_ms;
+    _Atomic int64_t period_ms;
+};
+
 struct troth_tm {
     troth_config *config;
     struct store *store;
@@ -34,6 +40,7 @@ struct troth_tm {
     struct os_thread watchdog;
     struct os_thread recoverer;
     troth_tm *next_open;
+    struct contention contentions[64];
 
     struct os_lock lock; /* Guards the rest, and each resource's spare. Taken before a session's lock. */
     troth_session *sessions;

@@ -11,7 +11,7 @@ troth_result troth_begin(troth_session *session, const troth_options *options, t
                               : txn_begin(session, options == NULL ? &(troth_options){0} : options, err);
 }
 
-static troth_result check_open(const troth_session *session, troth_error *err)
+troth_result native_check_open(const troth_session *session, troth_error *err)
 {
     troth_result result = session_check(session, err);
     if (result == TROTH_OK && !session->open)
@@ -35,13 +35,13 @@ static troth_result report(troth_session *session, enum verdict verdict, troth_e
 
 troth_result troth_commit(troth_session *session, troth_error *err)
 {
-    troth_result result = check_open(session, err);
+    troth_result result = native_check_open(session, err);
     return result != TROTH_OK ? result : report(session, txn_commit(session, true), err);
 }
 
 troth_result troth_rollback(troth_session *session, troth_error *err)
 {
-    troth_result result = check_open(session, err);
+    troth_result result = native_check_open(session, err);
     if (result != TROTH_OK || txn_rollback(session) == VERDICT_ROLLED_BACK)
         return result;
     return report(session, VERDICT_MIXED, err);
@@ -49,7 +49,7 @@ troth_result troth_rollback(troth_session *session, troth_error *err)
 
 void troth_set_rollback_only(troth_session *session, const char *reason)
 {
-    if (check_open(session, NULL) != TROTH_OK)
+    if (native_check_open(session, NULL) != TROTH_OK)
         return;
     struct fault fault;
     fault_set(&fault, FAULT_PERMANENT, "the application marked the transaction rollback-only%s%s",
@@ -85,6 +85,15 @@ static troth_result give_up(troth_session *session, troth_error *err)
     return report(session, VERDICT_ROLLED_BACK, err);
 }
 
+bool native_wait_to_retry(const troth_error *last, unsigned attempt)
+{
+    if (last->code != TROTH_ROLLED_BACK || last->retry != TROTH_RETRY_NOW || attempt >= RUN_ATTEMPTS)
+        return false;
+    /* A random pause, so that the same two transactions do not collide again. */
+    os_sleep_ms((int64_t)(os_random() % (1U << LESSER(attempt, LONGEST_BACKOFF_SHIFT))));
+    return true;
+}
+
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err)
 {
@@ -95,9 +104,7 @@ troth_result troth_run(troth_session *session, const troth_options *options, tro
             result = work(session, context) ? troth_commit(session, &last) : give_up(session, &last);
         if (result == TROTH_OK)
             return result;
-        if (result != TROTH_ROLLED_BACK || last.retry != TROTH_RETRY_NOW || attempt == RUN_ATTEMPTS)
+        if (!native_wait_to_retry(&last, attempt))
             return error_copy(err, &last);
-        /* A random pause, so that the same two transactions do not collide again. */
-        os_sleep_ms((int64_t)(os_random() % (1U << LESSER(attempt, LONGEST_BACKOFF_SHIFT))));
     }
 }

@@ -36,7 +36,6 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
     memcpy(party.name, resource->name, sizeof party.name);
     if (!resource->read_only && !store->ops->enroll(store, owner, &party, fault))
         return false;
-    branch->lent = branch->lent || config->on_connect != NULL;
     if (config->on_connect == NULL ||
         config->on_connect(config->connect_context, resource->name, rm_handle(branch->rm)))
         return true;
@@ -113,6 +112,8 @@ static void *lend_handle(troth_session *session, const char *name, const struct 
     /* A closed connection's own handle fails too, and is still the right one to keep. */
     if (!usable && (branch->rm == NULL || rm_state(branch->rm) != RM_CLOSED))
         return NULL;
+    if (!branch->lent)
+        rm_lend(branch->rm, manager_server_deadline(session->tm));
     branch->lent = true;
     if (session->open && !usable)
         branch_withhold(branch);
@@ -159,8 +160,10 @@ void troth_session_close(troth_session *session)
     *link = session->next;
     os_unlock(&tm->lock);
 
-    BRANCH_EACH (branch, session)
+    BRANCH_EACH (branch, session) {
         rm_destroy(branch->rm);
+        array_release(&branch->work.statements);
+    }
     os_lock_destroy(&session->lock);
     free(session);
 }

@@ -28,6 +28,7 @@ struct branch {
     int code;     /* The answer to the last call. */
     enum fate fate;
     XID xid;
+    struct rm_work work; /* Its statements of the batch that is running, until they have been checked. */
 
     /* Under the session's lock: the server may hold something for the branch, on this connection. */
     bool exposed;
@@ -52,6 +53,12 @@ struct troth_session {
     int doom_code;    /* The XA code that doomed it, if one did. */
     troth_error doom; /* Why it must roll back; afterwards, why it did not plainly commit. */
     char id[TROTH_ID_SIZE];
+
+    troth_batch *batch; /* These four are about the batch that is running. */
+    enum work_role work_role;
+    int64_t work_deadline_ms;
+    bool work_was_stale;
+
     struct branch branches[];
 };
 
@@ -79,15 +86,27 @@ void txn_doom_as_expired(troth_session *session);
 void branch_withhold(struct branch *branch);
 bool branch_restore(troth_session *session, struct branch *branch);
 void txn_enlist(troth_session *session, struct branch *branch);
+/* Have the branch started, or else ready for its work to start it. */
+void txn_enlist_for_work(troth_session *session, struct branch *branch);
 void txn_await_start(troth_session *session, struct branch *branch);
 void branch_send(struct branch *branch, enum rm_verb verb, long flags, int64_t deadline_ms);
 void txn_collect(troth_session *session);
 
 /* commit.c. Unless the verdict is the one that was asked for, `doom` explains it. */
+size_t txn_writer_count(troth_session *session);
 enum verdict txn_commit(troth_session *session, bool wait_for_second_phase);
 enum verdict txn_rollback(troth_session *session);
 /* Read the replies that txn_commit did not wait for, if there are any. */
 void txn_catch_up(troth_session *session);
+
+/* work.c */
+void work_send(troth_session *session, struct branch *branch, enum rm_verb verb);
+void work_check(troth_session *session, struct branch *branch);
+
+/* native.c */
+troth_result native_check_open(const troth_session *session, troth_error *err);
+/* Whether a transaction that ended so should be run again; if it should, after a pause. */
+bool native_wait_to_retry(const troth_error *last, unsigned attempt);
 
 /* finish.c */
 enum verdict txn_abort(troth_session *session);

@@ -51,7 +51,11 @@ bool branch_restore(troth_session *session, struct branch *branch)
 
 void branch_send(struct branch *branch, enum rm_verb verb, long flags, int64_t deadline_ms)
 {
-    rm_send(branch->rm, &(struct rm_call){verb, &branch->xid, flags, branch->mode, deadline_ms});
+    rm_send(branch->rm, &(struct rm_call){.verb = verb,
+                                          .xid = &branch->xid,
+                                          .flags = flags,
+                                          .mode = branch->mode,
+                                          .deadline_ms = deadline_ms});
     branch->waiting = true;
 }
 
@@ -81,30 +85,53 @@ static bool set_exposed(troth_session *session, struct branch *branch, bool expo
     return branch->exposed;
 }
 
-static void send_start(troth_session *session, struct branch *branch)
+static bool connect_and_expose(troth_session *session, struct branch *branch)
 {
     struct fault fault;
     bool in_time = !txn_has_expired(session);
-    if (in_time && !branch_connect(session, branch, session->gtrid.txid.owner, &fault)) {
+    if (in_time && !branch_connect(session, branch, session->gtrid.txid.owner, &fault))
         txn_doom(session, branch, XAER_RMFAIL, &fault);
-    } else if (!in_time || !set_exposed(session, branch, true)) {
+    else if (!in_time || !set_exposed(session, branch, true))
         txn_doom_as_expired(session);
-    } else {
+    return branch->exposed;
+}
+
+static void send_start(troth_session *session, struct branch *branch)
+{
+    if (connect_and_expose(session, branch))
         branch_send(branch, RM_START, TMNOFLAGS, manager_server_deadline(session->tm));
-    }
     branch_withhold(branch);
+}
+
+static bool join(troth_session *session, struct branch *branch)
+{
+    branch->enlisted = true;
+    gtrid_to_xid(&session->gtrid, branch->resource->config->name, &branch->xid);
+    if (branch_restore(session, branch))
+        return true;
+    branch_withhold(branch);
+    return false;
 }
 
 void txn_enlist(troth_session *session, struct branch *branch)
 {
-    if (branch->enlisted)
-        return;
-    branch->enlisted = true;
-    gtrid_to_xid(&session->gtrid, branch->resource->config->name, &branch->xid);
-    if (branch_restore(session, branch))
+    if (!branch->enlisted && join(session, branch))
         send_start(session, branch);
-    else
-        branch_withhold(branch);
+}
+
+void txn_enlist_for_work(troth_session *session, struct branch *branch)
+{
+    if (branch->enlisted) {
+        txn_await_start(session, branch);
+        return;
+    }
+    if (!join(session, branch))
+        return;
+    /* Work that carries a prepare cannot be sent twice, so a connection that died while idle is looked for.
+     */
+    if (branch->rm != NULL && rm_is_broken(branch->rm))
+        rm_close(branch->rm);
+    (void)connect_and_expose(session, branch);
 }
 
 static bool collect_start(troth_session *session, struct branch *branch)

@@ -9,6 +9,7 @@
 
 #include "xa/base/array.h"
 #include "xa/base/fault.h"
+#include "xa/work.h"
 
 #include <stdint.h>
 #include <xa.h>
@@ -30,6 +31,7 @@ enum rm_step {
     STEP_COMMIT_OTHER, /* Finish a branch that another connection prepared. */
     STEP_ROLLBACK_OTHER,
     STEP_FORGET,
+    STEP_WORK, /* Run statements in the branch. */
 };
 
 enum rm_isolation {
@@ -44,11 +46,21 @@ struct rm_mode {
     enum rm_isolation isolation;
 };
 
+enum work_role {
+    WORK_PART,  /* The application may use the branch afterwards. */
+    WORK_TAIL,  /* It is the last that the branch does. */
+    WORK_WHOLE, /* It is all that the transaction does, and can be run again from the start. */
+};
+
 struct rm_request {
     enum rm_step step;
     const XID *xid; /* Valid until the step is collected. */
     struct rm_mode mode;
     int64_t deadline_ms;
+    /* For STEP_WORK, or to run ahead of STEP_PREPARE. XAER_RMERR leaves a branch that must be aborted. */
+    struct rm_work *work;
+    enum work_role role;
+    bool begins; /* The branch must first be begun: it is STEP_BEGIN, or work with no branch yet. */
 };
 
 /* The name that a connection bears on its server, by which another connection can find and end it. */
@@ -109,8 +121,11 @@ struct rm_driver {
     /* XA_OK if no session bears `fence`, XA_RETRY if one does. With `end_them`, they are told to end. */
     int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 
-    /* The client library's own handle. Its address outlives reconnects. */
+    /* The client library's own handle, whose address outlives reconnects. */
     void *(*handle)(struct rm_conn *conn);
+    /* Optional. The application is about to get the handle, and may use it between transactions from now on.
+     */
+    void (*lend)(struct rm_conn *conn, int64_t deadline_ms);
     /* While withheld, connected or not, statements on the handle fail instead of running outside a branch. */
     void (*withhold)(struct rm_conn *conn);
     /* End that. XA_RBPROTO if a statement was refused meanwhile, XA_HEURMIX if one ran all the same. */

@@ -22,6 +22,8 @@ enum event {
     ON_COMMIT_ONE_PHASE,
     ON_ROLLBACK,
     ON_FORGET,
+    ON_WORK,
+    ON_WORK_AND_PREPARE,
     EVENT_COUNT,
     BAD_FLAGS = EVENT_COUNT,
 };
@@ -52,8 +54,12 @@ static const struct move moves[RM_STATE_COUNT][EVENT_COUNT] = {
         [ON_COMMIT_ONE_PHASE] = ANSWER(XAER_NOTA, RM_READY),
         [ON_ROLLBACK]         = TAKE(STEP_ROLLBACK_OTHER, RM_READY),
         [ON_FORGET]           = TAKE(STEP_FORGET, RM_READY),
+        [ON_WORK]             = TAKE(STEP_WORK, RM_ACTIVE),
+        [ON_WORK_AND_PREPARE] = TAKE(STEP_PREPARE, RM_PREPARED),
     },
     [RM_ACTIVE] = {
+        [ON_WORK]             = TAKE(STEP_WORK, RM_ACTIVE),
+        [ON_WORK_AND_PREPARE] = TAKE(STEP_PREPARE, RM_PREPARED),
         [ON_SUSPEND]          = ANSWER(XA_OK, RM_SUSPENDED),
         [ON_END]              = ANSWER(XA_OK, RM_ENDED),
         [ON_FAIL]             = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
@@ -94,6 +100,7 @@ static const struct {
     {RM_COMMIT, ON_COMMIT, TMNOFLAGS},  {RM_COMMIT, ON_COMMIT_ONE_PHASE, TMONEPHASE},
     {RM_ROLLBACK, ON_ROLLBACK, TMNOFLAGS},
     {RM_FORGET, ON_FORGET, TMNOFLAGS},
+    {RM_WORK, ON_WORK, TMNOFLAGS},      {RM_WORK_AND_PREPARE, ON_WORK_AND_PREPARE, TMNOFLAGS},
 };
 /* clang-format on */
 
@@ -224,7 +231,9 @@ void rm_send(struct rm *rm, const struct rm_call *call)
     }
     rm->under_way = move;
     rm->xid = *call->xid;
-    rm->driver->send(rm->conn, &(struct rm_request){move->step, &rm->xid, call->mode, call->deadline_ms});
+    bool begins = rm->state == RM_READY && move->next != RM_READY;
+    rm->driver->send(rm->conn, &(struct rm_request){move->step, &rm->xid, call->mode, call->deadline_ms,
+                                                    call->work, call->role, begins});
 }
 
 static int close_if_lost(struct rm *rm, int code)
@@ -244,7 +253,7 @@ int rm_collect(struct rm *rm)
 
     if (code == XA_OK)
         rm->state = rm->under_way->next;
-    else if (code == XAER_RMERR && rm->under_way->step == STEP_PREPARE)
+    else if (code == XAER_RMERR && (rm->under_way->step == STEP_PREPARE || rm->under_way->step == STEP_WORK))
         rm->state = RM_ROLLBACK_ONLY; /* It may or may not be prepared. */
     else if (code != XA_RETRY)
         rm->state = RM_READY;
@@ -304,6 +313,14 @@ int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadli
 void *rm_handle(struct rm *rm)
 {
     return rm->driver->handle(rm->conn);
+}
+
+void rm_lend(struct rm *rm, int64_t deadline_ms)
+{
+    if (rm->driver->lend != NULL)
+        rm->driver->lend(rm->conn, deadline_ms);
+    if (!rm->conn->connected)
+        rm_close(rm);
 }
 
 void rm_withhold(struct rm *rm)

@@ -21,14 +21,26 @@ enum rm_state {
     RM_STATE_COUNT,
 };
 
-enum rm_verb { RM_START, RM_END, RM_PREPARE, RM_COMMIT, RM_ROLLBACK, RM_FORGET };
+enum rm_verb {
+    RM_START,
+    RM_END,
+    RM_PREPARE,
+    RM_COMMIT,
+    RM_ROLLBACK,
+    RM_FORGET,
+    /* Beside XA's own. Each starts the branch if there is none, in the same round trip. */
+    RM_WORK,
+    RM_WORK_AND_PREPARE,
+};
 
 struct rm_call {
     enum rm_verb verb;
     const XID *xid;
     long flags;
-    struct rm_mode mode; /* For RM_START. */
+    struct rm_mode mode; /* For a call that starts the branch. */
     int64_t deadline_ms;
+    struct rm_work *work;
+    enum work_role role;
 };
 
 struct rm;
@@ -52,6 +64,7 @@ int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms);
 int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 
 void *rm_handle(struct rm *rm);
+void rm_lend(struct rm *rm, int64_t deadline_ms);
 /* No other call may come between these two, but those that any thread may make. */
 void rm_withhold(struct rm *rm);
 int rm_restore(struct rm *rm);

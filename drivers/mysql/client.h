@@ -8,10 +8,10 @@
 
 #ifdef LIBMARIADB
 #define CLIENT_NAME "libmariadb"
-#define CLIENT_PIPELINES true
+#define CLIENT_WINDOW 128
 #else
 #define CLIENT_NAME "libmysqlclient"
-#define CLIENT_PIPELINES false /* It loses the second reply, though the server ran the statement. */
+#define CLIENT_WINDOW 1 /* It loses a second statement's reply, though the server ran it. */
 #endif
 
 /* Call before mysql_init(), on any thread. Fails if the program uses the other client library. */

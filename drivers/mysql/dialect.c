@@ -66,7 +66,7 @@ static int explain(struct sql_conn *conn, const struct reply *error)
 static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
 {
     const XID *xid = conn->request.xid;
-    struct buffer *sql = flight_next_statement(conn);
+    struct buffer *sql = flight_text(conn);
     buffer_add_text(sql, verb);
     buffer_add_text(sql, " X'");
     buffer_add_hex(sql, xid->data, (size_t)xid->gtrid_length);
@@ -75,20 +75,43 @@ static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
     buffer_printf(sql, "',%ld%s", xid->formatID, suffix);
 }
 
+/*
+ * Were XA START to fail, a statement sent behind it would autocommit. So it is awaited, unless autocommit is
+ * known to be off, which it may stay only on a connection whose handle the application has never had.
+ */
+static bool set_autocommit(struct sql_conn *conn)
+{
+    bool was_off = conn->autocommit_off;
+    conn->autocommit_off = conn->request.work != NULL && conn->request.role != WORK_PART && !conn->lent;
+    if (conn->autocommit_off != was_off)
+        buffer_add_text(flight_text(conn), was_off ? "SET autocommit = 1" : "SET autocommit = 0");
+    return was_off && conn->autocommit_off;
+}
+
+static int hand_over(struct sql_conn *conn, int64_t deadline_ms)
+{
+    bool was_off = conn->autocommit_off;
+    conn->autocommit_off = false;
+    return was_off ? flight_query(conn, deadline_ms, "turn autocommit on", "SET autocommit = 1") : XA_OK;
+}
+
 static void add_begin(struct sql_conn *conn)
 {
     struct rm_mode mode = conn->request.mode;
+    bool was_off = set_autocommit(conn);
     if (conn->fence_in_doubt) {
         char fence[FENCE_SQL_SIZE];
         mysql_fence_expression(conn, fence);
-        buffer_printf(flight_next_statement(conn), "DO %s", fence);
+        buffer_printf(flight_text(conn), "DO %s", fence);
     }
     if (mode.isolation != RM_ISOLATION_DEFAULT)
-        buffer_printf(flight_next_statement(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
+        buffer_printf(flight_text(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
                       sql_isolation_name(mode.isolation), mode.read_only ? ", READ ONLY" : "");
     else if (mode.read_only)
-        buffer_add_text(flight_next_statement(conn), "SET TRANSACTION READ ONLY");
+        buffer_add_text(flight_text(conn), "SET TRANSACTION READ ONLY");
     add_xa(conn, "XA START", "");
+    if (conn->request.work != NULL && !was_off && !conn->flight.text.failed)
+        flight_item(&conn->flight, conn->flight.items.count - 1)->awaited = true;
 }
 
 static int send_step(struct sql_conn *conn)
@@ -101,17 +124,18 @@ static int send_step(struct sql_conn *conn)
     flight_start(conn);
     conn->cleaning_up = false;
     conn->verdict = XA_OK;
+    if (conn->request.begins)
+        add_begin(conn);
+    sql_add_work(conn);
     if (step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT)
         add_xa(conn, "XA END", "");
-    if (step == STEP_BEGIN)
-        add_begin(conn);
-    else if (step == STEP_PREPARE)
+    if (step == STEP_PREPARE)
         add_xa(conn, "XA PREPARE", "");
     else if (step == STEP_COMMIT_ONE_PHASE)
         add_xa(conn, "XA COMMIT", " ONE PHASE");
     else if (step == STEP_COMMIT || step == STEP_COMMIT_OTHER)
         add_xa(conn, "XA COMMIT", "");
-    else if (step != STEP_ABORT)
+    else if (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER)
         add_xa(conn, "XA ROLLBACK", "");
     return flight_send(conn, conn->request.deadline_ms);
 }
@@ -121,13 +145,19 @@ static int judge_begin(struct sql_conn *conn)
     const struct reply *reply = &conn->flight.reply;
     if (reply->status == REPLY_OK)
         return XA_OK;
-    if (reply->number == WORK_OUTSIDE || reply->number == TRANSACTION_IN_PROGRESS)
-        return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
+    bool outside = reply->number == WORK_OUTSIDE || reply->number == TRANSACTION_IN_PROGRESS;
+    int code = reply->number == DUPLICATE_XID ? XAER_DUPID : XAER_RMERR;
+    if (outside)
+        code = sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
                         "a local transaction or LOCK TABLES is open; end it first");
-    int code = sql_fail(conn, reply->number == DUPLICATE_XID ? XAER_DUPID : XAER_RMERR, FAULT_PERMANENT,
-                        "cannot begin: %s (error %u)", reply->message, reply->number);
-    if (conn->flight.count > 1)
-        sql_disconnect(&conn->base); /* One of the other statements may have taken effect. */
+    else
+        sql_fail(conn, code, FAULT_PERMANENT, "cannot begin: %s (error %u)", reply->message, reply->number);
+    /* What was sent with it may have taken effect, but a local transaction is the application's to keep. */
+    if (conn->flight.items.count > 1 && !(outside && conn->lent)) {
+        sql_disconnect(&conn->base);
+    } else if (conn->request.work != NULL) {
+        cache_doubt(&conn->cache);
+    }
     return code;
 }
 
@@ -143,7 +173,7 @@ static int clean_up(struct sql_conn *conn)
 {
     const struct flight *flight = &conn->flight;
     bool refused = flight->reply.status == REPLY_ERROR;
-    conn->end_failed = refused && flight->failed_at == 0;
+    conn->end_failed = refused && flight->failed_at == flight->work_to;
     conn->may_have_committed = conn->request.step == STEP_COMMIT_ONE_PHASE && !conn->end_failed &&
                                meaning_of(flight->reply.number) == NULL;
     if (refused)
@@ -162,7 +192,7 @@ static int judge_clean_up(struct sql_conn *conn)
         return reply->warned ? kept_a_write(conn) : conn->verdict;
     if (conn->may_have_committed)
         return XAER_RMFAIL;
-    if (reply->number == UNKNOWN_XID && conn->end_failed) {
+    if (reply->number == UNKNOWN_XID && conn->end_failed && !conn->work_failed) {
         sql_disconnect(&conn->base); /* A reset also drops the fence. */
         return sql_fail(
             conn, XA_HEURMIX, FAULT_PERMANENT,
@@ -208,8 +238,10 @@ static int judge(struct sql_conn *conn)
         return sql_lost(conn);
     if (conn->cleaning_up)
         return judge_clean_up(conn);
-    switch (conn->request.step) {
+    bool begin_failed = reply->status == REPLY_ERROR && conn->flight.failed_at < conn->flight.work_from;
+    switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:
+    case STEP_WORK:
         return judge_begin(conn);
     case STEP_PREPARE:
     case STEP_COMMIT_ONE_PHASE:
@@ -222,5 +254,13 @@ static int judge(struct sql_conn *conn)
 }
 
 const struct dialect mysql_dialect = {
-    mysql_server_set_up, explain, send_step, judge, mysql_server_scan, mysql_server_fence,
+    .set_up = mysql_server_set_up,
+    .explain = explain,
+    .add_statement = mysql_add_statement,
+    .may_be_stale = mysql_may_be_stale,
+    .hand_over = hand_over,
+    .send = send_step,
+    .judge = judge,
+    .scan = mysql_server_scan,
+    .fence = mysql_server_fence,
 };

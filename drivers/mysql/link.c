@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -174,14 +175,24 @@ static void destroy_link(struct sql_conn *sql)
     free(conn);
 }
 
-static bool send_text(struct sql_conn *sql, const char *text, size_t size)
+static bool send_text(struct sql_conn *sql, const struct parcel *parcel)
 {
     struct my_conn *conn = (struct my_conn *)sql;
     struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    /* One packet for the window wakes the server once. */
+    if (parcel->opens_window && !parcel->closes_window)
+        wire_cork(&sql->wire, true);
     client_disable_reconnect(&conn->handle);
-    bool sent = mysql_send_query(&conn->handle, text, size) == 0;
+    bool sent = mysql_send_query(&conn->handle, parcel->text, parcel->size) == 0;
+    if (parcel->closes_window && !parcel->opens_window)
+        wire_cork(&sql->wire, false);
     quiet_pipe_end(&quiet, !sent);
     return sent;
+}
+
+static const char *charset_of(struct sql_conn *sql)
+{
+    return mysql_character_set_name(&((struct my_conn *)sql)->handle);
 }
 
 static bool copy_rows(MYSQL *handle, struct rows *rows)
@@ -200,14 +211,35 @@ static bool copy_rows(MYSQL *handle, struct rows *rows)
     return true;
 }
 
-static void receive(struct sql_conn *sql, struct reply *reply, struct rows *rows)
+/* An UPDATE counts only the rows that it changed, but its message starts with those that it matched. */
+static int64_t rows_matched(MYSQL *handle, const char *sql_info)
 {
+    const char *matched = sql_info == NULL ? NULL : strstr(sql_info, "Rows matched: ");
+    return matched == NULL ? (int64_t)mysql_affected_rows(handle)
+                           : strtoll(matched + strlen("Rows matched: "), NULL, 10);
+}
+
+/* A CALL answers several times. The last rows that it returns are kept. */
+static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
+{
+    for (int status = mysql_read_query_result(handle); status <= 0; status = mysql_next_result(handle)) {
+        if (status < 0 || (mysql_field_count(handle) > 0 && !copy_rows(handle, rows)))
+            return false;
+        reply->row_count = rows_matched(handle, mysql_info(handle));
+        if (!mysql_more_results(handle))
+            return true;
+    }
+    return false;
+}
+
+static void receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+{
+    (void)closes_window;
     struct my_conn *conn = (struct my_conn *)sql;
     MYSQL *handle = &conn->handle;
     /* Reading writes too, when TLS reports a broken connection to its peer. */
     struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
-    bool done =
-        !mysql_read_query_result(handle) && (mysql_field_count(handle) == 0 || copy_rows(handle, rows));
+    bool done = read_results(handle, reply, rows);
     quiet_pipe_end(&quiet, !done);
     reply->status = REPLY_OK;
     reply->number = 0;
@@ -250,7 +282,9 @@ static void *handle_of(struct sql_conn *sql)
 }
 
 static const struct link my_link = {
-    .pipelines = CLIENT_PIPELINES,
+    .window_items = CLIENT_WINDOW,
+    .window_bytes = (size_t)32 * 1024,
+    .charset = charset_of,
     .connect = connect_link,
     .disconnect = disconnect_link,
     .destroy = destroy_link,

@@ -131,18 +131,31 @@ static int explain(struct sql_conn *conn, const struct reply *error)
     return explain_as(conn, "a statement failed", error);
 }
 
-static void add_begin(struct sql_conn *conn, struct buffer *sql)
+/* Without statements of the application's, ours go as one string, which is cheaper than a pipeline. */
+static struct buffer *next_statement(struct sql_conn *conn)
 {
-    struct rm_mode mode = conn->request.mode;
-    buffer_add_text(sql, mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
-    if (mode.isolation != RM_ISOLATION_DEFAULT)
-        buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(mode.isolation));
-    buffer_add_text(sql, conn->read_only_default ? ";SET LOCAL default_transaction_read_only=off"
-                                                 : ";SET LOCAL default_transaction_read_only=on");
+    if (conn->flight.items.count == 0 || conn->request.work != NULL)
+        return flight_text(conn);
+    buffer_add_text(&conn->flight.text, ";");
+    return &conn->flight.text;
+}
+
+static void add_begin(struct sql_conn *conn)
+{
+    const struct rm_request *request = &conn->request;
+    struct buffer *sql = next_statement(conn);
+    buffer_add_text(sql, request->mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
+    if (request->mode.isolation != RM_ISOLATION_DEFAULT)
+        buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(request->mode.isolation));
+    if (request->work == NULL || request->role == WORK_PART)
+        buffer_add_text(next_statement(conn), conn->read_only_default
+                                                  ? "SET LOCAL default_transaction_read_only=off"
+                                                  : "SET LOCAL default_transaction_read_only=on");
     if (conn->fence_in_doubt)
-        buffer_printf(sql, ";SET LOCAL application_name='%s'", conn->fenced_name);
-    if (mode.read_only)
-        buffer_add_text(sql, ";SELECT"); /* Once it has a snapshot, it cannot be made writable. */
+        buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", conn->fenced_name);
+    if (request->mode.read_only)
+        buffer_add_text(next_statement(conn),
+                        "SELECT"); /* Once it has a snapshot, it cannot be made writable. */
 }
 
 static void add_commit(struct sql_conn *conn, struct buffer *sql)
@@ -164,10 +177,15 @@ static void add_with_gid(struct buffer *sql, const char *verb, const XID *xid)
 static int send_step(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
-    struct buffer *sql = flight_start(conn);
-    if (request->step == STEP_BEGIN)
-        add_begin(conn, sql);
-    else if (request->step == STEP_PREPARE)
+    flight_start(conn);
+    if (request->begins)
+        add_begin(conn);
+    sql_add_work(conn);
+    if (request->step == STEP_BEGIN || request->step == STEP_WORK)
+        return flight_send(conn, request->deadline_ms);
+
+    struct buffer *sql = flight_text(conn);
+    if (request->step == STEP_PREPARE)
         add_with_gid(sql, "PREPARE TRANSACTION", request->xid);
     else if (request->step == STEP_COMMIT_ONE_PHASE)
         add_commit(conn, sql);
@@ -219,12 +237,16 @@ static int judge(struct sql_conn *conn)
     if (reply->status == REPLY_OK && reply->warned)
         line_format(conn->base.warning, sizeof conn->base.warning, "%s", reply->message);
 
-    switch (conn->request.step) {
+    bool begin_failed = reply->status == REPLY_ERROR && conn->flight.failed_at < conn->flight.work_from;
+    switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:
+    case STEP_WORK:
     case STEP_ABORT:
         if (reply->status == REPLY_OK)
             return XA_OK;
-        return close_unless_idle(conn, sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "%s", reply->message));
+        sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "%s", reply->message);
+        sql_disconnect(&conn->base);
+        return XAER_RMERR;
     case STEP_PREPARE:
         /* The wait for a synchronous standby was cancelled: a failover would lose this vote. */
         if (reply->status == REPLY_OK && reply->warned && strstr(reply->message, "replicat") != NULL)
@@ -268,4 +290,13 @@ static int fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, i
                     rows_text(&conn->flight.rows, 0, 0));
 }
 
-const struct dialect postgresql_dialect = {set_up, explain, send_step, judge, scan, fence};
+const struct dialect postgresql_dialect = {
+    .set_up = set_up,
+    .explain = explain,
+    .add_statement = postgresql_add_statement,
+    .may_be_stale = postgresql_may_be_stale,
+    .send = send_step,
+    .judge = judge,
+    .scan = scan,
+    .fence = fence,
+};

@@ -6,4 +6,8 @@
 
 extern const struct dialect postgresql_dialect;
 
+/* work.c */
+void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
+bool postgresql_may_be_stale(const struct reply *error);
+
 #endif

@@ -79,55 +79,8 @@ static void destroy_link(struct sql_conn *sql)
     PQfinish(conn->handle);
     wire_detach(&sql->wire);
     buffer_release(&conn->url);
+    buffer_release(&conn->parameters);
     free(conn);
-}
-
-static bool send_text(struct sql_conn *sql, const char *text, size_t size)
-{
-    struct pq_conn *conn = (struct pq_conn *)sql;
-    (void)size;
-    conn->notice[0] = '\0';
-    return PQsendQuery(conn->handle, text) && PQflush(conn->handle) >= 0;
-}
-
-static void copy_rows(const PGresult *result, struct rows *rows)
-{
-    rows_clear(rows);
-    rows->column_count = (size_t)PQnfields(result);
-    for (int row = 0; row < PQntuples(result); row++) {
-        for (int column = 0; column < PQnfields(result); column++)
-            rows_add(rows, PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column),
-                     (size_t)PQgetlength(result, row, column));
-    }
-}
-
-static void read_result(PGresult *result, struct reply *reply, struct rows *rows)
-{
-    ExecStatusType status = PQresultStatus(result);
-    if (status == PGRES_TUPLES_OK)
-        copy_rows(result, rows);
-    if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK)
-        (void)snprintf(reply->tag, sizeof reply->tag, "%s", PQcmdStatus(result));
-    else
-        pq_describe_error(reply, result);
-}
-
-static void receive(struct sql_conn *sql, struct reply *reply, struct rows *rows)
-{
-    struct pq_conn *conn = (struct pq_conn *)sql;
-    bool answered = false;
-    reply->status = REPLY_OK;
-    reply->tag[0] = '\0';
-    for (PGresult *result; reply->status != REPLY_LOST && (result = PQgetResult(conn->handle)) != NULL;) {
-        read_result(result, reply, rows);
-        PQclear(result);
-        answered = true;
-    }
-    if (!answered)
-        *reply = (struct reply){.status = REPLY_LOST, .message = "the application took the reply"};
-    reply->warned = reply->status == REPLY_OK && conn->notice[0] != '\0';
-    if (reply->warned)
-        line_format(reply->message, sizeof reply->message, "%s", conn->notice);
 }
 
 static void *handle_of(struct sql_conn *sql)
@@ -136,11 +89,13 @@ static void *handle_of(struct sql_conn *sql)
 }
 
 static const struct link pq_link = {
+    .window_items = SIZE_MAX, /* libpq reads while it waits to write. */
+    .window_bytes = SIZE_MAX,
     .connect = connect_link,
     .disconnect = disconnect_link,
     .destroy = destroy_link,
-    .send = send_text,
-    .receive = receive,
+    .send = pq_send,
+    .receive = pq_receive,
     .watch = pq_watch,
     .inspect = pq_inspect,
     .handle = handle_of,

@@ -10,9 +10,14 @@ struct pq_conn {
     PGconn *handle; /* NULL until the first attempt to connect. */
     struct buffer url;
     struct pq_watch watch;
-    char notice[256]; /* The last warning since the last send. */
+    struct buffer parameters; /* Room for the arrays that libpq takes them in. */
+    char notice[256];         /* The last warning since the last send. */
 };
 
 struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault);
+
+/* exchange.c */
+bool pq_send(struct sql_conn *sql, const struct parcel *parcel);
+void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window);
 
 #endif

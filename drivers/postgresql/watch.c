@@ -88,6 +88,8 @@ static void see_result(struct pq_conn *conn, PGresult *result)
     const char *tag = PQcmdStatus(result);
     if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0 || strcmp(tag, "DISCARD ALL") == 0)
         conn->sql.settings_touched = true;
+    if (strcmp(tag, "DISCARD ALL") == 0 || strcmp(tag, "DEALLOCATE ALL") == 0)
+        cache_clear(&conn->sql.cache);
     ExecStatusType status = PQresultStatus(result);
     if (conn->watch.withheld)
         see_misuse(conn, status);

@@ -2,6 +2,8 @@
 if BUILD_PQ
 if BUILD_MYSQL
 check_PROGRAMS += \
+	tests/integration/test_batch \
+	tests/integration/test_batch_reuse \
 	tests/integration/test_command \
 	tests/integration/test_commit \
 	tests/integration/test_concurrency \

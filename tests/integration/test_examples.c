@@ -1,7 +1,7 @@
 /* The example programs do what the manual says. */
 #include "tests/support/bank.h"
 
-static const char *const examples[] = {"transfer", "transfer_tx"};
+static const char *const examples[] = {"transfer", "transfer_tx", "transfer_batch"};
 enum { EXAMPLE_COUNT = sizeof examples / sizeof examples[0] };
 
 static int run_example(struct bank *bank, int index)

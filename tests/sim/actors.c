@@ -10,6 +10,8 @@ enum { RESOURCE_COUNT = 4, MOST_THREADS = 3, SHORT_TIMEOUT_MS = 300 };
 static const char *const names[RESOURCE_COUNT] = {"r0", "r1", "r2", "r3"};
 static unsigned resource_count;
 
+#define NOT_BEGUN ((enum verdict) - 1)
+
 void actors_reset(void)
 {
     resource_count = sim_one_in(4) ? 3 + sim_below(2) : 2;
@@ -41,9 +43,9 @@ static void look_up(troth_tm *tm, unsigned transfer)
 }
 
 /* It ignores every error, as a careless application would. */
-static void do_work(troth_session *session, unsigned transfer, const char *read_only)
+static void do_work(troth_session *session, unsigned transfer, const char *read_only, unsigned count)
 {
-    for (unsigned i = 0; i < resource_count; i++) {
+    for (unsigned i = 0; i < count; i++) {
         if (sim_one_in(8))
             continue;
         void *handle = rm_host_handle(session, names[i], &fake_driver);
@@ -56,24 +58,55 @@ static void do_work(troth_session *session, unsigned transfer, const char *read_
     }
 }
 
-static enum verdict finish(troth_session *session)
+/* One statement for each resource from `first` on. */
+static enum verdict finish_with_batch(troth_session *session, unsigned first, const troth_options *options)
 {
+    static const enum verdict verdicts[] = {VERDICT_COMMITTED, VERDICT_ROLLED_BACK, VERDICT_IN_DOUBT,
+                                            VERDICT_MIXED};
+    troth_batch *batch = NULL;
+    (void)troth_batch_new(&batch, NULL);
+    for (unsigned i = first; i < resource_count; i++)
+        troth_batch_add(batch, names[i], "write", 1);
+    if (sim_one_in(4))
+        troth_batch_keep_order(batch);
+    bool commits_apart = options == NULL && sim_one_in(4);
+    troth_result result = commits_apart ? troth_batch_run(session, batch, NULL)
+                                        : troth_batch_commit(session, batch, options, NULL);
+    troth_batch_free(batch);
+    if (commits_apart && result == TROTH_OK)
+        result = troth_commit(session, NULL);
+    return result <= TROTH_MIXED ? verdicts[result] : NOT_BEGUN;
+}
+
+static enum verdict run_interactively(troth_session *session, const troth_options *options)
+{
+    if (troth_begin(session, options, NULL) != TROTH_OK)
+        return NOT_BEGUN;
+    unsigned count = sim_one_in(4) ? sim_below(resource_count) : resource_count;
+    unsigned known_count = oracle_transfer_count();
+    unsigned transfer = oracle_transfer(troth_id(session));
+    if (transfer != known_count)
+        sim_violate("the id %s was used twice", oracle_id(transfer));
+    sim_trace("begins %s", oracle_id(transfer));
+    do_work(session, transfer, options->read_only[0], count);
+    if (count < resource_count)
+        return finish_with_batch(session, count, NULL);
     return sim_one_in(16) ? txn_rollback(session) : txn_commit(session, !sim_one_in(8));
 }
 
-static void run_transfer(troth_session *session)
+static void run_transfer(troth_session *session, bool as_batch)
 {
     const char *read_only[] = {sim_one_in(8) ? names[sim_below(resource_count)] : NULL, NULL};
     const char *start[] = {sim_one_in(2) ? names[0] : NULL, names[1], NULL};
     troth_options options = {
         .start = start, .read_only = read_only, .timeout_ms = sim_one_in(2) ? SHORT_TIMEOUT_MS : 0};
-    if (troth_begin(session, &options, NULL) != TROTH_OK)
+    if (as_batch)
+        options.start = NULL;
+    enum verdict verdict =
+        as_batch ? finish_with_batch(session, 0, &options) : run_interactively(session, &options);
+    if (verdict == NOT_BEGUN)
         return;
-    unsigned transfer = oracle_new_transfer(troth_id(session));
-    sim_trace("begins %s", oracle_id(transfer));
-    do_work(session, transfer, read_only[0]);
-
-    enum verdict verdict = finish(session);
+    unsigned transfer = oracle_transfer(troth_id(session));
     sim_trace("%s has verdict %d: %s", oracle_id(transfer), (int)verdict,
               session->doomed ? session->doom.message : "");
     if (verdict == VERDICT_COMMITTED || verdict == VERDICT_PENDING) {
@@ -103,7 +136,7 @@ static void *run_worker(void *argument)
     if (troth_session_open(worker->tm, &session, NULL) != TROTH_OK)
         return NULL;
     for (unsigned i = 0; i < worker->application->transfer_count; i++) {
-        run_transfer(session);
+        run_transfer(session, sim_one_in(3) != (i == 1));
         if (sim_one_in(12))
             os_sleep_ms(sim_below(1200));
     }

@@ -1,6 +1,7 @@
 /* fake_driver.c - the driver, and the loader, for URLs that are just a fake server's number. */
 #include "tests/sim/fake_server.h"
 #include "tm/loader.h"
+#include "tm/txid.h"
 
 #include <stdlib.h>
 
@@ -9,6 +10,7 @@ struct fake_conn {
     unsigned server;
     struct fake_session *session;
     int64_t deadline_ms;
+    struct rm_work *work;
     bool withheld;
     bool write_failed;
 };
@@ -80,13 +82,33 @@ static int check(struct rm_conn *conn)
     return fail(conn, own(conn)->write_failed ? XA_RBCOMMFAIL : XA_OK);
 }
 
+static struct rm_statement *only_statement(const struct rm_work *work)
+{
+    return *(struct rm_statement **)work->statements.items;
+}
+
+/* A batch may be run again under a new id, so its transfer is known only from the XID. */
+static int transfer_of(const struct rm_request *request)
+{
+    struct gtrid gtrid;
+    char id[TROTH_ID_SIZE];
+    if (request->work == NULL || request->mode.read_only)
+        return NO_TRANSFER;
+    gtrid_from_xid(&gtrid, request->xid);
+    txid_to_text(gtrid.txid, id);
+    unsigned transfer = oracle_transfer(id);
+    oracle_wrote(transfer);
+    return (int)transfer;
+}
+
 static void send(struct rm_conn *conn, const struct rm_request *request)
 {
     sim_point("before a send");
     sim_trace("sends step %d to server %u", (int)request->step, own(conn)->server);
     own(conn)->deadline_ms = request->deadline_ms;
     own(conn)->write_failed = false;
-    session_send(own(conn)->session, request->step, request->xid);
+    own(conn)->work = request->work;
+    session_send(own(conn)->session, request, transfer_of(request));
     sim_point("after a send");
 }
 
@@ -97,6 +119,11 @@ static int collect(struct rm_conn *conn)
         fiber_wait(session, own(conn)->deadline_ms);
     sim_point("before reading a reply");
     bool lost = !session->answered || (session->client_gone && sim_one_in(2));
+    struct rm_work *work = own(conn)->work;
+    if (work != NULL) {
+        only_statement(work)->row_count = session->transfer == NO_TRANSFER ? 1 : session->row_count;
+        work->failed = only_statement(work);
+    }
     return fail(conn, lost ? XAER_RMFAIL : session->answer);
 }
 

@@ -5,14 +5,7 @@
 
 #include <stdlib.h>
 
-enum {
-    POSTGRESQL = 0,
-    MARIADB = 1,
-    MOST_SESSIONS = 4096,
-    MOST_BRANCHES = 1024,
-    KEEPALIVE_MS = 4000,
-    NO_TRANSFER = -1
-};
+enum { POSTGRESQL = 0, MARIADB = 1, MOST_SESSIONS = 4096, MOST_BRANCHES = 1024, KEEPALIVE_MS = 4000 };
 
 enum branch_state {
     BRANCH_ACTIVE,
@@ -121,14 +114,32 @@ static int end_branch(struct fake_session *session)
     return refuses ? XA_RBINTEGRITY : XA_OK;
 }
 
+/* Like MySQL, it goes on to prepare behind a statement that failed. */
+static int run_work(struct fake_session *session)
+{
+    bool fails = sim_one_in(32);
+    session->row_count = !fails && !sim_one_in(32);
+    if (session->row_count == 1)
+        session->branch->transfer = session->transfer;
+    if (session->step != STEP_PREPARE)
+        return fails ? XAER_RMERR : XA_OK;
+    int code = end_branch(session);
+    return fails && code == XA_OK ? XAER_RMERR : code;
+}
+
 static int run_step(struct fake_session *session)
 {
-    switch (session->step) {
-    case STEP_BEGIN:
+    if (session->begins) {
         if (session->server != POSTGRESQL &&
             find_branch(session->server, &session->xid, BRANCH_ACTIVE) != NULL)
             return XAER_DUPID; /* A start that was retried on a new connection. */
         session->branch = add_branch(session->server, &session->xid);
+    }
+    if (session->transfer != NO_TRANSFER)
+        return run_work(session);
+    switch (session->step) {
+    case STEP_BEGIN:
+    case STEP_WORK:
         return XA_OK;
     case STEP_PREPARE:
     case STEP_COMMIT_ONE_PHASE:
@@ -222,13 +233,15 @@ void session_hang_up(struct fake_session *session, bool silently)
     fiber_wake(session);
 }
 
-void session_send(struct fake_session *session, enum rm_step step, const XID *xid)
+void session_send(struct fake_session *session, const struct rm_request *request, int transfer)
 {
     session->answered = false;
     if (!session->alive || session->client_gone || (session->black_holed && sim_one_in(2)))
         return;
-    session->step = step;
-    session->xid = *xid;
+    session->step = request->step;
+    session->xid = *request->xid;
+    session->begins = request->begins;
+    session->transfer = transfer;
     session->runs_at_ms = schedule(sim_one_in(64) ? sim_below(1500) : 1U + sim_one_in(2));
 }
 

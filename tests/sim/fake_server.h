@@ -4,6 +4,8 @@
 
 #include "tests/sim/sim.h"
 
+enum { NO_TRANSFER = -1 };
+
 struct fake_session {
     unsigned server;
     int process;
@@ -16,6 +18,9 @@ struct fake_session {
 
     enum rm_step step; /* Sent and not yet run, or STEP_NONE. */
     XID xid;
+    bool begins;
+    int transfer;      /* Whose statement comes with the step, or NO_TRANSFER. */
+    int64_t row_count; /* Of that statement. */
     int64_t runs_at_ms;
     bool answered;
     int answer;
@@ -24,7 +29,7 @@ struct fake_session {
 struct fake_session *session_connect(unsigned server,
                                      struct rm_fence fence); /* NULL if the server is down. */
 void session_hang_up(struct fake_session *session, bool silently);
-void session_send(struct fake_session *session, enum rm_step step, const XID *xid);
+void session_send(struct fake_session *session, const struct rm_request *request, int transfer);
 /* The application's statement. False if the connection is broken. */
 bool session_write(struct fake_session *session, unsigned transfer);
 int server_scan(unsigned server, struct rm_scan *scan);

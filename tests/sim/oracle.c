@@ -18,13 +18,13 @@ void oracle_reset(void)
     transfer_count = 0;
 }
 
-unsigned oracle_new_transfer(const char *id)
+unsigned oracle_transfer(const char *id)
 {
     if (transfer_count == MOST_TRANSFERS)
         abort();
     for (unsigned i = 0; i < transfer_count; i++) {
         if (strcmp(transfers[i].id, id) == 0)
-            sim_violate("the id %s was used twice", id);
+            return i;
     }
     transfers[transfer_count] = (struct transfer){0};
     memcpy(transfers[transfer_count].id, id, strlen(id));

@@ -114,7 +114,7 @@ void fake_write(void *handle, unsigned transfer);
 enum { MOST_TRANSFERS = 256 };
 enum claim_made { CLAIM_NONE, CLAIM_COMMITTED, CLAIM_ROLLED_BACK };
 void oracle_reset(void);
-unsigned oracle_new_transfer(const char *id);
+unsigned oracle_transfer(const char *id); /* A new one, unless the id is known. */
 const char *oracle_id(unsigned transfer);
 unsigned oracle_transfer_count(void);
 void oracle_wrote(unsigned transfer);

@@ -104,6 +104,18 @@ bool session_transfer(troth_session *session, int account, int amount)
                        text("UPDATE accounts SET balance = balance + %d WHERE id = %d", amount, account));
 }
 
+void batch_add_transfer(troth_batch *batch, int account, int amount)
+{
+    size_t debit =
+        troth_batch_add(batch, "orders", "UPDATE accounts SET balance = balance - $1 WHERE id = $2", 1);
+    size_t credit =
+        troth_batch_add(batch, "billing", "UPDATE accounts SET balance = balance + ? WHERE id = ?", 1);
+    for (size_t statement = debit; statement <= credit && statement != SIZE_MAX; statement++) {
+        troth_batch_int(batch, statement, 1, amount);
+        troth_batch_int(batch, statement, 2, account);
+    }
+}
+
 long long bank_balance(enum server server, int account)
 {
     return server_number(server, text("SELECT balance FROM accounts WHERE id = %d", account));

@@ -45,6 +45,9 @@ bool session_run(troth_session *session, enum server server, const char *sql);
 /* Debit `account` on orders and credit it on billing, in the session's open transaction. */
 bool session_transfer(troth_session *session, int account, int amount);
 
+/* Add the same as two statements, whose parameters are the amount and the account. */
+void batch_add_transfer(troth_batch *batch, int account, int amount);
+
 long long bank_balance(enum server server, int account);
 /* `account` shows exactly this much moved from orders to billing, and nothing is left prepared. */
 void assert_moved(int account, int amount);

@@ -79,7 +79,8 @@ void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context)
 
 /**
  * Called on the session's thread, outside any transaction, for each new connection, reconnects included:
- * the place for SET and PREPARE. `handle` is the PGconn or MYSQL. Returning false fails the connection.
+ * the place for SET and PREPARE. `handle` is the PGconn or MYSQL, for this call only. Returning false fails
+ * the connection.
  */
 typedef bool troth_connect_fn(void *context, const char *resource, void *handle);
 void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context);
@@ -257,5 +258,7 @@ troth_result troth_forget(const troth_config *config, const char *id, troth_erro
 #ifdef __cplusplus
 }
 #endif
+
+#include <troth/batch.h>
 
 #endif

@@ -1,0 +1,135 @@
+/* exchange.c - sends a flight through libpq and reads its replies: a lone text plainly, the rest as a
+ * pipeline. */
+#include "drivers/postgresql/link.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { BYTEA_OID = 17 };
+
+struct parameters {
+    int count;
+    const char **values;
+    Oid *types;
+    int *sizes;
+    int *formats;
+};
+
+/* Only binary values are given a type. The server infers the others', as it would a quoted literal's. */
+static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, struct parameters *out)
+{
+    size_t count = statement->values.count;
+    buffer_clear(&conn->parameters);
+    void *room = buffer_extend(&conn->parameters, count * (sizeof(char *) + sizeof(Oid) + 2 * sizeof(int)));
+    if (room == NULL)
+        return false;
+    out->count = 0;
+    out->values = room;
+    out->types = (Oid *)(out->values + count);
+    out->sizes = (int *)(out->types + count);
+    out->formats = out->sizes + count;
+    ARRAY_EACH (const struct rm_value, value, &statement->values) {
+        out->values[out->count] = value->type == RM_NULL ? NULL : value->bytes.data;
+        out->types[out->count] = value->type == RM_BINARY ? BYTEA_OID : 0;
+        out->sizes[out->count] = (int)value->bytes.size;
+        out->formats[out->count++] = value->type == RM_BINARY;
+    }
+    return true;
+}
+
+static bool queue(struct pq_conn *conn, const struct parcel *parcel)
+{
+    const struct item *item = parcel->item;
+    struct parameters given;
+    char name[24];
+    if (item->kind == ITEM_TEXT)
+        return PQsendQueryParams(conn->handle, parcel->text, 0, NULL, NULL, NULL, NULL, 0);
+    if (!lay_out(conn, item->statement, &given))
+        return false;
+    if (item->name == 0)
+        return PQsendQueryParams(conn->handle, item->statement->sql, given.count, given.types, given.values,
+                                 given.sizes, given.formats, 0);
+    (void)snprintf(name, sizeof name, PREPARED_NAME_FORMAT, item->name);
+    if (item->kind == ITEM_PARSE)
+        return PQsendPrepare(conn->handle, name, item->statement->sql, given.count, given.types);
+    return PQsendQueryPrepared(conn->handle, name, given.count, given.values, given.sizes, given.formats, 0);
+}
+
+bool pq_send(struct sql_conn *sql, const struct parcel *parcel)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    conn->notice[0] = '\0';
+    if (parcel->opens_window && parcel->closes_window && parcel->item->kind == ITEM_TEXT)
+        return PQsendQuery(conn->handle, parcel->text) && PQflush(conn->handle) >= 0;
+    return (!parcel->opens_window || PQenterPipelineMode(conn->handle)) && queue(conn, parcel) &&
+           (!parcel->closes_window || PQpipelineSync(conn->handle));
+}
+
+static void copy_value(const PGresult *result, int row, int column, struct rows *rows)
+{
+    const char *text = PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
+    if (text == NULL || PQftype(result, column) != BYTEA_OID) {
+        rows_add(rows, text, (size_t)PQgetlength(result, row, column));
+        return;
+    }
+    size_t size = 0;
+    unsigned char *bytes = PQunescapeBytea((const unsigned char *)text, &size);
+    rows->values.failed |= bytes == NULL;
+    rows_add(rows, (const char *)bytes, size);
+    PQfreemem(bytes);
+}
+
+static void copy_rows(const PGresult *result, struct rows *rows)
+{
+    rows_clear(rows);
+    rows->column_count = (size_t)PQnfields(result);
+    for (int row = 0; row < PQntuples(result); row++) {
+        for (int column = 0; column < PQnfields(result); column++)
+            copy_value(result, row, column, rows);
+    }
+}
+
+static void read_result(PGresult *result, struct reply *reply, struct rows *rows)
+{
+    ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_TUPLES_OK)
+        copy_rows(result, rows);
+    if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK || status == PGRES_EMPTY_QUERY) {
+        (void)snprintf(reply->tag, sizeof reply->tag, "%s", PQcmdStatus(result));
+        reply->row_count = strtoll(PQcmdTuples(result), NULL, 10);
+    } else if (status == PGRES_PIPELINE_ABORTED) {
+        reply->status = REPLY_ERROR; /* Skipped, after the error that counts. */
+    } else {
+        pq_describe_error(reply, result);
+    }
+}
+
+static bool leave_pipeline(PGconn *handle)
+{
+    PGresult *result = PQgetResult(handle);
+    bool synced = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
+    PQclear(result);
+    return synced && PQexitPipelineMode(handle);
+}
+
+void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    bool in_step = false;
+    reply->status = REPLY_OK;
+    reply->tag[0] = '\0';
+    for (PGresult *result; reply->status != REPLY_LOST && (result = PQgetResult(conn->handle)) != NULL;) {
+        read_result(result, reply, rows);
+        PQclear(result);
+        in_step = true;
+    }
+    if (reply->status == REPLY_LOST)
+        return;
+    if (in_step && closes_window && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF)
+        in_step = leave_pipeline(conn->handle);
+    if (!in_step)
+        *reply = (struct reply){.status = REPLY_LOST, .message = "a reply is missing"};
+    reply->warned = reply->status == REPLY_OK && conn->notice[0] != '\0';
+    if (reply->warned)
+        line_format(reply->message, sizeof reply->message, "%s", conn->notice);
+}

@@ -1,0 +1,90 @@
+/*
+ * troth/batch.h - hand Troth a transaction's statements, and it sends them with the prepare: two round trips
+ * in all. <troth/troth.h> includes this.
+ *
+ *     size_t debit = troth_batch_add(batch, "orders", "UPDATE accounts SET balance = balance - $1 WHERE id =
+ * $2", 1); troth_batch_int(batch, debit, 1, amount); troth_batch_int(batch, debit, 2, account);
+ *     ...
+ *     result = troth_batch_commit(session, batch, NULL, &err);
+ *
+ * Threads:  one thread uses a batch at a time, with any session.
+ * Errors:   building a batch reports nothing. A mistake is remembered, and running the batch returns it.
+ */
+#ifndef TROTH_BATCH_H
+#define TROTH_BATCH_H
+
+#include <troth/troth.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct troth_batch troth_batch;
+
+#define TROTH_ANY_ROWS (-1)
+#define TROTH_MAX_STATEMENTS 1000000
+#define TROTH_MAX_PARAMETERS 65535 /* In one statement. */
+
+/** Release `*out` with troth_batch_free(). */
+troth_result troth_batch_new(troth_batch **out, troth_error *err);
+void troth_batch_free(troth_batch *batch);
+
+/** Remove every statement, and any mistake. To run the same ones again, just bind new values. */
+void troth_batch_clear(troth_batch *batch);
+
+/**
+ * Add one statement, and return its number, counting from 0. Those of one resource run in order.
+ *
+ * @param sql   With the server's own placeholders: $1 for PostgreSQL, ? for MySQL.
+ * @param rows  How many rows it must match or return, or TROTH_ANY_ROWS. Any other count rolls back.
+ */
+size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql, int64_t rows);
+
+/** Bind a statement's parameter, counting from 1. The value is copied, and stays until it is bound again. */
+void troth_batch_null(troth_batch *batch, size_t statement, size_t parameter);
+void troth_batch_int(troth_batch *batch, size_t statement, size_t parameter, int64_t value);
+/** Also for decimals, dates and whatever else the server reads from text. NULL binds SQL's NULL. */
+void troth_batch_text(troth_batch *batch, size_t statement, size_t parameter, const char *text);
+void troth_batch_binary(troth_batch *batch, size_t statement, size_t parameter, const void *bytes,
+                        size_t size);
+
+/**
+ * Take the resources one at a time, in the order that they were added, at the cost of a round trip each.
+ * For rows that others contend for: batches that go to every resource at once can deadlock across them.
+ * Troth notices that within a second and switches by itself; this saves the wait.
+ */
+void troth_batch_keep_order(troth_batch *batch);
+
+/**
+ * Run the statements and commit, with the results of troth_commit().
+ *
+ * If a transaction is open, they are its last, and `options` must be NULL. Otherwise they are the whole of
+ * one, which is run again after a deadlock or a serialization failure, as by troth_run().
+ */
+troth_result troth_batch_commit(troth_session *session, troth_batch *batch, const troth_options *options,
+                                troth_error *err);
+
+/** Run the statements in the open transaction, and leave it open. On failure it is rolled back and over. */
+troth_result troth_batch_run(troth_session *session, troth_batch *batch, troth_error *err);
+
+/** Whether this statement is the one that failed, or had the wrong count, in the last run. */
+bool troth_batch_failed(const troth_batch *batch, size_t statement);
+
+/** How many rows the statement returned, or else matched, in the last run; -1 if it did not run. */
+int64_t troth_batch_rows(const troth_batch *batch, size_t statement);
+size_t troth_batch_columns(const troth_batch *batch, size_t statement);
+
+/**
+ * A value that the statement returned, as text, or as bytes for a binary column, followed by a NUL. Rows and
+ * columns count from 0. NULL for SQL's NULL, or if there is no such value. Valid until the batch is next run.
+ *
+ * @param size  Receives its size; may be NULL.
+ */
+const char *troth_batch_value(const troth_batch *batch, size_t statement, size_t row, size_t column,
+                              size_t *size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

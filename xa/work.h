@@ -1,0 +1,37 @@
+/* work.h - statements that the manager runs in a branch for the application, and what came of them. */
+#ifndef TROTH_XA_WORK_H
+#define TROTH_XA_WORK_H
+
+#include "xa/base/array.h"
+#include "xa/rows.h"
+
+enum rm_type {
+    RM_UNBOUND,
+    RM_NULL,
+    RM_NUMBER, /* As decimal text, which the manager wrote. */
+    RM_TEXT,
+    RM_BINARY,
+};
+
+struct rm_value {
+    enum rm_type type;
+    struct buffer bytes;
+};
+
+struct rm_statement {
+    char *sql;
+    uint64_t sql_hash;
+    struct array values; /* Of struct rm_value. */
+
+    int64_t row_count; /* Rows that it returned, or else rows that it matched. */
+    struct rows rows;
+};
+
+struct rm_work {
+    struct array statements; /* Of pointers to struct rm_statement. */
+    /* After XAER_RMERR: */
+    struct rm_statement *failed; /* NULL if it was none of them. */
+    bool stale; /* It may have failed only for having been prepared before a change of schema. */
+};
+
+#endif
