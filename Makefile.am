@@ -150,6 +150,7 @@ include tests/support/support.mk
 include tests/unit/unit.mk
 include tests/integration/integration.mk
 include tests/integration/drivers.mk
+include tests/bench/bench.mk
 include tests/sim/sim.mk
 include tests/soak/soak.mk
 include tests/tables/tables.mk

@@ -1,0 +1,17 @@
+# The programs of scripts/bench.
+if BUILD_PQ
+if BUILD_MYSQL
+check_PROGRAMS += tests/bench/delay tests/bench/load
+endif
+endif
+tests_bench_delay_LDADD =
+tests_bench_load_SOURCES = \
+	tests/bench/by_hand.c \
+	tests/bench/load.c tests/bench/load.h \
+	tests/bench/recovery.c \
+	tests/bench/with_troth.c \
+	tests/support/intercept.c
+tests_bench_load_CPPFLAGS = $(AM_CPPFLAGS)
+tests_bench_load_LDADD = $(both_drivers) -lm
+tests_bench_load_LDFLAGS = $(AM_LDFLAGS) -export-dynamic -no-install
+EXTRA_DIST += tests/bench/Peer.java tests/bench/run.py

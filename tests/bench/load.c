@@ -1,0 +1,204 @@
+/*
+ * load.c - runs one contender in one cell, and prints its figures as JSON.
+ *
+ * usage: load CONTENDER run|start SECONDS CLIENTS threads|processes DATABASES STATEMENTS hot|spread PG-PORT
+ * MY-PORT load recovery BRANCHES 0 1 threads 2 1 spread PG-PORT MY-PORT
+ */
+#include "tests/bench/load.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MOST_CLIENTS = 64, BUCKETS_PER_DOUBLING = 64, BUCKETS = 40 * BUCKETS_PER_DOUBLING };
+static const int64_t warm_up_ns = 250000000;
+
+struct cell cell;
+const char *const database_names[MOST_DATABASES] = {"orders", "billing", "orders2", "billing2"};
+
+static const struct contender *contender;
+static int64_t duration_ns;
+
+/* Shared by threads and by processes alike. */
+static struct tally {
+    pthread_barrier_t ready;
+    _Atomic uint64_t count, cpu_ns, resident_kb;
+    _Atomic uint64_t latencies[BUCKETS];
+} * tally;
+
+void die(const char *why)
+{
+    fprintf(stderr, "load: %s\n", why);
+    _exit(1);
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+int64_t now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int account_of(const struct client *client, int statement)
+{
+    uint64_t span = (uint64_t)(ACCOUNTS / cell.clients);
+    uint64_t offset = (client->done * (uint64_t)cell.statements + (uint64_t)statement) % span;
+    return 1 + (cell.hot ? statement : client->number * (int)span + (int)offset);
+}
+
+void run_statements(struct client *client, int database)
+{
+    char sql[96];
+    for (int i = 0; i < cell.statements; i++) {
+        snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + 1 WHERE id = %d",
+                 account_of(client, i));
+        if (database % 2 == 1 && mysql_query(client->my[database], sql) != 0)
+            die(mysql_error(client->my[database]));
+        PGresult *result = database % 2 == 1 ? NULL : PQexec(client->pq[database], sql);
+        if (database % 2 == 0 && PQresultStatus(result) != PGRES_COMMAND_OK)
+            die(PQerrorMessage(client->pq[database]));
+        PQclear(result);
+    }
+}
+
+static void *run_client(void *argument)
+{
+    struct client *client = argument;
+    contender->open_client(client);
+    contender->transact(client);
+    pthread_barrier_wait(&tally->ready);
+
+    int64_t from_ns = now_ns() + warm_up_ns;
+    int64_t cpu_from_ns = 0;
+    for (int64_t began_ns = now_ns(), ended_ns; began_ns < from_ns + duration_ns; began_ns = ended_ns) {
+        client->done++;
+        contender->transact(client);
+        ended_ns = now_ns();
+        if (ended_ns < from_ns || ended_ns > from_ns + duration_ns)
+            continue;
+        cpu_from_ns = cpu_from_ns != 0 ? cpu_from_ns : read_clock(CLOCK_THREAD_CPUTIME_ID);
+        tally->count++;
+        tally->latencies[(int)(log2((double)(ended_ns - began_ns)) * BUCKETS_PER_DOUBLING)]++;
+    }
+    tally->cpu_ns += cpu_from_ns == 0 ? 0 : (uint64_t)(read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_from_ns);
+    pthread_barrier_wait(&tally->ready);
+    contender->close_client(client);
+    return NULL;
+}
+
+/* getrusage would report the larger process that started this one. */
+static uint64_t peak_resident_kb(void)
+{
+    char line[128];
+    uint64_t peak = 0;
+    FILE *status = fopen("/proc/self/status", "re");
+    while (status != NULL && peak == 0 && fgets(line, sizeof line, status) != NULL)
+        peak = strncmp(line, "VmHWM:", 6) == 0 ? strtoull(line + 6, NULL, 10) : 0;
+    if (status != NULL)
+        fclose(status);
+    return peak;
+}
+
+static void run_process(int first, int count)
+{
+    static struct client clients[MOST_CLIENTS];
+    pthread_t threads[MOST_CLIENTS];
+    contender->open_process();
+    for (int i = 0; i < count; i++) {
+        clients[i].number = first + i;
+        pthread_create(&threads[i], NULL, run_client, &clients[i]);
+    }
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    contender->close_process();
+    tally->resident_kb += peak_resident_kb();
+}
+
+static double percentile_us(double fraction)
+{
+    uint64_t seen = 0;
+    int bucket = 0;
+    while (bucket < BUCKETS - 1 &&
+           (double)(seen += tally->latencies[bucket]) < fraction * (double)tally->count)
+        bucket++;
+    return exp2((bucket + 0.5) / BUCKETS_PER_DOUBLING) / 1000;
+}
+
+static void measure_throughput(void)
+{
+    pthread_barrierattr_t shared;
+    tally = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_barrierattr_init(&shared);
+    pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    pthread_barrier_init(&tally->ready, &shared, (unsigned)cell.clients);
+    if (!cell.as_processes)
+        run_process(0, cell.clients);
+    for (int i = 0; cell.as_processes && i < cell.clients; i++) {
+        if (fork() == 0) {
+            run_process(i, 1);
+            _exit(0);
+        }
+    }
+    for (int status; wait(&status) > 0;) {
+        if (status != 0)
+            die("a client failed");
+    }
+    double count = (double)tally->count;
+    printf("{\"rate\": %.1f, \"p50_us\": %.0f, \"p99_us\": %.0f, \"cpu_us\": %.1f, \"resident_mb\": %.1f}\n",
+           count * 1e9 / (double)duration_ns, percentile_us(0.5), percentile_us(0.99),
+           (double)tally->cpu_ns / 1000 / fmax(count, 1), (double)tally->resident_kb / 1024);
+}
+
+static void measure_start(void)
+{
+    struct client client = {0};
+    int64_t began_ns = now_ns();
+    contender->open_process();
+    contender->open_client(&client);
+    contender->transact(&client);
+    printf("{\"ms\": %.2f}\n", (double)(now_ns() - began_ns) / 1e6);
+    contender->close_client(&client);
+    contender->close_process();
+}
+
+static int number(const char *text)
+{
+    return (int)strtol(text, NULL, 10);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 11 || getenv("BENCH_PASSWORD") == NULL || getenv("BENCH_DIRECTORY") == NULL)
+        die("run this through scripts/bench");
+    duration_ns = (int64_t)(strtod(argv[3], NULL) * 1e9);
+    cell = (struct cell){
+        number(argv[4]),          strcmp(argv[5], "processes") == 0, number(argv[6]),
+        number(argv[7]),          strcmp(argv[8], "hot") == 0,       {number(argv[9]), number(argv[10])},
+        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY")};
+    for (int i = 0; i < 6; i++) {
+        const struct contender *candidate = i < 3 ? &troth_contenders[i] : &hand_written_contenders[i - 3];
+        contender = strcmp(candidate->name, argv[1]) == 0 ? candidate : contender;
+    }
+    if (strcmp(argv[1], "recovery") == 0)
+        printf("{\"ms\": %.1f}\n", time_recovery(number(argv[2])));
+    else if (contender == NULL || cell.clients > MOST_CLIENTS || cell.databases > MOST_DATABASES)
+        die("there is no such contender or cell");
+    else if (strcmp(argv[2], "start") == 0)
+        measure_start();
+    else
+        measure_throughput();
+    return 0;
+}

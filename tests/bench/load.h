@@ -1,0 +1,59 @@
+/* load.h - the benchmark's load generator: what a cell is, and the contenders that can run it. */
+#ifndef TROTH_TESTS_BENCH_LOAD_H
+#define TROTH_TESTS_BENCH_LOAD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <troth/mysql.h>
+#include <troth/pq.h>
+#include <troth/troth.h>
+
+enum { MOST_DATABASES = 4, ACCOUNTS = 10000 };
+
+/* Even databases are PostgreSQL's, and odd ones MySQL's. */
+struct cell {
+    int clients;
+    bool as_processes;
+    int databases;
+    int statements; /* For each database. */
+    bool hot;       /* Every client updates the same rows. */
+    int ports[2];
+    const char *password;
+    const char *directory; /* For logs. */
+};
+
+extern struct cell cell;
+extern const char *const database_names[MOST_DATABASES];
+
+struct client {
+    int number;
+    uint64_t done;
+    PGconn *pq[MOST_DATABASES];
+    MYSQL *my[MOST_DATABASES];
+    troth_session *session;
+    troth_batch *batch;
+};
+
+struct contender {
+    const char *name;
+    void (*open_process)(void);
+    void (*open_client)(struct client *client);
+    void (*transact)(struct client *client);
+    void (*close_client)(struct client *client);
+    void (*close_process)(void);
+};
+
+extern const struct contender troth_contenders[3];
+extern const struct contender hand_written_contenders[3];
+
+__attribute__((noreturn)) void die(const char *why);
+int64_t now_ns(void);
+int account_of(const struct client *client, int statement);
+/* Run one database's share of the transaction on the client's handle for it. */
+void run_statements(struct client *client, int database);
+troth_config *bench_config(void);
+
+/* recovery.c: returns the milliseconds that troth_recover() takes over this many branches in doubt. */
+double time_recovery(int branches);
+
+#endif

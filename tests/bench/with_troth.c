@@ -1,0 +1,140 @@
+/* with_troth.c - the contenders that are Troth's three interfaces. */
+#include "tests/bench/load.h"
+
+#include <stdio.h>
+#include <tx.h>
+
+static troth_tm *tm;
+static _Thread_local troth_error err;
+
+static void check(troth_result result)
+{
+    if (result != TROTH_OK)
+        die(err.message);
+}
+
+static void check_tx(int code)
+{
+    if (code != TX_OK)
+        die(troth_tx_error()->message);
+}
+
+troth_config *bench_config(void)
+{
+    troth_config *config;
+    char section[64];
+    char value[512];
+    check(troth_config_new(&config, &err));
+    snprintf(value, sizeof value, "%s/decisions", cell.directory);
+    check(troth_config_set(config, "troth", "name", "bench", &err));
+    check(troth_config_set(config, "troth", "decisions", value, &err));
+    for (int i = 0; i < cell.databases; i++) {
+        snprintf(section, sizeof section, "resource %s", database_names[i]);
+        snprintf(value, sizeof value, "%s://troth:%s@127.0.0.1:%d/%s?%s", i % 2 == 0 ? "postgresql" : "mysql",
+                 cell.password, cell.ports[i % 2], database_names[i],
+                 i % 2 == 0 ? "sslmode=disable" : "ssl-mode=disabled");
+        check(troth_config_set(config, section, "url", value, &err));
+    }
+    return config;
+}
+
+static void open_manager(void)
+{
+    troth_config *config = bench_config();
+    check(troth_open_config(config, &tm, &err));
+    troth_config_free(config);
+}
+
+static void close_manager(void)
+{
+    troth_close(tm);
+}
+
+static void open_session(struct client *client)
+{
+    check(troth_session_open(tm, &client->session, &err));
+}
+
+static void close_session(struct client *client)
+{
+    troth_batch_free(client->batch);
+    troth_session_close(client->session);
+}
+
+static void fetch_handle(struct client *client, int database)
+{
+    if (database % 2 == 0)
+        client->pq[database] = troth_pq(client->session, database_names[database]);
+    else
+        client->my[database] = troth_mysql(client->session, database_names[database]);
+}
+
+static void transact_natively(struct client *client)
+{
+    const char *all[MOST_DATABASES + 1] = {NULL};
+    for (int i = 0; i < cell.databases; i++)
+        all[i] = database_names[i];
+    check(troth_begin(client->session, &(troth_options){.start = all}, &err));
+    for (int i = 0; i < cell.databases; i++) {
+        fetch_handle(client, i);
+        run_statements(client, i);
+    }
+    check(troth_commit(client->session, &err));
+}
+
+static void configure_tx(void)
+{
+    troth_config *config = bench_config();
+    check(troth_tx_configure(config, &err));
+    troth_config_free(config);
+}
+
+static void open_tx(struct client *client)
+{
+    check_tx(tx_open());
+    client->session = troth_tx_session();
+    for (int i = 0; i < cell.databases; i++)
+        fetch_handle(client, i);
+}
+
+static void transact_by_tx(struct client *client)
+{
+    check_tx(tx_begin());
+    for (int i = 0; i < cell.databases; i++)
+        run_statements(client, i);
+    check_tx(tx_commit());
+}
+
+static void close_tx(struct client *client)
+{
+    (void)client;
+    check_tx(tx_close());
+}
+
+static void open_batch(struct client *client)
+{
+    open_session(client);
+    check(troth_batch_new(&client->batch, &err));
+    for (int i = 0; i < cell.databases * cell.statements; i++) {
+        int database = i / cell.statements;
+        troth_batch_add(client->batch, database_names[database],
+                        database % 2 == 0 ? "UPDATE accounts SET balance = balance + 1 WHERE id = $1"
+                                          : "UPDATE accounts SET balance = balance + 1 WHERE id = ?",
+                        1);
+    }
+    if (cell.hot)
+        troth_batch_keep_order(client->batch);
+}
+
+static void transact_as_batch(struct client *client)
+{
+    for (int i = 0; i < cell.databases * cell.statements; i++)
+        troth_batch_int(client->batch, (size_t)i, 1, account_of(client, i % cell.statements));
+    check(troth_batch_commit(client->session, client->batch, NULL, &err));
+}
+
+const struct contender troth_contenders[] = {
+    {"native", open_manager, open_session, transact_natively, close_session, close_manager},
+    {"tx", configure_tx, open_tx, transact_by_tx, close_tx, close_manager},
+    {"batch", open_manager, open_batch, transact_as_batch, close_session, close_manager},
+};
