@@ -75,7 +75,9 @@ libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 libsystem_la_SOURCES = \
 	tm/at_exit.c tm/at_exit.h \
 	tm/directory/disk.c tm/directory/disk.h \
-	tm/loader.c tm/loader.h
+	tm/loader.c tm/loader.h \
+	tm/vendor.c \
+	xa/import.c xa/import.h
 
 libtroth_la_SOURCES =
 libtroth_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
@@ -85,11 +87,14 @@ noinst_LTLIBRARIES += libdriver.la
 libdriver_la_SOURCES = \
 	drivers/cache.c drivers/cache.h \
 	drivers/flight.c drivers/flight.h \
+	drivers/module.h \
+	drivers/shared.c \
 	drivers/sql.c drivers/sql.h \
 	drivers/wire.c drivers/wire.h \
 	drivers/work.c \
 	xa/export.c xa/export.h \
-	xa/pool.c xa/pool.h
+	xa/pool.c xa/pool.h \
+	xa/trace.c xa/trace.h
 libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 
 if BUILD_PQ
@@ -119,6 +124,7 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/link.c drivers/mysql/link.h \
 	drivers/mysql/module.c \
 	drivers/mysql/server.c \
+	drivers/mysql/shared.c \
 	drivers/mysql/work.c
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
 libtroth_mysql_la_LDFLAGS = $(shared_flags)

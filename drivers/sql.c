@@ -14,6 +14,7 @@ void sql_init(struct sql_conn *conn, const struct link *link, const struct diale
     conn->link = link;
     conn->dialect = dialect;
     conn->read_only_target = target->read_only;
+    conn->sharing = target->sharing;
     conn->wire.fd = -1;
 }
 
@@ -199,7 +200,7 @@ void sql_send(struct rm_conn *base, const struct rm_request *request)
     conn->request = *request;
     conn->answer = admit(conn);
     if (conn->answer == XA_OK)
-        conn->answer = conn->dialect->send(conn);
+        conn->answer = sql_is_shared_step(conn) ? sql_take_shared_step(conn) : conn->dialect->send(conn);
 }
 
 int sql_collect(struct rm_conn *base)

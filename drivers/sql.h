@@ -65,6 +65,10 @@ struct dialect {
     bool (*may_be_stale)(const struct reply *error);
     /* Optional: undo what would surprise an application that uses the handle. */
     int (*hand_over)(struct sql_conn *conn, int64_t deadline_ms);
+    /* As `fence`, for the session that holds a detached branch's lock. */
+    int (*find_holder)(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms);
+    /* Optional: XA_OK if a branch that the server calls finished or unknown really is. */
+    int (*confirm)(struct sql_conn *conn, uint64_t key, int64_t deadline_ms);
     /* Either start a flight and return RM_AGAIN, or answer at once. */
     int (*send)(struct sql_conn *conn);
     /* Judge the flight that has landed; RM_AGAIN if that starts another. */
@@ -85,6 +89,7 @@ struct sql_conn {
     struct rm_fence fence;
     bool fence_in_doubt; /* The application may have dropped it since the last branch. */
     bool read_only_target;
+    enum rm_sharing sharing;
 
     struct rm_request request;
     int answer;  /* RM_AGAIN while a flight is out. */
@@ -95,9 +100,11 @@ struct sql_conn {
     /* What the dialects remember about the session. */
     char fenced_name[64];   /* PostgreSQL: the application_name that is the fence. */
     bool read_only_default; /* PostgreSQL: default_transaction_read_only outside the branch. */
+    char commit_level[16];  /* PostgreSQL: the synchronous_commit that the session began with. */
     bool settings_touched;  /* PostgreSQL: the application has run SET, RESET or DISCARD. */
     bool is_mariadb;
-    bool autocommit_off;     /* MySQL */
+    bool autocommit_off; /* MySQL */
+    char mark_table[300];
     bool cleaning_up;        /* MySQL: the flight that is out is the XA ROLLBACK that clears the XID. */
     bool end_failed;         /* MySQL: before that, XA END was refused. */
     bool may_have_committed; /* MySQL: before that, a one-phase commit failed in an unknown way. */
@@ -105,6 +112,13 @@ struct sql_conn {
 
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
               const struct rm_target *target);
+
+/* shared.c */
+uint64_t sql_branch_key(const XID *xid);
+bool sql_is_shared_step(const struct sql_conn *conn);
+int sql_take_shared_step(struct sql_conn *conn);
+/* Whether the request's branch is listed: XA_OK, XAER_NOTA or XAER_RMFAIL. */
+int sql_find_prepared(struct sql_conn *conn);
 
 /* work.c */
 #define PREPARED_NAME_FORMAT "troth_%u"
@@ -135,13 +149,11 @@ void sql_lend(struct rm_conn *base, int64_t deadline_ms);
 void sql_withhold(struct rm_conn *base);
 int sql_restore(struct rm_conn *base);
 
+/* The members of an rm_driver's initializer. */
 #define SQL_DRIVER(kind_name, create_function)                                                          \
-    {                                                                                                   \
-        .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy, \
-        .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .check = sql_check,       \
-        .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence,                 \
-        .is_broken = sql_is_broken, .handle = sql_handle, .lend = sql_lend, .withhold = sql_withhold,   \
-        .restore = sql_restore                                                                          \
-    }
+    .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy,     \
+    .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .is_broken = sql_is_broken,   \
+    .check = sql_check, .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence, \
+    .handle = sql_handle, .lend = sql_lend, .withhold = sql_withhold, .restore = sql_restore
 
 #endif

@@ -75,7 +75,7 @@ bool wire_attach(struct wire *wire, int library_fd, struct fault *fault)
     return errnum == 0 || fault_errno(fault, errnum, "cannot watch the connection");
 }
 
-void wire_detach(struct wire *wire)
+void wire_let_go(struct wire *wire)
 {
     os_lock(&lock);
     if (wire->link_to_self != NULL) {
@@ -83,7 +83,6 @@ void wire_detach(struct wire *wire)
         if (wire->next != NULL)
             wire->next->link_to_self = wire->link_to_self;
         wire->link_to_self = NULL;
-        shutdown(wire->fd, SHUT_RDWR);
         close(wire->fd);
     }
     wire->fd = -1;
@@ -101,6 +100,12 @@ static void shut(struct wire *wire, int direction)
 void wire_cut(struct wire *wire)
 {
     shut(wire, SHUT_RDWR);
+}
+
+void wire_detach(struct wire *wire)
+{
+    wire_cut(wire);
+    wire_let_go(wire);
 }
 
 void wire_stop_sending(struct wire *wire)

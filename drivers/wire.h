@@ -23,7 +23,8 @@ struct wire {
 };
 
 bool wire_attach(struct wire *wire, int library_fd, struct fault *fault);
-void wire_detach(struct wire *wire); /* Also cuts. */
+void wire_let_go(struct wire *wire);
+void wire_detach(struct wire *wire); /* Cuts, and lets go. */
 
 /* Any thread may cut a wire, attached or not. */
 void wire_cut(struct wire *wire);

@@ -36,8 +36,9 @@ static troth_result deal(troth_session *session, troth_batch *batch, struct rout
         return result;
     ARRAY_EACH (struct statement, statement, &batch->statements) {
         struct branch *branch = session_branch(session, statement->resource);
-        if (branch == NULL)
-            return error_set(err, TROTH_EUSAGE, "statement %zu: the configuration has no [resource %s]",
+        if (branch == NULL || branch->resource->xa_switch != NULL)
+            return error_set(err, TROTH_EUSAGE,
+                             "statement %zu: the configuration has no [resource %s] with a url",
                              batch_number_of(batch, statement), statement->resource);
         struct rm_statement **work = array_push(&branch->work.statements, sizeof(struct rm_statement *));
         if (work == NULL)

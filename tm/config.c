@@ -29,8 +29,12 @@ void troth_config_free(troth_config *config)
 {
     if (config == NULL)
         return;
-    for (size_t i = 0; i < config->resource_count; i++)
+    for (size_t i = 0; i < config->resource_count; i++) {
         free(config->resources[i].url);
+        free(config->resources[i].xa_switch);
+        free(config->resources[i].open_string);
+        free(config->resources[i].close_string);
+    }
     free(config->decisions);
     free(config);
 }
@@ -47,8 +51,13 @@ troth_config *config_copy(const troth_config *config)
         return NULL;
     *copy = *config;
     bool whole = own_text(&copy->decisions);
-    for (size_t i = 0; i < copy->resource_count; i++)
-        whole = own_text(&copy->resources[i].url) && whole;
+    for (size_t i = 0; i < copy->resource_count; i++) {
+        struct resource_config *resource = &copy->resources[i];
+        char **texts[] = {&resource->url, &resource->xa_switch, &resource->open_string,
+                          &resource->close_string};
+        for (size_t k = 0; k < COUNT_OF(texts); k++)
+            whole = own_text(texts[k]) && whole;
+    }
     if (whole)
         return copy;
     troth_config_free(copy);
@@ -125,6 +134,21 @@ static bool set_name(troth_config *config, const struct config_entry *entry, str
 }
 
 /* Made absolute now, since the program may change its directory later. */
+static bool replace_path(char **text, const struct config_entry *entry, struct fault *fault)
+{
+    const char *value = entry->value;
+    char here[PATH_MAX];
+    struct buffer path = {0};
+    if (value[0] != '/' && entry->base_directory == NULL && getcwd(here, sizeof here) == NULL)
+        return fault_errno(fault, errno, "cannot find the working directory");
+    if (value[0] != '/')
+        buffer_printf(&path, "%s/", entry->base_directory == NULL ? here : entry->base_directory);
+    buffer_add_text(&path, value);
+    bool set = path.failed ? fault_no_memory(fault) : replace_text(text, path.data, fault);
+    buffer_release(&path);
+    return set;
+}
+
 static bool set_decisions(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
     const char *value = entry->value;
@@ -133,16 +157,7 @@ static bool set_decisions(troth_config *config, const struct config_entry *entry
         return fault_set(
             fault, FAULT_PERMANENT,
             "decisions must be the path of a directory, such as /var/lib/shop/troth or ${HOME}/troth");
-    char here[PATH_MAX];
-    struct buffer path = {0};
-    if (value[0] != '/' && entry->base_directory == NULL && getcwd(here, sizeof here) == NULL)
-        return fault_errno(fault, errno, "cannot find the working directory");
-    if (value[0] != '/')
-        buffer_printf(&path, "%s/", entry->base_directory == NULL ? here : entry->base_directory);
-    buffer_add_text(&path, value);
-    bool set = path.failed ? fault_no_memory(fault) : replace_text(&config->decisions, path.data, fault);
-    buffer_release(&path);
-    return set;
+    return replace_path(&config->decisions, entry, fault);
 }
 
 /* 0 if `text` is not a duration. */
@@ -188,6 +203,38 @@ static bool set_url(troth_config *config, const struct config_entry *entry, stru
     return loader_check_url(entry->value, fault) && replace_text(&entry->resource->url, entry->value, fault);
 }
 
+/* A bare library name is the dynamic linker's to find; a relative path is ours. */
+static bool set_switch(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    const char *colon = strrchr(entry->value, ':');
+    (void)config;
+    if (colon == NULL || colon == entry->value || colon[1] == '\0')
+        return fault_set(fault, FAULT_PERMANENT,
+                         "switch must be LIBRARY:SYMBOL, such as libdb-5.3.so:db_xa_switch");
+    if (strchr(entry->value, '/') == NULL)
+        return replace_text(&entry->resource->xa_switch, entry->value, fault);
+    return replace_path(&entry->resource->xa_switch, entry, fault);
+}
+
+static bool set_xa_string(char **text, const struct config_entry *entry, struct fault *fault)
+{
+    if (strlen(entry->value) >= MAXINFOSIZE)
+        return fault_set(fault, FAULT_PERMANENT, "XA allows this string at most %d bytes", MAXINFOSIZE - 1);
+    return replace_text(text, entry->value, fault);
+}
+
+static bool set_open(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_xa_string(&entry->resource->open_string, entry, fault);
+}
+
+static bool set_close(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_xa_string(&entry->resource->close_string, entry, fault);
+}
+
 static bool set_read_only(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
@@ -209,6 +256,8 @@ static const struct key {
     {false, "name", set_name},       {false, "decisions", set_decisions},
     {false, "timeout", set_timeout}, {false, "server_timeout", set_server_timeout},
     {true, "url", set_url},          {true, "read_only", set_read_only},
+    {true, "switch", set_switch},    {true, "open", set_open},
+    {true, "close", set_close},
 };
 
 bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)
@@ -244,6 +293,21 @@ troth_result troth_config_set(troth_config *config, const char *section, const c
     return error_from_config_fault(err, NULL, &fault);
 }
 
+static bool check_resource(const struct resource_config *resource, struct fault *fault)
+{
+    if (resource->url == NULL && resource->xa_switch == NULL)
+        return fault_set(fault, FAULT_PERMANENT, "[resource %s] has no url; add one, or a switch",
+                         resource->name);
+    if (resource->url != NULL &&
+        (resource->xa_switch != NULL || resource->open_string != NULL || resource->close_string != NULL))
+        return fault_set(fault, FAULT_PERMANENT,
+                         "[resource %s] has a url, so it takes no switch, open or close", resource->name);
+    if (resource->xa_switch != NULL && resource->read_only)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "[resource %s] cannot be read_only: XA has no way to enforce that", resource->name);
+    return true;
+}
+
 bool config_check_complete(const troth_config *config, struct fault *fault)
 {
     if (config->name[0] == '\0')
@@ -258,9 +322,8 @@ bool config_check_complete(const troth_config *config, struct fault *fault)
         return fault_set(fault, FAULT_PERMANENT,
                          "there is no resource; add a [resource NAME] section with a url");
     for (size_t i = 0; i < config->resource_count; i++) {
-        if (config->resources[i].url == NULL)
-            return fault_set(fault, FAULT_PERMANENT, "[resource %s] has no url; add one",
-                             config->resources[i].name);
+        if (!check_resource(&config->resources[i], fault))
+            return false;
     }
     return true;
 }

@@ -9,7 +9,10 @@ enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_SERVER_TIMEOUT_MS = 30000, LONGEST_CO
 
 struct resource_config {
     char name[TROTH_NAME_SIZE];
-    char *url;
+    char *url; /* Or else these, for a vendor's switch: */
+    char *xa_switch;
+    char *open_string;
+    char *close_string;
     bool read_only;
 };
 

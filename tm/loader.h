@@ -9,4 +9,8 @@ bool loader_check_url(const char *url, struct fault *fault);
 /* A driver stays loaded for the life of the process. */
 const struct rm_driver *loader_driver(const char *url, struct fault *fault);
 
+/* Load LIBRARY:SYMBOL, and return the driver that speaks to such a switch. */
+const struct rm_driver *loader_vendor(const char *location, const struct xa_switch_t **xa_switch,
+                                      struct fault *fault);
+
 #endif

@@ -12,7 +12,9 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
         struct fault fault;
         resource->tm = tm;
         resource->config = &tm->config->resources[i];
-        resource->driver = loader_driver(resource->config->url, &fault);
+        resource->driver = resource->config->url != NULL
+                               ? loader_driver(resource->config->url, &fault)
+                               : loader_vendor(resource->config->xa_switch, &resource->xa_switch, &fault);
         if (resource->driver != NULL)
             resource->spare = resource_create_rm(resource, &fault);
         if (resource->spare == NULL)
@@ -100,8 +102,14 @@ int64_t manager_server_deadline(const troth_tm *tm)
 
 struct rm *resource_create_rm(const struct resource *resource, struct fault *fault)
 {
-    return rm_create(resource->driver,
-                     &(struct rm_target){resource->config->url, resource->config->read_only}, fault);
+    const struct resource_config *config = resource->config;
+    struct rm_target target = {
+        .url = config->url,
+        .read_only = config->read_only,
+        .vendor = {resource->xa_switch, config->name, config->open_string == NULL ? "" : config->open_string,
+                   config->close_string == NULL ? "" : config->close_string},
+    };
+    return rm_create(resource->driver, &target, fault);
 }
 
 bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)

@@ -13,6 +13,7 @@ struct resource {
     troth_tm *tm;
     const struct resource_config *config;
     const struct rm_driver *driver;
+    const struct xa_switch_t *xa_switch; /* A vendor's, or NULL. */
     struct rm *spare;        /* The connection that recovery made at open, for the first session to take. */
     struct os_thread reaper; /* Started when the resource first has a loose end. */
 };

@@ -4,11 +4,29 @@
 
 enum { RUN_ATTEMPTS = 20, LONGEST_BACKOFF_SHIFT = 8 };
 
+static troth_result start_unasked(troth_session *session, troth_error *err)
+{
+    BRANCH_EACH (branch, session) {
+        if (!branch->always_enlists)
+            continue;
+        txn_enlist(session, branch);
+        txn_await_start(session, branch);
+        if (branch->exposed)
+            continue;
+        session->doom.code = TROTH_ERESOURCE;
+        error_copy(err, &session->doom);
+        (void)txn_rollback(session);
+        return TROTH_ERESOURCE;
+    }
+    return TROTH_OK;
+}
+
 troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
 {
     troth_result result = session_check(session, err);
-    return result != TROTH_OK ? result
-                              : txn_begin(session, options == NULL ? &(troth_options){0} : options, err);
+    if (result == TROTH_OK)
+        result = txn_begin(session, options == NULL ? &(troth_options){0} : options, err);
+    return result != TROTH_OK ? result : start_unasked(session, err);
 }
 
 troth_result native_check_open(const troth_session *session, troth_error *err)

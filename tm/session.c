@@ -36,7 +36,7 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
     memcpy(party.name, resource->name, sizeof party.name);
     if (!resource->read_only && !store->ops->enroll(store, owner, &party, fault))
         return false;
-    if (config->on_connect == NULL ||
+    if (config->on_connect == NULL || resource->url == NULL ||
         config->on_connect(config->connect_context, resource->name, rm_handle(branch->rm)))
         return true;
     bool broken = rm_is_broken(branch->rm);
@@ -46,7 +46,8 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
 
 bool branch_connect(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
 {
-    if (branch->rm == NULL)
+    /* A vendor's spare was opened on another thread, which alone can close it. */
+    if (branch->rm == NULL && branch->resource->xa_switch == NULL)
         branch->rm = take_spare(branch->resource);
     /* A connection bears its owner's fence, and recovery ends those of an owner that was revoked. */
     if (branch->rm != NULL && rm_state(branch->rm) != RM_CLOSED && rm_own_fence(branch->rm).owner != owner)
@@ -120,6 +121,62 @@ static void *lend_handle(troth_session *session, const char *name, const struct 
     return rm_handle(branch->rm);
 }
 
+/* Recovery goes by the URL, so the application's connection must lead to the same place. */
+static bool open_adopted(troth_session *session, struct branch *branch, void *handle, struct rm **adopted,
+                         struct fault *fault)
+{
+    if (!branch_connect_outside(session, branch, fault) ||
+        (*adopted = resource_create_rm(branch->resource, fault)) == NULL)
+        return false;
+    if (!rm_adopt(*adopted, handle)) {
+        *fault = *rm_fault(*adopted);
+        return false;
+    }
+    if (!resource_connect(branch->resource, adopted, rm_own_fence(branch->rm).owner, fault))
+        return false;
+    return rm_server(*adopted) == rm_server(branch->rm) ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "the connection leads to another database than the resource's url does");
+}
+
+static int adopt_handle(troth_session *session, const char *name, const struct rm_driver *driver,
+                        void *handle, troth_error *err)
+{
+    troth_result result = session_check(session, err);
+    if (result != TROTH_OK)
+        return (int)result;
+    struct branch *branch = session_branch(session, name);
+    if (branch == NULL || branch->resource->driver != driver || branch->lent || session->open)
+        return (int)error_set(
+            err, TROTH_EUSAGE,
+            "a connection can be adopted only for a %s resource of the configuration, outside a "
+            "transaction, and before its handle is fetched",
+            driver->kind);
+    struct rm *adopted = NULL;
+    struct fault fault;
+    txn_catch_up(session);
+    if (!open_adopted(session, branch, handle, &adopted, &fault)) {
+        rm_destroy(adopted);
+        return (int)error_from_fault(err, TROTH_ERESOURCE, name, &fault);
+    }
+    rm_destroy(branch->rm);
+    branch->rm = adopted;
+    rm_lend(adopted, manager_server_deadline(session->tm));
+    branch->lent = branch->always_enlists = true;
+    return TROTH_OK;
+}
+
+/* A vendor's own calls, which the application may make at once, need xa_open on this thread. */
+static troth_result open_vendors(troth_session *session, troth_error *err)
+{
+    BRANCH_EACH (branch, session) {
+        struct fault fault;
+        if (branch->resource->xa_switch != NULL && !branch_connect_outside(session, branch, &fault))
+            return error_from_fault(err, TROTH_ERESOURCE, branch->resource->config->name, &fault);
+    }
+    return TROTH_OK;
+}
+
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err)
 {
     *out = NULL;
@@ -130,18 +187,24 @@ troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *
         calloc(1, sizeof *session + tm->config->resource_count * sizeof session->branches[0]);
     if (session == NULL)
         return error_no_memory(err);
-    session->host.handle = lend_handle;
+    session->host = (struct rm_host){lend_handle, adopt_handle};
     session->tm = tm;
     os_lock_init(&session->lock);
-    for (size_t i = 0; i < tm->config->resource_count; i++)
+    for (size_t i = 0; i < tm->config->resource_count; i++) {
         session->branches[i].resource = &tm->resources[i];
+        session->branches[i].always_enlists = tm->resources[i].xa_switch != NULL;
+    }
 
     os_lock(&tm->lock);
     session->next = tm->sessions;
     tm->sessions = session;
     os_unlock(&tm->lock);
-    *out = session;
-    return TROTH_OK;
+    result = open_vendors(session, err);
+    if (result == TROTH_OK)
+        *out = session;
+    else
+        troth_session_close(session);
+    return result;
 }
 
 void troth_session_close(troth_session *session)

@@ -45,6 +45,15 @@ enum gtrid_format gtrid_from_xid(struct gtrid *gtrid, const XID *xid)
     return GTRID_CURRENT;
 }
 
+bool xid_repair(XID *xid)
+{
+    struct gtrid gtrid;
+    xid->formatID = FORMAT_ID;
+    xid->gtrid_length = GTRID_SIZE;
+    xid->bqual_length = (long)strnlen(xid->data + GTRID_SIZE, MAXBQUALSIZE);
+    return gtrid_from_xid(&gtrid, xid) == GTRID_CURRENT;
+}
+
 void xid_resource(const XID *xid, char name[TROTH_NAME_SIZE])
 {
     (void)snprintf(name, TROTH_NAME_SIZE, "%.*s", (int)xid->bqual_length, xid->data + xid->gtrid_length);

@@ -177,7 +177,15 @@ static troth_result check_options(troth_session *session, const troth_options *o
     if ((unsigned)options->isolation > TROTH_SERIALIZABLE || options->timeout_ms < TROTH_NO_TIMEOUT)
         return error_set(err, TROTH_EUSAGE, "the options' isolation or timeout_ms is out of range");
     troth_result result = check_names(session, options->start, err);
-    return result != TROTH_OK ? result : check_names(session, options->read_only, err);
+    if (result == TROTH_OK)
+        result = check_names(session, options->read_only, err);
+    for (const char *const *name = options->read_only; result == TROTH_OK && name != NULL && *name != NULL;
+         name++) {
+        if (session_branch(session, *name)->resource->xa_switch != NULL)
+            result = error_set(err, TROTH_EUSAGE,
+                               "resource \"%s\" cannot be read-only: XA has no way to enforce that", *name);
+    }
+    return result;
 }
 
 static int64_t timeout_of(const troth_config *config, const troth_options *options)

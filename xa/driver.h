@@ -31,7 +31,9 @@ enum rm_step {
     STEP_COMMIT_OTHER, /* Finish a branch that another connection prepared. */
     STEP_ROLLBACK_OTHER,
     STEP_FORGET,
-    STEP_WORK, /* Run statements in the branch. */
+    STEP_VERIFY, /* Say whether the branch is prepared: XA_OK, XAER_PROTO if it is active, or XAER_NOTA. */
+    STEP_JOIN_OTHER, /* Explain why a branch of another connection cannot be joined. */
+    STEP_WORK,       /* Run statements in the branch. */
 };
 
 enum rm_isolation {
@@ -69,9 +71,25 @@ struct rm_fence {
     uint32_t connection; /* When searching, 0 means all of the owner's. */
 };
 
+/* Who may finish a connection's branches. */
+enum rm_sharing {
+    RM_PRIVATE,  /* Troth's own manager, which fences and keeps its decisions as each server needs. */
+    RM_ATTACHED, /* Another manager, which takes XA_OK at its word. */
+    RM_DETACHED, /* Another manager, from any process. A branch is prepared as it ends. */
+};
+
+struct rm_vendor {
+    const struct xa_switch_t *xa_switch;
+    const char *name; /* These outlive the connection. */
+    const char *open_string;
+    const char *close_string;
+};
+
 struct rm_target {
     const char *url;
     bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
+    enum rm_sharing sharing;
+    struct rm_vendor vendor;
 };
 
 /* The start of every driver's connection. */
@@ -83,8 +101,9 @@ struct rm_conn {
 };
 
 struct rm_scan {
-    struct array xids;    /* Of XID: every prepared branch. */
-    size_t unnamed_count; /* Prepared transactions whose names are not XIDs. */
+    struct array xids;      /* Of XID: every prepared branch. */
+    struct array malformed; /* Of XID: entries whose format or lengths are out of range. */
+    size_t unnamed_count;   /* Prepared transactions whose names are not XIDs. */
     /*
      * Non-zero on a server that can acknowledge STEP_COMMIT_OTHER, hide the branch, and bring it back
      * prepared when it restarts. The value names the server's current run.
@@ -93,6 +112,7 @@ struct rm_scan {
 };
 
 bool rm_scan_add(struct rm_scan *scan, const XID *xid); /* False when memory ran out. */
+void rm_scan_release(struct rm_scan *scan);
 bool rm_scan_has(const struct rm_scan *scan, const XID *xid);
 
 struct rm_driver {
@@ -123,6 +143,8 @@ struct rm_driver {
 
     /* The client library's own handle, whose address outlives reconnects. */
     void *(*handle)(struct rm_conn *conn);
+    /* Optional. Use the application's own connection from the next connect on, and never close it. */
+    bool (*adopt)(struct rm_conn *conn, void *handle);
     /* Optional. The application is about to get the handle, and may use it between transactions from now on.
      */
     void (*lend)(struct rm_conn *conn, int64_t deadline_ms);
@@ -136,9 +158,12 @@ struct rm_driver {
  * The start of a troth_session. Through it a driver's accessor, such as troth_pq(), reaches the manager
  * without linking to it. NULL asks the driver for a handle on which every call fails.
  */
+struct troth_error;
 struct troth_session;
 struct rm_host {
     void *(*handle)(struct troth_session *session, const char *resource, const struct rm_driver *driver);
+    int (*adopt)(struct troth_session *session, const char *resource, const struct rm_driver *driver,
+                 void *handle, struct troth_error *err);
 };
 
 static inline void *rm_host_handle(struct troth_session *session, const char *resource,

@@ -8,8 +8,11 @@
 
 #include "xa/base/os.h"
 #include "xa/pool.h"
+#include "xa/trace.h"
 #include "xa/url.h"
 #include "xa/xid.h"
+
+#include <dlfcn.h>
 
 enum { CONNECT_TIMEOUT_MS = 5000, CALL_TIMEOUT_MS = 30000 };
 
@@ -23,6 +26,13 @@ const char *export_error(void)
 static int refuse(int code, const char *reason)
 {
     fault_set(&last_fault, FAULT_PERMANENT, "%s", reason);
+    return code;
+}
+
+static int traced(const char *call, int rmid, const XID *xid, int code)
+{
+    if (code != XA_OK)
+        trace_call(call, rmid, xid, code, last_fault.text);
     return code;
 }
 
@@ -59,7 +69,8 @@ static int connect_current(struct opening *opening)
     return connected ? XA_OK : XAER_RMERR;
 }
 
-int export_open(const struct rm_driver *driver, const char *open_string, int rmid, long flags)
+static int open_rmid(const struct rm_driver *driver, enum export_style style, const char *open_string,
+                     int rmid, long flags)
 {
     int code = check_flags(flags, TMNOFLAGS);
     if (code != XA_OK)
@@ -74,10 +85,18 @@ int export_open(const struct rm_driver *driver, const char *open_string, int rmi
     buffer_release(&url);
     if (opening == NULL)
         return XAER_RMERR;
+    opening->sharing = style == EXPORT_PLAIN ? RM_ATTACHED : RM_DETACHED;
+    opening->registers = style == EXPORT_DYNAMIC;
     code = connect_current(opening);
     if (code != XA_OK)
         pool_close(opening);
     return code;
+}
+
+int export_open(const struct rm_driver *driver, enum export_style style, const char *open_string, int rmid,
+                long flags)
+{
+    return traced("xa_open", rmid, NULL, open_rmid(driver, style, open_string, rmid, flags));
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the standard's signature. */
@@ -94,14 +113,18 @@ int export_close(char *close_string, int rmid, long flags)
     return XA_OK;
 }
 
+/* A connection that died while idle is replaced, and the call repeated, where repeating it is harmless. */
 static int call_member(struct member *member, struct rm_call *call)
 {
-    bool was_idle = rm_state(member->rm) == RM_READY;
+    bool repeatable =
+        rm_state(member->rm) == RM_READY && (call->verb == RM_START || call->verb == RM_PREPARE);
+    if (rm_state(member->rm) == RM_READY && rm_is_broken(member->rm))
+        rm_close(member->rm);
     if (!connect_member(member))
         return XAER_RMFAIL;
     call->deadline_ms = os_now_ms() + CALL_TIMEOUT_MS;
     int code = rm_call(member->rm, call);
-    if (code == XAER_RMFAIL && was_idle && call->verb == RM_START && connect_member(member)) {
+    if (code == XAER_RMFAIL && repeatable && connect_member(member)) {
         call->deadline_ms = os_now_ms() + CALL_TIMEOUT_MS;
         code = rm_call(member->rm, call);
     }
@@ -120,9 +143,34 @@ static int check_association(const struct opening *opening, const struct member 
         return XA_OK;
     if (call->verb == RM_START && (call->flags & (TMJOIN | TMRESUME)) == 0)
         return refuse(XAER_DUPID, "a branch with this XID exists already");
-    if (call->verb == RM_END || (call->flags & TMRESUME) != 0)
+    bool is_at_work = rm_state(carrier->rm) == RM_ACTIVE || rm_state(carrier->rm) == RM_JOINED;
+    if (is_at_work && call->verb == RM_START && opening->sharing == RM_DETACHED)
+        return refuse(XAER_RMERR,
+                      "cannot join a branch that another thread is working on; it must suspend first");
+    if ((call->verb == RM_END || (call->flags & TMRESUME) != 0) &&
+        (carrier->suspender != opening || is_at_work))
         return refuse(XAER_PROTO, "the branch belongs to another thread, and cannot migrate");
     return XA_OK;
+}
+
+/* Its thread may be in the middle of a statement, so the branch is ended on the server, as from afar. */
+static bool must_roll_back_from_afar(const struct opening *opening, const struct member *carrier,
+                                     enum rm_verb verb)
+{
+    return verb == RM_ROLLBACK && opening->sharing == RM_DETACHED && carrier != NULL &&
+           carrier->opening != opening &&
+           (rm_state(carrier->rm) == RM_ACTIVE || rm_state(carrier->rm) == RM_JOINED);
+}
+
+static void note_association(struct opening *opening, struct member *member, const struct rm_call *call,
+                             int code)
+{
+    if (call->verb == RM_START && code == XA_OK)
+        pool_make_current(opening, member);
+    if (call->verb == RM_END && call->flags == TMSUSPEND && code == XA_OK)
+        member->suspender = opening;
+    if (member == opening->current)
+        opening->associated = rm_state(member->rm) == RM_ACTIVE || rm_state(member->rm) == RM_JOINED;
 }
 
 static int call_switch(enum rm_verb verb, const XID *xid, int rmid, long flags)
@@ -137,49 +185,58 @@ static int call_switch(enum rm_verb verb, const XID *xid, int rmid, long flags)
         return refuse(XAER_INVAL, "the XID is null, or its format or lengths are out of range");
 
     struct member *member = pool_borrow_carrier(opening, xid);
+    if (must_roll_back_from_afar(opening, member, verb)) {
+        pool_return(member, xid);
+        member = NULL;
+    }
     int code = check_association(opening, member, &call);
     /* The application may have a local transaction open on its current connection. */
-    bool spare = verb != RM_START;
+    bool spare = verb != RM_START || (flags & (TMJOIN | TMRESUME)) != 0;
     if (code == XA_OK && member == NULL && (member = pool_borrow_free(opening, spare, &last_fault)) == NULL)
         code = XAER_RMFAIL;
     if (code == XA_OK)
         code = call_member(member, &call);
-    if (verb == RM_START && code == XA_OK)
-        pool_make_current(opening, member);
-    if (member == NULL)
-        return code;
-    if (member == opening->current)
-        opening->associated = rm_state(member->rm) == RM_ACTIVE;
-    pool_return(member, xid);
+    if (member != NULL) {
+        note_association(opening, member, &call, code);
+        pool_return(member, xid);
+    }
     return code;
 }
 
 int export_start(XID *xid, int rmid, long flags)
 {
-    return call_switch(RM_START, xid, rmid, flags);
+    int code = call_switch(RM_START, xid, rmid, flags);
+    /* Joining an invented XID is how monitors check on a resource. */
+    return code == XAER_NOTA && flags == TMJOIN ? code : traced("xa_start", rmid, xid, code);
 }
 
 int export_end(XID *xid, int rmid, long flags)
 {
-    return call_switch(RM_END, xid, rmid, flags);
+    int code = call_switch(RM_END, xid, rmid, flags);
+    if (code == XA_RBROLLBACK && flags == TMFAIL)
+        return code;
+    return traced("xa_end", rmid, xid, xa_is_heuristic(code) ? XA_RBPROTO : code);
 }
 
 int export_rollback(XID *xid, int rmid, long flags)
 {
     /* xa_rollback may not answer XA_RETRY; monitors repeat it after XAER_RMFAIL. */
     int code = call_switch(RM_ROLLBACK, xid, rmid, flags);
-    return code == XA_RETRY ? XAER_RMFAIL : code;
+    return traced("xa_rollback", rmid, xid, code == XA_RETRY ? XAER_RMFAIL : code);
 }
 
 int export_prepare(XID *xid, int rmid, long flags)
 {
     int code = call_switch(RM_PREPARE, xid, rmid, flags);
-    return xa_is_heuristic(code) ? XAER_RMERR : code;
+    return traced("xa_prepare", rmid, xid, xa_is_heuristic(code) ? XAER_RMERR : code);
 }
 
 int export_commit(XID *xid, int rmid, long flags)
 {
-    return call_switch(RM_COMMIT, xid, rmid, flags);
+    int code = call_switch(RM_COMMIT, xid, rmid, flags);
+    if ((flags & TMONEPHASE) != 0 && code == XA_RETRY)
+        code = XAER_RMFAIL;
+    return traced("xa_commit", rmid, xid, code);
 }
 
 int export_forget(XID *xid, int rmid, long flags)
@@ -213,7 +270,7 @@ int export_recover(XID *xids, long count, int rmid, long flags)
                       "xa_recover needs room for `count` XIDs, and takes only the two scan flags");
     int code = (flags & TMSTARTRSCAN) != 0 ? start_scan(opening) : XA_OK;
     if (code != XA_OK)
-        return code;
+        return traced("xa_recover", rmid, NULL, code);
     if (!opening->scanning)
         return refuse(XAER_INVAL, "no scan is open; pass TMSTARTRSCAN");
 
@@ -232,9 +289,34 @@ int export_complete(int *handle, int *result, int rmid, long flags)
     return refuse(XAER_PROTO, "no asynchronous call is in progress");
 }
 
+/* The monitor's own, which a library cannot be linked against. */
+static bool register_with_monitor(int rmid)
+{
+    int (*enter)(int, XID *, long) = NULL;
+    int (*leave)(int, long) = NULL;
+    *(void **)&enter = dlsym(RTLD_DEFAULT, "ax_reg");
+    *(void **)&leave = dlsym(RTLD_DEFAULT, "ax_unreg");
+    XID xid = {.formatID = -1};
+    int answer = enter == NULL || leave == NULL ? TMER_TMERR : enter(rmid, &xid, TMNOFLAGS);
+    if (answer < TM_OK)
+        return traced("ax_reg", rmid, NULL, refuse(XAER_PROTO, "the monitor has no ax_reg, or refused it")) ==
+               XA_OK;
+    /* Outside a transaction each statement commits by itself, so there is no local work to keep open. */
+    if (xid.formatID == -1)
+        return leave(rmid, TMNOFLAGS) == TM_OK;
+    long flags = answer == TM_RESUME ? TMRESUME : TMJOIN;
+    return traced("ax_reg", rmid, &xid,
+                  call_switch(RM_START, &xid, rmid, answer == TM_OK ? TMNOFLAGS : flags)) == XA_OK;
+}
+
 void *export_handle(int rmid)
 {
-    const struct opening *opening = pool_opening(rmid);
-    const struct member *current = opening == NULL ? NULL : opening->current;
+    struct opening *opening = pool_opening(rmid);
+    if (opening == NULL || (opening->registers && !opening->associated && !register_with_monitor(rmid)))
+        return NULL;
+    /* Outside a branch, it must not be a connection that another, unfinished branch is on. */
+    if (connect_current(opening) == XAER_INVAL)
+        return NULL;
+    const struct member *current = opening->current;
     return current == NULL ? NULL : rm_handle(current->rm);
 }

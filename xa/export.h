@@ -4,7 +4,14 @@
 
 #include "xa/driver.h"
 
-int export_open(const struct rm_driver *driver, const char *open_string, int rmid, long flags);
+enum export_style {
+    EXPORT_PLAIN,
+    EXPORT_DETACHED,
+    EXPORT_DYNAMIC, /* Detached, and registering with the monitor when its handle is fetched. */
+};
+
+int export_open(const struct rm_driver *driver, enum export_style style, const char *open_string, int rmid,
+                long flags);
 int export_close(char *close_string, int rmid, long flags);
 int export_start(XID *xid, int rmid, long flags);
 int export_end(XID *xid, int rmid, long flags);
@@ -15,15 +22,9 @@ int export_recover(XID *xids, long count, int rmid, long flags);
 int export_forget(XID *xid, int rmid, long flags);
 int export_complete(int *handle, int *result, int rmid, long flags);
 
-/* The calling thread's native handle for `rmid`, or NULL if it has not opened it. */
+/* The calling thread's native handle for `rmid`, or NULL if it has none that is safe to use. */
 void *export_handle(int rmid);
 /* Why the calling thread's last call failed. */
 const char *export_error(void);
-
-#define EXPORTED_SWITCH(rm_name, open_entry)                                                          \
-    {                                                                                                 \
-        rm_name, TMNOMIGRATE, 0, open_entry, export_close, export_start, export_end, export_rollback, \
-            export_prepare, export_commit, export_recover, export_forget, export_complete             \
-    }
 
 #endif

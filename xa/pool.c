@@ -94,7 +94,7 @@ void pool_close(struct opening *opening)
         link = &(*link)->next;
     *link = opening->next;
     pthread_setspecific(openings_key, head);
-    array_release(&opening->scan.xids);
+    rm_scan_release(&opening->scan);
     free(opening->url);
     free(opening);
 }
@@ -126,7 +126,8 @@ static struct member *add_member(struct opening *opening, struct fault *fault)
         fault_no_memory(fault);
         return NULL;
     }
-    member->rm = rm_create(opening->driver, &(struct rm_target){.url = opening->url}, fault);
+    member->rm = rm_create(opening->driver,
+                           &(struct rm_target){.url = opening->url, .sharing = opening->sharing}, fault);
     if (member->rm == NULL) {
         free(member);
         return NULL;

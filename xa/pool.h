@@ -15,6 +15,8 @@ struct opening {
     struct opening *next;
     int rmid;
     const struct rm_driver *driver;
+    enum rm_sharing sharing;
+    bool registers;
     char *url;
     struct member *_Atomic current; /* The connection whose handle this thread uses. */
     bool associated;
@@ -28,6 +30,7 @@ struct member {
     struct rm *rm;
     int rmid;
     struct opening *_Atomic opening; /* Who alone may start branches on it; NULL once they closed. */
+    const struct opening *suspender; /* Who may resume it, though another has joined it meanwhile. */
     bool borrowed;
     bool has_branch; /* With `xid`: what it carried when last returned. */
     XID xid;

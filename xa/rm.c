@@ -28,7 +28,8 @@ enum event {
     BAD_FLAGS = EVENT_COUNT,
 };
 
-/* A legal move either takes a step on the server or has a fixed answer. */
+/* A legal move may take a step on the server. If it takes none, or the step succeeds, it has a fixed answer.
+ */
 struct move {
     bool legal;
     enum rm_step step;
@@ -89,6 +90,35 @@ static const struct move moves[RM_STATE_COUNT][EVENT_COUNT] = {
     },
 };
 
+/* What differs when any process may finish a branch: it is prepared as it ends, and its connection is free. */
+static const struct move detached_moves[RM_STATE_COUNT][EVENT_COUNT] = {
+    [RM_READY] = {
+        [ON_JOIN]             = TAKE(STEP_JOIN_OTHER, RM_READY),
+        [ON_PREPARE]          = TAKE(STEP_VERIFY, RM_READY),
+        [ON_COMMIT_ONE_PHASE] = TAKE(STEP_COMMIT_OTHER, RM_READY),
+    },
+    [RM_ACTIVE] = {
+        [ON_END]              = TAKE(STEP_PREPARE, RM_READY),
+        [ON_FAIL]             = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+    },
+    [RM_SUSPENDED] = {
+        [ON_JOIN]             = ANSWER(XA_OK, RM_JOINED),
+        [ON_END]              = TAKE(STEP_PREPARE, RM_READY),
+        [ON_FAIL]             = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_ROLLBACK]         = TAKE(STEP_ABORT, RM_READY),
+    },
+    [RM_JOINED] = {
+        [ON_END]              = ANSWER(XA_OK, RM_SUSPENDED),
+        [ON_FAIL]             = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+    },
+    [RM_ROLLBACK_ONLY] = {
+        [ON_RESUME]           = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_END]              = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_FAIL]             = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_PREPARE]          = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+    },
+};
+
 static const struct {
     enum rm_verb verb;
     enum event event;
@@ -107,6 +137,7 @@ static const struct {
 struct rm {
     const struct rm_driver *driver;
     struct rm_conn *conn;
+    bool detaches;
     struct rm_fence fence;
     enum rm_state state;
     XID xid;
@@ -122,6 +153,7 @@ struct rm *rm_create(const struct rm_driver *driver, const struct rm_target *tar
         return NULL;
     }
     rm->driver = driver;
+    rm->detaches = target->sharing == RM_DETACHED;
     rm->conn = driver->create(target, fault);
     if (rm->conn == NULL) {
         free(rm);
@@ -184,6 +216,12 @@ static int refuse(struct rm *rm, int code, const char *reason)
     return code;
 }
 
+static const struct move *move_for(const struct rm *rm, enum event event)
+{
+    const struct move *special = &detached_moves[rm->state][event];
+    return rm->detaches && special->legal ? special : &moves[rm->state][event];
+}
+
 static int admit(struct rm *rm, const struct rm_call *call, enum event event)
 {
     if (event == BAD_FLAGS)
@@ -194,7 +232,7 @@ static int admit(struct rm *rm, const struct rm_call *call, enum event event)
         return XAER_RMFAIL; /* The fault still says why it closed. */
     if (rm->state != RM_READY && !rm_carries(rm, call->xid))
         return refuse(rm, call->verb == RM_END ? XAER_NOTA : XAER_PROTO, "another branch is in progress");
-    if (!moves[rm->state][event].legal)
+    if (!move_for(rm, event)->legal)
         return refuse(rm, XAER_PROTO, "this call is not legal in the branch's present state");
     return XA_OK;
 }
@@ -224,7 +262,7 @@ void rm_send(struct rm *rm, const struct rm_call *call)
     if (rm->answer != XA_OK)
         return;
 
-    const struct move *move = &moves[rm->state][event];
+    const struct move *move = move_for(rm, event);
     if (move->step == STEP_NONE) {
         rm->answer = move_locally(rm, move, call->verb);
         return;
@@ -257,6 +295,8 @@ int rm_collect(struct rm *rm)
         rm->state = RM_ROLLBACK_ONLY; /* It may or may not be prepared. */
     else if (code != XA_RETRY)
         rm->state = RM_READY;
+    if (code == XA_OK && rm->under_way->answer != XA_OK)
+        code = refuse(rm, rm->under_way->answer, "the branch was ended as failed");
     rm->under_way = NULL;
     rm->answer = close_if_lost(rm, code);
     return code;
@@ -278,7 +318,7 @@ int rm_call(struct rm *rm, const struct rm_call *call)
 
 int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms)
 {
-    scan->xids.count = 0;
+    scan->xids.count = scan->malformed.count = 0;
     scan->unnamed_count = 0;
     scan->run = 0;
     if (rm->state != RM_READY)
@@ -292,6 +332,12 @@ bool rm_scan_add(struct rm_scan *scan, const XID *xid)
     if (added != NULL)
         *added = *xid;
     return added != NULL;
+}
+
+void rm_scan_release(struct rm_scan *scan)
+{
+    array_release(&scan->xids);
+    array_release(&scan->malformed);
 }
 
 bool rm_scan_has(const struct rm_scan *scan, const XID *xid)
@@ -313,6 +359,11 @@ int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadli
 void *rm_handle(struct rm *rm)
 {
     return rm->driver->handle(rm->conn);
+}
+
+bool rm_adopt(struct rm *rm, void *handle)
+{
+    return rm->driver->adopt(rm->conn, handle);
 }
 
 void rm_lend(struct rm *rm, int64_t deadline_ms)

@@ -18,6 +18,7 @@ enum rm_state {
     RM_ENDED,
     RM_ROLLBACK_ONLY,
     RM_PREPARED,
+    RM_JOINED, /* Active for a second party, while the first has it suspended. */
     RM_STATE_COUNT,
 };
 
@@ -64,6 +65,7 @@ int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms);
 int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 
 void *rm_handle(struct rm *rm);
+bool rm_adopt(struct rm *rm, void *handle); /* Before it is first opened. */
 void rm_lend(struct rm *rm, int64_t deadline_ms);
 /* No other call may come between these two, but those that any thread may make. */
 void rm_withhold(struct rm *rm);

@@ -92,3 +92,25 @@ bool xid_from_text(XID *xid, const char *text)
     xid_to_text(xid, again);
     return strcmp(again, text) == 0;
 }
+
+const char *xa_code_name(int code)
+{
+#define NAMED(constant)     \
+    {                       \
+        constant, #constant \
+    }
+    static const struct {
+        int code;
+        const char *name;
+    } names[] = {NAMED(XA_RBROLLBACK), NAMED(XA_RBCOMMFAIL), NAMED(XA_RBDEADLOCK), NAMED(XA_RBINTEGRITY),
+                 NAMED(XA_RBOTHER),    NAMED(XA_RBPROTO),    NAMED(XA_RBTIMEOUT),  NAMED(XA_RBTRANSIENT),
+                 NAMED(XA_NOMIGRATE),  NAMED(XA_HEURHAZ),    NAMED(XA_HEURCOM),    NAMED(XA_HEURRB),
+                 NAMED(XA_HEURMIX),    NAMED(XA_RETRY),      NAMED(XA_RDONLY),     NAMED(XA_OK),
+                 NAMED(XAER_ASYNC),    NAMED(XAER_RMERR),    NAMED(XAER_NOTA),     NAMED(XAER_INVAL),
+                 NAMED(XAER_PROTO),    NAMED(XAER_RMFAIL),   NAMED(XAER_DUPID),    NAMED(XAER_OUTSIDE)};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        if (names[i].code == code)
+            return names[i].name;
+    }
+    return "a code that XA does not define";
+}

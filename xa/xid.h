@@ -21,4 +21,7 @@ void xid_to_text(const XID *xid, char text[XID_TEXT_SIZE]);
 /* Accepts exactly what xid_to_text writes, so a parsed gid always names the same branch again. */
 bool xid_from_text(XID *xid, const char *text);
 
+/* Such as "XAER_NOTA". */
+const char *xa_code_name(int code);
+
 #endif

@@ -110,8 +110,13 @@ static void add_begin(struct sql_conn *conn)
     else if (mode.read_only)
         buffer_add_text(flight_text(conn), "SET TRANSACTION READ ONLY");
     add_xa(conn, "XA START", "");
-    if (conn->request.work != NULL && !was_off && !conn->flight.text.failed)
+    bool needs_start = conn->request.work != NULL ? !was_off : conn->sharing != RM_PRIVATE;
+    if (needs_start && !conn->flight.text.failed)
         flight_item(&conn->flight, conn->flight.items.count - 1)->awaited = true;
+    if (conn->sharing == RM_DETACHED)
+        mysql_add_branch_lock(conn);
+    if (mysql_uses_marks(conn))
+        mysql_add_mark(conn);
 }
 
 static int send_step(struct sql_conn *conn)
@@ -129,6 +134,8 @@ static int send_step(struct sql_conn *conn)
     sql_add_work(conn);
     if (step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT)
         add_xa(conn, "XA END", "");
+    if (step == STEP_PREPARE && conn->sharing == RM_DETACHED && conn->is_mariadb)
+        buffer_add_text(flight_text(conn), "SET pseudo_slave_mode = 1");
     if (step == STEP_PREPARE)
         add_xa(conn, "XA PREPARE", "");
     else if (step == STEP_COMMIT_ONE_PHASE)
@@ -153,7 +160,10 @@ static int judge_begin(struct sql_conn *conn)
     else
         sql_fail(conn, code, FAULT_PERMANENT, "cannot begin: %s (error %u)", reply->message, reply->number);
     /* What was sent with it may have taken effect, but a local transaction is the application's to keep. */
-    if (conn->flight.items.count > 1 && !(outside && conn->lent)) {
+    bool start_went_alone =
+        conn->flight.sent_count == 1 && conn->request.work == NULL && conn->sharing != RM_PRIVATE;
+    if (conn->flight.items.count > 1 && !start_went_alone &&
+        !(outside && (conn->lent || conn->sharing != RM_PRIVATE))) {
         sql_disconnect(&conn->base);
     } else if (conn->request.work != NULL) {
         cache_doubt(&conn->cache);
@@ -220,18 +230,13 @@ static int judge_finishing(struct sql_conn *conn)
         return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
 
     /* From another connection, "unknown" also means "still attached to the connection that prepared it". */
-    struct rm_scan scan = {0};
-    int code = mysql_server_scan(conn, &scan, conn->request.deadline_ms);
-    bool listed = rm_scan_has(&scan, conn->request.xid);
-    array_release(&scan.xids);
-    if (code != XA_OK)
-        return XAER_RMFAIL;
-    return listed
-               ? sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the session that prepared it is still connected")
-               : sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+    int code = sql_find_prepared(conn);
+    return code != XA_OK
+               ? code
+               : sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the session that prepared it is still connected");
 }
 
-static int judge(struct sql_conn *conn)
+static int judge_flight(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->flight.reply;
     if (reply->status == REPLY_LOST)
@@ -253,6 +258,16 @@ static int judge(struct sql_conn *conn)
     }
 }
 
+static int judge(struct sql_conn *conn)
+{
+    int code = judge_flight(conn);
+    bool has_ended = conn->request.step == STEP_PREPARE || conn->request.step == STEP_ABORT;
+    if (conn->sharing == RM_DETACHED && has_ended && code != RM_AGAIN && code != XAER_RMFAIL &&
+        conn->base.connected)
+        return mysql_let_go(conn, code);
+    return code;
+}
+
 const struct dialect mysql_dialect = {
     .set_up = mysql_server_set_up,
     .explain = explain,
@@ -263,4 +278,6 @@ const struct dialect mysql_dialect = {
     .judge = judge,
     .scan = mysql_server_scan,
     .fence = mysql_server_fence,
+    .find_holder = mysql_find_holder,
+    .confirm = mysql_confirm,
 };

@@ -1,6 +1,6 @@
 /* module.c - what libtroth-mysql exports. */
+#include "drivers/module.h"
 #include "drivers/mysql/link.h"
-#include "xa/export.h"
 
 #include <pthread.h>
 
@@ -9,14 +9,9 @@
 extern const struct rm_driver troth_mysql_driver;
 #pragma GCC visibility pop
 
-const struct rm_driver troth_mysql_driver = SQL_DRIVER("MySQL", my_create);
+const struct rm_driver troth_mysql_driver = {SQL_DRIVER("MySQL", my_create)};
 
-static int open_switch(char *open_string, int rmid, long flags)
-{
-    return export_open(&troth_mysql_driver, open_string, rmid, flags);
-}
-
-struct xa_switch_t troth_mysql_switch = EXPORTED_SWITCH("troth-mysql", open_switch);
+DEFINE_SWITCHES(mysql)
 
 static pthread_key_t dead_handle_key;
 
@@ -49,9 +44,4 @@ MYSQL *troth_mysql(struct troth_session *session, const char *resource)
 MYSQL *troth_mysql_xa_conn(int rmid)
 {
     return or_dead_handle(export_handle(rmid));
-}
-
-const char *troth_mysql_xa_error(void)
-{
-    return export_error();
 }

@@ -127,6 +127,8 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
     if (flight_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, @troth_fence = %s",
                      fence) != XA_OK)
         return false;
+    if (mysql_uses_marks(conn))
+        return mysql_set_up_marks(conn, deadline_ms);
     return conn->is_mariadb || !must_prepare || list_prepared(conn, deadline_ms) == XA_OK;
 }
 
@@ -165,20 +167,6 @@ int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t dead
     return code == XA_OK && conn->is_mariadb ? read_run(conn, found, deadline_ms) : code;
 }
 
-static int find_sessions(struct sql_conn *conn, struct rm_fence wanted, int64_t deadline_ms)
-{
-    const char *purpose = "look for leftover sessions";
-    if (wanted.connection != 0)
-        return flight_query(conn, deadline_ms, purpose,
-                            "SELECT id FROM (SELECT IS_USED_LOCK('troth:%016" PRIx64 ".%" PRIx32
-                            "') AS id) holder WHERE id IS NOT NULL",
-                            wanted.owner, wanted.connection);
-    return flight_query(conn, deadline_ms, purpose,
-                        "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
-                        " AND IS_USED_LOCK(CONCAT('troth:%016" PRIx64 ":', id)) IS NOT NULL",
-                        wanted.owner);
-}
-
 static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int64_t deadline_ms)
 {
     for (size_t row = 0; row < rows_count(sessions); row++) {
@@ -190,12 +178,11 @@ static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int6
     return XA_OK;
 }
 
-int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+/* `code` is that of a query which listed the sessions. */
+static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them, int64_t deadline_ms)
 {
-    int code = find_sessions(conn, wanted, deadline_ms);
     if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
         return code;
-
     struct rows sessions = conn->flight.rows;
     conn->flight.rows = (struct rows){0};
     code = end_them ? end_sessions(conn, &sessions, deadline_ms) : XA_OK;
@@ -204,4 +191,25 @@ int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_t
                         rows_text(&sessions, 0, 0));
     rows_release(&sessions);
     return code;
+}
+
+int mysql_find_lock_holder(struct sql_conn *conn, const char *name, bool end_it, int64_t deadline_ms)
+{
+    int code =
+        flight_query(conn, deadline_ms, "look for a leftover session",
+                     "SELECT id FROM (SELECT IS_USED_LOCK('%s') AS id) holder WHERE id IS NOT NULL", name);
+    return deal_with_sessions(conn, code, end_it, deadline_ms);
+}
+
+int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+{
+    char name[40];
+    (void)snprintf(name, sizeof name, "troth:%016" PRIx64 ".%" PRIx32, wanted.owner, wanted.connection);
+    if (wanted.connection != 0)
+        return mysql_find_lock_holder(conn, name, end_them, deadline_ms);
+    int code = flight_query(conn, deadline_ms, "look for leftover sessions",
+                            "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
+                            " AND IS_USED_LOCK(CONCAT('troth:%016" PRIx64 ":', id)) IS NOT NULL",
+                            wanted.owner);
+    return deal_with_sessions(conn, code, end_them, deadline_ms);
 }

@@ -33,7 +33,8 @@ enum {
     COLUMN_STANDBY,
     COLUMN_SLOTS,
     COLUMN_FSYNC,
-    COLUMN_VERSION
+    COLUMN_VERSION,
+    COLUMN_COMMIT_LEVEL
 };
 
 /*
@@ -92,6 +93,8 @@ static bool set_up(struct sql_conn *conn, int64_t deadline_ms)
     conn->base.server = sql_identity(standby ? "postgresql standby" : "postgresql",
                                      rows_text(row, 0, COLUMN_SYSTEM), rows_text(row, 0, COLUMN_DATABASE));
     (void)snprintf(conn->fenced_name, sizeof conn->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
+    (void)snprintf(conn->commit_level, sizeof conn->commit_level, "%s",
+                   rows_text(row, 0, COLUMN_COMMIT_LEVEL));
     conn->settings_touched = false;
     return conn->read_only_target || check_server(conn, row);
 }
@@ -153,18 +156,23 @@ static void add_begin(struct sql_conn *conn)
                                                   : "SET LOCAL default_transaction_read_only=on");
     if (conn->fence_in_doubt)
         buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", conn->fenced_name);
+    /* The lock passes to the prepared transaction, so it also shows that an XID is in use. */
+    if (conn->sharing == RM_DETACHED)
+        buffer_printf(next_statement(conn), "SELECT pg_try_advisory_xact_lock(%" PRIu64 ")",
+                      sql_branch_key(request->xid));
     if (request->mode.read_only)
         buffer_add_text(next_statement(conn),
                         "SELECT"); /* Once it has a snapshot, it cannot be made writable. */
 }
 
+/* Unlike a prepare, a plain COMMIT is not flushed if the application has turned synchronous_commit off. */
 static void add_commit(struct sql_conn *conn, struct buffer *sql)
 {
-    /* Unlike a prepare, a plain COMMIT is not flushed when synchronous_commit is off. */
     if (conn->settings_touched)
         buffer_add_text(sql, "SELECT set_config('synchronous_commit', 'on', true)"
-                             " WHERE current_setting('synchronous_commit') = 'off';");
-    buffer_add_text(sql, "COMMIT");
+                             " WHERE current_setting('synchronous_commit') = 'off';COMMIT");
+    else
+        buffer_printf(sql, "SET LOCAL synchronous_commit='%s';COMMIT", conn->commit_level);
 }
 
 static void add_with_gid(struct buffer *sql, const char *verb, const XID *xid)
@@ -229,6 +237,13 @@ static int judge_finishing(struct sql_conn *conn)
                     reply->message, reply->sqlstate);
 }
 
+static int refuse_duplicate(struct sql_conn *conn)
+{
+    if (flight_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
+        return XAER_RMFAIL;
+    return sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already");
+}
+
 static int judge(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->flight.reply;
@@ -238,6 +253,9 @@ static int judge(struct sql_conn *conn)
         line_format(conn->base.warning, sizeof conn->base.warning, "%s", reply->message);
 
     bool begin_failed = reply->status == REPLY_ERROR && conn->flight.failed_at < conn->flight.work_from;
+    if (conn->request.begins && conn->sharing == RM_DETACHED &&
+        strcmp(rows_text(&conn->flight.rows, 0, 0), "f") == 0)
+        return refuse_duplicate(conn);
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:
     case STEP_WORK:
@@ -274,20 +292,36 @@ static int scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_m
 }
 
 /* Ending a session that waits for a synchronous standby would publish a write that the standby lacks. */
-static int fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them, int64_t deadline_ms)
 {
-    char name[FENCE_NAME_SIZE];
-    name_fence(name, wanted);
     int code = flight_query(conn, deadline_ms, "end a leftover session",
                             "SELECT pid, CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
                             " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
-                            " WHERE strpos(application_name, '%s') > 0 AND datname = current_database()"
-                            " AND pid <> pg_backend_pid()",
-                            end_them ? "true" : "false", name);
+                            " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()",
+                            end_them ? "true" : "false", condition);
     if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
         return code;
     return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server process %s has not ended yet",
                     rows_text(&conn->flight.rows, 0, 0));
+}
+
+static int fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+{
+    char name[FENCE_NAME_SIZE];
+    char condition[FENCE_NAME_SIZE + 40];
+    name_fence(name, wanted);
+    (void)snprintf(condition, sizeof condition, "strpos(application_name, '%s') > 0", name);
+    return find_sessions(conn, condition, end_them, deadline_ms);
+}
+
+static int find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms)
+{
+    char condition[192];
+    (void)snprintf(condition, sizeof condition,
+                   "pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
+                   " AND classid = %" PRIu64 " AND objid = %" PRIu64 ")",
+                   key >> 32, key & UINT32_MAX);
+    return find_sessions(conn, condition, end_it, deadline_ms);
 }
 
 const struct dialect postgresql_dialect = {
@@ -299,4 +333,5 @@ const struct dialect postgresql_dialect = {
     .judge = judge,
     .scan = scan,
     .fence = fence,
+    .find_holder = find_holder,
 };

@@ -118,11 +118,13 @@ void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bo
     bool in_step = false;
     reply->status = REPLY_OK;
     reply->tag[0] = '\0';
+    conn->receiving = true;
     for (PGresult *result; reply->status != REPLY_LOST && (result = PQgetResult(conn->handle)) != NULL;) {
         read_result(result, reply, rows);
         PQclear(result);
         in_step = true;
     }
+    conn->receiving = false;
     if (reply->status == REPLY_LOST)
         return;
     if (in_step && closes_window && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF)

@@ -46,7 +46,9 @@ static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
                                   conn->url.data,
                                   NULL};
     int64_t started_ms = os_now_ms();
-    if (conn->handle != NULL) {
+    if (conn->is_fresh) {
+        conn->is_fresh = false;
+    } else if (conn->handle != NULL) {
         PQreset(conn->handle);
     } else if ((conn->handle = PQconnectdbParams(keys, values, 1)) != NULL && pq_watch_install(conn)) {
         PQsetNoticeReceiver(conn->handle, keep_warning, conn);
@@ -76,8 +78,13 @@ static void disconnect_link(struct sql_conn *sql)
 static void destroy_link(struct sql_conn *sql)
 {
     struct pq_conn *conn = (struct pq_conn *)sql;
-    PQfinish(conn->handle);
-    wire_detach(&sql->wire);
+    if (conn->adopted) {
+        pq_watch_remove(conn);
+        wire_let_go(&sql->wire);
+    } else {
+        PQfinish(conn->handle);
+        wire_detach(&sql->wire);
+    }
     buffer_release(&conn->url);
     buffer_release(&conn->parameters);
     free(conn);
@@ -121,6 +128,19 @@ static bool check_url(const char *url, struct fault *fault)
                      "%s; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?KEY=VALUE with libpq's keys",
                      bad_parameter ? "the URL has a parameter that libpq does not accept"
                                    : "the URL is not valid");
+}
+
+bool pq_adopt(struct rm_conn *base, void *handle)
+{
+    struct pq_conn *conn = (struct pq_conn *)base;
+    if (PQtransactionStatus(handle) != PQTRANS_IDLE)
+        return fault_set(&base->fault, FAULT_PERMANENT,
+                         "the connection is not open and idle; connect it, or commit, first");
+    conn->handle = handle;
+    conn->adopted = conn->is_fresh = pq_watch_install(conn);
+    conn->handle = conn->adopted ? handle : NULL;
+    return conn->adopted ||
+           fault_set(&base->fault, FAULT_PERMANENT, "another resource or session has adopted the connection");
 }
 
 struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault)

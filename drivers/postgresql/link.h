@@ -8,6 +8,9 @@
 struct pq_conn {
     struct sql_conn sql;
     PGconn *handle; /* NULL until the first attempt to connect. */
+    bool receiving; /* The results are those of our own flight. */
+    bool adopted;   /* The handle is the application's. */
+    bool is_fresh;  /* Just adopted, so there is no need to connect. */
     struct buffer url;
     struct pq_watch watch;
     struct buffer parameters; /* Room for the arrays that libpq takes them in. */
@@ -15,6 +18,7 @@ struct pq_conn {
 };
 
 struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault);
+bool pq_adopt(struct rm_conn *base, void *handle);
 
 /* exchange.c */
 bool pq_send(struct sql_conn *sql, const struct parcel *parcel);

@@ -1,6 +1,6 @@
 /* module.c - what libtroth-pq exports. */
+#include "drivers/module.h"
 #include "drivers/postgresql/link.h"
-#include "xa/export.h"
 
 #include <pthread.h>
 
@@ -9,14 +9,9 @@
 extern const struct rm_driver troth_pq_driver;
 #pragma GCC visibility pop
 
-const struct rm_driver troth_pq_driver = SQL_DRIVER("PostgreSQL", pq_create);
+const struct rm_driver troth_pq_driver = {SQL_DRIVER("PostgreSQL", pq_create), .adopt = pq_adopt};
 
-static int open_switch(char *open_string, int rmid, long flags)
-{
-    return export_open(&troth_pq_driver, open_string, rmid, flags);
-}
-
-struct xa_switch_t troth_pq_switch = EXPORTED_SWITCH("troth-pq", open_switch);
+DEFINE_SWITCHES(pq)
 
 static pthread_key_t dead_handle_key;
 
@@ -44,12 +39,15 @@ PGconn *troth_pq(struct troth_session *session, const char *resource)
     return or_dead_handle(rm_host_handle(session, resource, &troth_pq_driver));
 }
 
+int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *connection,
+                   struct troth_error *err)
+{
+    return session == NULL
+               ? -1
+               : ((struct rm_host *)session)->adopt(session, resource, &troth_pq_driver, connection, err);
+}
+
 PGconn *troth_pq_xa_conn(int rmid)
 {
     return or_dead_handle(export_handle(rmid));
-}
-
-const char *troth_pq_xa_error(void)
-{
-    return export_error();
 }

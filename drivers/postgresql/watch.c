@@ -86,7 +86,7 @@ static void see_misuse(struct pq_conn *conn, ExecStatusType status)
 static void see_result(struct pq_conn *conn, PGresult *result)
 {
     const char *tag = PQcmdStatus(result);
-    if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0 || strcmp(tag, "DISCARD ALL") == 0)
+    if (!conn->receiving && (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0))
         conn->sql.settings_touched = true;
     if (strcmp(tag, "DISCARD ALL") == 0 || strcmp(tag, "DEALLOCATE ALL") == 0)
         cache_clear(&conn->sql.cache);
@@ -117,18 +117,32 @@ static void see_reset(struct pq_conn *conn)
         shutdown(PQsocket(conn->handle), SHUT_RDWR);
 }
 
-static int on_event(PGEventId id, void *event, void *conn)
+/* libpq cannot unregister a hook, so it finds its connection through data that can be taken away. */
+static int on_event(PGEventId id, void *event, void *unused)
 {
-    if (id == PGEVT_RESULTCREATE)
-        see_result(conn, ((PGEventResultCreate *)event)->result);
-    else if (id == PGEVT_CONNRESET)
-        see_reset(conn);
+    (void)unused;
+    if (id == PGEVT_RESULTCREATE) {
+        const PGEventResultCreate *created = event;
+        struct pq_conn *conn = PQinstanceData(created->conn, on_event);
+        if (conn != NULL)
+            see_result(conn, created->result);
+    } else if (id == PGEVT_CONNRESET) {
+        struct pq_conn *conn = PQinstanceData(((PGEventConnReset *)event)->conn, on_event);
+        if (conn != NULL)
+            see_reset(conn);
+    }
     return 1;
 }
 
 bool pq_watch_install(struct pq_conn *conn)
 {
-    return PQregisterEventProc(conn->handle, on_event, "troth", conn) != 0;
+    (void)PQregisterEventProc(conn->handle, on_event, "troth", NULL); /* An earlier session may have. */
+    return PQinstanceData(conn->handle, on_event) == NULL && PQsetInstanceData(conn->handle, on_event, conn);
+}
+
+void pq_watch_remove(struct pq_conn *conn)
+{
+    (void)PQsetInstanceData(conn->handle, on_event, NULL);
 }
 
 void pq_watch(struct sql_conn *sql, bool in_branch)

@@ -30,6 +30,7 @@ struct pq_watch {
 struct pq_conn;
 
 bool pq_watch_install(struct pq_conn *conn);
+void pq_watch_remove(struct pq_conn *conn);
 void pq_watch(struct sql_conn *sql, bool in_branch);
 enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error);
 void pq_withhold(struct sql_conn *sql);

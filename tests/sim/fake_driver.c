@@ -211,3 +211,11 @@ const struct rm_driver *loader_driver(const char *url, struct fault *fault)
     (void)url, (void)fault;
     return &fake_driver;
 }
+
+const struct rm_driver *loader_vendor(const char *location, const struct xa_switch_t **xa_switch,
+                                      struct fault *fault)
+{
+    (void)location, (void)xa_switch;
+    fault_set(fault, FAULT_PERMANENT, "the simulator has no vendors");
+    return NULL;
+}

@@ -42,7 +42,7 @@ void pass_end(struct pass *pass)
         struct visit *visit = &pass->visits[i];
         if (pass->recovery->lend_to == 0)
             rm_destroy(visit->rm);
-        array_release(&visit->scan.xids);
+        rm_scan_release(&visit->scan);
         array_release(&visit->listed);
         array_release(&visit->fenced);
     }

@@ -44,7 +44,13 @@ static void scan(struct pass *pass, struct visit *visit)
     visit->reached = rm_scan(visit->rm, &visit->scan, manager_server_deadline(pass->tm)) == XA_OK;
     if (!visit->reached) {
         visit->obstacle = *rm_fault(visit->rm);
-        visit->scan.xids.count = 0;
+        visit->scan.xids.count = visit->scan.malformed.count = 0;
+    }
+    ARRAY_EACH (XID, xid, &visit->scan.malformed) {
+        if (xid_repair(xid))
+            pass->out_of_memory |= !rm_scan_add(&visit->scan, xid);
+        else
+            visit->scan.unnamed_count++;
     }
     ARRAY_EACH (const XID, xid, &visit->scan.xids) {
         struct gtrid gtrid;

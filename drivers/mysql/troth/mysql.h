@@ -26,8 +26,14 @@ struct troth_session;
  */
 MYSQL *troth_mysql(struct troth_session *session, const char *resource);
 
-/** For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
+/* For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
+
+/** Prepares in xa_prepare, which must be called in the process that did the work. */
 extern struct xa_switch_t troth_mysql_switch;
+/** Prepares in xa_end, so that any process can finish the branch. */
+extern struct xa_switch_t troth_mysql_tms_switch;
+/** As the last, but it joins a transaction through ax_reg when its connection is fetched. */
+extern struct xa_switch_t troth_mysql_tms_dynamic_switch;
 
 /** The calling thread's connection under such a manager; fetch it after each xa_start. Never NULL. */
 MYSQL *troth_mysql_xa_conn(int rmid);

@@ -9,6 +9,7 @@
 extern "C" {
 #endif
 
+struct troth_error;
 struct troth_session;
 
 /**
@@ -23,8 +24,26 @@ struct troth_session;
  */
 PGconn *troth_pq(struct troth_session *session, const char *resource);
 
-/** For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
+/**
+ * Have the resource use a connection that the application opened, such as ECPG's from ECPGget_PGconn(). It
+ * must be idle and lead to the database of the resource's URL, which recovery still uses. From then on it
+ * takes part in every transaction of the session.
+ *
+ * Ownership: the application's, to close after the session. Troth resets it if it breaks.
+ *
+ * @return A troth_result; 0 is success.
+ */
+int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *connection,
+                   struct troth_error *err);
+
+/* For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
+
+/** Prepares in xa_prepare, which must be called in the process that did the work. */
 extern struct xa_switch_t troth_pq_switch;
+/** Prepares in xa_end, so that any process can finish the branch. */
+extern struct xa_switch_t troth_pq_tms_switch;
+/** As the last, but it joins a transaction through ax_reg when its connection is fetched. */
+extern struct xa_switch_t troth_pq_tms_dynamic_switch;
 
 /** The calling thread's connection under such a manager; fetch it after each xa_start. Never NULL. */
 PGconn *troth_pq_xa_conn(int rmid);

@@ -1,0 +1,109 @@
+/*
+ * shared.c - branches that another transaction manager may finish from any process.
+ *
+ * Nothing is kept between processes but what the server holds. A detached branch takes a lock named by its
+ * XID as it begins, and has been prepared or undone by the time that it lets go. So, looked at in that order,
+ * the lock and the list of prepared branches say where it stands.
+ */
+#include "drivers/sql.h"
+
+#include "xa/base/os.h"
+#include "xa/xid.h"
+
+#include <xxhash.h>
+
+enum { HOLDER_PATIENCE_MS = 1000, VICTIM_PATIENCE_MS = 5000, HOLDER_POLL_MS = 2 };
+
+/* Different releases must agree on it. MySQL's XIDs are the same whatever their formatID. */
+uint64_t sql_branch_key(const XID *xid)
+{
+    return XXH3_64bits_withSeed(xid->data, (size_t)(xid->gtrid_length + xid->bqual_length),
+                                (uint64_t)xid->gtrid_length) >>
+           1;
+}
+
+/* XA_OK once no session holds the branch, or XA_RETRY. */
+static int await_release(struct sql_conn *conn, bool end_it, int64_t patience_ms, bool *was_held)
+{
+    int64_t give_up_ms = os_now_ms() + patience_ms;
+    for (;;) {
+        int code = conn->dialect->find_holder(conn, sql_branch_key(conn->request.xid), end_it,
+                                              conn->request.deadline_ms);
+        if (code != XA_RETRY || os_now_ms() >= give_up_ms)
+            return code == XA_OK || code == XA_RETRY ? code : XAER_RMFAIL;
+        *was_held = true;
+        os_sleep_ms(HOLDER_POLL_MS);
+    }
+}
+
+int sql_find_prepared(struct sql_conn *conn)
+{
+    struct rm_scan scan = {0};
+    int code = conn->dialect->scan(conn, &scan, conn->request.deadline_ms);
+    bool listed = rm_scan_has(&scan, conn->request.xid);
+    rm_scan_release(&scan);
+    if (code != XA_OK)
+        return XAER_RMFAIL;
+    return listed ? XA_OK
+                  : sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+}
+
+static int locate(struct sql_conn *conn)
+{
+    bool was_held = false;
+    int code = await_release(conn, false, 0, &was_held);
+    if (code == XA_RETRY)
+        return sql_fail(conn, XAER_PROTO, FAULT_PERMANENT, "the branch is still active in another process");
+    return code == XA_OK ? sql_find_prepared(conn) : code;
+}
+
+static int refuse_join(struct sql_conn *conn)
+{
+    int code = locate(conn);
+    if (code != XA_OK && code != XAER_PROTO)
+        return code;
+    return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT,
+                    "cannot join a branch that %s, because a database transaction belongs to one connection; "
+                    "have the monitor start a new branch for each visit (Enduro/X: NDRX_XA_FLAGS=NOJOIN)",
+                    code == XA_OK ? "has ended, and so is prepared" : "another process is working on");
+}
+
+static int run_step(struct sql_conn *conn)
+{
+    int code = conn->dialect->send(conn);
+    while (code == RM_AGAIN)
+        code = flight_collect(conn) ? conn->dialect->judge(conn) : RM_AGAIN;
+    return code;
+}
+
+/* A rollback that found nothing and left would be followed by the branch's own prepare, and an orphan. */
+static int finish(struct sql_conn *conn)
+{
+    bool commits = conn->request.step == STEP_COMMIT_OTHER;
+    bool was_held = false;
+    int code = XA_OK;
+    if (conn->sharing == RM_DETACHED)
+        code = await_release(conn, !commits, commits ? HOLDER_PATIENCE_MS : VICTIM_PATIENCE_MS, &was_held);
+    if (code == XA_OK)
+        code = run_step(conn);
+    if ((code == XA_OK || code == XAER_NOTA) && conn->dialect->confirm != NULL) {
+        int confirmed =
+            conn->dialect->confirm(conn, sql_branch_key(conn->request.xid), conn->request.deadline_ms);
+        code = confirmed == XA_OK ? code : confirmed;
+    }
+    return code == XAER_NOTA && was_held && !commits ? XA_OK : code;
+}
+
+bool sql_is_shared_step(const struct sql_conn *conn)
+{
+    enum rm_step step = conn->request.step;
+    return conn->sharing != RM_PRIVATE && (step == STEP_COMMIT_OTHER || step == STEP_ROLLBACK_OTHER ||
+                                           step == STEP_VERIFY || step == STEP_JOIN_OTHER);
+}
+
+int sql_take_shared_step(struct sql_conn *conn)
+{
+    if (conn->request.step == STEP_VERIFY)
+        return locate(conn);
+    return conn->request.step == STEP_JOIN_OTHER ? refuse_join(conn) : finish(conn);
+}

@@ -1,0 +1,11 @@
+/* trace.h - gives words to a switch's failures, since XA has only numbers. */
+#ifndef TROTH_XA_TRACE_H
+#define TROTH_XA_TRACE_H
+
+#include <xa.h>
+
+/* Write one line to the file that $TROTH_XA_TRACE names, to syslog if it is unset, or nowhere if it is
+ * "none". */
+void trace_call(const char *call, int rmid, const XID *xid, int code, const char *text);
+
+#endif
