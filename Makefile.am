@@ -105,7 +105,7 @@ endif
 libtroth_pq_la_SOURCES = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
 	drivers/postgresql/exchange.c \
-	drivers/postgresql/link.c drivers/postgresql/link.h \
+	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/module.c \
 	drivers/postgresql/watch.c drivers/postgresql/watch.h \
 	drivers/postgresql/work.c
@@ -121,7 +121,7 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/address.c drivers/mysql/address.h \
 	drivers/mysql/client.c drivers/mysql/client.h \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
-	drivers/mysql/link.c drivers/mysql/link.h \
+	drivers/mysql/link.c drivers/mysql/connection.h \
 	drivers/mysql/module.c \
 	drivers/mysql/server.c \
 	drivers/mysql/shared.c \

@@ -1,4 +1,4 @@
-#include "drivers/mysql/link.h"
+#include "drivers/mysql/connection.h"
 
 #include "drivers/mysql/dialect.h"
 

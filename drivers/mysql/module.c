@@ -1,6 +1,6 @@
 /* module.c - what libtroth-mysql exports. */
 #include "drivers/module.h"
-#include "drivers/mysql/link.h"
+#include "drivers/mysql/connection.h"
 
 #include <pthread.h>
 

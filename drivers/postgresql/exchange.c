@@ -1,6 +1,6 @@
 /* exchange.c - sends a flight through libpq and reads its replies: a lone text plainly, the rest as a
  * pipeline. */
-#include "drivers/postgresql/link.h"
+#include "drivers/postgresql/connection.h"
 
 #include <stdio.h>
 #include <stdlib.h>

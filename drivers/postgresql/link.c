@@ -1,4 +1,4 @@
-#include "drivers/postgresql/link.h"
+#include "drivers/postgresql/connection.h"
 
 #include "drivers/postgresql/dialect.h"
 #include "xa/base/os.h"

@@ -1,6 +1,6 @@
 /* module.c - what libtroth-pq exports. */
 #include "drivers/module.h"
-#include "drivers/postgresql/link.h"
+#include "drivers/postgresql/connection.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 #include "drivers/postgresql/watch.h"
 
-#include "drivers/postgresql/link.h"
+#include "drivers/postgresql/connection.h"
 #include "xa/base/os.h"
 
 #include <libpq-events.h>

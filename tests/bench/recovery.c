@@ -2,16 +2,18 @@
 #include "tests/bench/load.h"
 #include "tests/support/intercept.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static int refuse_second_phase(const struct call *call)
 {
     bool is_send = call->kind == CALL_SEND && call->moment == BEFORE_CALL;
-    return is_send && memmem(call->data, call->size, "COMMIT", 6) != NULL ? EPIPE : 0;
+    if (is_send && memmem(call->data, call->size, "COMMIT", 6) != NULL)
+        shutdown(call->fd, SHUT_RDWR);
+    return 0;
 }
 
 static void leave_in_doubt(int transactions)

@@ -6,6 +6,7 @@ import random
 import re
 import statistics
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,6 +90,7 @@ class Bench:
 
     def run_cell(self, cell):
         """Each contender's runs. A shuffled order in each round spreads any drift over all of them."""
+        print(cell.name, file=sys.stderr)
         peers = [] if cell.kind == "processes" else list(self.peers)
         runs = {name: [] for name in [*filter(self.wants, TROTH + BY_HAND), *peers]}
         seconds = self.options.seconds * (3 if cell.delayed and cell.statements > 1 else 1)

@@ -1,6 +1,6 @@
-/* link.h - a connection through libpq. */
-#ifndef TROTH_DRIVERS_POSTGRESQL_LINK_H
-#define TROTH_DRIVERS_POSTGRESQL_LINK_H
+/* connection.h - a connection through libpq. */
+#ifndef TROTH_DRIVERS_POSTGRESQL_CONNECTION_H
+#define TROTH_DRIVERS_POSTGRESQL_CONNECTION_H
 
 #include "drivers/postgresql/watch.h"
 #include "drivers/sql.h"

@@ -1,6 +1,6 @@
-/* link.h - a connection through libmariadb or libmysqlclient. */
-#ifndef TROTH_DRIVERS_MYSQL_LINK_H
-#define TROTH_DRIVERS_MYSQL_LINK_H
+/* connection.h - a connection through libmariadb or libmysqlclient. */
+#ifndef TROTH_DRIVERS_MYSQL_CONNECTION_H
+#define TROTH_DRIVERS_MYSQL_CONNECTION_H
 
 #include "drivers/mysql/client.h"
 #include "drivers/sql.h"
