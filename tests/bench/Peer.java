@@ -73,7 +73,7 @@ public class Peer {
             for (long done = 0, began = System.nanoTime(), ended; began < from + cell.durationNs; began = ended) {
                 transact(cell, connections, client, done++);
                 ended = System.nanoTime();
-                if (ended >= from && ended <= from + cell.durationNs)
+                if (ended >= from)
                     own.add(ended - began);
             }
             ready.await();
@@ -117,7 +117,8 @@ public class Peer {
         int count = latencies.size();
         System.out.printf(Locale.ROOT,
                 "{\"rate\": %.1f, \"p50_us\": %d, \"p99_us\": %d, \"cpu_us\": %.1f, \"resident_mb\": %.1f}%n",
-                count * 1e9 / cell.durationNs, latencies.get(count / 2) / 1000, latencies.get(count * 99 / 100) / 1000,
+                count * 1e9 * cell.clients / latencies.stream().mapToLong(Long::longValue).sum(),
+                latencies.get(count / 2) / 1000, latencies.get(count * 99 / 100) / 1000,
                 cpu / 1000.0 / count, residentMb());
     }
 

@@ -93,10 +93,9 @@ class Bench:
         print(cell.name, file=sys.stderr)
         peers = [] if cell.kind == "processes" else list(self.peers)
         runs = {name: [] for name in [*filter(self.wants, TROTH + BY_HAND), *peers]}
-        seconds = self.options.seconds * (3 if cell.delayed and cell.statements > 1 else 1)
         for _ in range(self.options.rounds):
             for name in random.sample(list(runs), len(runs)):
-                runs[name].append(self.measure(name, cell, seconds))
+                runs[name].append(self.measure(name, cell, self.options.seconds))
         if peers:
             runs["bitronix"] = max((runs.pop(name) for name in peers), key=lambda each: median(each, "rate"))
         return runs
@@ -122,7 +121,8 @@ def table(heading, rows):
 
 def rate_and_spread(runs):
     rates = [run["rate"] for run in runs]
-    return f"{median(runs, 'rate'):,.0f} ±{50 * (max(rates) - min(rates)) / median(runs, 'rate'):.0f}%"
+    digits = 1 if median(runs, "rate") < 100 else 0
+    return f"{median(runs, 'rate'):,.{digits}f} ±{50 * (max(rates) - min(rates)) / median(runs, 'rate'):.0f}%"
 
 
 def ratio(runs, top, bottom):
