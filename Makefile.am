@@ -14,7 +14,7 @@ xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
 troth_HEADERS = tm/troth/batch.h tm/troth/troth.h
 pkgconfig_DATA = tm/troth.pc
-dist_doc_DATA = README.md LICENSE
+dist_doc_DATA = README.md CHANGELOG.md LICENSE
 EXTRA_DIST = docs scripts .clang-format .clang-tidy
 
 # libcore and libprotocol reach the world only through libos and libsystem, which the simulator replaces.

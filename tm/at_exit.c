@@ -30,7 +30,10 @@ static void leave_all(void)
     int64_t deadline_ms = os_now_ms() + LONGEST_EXIT_DELAY_MS;
     os_lock(&lock);
     for (troth_tm *tm = open_managers; tm != NULL; tm = tm->next_open) {
-        if (housekeeping_pause(tm, deadline_ms) && housekeeping_is_done(tm))
+        if (!housekeeping_pause(tm, deadline_ms))
+            continue;
+        housekeeping_stop(tm);
+        if (housekeeping_is_done(tm))
             tm->store->ops->resign(tm->store, true);
     }
     os_unlock(&lock);

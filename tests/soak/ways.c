@@ -55,6 +55,52 @@ static enum answer by_run(struct teller *teller, const struct transfer *transfer
     return answer_of(troth_run(teller->session, &options, work_callback, &copy, &teller->err));
 }
 
+static void add_posting(troth_batch *batch, const struct transfer *transfer, enum server server)
+{
+    const char *name = server_name(server);
+    size_t update =
+        troth_batch_add(batch, name,
+                        server == ORDERS ? "UPDATE accounts SET balance = balance + $1 WHERE id = $2"
+                                         : "UPDATE accounts SET balance = balance + ? WHERE id = ?",
+                        transfer->abandoned ? 2 : 1);
+    size_t insert = troth_batch_add(batch, name,
+                                    server == ORDERS ? "INSERT INTO transfers VALUES ($1, $2, $3)"
+                                                     : "INSERT INTO transfers VALUES (?, ?, ?)",
+                                    1);
+    troth_batch_int(batch, update, 1, transfer->change[server]);
+    troth_batch_int(batch, update, 2, transfer->account[server]);
+    troth_batch_int(batch, insert, 1, transfer->id);
+    troth_batch_int(batch, insert, 2, transfer->account[server]);
+    troth_batch_int(batch, insert, 3, transfer->change[server]);
+}
+
+/* With `as_tail`, the first side is posted interactively. */
+static enum answer by_batch_as(bool as_tail, struct teller *teller, const struct transfer *transfer)
+{
+    troth_batch *batch = NULL;
+    if (as_tail && troth_begin(teller->session, NULL, &teller->err) != TROTH_OK)
+        return REFUSED;
+    (void)troth_batch_new(&batch, NULL);
+    if (!as_tail)
+        add_posting(batch, transfer, transfer->first);
+    else if (!post(teller->session, transfer, transfer->first))
+        troth_set_rollback_only(teller->session, NULL);
+    add_posting(batch, transfer, transfer->first == ORDERS ? BILLING : ORDERS);
+    troth_result result = troth_batch_commit(teller->session, batch, NULL, &teller->err);
+    troth_batch_free(batch);
+    return answer_of(result);
+}
+
+static enum answer by_batch(struct teller *teller, const struct transfer *transfer)
+{
+    return by_batch_as(false, teller, transfer);
+}
+
+static enum answer by_batch_tail(struct teller *teller, const struct transfer *transfer)
+{
+    return by_batch_as(true, teller, transfer);
+}
+
 static enum answer by_tx_returning(COMMIT_RETURN when, struct teller *teller, const struct transfer *transfer)
 {
     if (tx_open() != TX_OK || tx_set_commit_return(when) != TX_OK || tx_begin() != TX_OK)
@@ -87,6 +133,8 @@ static enum answer by_early_tx(struct teller *teller, const struct transfer *tra
 const struct way ways[] = {
     {"troth_commit", false, by_begin_and_commit},
     {"troth_run", false, by_run},
+    {"batch", false, by_batch},
+    {"batch as a tail", false, by_batch_tail},
     {"tx_commit", true, by_tx},
     {"early tx_commit", true, by_early_tx},
 };
