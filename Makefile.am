@@ -94,6 +94,7 @@ libdriver_la_SOURCES = \
 	drivers/work.c \
 	xa/export.c xa/export.h \
 	xa/pool.c xa/pool.h \
+	xa/route.c xa/route.h \
 	xa/trace.c xa/trace.h
 libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 

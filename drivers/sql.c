@@ -166,8 +166,8 @@ static int admit_ending(struct sql_conn *conn)
     if (conn->request.step != STEP_WORK)
         conn->link->watch(conn, false);
     /* A commit sent into a dead connection would be in doubt; one never sent is a plain rollback. */
-    if (state == LINK_IN_TRANSACTION && conn->request.step == STEP_COMMIT_ONE_PHASE &&
-        wire_is_hung_up(&conn->wire))
+    bool needs_certainty = conn->request.step == STEP_COMMIT_ONE_PHASE || conn->sharing == RM_DETACHED;
+    if (state == LINK_IN_TRANSACTION && needs_certainty && wire_is_hung_up(&conn->wire))
         state = LINK_LOST;
     if (state == LINK_IN_TRANSACTION || (state == LINK_FAILED && conn->request.step == STEP_ABORT))
         return XA_OK;

@@ -55,12 +55,17 @@ struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *
     return opening;
 }
 
-/* Another thread may yet prepare or roll back a branch that has ended, so its connection stays. */
 static bool is_abandoned(const struct member *member)
 {
-    if (member->opening != NULL || member->borrowed)
+    if (member->home != NULL || member->borrowed || member->worker != NULL)
         return false;
-    return rm_state(member->rm) != RM_ENDED && rm_state(member->rm) != RM_ROLLBACK_ONLY;
+    ARRAY_EACH (const void *, suspender, &member->suspenders) {
+        if (*suspender != NULL)
+            return false;
+    }
+    /* Another thread may yet prepare or roll back a branch that has ended. */
+    return member->suspenders.count > 0 ||
+           (rm_state(member->rm) != RM_ENDED && rm_state(member->rm) != RM_ROLLBACK_ONLY);
 }
 
 /* The caller holds the lock. */
@@ -74,16 +79,37 @@ static void drop_abandoned(void)
         }
         *link = member->next;
         rm_destroy(member->rm);
+        array_release(&member->suspenders);
         free(member);
     }
 }
 
-void pool_close(struct opening *opening)
+/* A thread that ends in the middle of a branch leaves its work half done. */
+static void undo_work(struct member *member)
 {
     os_lock(&lock);
+    while (member->borrowed)
+        os_wait(&lock, NO_DEADLINE);
+    member->borrowed = true;
+    os_unlock(&lock);
+    rm_close(member->rm);
+    member->worker = NULL;
+    pool_return(member, NULL);
+}
+
+void pool_close(struct opening *opening)
+{
+    if (opening->working != NULL)
+        undo_work(opening->working);
+    os_lock(&lock);
     for (struct member *member = members; member != NULL; member = member->next) {
-        if (member->opening == opening)
-            member->opening = NULL;
+        if (member->home == opening)
+            member->home = NULL;
+        /* The suspension still counts, so that no other party can prepare work that was never ended. */
+        ARRAY_EACH (const void *, suspender, &member->suspenders) {
+            if (*suspender == opening)
+                *suspender = NULL;
+        }
     }
     drop_abandoned();
     os_unlock(&lock);
@@ -133,7 +159,7 @@ static struct member *add_member(struct opening *opening, struct fault *fault)
         return NULL;
     }
     member->rmid = opening->rmid;
-    member->opening = opening;
+    member->home = opening;
     member->next = members;
     members = member;
     return member;
@@ -141,7 +167,7 @@ static struct member *add_member(struct opening *opening, struct fault *fault)
 
 static bool is_free(const struct member *member, const struct opening *opening)
 {
-    return member->opening == opening && !member->borrowed && !member->has_branch;
+    return member->home == opening && !member->borrowed && !member->has_branch;
 }
 
 struct member *pool_borrow_free(struct opening *opening, bool spare, struct fault *fault)
@@ -157,19 +183,46 @@ struct member *pool_borrow_free(struct opening *opening, bool spare, struct faul
         member = add_member(opening, fault);
     if (member != NULL)
         member->borrowed = true;
+    if (member != NULL && !spare)
+        opening->current = member;
     os_unlock(&lock);
     return member;
 }
 
-void pool_make_current(struct opening *opening, struct member *member)
+bool pool_add_suspender(struct member *member, const struct opening *opening)
 {
     os_lock(&lock);
-    struct opening *previous = member->opening;
-    if (previous != NULL && previous->current == member)
-        previous->current = NULL;
-    member->opening = opening;
-    opening->current = member;
+    const void **added = array_push(&member->suspenders, sizeof *added);
+    if (added != NULL)
+        *added = opening;
     os_unlock(&lock);
+    return added != NULL;
+}
+
+static const void **find_suspender(const struct member *member, const struct opening *opening)
+{
+    ARRAY_EACH (const void *, suspender, &member->suspenders) {
+        if (*suspender == opening)
+            return suspender;
+    }
+    return NULL;
+}
+
+void pool_remove_suspender(struct member *member, const struct opening *opening)
+{
+    os_lock(&lock);
+    const void **found = find_suspender(member, opening);
+    if (found != NULL)
+        *found = ((const void **)member->suspenders.items)[--member->suspenders.count];
+    os_unlock(&lock);
+}
+
+bool pool_has_suspender(const struct member *member, const struct opening *opening)
+{
+    os_lock(&lock);
+    bool found = find_suspender(member, opening) != NULL;
+    os_unlock(&lock);
+    return found;
 }
 
 void pool_return(struct member *member, const XID *xid)
@@ -179,7 +232,9 @@ void pool_return(struct member *member, const XID *xid)
     member->has_branch = rm_state(member->rm) > RM_READY;
     if (member->has_branch && xid != NULL)
         member->xid = *xid;
-    if (member->opening == NULL)
+    if (!member->has_branch)
+        member->suspenders.count = 0;
+    if (member->home == NULL)
         drop_abandoned();
     os_wake_all(&lock);
     os_unlock(&lock);

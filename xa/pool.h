@@ -18,8 +18,8 @@ struct opening {
     enum rm_sharing sharing;
     bool registers;
     char *url;
-    struct member *_Atomic current; /* The connection whose handle this thread uses. */
-    bool associated;
+    struct member *current; /* The connection that this thread uses outside a branch, and for its next. */
+    struct member *working; /* The connection whose branch it is working on, or NULL. */
     bool scanning;
     struct rm_scan scan;
     size_t scan_position;
@@ -29,8 +29,11 @@ struct member {
     struct member *next;
     struct rm *rm;
     int rmid;
-    struct opening *_Atomic opening; /* Who alone may start branches on it; NULL once they closed. */
-    const struct opening *suspender; /* Who may resume it, though another has joined it meanwhile. */
+    /* Who alone may start branches on it; NULL once they closed. Others only join, so it always comes back.
+     */
+    const struct opening *home;
+    const struct opening *worker;
+    struct array suspenders; /* Of opening pointers, one for each suspension; NULL once they closed. */
     bool borrowed;
     bool has_branch; /* With `xid`: what it carried when last returned. */
     XID xid;
@@ -43,10 +46,13 @@ void pool_close(struct opening *opening);
 
 /* Borrow the connection that carries `xid`, waiting while another thread has it. NULL if none does. */
 struct member *pool_borrow_carrier(const struct opening *opening, const XID *xid);
-/* Borrow a connection with no branch, not yet connected if it is new. `spare` excludes the current one. */
+/* Borrow a connection with no branch, not yet connected if it is new. Unless `spare`, it becomes current. */
 struct member *pool_borrow_free(struct opening *opening, bool spare, struct fault *fault);
-/* Give a borrowed connection to this thread, taking it from the one whose branch is being joined. */
-void pool_make_current(struct opening *opening, struct member *member);
+
+/* These are about a borrowed connection. */
+bool pool_add_suspender(struct member *member, const struct opening *opening); /* False without memory. */
+void pool_remove_suspender(struct member *member, const struct opening *opening);
+bool pool_has_suspender(const struct member *member, const struct opening *opening);
 void pool_return(struct member *member, const XID *xid);
 
 #endif

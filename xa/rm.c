@@ -17,6 +17,8 @@ enum event {
     ON_SUSPEND,
     ON_END,
     ON_FAIL,
+    ON_LEAVE,
+    ON_LEAVE_FAILED,
     ON_PREPARE,
     ON_COMMIT,
     ON_COMMIT_ONE_PHASE,
@@ -40,6 +42,7 @@ struct move {
 /* clang-format off */
 #define TAKE(step, next) {true, step, XA_OK, next}
 #define ANSWER(code, next) {true, STEP_NONE, code, next}
+#define ABORT {true, STEP_ABORT, XA_RBROLLBACK, RM_READY}
 
 /* A move that is not listed is XAER_PROTO. In RM_READY the XID is one that this connection does not carry. */
 static const struct move moves[RM_STATE_COUNT][EVENT_COUNT] = {
@@ -99,23 +102,25 @@ static const struct move detached_moves[RM_STATE_COUNT][EVENT_COUNT] = {
     },
     [RM_ACTIVE] = {
         [ON_END]              = TAKE(STEP_PREPARE, RM_READY),
-        [ON_FAIL]             = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_FAIL]             = ABORT,
+        [ON_LEAVE]            = ANSWER(XA_OK, RM_SUSPENDED),
+        [ON_LEAVE_FAILED]     = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
     },
     [RM_SUSPENDED] = {
-        [ON_JOIN]             = ANSWER(XA_OK, RM_JOINED),
+        [ON_JOIN]             = ANSWER(XA_OK, RM_ACTIVE),
         [ON_END]              = TAKE(STEP_PREPARE, RM_READY),
-        [ON_FAIL]             = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_FAIL]             = ABORT,
+        [ON_LEAVE]            = ANSWER(XA_OK, RM_SUSPENDED),
+        [ON_LEAVE_FAILED]     = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
         [ON_ROLLBACK]         = TAKE(STEP_ABORT, RM_READY),
     },
-    [RM_JOINED] = {
-        [ON_END]              = ANSWER(XA_OK, RM_SUSPENDED),
-        [ON_FAIL]             = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
-    },
     [RM_ROLLBACK_ONLY] = {
-        [ON_RESUME]           = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
-        [ON_END]              = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
-        [ON_FAIL]             = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
-        [ON_PREPARE]          = {true, STEP_ABORT, XA_RBROLLBACK, RM_READY},
+        [ON_RESUME]           = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+        [ON_END]              = ABORT,
+        [ON_FAIL]             = ABORT,
+        [ON_LEAVE]            = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+        [ON_LEAVE_FAILED]     = ANSWER(XA_RBROLLBACK, RM_ROLLBACK_ONLY),
+        [ON_PREPARE]          = ABORT,
     },
 };
 
@@ -126,6 +131,7 @@ static const struct {
 } events[] = {
     {RM_START, ON_START, TMNOFLAGS},    {RM_START, ON_JOIN, TMJOIN},  {RM_START, ON_RESUME, TMRESUME},
     {RM_END, ON_END, TMSUCCESS},        {RM_END, ON_FAIL, TMFAIL},    {RM_END, ON_SUSPEND, TMSUSPEND},
+    {RM_LEAVE, ON_LEAVE, TMSUCCESS},    {RM_LEAVE, ON_LEAVE_FAILED, TMFAIL},
     {RM_PREPARE, ON_PREPARE, TMNOFLAGS},
     {RM_COMMIT, ON_COMMIT, TMNOFLAGS},  {RM_COMMIT, ON_COMMIT_ONE_PHASE, TMONEPHASE},
     {RM_ROLLBACK, ON_ROLLBACK, TMNOFLAGS},
@@ -244,8 +250,8 @@ static int move_locally(struct rm *rm, const struct move *move, enum rm_verb ver
         return refuse(rm, XAER_NOTA, "this process has no such branch in progress");
     if (move->answer == XAER_DUPID)
         return refuse(rm, XAER_DUPID, "a branch with this XID exists already");
-    if (verb != RM_END)
-        return move->answer;
+    if (verb != RM_END && verb != RM_LEAVE)
+        return move->answer == XA_OK ? XA_OK : refuse(rm, move->answer, "the branch can only roll back");
 
     int verdict = rm->driver->check(rm->conn);
     if (verdict == XA_OK)

@@ -18,7 +18,6 @@ enum rm_state {
     RM_ENDED,
     RM_ROLLBACK_ONLY,
     RM_PREPARED,
-    RM_JOINED, /* Active for a second party, while the first has it suspended. */
     RM_STATE_COUNT,
 };
 
@@ -29,6 +28,7 @@ enum rm_verb {
     RM_COMMIT,
     RM_ROLLBACK,
     RM_FORGET,
+    RM_LEAVE, /* As RM_END, for a detached branch that another party still has suspended. */
     /* Beside XA's own. Each starts the branch if there is none, in the same round trip. */
     RM_WORK,
     RM_WORK_AND_PREPARE,
