@@ -164,6 +164,7 @@ include tests/tables/tables.mk
 include tests/fuzz/fuzz.mk
 include tests/facts/facts.mk
 include tests/faults/faults.mk
+include tests/monitors/monitors.mk
 
 # For scripts/test and scripts/lint.
 print-%:

@@ -64,6 +64,8 @@ static int healthy_answer(const struct server *server, enum rm_step step, bool h
         return held ? XAER_DUPID : XA_OK;
     if (step == STEP_COMMIT_OTHER || step == STEP_ROLLBACK_OTHER)
         return held ? server->outcome : XAER_NOTA;
+    if (step == STEP_VERIFY || step == STEP_JOIN_OTHER)
+        return !held ? XAER_NOTA : step == STEP_VERIFY ? XA_OK : XAER_RMERR;
     if (step == STEP_FORGET)
         return held && server->outcome != XA_OK ? XA_OK : XAER_NOTA;
     return XA_OK;
@@ -78,7 +80,7 @@ static int take_step(struct server *server, enum rm_step step, const XID *xid)
         server->holds_branch = true;
         server->xid = *xid;
         server->outcome = code;
-    } else if (held &&
+    } else if (held && step != STEP_VERIFY && step != STEP_JOIN_OTHER &&
                (code == XA_OK || xa_is_rollback(code) || (code == XAER_RMERR && step != STEP_FORGET))) {
         server->holds_branch = false;
     }

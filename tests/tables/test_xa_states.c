@@ -50,13 +50,14 @@ static const struct {
 };
 
 static XID xid;
+static enum export_style style = EXPORT_PLAIN;
 
 static int call_with(enum call call, long extra_flags)
 {
     long flags = calls[call].flags | extra_flags;
     XID found;
     if (call == OPEN)
-        return export_open(&script_driver, EXPORT_PLAIN, "script://0", RMID, flags);
+        return export_open(&script_driver, style, "script://0", RMID, flags);
     if (call == CLOSE)
         return export_close(NULL, RMID, flags);
     return call == RECOVER ? export_recover(&found, 1, RMID, flags) : calls[call].entry(&xid, RMID, flags);
@@ -173,6 +174,20 @@ static const struct cell table[STATE_COUNT][CALL_COUNT] = {
     },
 };
 
+/* A detached branch is prepared or undone as it ends, so it is never idle or doomed. Other rows are as above. */
+static const struct cell detached_table[STATE_COUNT][CALL_COUNT] = {
+    [ACTIVE] = {[END] = TO(PREPARED), [FAIL] = GIVES(XA_RBROLLBACK, NONE)},
+    [SUSPENDED] = {
+        [JOIN] = TO(ACTIVE), [END] = TO(PREPARED), [FAIL] = GIVES(XA_RBROLLBACK, NONE), [ROLLBACK] = TO(NONE),
+    },
+    [PREPARED] = {
+        [JOIN] = GIVES(XAER_RMERR, PREPARED), [PREPARE] = TO(PREPARED), [ONE_PHASE] = TO(NONE),
+        /* Only the resource knows of it by now. */
+        [RESUME] = GIVES(XAER_NOTA, PREPARED), [SUSPEND] = GIVES(XAER_NOTA, PREPARED),
+        [END] = GIVES(XAER_NOTA, PREPARED), [FAIL] = GIVES(XAER_NOTA, PREPARED), [FORGET] = GIVES(XAER_NOTA, PREPARED),
+    },
+};
+
 /* Where each answer of the resource's leads. A row stands for every code from `first` to `last`. */
 static const struct transition {
     enum state from;
@@ -217,20 +232,36 @@ static const struct transition {
 };
 /* clang-format on */
 
+static void check_row(enum state from)
+{
+    for (enum call call = OPEN; call < CALL_COUNT; call++) {
+        struct cell cell =
+            table[from][call].listed ? table[from][call] : (struct cell){true, XAER_PROTO, from};
+        if (style == EXPORT_DETACHED && detached_table[from][call].listed)
+            cell = detached_table[from][call];
+        const char *name = text("%s when %s", calls[call].name, state_names[from]);
+        reach(from);
+
+        check_cell(name, "the result", make(call), cell.code);
+        check_state_and_close(name, cell.next);
+    }
+}
+
 static void test_every_call_in_every_state_answers_and_moves_as_the_tables_say(void **state)
 {
     (void)state;
-    for (enum state from = CLOSED; from < STATE_COUNT; from++) {
-        for (enum call call = OPEN; call < CALL_COUNT; call++) {
-            struct cell cell =
-                table[from][call].listed ? table[from][call] : (struct cell){true, XAER_PROTO, from};
-            const char *name = text("%s when %s", calls[call].name, state_names[from]);
-            reach(from);
+    for (enum state from = CLOSED; from < STATE_COUNT; from++)
+        check_row(from);
+}
 
-            check_cell(name, "the result", make(call), cell.code);
-            check_state_and_close(name, cell.next);
-        }
-    }
+static void test_a_detached_switch_departs_from_the_tables_only_where_listed(void **state)
+{
+    (void)state;
+    const enum state reachable[] = {CLOSED, NONE, ACTIVE, SUSPENDED, PREPARED};
+    style = EXPORT_DETACHED;
+    for (size_t i = 0; i < COUNT_OF(reachable); i++)
+        check_row(reachable[i]);
+    style = EXPORT_PLAIN;
 }
 
 static void test_every_answer_of_the_resource_is_passed_on_and_leads_where_the_tables_say(void **state)
@@ -306,6 +337,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         script_test(test_every_call_in_every_state_answers_and_moves_as_the_tables_say),
+        script_test(test_a_detached_switch_departs_from_the_tables_only_where_listed),
         script_test(test_every_answer_of_the_resource_is_passed_on_and_leads_where_the_tables_say),
         script_test(test_a_flag_that_a_call_does_not_take_is_refused_and_changes_nothing),
         script_test(test_the_null_xid_is_refused_by_every_call),

@@ -1,0 +1,70 @@
+/* A monitor loads a driver library alone, and finds its switch through an entry point of its own. */
+#include "tests/support/servers.h"
+#include "tests/support/testing.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <xa.h>
+
+static const char *const kinds[] = {[ORDERS] = "pq", [BILLING] = "mysql"};
+
+static void assert_empty_branch_commits(const struct xa_switch_t *xa, enum server server, int prepared_at_end)
+{
+    XID xid = {1, 1, 1, "ab"};
+    char url[MAXINFOSIZE];
+    snprintf(url, sizeof url, "%s", server_url(server));
+    assert_int_equal(xa->xa_open_entry(url, 0, TMNOFLAGS), XA_OK);
+    assert_int_equal(xa->xa_start_entry(&xid, 0, TMNOFLAGS), XA_OK);
+    assert_int_equal(xa->xa_end_entry(&xid, 0, TMSUCCESS), XA_OK);
+    assert_int_equal(server_prepared_count(server), prepared_at_end);
+    assert_int_equal(xa->xa_prepare_entry(&xid, 0, TMNOFLAGS), XA_OK);
+    assert_int_equal(xa->xa_commit_entry(&xid, 0, TMNOFLAGS), XA_OK);
+    assert_int_equal(xa->xa_close_entry(url, 0, TMNOFLAGS), XA_OK);
+}
+
+static void check_entry_point(const char *name, bool detaches)
+{
+    for (enum server server = ORDERS; server <= BILLING; server++) {
+        server_reset(server);
+        void *library =
+            dlopen(text("%s/.libs/libtroth-%s.so", BUILD_DIRECTORY, kinds[server]), RTLD_NOW | RTLD_GLOBAL);
+        assert_non_null(library);
+        struct xa_switch_t *(*entry)(void) = NULL;
+        *(void **)&entry = dlsym(library, name);
+        assert_non_null(entry);
+
+        assert_ptr_equal(entry(),
+                         dlsym(library, text("troth_%s%s_switch", kinds[server], detaches ? "_tms" : "")));
+        assert_empty_branch_commits(entry(), server, detaches ? 1 : 0);
+        assert_null(dlopen("libtroth.so.0", RTLD_NOW | RTLD_NOLOAD));
+        assert_int_equal(dlclose(library), 0);
+    }
+}
+
+static void test_endurox_finds_the_tms_switch(void **state)
+{
+    (void)state;
+    check_entry_point("ndrx_get_xa_switch", true);
+}
+
+static void test_ibm_mq_finds_the_tms_switch(void **state)
+{
+    (void)state;
+    check_entry_point("MQStart", true);
+}
+
+static void test_lixa_finds_the_plain_switch(void **state)
+{
+    (void)state;
+    check_entry_point("lixa_get_xa_switch", false);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_endurox_finds_the_tms_switch),
+        cmocka_unit_test(test_ibm_mq_finds_the_tms_switch),
+        cmocka_unit_test(test_lixa_finds_the_plain_switch),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
