@@ -13,6 +13,8 @@ trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
 troth_HEADERS = tm/troth/batch.h tm/troth/troth.h
+copybookdir = $(trothdir)/cobol
+dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
 EXTRA_DIST = docs scripts .clang-format .clang-tidy
@@ -77,9 +79,10 @@ libsystem_la_SOURCES = \
 	tm/directory/disk.c tm/directory/disk.h \
 	tm/loader.c tm/loader.h \
 	tm/vendor.c \
+	xa/control.c xa/control.h \
 	xa/import.c xa/import.h
 
-libtroth_la_SOURCES =
+libtroth_la_SOURCES = tm/cobol.c
 libtroth_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
 libtroth_la_LDFLAGS = $(shared_flags)
 
@@ -165,6 +168,7 @@ include tests/fuzz/fuzz.mk
 include tests/facts/facts.mk
 include tests/faults/faults.mk
 include tests/monitors/monitors.mk
+include tests/vendors/vendors.mk
 
 # For scripts/test and scripts/lint.
 print-%:

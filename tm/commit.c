@@ -132,6 +132,16 @@ static enum verdict leave_in_doubt(troth_session *session, const struct fault *f
     return VERDICT_IN_DOUBT;
 }
 
+/* The application would use such a resource again without first letting us finish with it. */
+static bool may_trail(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (branch->always_enlists)
+            return false;
+    }
+    return true;
+}
+
 static enum verdict trail(troth_session *session)
 {
     BRANCH_EACH (branch, session) {
@@ -166,7 +176,7 @@ static enum verdict commit_two_phase(troth_session *session, bool wait_for_secon
     }
     session->decided = decision.parties.count > 0;
     txn_send_commits(session);
-    return wait_for_second_phase ? txn_collect_commits(session) : trail(session);
+    return wait_for_second_phase || !may_trail(session) ? txn_collect_commits(session) : trail(session);
 }
 
 enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)

@@ -7,6 +7,16 @@
 #include <link.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A function that was named by mistake may return a number. */
+static bool is_mapped(void *address)
+{
+    unsigned char resident;
+    size_t offset = (uintptr_t)address % (size_t)sysconf(_SC_PAGESIZE);
+    return address != NULL && mincore((char *)address - offset, 1, &resident) == 0;
+}
 
 /* Vendors export either the switch or a function that returns it; the symbol table says which. */
 static const struct xa_switch_t *switch_at(void *symbol)
@@ -19,7 +29,16 @@ static const struct xa_switch_t *switch_at(void *symbol)
         return entry->st_size >= sizeof(struct xa_switch_t) ? symbol : NULL;
     struct xa_switch_t *(*get_switch)(void) = NULL;
     *(void **)&get_switch = symbol;
-    return get_switch();
+    struct xa_switch_t *entries = get_switch();
+    return is_mapped(entries) ? entries : NULL;
+}
+
+/* A vendor's library looks for ax_reg among the global symbols, where a libtroth from dlopen may not be. */
+static void publish_ax_calls(void)
+{
+    Dl_info self;
+    if (dladdr(&import_driver, &self) != 0)
+        (void)dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
 static bool is_whole(const struct xa_switch_t *entries)
@@ -38,6 +57,7 @@ const struct rm_driver *loader_vendor(const char *location, const struct xa_swit
     char path[PATH_MAX];
     const char *name = strrchr(location, ':') + 1;
     (void)snprintf(path, sizeof path, "%.*s", (int)(name - 1 - location), location);
+    publish_ax_calls();
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     void *symbol = library == NULL ? NULL : dlsym(library, name);
     if (symbol == NULL) {

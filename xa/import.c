@@ -1,48 +1,22 @@
 #include "xa/import.h"
 
-#include "xa/base/os.h"
+#include "xa/control.h"
 #include "xa/xid.h"
 
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
-enum { MOST_RMIDS = 255, SCAN_CHUNK = 64, MOST_SCANNED = 1000000 };
+enum { SCAN_CHUNK = 64, MOST_SCANNED = 100000 };
 
 struct vendor_conn {
     struct rm_conn base;
     struct rm_vendor vendor;
-    char open_string[MAXINFOSIZE];
-    char close_string[MAXINFOSIZE];
     int rmid;
-    const struct use *opened_in; /* Stands for the thread. */
-    struct rm_request request;
+    uint64_t thread; /* The one that counts it as a user, or 0. */
+    enum rm_step step;
     XID xid;
-    bool associated; /* The resource expects an xa_end. */
-    bool joined;     /* It knows of the branch. */
 };
-
-/* XA's state belongs to a thread and an rmid. */
-static _Thread_local struct use {
-    unsigned open_count;
-    struct vendor_conn *awaited; /* Its branch is open to dynamic registration. */
-    bool working_locally;
-    bool failed; /* XAER_RMFAIL has closed it. */
-} uses[MOST_RMIDS + 1];
-
-/* A resource keeps its rmid for the life of the process, whichever manager opens it. */
-static int rmid_of(uint64_t key)
-{
-    static _Atomic uint64_t keys[MOST_RMIDS + 1];
-    for (int rmid = 1; rmid <= MOST_RMIDS; rmid++) {
-        uint64_t known = 0;
-        if (atomic_compare_exchange_strong(&keys[rmid], &known, key) || known == key)
-            return rmid;
-    }
-    return 0;
-}
 
 static struct vendor_conn *own(struct rm_conn *conn)
 {
@@ -52,10 +26,24 @@ static struct vendor_conn *own(struct rm_conn *conn)
 static int answer(struct vendor_conn *conn, const char *call, int code)
 {
     enum fault_kind kind = code == XAER_RMFAIL || code == XA_RETRY ? FAULT_TRANSIENT : FAULT_PERMANENT;
+    if (code == XAER_RMFAIL)
+        control_of(conn->rmid)->is_open = false;
     if (code != XA_OK)
         fault_set(&conn->base.fault, code == XA_RBDEADLOCK || code == XA_RBTRANSIENT ? FAULT_CONFLICT : kind,
                   "%s of the switch \"%.*s\" returned %s", call, RMNAMESZ, conn->vendor.xa_switch->name,
                   xa_code_name(code));
+    return code;
+}
+
+static void advise(struct vendor_conn *conn, enum fault_kind kind, const char *advice)
+{
+    struct fault cause = conn->base.fault;
+    fault_set(&conn->base.fault, kind, "%s; %s", cause.text, advice);
+}
+
+static int refuse(struct vendor_conn *conn, int code, const char *reason)
+{
+    fault_set(&conn->base.fault, FAULT_PERMANENT, "%s", reason);
     return code;
 }
 
@@ -70,7 +58,7 @@ static struct rm_conn *create(const struct rm_target *target, struct fault *faul
     conn->vendor = *vendor;
     uint64_t kind = XXH3_64bits(vendor->xa_switch->name, strnlen(vendor->xa_switch->name, RMNAMESZ));
     conn->base.server = XXH3_64bits_withSeed(vendor->open_string, strlen(vendor->open_string), kind);
-    conn->rmid = rmid_of(XXH3_64bits_withSeed(vendor->name, strlen(vendor->name), conn->base.server) | 1);
+    conn->rmid = control_rmid(XXH3_64bits_withSeed(vendor->name, strlen(vendor->name), conn->base.server));
     if (conn->rmid != 0)
         return &conn->base;
     free(conn);
@@ -79,43 +67,34 @@ static struct rm_conn *create(const struct rm_target *target, struct fault *faul
 }
 
 /* A session may move to another thread between transactions, and each thread must open for itself. */
-static int open_here(struct vendor_conn *conn)
+static bool open_here(struct vendor_conn *conn)
 {
-    struct use *use = &uses[conn->rmid];
-    if (conn->opened_in == use)
-        return XA_OK;
-    /* A switch may write to its strings. */
-    (void)snprintf(conn->open_string, sizeof conn->open_string, "%s", conn->vendor.open_string);
-    int code = use->open_count > 0 && !use->failed
-                   ? XA_OK
-                   : conn->vendor.xa_switch->xa_open_entry(conn->open_string, conn->rmid, TMNOFLAGS);
-    if (code == XA_OK) {
-        use->open_count++;
-        use->failed = false;
-        conn->opened_in = use;
+    int code = answer(conn, "xa_open", control_open(&conn->vendor, conn->rmid));
+    if (code != XA_OK) {
+        advise(conn, code == XAER_INVAL ? FAULT_PERMANENT : FAULT_TRANSIENT,
+               "check that the resource is running, and its `open` string");
+        return false;
     }
-    return answer(conn, "xa_open", code);
+    struct control *control = control_of(conn->rmid);
+    control->user_count += conn->thread != control->thread;
+    conn->thread = control->thread;
+    return true;
 }
 
 static bool connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms)
 {
     (void)fence, (void)timeout_ms;
-    int code = open_here(own(base));
-    base->connected = code == XA_OK;
-    base->fault.kind = code == XAER_INVAL ? FAULT_PERMANENT : FAULT_TRANSIENT;
+    base->connected = open_here(own(base));
     return base->connected;
 }
 
 static void disconnect(struct rm_conn *base)
 {
     struct vendor_conn *conn = own(base);
-    struct use *use = &uses[conn->rmid];
-    (void)snprintf(conn->close_string, sizeof conn->close_string, "%s", conn->vendor.close_string);
-    if (conn->opened_in == use && --use->open_count == 0)
-        (void)conn->vendor.xa_switch->xa_close_entry(conn->close_string, conn->rmid, TMNOFLAGS);
-    if (use->awaited == conn)
-        use->awaited = NULL;
-    conn->opened_in = NULL;
+    struct control *control = control_of(conn->rmid);
+    if (conn->thread == control->thread && --control->user_count == 0)
+        control_close(&conn->vendor, conn->rmid);
+    conn->thread = 0;
     base->connected = false;
 }
 
@@ -129,94 +108,136 @@ static void destroy(struct rm_conn *base)
 static int call(struct vendor_conn *conn, const char *name, int (*entry)(XID *, int, long), long flags)
 {
     XID xid = conn->xid;
-    int code = entry(&xid, conn->rmid, flags);
-    uses[conn->rmid].failed |= code == XAER_RMFAIL;
-    return answer(conn, name, code);
+    return answer(conn, name, entry(&xid, conn->rmid, flags));
+}
+
+static int commit(struct vendor_conn *conn, long flags)
+{
+    return call(conn, "xa_commit", conn->vendor.xa_switch->xa_commit_entry, flags);
+}
+
+static int roll_back(struct vendor_conn *conn)
+{
+    return call(conn, "xa_rollback", conn->vendor.xa_switch->xa_rollback_entry, TMNOFLAGS);
+}
+
+/* Roll back after a failure, which stays the explanation unless the rollback has a worse one. */
+static int undo(struct vendor_conn *conn)
+{
+    struct fault explanation = conn->base.fault;
+    int code = roll_back(conn);
+    if (!xa_is_heuristic(code))
+        conn->base.fault = explanation;
+    return code;
 }
 
 static int begin(struct vendor_conn *conn)
 {
     const struct xa_switch_t *entries = conn->vendor.xa_switch;
-    struct use *use = &uses[conn->rmid];
-    conn->associated = conn->joined = false;
-    if ((entries->flags & TMREGISTER) != 0 && use->working_locally) {
-        fault_set(&conn->base.fault, FAULT_PERMANENT,
-                  "work outside the transaction is still open; finish it first");
-        return XAER_OUTSIDE;
-    }
-    if ((entries->flags & TMREGISTER) != 0) {
-        use->awaited = conn;
-        return XA_OK;
-    }
-    int code = call(conn, "xa_start", entries->xa_start_entry, TMNOFLAGS);
-    conn->associated = conn->joined = code == XA_OK;
+    struct control *control = control_of(conn->rmid);
+    bool registers_itself = (entries->flags & TMREGISTER) != 0;
+    if (control->in_branch)
+        return refuse(
+            conn, XAER_PROTO,
+            "another session's transaction is open on this thread, and XA allows only one; end it first");
+    if (control->working_locally)
+        return refuse(conn, XAER_OUTSIDE, "work outside the transaction is still open; finish it first");
+    int code = registers_itself ? XA_OK : call(conn, "xa_start", entries->xa_start_entry, TMNOFLAGS);
     if (xa_is_rollback(code))
-        (void)entries->xa_rollback_entry(&conn->xid, conn->rmid, TMNOFLAGS);
+        (void)undo(conn);
+    control->xid = conn->xid;
+    control->in_branch = code == XA_OK;
+    control->associated = code == XA_OK && !registers_itself;
     return code;
 }
 
-static int end(struct vendor_conn *conn)
+static int prepare(struct vendor_conn *conn)
 {
-    bool was_associated = conn->associated;
-    uses[conn->rmid].awaited = NULL;
-    conn->associated = false;
-    return was_associated ? call(conn, "xa_end", conn->vendor.xa_switch->xa_end_entry, TMSUCCESS) : XA_OK;
+    int code = call(conn, "xa_prepare", conn->vendor.xa_switch->xa_prepare_entry, TMNOFLAGS);
+    if (code == XA_OK || code == XA_RDONLY || code == XAER_RMFAIL || code == XAER_NOTA ||
+        xa_is_rollback(code) || xa_is_heuristic(code))
+        return code;
+    code = undo(conn);
+    if (code == XA_OK || code == XAER_NOTA || xa_is_rollback(code))
+        return XA_RBOTHER;
+    return xa_is_heuristic(code) ? code : XAER_RMFAIL; /* It may be prepared, so recovery must look. */
 }
 
-/* Roll back after `cause`, which stays the explanation unless the rollback has a worse one. */
-static int undo(struct vendor_conn *conn, int cause)
+static int commit_one_phase(struct vendor_conn *conn)
 {
-    struct fault explanation = conn->base.fault;
-    int code = call(conn, "xa_rollback", conn->vendor.xa_switch->xa_rollback_entry, TMNOFLAGS);
-    if (xa_is_heuristic(code) || code == XAER_RMFAIL)
+    int code = commit(conn, TMONEPHASE);
+    /* A refused call leaves the branch as it was, holding locks where no scan will find it. */
+    bool refused = code == XAER_PROTO || code == XAER_INVAL || code == XA_RETRY;
+    return refused && undo(conn) == XA_OK ? XA_RBOTHER : code;
+}
+
+/* Nothing was prepared, so the branch can never commit, whether or not the resource hears of that. */
+static int abandon(struct vendor_conn *conn, int cause)
+{
+    if (cause == XAER_RMFAIL)
+        return XA_RBCOMMFAIL;
+    int code = undo(conn);
+    if (xa_is_heuristic(code))
         return code;
-    conn->base.fault = explanation;
     return xa_is_rollback(cause) ? cause : XA_RBOTHER;
 }
 
 static int end_branch(struct vendor_conn *conn)
 {
-    const struct xa_switch_t *entries = conn->vendor.xa_switch;
-    enum rm_step step = conn->request.step;
-    int code = end(conn);
-    if (!conn->joined)
-        return step == STEP_PREPARE ? XA_RDONLY : XA_OK;
-    if (code == XAER_RMFAIL)
-        return XA_RBCOMMFAIL;
+    struct control *control = control_of(conn->rmid);
+    bool was_associated = control->associated;
+    control->in_branch = control->associated = false;
+    if (!was_associated)
+        return conn->step == STEP_PREPARE ? XA_RDONLY : XA_OK;
+    int code = control->is_open ? call(conn, "xa_end", conn->vendor.xa_switch->xa_end_entry, TMSUCCESS)
+                                : refuse(conn, XAER_RMFAIL, "the resource failed during the transaction");
     if (code != XA_OK)
-        return undo(conn, code);
-    if (step == STEP_ABORT)
-        return call(conn, "xa_rollback", entries->xa_rollback_entry, TMNOFLAGS);
-    if (step == STEP_COMMIT_ONE_PHASE)
-        return call(conn, "xa_commit", entries->xa_commit_entry, TMONEPHASE);
-    code = call(conn, "xa_prepare", entries->xa_prepare_entry, TMNOFLAGS);
-    return code < 0 && code != XAER_RMFAIL && code != XAER_NOTA ? undo(conn, code) : code;
+        return abandon(conn, code);
+    if (conn->step == STEP_ABORT)
+        return roll_back(conn);
+    return conn->step == STEP_PREPARE ? prepare(conn) : commit_one_phase(conn);
+}
+
+static int finish_prepared(struct vendor_conn *conn)
+{
+    bool commits = conn->step == STEP_COMMIT || conn->step == STEP_COMMIT_OTHER;
+    int code = commits ? commit(conn, TMNOFLAGS) : roll_back(conn);
+    if (code == XAER_PROTO || code == XAER_INVAL)
+        advise(conn, FAULT_PERMANENT,
+               commits ? "the branch is stuck, so commit it with the resource's own tools"
+                       : "the branch is stuck, so roll it back with the resource's own tools");
+    return code;
+}
+
+static bool began_here(const struct vendor_conn *conn)
+{
+    const struct control *control = control_of(conn->rmid);
+    return control->in_branch && xid_equal(&control->xid, &conn->xid);
 }
 
 static int take_step(struct vendor_conn *conn)
 {
-    const struct xa_switch_t *entries = conn->vendor.xa_switch;
-    switch (conn->request.step) {
-    case STEP_BEGIN:
-        return begin(conn);
-    case STEP_COMMIT:
-    case STEP_COMMIT_OTHER:
-        return call(conn, "xa_commit", entries->xa_commit_entry, TMNOFLAGS);
-    case STEP_ROLLBACK:
-    case STEP_ROLLBACK_OTHER:
-        return call(conn, "xa_rollback", entries->xa_rollback_entry, TMNOFLAGS);
-    case STEP_FORGET:
-        return call(conn, "xa_forget", entries->xa_forget_entry, TMNOFLAGS);
-    default:
+    enum rm_step step = conn->step;
+    bool ends = step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT;
+    if (ends && began_here(conn))
         return end_branch(conn);
-    }
+    if (ends)
+        return refuse(
+            conn, XA_RBPROTO,
+            "the transaction began on another thread, and what was done here on this one was outside "
+            "it; keep each transaction on one thread");
+    if (!open_here(conn))
+        return XAER_RMFAIL;
+    if (step == STEP_FORGET)
+        return call(conn, "xa_forget", conn->vendor.xa_switch->xa_forget_entry, TMNOFLAGS);
+    return step == STEP_BEGIN ? begin(conn) : finish_prepared(conn);
 }
 
 /* The call is made at collect, by when the other resources' steps are on their way. */
 static void send(struct rm_conn *base, const struct rm_request *request)
 {
     const XID *xid = request->xid;
-    own(base)->request = *request;
+    own(base)->step = request->step;
     xid_set(&own(base)->xid, xid->formatID, xid->data, (size_t)xid->gtrid_length,
             xid->data + xid->gtrid_length, (size_t)xid->bqual_length);
 }
@@ -224,8 +245,8 @@ static void send(struct rm_conn *base, const struct rm_request *request)
 static int collect(struct rm_conn *base)
 {
     struct vendor_conn *conn = own(base);
-    int code = open_here(conn) == XA_OK ? take_step(conn) : XAER_RMFAIL;
-    if (uses[conn->rmid].failed)
+    int code = take_step(conn);
+    if (!control_of(conn->rmid)->is_open)
         disconnect(base);
     return code;
 }
@@ -240,25 +261,36 @@ static bool add_scanned(struct rm_scan *found, const XID *xid)
     return malformed != NULL;
 }
 
+/* Returns how many entries it added, or an error. */
+static int scan_chunk(struct vendor_conn *conn, struct rm_scan *found, long flags)
+{
+    XID chunk[SCAN_CHUNK] = {0};
+    int count = conn->vendor.xa_switch->xa_recover_entry(chunk, SCAN_CHUNK, conn->rmid, flags);
+    if (count < 0)
+        return answer(conn, "xa_recover", count);
+    if (count > SCAN_CHUNK || found->xids.count + found->malformed.count > MOST_SCANNED)
+        return refuse(conn, XAER_RMERR, "the switch's xa_recover overran its array, or its list never ends");
+    for (int i = 0; i < count; i++) {
+        if (!add_scanned(found, &chunk[i])) {
+            fault_no_memory(&conn->base.fault);
+            return XAER_RMERR;
+        }
+    }
+    return count;
+}
+
 static int scan(struct rm_conn *base, struct rm_scan *found, int64_t deadline_ms)
 {
     struct vendor_conn *conn = own(base);
-    XID chunk[SCAN_CHUNK];
-    int count = open_here(conn) == XA_OK ? SCAN_CHUNK : XAER_RMFAIL;
     (void)deadline_ms;
-    for (int scanned = 0; count == SCAN_CHUNK; scanned += count) {
-        memset(chunk, 0, sizeof chunk);
-        count = conn->vendor.xa_switch->xa_recover_entry(chunk, SCAN_CHUNK, conn->rmid,
-                                                         scanned == 0 ? TMSTARTRSCAN : TMNOFLAGS);
-        for (int i = 0; i < count; i++) {
-            if (count > SCAN_CHUNK || scanned > MOST_SCANNED || !add_scanned(found, &chunk[i]))
-                count = XAER_RMERR;
-        }
-    }
-    if (count >= 0)
-        (void)conn->vendor.xa_switch->xa_recover_entry(chunk, 0, conn->rmid, TMENDRSCAN);
-    uses[conn->rmid].failed |= count == XAER_RMFAIL;
-    return answer(conn, "xa_recover", LESSER(count, XA_OK));
+    if (!open_here(conn))
+        return XAER_RMFAIL;
+    int count = scan_chunk(conn, found, TMSTARTRSCAN);
+    while (count == SCAN_CHUNK)
+        count = scan_chunk(conn, found, TMNOFLAGS);
+    if (count != XAER_RMFAIL)
+        (void)conn->vendor.xa_switch->xa_recover_entry(&(XID){0}, 0, conn->rmid, TMENDRSCAN);
+    return LESSER(count, XA_OK);
 }
 
 static int nothing_to_say(struct rm_conn *base)
@@ -308,37 +340,3 @@ const struct rm_driver import_driver = {
     .withhold = nothing_to_do,
     .restore = nothing_to_say,
 };
-
-__attribute__((visibility("default"))) int ax_reg(int rmid, XID *xid, long flags)
-{
-    if (rmid < 1 || rmid > MOST_RMIDS || xid == NULL || flags != TMNOFLAGS)
-        return TMER_INVAL;
-    struct use *use = &uses[rmid];
-    if (use->open_count == 0 || use->working_locally || (use->awaited != NULL && use->awaited->joined))
-        return TMER_PROTO;
-    *xid = use->awaited == NULL ? (XID){.formatID = -1} : use->awaited->xid;
-    if (use->awaited != NULL)
-        use->awaited->associated = use->awaited->joined = true;
-    use->working_locally = use->awaited == NULL;
-    return TM_OK;
-}
-
-__attribute__((visibility("default"))) int ax_unreg(int rmid, long flags)
-{
-    if (rmid < 1 || rmid > MOST_RMIDS || flags != TMNOFLAGS)
-        return TMER_INVAL;
-    bool was_working_locally = uses[rmid].working_locally;
-    uses[rmid].working_locally = false;
-    return was_working_locally ? TM_OK : TMER_PROTO;
-}
-
-/* A forked child has opened nothing. */
-static void forget_uses(void)
-{
-    memset(uses, 0, sizeof uses);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_uses);
-}

@@ -57,6 +57,10 @@ static const char set_up_sql[] =
     " FROM pg_control_system()";
 /* clang-format on */
 
+const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
+                                      "rtrim(split_part(current_setting('application_name'), 'troth:', 1)),"
+                                      " false)";
+
 static bool check_server(struct sql_conn *conn, const struct rows *row)
 {
     struct fault *fault = &conn->base.fault;

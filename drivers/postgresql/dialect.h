@@ -10,4 +10,7 @@ extern const struct dialect postgresql_dialect;
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
 bool postgresql_may_be_stale(const struct reply *error);
 
+/* For a connection that outlives its session, which recovery would otherwise end with its owner. */
+extern const char postgresql_unfence_sql[];
+
 #endif

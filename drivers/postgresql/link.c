@@ -46,6 +46,10 @@ static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
                                   conn->url.data,
                                   NULL};
     int64_t started_ms = os_now_ms();
+    if (conn->adopted && conn->handle == NULL)
+        return fault_set(
+            &sql->base.fault, FAULT_PERMANENT,
+            "the application closed the adopted connection; open a new session and adopt another");
     if (conn->is_fresh) {
         conn->is_fresh = false;
     } else if (conn->handle != NULL) {
@@ -80,6 +84,8 @@ static void destroy_link(struct sql_conn *sql)
     struct pq_conn *conn = (struct pq_conn *)sql;
     if (conn->adopted) {
         pq_watch_remove(conn);
+        if (PQtransactionStatus(conn->handle) == PQTRANS_IDLE)
+            PQclear(PQexec(conn->handle, postgresql_unfence_sql));
         wire_let_go(&sql->wire);
     } else {
         PQfinish(conn->handle);
@@ -133,7 +139,7 @@ static bool check_url(const char *url, struct fault *fault)
 bool pq_adopt(struct rm_conn *base, void *handle)
 {
     struct pq_conn *conn = (struct pq_conn *)base;
-    if (PQtransactionStatus(handle) != PQTRANS_IDLE)
+    if (PQtransactionStatus(handle) != PQTRANS_IDLE || PQpipelineStatus(handle) != PQ_PIPELINE_OFF)
         return fault_set(&base->fault, FAULT_PERMANENT,
                          "the connection is not open and idle; connect it, or commit, first");
     conn->handle = handle;

@@ -130,6 +130,12 @@ static int on_event(PGEventId id, void *event, void *unused)
         struct pq_conn *conn = PQinstanceData(((PGEventConnReset *)event)->conn, on_event);
         if (conn != NULL)
             see_reset(conn);
+    } else if (id == PGEVT_CONNDESTROY) {
+        struct pq_conn *conn = PQinstanceData(((PGEventConnDestroy *)event)->conn, on_event);
+        if (conn != NULL && conn->adopted) { /* The application closed it before the session. */
+            conn->handle = NULL;
+            wire_cut(&conn->sql.wire);
+        }
     }
     return 1;
 }

@@ -31,7 +31,7 @@ PGconn *troth_pq(struct troth_session *session, const char *resource);
  *
  * Ownership: the application's, to close after the session. Troth resets it if it breaks.
  *
- * @return A troth_result; 0 is success.
+ * @return A troth_result; 0 is success. -1 if `session` is NULL, and then `err` is not written.
  */
 int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *connection,
                    struct troth_error *err);
