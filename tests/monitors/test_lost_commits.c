@@ -31,9 +31,10 @@ static void test_a_hidden_branch_is_not_called_finished_and_commits_after_a_rest
 static void test_commits_that_race_the_owner_are_truthful(void **state)
 {
     struct bank *bank = *state;
-    if (shell_run(&bank->shell, "'%s/tests/monitors/race' 300", BUILD_DIRECTORY) != 0)
+    int count = billing_is_mariadb() ? 300 : 20; /* Most rounds connect, and MySQL's TLS makes that slow. */
+    if (shell_run(&bank->shell, "'%s/tests/monitors/race' %d", BUILD_DIRECTORY, count) != 0)
         fail_msg("%s", bank->shell.output);
-    assert_contains(bank->shell.output, "xa_end: 300 rounds, 300 committed");
+    assert_contains(bank->shell.output, text("xa_end: %d rounds, %d committed", count, count));
 }
 
 int main(void)

@@ -15,7 +15,7 @@ struct step {
     enum role role;
     enum verb verb; /* QUIT kills the process, and starts another in its place. */
     int branch;
-    long argument;
+    int argument;
     int expected;
 };
 
