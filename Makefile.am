@@ -1,8 +1,9 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm \
-	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql $(INIH_CFLAGS) $(XXHASH_CFLAGS) \
-	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS))
+	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
+	$(INIH_CFLAGS) $(XXHASH_CFLAGS) \
+	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS))
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
 
@@ -101,18 +102,27 @@ libdriver_la_SOURCES = \
 	xa/trace.c xa/trace.h
 libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 
+# A dialect needs no client library, and serves both its own link and ODBC's.
+postgresql_dialect = \
+	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
+	drivers/postgresql/work.c
+mysql_dialect = \
+	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	drivers/mysql/server.c \
+	drivers/mysql/shared.c \
+	drivers/mysql/work.c
+
 if BUILD_PQ
 lib_LTLIBRARIES += libtroth-pq.la
 troth_HEADERS += drivers/postgresql/troth/pq.h
 pkgconfig_DATA += drivers/postgresql/troth-pq.pc
 endif
 libtroth_pq_la_SOURCES = \
-	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
+	$(postgresql_dialect) \
 	drivers/postgresql/exchange.c \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/module.c \
-	drivers/postgresql/watch.c drivers/postgresql/watch.h \
-	drivers/postgresql/work.c
+	drivers/postgresql/watch.c drivers/postgresql/watch.h
 libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
 libtroth_pq_la_LDFLAGS = $(shared_flags)
 
@@ -124,14 +134,26 @@ endif
 libtroth_mysql_la_SOURCES = \
 	drivers/mysql/address.c drivers/mysql/address.h \
 	drivers/mysql/client.c drivers/mysql/client.h \
-	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	$(mysql_dialect) \
 	drivers/mysql/link.c drivers/mysql/connection.h \
-	drivers/mysql/module.c \
-	drivers/mysql/server.c \
-	drivers/mysql/shared.c \
-	drivers/mysql/work.c
+	drivers/mysql/module.c
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
 libtroth_mysql_la_LDFLAGS = $(shared_flags)
+
+if BUILD_ODBC
+lib_LTLIBRARIES += libtroth-odbc.la
+troth_HEADERS += drivers/odbc/troth/odbc.h
+pkgconfig_DATA += drivers/odbc/troth-odbc.pc
+endif
+libtroth_odbc_la_SOURCES = \
+	$(postgresql_dialect) $(mysql_dialect) \
+	drivers/odbc/exchange.c \
+	drivers/odbc/link.c drivers/odbc/connection.h \
+	drivers/odbc/module.c \
+	drivers/odbc/socket.c \
+	drivers/odbc/source.c drivers/odbc/source.h
+libtroth_odbc_la_LIBADD = libdriver.la $(ODBC_LIBS)
+libtroth_odbc_la_LDFLAGS = $(shared_flags)
 
 bin_PROGRAMS = troth
 troth_SOURCES = cli/findings.c cli/findings.h cli/main.c
@@ -169,6 +191,7 @@ include tests/facts/facts.mk
 include tests/faults/faults.mk
 include tests/monitors/monitors.mk
 include tests/vendors/vendors.mk
+include tests/odbc/odbc.mk
 
 # For scripts/test and scripts/lint.
 print-%:

@@ -32,6 +32,9 @@ AC_SUBST([MY_CLIENT_MODULE])
 TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE liburiparser],
     [liburiparser-dev, and libmariadb-dev or libmysqlclient-dev])
 
+AC_ARG_WITH([odbc], [AS_HELP_STRING([--without-odbc], [do not build the ODBC driver])], [], [with_odbc=auto])
+TROTH_OPTIONAL([odbc], [ODBC], [odbc], [unixodbc-dev])
+
 with_tests=auto
 TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])
 
@@ -41,7 +44,8 @@ WARNINGS="$WARNINGS -Wcast-qual -Wundef -Wvla -Wwrite-strings -Wpointer-arith"
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
-AC_CONFIG_FILES([Makefile tm/troth.pc drivers/postgresql/troth-pq.pc drivers/mysql/troth-mysql.pc])
+AC_CONFIG_FILES([Makefile tm/troth.pc drivers/postgresql/troth-pq.pc drivers/mysql/troth-mysql.pc
+    drivers/odbc/troth-odbc.pc])
 AC_OUTPUT
 
 AS_IF([test "x$summary_mysql" = xyes], [summary_mysql="yes, on $MY_CLIENT_MODULE"])
@@ -52,6 +56,7 @@ Troth $PACKAGE_VERSION will be installed under $prefix.
   manager and troth command   yes
   PostgreSQL driver           $summary_postgresql
   MySQL and MariaDB driver    $summary_mysql
+  ODBC driver                 $summary_odbc
   tests                       $summary_tests
 
 SUMMARY

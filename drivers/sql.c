@@ -36,6 +36,14 @@ int sql_lost(struct sql_conn *conn)
                     conn->flight.reply.message);
 }
 
+int sql_escaped(struct sql_conn *conn, int code)
+{
+    return sql_fail(conn, code, FAULT_PERMANENT,
+                    "the application ended the transaction itself (COMMIT, ROLLBACK or a reconnect), so "
+                    "some of its work here may be committed; check the data, and leave ending the "
+                    "transaction to the transaction manager");
+}
+
 const char *sql_isolation_name(enum rm_isolation isolation)
 {
     static const char *const names[] = {
@@ -119,10 +127,7 @@ static int judge_branch(struct sql_conn *conn, enum link_state state, const stru
     case LINK_ESCAPED:
         break;
     }
-    return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
-                    "the application ended the transaction itself (COMMIT, ROLLBACK or a reconnect), so "
-                    "some of its work here may be committed; check the data, and leave ending the "
-                    "transaction to the transaction manager");
+    return sql_escaped(conn, XA_RBPROTO);
 }
 
 static enum link_state inspect(struct sql_conn *conn, struct reply *last_error)

@@ -37,6 +37,8 @@ struct parcel {
 struct link {
     size_t window_items; /* How much may be sent before the first of it is answered. */
     size_t window_bytes;
+    /* It goes through a layer that hides command tags and the application's statements. */
+    bool is_indirect;
     bool (*connect)(struct sql_conn *conn, int64_t timeout_ms);
     /* The wire is already cut. The handle stays, and every call on it fails. */
     void (*disconnect)(struct sql_conn *conn);
@@ -130,6 +132,8 @@ PRINTF_LIKE(4, 5)
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...);
 /* Explain a flight whose reply is REPLY_LOST. Returns XAER_RMFAIL. */
 int sql_lost(struct sql_conn *conn);
+/* Say that the application ended the branch itself, and return `code`. */
+int sql_escaped(struct sql_conn *conn, int code);
 const char *sql_isolation_name(enum rm_isolation isolation);
 uint64_t sql_identity(const char *kind, const char *first, const char *second);
 

@@ -40,6 +40,12 @@ static troth_result deal(troth_session *session, troth_batch *batch, struct rout
             return error_set(err, TROTH_EUSAGE,
                              "statement %zu: the configuration has no [resource %s] with a url",
                              batch_number_of(batch, statement), statement->resource);
+        if (branch->resource->driver->cannot_run_work)
+            return error_set(err, TROTH_EUSAGE,
+                             "statement %zu: batches do not run through %s; use the handle of resource "
+                             "\"%s\", or give it a postgresql:// or mysql:// url",
+                             batch_number_of(batch, statement), branch->resource->driver->kind,
+                             statement->resource);
         struct rm_statement **work = array_push(&branch->work.statements, sizeof(struct rm_statement *));
         if (work == NULL)
             return error_no_memory(err);

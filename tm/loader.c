@@ -16,6 +16,7 @@ static const struct module {
     {"postgres://", "pq", "libpq"},
     {"mysql://", "mysql", "libmariadb or libmysqlclient"},
     {"mariadb://", "mysql", "libmariadb or libmysqlclient"},
+    {"odbc:", "odbc", "unixODBC"},
 };
 
 static char own_directory[PATH_MAX];
@@ -38,7 +39,7 @@ static const struct module *module_of(const char *url, struct fault *fault)
             return &modules[i];
     }
     fault_set(fault, FAULT_PERMANENT,
-              "url must start with postgresql://, postgres://, mysql:// or mariadb://");
+              "url must start with postgresql://, postgres://, mysql://, mariadb:// or odbc:");
     return NULL;
 }
 

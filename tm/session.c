@@ -36,6 +36,8 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
     memcpy(party.name, resource->name, sizeof party.name);
     if (!resource->read_only && !store->ops->enroll(store, owner, &party, fault))
         return false;
+    /* The callback may keep the handle. */
+    branch->always_enlists |= config->on_connect != NULL && branch->resource->driver->cannot_withhold;
     if (config->on_connect == NULL || resource->url == NULL ||
         config->on_connect(config->connect_context, resource->name, rm_handle(branch->rm)))
         return true;
@@ -116,6 +118,7 @@ static void *lend_handle(troth_session *session, const char *name, const struct 
     if (!branch->lent)
         rm_lend(branch->rm, manager_server_deadline(session->tm));
     branch->lent = true;
+    branch->always_enlists |= driver->cannot_withhold;
     if (session->open && !usable)
         branch_withhold(branch);
     return rm_handle(branch->rm);

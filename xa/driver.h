@@ -118,6 +118,8 @@ bool rm_scan_has(const struct rm_scan *scan, const XID *xid);
 struct rm_driver {
     unsigned abi;
     const char *kind;
+    bool cannot_withhold; /* Once the application has the handle, it must be in every transaction. */
+    bool cannot_run_work;
 
     struct rm_conn *(*create)(const struct rm_target *target, struct fault *fault);
     void (*destroy)(struct rm_conn *conn);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum {
+    SERVER_SHUTDOWN = 1053,
     LOCK_WAIT_TIMEOUT = 1205,
     DEADLOCK = 1213,
     SNAPSHOT_CONFLICT = 1020,
@@ -15,6 +16,8 @@ enum {
     TRANSACTION_IN_PROGRESS = 1568,
     ROLLED_BACK_TIMEOUT = 1613,
     ROLLED_BACK_DEADLOCK = 1614,
+    CONNECTION_KILLED = 1927,
+    CLIENT_TIMED_OUT = 4031,
 };
 
 /* The errors from ending a branch which prove that it did not commit. */
@@ -44,6 +47,17 @@ static const struct meaning *meaning_of(unsigned number)
 bool mysql_error_ends_branch(unsigned number)
 {
     return number == DEADLOCK;
+}
+
+bool mysql_error_is_the_clients(unsigned number)
+{
+    return (number >= 2000 && number < 3000) || (number >= 5000 && number < 6000);
+}
+
+bool mysql_error_loses_connection(unsigned number)
+{
+    return number == 0 || mysql_error_is_the_clients(number) || number == SERVER_SHUTDOWN ||
+           number == CONNECTION_KILLED || number == CLIENT_TIMED_OUT;
 }
 
 static int explain_as(struct sql_conn *conn, const char *what, const struct reply *error)

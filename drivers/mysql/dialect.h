@@ -9,6 +9,10 @@ extern const struct dialect mysql_dialect;
 /* Whether this error from one of the application's statements undid its whole branch. */
 bool mysql_error_ends_branch(unsigned number);
 
+bool mysql_error_is_the_clients(unsigned number);
+/* Whether this error leaves it unknown what the server did. 0 stands for one without a number. */
+bool mysql_error_loses_connection(unsigned number);
+
 /* shared.c */
 bool mysql_uses_marks(const struct sql_conn *conn);
 bool mysql_set_up_marks(struct sql_conn *conn, int64_t deadline_ms);

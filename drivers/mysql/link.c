@@ -13,8 +13,6 @@
 enum {
     TOO_MANY_CONNECTIONS = 1040,
     SERVER_SHUTDOWN = 1053,
-    CONNECTION_KILLED = 1927,
-    CLIENT_TIMED_OUT = 4031,
 };
 
 /* Left as the count of affected rows, which any statement or reset by the application replaces. */
@@ -47,17 +45,10 @@ static void quiet_pipe_end(const struct quiet_pipe *quiet, bool may_have_raised)
         pthread_sigmask(SIG_UNBLOCK, &quiet->pipe, NULL);
 }
 
-static bool is_client_error(unsigned number)
-{
-    return (number >= CR_MIN_ERROR && number <= CR_MAX_ERROR) || (number >= 5000 && number < 6000);
-}
-
 static void describe_error(MYSQL *handle, struct reply *reply)
 {
     unsigned number = mysql_errno(handle);
-    bool lost = number == 0 || is_client_error(number) || number == SERVER_SHUTDOWN ||
-                number == CONNECTION_KILLED || number == CLIENT_TIMED_OUT;
-    reply->status = lost ? REPLY_LOST : REPLY_ERROR;
+    reply->status = mysql_error_loses_connection(number) ? REPLY_LOST : REPLY_ERROR;
     reply->number = number;
     (void)snprintf(reply->sqlstate, sizeof reply->sqlstate, "%s", mysql_sqlstate(handle));
     line_format(reply->message, sizeof reply->message, "%s", mysql_error(handle));
@@ -83,7 +74,7 @@ static void set_options(MYSQL *handle, const struct address *address, int64_t ti
 static bool explain_refusal(struct my_conn *conn)
 {
     unsigned number = mysql_errno(&conn->handle);
-    bool refused = is_client_error(number)
+    bool refused = mysql_error_is_the_clients(number)
                        ? number == CR_SSL_CONNECTION_ERROR || number == CR_CANT_READ_CHARSET
                        : number != TOO_MANY_CONNECTIONS && number != SERVER_SHUTDOWN;
     return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT,

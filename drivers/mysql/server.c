@@ -73,7 +73,15 @@ static bool check_settings(struct sql_conn *conn, const struct rows *settings)
 
 static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "list prepared transactions", "XA RECOVER");
+    /* Connector/ODBC expects no rows from a bare XA RECOVER: it shows none, and then falls out of step. */
+    if (conn->link->is_indirect && !conn->is_mariadb)
+        return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT,
+                        "MySQL cannot list its prepared transactions through ODBC, so nothing could be "
+                        "recovered after a crash; use a mysql:// URL");
+    int code = flight_query(conn, deadline_ms, "list prepared transactions", "%s",
+                            conn->link->is_indirect ? "BEGIN NOT ATOMIC XA RECOVER; END" : "XA RECOVER");
+    if (code == XA_OK && conn->flight.rows.column_count == 0)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_PERMANENT, "XA RECOVER gave no list, not even an empty one");
     if (code == XAER_RMERR && conn->flight.reply.number == XA_RECOVER_FAILED)
         return sql_fail(conn, code, FAULT_PERMANENT,
                         "this user may not run XA RECOVER, so nothing could be recovered after a crash; run "

@@ -4,6 +4,10 @@
  * The guard is default_transaction_read_only, flipped for the transaction only, on which it has no effect.
  * That takes no snapshot, and the server reports when it flips back, so the link sees for free that a branch
  * ended.
+ *
+ * An indirect link sees neither that nor command tags. Its guard is a cursor WITH HOLD, whose query is run by
+ * COMMIT and then fails. Closing it, in one string with the prepare or commit, succeeds only in the very
+ * transaction that declared it, and only while that is sound.
  */
 #include "drivers/postgresql/dialect.h"
 
@@ -18,6 +22,9 @@
 enum { FENCE_NAME_SIZE = 40 };
 
 enum { OLDEST_VERSION = 140000 }; /* The first that reports the guard. */
+
+#define DECLARE_GUARD "DECLARE troth_guard CURSOR WITH HOLD FOR SELECT 1/(random()*0)::int"
+#define CLOSE_GUARD "CLOSE troth_guard"
 
 static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
 {
@@ -154,7 +161,9 @@ static void add_begin(struct sql_conn *conn)
     buffer_add_text(sql, request->mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
     if (request->mode.isolation != RM_ISOLATION_DEFAULT)
         buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(request->mode.isolation));
-    if (request->work == NULL || request->role == WORK_PART)
+    if (conn->link->is_indirect)
+        buffer_add_text(next_statement(conn), DECLARE_GUARD);
+    else if (request->work == NULL || request->role == WORK_PART)
         buffer_add_text(next_statement(conn), conn->read_only_default
                                                   ? "SET LOCAL default_transaction_read_only=off"
                                                   : "SET LOCAL default_transaction_read_only=on");
@@ -162,9 +171,9 @@ static void add_begin(struct sql_conn *conn)
         buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", conn->fenced_name);
     /* The lock passes to the prepared transaction, so it also shows that an XID is in use. */
     if (conn->sharing == RM_DETACHED)
-        buffer_printf(next_statement(conn), "SELECT pg_try_advisory_xact_lock(%" PRIu64 ")",
+        buffer_printf(next_statement(conn), "SELECT pg_try_advisory_xact_lock(%" PRIu64 ")::int",
                       sql_branch_key(request->xid));
-    if (request->mode.read_only)
+    if (request->mode.read_only && !conn->link->is_indirect)
         buffer_add_text(next_statement(conn),
                         "SELECT"); /* Once it has a snapshot, it cannot be made writable. */
 }
@@ -186,6 +195,13 @@ static void add_with_gid(struct buffer *sql, const char *verb, const XID *xid)
     buffer_printf(sql, "%s '%s'", verb, gid);
 }
 
+static bool closes_guard(const struct sql_conn *conn)
+{
+    enum rm_step step = conn->request.step;
+    return conn->link->is_indirect &&
+           (step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT);
+}
+
 static int send_step(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
@@ -197,6 +213,8 @@ static int send_step(struct sql_conn *conn)
         return flight_send(conn, request->deadline_ms);
 
     struct buffer *sql = flight_text(conn);
+    if (closes_guard(conn))
+        buffer_add_text(sql, CLOSE_GUARD ";");
     if (request->step == STEP_PREPARE)
         add_with_gid(sql, "PREPARE TRANSACTION", request->xid);
     else if (request->step == STEP_COMMIT_ONE_PHASE)
@@ -223,7 +241,7 @@ static int close_unless_idle(struct sql_conn *conn, int code)
 static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
 {
     const struct reply *reply = &conn->flight.reply;
-    if (reply->status == REPLY_OK && strcmp(reply->tag, tag) == 0)
+    if (reply->status == REPLY_OK && (closes_guard(conn) || strcmp(reply->tag, tag) == 0))
         return XA_OK;
     return close_unless_idle(conn, explain_as(conn, failure, reply));
 }
@@ -248,17 +266,50 @@ static int refuse_duplicate(struct sql_conn *conn)
     return sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already");
 }
 
+/* The link cannot tell whether the failure left a transaction open, so one is rolled back in any case. */
+static int judge_guarded_failure(struct sql_conn *conn)
+{
+    struct reply error = conn->flight.reply;
+    if (strcmp(error.sqlstate, "34000") == 0) {
+        sql_disconnect(&conn->base);
+        return sql_escaped(conn, XA_HEURMIX);
+    }
+    if (flight_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
+        sql_disconnect(&conn->base);
+    if (conn->request.step == STEP_ABORT)
+        return XA_OK;
+    if (strcmp(error.sqlstate, "25P02") == 0)
+        error.status =
+            REPLY_OK; /* The error that counts was an earlier one, which only the application saw. */
+    return explain_as(conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &error);
+}
+
+/* Only BEGIN's complaint shows such a link that a local transaction is open, which must be left able to
+ * commit. */
+static int refuse_outside(struct sql_conn *conn)
+{
+    if (conn->flight.reply.status == REPLY_OK &&
+        flight_query(conn, conn->request.deadline_ms, "close a cursor", CLOSE_GUARD) != XA_OK)
+        return XAER_RMFAIL;
+    return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
+                    "a local transaction is open; commit or roll it back first");
+}
+
 static int judge(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->flight.reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
+    if (conn->link->is_indirect && conn->request.begins && strcmp(reply->sqlstate, "25001") == 0)
+        return refuse_outside(conn);
+    if (closes_guard(conn) && reply->status == REPLY_ERROR)
+        return judge_guarded_failure(conn);
     if (reply->status == REPLY_OK && reply->warned)
         line_format(conn->base.warning, sizeof conn->base.warning, "%s", reply->message);
 
     bool begin_failed = reply->status == REPLY_ERROR && conn->flight.failed_at < conn->flight.work_from;
     if (conn->request.begins && conn->sharing == RM_DETACHED &&
-        strcmp(rows_text(&conn->flight.rows, 0, 0), "f") == 0)
+        strcmp(rows_text(&conn->flight.rows, 0, 0), "0") == 0)
         return refuse_duplicate(conn);
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:

@@ -1,7 +1,9 @@
 # The programs of scripts/bench.
 if BUILD_PQ
 if BUILD_MYSQL
+if BUILD_ODBC
 check_PROGRAMS += tests/bench/delay tests/bench/load
+endif
 endif
 endif
 tests_bench_delay_LDADD =
@@ -12,6 +14,6 @@ tests_bench_load_SOURCES = \
 	tests/bench/with_troth.c \
 	tests/support/intercept.c
 tests_bench_load_CPPFLAGS = $(AM_CPPFLAGS)
-tests_bench_load_LDADD = $(both_drivers) -lm
+tests_bench_load_LDADD = $(both_drivers) libtroth-odbc.la $(ODBC_LIBS) -lm
 tests_bench_load_LDFLAGS = $(AM_LDFLAGS) -export-dynamic -no-install
 EXTRA_DIST += tests/bench/Peer.java tests/bench/run.py

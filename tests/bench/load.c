@@ -59,12 +59,17 @@ int account_of(const struct client *client, int statement)
     return 1 + (cell.hot ? statement : client->number * (int)span + (int)offset);
 }
 
+void write_statement(const struct client *client, int statement, char sql[STATEMENT_SIZE])
+{
+    snprintf(sql, STATEMENT_SIZE, "UPDATE accounts SET balance = balance + 1 WHERE id = %d",
+             account_of(client, statement));
+}
+
 void run_statements(struct client *client, int database)
 {
-    char sql[96];
+    char sql[STATEMENT_SIZE];
     for (int i = 0; i < cell.statements; i++) {
-        snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + 1 WHERE id = %d",
-                 account_of(client, i));
+        write_statement(client, i, sql);
         if (database % 2 == 1 && mysql_query(client->my[database], sql) != 0)
             die(mysql_error(client->my[database]));
         PGresult *result = database % 2 == 1 ? NULL : PQexec(client->pq[database], sql);
@@ -190,8 +195,9 @@ int main(int argc, char **argv)
         number(argv[4]),          strcmp(argv[5], "processes") == 0, number(argv[6]),
         number(argv[7]),          strcmp(argv[8], "hot") == 0,       {number(argv[9]), number(argv[10])},
         getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY")};
-    for (int i = 0; i < 6; i++) {
-        const struct contender *candidate = i < 3 ? &troth_contenders[i] : &hand_written_contenders[i - 3];
+    for (int i = 0; i < TROTH_CONTENDERS + 3; i++) {
+        const struct contender *candidate =
+            i < TROTH_CONTENDERS ? &troth_contenders[i] : &hand_written_contenders[i - TROTH_CONTENDERS];
         contender = strcmp(candidate->name, argv[1]) == 0 ? candidate : contender;
     }
     if (strcmp(argv[1], "recovery") == 0)

@@ -5,10 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <troth/mysql.h>
+#include <troth/odbc.h>
 #include <troth/pq.h>
 #include <troth/troth.h>
 
-enum { MOST_DATABASES = 4, ACCOUNTS = 10000 };
+enum { MOST_DATABASES = 4, ACCOUNTS = 10000, TROTH_CONTENDERS = 4 };
 
 /* Even databases are PostgreSQL's, and odd ones MySQL's. */
 struct cell {
@@ -30,6 +31,7 @@ struct client {
     uint64_t done;
     PGconn *pq[MOST_DATABASES];
     MYSQL *my[MOST_DATABASES];
+    SQLHSTMT odbc[MOST_DATABASES];
     troth_session *session;
     troth_batch *batch;
 };
@@ -43,12 +45,14 @@ struct contender {
     void (*close_process)(void);
 };
 
-extern const struct contender troth_contenders[3];
+extern const struct contender troth_contenders[TROTH_CONTENDERS];
 extern const struct contender hand_written_contenders[3];
 
 __attribute__((noreturn)) void die(const char *why);
 int64_t now_ns(void);
 int account_of(const struct client *client, int statement);
+enum { STATEMENT_SIZE = 96 };
+void write_statement(const struct client *client, int statement, char sql[STATEMENT_SIZE]);
 /* Run one database's share of the transaction on the client's handle for it. */
 void run_statements(struct client *client, int database);
 troth_config *bench_config(void);

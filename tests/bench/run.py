@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-TROTH = ["native", "tx", "batch"]
+TROTH = ["native", "tx", "batch", "odbc"]
 BY_HAND = ["floor", "serial", "local"]
 # Asynchronous two-phase commit, and batched syncs. Each cell reports whichever does best.
 BITRONIX_SETTINGS = {"bitronix-a": ("false", "true"), "bitronix-b": ("true", "false"), "bitronix-c": ("true", "true")}
@@ -136,7 +136,8 @@ def report(results, latencies):
         rows = [[cell, *(show(runs[name]) if name in runs else "" for name in names)] for cell, runs in results.items()]
         return table([title, *names], rows)
 
-    pairs = [("native", "floor"), ("tx", "floor"), ("native", "bitronix"), ("batch", "bitronix"), ("native", "local")]
+    pairs = [("native", "floor"), ("tx", "floor"), ("native", "bitronix"), ("batch", "bitronix"), ("native", "local"),
+             ("odbc", "native")]
     return "\n".join([
         by_contender("Transactions a second", rate_and_spread),
         table(["Ratio", *(f"{top} / {bottom}" for top, bottom in pairs)],

@@ -1,10 +1,11 @@
-/* with_troth.c - the contenders that are Troth's three interfaces. */
+/* with_troth.c - the contenders that are Troth's three interfaces, and the native one on ODBC. */
 #include "tests/bench/load.h"
 
 #include <stdio.h>
 #include <tx.h>
 
 static troth_tm *tm;
+static bool through_odbc;
 static _Thread_local troth_error err;
 
 static void check(troth_result result)
@@ -33,6 +34,12 @@ troth_config *bench_config(void)
         snprintf(value, sizeof value, "%s://troth:%s@127.0.0.1:%d/%s?%s", i % 2 == 0 ? "postgresql" : "mysql",
                  cell.password, cell.ports[i % 2], database_names[i],
                  i % 2 == 0 ? "sslmode=disable" : "ssl-mode=disabled");
+        if (through_odbc)
+            snprintf(value, sizeof value,
+                     "odbc:DRIVER=%s;SERVER=127.0.0.1;PORT=%d;DATABASE=%s;UID=troth;PWD=%s",
+                     i % 2 == 0 ? "PostgreSQL Unicode;SSLmode=disable;CommLog=0;Protocol=7.4-0"
+                                : "MariaDB Unicode",
+                     cell.ports[i % 2], database_names[i], cell.password);
         check(troth_config_set(config, section, "url", value, &err));
     }
     return config;
@@ -133,8 +140,37 @@ static void transact_as_batch(struct client *client)
     check(troth_batch_commit(client->session, client->batch, NULL, &err));
 }
 
+static void open_odbc_manager(void)
+{
+    through_odbc = true;
+    open_manager();
+}
+
+static void open_odbc(struct client *client)
+{
+    open_session(client);
+    for (int i = 0; i < cell.databases; i++) {
+        SQLHDBC handle = troth_odbc(client->session, database_names[i]);
+        if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, handle, &client->odbc[i])))
+            die("cannot connect through ODBC");
+    }
+}
+
+static void transact_by_odbc(struct client *client)
+{
+    char sql[STATEMENT_SIZE];
+    check(troth_begin(client->session, NULL, &err));
+    for (int i = 0; i < cell.databases * cell.statements; i++) {
+        write_statement(client, i % cell.statements, sql);
+        if (SQLExecDirect(client->odbc[i / cell.statements], (SQLCHAR *)sql, SQL_NTS) != SQL_SUCCESS)
+            die("a statement failed through ODBC");
+    }
+    check(troth_commit(client->session, &err));
+}
+
 const struct contender troth_contenders[] = {
     {"native", open_manager, open_session, transact_natively, close_session, close_manager},
     {"tx", configure_tx, open_tx, transact_by_tx, close_tx, close_manager},
     {"batch", open_manager, open_batch, transact_as_batch, close_session, close_manager},
+    {"odbc", open_odbc_manager, open_odbc, transact_by_odbc, close_session, close_manager},
 };

@@ -12,7 +12,7 @@ static bool run_on_mysql(int rmid, const char *sql)
     return my_run(troth_mysql_xa_conn(rmid), sql);
 }
 
-static const struct subject subjects[] = {
+struct subject subjects[2] = {
     {&troth_pq_switch, ORDERS, run_on_pq, troth_pq_xa_error},
     {&troth_mysql_switch, BILLING, run_on_mysql, troth_mysql_xa_error},
 };
@@ -38,7 +38,7 @@ int monitor_run_tests(const struct CMUnitTest *tests, size_t count)
 int monitor_set_up(void **state)
 {
     int status = bank_set_up(state);
-    assert_xa(monitor_open(server_url(subject->server), RMID), XA_OK);
+    assert_xa(monitor_open(bank_drivers.url(subject->server), RMID), XA_OK);
     return status;
 }
 

@@ -13,6 +13,7 @@ struct subject {
     const char *(*error)(void);
 };
 
+extern struct subject subjects[2];    /* One for each server. A test program may put others here. */
 extern const struct subject *subject; /* The switch under test. */
 void monitor_choose(enum server server);
 

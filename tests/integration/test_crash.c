@@ -88,13 +88,12 @@ static void test_recover_leaves_the_branches_of_other_tools_alone(void **state)
     server_run(
         ORDERS,
         "BEGIN; UPDATE accounts SET balance = 0 WHERE id = 2; PREPARE TRANSACTION '1_Z3RyaWQ=_YnF1YWw='");
-    bank_open(bank);
-    MYSQL *billing = troth_mysql(bank->session, "billing");
+    MYSQL *billing = server_connect_billing();
     assert_true(my_run(billing, "XA START 'gtrid','bqual',1"));
     assert_true(my_run(billing, "UPDATE accounts SET balance = 0 WHERE id = 1"));
     assert_true(my_run(billing, "XA END 'gtrid','bqual',1"));
     assert_true(my_run(billing, "XA PREPARE 'gtrid','bqual',1"));
-    bank_close(bank);
+    mysql_close(billing);
 
     recover_by_command(bank);
 

@@ -30,14 +30,14 @@ static void assert_rmid_commits(int rmid)
 static void test_rmid_zero_works_like_any_other(void **state)
 {
     (void)state;
-    assert_xa(monitor_open(server_url(subject->server), 0), XA_OK);
+    assert_xa(monitor_open(bank_drivers.url(subject->server), 0), XA_OK);
     assert_rmid_commits(0);
 }
 
 static void test_the_open_string_may_name_a_file_that_holds_the_url(void **state)
 {
     struct bank *bank = *state;
-    write_file(text("%s/url", bank->directory), text("  %s \r\n", server_url(subject->server)));
+    write_file(text("%s/url", bank->directory), text("  %s \r\n", bank_drivers.url(subject->server)));
 
     assert_xa(monitor_open(text("file:%s/url", bank->directory), 1), XA_OK);
 
@@ -60,7 +60,7 @@ static void test_a_bad_open_string_is_explained_and_opens_nothing(void **state)
 static void test_opening_and_closing_twice_is_harmless(void **state)
 {
     (void)state;
-    assert_xa(monitor_open(server_url(subject->server), RMID), XA_OK);
+    assert_xa(monitor_open(bank_drivers.url(subject->server), RMID), XA_OK);
     assert_rmid_commits(RMID);
     assert_xa(monitor_close(RMID), XA_OK);
 }

@@ -26,7 +26,7 @@ static void *run_errand(void *argument)
 
 static int on_another_thread(int (*job)(XID *xid), const XID *xid)
 {
-    struct errand errand = {server_url(subject->server), *xid, job, XA_OK};
+    struct errand errand = {bank_drivers.url(subject->server), *xid, job, XA_OK};
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, run_errand, &errand), 0);
     assert_int_equal(pthread_join(thread, NULL), 0);
@@ -36,7 +36,7 @@ static int on_another_thread(int (*job)(XID *xid), const XID *xid)
 /* The child is killed as soon as its job has succeeded. */
 static void in_a_doomed_process(int (*job)(XID *xid), const XID *xid)
 {
-    struct errand errand = {server_url(subject->server), *xid, job, XA_OK};
+    struct errand errand = {bank_drivers.url(subject->server), *xid, job, XA_OK};
     pid_t child = fork();
     assert_true(child >= 0);
     if (child == 0) {

@@ -38,7 +38,7 @@ void bank_configure(struct bank *bank, const char *troth_lines, const char *reso
 {
     if (resource_sections == NULL)
         resource_sections = text("[resource orders]\nurl = %s\n[resource billing]\nurl = %s\n",
-                                 server_url(ORDERS), server_url(BILLING));
+                                 bank_drivers.url(ORDERS), bank_drivers.url(BILLING));
     write_file(text("%s/troth.ini", bank->directory),
                text("[troth]\nname = bank\ndecisions = decisions\n%s\n%s", troth_lines, resource_sections));
 }
@@ -90,10 +90,17 @@ bool my_run(MYSQL *conn, const char *sql)
     return mysql_errno(conn) == 0;
 }
 
-bool session_run(troth_session *session, enum server server, const char *sql)
+static bool run_natively(troth_session *session, enum server server, const char *sql)
 {
     return server == ORDERS ? pq_run(troth_pq(session, "orders"), sql)
                             : my_run(troth_mysql(session, "billing"), sql);
+}
+
+struct bank_drivers bank_drivers = {server_url, run_natively};
+
+bool session_run(troth_session *session, enum server server, const char *sql)
+{
+    return bank_drivers.run(session, server, sql);
 }
 
 bool session_transfer(troth_session *session, int account, int amount)

@@ -23,6 +23,13 @@ int bank_set_up(void **state);
 int bank_tear_down(void **state);
 #define bank_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, bank_tear_down)
 
+/* How the library reaches the servers. A test program may put other drivers here before it starts. */
+struct bank_drivers {
+    const char *(*url)(enum server server);
+    bool (*run)(troth_session *session, enum server server, const char *sql);
+};
+extern struct bank_drivers bank_drivers;
+
 /* Rewrite troth.ini with extra lines for [troth], and these sections; NULL means orders and billing. */
 void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections);
 void bank_open(struct bank *bank);

@@ -1,0 +1,136 @@
+/*
+ * exchange.c - runs our own statements through ODBC.
+ *
+ * Always by SQLExecDirect, with autocommit on. Given BEGIN through SQLPrepare, psqlODBC commits after the
+ * next write; with autocommit off, it puts a BEGIN in front of COMMIT PREPARED.
+ */
+#include "drivers/odbc/connection.h"
+
+#include <string.h>
+
+enum { LONGEST_VALUE = 4096 };
+
+void odbc_describe(const struct odbc_conn *conn, SQLSMALLINT type, SQLHANDLE handle, struct reply *reply)
+{
+    char message[2048] = "the ODBC driver gave no reason";
+    SQLINTEGER number = 0;
+    SQLSMALLINT size = 0;
+    reply->sqlstate[0] = '\0';
+    (void)SQLGetDiagRec(type, handle, 1, (SQLCHAR *)reply->sqlstate, &number, (SQLCHAR *)message,
+                        sizeof message, &size);
+    reply->number = number > 0 ? (unsigned)number : 0;
+    /* What follows PostgreSQL's first line quotes rows, which do not belong in a log or a decision store. */
+    char *detail = strstr(message, "\nDETAIL");
+    if (detail != NULL)
+        *detail = '\0';
+    source_hide_password(&conn->source, message);
+    line_format(reply->message, sizeof reply->message, "%s", message);
+}
+
+static SQLSMALLINT type_to_fetch(SQLHSTMT statement, SQLUSMALLINT column)
+{
+    SQLLEN type = SQL_UNKNOWN_TYPE;
+    (void)SQLColAttribute(statement, column, SQL_DESC_CONCISE_TYPE, NULL, 0, NULL, &type);
+    return type == SQL_BINARY || type == SQL_VARBINARY || type == SQL_LONGVARBINARY ? SQL_C_BINARY
+                                                                                    : SQL_C_CHAR;
+}
+
+static SQLRETURN copy_rows(SQLHSTMT statement, struct rows *rows)
+{
+    SQLSMALLINT column_count = 0;
+    SQLRETURN status = SQLNumResultCols(statement, &column_count);
+    if (!SQL_SUCCEEDED(status) || column_count <= 0)
+        return status;
+    rows_clear(rows);
+    rows->column_count = (size_t)column_count;
+    while (SQL_SUCCEEDED(status = SQLFetch(statement))) {
+        for (SQLUSMALLINT column = 1; column <= column_count; column++) {
+            char value[LONGEST_VALUE];
+            SQLLEN size = 0;
+            status =
+                SQLGetData(statement, column, type_to_fetch(statement, column), value, sizeof value, &size);
+            if (!SQL_SUCCEEDED(status) || size < SQL_NULL_DATA || size >= LONGEST_VALUE)
+                return SQL_ERROR;
+            rows_add(rows, size == SQL_NULL_DATA ? NULL : value, (size_t)size);
+        }
+    }
+    return status == SQL_NO_DATA ? SQL_SUCCESS : status;
+}
+
+static bool read_results(struct odbc_conn *conn, SQLRETURN status)
+{
+    if (status == SQL_NO_DATA) /* It matched no rows. */
+        status = SQL_SUCCESS;
+    for (; SQL_SUCCEEDED(status); status = SQLMoreResults(conn->statement)) {
+        if (status == SQL_SUCCESS_WITH_INFO && !conn->reply.warned) {
+            conn->reply.warned = true;
+            odbc_describe(conn, SQL_HANDLE_STMT, conn->statement, &conn->reply);
+        }
+        if (!SQL_SUCCEEDED(copy_rows(conn->statement, &conn->rows)))
+            return false;
+    }
+    return status == SQL_NO_DATA;
+}
+
+bool odbc_run(struct odbc_conn *conn, const char *sql)
+{
+    struct reply *reply = &conn->reply;
+    union {
+        const char *given;
+        SQLCHAR *taken; /* ODBC's prototypes lack const. */
+    } text = {sql};
+    *reply = (struct reply){.status = REPLY_OK};
+    rows_clear(&conn->rows);
+    if (!read_results(conn, SQLExecDirect(conn->statement, text.taken, SQL_NTS))) {
+        odbc_describe(conn, SQL_HANDLE_STMT, conn->statement, reply);
+        bool lost = conn->family->is_lost(reply) || wire_is_hung_up(&conn->sql.wire);
+        reply->status = lost ? REPLY_LOST : REPLY_ERROR;
+    }
+    (void)SQLFreeStmt(conn->statement, SQL_CLOSE);
+    return reply->status == REPLY_OK;
+}
+
+bool odbc_turn_autocommit_on(struct odbc_conn *conn)
+{
+    SQLHDBC handle = conn->handles.connection;
+    SQLULEN mode = SQL_AUTOCOMMIT_OFF;
+    if (SQL_SUCCEEDED(SQLGetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, &mode, 0, NULL)) &&
+        mode != SQL_AUTOCOMMIT_OFF)
+        return true;
+    return odbc_run(conn, conn->family->idle_probe) &&
+           SQL_SUCCEEDED(SQLSetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, (SQLPOINTER)SQL_AUTOCOMMIT_ON, 0));
+}
+
+/* MariaDB's driver keeps quiet about warnings, and a rollback's says that a write stayed. */
+static void ask_for_warnings(struct odbc_conn *conn)
+{
+    if (odbc_run(conn, "SHOW WARNINGS"))
+        conn->reply.warned = rows_count(&conn->rows) > 0;
+    rows_clear(&conn->rows);
+}
+
+bool odbc_send(struct sql_conn *sql, const struct parcel *parcel)
+{
+    static const char rollback[] = "XA ROLLBACK";
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    if (conn->statement == SQL_NULL_HSTMT)
+        return false;
+    if (!conn->in_branch && !conn->is_ending)
+        (void)odbc_turn_autocommit_on(conn); /* If it stays off, the server refuses what it must. */
+    conn->is_ending = false;
+    if (odbc_run(conn, parcel->text) && strncmp(parcel->text, rollback, strlen(rollback)) == 0)
+        ask_for_warnings(conn);
+    return true;
+}
+
+void odbc_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+{
+    (void)closes_window;
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    *reply = conn->reply;
+    if (conn->rows.column_count > 0) {
+        struct rows spare = *rows;
+        *rows = conn->rows;
+        conn->rows = spare;
+    }
+}

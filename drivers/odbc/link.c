@@ -1,0 +1,223 @@
+#include "drivers/odbc/connection.h"
+
+#include "drivers/mysql/dialect.h"
+#include "drivers/postgresql/dialect.h"
+#include "xa/base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PROBE_MS = 5000 };
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (*prefixes != NULL && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+/* The session was ended, or the error is ODBC's own and so says nothing of what the server did. */
+static bool postgresql_is_lost(const struct reply *error)
+{
+    static const char *const states[] = {"08", "57P", "25P03", "25P04", "HY", "IM",
+                                         "S1", "01",  "07",    "24",    NULL};
+    return error->sqlstate[0] == '\0' || starts_with_any(error->sqlstate, states) ||
+           strstr(error->message, "FATAL: ") != NULL || strstr(error->message, "PANIC: ") != NULL;
+}
+
+static bool mysql_is_lost(const struct reply *error)
+{
+    return mysql_error_loses_connection(error->number);
+}
+
+static const struct family families[] = {
+    {"PostgreSQL", &postgresql_dialect, "SET TRANSACTION NOT DEFERRABLE", postgresql_is_lost},
+    {"MariaDB", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost},
+    {"MySQL", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost},
+};
+
+/* An environment for each connection, because unixODBC may be set to run one call at a time in each. */
+bool odbc_handles_open(struct odbc_handles *handles)
+{
+    return SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_ENV, SQL_NULL_HANDLE, &handles->environment)) &&
+           SQL_SUCCEEDED(
+               SQLSetEnvAttr(handles->environment, SQL_ATTR_ODBC_VERSION, (SQLPOINTER)SQL_OV_ODBC3, 0)) &&
+           SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, handles->environment, &handles->connection));
+}
+
+void odbc_handles_close(struct odbc_handles *handles)
+{
+    if (handles->connection != SQL_NULL_HDBC)
+        (void)SQLFreeHandle(SQL_HANDLE_DBC, handles->connection);
+    if (handles->environment != SQL_NULL_HENV)
+        (void)SQLFreeHandle(SQL_HANDLE_ENV, handles->environment);
+}
+
+/* This frees every statement handle of the connection, the application's too. */
+static void hang_up(struct odbc_conn *conn)
+{
+    if (conn->statement != SQL_NULL_HSTMT)
+        (void)SQLFreeHandle(SQL_HANDLE_STMT, conn->statement);
+    conn->statement = SQL_NULL_HSTMT;
+    if (conn->handles.connection != SQL_NULL_HDBC)
+        (void)SQLDisconnect(conn->handles.connection);
+}
+
+/* Tell a set-up or a server that refuses us, which needs a person, from a server that is down. */
+static bool explain_refusal(struct odbc_conn *conn)
+{
+    static const char *const states[] = {"IM", "01", "28", "3D", "42", NULL};
+    static const char *const phrases[] = {"authentication failed", "does not exist", "pg_hba.conf",
+                                          "no password supplied",  "certificate",    "Access denied",
+                                          "Unknown database"};
+    struct reply *error = &conn->reply;
+    odbc_describe(conn, SQL_HANDLE_DBC, conn->handles.connection, error);
+    bool refused = starts_with_any(error->sqlstate, states);
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        refused |= strstr(error->message, phrases[i]) != NULL;
+    return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT,
+                     "cannot connect: %s (SQLSTATE %s)", error->message, error->sqlstate);
+}
+
+static bool log_in(struct odbc_conn *conn, int64_t timeout_ms)
+{
+    SQLHDBC handle = conn->handles.connection;
+    char settings[4096] = "";
+    SQLSMALLINT size = 0;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC takes numbers as pointers. */
+    (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT, (SQLPOINTER)(intptr_t)((timeout_ms + 999) / 1000),
+                            0);
+    if (!SQL_SUCCEEDED(SQLDriverConnect(handle, NULL, (SQLCHAR *)conn->source.string.data, SQL_NTS,
+                                        (SQLCHAR *)settings, sizeof settings, &size, SQL_DRIVER_NOPROMPT)))
+        return explain_refusal(conn);
+    /* psqlODBC gives back the settings in force, wherever they came from. A1 is its short name for this. */
+    if (strcasestr(settings, ";Protocol=7.4-1") != NULL || strstr(settings, ";A1=7.4-1") != NULL)
+        return fault_set(
+            &conn->sql.base.fault, FAULT_PERMANENT,
+            "with Protocol=7.4-1 the ODBC driver rolls back after an error, and then commits later "
+            "statements one by one; set Protocol=7.4-0 or 7.4-2");
+    return SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, handle, &conn->statement)) || explain_refusal(conn);
+}
+
+static bool choose_dialect(struct odbc_conn *conn)
+{
+    char name[64] = "";
+    (void)SQLGetInfo(conn->handles.connection, SQL_DBMS_NAME, name, sizeof name, NULL);
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (strcmp(name, families[i].dbms_name) == 0) {
+            conn->family = &families[i];
+            conn->sql.dialect = families[i].dialect;
+            return true;
+        }
+    }
+    return fault_set(
+        &conn->sql.base.fault, FAULT_PERMANENT,
+        "the database is \"%s\", and through ODBC Troth knows only PostgreSQL and MariaDB; if it "
+        "has an XA switch, give that as `switch`",
+        name);
+}
+
+static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
+{
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    hang_up(conn);
+    int fd = -1;
+    if (log_in(conn, timeout_ms) && choose_dialect(conn))
+        fd = odbc_find_socket(conn, os_now_ms() + timeout_ms);
+    if (fd < 0 || !wire_attach(&sql->wire, fd, &sql->base.fault)) {
+        hang_up(conn); /* With no wire to cut, the handle would go on working. */
+        return false;
+    }
+    wire_keep_alive(&sql->wire);
+    return true;
+}
+
+/* The application may hold statement handles, so they are left to fail until the next connect. */
+static void disconnect_link(struct sql_conn *sql)
+{
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    conn->in_branch = conn->is_ending = false;
+}
+
+static void destroy_link(struct sql_conn *sql)
+{
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    hang_up(conn);
+    wire_detach(&sql->wire);
+    odbc_handles_close(&conn->handles);
+    source_release(&conn->source);
+    rows_release(&conn->rows);
+    free(conn);
+}
+
+static void watch(struct sql_conn *sql, bool in_branch)
+{
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    conn->is_ending = conn->in_branch && !in_branch;
+    conn->in_branch = in_branch;
+}
+
+/* ODBC shows nothing of what the application ran. The statement that ends the branch finds that out. */
+static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
+{
+    (void)last_error;
+    struct odbc_conn *conn = (struct odbc_conn *)sql;
+    if (wire_is_hung_up(&sql->wire))
+        return LINK_LOST;
+    if (conn->in_branch)
+        return LINK_IN_TRANSACTION;
+    sql->fence_in_doubt = sql->settings_touched = true;
+    wire_arm(&sql->wire, os_now_ms() + PROBE_MS);
+    bool idle = odbc_turn_autocommit_on(conn);
+    wire_disarm(&sql->wire);
+    if (idle)
+        return LINK_IDLE;
+    return conn->reply.status == REPLY_LOST ? LINK_LOST : LINK_IN_TRANSACTION;
+}
+
+static void *handle_of(struct sql_conn *sql)
+{
+    return ((struct odbc_conn *)sql)->handles.connection;
+}
+
+/* ODBC has no way to refuse statements for a while, so the manager begins a branch before any can run. */
+static void withhold(struct sql_conn *sql)
+{
+    (void)sql;
+}
+
+static enum misuse restore(struct sql_conn *sql)
+{
+    (void)sql;
+    return MISUSE_NONE;
+}
+
+static const struct link odbc_link = {
+    .window_items = 1,
+    .is_indirect = true,
+    .connect = connect_link,
+    .disconnect = disconnect_link,
+    .destroy = destroy_link,
+    .send = odbc_send,
+    .receive = odbc_receive,
+    .watch = watch,
+    .inspect = inspect,
+    .handle = handle_of,
+    .withhold = withhold,
+    .restore = restore,
+};
+
+struct rm_conn *odbc_create(const struct rm_target *target, struct fault *fault)
+{
+    struct odbc_conn *conn = calloc(1, sizeof *conn);
+    if (conn == NULL) {
+        fault_no_memory(fault);
+        return NULL;
+    }
+    sql_init(&conn->sql, &odbc_link, NULL, target);
+    if (source_parse(&conn->source, target->url, fault) &&
+        (odbc_handles_open(&conn->handles) || fault_no_memory(fault)))
+        return &conn->sql.base;
+    destroy_link(&conn->sql);
+    return NULL;
+}

@@ -1,0 +1,141 @@
+#include "drivers/odbc/source.h"
+
+#include "xa/url.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define DSN_SCHEME "odbc://"
+#define STRING_SCHEME "odbc:"
+
+/* After a silent reconnect, MariaDB's driver would autocommit the rest of a branch. Others ignore the key. */
+#define OVERRIDES "AUTO_RECONNECT=0"
+
+static bool refuse(struct fault *fault)
+{
+    return fault_set(fault, FAULT_PERMANENT,
+                     "the URL is not valid; write odbc://DSN, odbc://USER:PASSWORD@DSN or "
+                     "odbc:DRIVER=NAME;KEY=VALUE");
+}
+
+/* False for a bad escape, or one that gives a NUL. */
+static bool add_decoded(struct buffer *out, const char *at, const char *end)
+{
+    buffer_add_text(out, "");
+    for (; at < end; at++) {
+        char c = *at;
+        if (c == '%') {
+            if (strspn(at + 1, "0123456789abcdefABCDEF") < 2)
+                return false;
+            c = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 2;
+        }
+        if (c == '\0')
+            return false;
+        buffer_add(out, &c, 1);
+    }
+    return true;
+}
+
+/* Drivers agree on how to quote only a password, so a name that needs quoting is refused. */
+static bool add_name(struct buffer *out, const char *key, const char *at, const char *end)
+{
+    buffer_printf(out, "%s=", key);
+    size_t start = out->size;
+    bool valid =
+        at < end && add_decoded(out, at, end) && (out->failed || strpbrk(out->data + start, ";{}=") == NULL);
+    buffer_add_text(out, ";");
+    return valid;
+}
+
+static bool add_password(struct source *source, const char *at, const char *end)
+{
+    if (!add_decoded(&source->password, at, end))
+        return false;
+    buffer_add_text(&source->string, "PWD={");
+    for (size_t i = 0; i < source->password.size; i++) {
+        const char *c = &source->password.data[i];
+        buffer_add(&source->string, *c == '}' ? "}}" : c, *c == '}' ? 2 : 1);
+    }
+    buffer_add_text(&source->string, "};");
+    return true;
+}
+
+static bool parse_dsn(struct source *source, const char *authority)
+{
+    const char *at_sign = strrchr(authority, '@');
+    const char *name = at_sign == NULL ? authority : at_sign + 1;
+    /* With its `@` forgotten, USER:PASSWORD would be taken for the name, which errors quote. */
+    if (strpbrk(name, ":/?") != NULL || !add_name(&source->string, "DSN", name, name + strlen(name)))
+        return false;
+    if (at_sign == NULL)
+        return true;
+    const char *colon = memchr(authority, ':', (size_t)(at_sign - authority));
+    return add_name(&source->string, "UID", authority, colon == NULL ? at_sign : colon) &&
+           (colon == NULL || add_password(source, colon + 1, at_sign));
+}
+
+/* Read a value, braced or bare, into `out`. Returns what follows it, or NULL if it is malformed. */
+static const char *read_value(const char *at, struct buffer *out)
+{
+    buffer_clear(out);
+    if (*at != '{') {
+        buffer_add(out, at, strcspn(at, ";"));
+        return at + strcspn(at, ";");
+    }
+    for (at++; *at != '\0'; at++) {
+        if (*at == '}' && *++at != '}')
+            return *at == ';' || *at == '\0' ? at : NULL;
+        buffer_add(out, at, 1);
+    }
+    return NULL;
+}
+
+static bool parse_string(struct source *source, const char *string)
+{
+    struct buffer other = {0};
+    const char *at = string;
+    while (at != NULL && *(at += strspn(at, "; ")) != '\0') {
+        size_t key_size = strcspn(at, "=;");
+        bool is_secret = strncasecmp(at, "PWD", 3) == 0 || strncasecmp(at, "PASSWORD", 8) == 0;
+        at = at[key_size] == '=' ? read_value(at + key_size + 1, is_secret ? &source->password : &other)
+                                 : NULL;
+    }
+    buffer_release(&other);
+    if (at == NULL || at == string)
+        return false;
+    buffer_printf(&source->string, "%s%s", string, at[-1] == ';' ? "" : ";");
+    return true;
+}
+
+bool source_parse(struct source *source, const char *url, struct fault *fault)
+{
+    struct buffer normal = {0};
+    bool valid = false;
+    if (strncasecmp(url, DSN_SCHEME, strlen(DSN_SCHEME)) == 0) {
+        url_normalize(&normal, url);
+        valid = normal.failed || parse_dsn(source, normal.data + strlen(DSN_SCHEME));
+    } else if (strncasecmp(url, STRING_SCHEME, strlen(STRING_SCHEME)) == 0) {
+        valid = parse_string(source, url + strlen(STRING_SCHEME));
+    }
+    buffer_add_text(&source->string, OVERRIDES);
+    bool failed = normal.failed || source->string.failed || source->password.failed;
+    buffer_release(&normal);
+    return failed ? fault_no_memory(fault) : valid || refuse(fault);
+}
+
+void source_release(struct source *source)
+{
+    buffer_release(&source->string);
+    buffer_release(&source->password);
+}
+
+void source_hide_password(const struct source *source, char *message)
+{
+    const struct buffer *password = &source->password;
+    while (password->size > 0 && (message = strstr(message, password->data)) != NULL) {
+        memset(message, '*', password->size);
+        message += password->size;
+    }
+}

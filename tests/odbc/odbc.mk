@@ -1,0 +1,29 @@
+# The ODBC driver. Linked with through_odbc.c, a test of the native drivers runs on it instead.
+if BUILD_PQ
+if BUILD_MYSQL
+if BUILD_ODBC
+check_PROGRAMS += \
+	tests/odbc/test_connect \
+	tests/odbc/test_crash \
+	tests/odbc/test_handle \
+	tests/odbc/test_switch \
+	tests/odbc/test_switch_recovery
+check_LTLIBRARIES += tests/odbc/stranger.la
+endif
+endif
+endif
+
+odbc_sources = tests/odbc/through_odbc.c tests/odbc/through_odbc.h $(monitor_sources)
+odbc_libraries = $(bank_libraries) libtroth-odbc.la $(ODBC_LIBS)
+tests_odbc_stranger_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
+tests_odbc_test_connect_SOURCES = tests/odbc/test_connect.c $(odbc_sources)
+tests_odbc_test_connect_LDADD = $(odbc_libraries)
+tests_odbc_test_crash_SOURCES = tests/integration/test_crash.c $(odbc_sources)
+tests_odbc_test_crash_LDADD = $(odbc_libraries)
+tests_odbc_test_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_odbc_test_handle_SOURCES = tests/odbc/test_handle.c $(odbc_sources)
+tests_odbc_test_handle_LDADD = $(odbc_libraries)
+tests_odbc_test_switch_SOURCES = tests/integration/test_switch.c $(odbc_sources)
+tests_odbc_test_switch_LDADD = $(odbc_libraries)
+tests_odbc_test_switch_recovery_SOURCES = tests/integration/test_switch_recovery.c $(odbc_sources)
+tests_odbc_test_switch_recovery_LDADD = $(odbc_libraries)
