@@ -35,12 +35,12 @@ static SQLSMALLINT type_to_fetch(SQLHSTMT statement, SQLUSMALLINT column)
                                                                                     : SQL_C_CHAR;
 }
 
-static SQLRETURN copy_rows(SQLHSTMT statement, struct rows *rows)
+static bool copy_rows(SQLHSTMT statement, struct rows *rows)
 {
     SQLSMALLINT column_count = 0;
     SQLRETURN status = SQLNumResultCols(statement, &column_count);
     if (!SQL_SUCCEEDED(status) || column_count <= 0)
-        return status;
+        return SQL_SUCCEEDED(status);
     rows_clear(rows);
     rows->column_count = (size_t)column_count;
     while (SQL_SUCCEEDED(status = SQLFetch(statement))) {
@@ -50,11 +50,11 @@ static SQLRETURN copy_rows(SQLHSTMT statement, struct rows *rows)
             status =
                 SQLGetData(statement, column, type_to_fetch(statement, column), value, sizeof value, &size);
             if (!SQL_SUCCEEDED(status) || size < SQL_NULL_DATA || size >= LONGEST_VALUE)
-                return SQL_ERROR;
+                return false;
             rows_add(rows, size == SQL_NULL_DATA ? NULL : value, (size_t)size);
         }
     }
-    return status == SQL_NO_DATA ? SQL_SUCCESS : status;
+    return status == SQL_NO_DATA;
 }
 
 static bool read_results(struct odbc_conn *conn, SQLRETURN status)
@@ -66,7 +66,7 @@ static bool read_results(struct odbc_conn *conn, SQLRETURN status)
             conn->reply.warned = true;
             odbc_describe(conn, SQL_HANDLE_STMT, conn->statement, &conn->reply);
         }
-        if (!SQL_SUCCEEDED(copy_rows(conn->statement, &conn->rows)))
+        if (!copy_rows(conn->statement, &conn->rows))
             return false;
     }
     return status == SQL_NO_DATA;
