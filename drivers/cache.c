@@ -5,12 +5,12 @@
 
 enum { WAYS = 8 };
 
-/* PostgreSQL is told which parameters are binary when a statement is prepared. */
+/* PostgreSQL is told the types of parameters when a statement is prepared. */
 static uint64_t key_of(const struct rm_statement *statement)
 {
     uint64_t key = statement->sql_hash;
     ARRAY_EACH (const struct rm_value, value, &statement->values)
-        key = key * 0x9e3779b97f4a7c15U + (value->type == RM_BINARY);
+        key = key * 0x9e3779b97f4a7c15U + value->type;
     return key;
 }
 
@@ -29,7 +29,8 @@ struct cached *cache_use(struct cache *cache, const struct rm_statement *stateme
             oldest = entry;
     }
     free(oldest->sql);
-    *oldest = (struct cached){strdup(statement->sql), key, ++cache->use_count, oldest->name, false, false};
+    *oldest = (struct cached){
+        .sql = strdup(statement->sql), .key = key, .last_used = ++cache->use_count, .name = oldest->name};
     return oldest->sql == NULL ? NULL : oldest;
 }
 

@@ -1,10 +1,13 @@
 #include "drivers/sql.h"
 
+#include "xa/base/os.h"
+
 #include <string.h>
 
 void flight_start(struct sql_conn *conn)
 {
     struct flight *flight = &conn->flight;
+    flight->number++;
     buffer_clear(&flight->text);
     rows_clear(&flight->rows);
     flight->items.count = flight->sent_count = flight->answered_count = flight->failed_at = 0;
@@ -88,6 +91,21 @@ int flight_send(struct sql_conn *conn, int64_t deadline_ms)
     return RM_AGAIN;
 }
 
+static void note_success(const struct item *item, const struct reply *reply, const struct rows *rows)
+{
+    if (item->kind == ITEM_DESCRIBE && item->cached->name == item->name)
+        item->cached->untextual = reply->untextual;
+    if (!item->gives_result)
+        return;
+    struct rm_statement *statement = item->statement;
+    statement->row_count =
+        statement->is_update && reply->matched_count >= 0 ? reply->matched_count : reply->row_count;
+    if (rows->column_count > 0)
+        statement->row_count = (int64_t)rows_count(rows);
+    if (item->cached != NULL)
+        item->cached->returns_rows = rows->column_count > 0;
+}
+
 static void receive_one(struct sql_conn *conn)
 {
     struct flight *flight = &conn->flight;
@@ -97,15 +115,13 @@ static void receive_one(struct sql_conn *conn)
     struct reply *reply = flight->reply.status == REPLY_OK ? &flight->reply : &later;
     if (reply != &later)
         flight->failed_at = flight->answered_count;
+    reply->matched_count = -1;
     conn->link->receive(conn, reply, rows, ++flight->answered_count == flight->sent_count);
 
     if (reply == &later && later.status == REPLY_LOST)
         flight->reply = later;
-    if (item->gives_result && reply->status == REPLY_OK) {
-        item->statement->row_count = rows->column_count > 0 ? (int64_t)rows_count(rows) : reply->row_count;
-        if (item->cached != NULL)
-            item->cached->returns_rows = rows->column_count > 0;
-    }
+    if (reply->status == REPLY_OK)
+        note_success(item, reply, rows);
     if (rows_failed(rows))
         lose(flight, "out of memory");
 }
@@ -117,6 +133,11 @@ bool flight_collect(struct sql_conn *conn)
     while (flight->reply.status != REPLY_LOST && flight->answered_count < flight->sent_count)
         receive_one(conn);
     bool landed = flight->reply.status != REPLY_OK || flight->sent_count == flight->items.count;
+    /* Each wait is allowed a moment past the deadline, which many windows would add up. */
+    if (!landed && flight->work_to > flight->work_from && os_now_ms() >= flight->deadline_ms) {
+        lose(flight, "time ran out");
+        landed = true;
+    }
     if (!landed)
         send_window(conn);
     wire_disarm(&conn->wire);

@@ -16,14 +16,17 @@ struct reply {
     char sqlstate[6];
     char tag[24]; /* PostgreSQL's command tag. */
     int64_t row_count;
+    int64_t matched_count; /* MySQL: what an UPDATE says that it matched, or -1. */
+    uint64_t untextual;    /* To an ITEM_DESCRIBE: see struct cached. */
     bool warned;
     char message[512];
 };
 
 enum item_kind {
-    ITEM_TEXT,    /* Run the item's text. */
-    ITEM_PARSE,   /* Prepare the statement under `name`, by the client library's own protocol. */
-    ITEM_EXECUTE, /* Run it that way with its values; unprepared if `name` is 0. */
+    ITEM_TEXT,     /* Run the item's text. */
+    ITEM_PARSE,    /* Prepare the statement under `name`, by the client library's own protocol. */
+    ITEM_DESCRIBE, /* Learn the types that its parameters were given. */
+    ITEM_EXECUTE,  /* Run it that way with its values; unprepared if `name` is 0. */
 };
 
 struct item {
@@ -38,6 +41,7 @@ struct item {
 };
 
 struct flight {
+    uint64_t number;
     struct buffer text; /* Each item's ends in a NUL. */
     struct array items;
     struct item spare_item; /* Stands in when memory has run out. */

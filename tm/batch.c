@@ -69,16 +69,20 @@ static const char *skip_to_word(const char *sql)
     return sql;
 }
 
+static bool starts_with_word(const char *sql, const char *word)
+{
+    size_t length = strlen(word);
+    return strncasecmp(sql, word, length) == 0 && !isalnum((unsigned char)sql[length]) && sql[length] != '_';
+}
+
 /* These would end the transaction, or take the connection out of step with what is sent behind them. */
 static const char *forbidden_word(const char *sql)
 {
     static const char *const words[] = {"ABORT", "BEGIN",   "COMMIT",   "COPY",  "DEALLOCATE", "END",
-                                        "LOAD",  "PREPARE", "ROLLBACK", "START", "XA"};
+                                        "LOAD",  "PREPARE", "ROLLBACK", "START", "USE",        "XA"};
     sql = skip_to_word(sql);
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        size_t length = strlen(words[i]);
-        if (strncasecmp(sql, words[i], length) == 0 && !isalnum((unsigned char)sql[length]) &&
-            sql[length] != '_')
+        if (starts_with_word(sql, words[i]))
             return words[i];
     }
     return NULL;
@@ -114,6 +118,7 @@ size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql
         return SIZE_MAX;
     }
     statement->work = (struct rm_statement){.sql = copy, .sql_hash = name_hash(copy), .row_count = -1};
+    statement->work.is_update = starts_with_word(skip_to_word(sql), "UPDATE");
     statement->expected_rows = rows;
     memcpy(statement->resource, resource, strlen(resource));
     return batch->statements.count - 1;
@@ -168,7 +173,8 @@ void troth_batch_int(troth_batch *batch, size_t statement, size_t parameter, int
 {
     char digits[24];
     line_format(digits, sizeof digits, "%" PRId64, value);
-    bind(batch, statement, parameter, RM_NUMBER, digits, strlen(digits));
+    bind(batch, statement, parameter, value >= INT32_MIN && value <= INT32_MAX ? RM_INT32 : RM_INT64, digits,
+         strlen(digits));
 }
 
 void troth_batch_text(troth_batch *batch, size_t statement, size_t parameter, const char *text)

@@ -32,6 +32,7 @@ static troth_result deal(troth_session *session, troth_batch *batch, struct rout
 {
     troth_result result = batch_check(batch, err);
     route->count = route->shape = 0;
+    session->work_was_stale = false;
     if (result != TROTH_OK)
         return result;
     ARRAY_EACH (struct statement, statement, &batch->statements) {
@@ -56,7 +57,6 @@ static troth_result deal(troth_session *session, troth_batch *batch, struct rout
         }
     }
     session->batch = batch;
-    session->work_was_stale = false;
     return TROTH_OK;
 }
 
@@ -132,6 +132,8 @@ static troth_result run_whole(troth_session *session, troth_batch *batch, const 
                               bool *impatient, troth_error *err)
 {
     struct route route;
+    bool was_impatient = *impatient;
+    *impatient = false;
     troth_result result = deal(session, batch, &route, err);
     if (result == TROTH_OK)
         result = txn_begin(session, options, err);
@@ -141,7 +143,7 @@ static troth_result run_whole(troth_session *session, troth_batch *batch, const 
     struct contention *contention = contention_of(session->tm, &route);
     int64_t patience_ms = PATIENCE_MS + (int64_t)batch->statements.count;
     bool ordered =
-        batch->keeps_order || *impatient || route.count < 2 || os_now_ms() < contention->ordered_until_ms;
+        batch->keeps_order || was_impatient || route.count < 2 || os_now_ms() < contention->ordered_until_ms;
     for (size_t i = 0; i < route.count && !session->doomed; i++)
         txn_enlist_for_work(session, route.branches[i]);
     int64_t patient_until_ms = os_now_ms() + patience_ms;

@@ -8,7 +8,8 @@
 enum rm_type {
     RM_UNBOUND,
     RM_NULL,
-    RM_NUMBER, /* As decimal text, which the manager wrote. */
+    RM_INT32, /* These two are decimal text, which the manager wrote. */
+    RM_INT64,
     RM_TEXT,
     RM_BINARY,
 };
@@ -21,6 +22,7 @@ struct rm_value {
 struct rm_statement {
     char *sql;
     uint64_t sql_hash;
+    bool is_update;
     struct array values; /* Of struct rm_value. */
 
     int64_t row_count; /* Rows that it returned, or else rows that it matched. */

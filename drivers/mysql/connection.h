@@ -10,6 +10,7 @@ struct my_conn {
     MYSQL handle; /* Held by value, so that its address outlives reconnects. */
     struct address address;
     unsigned long session_id;
+    char database[260];
     bool initialised;
     bool can_raise_sigpipe;
     bool in_branch;

@@ -202,12 +202,11 @@ static bool copy_rows(MYSQL *handle, struct rows *rows)
     return true;
 }
 
-/* An UPDATE counts only the rows that it changed, but its message starts with those that it matched. */
-static int64_t rows_matched(MYSQL *handle, const char *sql_info)
+/* An UPDATE counts only the rows that it changed, but in every language its message starts with those
+ * matched. */
+static int64_t first_number_in(const char *message)
 {
-    const char *matched = sql_info == NULL ? NULL : strstr(sql_info, "Rows matched: ");
-    return matched == NULL ? (int64_t)mysql_affected_rows(handle)
-                           : strtoll(matched + strlen("Rows matched: "), NULL, 10);
+    return message == NULL ? -1 : strtoll(message + strcspn(message, "0123456789"), NULL, 10);
 }
 
 /* A CALL answers several times. The last rows that it returns are kept. */
@@ -216,7 +215,8 @@ static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
     for (int status = mysql_read_query_result(handle); status <= 0; status = mysql_next_result(handle)) {
         if (status < 0 || (mysql_field_count(handle) > 0 && !copy_rows(handle, rows)))
             return false;
-        reply->row_count = rows_matched(handle, mysql_info(handle));
+        reply->row_count = (int64_t)mysql_affected_rows(handle);
+        reply->matched_count = first_number_in(mysql_info(handle));
         if (!mysql_more_results(handle))
             return true;
     }
@@ -245,6 +245,16 @@ static void watch(struct sql_conn *sql, bool in_branch)
     ((struct my_conn *)sql)->in_branch = in_branch;
 }
 
+/* A prepared statement stays with the database that was current when it was prepared. */
+static void follow_database(struct my_conn *conn)
+{
+    const char *database = conn->handle.db == NULL ? "" : conn->handle.db;
+    if (strncmp(conn->database, database, sizeof conn->database - 1) == 0)
+        return;
+    (void)snprintf(conn->database, sizeof conn->database, "%s", database);
+    cache_doubt(&conn->sql.cache);
+}
+
 static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
 {
     struct my_conn *conn = (struct my_conn *)sql;
@@ -257,6 +267,7 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
         return LINK_LOST;
     if (handle->status != MYSQL_STATUS_READY || mysql_more_results(handle))
         return LINK_BUSY;
+    follow_database(conn);
     sql->fence_in_doubt = handle->affected_rows != UNTOUCHED;
     if (!conn->in_branch)
         return LINK_IDLE; /* XA START finds out about a local transaction. */

@@ -22,7 +22,7 @@ static void add_string(struct sql_conn *conn, const char *charset, const char *b
 
 static void add_value(struct sql_conn *conn, const struct rm_value *value)
 {
-    if (value->type == RM_NULL || value->type == RM_NUMBER)
+    if (value->type == RM_NULL || value->type == RM_INT32 || value->type == RM_INT64)
         buffer_add_text(&conn->flight.text, value->type == RM_NULL ? "NULL" : value->bytes.data);
     else
         add_string(conn, value->type == RM_TEXT ? conn->link->charset(conn) : "binary", value->bytes.data,
@@ -42,6 +42,7 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
 {
     cached->name = cached->name != 0 ? cached->name : ++conn->cache.last_name;
     cached->prepared = true;
+    cached->prepared_in = conn->flight.number;
     add_item(conn, statement, cached);
     buffer_add_text(&conn->flight.text, "SET @troth_sql = ");
     add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
@@ -89,14 +90,13 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
         conn->flight.text.failed = true;
         return;
     }
-    bool was_prepared = cached->prepared;
-    if (!was_prepared)
+    if (!cached->prepared)
         prepare(conn, statement, cached);
     if (!conn->is_mariadb)
         add_variables(conn, statement);
     struct item *item = add_item(conn, statement, cached);
     item->gives_result = true;
-    item->was_prepared = was_prepared;
+    item->was_prepared = cached->prepared_in != conn->flight.number;
     add_execute(conn, statement, cached->name);
 }
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BYTEA_OID = 17 };
+enum { BYTEA_OID = 17, INT8_OID = 20, INT4_OID = 23, TEXT_OID = 25, VARCHAR_OID = 1043 };
 
 struct parameters {
     int count;
@@ -15,9 +15,10 @@ struct parameters {
     int *formats;
 };
 
-/* Only binary values are given a type. The server infers the others', as it would a quoted literal's. */
+/* Each has the type that it would have as a literal: the server infers that of text, and of NULL. */
 static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, struct parameters *out)
 {
+    static const Oid types[] = {[RM_INT32] = INT4_OID, [RM_INT64] = INT8_OID, [RM_BINARY] = BYTEA_OID};
     size_t count = statement->values.count;
     buffer_clear(&conn->parameters);
     void *room = buffer_extend(&conn->parameters, count * (sizeof(char *) + sizeof(Oid) + 2 * sizeof(int)));
@@ -30,7 +31,7 @@ static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, 
     out->formats = out->sizes + count;
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
         out->values[out->count] = value->type == RM_NULL ? NULL : value->bytes.data;
-        out->types[out->count] = value->type == RM_BINARY ? BYTEA_OID : 0;
+        out->types[out->count] = types[value->type];
         out->sizes[out->count] = (int)value->bytes.size;
         out->formats[out->count++] = value->type == RM_BINARY;
     }
@@ -50,6 +51,8 @@ static bool queue(struct pq_conn *conn, const struct parcel *parcel)
         return PQsendQueryParams(conn->handle, item->statement->sql, given.count, given.types, given.values,
                                  given.sizes, given.formats, 0);
     (void)snprintf(name, sizeof name, PREPARED_NAME_FORMAT, item->name);
+    if (item->kind == ITEM_DESCRIBE)
+        return PQsendDescribePrepared(conn->handle, name);
     if (item->kind == ITEM_PARSE)
         return PQsendPrepare(conn->handle, name, item->statement->sql, given.count, given.types);
     return PQsendQueryPrepared(conn->handle, name, given.count, given.values, given.sizes, given.formats, 0);
@@ -89,6 +92,15 @@ static void copy_rows(const PGresult *result, struct rows *rows)
     }
 }
 
+static uint64_t untextual_parameters(const PGresult *result)
+{
+    uint64_t bits = 0;
+    for (int i = 0; i < PQnparams(result); i++)
+        bits |= (uint64_t)(PQparamtype(result, i) != TEXT_OID && PQparamtype(result, i) != VARCHAR_OID)
+                << LESSER(i, 63);
+    return bits;
+}
+
 static void read_result(PGresult *result, struct reply *reply, struct rows *rows)
 {
     ExecStatusType status = PQresultStatus(result);
@@ -96,6 +108,7 @@ static void read_result(PGresult *result, struct reply *reply, struct rows *rows
         copy_rows(result, rows);
     if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK || status == PGRES_EMPTY_QUERY) {
         (void)snprintf(reply->tag, sizeof reply->tag, "%s", PQcmdStatus(result));
+        reply->untextual = untextual_parameters(result);
         reply->row_count = strtoll(PQcmdTuples(result), NULL, 10);
     } else if (status == PGRES_PIPELINE_ABORTED) {
         reply->status = REPLY_ERROR; /* Skipped, after the error that counts. */

@@ -4,36 +4,61 @@
 
 #include <string.h>
 
+static struct item *add_item(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
+                             struct cached *cached)
+{
+    struct item *item = flight_add(conn, kind);
+    item->statement = statement;
+    item->cached = cached;
+    item->name = cached == NULL ? 0 : cached->name;
+    return item;
+}
+
 static void prepare(struct sql_conn *conn, struct rm_statement *statement, struct cached *cached)
 {
     if (cached->name != 0)
         buffer_printf(flight_text(conn), "DEALLOCATE " PREPARED_NAME_FORMAT, cached->name);
     cached->name = ++conn->cache.last_name;
     cached->prepared = true;
-    struct item *item = flight_add(conn, ITEM_PARSE);
-    item->statement = statement;
-    item->cached = cached;
-    item->name = cached->name;
+    cached->prepared_in = conn->flight.number;
+    add_item(conn, ITEM_PARSE, statement, cached);
+    add_item(conn, ITEM_DESCRIBE, statement, cached);
+}
+
+/*
+ * A prepared statement keeps the types that were inferred for it. Text that it reads as a date, say, would
+ * lose its time in silence once the column had become a timestamp.
+ */
+static bool converts_text(const struct cached *cached, const struct rm_statement *statement)
+{
+    const struct rm_value *values = statement->values.items;
+    for (size_t i = 0; i < statement->values.count; i++) {
+        if (values[i].type == RM_TEXT && (cached->untextual >> LESSER(i, 63) & 1) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* A change to its columns fails a prepared query, and only a whole transaction can simply be run again. */
+static bool is_safe_to_reuse(const struct sql_conn *conn, const struct cached *cached,
+                             const struct rm_statement *statement)
+{
+    return (conn->request.role == WORK_WHOLE || !cached->returns_rows) && !converts_text(cached, statement);
 }
 
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
 {
     bool seen = false;
     struct cached *cached = cache_use(&conn->cache, statement, &seen);
-    bool was_prepared = cached != NULL && cached->prepared;
-    if (cached != NULL && seen && !was_prepared)
+    if (cached != NULL && seen && !cached->prepared)
         prepare(conn, statement, cached);
+    bool is_prepared = cached != NULL && cached->prepared;
+    bool is_fresh = is_prepared && cached->prepared_in == conn->flight.number;
 
-    /* A change to its columns fails a prepared query, and only a whole transaction can simply be run again.
-     */
-    bool by_name =
-        cached != NULL && cached->prepared && (conn->request.role == WORK_WHOLE || !cached->returns_rows);
-    struct item *item = flight_add(conn, ITEM_EXECUTE);
-    item->statement = statement;
+    struct item *item = add_item(conn, ITEM_EXECUTE, statement, cached);
     item->gives_result = true;
-    item->cached = cached;
-    item->name = by_name ? cached->name : 0;
-    item->was_prepared = by_name && was_prepared;
+    item->was_prepared = is_prepared && !is_fresh && is_safe_to_reuse(conn, cached, statement);
+    item->name = is_fresh || item->was_prepared ? item->name : 0;
 }
 
 /* It is gone, its columns have changed, or the types that its parameters were given no longer fit. */

@@ -102,6 +102,75 @@ static void test_more_statements_than_the_cache_holds_do_not_pile_up_on_the_serv
     troth_batch_free(batch);
 }
 
+static void test_no_value_is_changed_by_the_types_of_an_earlier_schema(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch = warm_transfer(bank);
+    server_run(ORDERS, "ALTER TABLE accounts ADD at date, ADD amount real");
+    size_t timed =
+        troth_batch_add(batch, "orders", "UPDATE accounts SET at = $1 WHERE id = 9 RETURNING at::text", 1);
+    size_t counted = troth_batch_add(
+        batch, "orders", "UPDATE accounts SET amount = $1 WHERE id = 9 RETURNING amount::text", 1);
+    troth_batch_text(batch, timed, 1, "2027-01-01 12:34:56");
+    troth_batch_int(batch, counted, 1, 123456789);
+    run_times(bank, batch, 3);
+
+    server_run(ORDERS, "ALTER TABLE accounts ALTER at TYPE timestamp, ALTER amount TYPE numeric");
+    run_times(bank, batch, 1);
+
+    assert_string_equal(troth_batch_value(batch, timed, 0, 0, NULL), "2027-01-01 12:34:56");
+    assert_string_equal(troth_batch_value(batch, counted, 0, 0, NULL), "123456789");
+    troth_batch_free(batch);
+}
+
+static void test_a_batch_follows_the_session_to_another_database_and_language(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch = warm_transfer(bank);
+    server_run(BILLING, "DROP DATABASE IF EXISTS moved");
+    server_run(BILLING, "CREATE DATABASE moved");
+    server_run(BILLING, "CREATE TABLE moved.accounts AS SELECT * FROM accounts");
+    assert_true(session_run(bank->session, BILLING, "USE moved"));
+    assert_true(session_run(bank->session, BILLING, "SET lc_messages = 'de_DE'"));
+    troth_batch_add(batch, "billing", "UPDATE accounts SET balance = balance WHERE id = 2", 1);
+
+    run_times(bank, batch, 1);
+
+    assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + 3);
+    assert_int_equal(server_number(BILLING, "SELECT balance FROM moved.accounts WHERE id = 1"),
+                     OPENING_BALANCE + 4);
+    troth_batch_free(batch);
+}
+
+static void test_a_bad_value_is_not_worth_retrying(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch = warm_transfer(bank);
+    for (int i = 0; i < 3; i++)
+        troth_batch_text(batch, troth_batch_add(batch, "orders", "SELECT $1::int", 1), 1,
+                         i < 2 ? "1" : "abc");
+    bank_begin(bank, NULL);
+
+    assert_result(troth_batch_commit(bank->session, batch, NULL, &bank->err), TROTH_ROLLED_BACK, &bank->err);
+
+    assert_int_equal(bank->err.retry, TROTH_RETRY_NEVER);
+    troth_batch_free(batch);
+}
+
+static void test_a_long_batch_of_quick_statements_ends_at_its_timeout(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch = warm_transfer(bank);
+    for (int i = 0; i < 20000; i++)
+        troth_batch_add(batch, "billing", i % 128 == 0 ? "SELECT SLEEP(0.02)" : "SELECT 1", 1);
+
+    assert_result(troth_batch_commit(bank->session, batch, &(troth_options){.timeout_ms = 500}, &bank->err),
+                  TROTH_ROLLED_BACK, &bank->err);
+
+    assert_contains(bank->err.message, "timeout");
+    troth_batch_free(batch);
+}
+
 enum { CONTENDERS = 8, ROUNDS = 25 };
 
 static void *contend(void *tm)
@@ -177,6 +246,10 @@ int main(void)
         bank_test(test_a_batch_survives_a_change_of_schema),
         bank_test(test_more_statements_than_the_cache_holds_do_not_pile_up_on_the_servers),
         bank_test(test_batches_on_one_hot_row_all_commit_without_waiting_for_a_timeout),
+        bank_test(test_no_value_is_changed_by_the_types_of_an_earlier_schema),
+        bank_test(test_a_batch_follows_the_session_to_another_database_and_language),
+        bank_test(test_a_bad_value_is_not_worth_retrying),
+        bank_test(test_a_long_batch_of_quick_statements_ends_at_its_timeout),
         bank_test(test_a_slow_batch_takes_effect_once),
         bank_test(test_a_batch_that_waits_for_a_lock_ends_at_its_timeout),
     };
