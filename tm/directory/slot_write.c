@@ -63,7 +63,12 @@ static void encode(const struct slot *slot, const struct buffer *records, uint64
 int slot_compose(struct slot *slot, const struct buffer *records, struct group *group)
 {
     uint64_t previous = slot->last;
-    slot->last = ++slot->highest;
+    /*
+     * A group whose sync failed can vanish, after a reader with no lock has seen it. Were its number used again,
+     * that reader would take it for the group that the next one follows. So each writer starts at a random one.
+     */
+    slot->highest += slot->checkpoint == 0 ? 1 + (os_random() >> 32) : 1;
+    slot->last = slot->highest;
     group->old_pair_count = slot->pair_count;
     if (slot->checkpoint == 0 || !fits_in_this_half(slot, pairs_for(records))) {
         ledger_prune(&slot->ledger, os_unix_time());
