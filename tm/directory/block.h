@@ -12,10 +12,13 @@
  *    8  XXH3-64 of the rest of the block (8)
  *   16  format version (4); every later format keeps these first 20 bytes and the block size
  *   20  bytes of records in this block (4)
- *   24  the group's sequence number (8), rising but with gaps; 0 in a blank block, with which a file is
- * pre-written 32  that of the whole group before it (8) 40  that of its checkpoint (8) 48  this block's index
- * in the group (4), and the group's count of them (4) 56  the file's size in pairs (8) 64  the file's inode
- * (8) and birth time in nanoseconds (8), which a copy does not share 80  records, then zeros
+ *   24  the group's sequence number (8), which rises with gaps; 0 in the blanks that pre-write a file
+ *   32  that of the whole group before it (8)
+ *   40  that of its checkpoint (8)
+ *   48  this block's index in the group (4), and the group's count of them (4)
+ *   56  the file's size in pairs (8)
+ *   64  the file's inode (8) and birth time in nanoseconds (8), which a copy does not share
+ *   80  records, then zeros
  */
 #ifndef TROTH_TM_DIRECTORY_BLOCK_H
 #define TROTH_TM_DIRECTORY_BLOCK_H
