@@ -205,8 +205,9 @@ static bool register_with_monitor(int rmid)
 
 void *export_handle(int rmid)
 {
-    struct opening *opening = pool_opening(rmid);
-    if (opening == NULL || (opening->registers && opening->working == NULL && !register_with_monitor(rmid)))
+    struct opening *opening = rmid == ONLY_RMID ? pool_only_opening() : pool_opening(rmid);
+    if (opening == NULL ||
+        (opening->registers && opening->working == NULL && !register_with_monitor(opening->rmid)))
         return NULL;
     if (opening->working != NULL)
         return rm_handle(opening->working->rm);

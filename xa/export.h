@@ -22,6 +22,8 @@ int export_recover(XID *xids, long count, int rmid, long flags);
 int export_forget(XID *xid, int rmid, long flags);
 int export_complete(int *handle, int *result, int rmid, long flags);
 
+enum { ONLY_RMID = -1 }; /* For applications whose monitor chooses the rmid. */
+
 /* The calling thread's native handle for `rmid`, or NULL if it has none that is safe to use. */
 void *export_handle(int rmid);
 /* Why the calling thread's last call failed. */

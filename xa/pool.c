@@ -40,6 +40,12 @@ struct opening *pool_opening(int rmid)
     return opening;
 }
 
+struct opening *pool_only_opening(void)
+{
+    struct opening *opening = pthread_getspecific(openings_key);
+    return opening != NULL && opening->next == NULL ? opening : NULL;
+}
+
 struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *url, struct fault *fault)
 {
     struct opening *head = pthread_getspecific(openings_key);

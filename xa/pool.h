@@ -41,6 +41,7 @@ struct member {
 
 /* The calling thread's opening of `rmid`, or NULL. */
 struct opening *pool_opening(int rmid);
+struct opening *pool_only_opening(void); /* NULL unless the thread has exactly one. */
 struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *url, struct fault *fault);
 void pool_close(struct opening *opening);
 

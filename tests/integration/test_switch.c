@@ -34,6 +34,21 @@ static void test_rmid_zero_works_like_any_other(void **state)
     assert_rmid_commits(0);
 }
 
+static void test_rmid_minus_one_is_the_only_one_open(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    assert_true(monitor_credit(-1, 1));
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+    assert_call(commit, &xid, TMONEPHASE, XA_OK);
+    assert_credited(1, 1);
+
+    assert_xa(monitor_open(bank_drivers.url(subject->server), 0), XA_OK);
+    assert_false(monitor_credit(-1, 1));
+    assert_xa(monitor_close(0), XA_OK);
+}
+
 static void test_the_open_string_may_name_a_file_that_holds_the_url(void **state)
 {
     struct bank *bank = *state;
@@ -261,6 +276,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         monitor_test(test_rmid_zero_works_like_any_other),
+        monitor_test(test_rmid_minus_one_is_the_only_one_open),
         monitor_test(test_the_open_string_may_name_a_file_that_holds_the_url),
         monitor_test(test_a_bad_open_string_is_explained_and_opens_nothing),
         monitor_test(test_opening_and_closing_twice_is_harmless),

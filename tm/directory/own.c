@@ -300,13 +300,19 @@ static void move_house(struct directory *directory)
     (void)make_durable(directory, &fault);
 }
 
-unsigned own_check_home(struct directory *directory)
+static bool is_homeless(struct directory *directory)
 {
     struct disk_facts facts;
+    return directory->owner != 0 && disk_facts(directory->own.file, &facts) == 0 && facts.unlinked;
+}
+
+unsigned own_check_home(struct directory *directory)
+{
     os_lock(&directory->lock);
-    if (directory->owner != 0 && disk_facts(directory->own.file, &facts) == 0 && facts.unlinked) {
+    if (is_homeless(directory)) {
         wait_until_idle(directory);
-        if (directory->owner != 0)
+        /* The claim may have passed to a sound slot meanwhile, and to leave that would leave a stale twin. */
+        if (is_homeless(directory))
             move_house(directory);
     }
     unsigned number = directory->owner == 0 ? NO_SLOT : directory->own.number;
