@@ -161,19 +161,21 @@ static void test_threads_share_syncs_and_grow_the_file_without_loss(void **state
 {
     struct stores *f = *state;
     struct crowd crowd = {.stores = f};
-    struct claim claim;
+    struct claim before;
+    struct claim after;
     pthread_t threads[THREAD_COUNT];
+    assert_true(f->writer->ops->claim(f->writer, &before, &f->fault));
     for (size_t i = 0; i < THREAD_COUNT; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, decide_in_crowd, &crowd), 0);
     for (size_t i = 0; i < THREAD_COUNT; i++)
         pthread_join(threads[i], NULL);
-    assert_true(f->writer->ops->claim(f->writer, &claim, &f->fault));
+    assert_true(f->writer->ops->claim(f->writer, &after, &f->fault));
     writer_crash(f);
 
     revoke_and_look(f);
     assert_int_equal(crowd.durable_count, THREAD_COUNT * DECISIONS_EACH);
     assert_decided(f, crowd.durable_count);
-    assert_true(claim.mark < crowd.durable_count); /* The mark counts syncs. */
+    assert_true(after.mark - before.mark < crowd.durable_count); /* The mark counts syncs. */
     assert_true(slot_size(f, 0) > FIRST_SIZE);
 }
 
