@@ -19,6 +19,7 @@ struct family {
     const struct dialect *dialect;
     const char *idle_probe; /* Fails if a local transaction has done anything. */
     bool (*is_lost)(const struct reply *error);
+    bool mode_change_ends_branch; /* The ODBC driver ends the transaction when autocommit is turned off. */
 };
 
 struct odbc_conn {
@@ -44,6 +45,7 @@ struct rm_conn *odbc_create(const struct rm_target *target, struct fault *fault)
 void odbc_describe(const struct odbc_conn *conn, SQLSMALLINT type, SQLHANDLE handle, struct reply *reply);
 /* Run one statement, leaving its answer in the connection's `reply` and `rows`. */
 bool odbc_run(struct odbc_conn *conn, const char *sql);
+bool odbc_autocommit_is_on(const struct odbc_conn *conn);
 /* False if it is off, and turning it on would commit a local transaction. */
 bool odbc_turn_autocommit_on(struct odbc_conn *conn);
 bool odbc_send(struct sql_conn *sql, const struct parcel *parcel);

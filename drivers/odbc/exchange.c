@@ -90,22 +90,45 @@ bool odbc_run(struct odbc_conn *conn, const char *sql)
     return reply->status == REPLY_OK;
 }
 
+bool odbc_autocommit_is_on(const struct odbc_conn *conn)
+{
+    SQLULEN mode = SQL_AUTOCOMMIT_OFF;
+    return SQL_SUCCEEDED(SQLGetConnectAttr(conn->handles.connection, SQL_ATTR_AUTOCOMMIT, &mode, 0, NULL)) &&
+           mode != SQL_AUTOCOMMIT_OFF;
+}
+
 bool odbc_turn_autocommit_on(struct odbc_conn *conn)
 {
     SQLHDBC handle = conn->handles.connection;
-    SQLULEN mode = SQL_AUTOCOMMIT_OFF;
-    if (SQL_SUCCEEDED(SQLGetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, &mode, 0, NULL)) &&
-        mode != SQL_AUTOCOMMIT_OFF)
+    if (odbc_autocommit_is_on(conn))
         return true;
     return odbc_run(conn, conn->family->idle_probe) &&
            SQL_SUCCEEDED(SQLSetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, (SQLPOINTER)SQL_AUTOCOMMIT_ON, 0));
 }
 
-/* MariaDB's driver keeps quiet about warnings, and a rollback's says that a write stayed. */
+static bool lists_a_kept_write(const struct rows *warnings)
+{
+    static const char incomplete_rollback[] = "1196";
+    enum { COLUMN_CODE = 1 };
+    for (size_t row = 0; row < rows_count(warnings); row++) {
+        if (strcmp(rows_text(warnings, row, COLUMN_CODE), incomplete_rollback) == 0)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * MariaDB's driver keeps quiet about warnings, and a rollback's says that a write stayed. The server keeps
+ * its list until a statement uses a table, so the list may be an earlier statement's, and must be cleared.
+ */
 static void ask_for_warnings(struct odbc_conn *conn)
 {
-    if (odbc_run(conn, "SHOW WARNINGS"))
-        conn->reply.warned = rows_count(&conn->rows) > 0;
+    if (odbc_run(conn, "SHOW WARNINGS")) {
+        bool kept_a_write = lists_a_kept_write(&conn->rows);
+        if (kept_a_write) /* If this loses the connection, the next call finds out. */
+            (void)odbc_run(conn, "SELECT 1 FROM (SELECT 1) t WHERE 0");
+        conn->reply = (struct reply){.status = REPLY_OK, .warned = kept_a_write};
+    }
     rows_clear(&conn->rows);
 }
 

@@ -31,9 +31,9 @@ static bool mysql_is_lost(const struct reply *error)
 }
 
 static const struct family families[] = {
-    {"PostgreSQL", &postgresql_dialect, "SET TRANSACTION NOT DEFERRABLE", postgresql_is_lost},
-    {"MariaDB", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost},
-    {"MySQL", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost},
+    {"PostgreSQL", &postgresql_dialect, "SET TRANSACTION NOT DEFERRABLE", postgresql_is_lost, true},
+    {"MariaDB", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost, false},
+    {"MySQL", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost, false},
 };
 
 /* An environment for each connection, because unixODBC may be set to run one call at a time in each. */
@@ -162,6 +162,9 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
 {
     (void)last_error;
     struct odbc_conn *conn = (struct odbc_conn *)sql;
+    /* Every branch begins with autocommit on. Unlike the guard, this evidence outlives the connection. */
+    if (conn->in_branch && conn->family->mode_change_ends_branch && !odbc_autocommit_is_on(conn))
+        return LINK_ESCAPED;
     if (wire_is_hung_up(&sql->wire))
         return LINK_LOST;
     if (conn->in_branch)

@@ -7,7 +7,8 @@
  *
  * An indirect link sees neither that nor command tags. Its guard is a cursor WITH HOLD, whose query is run by
  * COMMIT and then fails. Closing it, in one string with the prepare or commit, succeeds only in the very
- * transaction that declared it, and only while that is sound.
+ * transaction that declared it, and only while that is sound. A failed transaction refuses to close anything,
+ * so there a savepoint tells the branch from a transaction that the application began later.
  */
 #include "drivers/postgresql/dialect.h"
 
@@ -25,6 +26,7 @@ enum { OLDEST_VERSION = 140000 }; /* The first that reports the guard. */
 
 #define DECLARE_GUARD "DECLARE troth_guard CURSOR WITH HOLD FOR SELECT 1/(random()*0)::int"
 #define CLOSE_GUARD "CLOSE troth_guard"
+#define GUARD_SAVEPOINT "SAVEPOINT troth_guard"
 
 static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
 {
@@ -176,6 +178,8 @@ static void add_begin(struct sql_conn *conn)
     if (request->mode.read_only && !conn->link->is_indirect)
         buffer_add_text(next_statement(conn),
                         "SELECT"); /* Once it has a snapshot, it cannot be made writable. */
+    if (conn->link->is_indirect)   /* Last, so that an error undoes none of the above. */
+        buffer_add_text(next_statement(conn), GUARD_SAVEPOINT);
 }
 
 /* Unlike a prepare, a plain COMMIT is not flushed if the application has turned synchronous_commit off. */
@@ -266,11 +270,19 @@ static int refuse_duplicate(struct sql_conn *conn)
     return sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already");
 }
 
+static bool guard_is_gone(struct sql_conn *conn, const struct reply *error)
+{
+    if (strcmp(error->sqlstate, "25P02") != 0)
+        return strcmp(error->sqlstate, "34000") == 0;
+    return flight_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK TO " GUARD_SAVEPOINT) ==
+           XAER_RMERR;
+}
+
 /* The link cannot tell whether the failure left a transaction open, so one is rolled back in any case. */
 static int judge_guarded_failure(struct sql_conn *conn)
 {
     struct reply error = conn->flight.reply;
-    if (strcmp(error.sqlstate, "34000") == 0) {
+    if (guard_is_gone(conn, &error)) {
         sql_disconnect(&conn->base);
         return sql_escaped(conn, XA_HEURMIX);
     }
@@ -289,7 +301,8 @@ static int judge_guarded_failure(struct sql_conn *conn)
 static int refuse_outside(struct sql_conn *conn)
 {
     if (conn->flight.reply.status == REPLY_OK &&
-        flight_query(conn, conn->request.deadline_ms, "close a cursor", CLOSE_GUARD) != XA_OK)
+        flight_query(conn, conn->request.deadline_ms, "remove the guard",
+                     "RELEASE " GUARD_SAVEPOINT ";" CLOSE_GUARD) != XA_OK)
         return XAER_RMFAIL;
     return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
                     "a local transaction is open; commit or roll it back first");
