@@ -69,7 +69,7 @@ int export_open(const struct rm_driver *driver, enum export_style style, const c
                 long flags)
 {
     int code = open_rmid(driver, style, open_string, rmid, flags);
-    an_open_has_failed |= code == XAER_RMERR;
+    an_open_has_failed |= code != XA_OK;
     return traced("xa_open", rmid, NULL, code);
 }
 

@@ -8,6 +8,7 @@
 
 static struct os_lock lock;
 static struct member *members;
+static struct array heuristics;
 static pthread_key_t openings_key; /* The head of each thread's list of openings. */
 
 static void close_openings(void *head)
@@ -22,6 +23,7 @@ static void start_empty(void)
 {
     os_lock_init(&lock);
     members = NULL;
+    heuristics = (struct array){0};
     pthread_setspecific(openings_key, NULL);
 }
 
@@ -244,4 +246,54 @@ void pool_return(struct member *member, const XID *xid)
         drop_abandoned();
     os_wake_all(&lock);
     os_unlock(&lock);
+}
+
+bool pool_add_heuristic(const struct heuristic *heuristic)
+{
+    os_lock(&lock);
+    struct heuristic *added = array_push(&heuristics, sizeof *added);
+    if (added != NULL)
+        *added = *heuristic;
+    os_unlock(&lock);
+    return added != NULL;
+}
+
+static const struct heuristic *find_heuristic(int rmid, const XID *xid)
+{
+    ARRAY_EACH (const struct heuristic, heuristic, &heuristics) {
+        if (heuristic->rmid == rmid && xid_equal(&heuristic->xid, xid))
+            return heuristic;
+    }
+    return NULL;
+}
+
+bool pool_find_heuristic(int rmid, const XID *xid, struct heuristic *found)
+{
+    os_lock(&lock);
+    const struct heuristic *kept = find_heuristic(rmid, xid);
+    if (kept != NULL)
+        *found = *kept;
+    os_unlock(&lock);
+    return kept != NULL;
+}
+
+void pool_remove_heuristic(int rmid, const XID *xid)
+{
+    os_lock(&lock);
+    const struct heuristic *kept = find_heuristic(rmid, xid);
+    if (kept != NULL)
+        array_remove(&heuristics, kept, sizeof *kept);
+    os_unlock(&lock);
+}
+
+bool pool_add_heuristics_to_scan(int rmid, struct rm_scan *scan)
+{
+    bool added = true;
+    os_lock(&lock);
+    ARRAY_EACH (const struct heuristic, heuristic, &heuristics) {
+        if (heuristic->rmid == rmid)
+            added = added && rm_scan_add(scan, &heuristic->xid);
+    }
+    os_unlock(&lock);
+    return added;
 }

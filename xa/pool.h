@@ -39,6 +39,14 @@ struct member {
     XID xid;
 };
 
+/* An outcome that the server does not keep, and that the monitor has yet to forget. */
+struct heuristic {
+    int rmid;
+    XID xid;
+    int code;
+    struct fault fault;
+};
+
 /* The calling thread's opening of `rmid`, or NULL. */
 struct opening *pool_opening(int rmid);
 struct opening *pool_only_opening(void); /* NULL unless the thread has exactly one. */
@@ -55,5 +63,11 @@ bool pool_add_suspender(struct member *member, const struct opening *opening); /
 void pool_remove_suspender(struct member *member, const struct opening *opening);
 bool pool_has_suspender(const struct member *member, const struct opening *opening);
 void pool_return(struct member *member, const XID *xid);
+
+/* Heuristics belong to the process too, and outlast xa_close. Those that add are false without memory. */
+bool pool_add_heuristic(const struct heuristic *heuristic);
+bool pool_find_heuristic(int rmid, const XID *xid, struct heuristic *found);
+void pool_remove_heuristic(int rmid, const XID *xid);
+bool pool_add_heuristics_to_scan(int rmid, struct rm_scan *scan);
 
 #endif

@@ -10,6 +10,7 @@
 #include "xa/route.h"
 
 #include "xa/base/os.h"
+#include "xa/xid.h"
 
 enum { CONNECT_TIMEOUT_MS = 5000, CALL_TIMEOUT_MS = 30000 };
 
@@ -57,6 +58,8 @@ int route_scan(struct opening *opening, struct fault *fault)
         code = rm_scan(member->rm, &opening->scan, os_now_ms() + CALL_TIMEOUT_MS);
     explained(member, code, fault);
     pool_return(member, NULL);
+    if (code == XA_OK && !pool_add_heuristics_to_scan(opening->rmid, &opening->scan))
+        return refuse(fault, XAER_RMERR, "out of memory");
     return code;
 }
 
@@ -136,6 +139,9 @@ static int call_associated(struct opening *opening, struct member *member, const
         sent.verb = RM_LEAVE;
     int code = explained(member, call_member(member, sent), fault);
     note_association(opening, member, call, code);
+    /* xa_prepare has no code for it, so it waits for xa_rollback. Without memory, only the trace has it. */
+    if (call->verb == RM_PREPARE && xa_is_heuristic(code))
+        (void)pool_add_heuristic(&(struct heuristic){opening->rmid, *call->xid, code, *fault});
     /* Its xa_rollback will go to another process, so this one would never hear that the connection is free.
      */
     if (opening->sharing == RM_DETACHED && rm_state(member->rm) == RM_ROLLBACK_ONLY &&
@@ -144,8 +150,30 @@ static int call_associated(struct opening *opening, struct member *member, const
     return code;
 }
 
+static int answer_from_heuristic(const struct heuristic *heuristic, const struct rm_call *call,
+                                 struct fault *fault)
+{
+    if (starts_anew(call))
+        return refuse(fault, XAER_DUPID, "a branch with this XID exists already");
+    if (call->verb != RM_ROLLBACK && call->verb != RM_COMMIT && call->verb != RM_FORGET)
+        return refuse(fault, XAER_PROTO,
+                      "the branch has ended heuristically; call xa_rollback, then xa_forget");
+    if (call->flags != TMNOFLAGS)
+        return refuse(fault, XAER_INVAL, "these flags are not valid for this call");
+    if (call->verb == RM_FORGET) {
+        pool_remove_heuristic(heuristic->rmid, call->xid);
+        return XA_OK;
+    }
+    *fault = heuristic->fault;
+    return heuristic->code;
+}
+
 int route_call(struct opening *opening, struct rm_call call, struct fault *fault)
 {
+    struct heuristic heuristic;
+    if (pool_find_heuristic(opening->rmid, call.xid, &heuristic))
+        return answer_from_heuristic(&heuristic, &call, fault);
+
     struct member *member = pool_borrow_carrier(opening, call.xid);
     /* Its thread may be in the middle of a statement, so the branch is ended on the server, as from afar. */
     if (call.verb == RM_ROLLBACK && opening->sharing == RM_DETACHED && member != NULL &&

@@ -232,6 +232,20 @@ static void test_recover_refuses_bad_arguments(void **state)
     assert_xa(recover(&found, 1, TMNOFLAGS), XAER_INVAL);
 }
 
+static int commit_after_a_bad_open_string(XID *xid)
+{
+    int code = monitor_open("nonsense", 1);
+    return code == XAER_INVAL ? subject->xa->xa_commit_entry(xid, 1, TMNOFLAGS) : code;
+}
+
+/* On a new thread, where no other open has failed. Some monitors take XAER_PROTO for "finished". */
+static void test_a_commit_after_a_bad_open_string_is_to_be_repeated(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    assert_xa(on_another_thread(commit_after_a_bad_open_string, &xid), XAER_RMFAIL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +258,7 @@ int main(void)
         monitor_test(test_the_longest_binary_xid_survives_a_server_crash),
         monitor_test(test_recover_in_chunks_lists_each_branch_once),
         monitor_test(test_recover_refuses_bad_arguments),
+        monitor_test(test_a_commit_after_a_bad_open_string_is_to_be_repeated),
     };
     return monitor_run_tests(tests, sizeof tests / sizeof *tests);
 }

@@ -112,6 +112,99 @@ static void test_work_after_a_stray_rollback_is_reported_as_mixed_by_commit_and_
     }
 }
 
+static void test_an_error_in_a_later_transaction_does_not_hide_a_stray_rollback(void **state)
+{
+    struct bank *bank = *state;
+    for (int account = 1; account <= 4; account++) {
+        odbc_open(bank, "", account <= 2 ? "Protocol=7.4-0" : "Protocol=7.4-2", "");
+        begin_transfer(bank, account);
+        assert_true(session_run(bank->session, ORDERS, "ROLLBACK"));
+        assert_true(session_transfer(bank->session, account, AMOUNT));
+        assert_false(session_run(bank->session, ORDERS, text("BEGIN; %s", duplicate_key)));
+
+        assert_result((account % 2 == 0 ? troth_commit : troth_rollback)(bank->session, &bank->err),
+                      TROTH_MIXED, &bank->err);
+
+        assert_int_equal(bank_balance(ORDERS, account), OPENING_BALANCE - AMOUNT);
+        assert_int_equal(bank_balance(BILLING, account), OPENING_BALANCE);
+        assert_transfer_works(bank, 10 + account);
+        bank_close(bank);
+    }
+}
+
+static void test_a_lost_connection_does_not_hide_work_committed_with_autocommit_off(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    for (int account = 1; account <= 2; account++) {
+        begin_transfer(bank, account);
+        SQLHDBC orders = handle_for(bank, ORDERS);
+        set_autocommit(orders, false);
+        assert_true(session_transfer(bank->session, account, AMOUNT));
+        assert_int_equal(SQLEndTran(SQL_HANDLE_DBC, orders, SQL_COMMIT), SQL_SUCCESS);
+        server_reset(ORDERS);
+
+        assert_result((account == 1 ? troth_commit : troth_rollback)(bank->session, &bank->err), TROTH_MIXED,
+                      &bank->err);
+
+        assert_int_equal(bank_balance(ORDERS, account), OPENING_BALANCE - AMOUNT);
+        assert_int_equal(bank_balance(BILLING, account), OPENING_BALANCE);
+    }
+    assert_transfer_works(bank, 3);
+}
+
+static void test_the_applications_savepoints_work_inside_a_branch(void **state)
+{
+    struct bank *bank = *state;
+    for (int account = 1; account <= 2; account++) {
+        odbc_open(bank, "", account == 1 ? "Protocol=7.4-0" : "Protocol=7.4-2", "");
+        begin_transfer(bank, account);
+        assert_true(session_run(bank->session, ORDERS, "SAVEPOINT mine"));
+        assert_false(session_run(bank->session, ORDERS, duplicate_key));
+        assert_true(session_run(bank->session, ORDERS, "ROLLBACK TO mine"));
+        assert_true(session_run(bank->session, ORDERS, "RELEASE mine"));
+
+        assert_commit(bank, TROTH_OK);
+
+        assert_moved(account, AMOUNT);
+        bank_close(bank);
+    }
+}
+
+static void test_damage_found_at_prepare_is_reported_by_rollback_until_it_is_forgotten(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    XID other = xid_numbered(2);
+    XID listed[2];
+    monitor_choose(ORDERS);
+    assert_xa(monitor_open(odbc_url(ORDERS), RMID), XA_OK);
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    assert_true(subject->run(RMID, "ROLLBACK"));
+    assert_true(monitor_credit(RMID, 1));
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+
+    assert_call(prepare, &xid, TMNOFLAGS, XAER_RMERR);
+
+    assert_call(rollback, &other, TMNOFLAGS, XAER_NOTA);
+    assert_call(rollback, &xid, TMNOFLAGS, XA_HEURMIX);
+    assert_contains(subject->error(), "ended the transaction itself");
+    assert_xa(monitor_close(RMID), XA_OK);
+    assert_xa(monitor_open(odbc_url(ORDERS), RMID), XA_OK);
+    assert_xa(subject->xa->xa_recover_entry(listed, 2, RMID, TMSTARTRSCAN | TMENDRSCAN), 1);
+    assert_memory_equal(listed[0].data, xid.data, (size_t)(xid.gtrid_length + xid.bqual_length));
+    assert_call(start, &xid, TMNOFLAGS, XAER_DUPID);
+    assert_call(forget, &xid, TMJOIN, XAER_INVAL);
+    assert_call(rollback, &xid, TMNOFLAGS, XA_HEURMIX);
+
+    assert_call(forget, &xid, TMNOFLAGS, XA_OK);
+
+    assert_call(rollback, &xid, TMNOFLAGS, XAER_NOTA);
+    assert_call(forget, &xid, TMNOFLAGS, XAER_NOTA);
+    assert_credited(1, 1);
+    assert_xa(monitor_close(RMID), XA_OK);
+}
+
 static void test_the_application_cannot_end_a_mariadb_branch(void **state)
 {
     struct bank *bank = *state;
@@ -263,6 +356,24 @@ static void test_a_write_that_cannot_be_rolled_back_is_reported(void **state)
     assert_true(session_run(bank->session, BILLING, "INSERT INTO plain VALUES (1)"));
 
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_MIXED, &bank->err);
+
+    bank_begin(bank, NULL); /* It uses no table, so the server would keep the last one's warning. */
+    assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
+}
+
+static void test_a_rollback_after_an_error_or_a_warning_on_mariadb_is_clean(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    begin_transfer(bank, 1);
+    assert_false(session_run(bank->session, BILLING, duplicate_key));
+    assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
+
+    begin_transfer(bank, 1);
+    assert_true(session_run(bank->session, BILLING, "INSERT IGNORE INTO accounts VALUES (1, 0)"));
+    assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
+
+    assert_transfer_works(bank, 1);
 }
 
 static void test_a_lost_connection_is_not_reopened_inside_a_transaction(void **state)
@@ -372,6 +483,10 @@ int main(void)
         bank_test(test_a_handle_kept_by_the_on_connect_callback_belongs_to_each_transaction),
         bank_test(test_the_application_cannot_commit_a_postgresql_branch),
         bank_test(test_work_after_a_stray_rollback_is_reported_as_mixed_by_commit_and_rollback),
+        bank_test(test_an_error_in_a_later_transaction_does_not_hide_a_stray_rollback),
+        bank_test(test_a_lost_connection_does_not_hide_work_committed_with_autocommit_off),
+        bank_test(test_the_applications_savepoints_work_inside_a_branch),
+        bank_test(test_damage_found_at_prepare_is_reported_by_rollback_until_it_is_forgotten),
         bank_test(test_the_application_cannot_end_a_mariadb_branch),
         bank_test(test_autocommit_may_be_turned_off_between_transactions),
         bank_test(test_turning_autocommit_on_never_commits_a_local_transaction),
@@ -381,6 +496,7 @@ int main(void)
         bank_test(test_an_error_that_aborts_the_branch_is_never_reported_as_a_commit),
         bank_test(test_a_refused_prepare_rolls_back_and_quotes_no_row),
         bank_test(test_a_write_that_cannot_be_rolled_back_is_reported),
+        bank_test(test_a_rollback_after_an_error_or_a_warning_on_mariadb_is_clean),
         bank_test(test_a_lost_connection_is_not_reopened_inside_a_transaction),
         bank_test(test_the_timeout_ends_a_statement_that_is_stuck),
         bank_test(test_a_silent_server_does_not_hold_up_a_commit),
