@@ -53,6 +53,11 @@ static void test_recover_settles_a_kill_at_every_step_of_tx_commit(void **state)
     kill_at_every_step(*state, VICTIM_TX, recover_by_command);
 }
 
+static void test_recover_settles_a_kill_at_every_step_of_a_batch(void **state)
+{
+    kill_at_every_step(*state, VICTIM_BATCH, recover_by_command);
+}
+
 static void test_opening_settles_a_kill_at_every_step_of_troth_commit(void **state)
 {
     kill_at_every_step(*state, VICTIM_NATIVE, recover_by_opening);
@@ -191,5 +196,11 @@ int main(void)
         bank_test(test_recover_fails_while_a_server_is_down_and_finishes_once_it_is_back),
         bank_test(test_lookup_tells_what_became_of_a_killed_transaction),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest batch_tests[] = {
+        bank_test(test_recover_settles_a_kill_at_every_step_of_a_batch),
+    };
+    int failed_count = cmocka_run_group_tests(tests, NULL, NULL);
+    if (bank_drivers.take_batches)
+        failed_count += cmocka_run_group_tests(batch_tests, NULL, NULL);
+    return failed_count;
 }

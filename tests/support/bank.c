@@ -96,7 +96,7 @@ static bool run_natively(troth_session *session, enum server server, const char 
                             : my_run(troth_mysql(session, "billing"), sql);
 }
 
-struct bank_drivers bank_drivers = {server_url, run_natively};
+struct bank_drivers bank_drivers = {server_url, run_natively, .take_batches = true};
 
 bool session_run(troth_session *session, enum server server, const char *sql)
 {

@@ -27,6 +27,7 @@ int bank_tear_down(void **state);
 struct bank_drivers {
     const char *(*url)(enum server server);
     bool (*run)(troth_session *session, enum server server, const char *sql);
+    bool take_batches;
 };
 extern struct bank_drivers bank_drivers;
 

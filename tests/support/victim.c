@@ -33,32 +33,58 @@ static int signal_at_the_step(const struct call *call)
     return 0;
 }
 
-static troth_session *begin(enum victim_api api)
+static troth_session *open_session(void)
 {
     troth_tm *tm;
     troth_session *session;
+    bool opened =
+        troth_open(NULL, &tm, NULL) == TROTH_OK && troth_session_open(tm, &session, NULL) == TROTH_OK;
+    return opened ? session : NULL;
+}
+
+static troth_session *begin(enum victim_api api)
+{
     if (api == VICTIM_NATIVE) {
-        bool begun = troth_open(NULL, &tm, NULL) == TROTH_OK &&
-                     troth_session_open(tm, &session, NULL) == TROTH_OK &&
-                     troth_begin(session, NULL, NULL) == TROTH_OK;
-        return begun ? session : NULL;
+        troth_session *session = open_session();
+        return session != NULL && troth_begin(session, NULL, NULL) == TROTH_OK ? session : NULL;
     }
     COMMIT_RETURN when = api == VICTIM_TX ? TX_COMMIT_COMPLETED : TX_COMMIT_DECISION_LOGGED;
     bool begun = tx_open() == TX_OK && tx_set_commit_return(when) == TX_OK && tx_begin() == TX_OK;
     return begun ? troth_tx_session() : NULL;
 }
 
+static void count_steps(int signal_number)
+{
+    signal_due = signal_number;
+    intercept_set(signal_at_the_step);
+}
+
+static bool transfer_on_handles(int signal_number)
+{
+    troth_session *session = begin(shared->api);
+    if (session == NULL || !session_transfer(session, shared->account, VICTIM_AMOUNT))
+        return false;
+    snprintf(shared->id, sizeof shared->id, "%s", troth_id(session));
+    count_steps(signal_number);
+    return shared->api == VICTIM_NATIVE ? troth_commit(session, NULL) == TROTH_OK : tx_commit() == TX_OK;
+}
+
+static bool transfer_in_a_batch(int signal_number)
+{
+    troth_session *session = open_session();
+    troth_batch *batch;
+    if (session == NULL || troth_batch_new(&batch, NULL) != TROTH_OK)
+        return false;
+    batch_add_transfer(batch, shared->account, VICTIM_AMOUNT);
+    count_steps(signal_number);
+    return troth_batch_commit(session, batch, NULL, NULL) == TROTH_OK;
+}
+
 static _Noreturn void live(int signal_number)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* A failed test must not leave it stopped for ever. */
-    troth_session *session = begin(shared->api);
-    if (session == NULL || !session_transfer(session, shared->account, VICTIM_AMOUNT))
-        _exit(1);
-    snprintf(shared->id, sizeof shared->id, "%s", troth_id(session));
-    signal_due = signal_number;
-    intercept_set(signal_at_the_step);
     shared->acknowledged =
-        shared->api == VICTIM_NATIVE ? troth_commit(session, NULL) == TROTH_OK : tx_commit() == TX_OK;
+        shared->api == VICTIM_BATCH ? transfer_in_a_batch(signal_number) : transfer_on_handles(signal_number);
     if (shared->acknowledged)
         raise(SIGKILL);
     _exit(1);

@@ -7,7 +7,7 @@
 
 enum { VICTIM_AMOUNT = 10 };
 
-enum victim_api { VICTIM_NATIVE, VICTIM_TX, VICTIM_TX_DECISION_LOGGED };
+enum victim_api { VICTIM_NATIVE, VICTIM_BATCH, VICTIM_TX, VICTIM_TX_DECISION_LOGGED };
 
 /* Steps count from 0: just before and just after each intercepted call. These two are named instead. */
 enum {
@@ -21,8 +21,8 @@ struct victim {
     int step;
     /* Filled in by the run: */
     pid_t pid;
-    bool acknowledged; /* The commit returned success before the step came. */
-    char id[TROTH_ID_SIZE];
+    bool acknowledged;      /* The commit returned success before the step came. */
+    char id[TROTH_ID_SIZE]; /* Empty for a batch, whose transaction begins in its commit. */
 };
 
 /* Run it under $TROTH_CONFIG until SIGKILL takes it: at its step, or else just after its commit. */
