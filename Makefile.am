@@ -48,7 +48,7 @@ libprotocol_la_SOURCES = \
 	tm/directory/block.c tm/directory/block.h \
 	tm/directory/directory.c tm/directory/directory.h \
 	tm/directory/own.c \
-	tm/directory/record.c tm/directory/record.h \
+	tm/record.c tm/record.h \
 	tm/directory/slot.h tm/directory/slot_read.c tm/directory/slot_write.c \
 	tm/directory/survey.c \
 	tm/directory/take.c tm/directory/take.h \
@@ -67,6 +67,7 @@ libprotocol_la_SOURCES = \
 	tm/recovery/pass.h \
 	tm/recovery/recovery.c tm/recovery/recovery.h \
 	tm/recovery/settle.c \
+	tm/registry/registry.h \
 	tm/session.c tm/session.h \
 	tm/store.h \
 	tm/tx.c \

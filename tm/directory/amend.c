@@ -1,6 +1,6 @@
 /* amend.c - writes what recovery or an operator has concluded, to whichever slots it concerns. */
 #include "tm/directory/directory.h"
-#include "tm/directory/record.h"
+#include "tm/record.h"
 
 #include <errno.h>
 #include <stdlib.h>

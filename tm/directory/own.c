@@ -6,7 +6,7 @@
  * that recovery can read what really is there and settle it.
  */
 #include "tm/directory/directory.h"
-#include "tm/directory/record.h"
+#include "tm/record.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* slot_read.c - rebuilds a slot's ledger, and tells a torn last write from damage. */
 #include "tm/directory/block.h"
-#include "tm/directory/record.h"
 #include "tm/directory/slot.h"
+#include "tm/record.h"
 
 #include <errno.h>
 #include <stdlib.h>

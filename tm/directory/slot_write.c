@@ -1,7 +1,7 @@
 /* slot_write.c - places each group in its slot, and makes it durable. */
 #include "tm/directory/block.h"
-#include "tm/directory/record.h"
 #include "tm/directory/slot.h"
+#include "tm/record.h"
 #include "xa/base/os.h"
 
 #include <errno.h>
@@ -64,8 +64,9 @@ int slot_compose(struct slot *slot, const struct buffer *records, struct group *
 {
     uint64_t previous = slot->last;
     /*
-     * A group whose sync failed can vanish, after a reader with no lock has seen it. Were its number used again,
-     * that reader would take it for the group that the next one follows. So each writer starts at a random one.
+     * A group whose sync failed can vanish, after a reader with no lock has seen it. Were its number used
+     * again, that reader would take it for the group that the next one follows. So each writer starts at a
+     * random one.
      */
     slot->highest += slot->checkpoint == 0 ? 1 + (os_random() >> 32) : 1;
     slot->last = slot->highest;

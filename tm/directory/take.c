@@ -1,6 +1,6 @@
 #include "tm/directory/take.h"
 
-#include "tm/directory/record.h"
+#include "tm/record.h"
 
 #include <errno.h>
 

@@ -10,8 +10,8 @@
  *
  *   parties       count(2), then for each: name(text) server(8) state(1), and run(8) if it is parked
  */
-#ifndef TROTH_TM_DIRECTORY_RECORD_H
-#define TROTH_TM_DIRECTORY_RECORD_H
+#ifndef TROTH_TM_RECORD_H
+#define TROTH_TM_RECORD_H
 
 #include "tm/ledger.h"
 #include "xa/base/buffer.h"

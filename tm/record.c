@@ -1,4 +1,4 @@
-#include "tm/directory/record.h"
+#include "tm/record.h"
 
 #include "xa/base/fault.h"
 
