@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm \
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
 	$(INIH_CFLAGS) $(XXHASH_CFLAGS) \
-	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS))
+	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
 
@@ -179,6 +179,8 @@ examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
 LDADD = $(bank_libraries)
 check_PROGRAMS =
 check_LTLIBRARIES =
+include tm/table/table.mk
+include tm/etcd/etcd.mk
 include tests/support/support.mk
 include tests/unit/unit.mk
 include tests/integration/integration.mk

@@ -35,6 +35,9 @@ TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE liburiparser],
 AC_ARG_WITH([odbc], [AS_HELP_STRING([--without-odbc], [do not build the ODBC driver])], [], [with_odbc=auto])
 TROTH_OPTIONAL([odbc], [ODBC], [odbc], [unixodbc-dev])
 
+AC_ARG_WITH([etcd], [AS_HELP_STRING([--without-etcd], [do not build the etcd decision store])], [], [with_etcd=auto])
+TROTH_OPTIONAL([etcd], [ETCD], [libcurl jansson], [libcurl4-openssl-dev and libjansson-dev])
+
 with_tests=auto
 TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])
 
@@ -57,6 +60,7 @@ Troth $PACKAGE_VERSION will be installed under $prefix.
   PostgreSQL driver           $summary_postgresql
   MySQL and MariaDB driver    $summary_mysql
   ODBC driver                 $summary_odbc
+  etcd decision store         $summary_etcd
   tests                       $summary_tests
 
 SUMMARY

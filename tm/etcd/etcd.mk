@@ -1,0 +1,1 @@
+# The etcd registry, which libtroth loads when a configuration names it.

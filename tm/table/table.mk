@@ -1,0 +1,1 @@
+libsystem_la_SOURCES += tm/table/table.h
