@@ -212,8 +212,8 @@ static int64_t first_number_in(const char *message)
 /* A CALL answers several times. The last rows that it returns are kept. */
 static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
 {
-    for (int status = mysql_read_query_result(handle); status <= 0; status = mysql_next_result(handle)) {
-        if (status < 0 || (mysql_field_count(handle) > 0 && !copy_rows(handle, rows)))
+    for (bool read = !mysql_read_query_result(handle); read; read = mysql_next_result(handle) == 0) {
+        if (mysql_field_count(handle) > 0 && !copy_rows(handle, rows))
             return false;
         reply->row_count = (int64_t)mysql_affected_rows(handle);
         reply->matched_count = first_number_in(mysql_info(handle));

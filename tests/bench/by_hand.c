@@ -50,7 +50,7 @@ static void log_decision(const char name[RECORD_BYTES])
     off_t ticket = ++written;
     if (pwrite(log_fd, name, RECORD_BYTES, ticket * RECORD_BYTES % LOG_BYTES) != RECORD_BYTES)
         die("cannot write the log");
-    while (syncing && durable < ticket)
+    while (syncing && durable < ticket) /* NOLINT(bugprone-infinite-loop): other threads change them. */
         pthread_cond_wait(&changed, &lock);
     if (durable < ticket) {
         off_t covered = written;
@@ -109,7 +109,7 @@ static void send_step(struct client *client, int database, const char *pattern, 
 static void await_step(struct client *client, int database)
 {
     if (database % 2 == 1) {
-        int status = mysql_read_query_result(client->my[database]);
+        int status = mysql_read_query_result(client->my[database]) != 0;
         while (status == 0)
             status = mysql_next_result(client->my[database]);
         if (status > 0)

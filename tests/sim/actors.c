@@ -66,7 +66,7 @@ static enum verdict finish_with_batch(troth_session *session, unsigned first, co
                                             VERDICT_MIXED};
     troth_batch *batch = NULL;
     (void)troth_batch_new(&batch, NULL);
-    for (unsigned i = first; i < resource_count; i++)
+    for (unsigned i = first; i < LESSER(resource_count, COUNT_OF(names)); i++)
         troth_batch_add(batch, names[i], "write", 1);
     if (sim_one_in(4))
         troth_batch_keep_order(batch);

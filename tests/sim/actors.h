@@ -16,15 +16,15 @@ struct application {
 /* What the troth command was asked, and how it answered. */
 struct command {
     int64_t start_after_ms;
-    bool adopts_first;
     troth_result result; /* Left as it is if the process dies. */
+    bool adopts_first;
     bool saw_damage;
     char last_finding[256];
 };
 
 void actors_reset(void);
-void *run_application(void *application);
-void *run_recover(void *command);
+void *run_application(void *argument); /* A struct application. */
+void *run_recover(void *argument);     /* A struct command. */
 void *run_lookups(void *unused);
 
 /* How many decisions the store holds. Call it from process 0. */

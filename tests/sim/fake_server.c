@@ -16,8 +16,8 @@ enum branch_state {
 };
 
 struct fake_branch {
-    unsigned server;
     XID xid;
+    unsigned server;
     enum branch_state state;
     int transfer;
     bool foreign;

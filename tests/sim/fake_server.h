@@ -16,8 +16,8 @@ struct fake_session {
     int64_t ends_at_ms;
     struct fake_branch *branch;
 
-    enum rm_step step; /* Sent and not yet run, or STEP_NONE. */
     XID xid;
+    enum rm_step step; /* Sent and not yet run, or STEP_NONE. */
     bool begins;
     int transfer;      /* Whose statement comes with the step, or NO_TRANSFER. */
     int64_t row_count; /* Of that statement. */

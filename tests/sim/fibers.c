@@ -15,13 +15,13 @@ enum { MOST_FIBERS = 48, STACK_BYTES = 256 * 1024, LONGEST_RUN_MS = 3600 * 1000,
 struct fiber {
     bool alive;
     bool started;
+    bool is_main;
     int process;
     pthread_t id;
     const void *channel;
     int64_t wake_ms;
     void *(*run)(void *);
     void *argument;
-    bool is_main;
     ucontext_t context;
     jmp_buf jump;
 };
