@@ -238,6 +238,37 @@ int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_
     return conn->dialect->fence(conn, fence, end_them, deadline_ms);
 }
 
+static int judge_run(struct sql_conn *conn)
+{
+    const struct reply *reply = &conn->flight.reply;
+    if (reply->status == REPLY_LOST)
+        return sql_lost(conn);
+    if (reply->status == REPLY_ERROR) {
+        sql_blame_statement(conn);
+        return XAER_RMERR;
+    }
+    if (conn->dialect->is_unreplicated != NULL && conn->dialect->is_unreplicated(reply))
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "%s", reply->message);
+    return XA_OK;
+}
+
+int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->request = (struct rm_request){.deadline_ms = deadline_ms, .work = work, .role = WORK_WHOLE};
+    int code = admit_begin(conn);
+    if (code != XA_OK)
+        return code;
+    if (conn->dialect->hand_over != NULL && conn->dialect->hand_over(conn, deadline_ms) != XA_OK)
+        return XAER_RMFAIL;
+    flight_start(conn);
+    sql_add_work(conn);
+    flight_send(conn, deadline_ms);
+    while (!flight_collect(conn))
+        continue;
+    return judge_run(conn);
+}
+
 void *sql_handle(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;

@@ -65,6 +65,8 @@ struct dialect {
     int (*explain)(struct sql_conn *conn, const struct reply *error);
     void (*add_statement)(struct sql_conn *conn, struct rm_statement *statement);
     bool (*may_be_stale)(const struct reply *error);
+    /* Optional: whether this success came with a warning that a failover could take it back. */
+    bool (*is_unreplicated)(const struct reply *reply);
     /* Optional: undo what would surprise an application that uses the handle. */
     int (*hand_over)(struct sql_conn *conn, int64_t deadline_ms);
     /* As `fence`, for the session that holds a detached branch's lock. */
@@ -125,6 +127,7 @@ int sql_find_prepared(struct sql_conn *conn);
 /* work.c */
 #define PREPARED_NAME_FORMAT "troth_%u"
 void sql_add_work(struct sql_conn *conn);
+void sql_blame_statement(struct sql_conn *conn); /* Tell the request's work why its flight failed. */
 int sql_fail_work(struct sql_conn *conn);
 
 /* Set the connection's fault and return `code`. */
@@ -148,6 +151,7 @@ void sql_send(struct rm_conn *base, const struct rm_request *request);
 int sql_collect(struct rm_conn *base);
 int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms);
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms);
 void *sql_handle(struct rm_conn *base);
 void sql_lend(struct rm_conn *base, int64_t deadline_ms);
 void sql_withhold(struct rm_conn *base);
@@ -158,6 +162,6 @@ int sql_restore(struct rm_conn *base);
     .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy,     \
     .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .is_broken = sql_is_broken,   \
     .check = sql_check, .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence, \
-    .handle = sql_handle, .lend = sql_lend, .withhold = sql_withhold, .restore = sql_restore
+    .run = sql_run, .handle = sql_handle, .lend = sql_lend, .withhold = sql_withhold, .restore = sql_restore
 
 #endif

@@ -10,6 +10,7 @@ void sql_add_work(struct sql_conn *conn)
     if (work != NULL) {
         work->failed = NULL;
         work->stale = false;
+        work->sqlstate[0] = '\0';
         ARRAY_EACH (struct rm_statement *const, statement, &work->statements)
             conn->dialect->add_statement(conn, *statement);
     }
@@ -36,7 +37,7 @@ static void doubt_cache(struct sql_conn *conn, bool stale)
         cache_doubt(&conn->cache);
 }
 
-int sql_fail_work(struct sql_conn *conn)
+void sql_blame_statement(struct sql_conn *conn)
 {
     const struct flight *flight = &conn->flight;
     const struct item *failed = flight_item(flight, flight->failed_at);
@@ -44,9 +45,14 @@ int sql_fail_work(struct sql_conn *conn)
     work->failed = failed->statement;
     work->stale =
         conn->dialect->may_be_stale(&flight->reply) && (failed->was_prepared || failed->statement == NULL);
+    memcpy(work->sqlstate, flight->reply.sqlstate, sizeof work->sqlstate);
     doubt_cache(conn, work->stale);
     (void)conn->dialect->explain(conn, &flight->reply);
+}
 
+int sql_fail_work(struct sql_conn *conn)
+{
+    sql_blame_statement(conn);
     /* The branch is still there, perhaps prepared by what was sent behind the statement. */
     conn->link->watch(conn, true);
     conn->work_failed = true;

@@ -142,6 +142,8 @@ struct rm_driver {
     int (*scan)(struct rm_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
     /* XA_OK if no session bears `fence`, XA_RETRY if one does. With `end_them`, they are told to end. */
     int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+    /* See rm_run. Optional with `cannot_run_work`. */
+    int (*run)(struct rm_conn *conn, struct rm_work *work, int64_t deadline_ms);
 
     /* The client library's own handle, whose address outlives reconnects. */
     void *(*handle)(struct rm_conn *conn);

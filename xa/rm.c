@@ -362,6 +362,20 @@ int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadli
     return close_if_lost(rm, rm->driver->fence(rm->conn, fence, end_them, deadline_ms));
 }
 
+int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms)
+{
+    work->failed = NULL;
+    work->stale = false;
+    work->sqlstate[0] = '\0';
+    if (rm->state != RM_READY)
+        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+    if (rm->driver->cannot_run_work || rm->driver->run == NULL)
+        return refuse(rm, XAER_INVAL, "this kind of resource cannot run statements for Troth");
+    if (work->statements.count == 0)
+        return XA_OK;
+    return close_if_lost(rm, rm->driver->run(rm->conn, work, deadline_ms));
+}
+
 void *rm_handle(struct rm *rm)
 {
     return rm->driver->handle(rm->conn);

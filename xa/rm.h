@@ -63,6 +63,12 @@ int rm_call(struct rm *rm, const struct rm_call *call);
 /* These need a connection with no branch. rm_scan replaces the contents of `scan`. */
 int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms);
 int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+/*
+ * Run statements outside any branch, in order and in autocommit. XAER_RMERR: `work` says which failed.
+ * PostgreSQL then undoes them all, whereas MySQL keeps the earlier ones and may run the later.
+ * XAER_RMFAIL: any of them may have run. XAER_OUTSIDE: the application has left the connection busy.
+ */
+int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms);
 
 void *rm_handle(struct rm *rm);
 bool rm_adopt(struct rm *rm, void *handle); /* Before it is first opened. */

@@ -33,7 +33,8 @@ struct rm_work {
     struct array statements; /* Of pointers to struct rm_statement. */
     /* After XAER_RMERR: */
     struct rm_statement *failed; /* NULL if it was none of them. */
-    bool stale; /* It may have failed only for having been prepared before a change of schema. */
+    bool stale;       /* It may have failed only for having been prepared before a change of schema. */
+    char sqlstate[6]; /* The server's, or empty if the failure came before the statements or after them. */
 };
 
 #endif

@@ -182,14 +182,19 @@ static void add_begin(struct sql_conn *conn)
         buffer_add_text(next_statement(conn), GUARD_SAVEPOINT);
 }
 
-/* Unlike a prepare, a plain COMMIT is not flushed if the application has turned synchronous_commit off. */
-static void add_commit(struct sql_conn *conn, struct buffer *sql)
+/*
+ * With synchronous_commit off a plain COMMIT is not flushed, and with off or local neither it nor a prepare
+ * waits for the standby. A level that the application has raised is kept.
+ */
+static void add_commit_level(struct sql_conn *conn)
 {
     if (conn->settings_touched)
-        buffer_add_text(sql, "SELECT set_config('synchronous_commit', 'on', true)"
-                             " WHERE current_setting('synchronous_commit') = 'off';COMMIT");
+        buffer_printf(next_statement(conn),
+                      "SELECT set_config('synchronous_commit', '%s', true)"
+                      " WHERE current_setting('synchronous_commit') IN ('off', 'local')",
+                      conn->commit_level);
     else
-        buffer_printf(sql, "SET LOCAL synchronous_commit='%s';COMMIT", conn->commit_level);
+        buffer_printf(next_statement(conn), "SET LOCAL synchronous_commit='%s'", conn->commit_level);
 }
 
 static void add_with_gid(struct buffer *sql, const char *verb, const XID *xid)
@@ -216,13 +221,15 @@ static int send_step(struct sql_conn *conn)
     if (request->step == STEP_BEGIN || request->step == STEP_WORK)
         return flight_send(conn, request->deadline_ms);
 
-    struct buffer *sql = flight_text(conn);
     if (closes_guard(conn))
-        buffer_add_text(sql, CLOSE_GUARD ";");
+        buffer_add_text(next_statement(conn), CLOSE_GUARD);
+    if (request->step == STEP_PREPARE || request->step == STEP_COMMIT_ONE_PHASE)
+        add_commit_level(conn);
+    struct buffer *sql = next_statement(conn);
     if (request->step == STEP_PREPARE)
         add_with_gid(sql, "PREPARE TRANSACTION", request->xid);
     else if (request->step == STEP_COMMIT_ONE_PHASE)
-        add_commit(conn, sql);
+        buffer_add_text(sql, "COMMIT");
     else if (request->step == STEP_ABORT)
         buffer_add_text(sql, "ROLLBACK");
     else if (request->step == STEP_COMMIT || request->step == STEP_COMMIT_OTHER)
@@ -241,10 +248,18 @@ static int close_unless_idle(struct sql_conn *conn, int code)
     return code;
 }
 
+/* The wait for a synchronous standby was cancelled: a failover would lose this vote or decision. */
+static bool is_unreplicated(const struct reply *reply)
+{
+    return reply->status == REPLY_OK && reply->warned && strstr(reply->message, "replicat") != NULL;
+}
+
 /* In a failed transaction both statements succeed, with the tag ROLLBACK. Only the right tag is a yes. */
 static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
 {
     const struct reply *reply = &conn->flight.reply;
+    if (is_unreplicated(reply))
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "%s", reply->message);
     if (reply->status == REPLY_OK && (closes_guard(conn) || strcmp(reply->tag, tag) == 0))
         return XA_OK;
     return close_unless_idle(conn, explain_as(conn, failure, reply));
@@ -334,9 +349,6 @@ static int judge(struct sql_conn *conn)
         sql_disconnect(&conn->base);
         return XAER_RMERR;
     case STEP_PREPARE:
-        /* The wait for a synchronous standby was cancelled: a failover would lose this vote. */
-        if (reply->status == REPLY_OK && reply->warned && strstr(reply->message, "replicat") != NULL)
-            return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "%s", reply->message);
         return judge_ending(conn, "PREPARE TRANSACTION", "prepare failed");
     case STEP_COMMIT_ONE_PHASE:
         return judge_ending(conn, "COMMIT", "commit failed");
@@ -397,6 +409,7 @@ const struct dialect postgresql_dialect = {
     .explain = explain,
     .add_statement = postgresql_add_statement,
     .may_be_stale = postgresql_may_be_stale,
+    .is_unreplicated = is_unreplicated,
     .send = send_step,
     .judge = judge,
     .scan = scan,
