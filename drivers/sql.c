@@ -232,9 +232,17 @@ int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms)
     return code;
 }
 
+/* Work may have left autocommit off, and a statement outside a branch would then open a transaction. */
+static bool hand_over(struct sql_conn *conn, int64_t deadline_ms)
+{
+    return conn->dialect->hand_over == NULL || conn->dialect->hand_over(conn, deadline_ms) == XA_OK;
+}
+
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
+    if (!hand_over(conn, deadline_ms))
+        return XAER_RMFAIL;
     return conn->dialect->fence(conn, fence, end_them, deadline_ms);
 }
 
@@ -259,7 +267,7 @@ int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)
     int code = admit_begin(conn);
     if (code != XA_OK)
         return code;
-    if (conn->dialect->hand_over != NULL && conn->dialect->hand_over(conn, deadline_ms) != XA_OK)
+    if (!hand_over(conn, deadline_ms))
         return XAER_RMFAIL;
     flight_start(conn);
     sql_add_work(conn);
@@ -279,8 +287,7 @@ void sql_lend(struct rm_conn *base, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->lent = true;
-    if (base->connected && conn->dialect->hand_over != NULL &&
-        conn->dialect->hand_over(conn, deadline_ms) != XA_OK)
+    if (base->connected && !hand_over(conn, deadline_ms))
         sql_disconnect(base);
 }
 

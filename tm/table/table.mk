@@ -1,1 +1,8 @@
-libsystem_la_SOURCES += tm/table/table.h
+libsystem_la_SOURCES += \
+	tm/table/clerk.c tm/table/clerk.h \
+	tm/table/flavour.c tm/table/flavour.h \
+	tm/table/script.c tm/table/script.h \
+	tm/table/table.c tm/table/table.h \
+	tm/table/write.c tm/table/write.h
+
+include tests/table/table.mk
