@@ -1,5 +1,6 @@
 #include "tests/support/bank.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static void create_accounts(enum server server)
@@ -21,6 +22,7 @@ int bank_set_up(void **state)
     create_accounts(ORDERS);
     create_accounts(BILLING);
     scratch_create(bank->directory);
+    snprintf(bank->decisions, sizeof bank->decisions, "decisions");
     bank_configure(bank, "", NULL);
     return setenv("TROTH_CONFIG", text("%s/troth.ini", bank->directory), 1);
 }
@@ -39,8 +41,31 @@ void bank_configure(struct bank *bank, const char *troth_lines, const char *reso
     if (resource_sections == NULL)
         resource_sections = text("[resource orders]\nurl = %s\n[resource billing]\nurl = %s\n",
                                  bank_drivers.url(ORDERS), bank_drivers.url(BILLING));
-    write_file(text("%s/troth.ini", bank->directory),
-               text("[troth]\nname = bank\ndecisions = decisions\n%s\n%s", troth_lines, resource_sections));
+    write_file(text("%s/troth.ini", bank->directory), text("[troth]\nname = bank\ndecisions = %s\n%s\n%s",
+                                                           bank->decisions, troth_lines, resource_sections));
+}
+
+void bank_drop_store_tables(void)
+{
+    server_run(ORDERS,
+               "DO $$ DECLARE t text; BEGIN FOR t IN SELECT tablename FROM pg_tables"
+               " WHERE tablename LIKE 'troth%' LOOP EXECUTE format('DROP TABLE %I', t); END LOOP; END $$");
+    MYSQL *conn = server_connect_billing();
+    assert_int_equal(mysql_query(conn, "SHOW TABLES LIKE 'troth%'"), 0);
+    MYSQL_RES *tables = mysql_store_result(conn);
+    for (MYSQL_ROW row; (row = mysql_fetch_row(tables)) != NULL;)
+        assert_true(my_run(conn, text("DROP TABLE %s", row[0])));
+    mysql_free_result(tables);
+    mysql_close(conn);
+}
+
+void bank_use_store(struct bank *bank, const char *decisions)
+{
+    snprintf(bank->decisions, sizeof bank->decisions, "%s", decisions);
+    bank_drop_store_tables();
+    bank_configure(bank, "", NULL);
+    if (bank_troth(bank, "init") != 0)
+        fail_msg("troth init: %s", bank->shell.output);
 }
 
 void bank_open(struct bank *bank)

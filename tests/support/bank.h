@@ -13,6 +13,7 @@ enum { ACCOUNT_COUNT = 100, OPENING_BALANCE = 1000 }; /* Ids start at 1. */
 
 struct bank {
     char directory[SCRATCH_PATH_SIZE]; /* Holds troth.ini, which $TROTH_CONFIG names, and decisions/. */
+    char decisions[512];               /* The store, as the configuration names it. */
     troth_tm *tm;                      /* NULL until bank_open(). */
     troth_session *session;
     troth_error err;
@@ -33,6 +34,12 @@ extern struct bank_drivers bank_drivers;
 
 /* Rewrite troth.ini with extra lines for [troth], and these sections; NULL means orders and billing. */
 void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections);
+/*
+ * Keep decisions there from now on: drop Troth's tables on both servers, write the usual configuration, and
+ * create the store. Old etcd keys stay, so give each test a prefix of its own.
+ */
+void bank_use_store(struct bank *bank, const char *decisions);
+void bank_drop_store_tables(void);
 void bank_open(struct bank *bank);
 void bank_close(struct bank *bank);
 

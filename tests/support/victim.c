@@ -14,13 +14,37 @@
 static struct victim *shared;        /* Mapped in both processes. */
 static _Thread_local int signal_due; /* Set on the committing thread alone, until the step comes. */
 
+static bool is_about_to_send(const struct call *call, const char *words)
+{
+    return call->kind == CALL_SEND && call->moment == BEFORE_CALL &&
+           memmem(call->data, call->size, words, strlen(words)) != NULL;
+}
+
+/* A store on a server is seen by what is sent to it, which must therefore be in the clear. */
+static bool is_about_to_decide(const struct call *call)
+{
+    static bool prepare_sent;
+    if (call->kind == CALL_PWRITE ||
+        (prepare_sent && (is_about_to_send(call, "COMMIT") || is_about_to_send(call, "/v3/kv/txn"))))
+        return true;
+    prepare_sent |= is_about_to_send(call, "PREPARE TRANSACTION") || is_about_to_send(call, "XA PREPARE");
+    return false;
+}
+
+static bool has_just_decided(const struct call *call)
+{
+    return (call->kind == CALL_FDATASYNC && call->moment == AFTER_CALL) ||
+           is_about_to_send(call, "COMMIT PREPARED") ||
+           (is_about_to_send(call, "XA COMMIT") && !is_about_to_send(call, "ONE PHASE"));
+}
+
 static bool is_the_step(const struct call *call)
 {
     static int steps_taken;
     if (shared->step == STEP_PREPARED)
-        return call->kind == CALL_PWRITE;
+        return is_about_to_decide(call);
     if (shared->step == STEP_DECIDED)
-        return call->kind == CALL_FDATASYNC && call->moment == AFTER_CALL;
+        return has_just_decided(call);
     return steps_taken++ == shared->step;
 }
 

@@ -11,7 +11,7 @@ enum victim_api { VICTIM_NATIVE, VICTIM_BATCH, VICTIM_TX, VICTIM_TX_DECISION_LOG
 
 /* Steps count from 0: just before and just after each intercepted call. These two are named instead. */
 enum {
-    STEP_PREPARED = -1 /* Everywhere, and nothing is decided. */,
+    STEP_PREPARED = -1 /* Everywhere but on a store's own server, and nothing is decided. */,
     STEP_DECIDED = -2 /* Nobody is told. */
 };
 
