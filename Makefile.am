@@ -13,7 +13,7 @@ shared_flags = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
-troth_HEADERS = tm/troth/batch.h tm/troth/troth.h
+troth_HEADERS = tm/troth/batch.h tm/troth/join.h tm/troth/troth.h
 copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
@@ -55,6 +55,8 @@ libprotocol_la_SOURCES = \
 	tm/error.c tm/error.h \
 	tm/fate.c tm/fate.h \
 	tm/finish.c \
+	tm/guest.c \
+	tm/host.c \
 	tm/housekeeping.c tm/housekeeping.h \
 	tm/ledger.c tm/ledger.h \
 	tm/manager.c tm/manager.h \
@@ -67,18 +69,29 @@ libprotocol_la_SOURCES = \
 	tm/recovery/pass.h \
 	tm/recovery/recovery.c tm/recovery/recovery.h \
 	tm/recovery/settle.c \
+	tm/registry/amend.c \
+	tm/registry/changes.c tm/registry/changes.h \
+	tm/registry/members.c \
+	tm/registry/own.c \
 	tm/registry/registry.h \
+	tm/registry/shared.c tm/registry/shared.h \
+	tm/registry/survey.c \
+	tm/registry/votes.c \
 	tm/session.c tm/session.h \
+	tm/site.c \
 	tm/store.h \
+	tm/ticket.c tm/ticket.h \
 	tm/tx.c \
 	tm/txid.c tm/txid.h \
 	tm/txn.c \
+	tm/votes.h \
 	tm/work.c
 libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
 libsystem_la_SOURCES = \
 	tm/at_exit.c tm/at_exit.h \
 	tm/directory/disk.c tm/directory/disk.h \
+	tm/init.c \
 	tm/loader.c tm/loader.h \
 	tm/vendor.c \
 	xa/control.c xa/control.h \
@@ -157,7 +170,7 @@ libtroth_odbc_la_LIBADD = libdriver.la $(ODBC_LIBS)
 libtroth_odbc_la_LDFLAGS = $(shared_flags)
 
 bin_PROGRAMS = troth
-troth_SOURCES = cli/findings.c cli/findings.h cli/main.c
+troth_SOURCES = cli/findings.c cli/findings.h cli/main.c cli/watch.c cli/watch.h
 troth_LDADD = libtroth.la
 
 # What a program that uses both databases links.

@@ -1,8 +1,10 @@
 /* main.c - the troth command: options, the table of commands, and exit statuses. */
 #include "cli/findings.h"
+#include "cli/watch.h"
 
 #include <getopt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum exit_status { EXIT_SETTLED = 0, EXIT_UNSETTLED = 1, EXIT_USAGE = 2, EXIT_FAILED = 3 };
@@ -11,13 +13,12 @@ struct invocation {
     const char *config_path;
     const char *resource;
     const char *operand;
+    bool sql;
 };
 
-typedef troth_result command_fn(const troth_config *config, const struct invocation *invocation,
-                                troth_error *err);
+typedef troth_result command_fn(troth_config *config, const struct invocation *invocation, troth_error *err);
 
-static troth_result run_status(const troth_config *config, const struct invocation *invocation,
-                               troth_error *err)
+static troth_result run_status(troth_config *config, const struct invocation *invocation, troth_error *err)
 {
     struct tally tally = {0};
     (void)invocation;
@@ -26,8 +27,7 @@ static troth_result run_status(const troth_config *config, const struct invocati
     return result;
 }
 
-static troth_result run_recover(const troth_config *config, const struct invocation *invocation,
-                                troth_error *err)
+static troth_result run_recover(troth_config *config, const struct invocation *invocation, troth_error *err)
 {
     struct tally tally = {0};
     (void)invocation;
@@ -36,8 +36,7 @@ static troth_result run_recover(const troth_config *config, const struct invocat
     return result;
 }
 
-static troth_result run_adopt(const troth_config *config, const struct invocation *invocation,
-                              troth_error *err)
+static troth_result run_adopt(troth_config *config, const struct invocation *invocation, troth_error *err)
 {
     size_t adopted = 0;
     troth_result result = troth_adopt(config, invocation->resource, &adopted, err);
@@ -48,13 +47,28 @@ static troth_result run_adopt(const troth_config *config, const struct invocatio
     return result;
 }
 
-static troth_result run_forget(const troth_config *config, const struct invocation *invocation,
-                               troth_error *err)
+static troth_result run_forget(troth_config *config, const struct invocation *invocation, troth_error *err)
 {
     troth_result result = troth_forget(config, invocation->operand, err);
     if (result == TROTH_OK)
         printf("Forgot the heuristic outcome of %s.\n", invocation->operand);
     return result;
+}
+
+static troth_result run_init(troth_config *config, const struct invocation *invocation, troth_error *err)
+{
+    char *script = NULL;
+    troth_result result = invocation->sql ? troth_init_sql(config, &script, err) : troth_init(config, err);
+    if (result == TROTH_OK)
+        fputs(invocation->sql ? script : "The decision store is ready.\n", stdout);
+    free(script);
+    return result;
+}
+
+static troth_result run_watch(troth_config *config, const struct invocation *invocation, troth_error *err)
+{
+    (void)invocation;
+    return watch(config, err);
 }
 
 static const struct command {
@@ -65,6 +79,8 @@ static const struct command {
     bool takes_operand;
     bool takes_resource;
 } commands[] = {
+    {"init", "[--sql]", "create the decision store's tables, or print their SQL", run_init, false, false},
+    {"watch", "", "keep settling what dead processes leave", run_watch, false, false},
     {"status", "", "list what is unfinished, and what to do about it; changes nothing", run_status, false,
      false},
     {"recover", "", "commit or roll back what dead processes left; safe at any time", run_recover, false,
@@ -129,11 +145,9 @@ static enum exit_status dispatch(char *const *words, int count, struct invocatio
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"resource", required_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {NULL, 0, NULL, 0},
+        {"config", required_argument, NULL, 'c'}, {"resource", required_argument, NULL, 'r'},
+        {"sql", no_argument, NULL, 's'},          {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},      {NULL, 0, NULL, 0},
     };
     struct invocation invocation = {0};
     opterr = 0;
@@ -144,6 +158,9 @@ int main(int argc, char **argv)
             break;
         case 'r':
             invocation.resource = optarg;
+            break;
+        case 's':
+            invocation.sql = true;
             break;
         case 'h':
             print_help();

@@ -98,10 +98,7 @@ static troth_result run_in_open(troth_session *session, troth_batch *batch, enum
         session->work_deadline_ms = session->deadline_ms;
         run_ahead(session, &route, true);
     } else {
-        struct fault fault;
-        fault_set(&fault, mistake.retry == TROTH_RETRY_NEVER ? FAULT_PERMANENT : FAULT_TRANSIENT, "%s",
-                  mistake.message);
-        txn_doom(session, NULL, XAER_INVAL, &fault);
+        txn_doom_with(session, &mistake);
     }
     troth_result result = role == WORK_PART && !session->doomed ? TROTH_OK : troth_commit(session, err);
     if (result == TROTH_ROLLED_BACK && session->work_was_stale && err != NULL)
@@ -166,6 +163,7 @@ troth_result troth_batch_commit(troth_session *session, troth_batch *batch, cons
     troth_result result = session_check(session, err);
     if (result != TROTH_OK)
         return result;
+    txn_catch_up(session);
     if (session->open && options != NULL)
         return error_set(err, TROTH_EUSAGE, "a transaction is open, so its options are set; pass NULL");
     if (session->open)

@@ -27,22 +27,24 @@ static bool has_work(const struct branch *branch)
 }
 
 /* Ending sends nothing, but brings out whatever is already known to be wrong. */
+void branch_end(troth_session *session, struct branch *branch)
+{
+    branch->code =
+        rm_call(branch->rm, &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMSUCCESS});
+    if (branch->code != XA_OK)
+        txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+}
+
 static void end_branches(troth_session *session)
 {
     BRANCH_EACH (branch, session)
         txn_await_start(session, branch);
     stop_the_clock(session);
     BRANCH_EACH (branch, session) {
-        if (!branch->exposed) {
+        if (!branch->exposed)
             (void)branch_restore(session, branch);
-            continue;
-        }
-        if (rm_state(branch->rm) != RM_ACTIVE || has_work(branch))
-            continue;
-        branch->code =
-            rm_call(branch->rm, &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMSUCCESS});
-        if (branch->code != XA_OK)
-            txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+        else if (rm_state(branch->rm) == RM_ACTIVE && !has_work(branch))
+            branch_end(session, branch);
     }
 }
 
@@ -59,12 +61,17 @@ size_t txn_writer_count(troth_session *session)
     return count;
 }
 
-/* The resource's own commit is the decision, so a lost reply is a lost outcome. */
-static enum verdict commit_one_phase(troth_session *session, struct branch *writer)
+void branch_commit_one_phase(troth_session *session, struct branch *writer)
 {
     branch_send(writer, RM_COMMIT, TMONEPHASE, manager_server_deadline(session->tm));
     txn_collect(session);
     writer->fate = writer->code == XAER_NOTA ? FATE_ROLLED_BACK : fate_of(writer->code, FATE_COMMITTED);
+}
+
+/* The resource's own commit is the decision, so a lost reply is a lost outcome. */
+static enum verdict commit_one_phase(troth_session *session, struct branch *writer)
+{
+    branch_commit_one_phase(session, writer);
     if (writer->fate == FATE_COMMITTED) {
         txn_send_commits(session);
         txn_collect(session);
@@ -95,7 +102,9 @@ static int64_t prepare_deadline(const troth_session *session)
 static void count_votes(troth_session *session)
 {
     BRANCH_EACH (branch, session) {
-        if (is_writer(branch) && has_work(branch))
+        if (branch == session->site)
+            site_check_work(session);
+        else if (is_writer(branch) && has_work(branch))
             work_check(session, branch);
         if (!is_writer(branch) || branch->code == XA_OK || branch->code == XA_RDONLY)
             continue;
@@ -109,18 +118,30 @@ static void prepare_writers(troth_session *session)
 {
     int64_t deadline_ms = prepare_deadline(session);
     BRANCH_EACH (branch, session) {
-        if (is_writer(branch) && has_work(branch))
+        if (!is_writer(branch) || branch == session->site)
+            continue;
+        if (has_work(branch))
             work_send(session, branch, RM_WORK_AND_PREPARE);
-        else if (is_writer(branch))
+        else
             branch_send(branch, RM_PREPARE, TMNOFLAGS, deadline_ms);
     }
+    if (session->site != NULL) /* Last, since it has no sync to wait for. */
+        site_send_work(session, deadline_ms);
     txn_collect(session);
     count_votes(session);
 }
 
+void txn_prepare(troth_session *session)
+{
+    end_branches(session);
+    guests_check_receipts(session);
+    if (!session->doomed)
+        prepare_writers(session);
+}
+
 /* Neither outcome is safe to act on. The branches stay prepared, for recovery to read the store and settle.
  */
-static enum verdict leave_in_doubt(troth_session *session, const struct fault *fault)
+enum verdict txn_leave_in_doubt(troth_session *session, const struct fault *fault)
 {
     char id[TROTH_ID_SIZE];
     txid_to_text(session->gtrid.txid, id);
@@ -156,36 +177,67 @@ static enum verdict trail(troth_session *session)
     return VERDICT_COMMITTED;
 }
 
+static enum store_write decide(troth_session *session, struct fault *fault)
+{
+    struct store *store = session->tm->store;
+    struct party parties[TROTH_MAX_RESOURCES];
+    if (session->site != NULL)
+        return site_decide(session, fault);
+    struct decision decision = txn_decision(session, parties);
+    return session->guests.token_count > 0 ? guests_decide(session, &decision, fault)
+                                           : store->ops->decide(store, &decision, fault);
+}
+
+static bool needs_decision(troth_session *session)
+{
+    struct party parties[TROTH_MAX_RESOURCES];
+    return session->site != NULL || session->guests.token_count > 0 ||
+           txn_decision(session, parties).parties.count > 0;
+}
+
 static enum verdict commit_two_phase(troth_session *session, bool wait_for_second_phase)
 {
     prepare_writers(session);
     if (session->doomed)
         return txn_abort(session);
 
-    struct store *store = session->tm->store;
-    struct party parties[TROTH_MAX_RESOURCES];
-    struct decision decision = txn_decision(session, parties);
     struct fault fault;
-    enum store_write written =
-        decision.parties.count == 0 ? STORE_DURABLE : store->ops->decide(store, &decision, &fault);
+    bool needed = needs_decision(session);
+    enum store_write written = needed ? decide(session, &fault) : STORE_DURABLE;
     if (written == STORE_IN_DOUBT)
-        return leave_in_doubt(session, &fault);
+        return txn_leave_in_doubt(session, &fault);
     if (written == STORE_REFUSED) {
         txn_doom(session, NULL, XA_RBOTHER, &fault);
         return txn_abort(session);
     }
-    session->decided = decision.parties.count > 0;
+    session->decided = needed;
     txn_send_commits(session);
     return wait_for_second_phase || !may_trail(session) ? txn_collect_commits(session) : trail(session);
+}
+
+static void check_is_root(troth_session *session)
+{
+    struct fault fault;
+    if (!session->guests.has_host)
+        return;
+    fault_set(&fault, FAULT_PERMANENT,
+              "only the root may commit; end a transaction that troth_join() began with troth_prepare()");
+    txn_doom(session, NULL, XAER_PROTO, &fault);
 }
 
 enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
 {
     end_branches(session);
+    check_is_root(session);
+    guests_check_receipts(session);
     if (session->doomed)
         return txn_abort(session);
 
-    if (txn_writer_count(session) != 1)
+    size_t writer_count = txn_writer_count(session);
+    bool has_guests = session->guests.token_count > 0;
+    if (writer_count > 1 && !has_guests)
+        site_take_decision(session);
+    if (writer_count != 1 || has_guests)
         return commit_two_phase(session, wait_for_second_phase);
     struct branch *writer = session->branches;
     while (!is_writer(writer))
@@ -203,17 +255,23 @@ enum verdict txn_rollback(troth_session *session)
     return txn_abort(session);
 }
 
+void txn_take_back_handles(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (branch->lent)
+            (void)rm_restore(branch->rm); /* Between transactions, a refused statement harms none. */
+    }
+}
+
 void txn_catch_up(troth_session *session)
 {
+    os_thread_join(&session->follower);
     if (!session->trailing)
         return;
     os_lock(&session->lock);
     session->state = TXN_FINISHING;
     os_unlock(&session->lock);
     session->trailing = false;
-    BRANCH_EACH (branch, session) {
-        if (branch->lent)
-            (void)rm_restore(branch->rm); /* Between transactions, a refused statement harms none. */
-    }
+    txn_take_back_handles(session);
     (void)txn_collect_commits(session);
 }

@@ -149,14 +149,45 @@ static bool replace_path(char **text, const struct config_entry *entry, struct f
     return set;
 }
 
+#define SITE_PREFIX "resource:"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static enum store_kind kind_of_store(const char *decisions)
+{
+    if (starts_with(decisions, SITE_PREFIX))
+        return STORE_IN_TABLE;
+    return starts_with(decisions, "etcd://") || starts_with(decisions, "etcds://") ? STORE_IN_ETCD
+                                                                                   : STORE_IN_DIRECTORY;
+}
+
+enum store_kind config_store_kind(const troth_config *config)
+{
+    return kind_of_store(config->decisions);
+}
+
+const struct resource_config *config_site(const troth_config *config)
+{
+    if (config_store_kind(config) != STORE_IN_TABLE)
+        return NULL;
+    const char *name = config->decisions + strlen(SITE_PREFIX);
+    return config_resource(config, name + strspn(name, " \t"));
+}
+
 static bool set_decisions(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
     const char *value = entry->value;
-    if (value[0] == '\0' || value[0] == '~' || strstr(value, "://") != NULL ||
-        strncmp(value, "resource:", 9) == 0)
-        return fault_set(
-            fault, FAULT_PERMANENT,
-            "decisions must be the path of a directory, such as /var/lib/shop/troth or ${HOME}/troth");
+    if (kind_of_store(value) != STORE_IN_DIRECTORY)
+        return replace_text(&config->decisions, value, fault);
+    /* A slip such as "etcd:host" must not quietly become a directory on a disk that is thrown away. */
+    if (value[0] == '\0' || value[0] == '~' || value[strcspn(value, ":/")] == ':' ||
+        strstr(value, "://") != NULL)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "decisions must be the path of a directory, such as /var/lib/shop/troth or "
+                         "${HOME}/troth, or resource:NAME, or etcd://HOST:2379");
     return replace_path(&config->decisions, entry, fault);
 }
 
@@ -321,6 +352,9 @@ bool config_check_complete(const troth_config *config, struct fault *fault)
     if (config->resource_count == 0)
         return fault_set(fault, FAULT_PERMANENT,
                          "there is no resource; add a [resource NAME] section with a url");
+    if (config_store_kind(config) == STORE_IN_TABLE && config_site(config) == NULL)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "decisions = resource:NAME must name one of the [resource NAME] sections");
     for (size_t i = 0; i < config->resource_count; i++) {
         if (!check_resource(&config->resources[i], fault))
             return false;

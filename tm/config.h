@@ -18,7 +18,7 @@ struct resource_config {
 
 struct troth_config {
     char name[TROTH_NAME_SIZE];
-    char *decisions;    /* An absolute path. */
+    char *decisions;    /* An absolute path, resource:NAME, or an etcd URL. */
     int64_t timeout_ms; /* 0 if not set, or TROTH_NO_TIMEOUT. */
     int64_t server_timeout_ms;
     size_t resource_count;
@@ -47,5 +47,9 @@ bool config_check_complete(const troth_config *config, struct fault *fault);
 troth_config *config_copy(const troth_config *config);
 const struct resource_config *config_resource(const troth_config *config, const char *name);
 bool config_is_name(const char *text);
+
+enum store_kind { STORE_IN_DIRECTORY, STORE_IN_TABLE, STORE_IN_ETCD };
+enum store_kind config_store_kind(const troth_config *config);
+const struct resource_config *config_site(const troth_config *config); /* That holds the store, or NULL. */
 
 #endif

@@ -31,7 +31,7 @@ struct decision txn_decision(troth_session *session, struct party parties[TROTH_
 {
     size_t count = 0;
     BRANCH_EACH (branch, session) {
-        if (!branch->exposed || branch->mode.read_only ||
+        if (!branch->exposed || branch->mode.read_only || branch == session->site ||
             (branch->fate == FATE_NONE && branch->code == XA_RDONLY))
             continue;
         bool finished = branch->fate != FATE_NONE && branch->fate != FATE_PENDING;
@@ -57,23 +57,17 @@ static void retry_commits(troth_session *session)
     }
 }
 
-static bool lost_claim(const troth_session *session)
-{
-    struct store *store = session->tm->store;
-    struct claim claim;
-    struct fault unused;
-    return !store->ops->claim(store, &claim, &unused) || claim.owner != session->gtrid.txid.owner;
-}
-
 enum verdict txn_collect_commits(troth_session *session)
 {
+    struct store *store = session->tm->store;
     txn_collect(session);
     retry_commits(session);
     BRANCH_EACH (branch, session) {
-        if (!branch->exposed || branch->mode.read_only || branch->code == XA_RDONLY)
+        if (!branch->exposed || branch->mode.read_only || branch->code == XA_RDONLY ||
+            branch == session->site)
             continue;
         branch->fate = fate_of(branch->code, FATE_COMMITTED);
-        if (branch->fate == FATE_VANISHED && lost_claim(session))
+        if (branch->fate == FATE_VANISHED && !store->ops->holds(store, session->gtrid.txid.owner))
             branch->fate = FATE_PENDING; /* Recovery may simply have got there first. */
     }
     return txn_conclude(session, FATE_COMMITTED);
@@ -182,7 +176,9 @@ void txn_leave(troth_session *session)
     BRANCH_EACH (branch, session)
         branch->exposed = false;
     os_unlock(&session->lock);
+    guests_leave(session);
     session->decided = false;
+    session->site = NULL;
     if (left_something)
         housekeeping_ask(session->tm, NULL);
 }

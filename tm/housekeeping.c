@@ -1,9 +1,10 @@
 /*
- * There are three kinds of thread, so that a server which does not answer delays only work on that server:
+ * There are four kinds of thread, so that a server which does not answer delays only work on that server:
  *
  *   the watchdog   expires transactions by cutting their sockets, and never waits for anything;
  *   a reaper       for each resource that needs one, ends the server sessions of lost connections;
- *   the recoverer  runs recovery when something is left, when a neighbour dies, and now and then.
+ *   the recoverer  runs recovery when something is left, when a neighbour dies, and now and then;
+ *   the tender     for a store on another host, keeps this process present there.
  */
 #include "tm/housekeeping.h"
 
@@ -13,6 +14,7 @@
 enum {
     WATCHDOG_TICK_MS = 200,
     NEWS_TICK_MS = 500,
+    TEND_TICK_MS = 400,
     RETRY_MS = 1000,
     FENCE_POLL_MS = 20,
     SWEEP_PERIOD_MS = 30000, /* For what gives no sign: a branch that a restarting server brings back. */
@@ -196,7 +198,8 @@ static void *recover(void *argument)
         if (tm->stopping)
             break;
         bool due = tm->sweeps_wanted != sweeps_tried || os_now_ms() >= tm->next_sweep_ms;
-        struct recovery recovery = {.settle = true, .logs = true, .logged_digest = tm->logged_digest};
+        struct recovery recovery = {
+            .settle = true, .shares = true, .logs = true, .logged_digest = tm->logged_digest};
         sweeps_tried = tm->sweeps_wanted;
         become_busy(tm);
         due = tm->store->ops->has_news(tm->store) || due;
@@ -212,12 +215,28 @@ static void *recover(void *argument)
     return NULL;
 }
 
+static void *tend(void *argument)
+{
+    troth_tm *tm = argument;
+    os_lock(&tm->lock);
+    for (rest(tm, TEND_TICK_MS); !tm->stopping; rest(tm, TEND_TICK_MS)) {
+        become_busy(tm);
+        tm->store->ops->tend(tm->store);
+        become_idle(tm);
+        os_wake_all(&tm->lock); /* The recoverer asks for news. */
+    }
+    os_unlock(&tm->lock);
+    return NULL;
+}
+
 bool housekeeping_start(troth_tm *tm, const struct recovery *first, struct fault *fault)
 {
     plan_next_sweep(tm, first);
     int errnum = os_thread_start(&tm->watchdog, watch, tm);
     if (errnum == 0)
         errnum = os_thread_start(&tm->recoverer, recover, tm);
+    if (errnum == 0 && tm->store->ops->tend != NULL)
+        errnum = os_thread_start(&tm->tender, tend, tm);
     return errnum == 0 || fault_errno(fault, errnum, "cannot start a thread");
 }
 
@@ -238,6 +257,7 @@ void housekeeping_stop(troth_tm *tm)
     (void)housekeeping_pause(tm, NO_DEADLINE);
     os_thread_join(&tm->watchdog); /* First, since it starts the reapers. */
     os_thread_join(&tm->recoverer);
+    os_thread_join(&tm->tender);
     for (size_t i = 0; i < tm->config->resource_count; i++)
         os_thread_join(&tm->resources[i].reaper);
 }

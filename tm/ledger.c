@@ -1,5 +1,7 @@
 #include "tm/ledger.h"
 
+#include "xa/base/os.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,6 +82,22 @@ bool ledger_put_owner(struct ledger *ledger, const struct owner *owner)
     if (entry != NULL)
         *entry = copy;
     return entry != NULL;
+}
+
+struct owner owner_of_this_process(uint64_t id)
+{
+    struct owner owner = {.key.owner = id, .opened_at = os_unix_time(), .process_id = os_process_id()};
+    os_host_name(owner.host, sizeof owner.host);
+    return owner;
+}
+
+bool owner_has_party(const struct owner *owner, const struct party *wanted)
+{
+    ARRAY_EACH (const struct party, party, &owner->parties) {
+        if (party->server == wanted->server && strcmp(party->name, wanted->name) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool decision_is_done(const struct decision *decision)

@@ -51,6 +51,7 @@ struct owner {
     struct array parties; /* Every server that it connected to. */
     bool alive;           /* In a survey: it still holds its claim. */
     bool mine;            /* In a survey: it is the surveyor. */
+    bool neighbour;       /* In a survey: it ran under another name, so it may have resources that we lack. */
 };
 
 /* "Commit". Aborts are not recorded. */
@@ -114,6 +115,8 @@ void ledger_prune(struct ledger *ledger, int64_t now);
 bool ledger_is_empty(const struct ledger *ledger);
 void ledger_release(struct ledger *ledger);
 
+struct owner owner_of_this_process(uint64_t id);
+bool owner_has_party(const struct owner *owner, const struct party *wanted);
 bool decision_is_done(const struct decision *decision);
 
 #endif

@@ -57,23 +57,35 @@ static void *load_library(const struct module *module)
     return library != NULL ? library : dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
-const struct rm_driver *loader_driver(const char *url, struct fault *fault)
+/* What a module exports starts with the number of the interface that it was built for. */
+static const void *load_export(const struct module *module, const char *kind, unsigned abi,
+                               struct fault *fault)
 {
-    const struct module *module = module_of(url, fault);
-    if (module == NULL)
-        return NULL;
     void *library = load_library(module);
     if (library == NULL) {
-        fault_set(fault, FAULT_PERMANENT, "cannot load the driver: %s; install %s and build Troth with it",
+        fault_set(fault, FAULT_PERMANENT, "cannot load the %s: %s; install %s and build Troth with it", kind,
                   dlerror(), module->needs);
         return NULL;
     }
     char symbol[32];
-    (void)snprintf(symbol, sizeof symbol, "troth_%s_driver", module->name);
-    const struct rm_driver *driver = dlsym(library, symbol);
-    if (driver != NULL && driver->abi == RM_DRIVER_ABI)
-        return driver;
+    (void)snprintf(symbol, sizeof symbol, "troth_%s_%s", module->name, kind);
+    const unsigned *exported = dlsym(library, symbol);
+    if (exported != NULL && *exported == abi)
+        return exported;
     fault_set(fault, FAULT_PERMANENT,
               "libtroth-%s is from another release than libtroth; install both from one", module->name);
     return NULL;
+}
+
+const struct rm_driver *loader_driver(const char *url, struct fault *fault)
+{
+    const struct module *module = module_of(url, fault);
+    return module == NULL ? NULL : load_export(module, "driver", RM_DRIVER_ABI, fault);
+}
+
+struct registry *loader_etcd(const char *url, struct fault *fault)
+{
+    static const struct module etcd = {.name = "etcd", .needs = "libcurl and jansson"};
+    const struct registry_module *module = load_export(&etcd, "module", REGISTRY_ABI, fault);
+    return module == NULL ? NULL : module->create(url, fault);
 }

@@ -2,6 +2,7 @@
 
 #include "tm/error.h"
 #include "tm/loader.h"
+#include "tm/table/table.h"
 
 #include <stdlib.h>
 
@@ -23,6 +24,24 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
     return TROTH_OK;
 }
 
+static troth_result create_store(troth_tm *tm, troth_error *err)
+{
+    const troth_config *config = tm->config;
+    const struct resource_config *site = config_site(config);
+    if (config_store_kind(config) == STORE_IN_DIRECTORY) {
+        tm->store = directory_store_create(config->decisions);
+    } else {
+        struct fault fault;
+        tm->site = site == NULL ? NULL : &tm->resources[site - config->resources];
+        struct registry *registry =
+            site == NULL ? loader_etcd(config->decisions, &fault) : table_registry_create(tm->site, &fault);
+        if (registry == NULL)
+            return error_from_config_fault(err, site == NULL ? NULL : site->name, &fault);
+        tm->store = shared_store_create(registry, tm->application, config->server_timeout_ms);
+    }
+    return tm->store == NULL ? error_no_memory(err) : TROTH_OK;
+}
+
 troth_result manager_create(const troth_config *config, troth_tm **out, troth_error *err)
 {
     struct fault fault;
@@ -41,9 +60,9 @@ troth_result manager_create(const troth_config *config, troth_tm **out, troth_er
     tm->next_sequence = 1;
     tm->next_connection = 1;
     tm->config = config_copy(config);
-    tm->store = directory_store_create(config->decisions);
-    troth_result result =
-        tm->config == NULL || tm->store == NULL ? error_no_memory(err) : load_drivers(tm, err);
+    troth_result result = tm->config == NULL ? error_no_memory(err) : load_drivers(tm, err);
+    if (result == TROTH_OK)
+        result = create_store(tm, err);
     if (result == TROTH_OK)
         *out = tm;
     else

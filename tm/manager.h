@@ -34,12 +34,14 @@ struct contention {
 struct troth_tm {
     troth_config *config;
     struct store *store;
+    struct resource *site; /* The resource that holds the store, if one does. */
     uint64_t application;
     unsigned fork_count;
     _Atomic uint64_t next_sequence;
     _Atomic uint32_t next_connection;
     struct os_thread watchdog;
     struct os_thread recoverer;
+    struct os_thread tender;
     troth_tm *next_open;
     struct contention contentions[64];
 

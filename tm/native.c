@@ -37,7 +37,7 @@ troth_result native_check_open(const troth_session *session, troth_error *err)
     return result;
 }
 
-static troth_result report(troth_session *session, enum verdict verdict, troth_error *err)
+troth_result native_report(troth_session *session, enum verdict verdict, troth_error *err)
 {
     static const troth_result results[] = {
         [VERDICT_COMMITTED] = TROTH_OK,
@@ -54,7 +54,7 @@ static troth_result report(troth_session *session, enum verdict verdict, troth_e
 troth_result troth_commit(troth_session *session, troth_error *err)
 {
     troth_result result = native_check_open(session, err);
-    return result != TROTH_OK ? result : report(session, txn_commit(session, true), err);
+    return result != TROTH_OK ? result : native_report(session, txn_commit(session, true), err);
 }
 
 troth_result troth_rollback(troth_session *session, troth_error *err)
@@ -62,7 +62,7 @@ troth_result troth_rollback(troth_session *session, troth_error *err)
     troth_result result = native_check_open(session, err);
     if (result != TROTH_OK || txn_rollback(session) == VERDICT_ROLLED_BACK)
         return result;
-    return report(session, VERDICT_MIXED, err);
+    return native_report(session, VERDICT_MIXED, err);
 }
 
 void troth_set_rollback_only(troth_session *session, const char *reason)
@@ -85,6 +85,8 @@ const char *troth_id(troth_session *session)
 
 const char *troth_pending(const troth_session *session, size_t index)
 {
+    if (session != NULL && session->follower.started)
+        return NULL;
     for (size_t i = 0;
          session != NULL && session->doom.code == TROTH_OK && i < session->tm->config->resource_count; i++) {
         if (session->branches[i].fate == FATE_PENDING && index-- == 0)
@@ -100,7 +102,7 @@ static troth_result give_up(troth_session *session, troth_error *err)
         return result;
     if (!session->doomed)
         error_set(&session->doom, TROTH_ROLLED_BACK, "the work function returned false");
-    return report(session, VERDICT_ROLLED_BACK, err);
+    return native_report(session, VERDICT_ROLLED_BACK, err);
 }
 
 bool native_wait_to_retry(const troth_error *last, unsigned attempt)

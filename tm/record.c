@@ -46,12 +46,18 @@ void record_owner(struct buffer *out, const struct owner *owner)
     add_parties(out, owner->state >= OWNER_SETTLED ? &(struct array){0} : &owner->parties);
 }
 
+void record_kept_decision(struct buffer *out, const struct decision *decision)
+{
+    add_head(out, 'D', decision->key);
+    add_parties(out, &decision->parties);
+}
+
 void record_decision(struct buffer *out, const struct decision *decision)
 {
-    bool done = decision_is_done(decision);
-    add_head(out, done ? 'F' : 'D', decision->key);
-    if (!done)
-        add_parties(out, &decision->parties);
+    if (decision_is_done(decision))
+        add_head(out, 'F', decision->key);
+    else
+        record_kept_decision(out, decision);
 }
 
 void record_outcome(struct buffer *out, const struct outcome *outcome)

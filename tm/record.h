@@ -1,5 +1,5 @@
 /*
- * record.h - the records inside a slot's groups. Each is a type byte and its fields; numbers are
+ * record.h - the records that every store keeps. Each is a type byte and its fields; numbers are
  * little-endian, and a text is a 2-byte length and its bytes. Applied in order, they rebuild the ledger.
  *
  *   'O' owner     id(8) state(1) proof(1) last_mark(8) opened_at(8) pid(4) host(text) parties
@@ -18,6 +18,7 @@
 
 void record_owner(struct buffer *out, const struct owner *owner);
 void record_decision(struct buffer *out, const struct decision *decision); /* A done one is a forget. */
+void record_kept_decision(struct buffer *out, const struct decision *decision);
 void record_outcome(struct buffer *out, const struct outcome *outcome);
 void record_move(struct buffer *out, const struct move *move);
 void record_ledger(struct buffer *out, const struct ledger *ledger);

@@ -230,6 +230,7 @@ void troth_session_close(troth_session *session)
         rm_destroy(branch->rm);
         array_release(&branch->work.statements);
     }
+    troth_batch_free(session->draft);
     os_lock_destroy(&session->lock);
     free(session);
 }

@@ -4,6 +4,7 @@
 
 #include "tm/fate.h"
 #include "tm/manager.h"
+#include "tm/votes.h"
 
 /* A transaction leaves TXN_ACTIVE once, either to expire or to finish; only an expired one is cut. */
 enum txn_state {
@@ -37,6 +38,18 @@ struct branch {
     struct rm_fence fence;
 };
 
+/* The open transaction's ties to other processes. */
+struct guests {
+    bool in_store; /* The store may have an invitation or a vote of ours. */
+    unsigned token_count;
+    struct txid receipts[TROTH_MAX_GUESTS]; /* For each token, the guest that was accepted, or zero. */
+    struct ledger decisions;                /* From their votes. */
+
+    bool has_host; /* It is itself a guest. */
+    struct txid host;
+    unsigned host_token;
+};
+
 struct troth_session {
     struct rm_host host;
     troth_tm *tm;
@@ -55,6 +68,14 @@ struct troth_session {
     int doom_code;    /* The XA code that doomed it, if one did. */
     troth_error doom; /* Why it must roll back; afterwards, why it did not plainly commit. */
     char id[TROTH_ID_SIZE];
+
+    struct branch *site; /* The branch whose commit is to be the decision, or NULL. */
+    troth_batch *draft;  /* Its statement. */
+
+    struct guests guests;
+    struct os_thread follower; /* Has the session to itself, from a guest's vote to its end. */
+    enum verdict followed;     /* What came of that, */
+    bool awaitable;            /* until the next transaction begins. */
 
     troth_batch *batch; /* These four are about the batch that is running. */
     enum work_role work_role;
@@ -82,6 +103,7 @@ bool branch_connect_outside(troth_session *session, struct branch *branch, struc
 troth_result txn_begin(troth_session *session, const troth_options *options, troth_error *err);
 /* The first cause is the one that is kept. `branch` may be NULL. */
 void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault);
+void txn_doom_with(troth_session *session, const troth_error *cause);
 bool txn_has_expired(troth_session *session);
 void txn_doom_as_expired(troth_session *session);
 /* Keep the application off the handle, or take it back and answer for any use of it meanwhile. */
@@ -98,8 +120,26 @@ void txn_collect(troth_session *session);
 size_t txn_writer_count(troth_session *session);
 enum verdict txn_commit(troth_session *session, bool wait_for_second_phase);
 enum verdict txn_rollback(troth_session *session);
-/* Read the replies that txn_commit did not wait for, if there are any. */
+/* Wait for whatever the last transaction left running. */
 void txn_catch_up(troth_session *session);
+/* Its steps, for a site and for a guest. Any of them may doom the transaction. */
+void txn_prepare(troth_session *session);
+void branch_end(troth_session *session, struct branch *branch);
+void branch_commit_one_phase(troth_session *session, struct branch *writer);
+enum verdict txn_leave_in_doubt(troth_session *session, const struct fault *fault);
+void txn_take_back_handles(troth_session *session);
+
+/* site.c. The first sets `site` if the store's resource can take the decision, and the others need that. */
+void site_take_decision(troth_session *session);
+void site_send_work(troth_session *session, int64_t deadline_ms);
+void site_check_work(troth_session *session);
+enum store_write site_decide(troth_session *session, struct fault *fault);
+
+/* host.c */
+troth_result guests_check_store(const troth_session *session, troth_error *err);
+void guests_check_receipts(troth_session *session);
+enum store_write guests_decide(troth_session *session, const struct decision *own, struct fault *fault);
+void guests_leave(troth_session *session);
 
 /* work.c */
 void work_send(troth_session *session, struct branch *branch, enum rm_verb verb);
@@ -107,6 +147,7 @@ void work_check(troth_session *session, struct branch *branch);
 
 /* native.c */
 troth_result native_check_open(const troth_session *session, troth_error *err);
+troth_result native_report(troth_session *session, enum verdict verdict, troth_error *err);
 /* Whether a transaction that ended so should be run again; if it should, after a pause. */
 bool native_wait_to_retry(const troth_error *last, unsigned attempt);
 

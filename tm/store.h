@@ -12,6 +12,10 @@
 #include "tm/ledger.h"
 #include "xa/base/fault.h"
 
+#define CLAIM_LOST                                                                                           \
+    "this process lost its place in the decision store during the transaction, after a pause or an outage; " \
+    "run it again"
+
 /* This process's right to decide. */
 struct claim {
     uint64_t owner;
@@ -30,11 +34,21 @@ struct survey {
     bool busy;             /* Another process was changing part of it; look again soon. */
 };
 
+enum survey_mode {
+    SURVEY_LOOK,
+    SURVEY_REVOKE,       /* First revoke each owner that has died. */
+    SURVEY_REVOKE_SHARE, /* The same, but one that another process is about to see to may pass for alive. */
+};
+
 struct store {
     const struct store_ops *ops;
+    const struct vote_ops *votes; /* NULL unless other hosts can reach the store. */
 };
 
 struct store_ops {
+    /* Optional. Create whatever `claim` cannot. Safe to repeat. */
+    bool (*set_up)(struct store *store, struct fault *fault);
+
     /* The current claim, after making a new one if there is none or it was lost. */
     bool (*claim)(struct store *store, struct claim *claim, struct fault *fault);
     /* Record durably that the owner uses this server, before any branch starts there. */
@@ -43,8 +57,20 @@ struct store_ops {
     /* Note the parties' new states, forgetting the decision if all are done. Need not be durable. */
     void (*progress)(struct store *store, const struct decision *decision);
 
-    /* Read everything; with `revoke`, first revoke each owner that has died. */
-    bool (*survey)(struct store *store, bool revoke, struct survey *survey, struct fault *fault);
+    /* Whether it is certain that nobody has revoked the owner. */
+    bool (*holds)(struct store *store, uint64_t owner);
+
+    /*
+     * Optional. Make `batch` a statement that records the decision from within a branch on `server`, and
+     * counts one row unless the owner is revoked. False if the store is elsewhere.
+     */
+    bool (*draft)(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);
+    /* With `draft` or `votes`. Give up the owner's claim, so that recovery finds out what it decided. */
+    void (*renounce)(struct store *store, uint64_t owner);
+    /* Optional. Do what keeps the claim alive and the store small. Call it twice a second. */
+    void (*tend)(struct store *store);
+
+    bool (*survey)(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
     /*
      * Add the outcomes and moves, durably. Update the owners and decisions that the store still has, as
      * far as it can now; whoever is in the way will come to the same conclusions.
@@ -60,8 +86,29 @@ struct store_ops {
     void (*destroy)(struct store *store);
 };
 
-/* Touches nothing until it is used. */
+/* These touch nothing until they are used, and return NULL when memory ran out. */
 struct store *directory_store_create(const char *path);
+struct registry;
+/* It owns the registry from now on. No call waits longer than `patience_ms`. */
+struct store *shared_store_create(struct registry *registry, uint64_t application, int64_t patience_ms);
+
+/* A thread whose decision another thread writes, along with its own. */
+struct waiter {
+    struct waiter *next;
+    bool answered;
+    enum store_write answer;
+    struct fault *fault;
+};
+
+static inline void answer_all(struct waiter *waiters, enum store_write answer, const struct fault *fault)
+{
+    for (struct waiter *waiter = waiters; waiter != NULL; waiter = waiter->next) {
+        waiter->answered = true;
+        waiter->answer = answer;
+        if (answer != STORE_DURABLE)
+            *waiter->fault = *fault;
+    }
+}
 
 static inline void survey_release(struct survey *survey)
 {

@@ -15,6 +15,14 @@ void txn_doom(troth_session *session, const struct branch *branch, int code, con
                      branch == NULL ? NULL : branch->resource->config->name, fault);
 }
 
+void txn_doom_with(troth_session *session, const troth_error *cause)
+{
+    struct fault fault;
+    fault_set(&fault, cause->retry == TROTH_RETRY_NEVER ? FAULT_PERMANENT : FAULT_TRANSIENT, "%s",
+              cause->message);
+    txn_doom(session, NULL, XAER_INVAL, &fault);
+}
+
 bool txn_has_expired(troth_session *session)
 {
     return session->deadline_ms != NO_DEADLINE && os_now_ms() >= session->deadline_ms;
@@ -226,6 +234,7 @@ static void activate(troth_session *session, struct claim claim)
     session->state = TXN_ACTIVE;
     os_unlock(&session->lock);
     session->open = true;
+    session->awaitable = false;
     session->doomed = false;
     session->doom.code = TROTH_OK;
 }

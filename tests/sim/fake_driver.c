@@ -1,6 +1,7 @@
 /* fake_driver.c - the driver, and the loader, for URLs that are just a fake server's number. */
 #include "tests/sim/fake_server.h"
 #include "tm/loader.h"
+#include "tm/table/table.h"
 #include "tm/txid.h"
 
 #include <stdlib.h>
@@ -210,6 +211,19 @@ const struct rm_driver *loader_driver(const char *url, struct fault *fault)
 {
     (void)url, (void)fault;
     return &fake_driver;
+}
+
+struct registry *loader_etcd(const char *url, struct fault *fault)
+{
+    (void)url;
+    fault_set(fault, FAULT_PERMANENT, "the simulator has no registry");
+    return NULL;
+}
+
+struct registry *table_registry_create(struct resource *resource, struct fault *fault)
+{
+    (void)resource;
+    return loader_etcd("", fault);
 }
 
 const struct rm_driver *loader_vendor(const char *location, const struct xa_switch_t **xa_switch,

@@ -13,12 +13,12 @@ struct fake_session {
     bool alive;       /* On the server. */
     bool client_gone; /* Or cut, or told that the server is gone. */
     bool black_holed;
+    bool begins; /* The step must first begin the branch. */
     int64_t ends_at_ms;
     struct fake_branch *branch;
 
     XID xid;
     enum rm_step step; /* Sent and not yet run, or STEP_NONE. */
-    bool begins;
     int transfer;      /* Whose statement comes with the step, or NO_TRANSFER. */
     int64_t row_count; /* Of that statement. */
     int64_t runs_at_ms;

@@ -71,22 +71,22 @@ void writer_decide_many(const struct stores *f, uint64_t count)
         assert_int_equal(writer_decide(f, sequence), STORE_DURABLE);
 }
 
-static const struct ledger *survey(struct stores *f, bool revoke)
+static const struct ledger *survey(struct stores *f, enum survey_mode mode)
 {
     survey_release(&f->survey);
-    if (!f->onlooker->ops->survey(f->onlooker, revoke, &f->survey, &f->fault))
+    if (!f->onlooker->ops->survey(f->onlooker, mode, &f->survey, &f->fault))
         fail_msg("%s", f->fault.text);
     return &f->survey.ledger;
 }
 
 const struct ledger *look(struct stores *f)
 {
-    return survey(f, false);
+    return survey(f, SURVEY_LOOK);
 }
 
 const struct ledger *revoke_and_look(struct stores *f)
 {
-    return survey(f, true);
+    return survey(f, SURVEY_REVOKE);
 }
 
 const struct owner *surveyed_owner(const struct stores *f)

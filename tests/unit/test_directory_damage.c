@@ -151,7 +151,7 @@ static void test_newer_format_is_refused_by_everything(void **state)
 
     assert_false(f->onlooker->ops->claim(f->onlooker, &(struct claim){0}, &f->fault));
     assert_contains(f->fault.text, "newer release");
-    assert_false(f->onlooker->ops->survey(f->onlooker, true, &f->survey, &f->fault));
+    assert_false(f->onlooker->ops->survey(f->onlooker, SURVEY_REVOKE, &f->survey, &f->fault));
     assert_contains(f->fault.text, "newer release");
     assert_false(f->onlooker->ops->adopt(f->onlooker, &adopted, &f->fault));
     assert_contains(f->fault.text, "newer release");

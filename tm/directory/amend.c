@@ -138,7 +138,7 @@ static bool adopt_slot(struct store *store, const struct slot *old, struct fault
     struct slot home;
     struct buffer records = {0};
     bool adopted =
-        directory_survey(store, false, &known, fault) && slot_take_any(path, NO_SLOT, &home, fault);
+        directory_survey(store, SURVEY_LOOK, &known, fault) && slot_take_any(path, NO_SLOT, &home, fault);
     if (adopted) {
         record_salvage(&records, old, &known.ledger);
         adopted = finish_writing(path, &home, &records, fault);

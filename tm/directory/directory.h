@@ -29,6 +29,7 @@ bool own_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool own_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
 enum store_write own_decide(struct store *store, const struct decision *decision, struct fault *fault);
 void own_progress(struct store *store, const struct decision *decision);
+bool own_holds(struct store *store, uint64_t owner);
 void own_resign(struct store *store, bool in_good_order);
 /* Sets `*number` to the slot, or to NO_SLOT if there is no claim. */
 bool own_survey(struct directory *directory, struct ledger *ledger, unsigned *number);
@@ -39,7 +40,7 @@ unsigned own_check_home(struct directory *directory);
 
 /* survey.c and amend.c: the whole directory. */
 bool directory_list(const struct directory *directory, struct array *numbers, struct fault *fault);
-bool directory_survey(struct store *store, bool revoke, struct survey *survey, struct fault *fault);
+bool directory_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
 bool directory_amend(struct store *store, const struct ledger *changes, struct fault *fault);
 bool directory_has_news(struct store *store);
 bool directory_adopt(struct store *store, size_t *adopted, struct fault *fault);

@@ -9,24 +9,6 @@
 #include "tm/record.h"
 
 #include <errno.h>
-#include <string.h>
-
-struct waiter {
-    struct waiter *next;
-    bool answered;
-    enum store_write answer;
-    struct fault *fault;
-};
-
-static void answer_all(struct waiter *waiters, enum store_write answer, const struct fault *fault)
-{
-    for (struct waiter *waiter = waiters; waiter != NULL; waiter = waiter->next) {
-        waiter->answered = true;
-        waiter->answer = answer;
-        if (answer != STORE_DURABLE)
-            *waiter->fault = *fault;
-    }
-}
 
 /* All of these static functions expect the lock to be held. */
 static void wait_until_idle(struct directory *directory)
@@ -117,9 +99,8 @@ static bool take_new_slot(const struct directory *directory, struct slot *slot, 
 {
     if (!slot_take_any(directory->path, directory->failed_slot, slot, fault))
         return false;
-    struct owner owner = {.key.owner = id, .opened_at = os_unix_time(), .process_id = os_process_id()};
+    struct owner owner = owner_of_this_process(id);
     struct buffer records = {0};
-    os_host_name(owner.host, sizeof owner.host);
     record_owner(&records, &owner);
     int errnum = move_in(slot, id, &records);
     buffer_release(&records);
@@ -161,19 +142,10 @@ bool own_claim(struct store *store, struct claim *claim, struct fault *fault)
     return claimed;
 }
 
-static bool has_party(const struct owner *owner, const struct party *wanted)
-{
-    ARRAY_EACH (const struct party, party, &owner->parties) {
-        if (party->server == wanted->server && strcmp(party->name, wanted->name) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool enroll(struct directory *directory, const struct party *party, struct fault *fault)
 {
     struct owner *owner = ledger_owner(&directory->own.ledger, directory->owner);
-    if (has_party(owner, party))
+    if (owner_has_party(owner, party))
         return directory->durable >= directory->enrolled_by ||
                make_durable(directory, fault) == STORE_DURABLE;
 
@@ -225,6 +197,15 @@ void own_progress(struct store *store, const struct decision *decision)
     if (ledger_decision(&directory->own.ledger, decision->key) != NULL)
         (void)queue_decision(directory, decision, &unused);
     os_unlock(&directory->lock);
+}
+
+bool own_holds(struct store *store, uint64_t owner)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    bool holds = directory->owner == owner;
+    os_unlock(&directory->lock);
+    return holds;
 }
 
 void own_resign(struct store *store, bool in_good_order)

@@ -87,7 +87,7 @@ static bool survey_slot(const char *path, unsigned number, bool revoke, struct s
     return kept;
 }
 
-bool directory_survey(struct store *store, bool revoke, struct survey *survey, struct fault *fault)
+bool directory_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault)
 {
     struct directory *directory = (struct directory *)store;
     struct array numbers = {0};
@@ -96,8 +96,8 @@ bool directory_survey(struct store *store, bool revoke, struct survey *survey, s
     bool read = (own_survey(directory, &survey->ledger, &own_number) || fault_no_memory(fault)) &&
                 directory_list(directory, &numbers, fault);
     ARRAY_EACH (const unsigned, number, &numbers)
-        read = read && (*number == own_number ||
-                        survey_slot(directory->path, *number, revoke, survey, &untrusted, fault));
+        read = read && (*number == own_number || survey_slot(directory->path, *number, mode != SURVEY_LOOK,
+                                                             survey, &untrusted, fault));
     /* Last, so that an original wins over its copy. */
     read = read && (ledger_merge(&survey->ledger, &untrusted) || fault_no_memory(fault));
     ledger_release(&untrusted);

@@ -152,7 +152,10 @@ static bool explain_party(struct audience *audience, struct txid txid, const str
                           size_t size)
 {
     const struct visit *visit;
-    switch (locate(audience->pass, txid.owner, party, &visit)) {
+    enum whereabouts whereabouts = locate(audience->pass, txid.owner, party, &visit);
+    if (whereabouts != FOUND && ledger_owner(&audience->pass->survey.ledger, txid.owner)->neighbour)
+        return false;
+    switch (whereabouts) {
     case DROPPED:
         line_format(
             why, size,

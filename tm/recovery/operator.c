@@ -168,7 +168,7 @@ static troth_result adopt_store(struct pass *pass, const char *unused, size_t *c
 static void move_parties(struct pass *pass, const struct owner *owner, const struct array *parties,
                          const char *name, uint64_t to)
 {
-    if (!owner_is_trusted(owner) || (to == 0 && owner->alive))
+    if (!owner_is_trusted(owner) || owner->neighbour || (to == 0 && owner->alive))
         return;
     ARRAY_EACH (const struct party, party, parties) {
         const struct visit *visit;

@@ -8,12 +8,13 @@ enum { SURVEY_ATTEMPTS = 20, SURVEY_PAUSE_MS = 25 };
 static bool pass_observe(struct pass *pass, struct fault *fault)
 {
     struct store *store = pass->tm->store;
+    enum survey_mode revoking = pass->recovery->shares ? SURVEY_REVOKE_SHARE : SURVEY_REVOKE;
     activity_release(&pass->activity);
     if (!activity_observe(pass->tm, &pass->activity))
         return fault_no_memory(fault);
     for (int attempt = 1;; attempt++) {
         survey_release(&pass->survey);
-        if (!store->ops->survey(store, pass->recovery->settle, &pass->survey, fault))
+        if (!store->ops->survey(store, pass->recovery->settle ? revoking : SURVEY_LOOK, &pass->survey, fault))
             return false;
         if (!pass->survey.busy || attempt == SURVEY_ATTEMPTS)
             return true;

@@ -6,6 +6,7 @@
 
 struct recovery {
     bool settle;
+    bool shares; /* Leave to other live processes the dead owners that fall to them. */
     /* If not 0: use the resources' spare connections, under this owner's fence, and leave them open. */
     uint64_t lend_to;
     troth_finding_fn *report;

@@ -203,6 +203,14 @@ const troth_error *troth_tx_error(void);
 /** Use a copy of `config` instead of $TROTH_CONFIG. Call it while no thread has TX open. */
 troth_result troth_tx_configure(const troth_config *config, troth_error *err);
 
+/* ---- Setting up: what `troth init` does ---- */
+
+/** Create the tables, or the etcd keys, of the decision store. Safe to repeat. A directory needs nothing. */
+troth_result troth_init(const troth_config *config, troth_error *err);
+
+/** The SQL that troth_init() would run, or "" if there is none. Release `*out` with free(). */
+troth_result troth_init_sql(const troth_config *config, char **out, troth_error *err);
+
 /* ---- Recovery: what the troth command does ---- */
 
 typedef enum troth_finding_kind {
@@ -260,5 +268,6 @@ troth_result troth_forget(const troth_config *config, const char *id, troth_erro
 #endif
 
 #include <troth/batch.h>
+#include <troth/join.h>
 
 #endif

@@ -1,0 +1,26 @@
+/* changes.h - builds the changes of a registry write. A failure is remembered in `bodies`. */
+#ifndef TROTH_TM_REGISTRY_CHANGES_H
+#define TROTH_TM_REGISTRY_CHANGES_H
+
+#include "tm/registry/registry.h"
+#include "tm/txid.h"
+
+struct changes {
+    struct array list; /* Of struct change. */
+    struct buffer bodies;
+};
+
+struct entry_key entry_key_of(enum entry_kind kind, struct txid txid);
+struct entry_key entry_key_of_owner(enum entry_kind kind, uint64_t owner);
+
+/* Returns the buffer in which to write the entry's body. */
+struct buffer *changes_add(struct changes *changes, enum change_action action, struct entry_key key);
+void changes_erase_range(struct changes *changes, struct entry_key first, uint64_t last_serial);
+/* All of the owner's invitations and votes. */
+void changes_erase_votes(struct changes *changes, uint64_t owner);
+
+/* In order, and atomically only if there are at most MOST_CHANGES. Stops at the first write that fails. */
+enum write_result changes_write(struct changes *changes, struct registry *registry, uint64_t lessee);
+void changes_release(struct changes *changes);
+
+#endif

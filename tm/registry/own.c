@@ -1,0 +1,335 @@
+/*
+ * own.c - this process's lease, and the point at which a transaction becomes committed.
+ *
+ * A write whose reply was lost may land at any later time. So unless a second attempt settles the matter, the
+ * claim is given up: once recovery has revoked it, the registry shows for good what was decided.
+ */
+#include "tm/record.h"
+#include "tm/registry/shared.h"
+
+#include <stdlib.h>
+
+enum { RETRY_PAUSE_MS = 50 };
+
+uint64_t shared_owner(struct shared *shared)
+{
+    os_lock(&shared->lock);
+    uint64_t owner = shared->self.key.owner;
+    os_unlock(&shared->lock);
+    return owner;
+}
+
+bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault)
+{
+    return (owner != 0 && shared_owner(shared) == owner) || fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
+}
+
+void shared_renounce(struct store *store, uint64_t owner)
+{
+    struct shared *shared = (struct shared *)store;
+    os_lock(&shared->lock);
+    if (owner != 0 && shared->self.key.owner == owner) {
+        shared->former = owner;
+        shared->self.key.owner = 0;
+    }
+    os_unlock(&shared->lock);
+}
+
+static void put_owner(struct changes *changes, const struct owner *owner)
+{
+    record_owner(changes_add(changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, owner->key)), owner);
+}
+
+static bool make_claim(struct shared *shared, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct owner self = owner_of_this_process(os_random());
+    struct changes changes = {0};
+    uint64_t place;
+    if (self.key.owner == 0)
+        return fault_set(fault, FAULT_TRANSIENT, "the kernel gave no random number");
+    self.last_mark = (uint64_t)self.opened_at; /* Marks are all 0 here, so it only orders past owners. */
+    registry->attendee = self.key.owner;
+    if (!registry->ops->locate(registry, &place))
+        return shared_fail(shared, fault);
+
+    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_LEASE, self.key));
+    member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), place,
+                  shared->application);
+    put_owner(&changes, &self);
+    bool claimed = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
+    changes_release(&changes);
+    if (!claimed)
+        return false;
+    os_lock(&shared->lock);
+    array_release(&shared->self.parties);
+    shared->self = self;
+    shared->place = place;
+    shared->finished.count = 0; /* They were the last claim's, which recovery sees to. */
+    changes_release(&shared->chores);
+    os_unlock(&shared->lock);
+    return true;
+}
+
+bool shared_claim(struct store *store, struct claim *claim, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    *claim = (struct claim){shared_owner(shared), 0};
+    if (claim->owner != 0)
+        return true;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool claimed = shared->registry->attendee != 0 || make_claim(shared, fault);
+    claim->owner = claimed ? shared->registry->attendee : 0;
+    turn_end(shared, &turn);
+    return claimed;
+}
+
+/* The owner's parties change only with both the turn and the lock. */
+static bool has_party(struct shared *shared, const struct party *party)
+{
+    os_lock(&shared->lock);
+    bool known = owner_has_party(&shared->self, party);
+    os_unlock(&shared->lock);
+    return known;
+}
+
+static bool add_party(struct shared *shared, uint64_t owner, const struct party *party, struct fault *fault)
+{
+    struct changes changes = {0};
+    os_lock(&shared->lock);
+    struct party *added = array_push(&shared->self.parties, sizeof *added);
+    if (added != NULL) {
+        *added = *party;
+        struct owner self = shared->self;
+        self.key.owner = owner;
+        put_owner(&changes, &self);
+        shared->self.parties.count--;
+    }
+    os_unlock(&shared->lock);
+    if (added == NULL)
+        return fault_no_memory(fault);
+
+    enum write_result result = shared_write(shared, &changes, owner, fault);
+    changes_release(&changes);
+    if (result == WRITE_UNKNOWN) /* It could land on top of a later, longer list. */
+        shared_renounce(&shared->store, owner);
+    os_lock(&shared->lock);
+    shared->self.parties.count += result == WRITE_DURABLE;
+    os_unlock(&shared->lock);
+    return result == WRITE_DURABLE;
+}
+
+bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    if (has_party(shared, party))
+        return shared_check_claim(shared, owner, fault);
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool enrolled = shared_check_claim(shared, owner, fault) &&
+                    (has_party(shared, party) || add_party(shared, owner, party, fault));
+    turn_end(shared, &turn);
+    return enrolled;
+}
+
+/* Decisions that share a write. The thread that began the group makes it, once it has the turn. */
+struct group {
+    uint64_t owner;
+    struct changes changes;
+    struct waiter *waiters;
+};
+
+/* Writing it twice is harmless, and an election or a restart is often over in a moment. */
+static enum store_write write_group(struct shared *shared, struct group *group, struct fault *fault)
+{
+    bool may_have_landed = false;
+    while (shared_check_claim(shared, group->owner, fault)) {
+        enum write_result result = shared_write(shared, &group->changes, group->owner, fault);
+        if (result == WRITE_DURABLE)
+            return STORE_DURABLE;
+        may_have_landed |= result == WRITE_UNKNOWN;
+        if (!may_have_landed || os_now_ms() + RETRY_PAUSE_MS >= shared->registry->deadline_ms)
+            break;
+        os_sleep_ms(RETRY_PAUSE_MS);
+    }
+    if (may_have_landed)
+        shared_renounce(&shared->store, group->owner);
+    return may_have_landed ? STORE_IN_DOUBT : STORE_REFUSED;
+}
+
+static void lead(struct shared *shared, struct group *group)
+{
+    struct turn turn;
+    struct fault fault;
+    bool has_turn = turn_begin(shared, &turn, shared->patience_ms, &fault);
+    os_lock(&shared->lock);
+    if (shared->forming == group)
+        shared->forming = NULL;
+    os_unlock(&shared->lock);
+
+    enum store_write answer = has_turn ? write_group(shared, group, &fault) : STORE_REFUSED;
+    if (has_turn)
+        turn_end(shared, &turn);
+    changes_release(&group->changes);
+    os_lock(&shared->lock);
+    answer_all(group->waiters, answer, &fault);
+    os_wake_all(&shared->lock);
+    os_unlock(&shared->lock);
+}
+
+enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct group own = {.owner = decision->key.owner};
+    os_lock(&shared->lock);
+    struct group *group = shared->forming;
+    if (group == NULL || group->owner != own.owner || group->changes.list.count == MOST_CHANGES)
+        group = shared->forming = &own;
+    struct waiter waiter = {.next = group->waiters, .fault = fault};
+    group->waiters = &waiter;
+    record_kept_decision(
+        changes_add(&group->changes, CHANGE_PUT, entry_key_of(ENTRY_DECISION, decision->key)), decision);
+    while (group != &own && !waiter.answered)
+        os_wait(&shared->lock, NO_DEADLINE);
+    os_unlock(&shared->lock);
+    if (group == &own)
+        lead(shared, &own);
+    return waiter.answer; /* NOLINT(clang-analyzer-core.StackAddressEscape): lead() ends the forming. */
+}
+
+bool shared_draft(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch)
+{
+    struct shared *shared = (struct shared *)store;
+    struct registry *registry = shared->registry;
+    struct buffer body = {0};
+    if (registry->ops->draft == NULL || shared_owner(shared) != decision->key.owner)
+        return false;
+    record_kept_decision(&body, decision);
+    bool drafted =
+        !body.failed &&
+        registry->ops->draft(registry, server, entry_key_of(ENTRY_DECISION, decision->key), &body, batch);
+    buffer_release(&body);
+    return drafted;
+}
+
+/* If this is lost, to a crash or for lack of memory, recovery finds that nothing is left to do. */
+void shared_progress(struct store *store, const struct decision *decision)
+{
+    struct shared *shared = (struct shared *)store;
+    os_lock(&shared->lock);
+    if (decision->key.owner == shared->self.key.owner && decision_is_done(decision)) {
+        uint64_t *finished = array_push(&shared->finished, sizeof *finished);
+        if (finished != NULL)
+            *finished = decision->key.sequence;
+    } else if (decision->key.owner == shared->self.key.owner) {
+        record_kept_decision(
+            changes_add(&shared->chores, CHANGE_REPLACE, entry_key_of(ENTRY_DECISION, decision->key)),
+            decision);
+    }
+    os_unlock(&shared->lock);
+}
+
+static int rising(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static void erase_runs(struct changes *changes, uint64_t owner, struct array *sequences)
+{
+    uint64_t *numbers = sequences->items;
+    if (sequences->count > 0)
+        qsort(numbers, sequences->count, sizeof *numbers, rising);
+    for (size_t first = 0, last = 0; first < sequences->count; first = ++last) {
+        while (last + 1 < sequences->count && numbers[last + 1] == numbers[last] + 1)
+            last++;
+        changes_erase_range(changes, (struct entry_key){ENTRY_DECISION, owner, numbers[first]},
+                            numbers[last]);
+    }
+}
+
+/* Add the chores to `changes`, which must be empty. */
+static void take_chores(struct shared *shared, uint64_t owner, struct changes *changes)
+{
+    os_lock(&shared->lock);
+    struct array finished = shared->finished;
+    *changes = shared->chores;
+    shared->finished = (struct array){0};
+    shared->chores = (struct changes){0};
+    os_unlock(&shared->lock);
+    erase_runs(changes, owner, &finished);
+    array_release(&finished);
+}
+
+/* Chores that fail are put back, or recovery would take each for a branch that another connection finished.
+ */
+static void put_back(struct shared *shared, const struct changes *failed)
+{
+    os_lock(&shared->lock);
+    ARRAY_EACH (const struct change, change, &failed->list) {
+        if (change->action == CHANGE_ERASE)
+            changes_erase_range(&shared->chores, change->key, change->last_serial);
+        else
+            buffer_add(changes_add(&shared->chores, change->action, change->key),
+                       failed->bodies.data + change->body_at, change->body_size);
+    }
+    os_unlock(&shared->lock);
+}
+
+bool shared_do_chores(struct shared *shared, struct fault *fault)
+{
+    struct changes changes;
+    uint64_t owner = shared->registry->attendee;
+    if (owner == 0)
+        return true;
+    take_chores(shared, owner, &changes);
+    bool done = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
+    if (!done && !changes.bodies.failed)
+        put_back(shared, &changes);
+    changes_release(&changes);
+    return done;
+}
+
+bool shared_holds(struct store *store, uint64_t owner)
+{
+    struct shared *shared = (struct shared *)store;
+    struct changes changes = {0};
+    struct fault unused;
+    changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_VOTE, owner)); /* There never is one. */
+    return shared_submit(shared, &changes, owner, shared->patience_ms, &unused) == WRITE_DURABLE &&
+           shared_owner(shared) == owner;
+}
+
+static void add_closing(struct shared *shared, uint64_t id, struct changes *changes)
+{
+    os_lock(&shared->lock);
+    struct owner closed = shared->self;
+    os_unlock(&shared->lock);
+    closed.key.owner = id;
+    closed.state = OWNER_CLOSED;
+    changes_erase_votes(changes, id);
+    put_owner(changes, &closed);
+    changes_add(changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_MEMBER, id));
+}
+
+/* If this fails, the next recovery does the same for an owner that is no longer present. */
+void shared_resign(struct store *store, bool in_good_order)
+{
+    struct shared *shared = (struct shared *)store;
+    struct changes changes = {0};
+    struct turn turn;
+    struct fault unused;
+    uint64_t id = shared_owner(shared);
+    bool has_turn = id != 0 && turn_begin(shared, &turn, 2 * (int64_t)BRIEF_MS, &unused);
+    shared_renounce(store, id);
+    if (!has_turn)
+        return;
+    if (shared_do_chores(shared, &unused) && in_good_order)
+        add_closing(shared, id, &changes);
+    changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_LEASE, id));
+    (void)shared_write(shared, &changes, id, &unused);
+    changes_release(&changes);
+    turn_end(shared, &turn);
+}

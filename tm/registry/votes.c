@@ -1,0 +1,159 @@
+/*
+ * votes.c - tm/votes.h in a registry. A vote is an entry under the guest's transaction:
+ *
+ *   host's owner(8) host's sequence(8) token(1), then a decision record for the guest and each of its own
+ */
+#include "tm/record.h"
+#include "tm/registry/shared.h"
+
+#include <errno.h>
+
+_Static_assert(3 * TROTH_MAX_GUESTS + 2 <= MOST_CHANGES, "the root's decision must be one write");
+
+struct found {
+    bool exists;
+    struct buffer body;
+};
+
+static bool keep_entry(void *context, struct entry_key key, const char *body, size_t size)
+{
+    struct found *found = context;
+    (void)key;
+    found->exists = true;
+    buffer_add(&found->body, body, size);
+    return !found->body.failed;
+}
+
+/* `body` may be NULL. */
+static enum lookup find(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct found found = {0};
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return LOOKUP_FAILED;
+    bool read =
+        registry->ops->read(registry, &key, certainty, keep_entry, &found) || shared_fail(shared, fault);
+    turn_end(shared, &turn);
+    if (body != NULL)
+        *body = found.body;
+    else
+        buffer_release(&found.body);
+    if (!read)
+        return LOOKUP_FAILED;
+    return found.exists ? LOOKUP_FOUND : LOOKUP_MISSING;
+}
+
+static enum write_result submit_as(struct shared *shared, uint64_t owner, struct changes *changes,
+                                   struct fault *fault)
+{
+    if (shared_check_claim(shared, owner, fault))
+        return shared_submit(shared, changes, owner, shared->patience_ms, fault);
+    changes_release(changes);
+    return WRITE_NO_LEASE;
+}
+
+static bool invite(struct store *store, struct txid host, struct fault *fault)
+{
+    struct changes changes = {0};
+    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, host));
+    return submit_as((struct shared *)store, host.owner, &changes, fault) == WRITE_DURABLE;
+}
+
+static enum lookup find_invitation(struct store *store, struct txid host, struct fault *fault)
+{
+    return find((struct shared *)store, entry_key_of(ENTRY_INVITATION, host), READ_GLANCE, NULL, fault);
+}
+
+static void dismiss(struct store *store, struct txid txid)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    struct fault unused;
+    os_lock(&shared->lock);
+    changes_add(&shared->chores, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, txid));
+    changes_add(&shared->chores, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, txid));
+    os_unlock(&shared->lock);
+    if (turn_begin(shared, &turn, BRIEF_MS, &unused)) {
+        (void)shared_do_chores(shared, &unused);
+        turn_end(shared, &turn);
+    }
+}
+
+static bool cast(struct store *store, const struct vote *vote, struct fault *fault)
+{
+    struct changes changes = {0};
+    struct buffer *body = changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_VOTE, vote->guest));
+    buffer_add_number(body, vote->host.owner, 8);
+    buffer_add_number(body, vote->host.sequence, 8);
+    buffer_add_number(body, vote->token, 1);
+    ARRAY_EACH (const struct decision, decision, &vote->decisions.decisions)
+        record_kept_decision(body, decision);
+    return submit_as((struct shared *)store, vote->guest.owner, &changes, fault) == WRITE_DURABLE;
+}
+
+static bool decode_vote(struct vote *vote, const struct buffer *body, struct fault *fault)
+{
+    struct reader in = {body->data, body->size, false};
+    vote->host.owner = reader_number(&in, 8);
+    vote->host.sequence = reader_number(&in, 8);
+    vote->token = (unsigned)reader_number(&in, 1);
+    int errnum = in.failed ? EILSEQ : records_apply(&vote->decisions, in.at, in.left);
+    if (errnum == ENOMEM)
+        return fault_no_memory(fault);
+    return (errnum == 0 && ledger_decision(&vote->decisions, vote->guest) != NULL) ||
+           fault_set(fault, FAULT_PERMANENT, "the receipt's entry in the decision store is damaged");
+}
+
+static enum lookup find_vote(struct store *store, struct vote *vote, struct fault *fault)
+{
+    struct buffer body = {0};
+    enum lookup lookup =
+        find((struct shared *)store, entry_key_of(ENTRY_VOTE, vote->guest), READ_GLANCE, &body, fault);
+    if (lookup == LOOKUP_FOUND && !decode_vote(vote, &body, fault))
+        lookup = LOOKUP_FAILED;
+    buffer_release(&body);
+    return lookup;
+}
+
+static enum store_write decide_all(struct store *store, struct txid root, const struct ledger *decisions,
+                                   struct fault *fault)
+{
+    struct changes changes = {0};
+    ARRAY_EACH (const struct decision, decision, &decisions->decisions) {
+        if (txid_compare(decision->key, root) != 0)
+            changes_add(&changes, CHANGE_TAKE, entry_key_of(ENTRY_VOTE, decision->key));
+        changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, decision->key));
+        record_kept_decision(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_DECISION, decision->key)),
+                             decision);
+    }
+    enum write_result result = submit_as((struct shared *)store, root.owner, &changes, fault);
+    if (result != WRITE_UNKNOWN)
+        return result == WRITE_DURABLE ? STORE_DURABLE : STORE_REFUSED;
+    shared_renounce(store, root.owner);
+    return STORE_IN_DOUBT;
+}
+
+/*
+ * Once the vote is gone, a missing decision means that there never was one, provided that recovery cannot
+ * have forgotten it. The second withdrawal shows that: the lease still existed after the second look.
+ */
+static enum vote_fate conclude(struct store *store, struct txid guest, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    for (int look = 1; look <= 2; look++) {
+        struct changes changes = {0};
+        enum lookup lookup = find(shared, entry_key_of(ENTRY_DECISION, guest), READ_DURABLE, NULL, fault);
+        if (lookup != LOOKUP_MISSING)
+            return lookup == LOOKUP_FOUND ? VOTE_TAKEN : VOTE_UNKNOWN;
+        changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, guest));
+        enum write_result result = submit_as(shared, guest.owner, &changes, fault);
+        if (result != WRITE_DURABLE)
+            return result == WRITE_NO_LEASE ? VOTE_LOST : VOTE_UNKNOWN;
+    }
+    return VOTE_WITHDRAWN;
+}
+
+const struct vote_ops shared_vote_ops = {invite,    find_invitation, dismiss, cast,
+                                         find_vote, decide_all,      conclude};
