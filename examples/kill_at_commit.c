@@ -1,6 +1,6 @@
 /*
  * Preloaded by scripts/demo. It kills its process with SIGKILL just as the second phase is about to leave
- * for a database: the decision is durable, and nobody has heard of it.
+ * for a database: the decision is durable, and no prepared branch has heard of it.
  */
 #include <signal.h>
 #include <string.h>

@@ -3,7 +3,8 @@
  *
  *   local   a plain commit on each database in turn, which is not atomic
  *   serial  textbook two-phase commit, one statement at a time
- *   floor   each phase to all databases at once: the least that an interactive transaction can cost
+ *   floor   each phase to all databases at once: the least that an interactive transaction can cost; where
+ *           the cell keeps decisions in a table, it adds a row to PostgreSQL's own commit, and never removes it
  */
 #include "tests/bench/load.h"
 
@@ -152,6 +153,12 @@ static void transact_in_two_phases(struct client *client, bool at_once)
         run_statements(client, i);
     if (!at_once)
         take_step(client, (step){NULL, "XA END #"}, name, false);
+    if (at_once && strncmp(cell.decisions, "resource:", 9) == 0) {
+        take_step(client, (step){"INSERT INTO decisions VALUES (#)", "XA END #;XA PREPARE #"}, name, true);
+        take_step(client, (step){"COMMIT", NULL}, name, false);
+        take_step(client, (step){NULL, "XA COMMIT #"}, name, false);
+        return;
+    }
     take_step(client, (step){"PREPARE TRANSACTION #", at_once ? "XA END #;XA PREPARE #" : "XA PREPARE #"},
               name, at_once);
     log_decision(name);

@@ -188,13 +188,13 @@ static int number(const char *text)
 
 int main(int argc, char **argv)
 {
-    if (argc != 11 || getenv("BENCH_PASSWORD") == NULL || getenv("BENCH_DIRECTORY") == NULL)
+    if (argc != 11 || getenv("BENCH_PASSWORD") == NULL || getenv("BENCH_DIRECTORY") == NULL || getenv("BENCH_DECISIONS") == NULL)
         die("run this through scripts/bench");
     duration_ns = (int64_t)(strtod(argv[3], NULL) * 1e9);
     cell = (struct cell){
         number(argv[4]),          strcmp(argv[5], "processes") == 0, number(argv[6]),
         number(argv[7]),          strcmp(argv[8], "hot") == 0,       {number(argv[9]), number(argv[10])},
-        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY")};
+        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY"), getenv("BENCH_DECISIONS")};
     for (int i = 0; i < TROTH_CONTENDERS + 3; i++) {
         const struct contender *candidate =
             i < TROTH_CONTENDERS ? &troth_contenders[i] : &hand_written_contenders[i - TROTH_CONTENDERS];

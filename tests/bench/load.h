@@ -21,6 +21,7 @@ struct cell {
     int ports[2];
     const char *password;
     const char *directory; /* For logs. */
+    const char *decisions; /* As in a configuration. */
 };
 
 extern struct cell cell;

@@ -16,6 +16,7 @@ BY_HAND = ["floor", "serial", "local"]
 BITRONIX_SETTINGS = {"bitronix-a": ("false", "true"), "bitronix-b": ("true", "false"), "bitronix-c": ("true", "true")}
 JARS = ["btm", "slf4j-api", "slf4j-nop", "geronimo-jta-1.2-spec", "postgresql", "mariadb-java-client"]
 WARM_UP_SECONDS = 4
+SANDBOX = Path(__file__).parents[2] / "scripts" / "sandbox"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Cell:
     statements: int = 1
     rows: str = "spread"
     delayed: bool = False
+    store: str = "directory"
 
 
 CELLS = [
@@ -42,6 +44,11 @@ CELLS = [
     Cell("100 statements", statements=100),
     Cell("100 statements, 1 ms", statements=100, delayed=True),
     Cell("16 threads, hot row", 16, rows="hot"),
+    Cell("1 client, table", store="table"),
+    Cell("16 threads, table", 16, store="table"),
+    Cell("1 client, 1 ms, table", delayed=True, store="table"),
+    Cell("1 client, etcd", store="etcd"),
+    Cell("16 threads, etcd", 16, store="etcd"),
 ]
 
 
@@ -70,6 +77,13 @@ class Bench:
         for child in self.children:
             child.kill()
 
+    def decisions(self, store):
+        """etcd's members are busy even when idle, so they start only for its cells, which come last."""
+        if store == "etcd":
+            subprocess.run([SANDBOX, "etcd", "up"], check=True, stdout=subprocess.DEVNULL)
+            return subprocess.check_output([SANDBOX, "etcd", "url"], text=True).strip()
+        return "resource:orders" if store == "table" else os.environ["BENCH_DIRECTORY"] + "/decisions"
+
     def load(self, contender, verb, seconds, cell):
         words = [contender, verb, seconds, cell.clients, cell.kind, cell.databases, cell.statements, cell.rows]
         command = [self.options.programs / "load", *map(str, words), *self.ports[cell.delayed]]
@@ -91,6 +105,7 @@ class Bench:
     def run_cell(self, cell):
         """Each contender's runs. A shuffled order in each round spreads any drift over all of them."""
         print(cell.name, file=sys.stderr)
+        os.environ["BENCH_DECISIONS"] = self.decisions(cell.store)
         peers = [] if cell.kind == "processes" else list(self.peers)
         runs = {name: [] for name in [*filter(self.wants, TROTH + BY_HAND), *peers]}
         for _ in range(self.options.rounds):
@@ -101,6 +116,7 @@ class Bench:
         return runs
 
     def run_latencies(self):
+        os.environ["BENCH_DECISIONS"] = self.decisions("directory")
         starts = {name: [] for name in ("native", "local")}
         for _ in range(21):
             for name, runs in starts.items():
@@ -180,8 +196,8 @@ def main():
     bench = Bench(options)
     try:
         bench.warm_up()
-        results = {cell.name: bench.run_cell(cell) for cell in CELLS if re.search(options.cells, cell.name)}
         latencies = bench.run_latencies() if re.search(options.cells, "times") else {}
+        results = {cell.name: bench.run_cell(cell) for cell in CELLS if re.search(options.cells, cell.name)}
     finally:
         bench.stop()
     text = report(results, latencies)

@@ -26,9 +26,8 @@ troth_config *bench_config(void)
     char section[64];
     char value[512];
     check(troth_config_new(&config, &err));
-    snprintf(value, sizeof value, "%s/decisions", cell.directory);
     check(troth_config_set(config, "troth", "name", "bench", &err));
-    check(troth_config_set(config, "troth", "decisions", value, &err));
+    check(troth_config_set(config, "troth", "decisions", cell.decisions, &err));
     for (int i = 0; i < cell.databases; i++) {
         snprintf(section, sizeof section, "resource %s", database_names[i]);
         snprintf(value, sizeof value, "%s://troth:%s@127.0.0.1:%d/%s?%s", i % 2 == 0 ? "postgresql" : "mysql",
@@ -42,6 +41,8 @@ troth_config *bench_config(void)
                      cell.ports[i % 2], database_names[i], cell.password);
         check(troth_config_set(config, section, "url", value, &err));
     }
+    if (cell.decisions[0] != '/')
+        check(troth_init(config, &err));
     return config;
 }
 

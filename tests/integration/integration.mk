@@ -9,6 +9,7 @@ check_PROGRAMS += \
 	tests/integration/test_concurrency \
 	tests/integration/test_crash \
 	tests/integration/test_examples \
+	tests/integration/test_join \
 	tests/integration/test_refusals \
 	tests/integration/test_tx
 endif
