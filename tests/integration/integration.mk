@@ -16,3 +16,4 @@ endif
 endif
 tests_integration_test_commit_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_integration_test_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_integration_test_join_LDADD = tests/etcd/libcluster.la $(bank_libraries)
