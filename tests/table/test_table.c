@@ -131,8 +131,10 @@ static void test_drafts_in_flight_hold_up_neither_each_other_nor_forgetting(void
     struct fixture *f = *state;
     (void)place_of(&f->them);
     for (size_t i = 0; i < COUNT_OF(isolations); i++) {
-        assert_write(WRITE_DURABLE, &f->us, 0, GRANT_LEASE(ALICE), GRANT_LEASE(BOB),
-                     PUT('D', ALICE, 1, "old"), PUT('D', ALICE, 2, "old"));
+        struct edit old[64] = {GRANT_LEASE(ALICE), GRANT_LEASE(BOB)}; /* Most of the table. */
+        for (uint64_t serial = 2; serial < 2 + i * 30; serial++)
+            old[serial] = (struct edit)PUT('D', ALICE, serial, "old");
+        assert_int_equal(write_edits(&f->us, 0, old), WRITE_DURABLE);
         branch_begin(&f->us, ALICE, isolations[i]);
         branch_begin(&f->them, ALICE, isolations[i]);
         assert_int_equal(branch_decide(&f->us, 64), 1);
@@ -173,11 +175,10 @@ static void *revoke_alice(void *argument)
 
 static bool a_delete_is_running(enum server server)
 {
-    return server_number(server,
-                         server == ORDERS
-                             ? "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-                             : "SELECT count(*) FROM information_schema.processlist"
-                               " WHERE info LIKE 'DELETE FROM troth_leases%' OR info LIKE 'EXECUTE%'") > 0;
+    return server_number(server, server == ORDERS
+                                     ? "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+                                     : "SELECT count(*) FROM information_schema.processlist"
+                                       " WHERE info LIKE 'DELETE%' OR info LIKE 'EXECUTE%'") > 0;
 }
 
 /* Its own sessions are ones that a registry does not end. */

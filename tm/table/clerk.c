@@ -202,8 +202,7 @@ void clerk_add_barrier(struct clerk *clerk)
     struct entry_key key = {ENTRY_FORMAT, os_random(), BARRIER_SERIAL};
     script_add(&clerk->script, "INSERT INTO troth_entries VALUES (?, ?, ?, '')");
     script_bind_key(&clerk->script, key);
-    script_add(&clerk->script, "DELETE FROM troth_entries WHERE kind = ? AND owner = ? AND serial = ?");
-    script_bind_key(&clerk->script, key);
+    script_delete_entry(&clerk->script, key, TROTH_ANY_ROWS);
 }
 
 static int call(struct clerk *clerk, enum rm_verb verb, const XID *xid, long flags)

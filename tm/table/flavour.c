@@ -60,6 +60,8 @@ static const struct flavour postgresql = {
     .attend = "SELECT pg_try_advisory_lock(?)::int",
     .is_present = "(NOT pg_try_advisory_xact_lock_shared(entry.owner))::int",
     .share_lock = "FOR KEY SHARE",
+    .delete_entries = "DELETE FROM troth_entries",
+    .delete_seats = "DELETE FROM troth_leases",
     .overwriting = "ON CONFLICT (kind, owner, serial) DO UPDATE SET body = excluded.body",
     .insert_seats = "INSERT INTO troth_leases",
     .keeping_seats = "ON CONFLICT DO NOTHING",
@@ -107,6 +109,9 @@ static const struct flavour mysql = {
     .attend = "SELECT GET_LOCK(CONCAT('troth:present:', CAST(? AS SIGNED)), 0)",
     .is_present = "IS_USED_LOCK(CONCAT('troth:present:', entry.owner)) IS NOT NULL",
     .share_lock = "LOCK IN SHARE MODE",
+    /* Left alone, the server scans a small table, and waits for every row that anyone has locked. */
+    .delete_entries = "DELETE troth_entries FROM troth_entries FORCE INDEX (PRIMARY)",
+    .delete_seats = "DELETE troth_leases FROM troth_leases FORCE INDEX (PRIMARY)",
     .overwriting = "ON DUPLICATE KEY UPDATE body = VALUES(body)",
     .insert_seats = "INSERT IGNORE INTO troth_leases",
     .keeping_seats = "",

@@ -31,6 +31,8 @@ struct flavour {
     const char *is_present; /* Gives 1 if another session holds that of entry.owner. */
 
     const char *share_lock;
+    const char *delete_entries; /* These two are followed by WHERE. */
+    const char *delete_seats;
     const char *overwriting;  /* Ends an INSERT into the entries. */
     const char *insert_seats; /* These two surround the rows, and leave alone those that exist. */
     const char *keeping_seats;

@@ -80,6 +80,21 @@ void script_bind_body(struct script *script, const char *body, size_t size)
                        size == 0 ? "" : body, size);
 }
 
+void script_delete(struct script *script, struct entry_key key, const char *condition, int64_t rows)
+{
+    script_write(script, "%s WHERE kind = ? AND owner = ? AND %s", script->flavour->delete_entries,
+                 condition);
+    script_end(script, rows);
+    script_bind(script, key.kind);
+    script_bind(script, key.owner);
+}
+
+void script_delete_entry(struct script *script, struct entry_key key, int64_t rows)
+{
+    script_delete(script, key, "serial = ?", rows);
+    script_bind(script, key.serial);
+}
+
 const struct rows *script_rows(const struct script *script, size_t statement)
 {
     return &((const struct statement *)script->batch.statements.items)[statement].work.rows;

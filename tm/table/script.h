@@ -30,6 +30,11 @@ void script_bind(struct script *script, uint64_t number);
 void script_bind_key(struct script *script, struct entry_key key);
 void script_bind_body(struct script *script, const char *body, size_t size);
 
+/* Delete those entries of the key's kind and owner that meet `condition`, whose parameters are left to bind.
+ */
+void script_delete(struct script *script, struct entry_key key, const char *condition, int64_t rows);
+void script_delete_entry(struct script *script, struct entry_key key, int64_t rows);
+
 uint64_t script_number(const struct script *script, size_t statement, size_t row, size_t column);
 const struct rows *script_rows(const struct script *script, size_t statement);
 

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define FROM_ENTRIES_OF_OWNER "FROM troth_entries WHERE kind = ? AND owner = ?"
-
 static int compare_numbers(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
@@ -56,11 +54,7 @@ static void add_lease_change(struct script *script, const struct change *change)
         add_seats(script, change->key.owner);
     if (!removes(change))
         return;
-    /* Seat by seat, since a range would lock beyond its end; see add_bounded_erase. */
-    script_write(script, "DELETE FROM troth_leases WHERE owner = ? AND seat IN (0");
-    for (int seat = 1; seat < SEAT_COUNT; seat++)
-        script_write(script, ", %d", seat);
-    script_write(script, ")");
+    script_write(script, "%s WHERE owner = ?", script->flavour->delete_seats);
     script_end(script, change->action == CHANGE_TAKE ? SEAT_COUNT : TROTH_ANY_ROWS);
     script_bind(script, change->key.owner);
 }
@@ -86,42 +80,33 @@ static size_t add_puts(struct script *script, const struct change *changes, size
     return count;
 }
 
-static void add_delete(struct script *script, struct entry_key key, int64_t rows)
-{
-    script_write(script, "DELETE " FROM_ENTRIES_OF_OWNER " AND serial = ?");
-    script_end(script, rows);
-    script_bind_key(script, key);
-}
-
 /*
  * InnoDB locks the first row beyond a range before it sees that the range has ended. That row may be a
  * drafted entry of a frozen process. So find the last row without locking, and let it be the one beyond.
  */
 static void add_bounded_erase(struct script *script, struct entry_key first, uint64_t last_serial)
 {
-    script_add(script,
-               "SELECT MAX(serial) INTO @troth_last " FROM_ENTRIES_OF_OWNER " AND serial BETWEEN ? AND ?");
+    script_add(script, "SELECT MAX(serial) INTO @troth_last FROM troth_entries"
+                       " WHERE kind = ? AND owner = ? AND serial BETWEEN ? AND ?");
     script_bind_key(script, first);
     script_bind(script, last_serial);
-    script_add(script, "DELETE " FROM_ENTRIES_OF_OWNER " AND serial >= ? AND serial < @troth_last");
-    script_bind_key(script, first);
-    script_add(script, "DELETE " FROM_ENTRIES_OF_OWNER " AND serial = @troth_last");
-    script_bind(script, first.kind);
-    script_bind(script, first.owner);
+    script_delete(script, first, "serial >= ? AND serial < @troth_last", TROTH_ANY_ROWS);
+    script_bind(script, first.serial);
+    script_delete(script, first, "serial = @troth_last", TROTH_ANY_ROWS);
 }
 
 static void add_erase(struct script *script, const struct change *change)
 {
     uint64_t last_serial = LESSER(change->last_serial, LAST_SERIAL);
     if (change->key.serial == change->last_serial) {
-        add_delete(script, change->key, TROTH_ANY_ROWS);
+        script_delete_entry(script, change->key, TROTH_ANY_ROWS);
     } else if (change->key.serial > last_serial) {
         return;
     } else if (script->flavour->locks_past_range) {
         add_bounded_erase(script, change->key, last_serial);
     } else {
-        script_add(script, "DELETE " FROM_ENTRIES_OF_OWNER " AND serial BETWEEN ? AND ?");
-        script_bind_key(script, change->key);
+        script_delete(script, change->key, "serial BETWEEN ? AND ?", TROTH_ANY_ROWS);
+        script_bind(script, change->key.serial);
         script_bind(script, last_serial);
     }
 }
@@ -145,7 +130,7 @@ static size_t add_next(struct script *script, const struct change *change, size_
     else if (change->action == CHANGE_ERASE)
         add_erase(script, change);
     else
-        add_delete(script, change->key, 1);
+        script_delete_entry(script, change->key, 1);
     return 1;
 }
 
