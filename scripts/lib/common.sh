@@ -8,6 +8,8 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
     libinih-dev libxxhash-dev liburiparser-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev)
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev libdb-dev libecpg-dev gnucobol odbc-postgresql odbc-mariadb)
+# shellcheck disable=SC2034
+server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server iproute2)
 
 fail() {
     echo "$(basename "$0"): $*" >&2

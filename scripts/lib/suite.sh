@@ -4,6 +4,7 @@
 passed=0 failed=0
 serverless='^tests/(unit|tables|sim)/'
 
+# run_program BUILD PROGRAM TALLY: leave the numbers passed and failed in the file TALLY.
 # A sanitizer's report fails the program even if it came from a child whose exit status nobody read.
 run_program() {
     local path=$root/build/$1/$2 status=0 count
@@ -15,18 +16,34 @@ run_program() {
     cat "$report".* >>"$log" 2>/dev/null || true
     count=$(grep -ac '^\[       OK \]' "$log") || status=1
     if [ $status = 0 ] && ! grep -aqE '^SUMMARY: .*Sanitizer|: runtime error: ' "$log"; then
-        passed=$((passed + count))
+        echo "$count 0" >"$3"
         printf 'ok    %-11s %-44s %3d tests %3d s\n' "$1" "$2" "$count" "$SECONDS"
     else
-        failed=$((failed + 1))
         grep -av '^\[       OK \]' "$log" | tail -n 60 || true
         printf 'FAIL  %-11s %s (see %s)\n' "$1" "$2" "${log#"$root"/}"
     fi
 }
 
-# run_suite BUILD PATTERN [EXCEPT]: build and run the test programs whose paths match, on servers of their own.
+# run_lane BUILD TALLIES PROGRAM...: run those that no other lane has taken, on servers of this lane's own.
+run_lane() {
+    local build=$1 tallies=$2 program tally servers_up=false
+    shift 2
+    export TROTH_LANE
+    for program; do
+        tally=$tallies/${program//\//-}
+        (set -o noclobber && echo "0 1" >"$tally") 2>/dev/null || continue
+        if ! $servers_up && [[ ! $program =~ $serverless ]]; then
+            start_sandbox
+            servers_up=true
+        fi
+        run_program "$build" "$program" "$tally"
+    done
+}
+
+# run_suite BUILD PATTERN [EXCEPT]: build and run the test programs whose paths match. They mostly wait for servers
+# and timeouts, so several run at once.
 run_suite() {
-    local directory=$root/build/$1 program tests=() tools=() servers_up=false
+    local directory=$root/build/$1 program tests=() tools=() lanes=() tallies tally its_passed its_failed
     for program in $(make -s -C "$directory" print-check_PROGRAMS); do
         if [[ $program != */test_* ]]; then
             tools+=("$program")
@@ -36,14 +53,19 @@ run_suite() {
     done
     [ ${#tests[@]} -gt 0 ] || fail "no test program matches $2"
     quietly make -C "$directory" -j"$(nproc)" check check_PROGRAMS="${tests[*]} ${tools[*]}"
-    for program in "${tests[@]}"; do
-        if ! $servers_up && [[ ! $program =~ $serverless ]]; then
-            start_sandbox
-            servers_up=true
-        fi
-        run_program "$1" "$program"
+    need "${server_packages[@]}"
+    tallies=$(mktemp -d)
+    while [ ${#lanes[@]} -lt "${TROTH_TEST_LANES:-3}" ]; do
+        TROTH_LANE=$((${#lanes[@]} + 1)) run_lane "$1" "$tallies" "${tests[@]}" &
+        lanes+=($!)
     done
-    if $servers_up; then "$root/scripts/sandbox" down; fi
+    wait "${lanes[@]}" || true
+    for program in "${tests[@]}"; do
+        tally=$tallies/${program//\//-}
+        read -r its_passed its_failed <"$tally" || its_passed=0 its_failed=1
+        passed=$((passed + its_passed)) failed=$((failed + its_failed))
+    done
+    rm -r "$tallies"
 }
 
 report_totals() {
