@@ -36,7 +36,7 @@ AC_ARG_WITH([odbc], [AS_HELP_STRING([--without-odbc], [do not build the ODBC dri
 TROTH_OPTIONAL([odbc], [ODBC], [odbc], [unixodbc-dev])
 
 AC_ARG_WITH([etcd], [AS_HELP_STRING([--without-etcd], [do not build the etcd decision store])], [], [with_etcd=auto])
-TROTH_OPTIONAL([etcd], [ETCD], [libcurl jansson], [libcurl4-openssl-dev and libjansson-dev])
+TROTH_OPTIONAL([etcd], [ETCD], [libcurl >= 7.87 jansson >= 2.11], [libcurl4-openssl-dev and libjansson-dev])
 
 with_tests=auto
 TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])

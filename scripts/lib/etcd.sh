@@ -28,7 +28,7 @@ etcd_make_certificates() {
 
 etcd_create() {
     local ports=
-    need etcd-server curl openssl util-linux
+    need etcd-server etcd-client curl openssl util-linux
     mkdir -p "$dir"
     [ -O "$dir" ] || fail "$dir is in use; set TROTH_SANDBOX to an empty directory of yours"
     chmod 711 "$dir"
