@@ -279,34 +279,64 @@ static void test_a_dead_connection_is_replaced_and_the_roll_doubted_for_a_moment
     assert_true(roll_of(&f->them, BOB).present);
     assert_eventually(!roll_of(&f->us, ALICE).present, SOON_MS);
 
+    f->us.registry->attendee = 0;
+    assert_false(roll_of(&f->us, ALICE).present);
+    assert_eventually(!roll_of(&f->them, BOB).present, SOON_MS);
+
     server_reset(f->server);
     assert_write(WRITE_DURABLE, &f->us, 0, PUT('D', BOB, 1, "x"));
-    f->us.registry->attendee = 0;
-    (void)roll_of(&f->us, BOB);
-    assert_eventually(!roll_of(&f->them, BOB).present, SOON_MS);
 }
 
-static enum write_result write_losing_the_reply(struct fixture *f, const char *word, uint64_t serial)
-{
-    struct change change = {.action = CHANGE_PUT, .key = {'D', ALICE, serial}};
-    assert_write(WRITE_DURABLE, &f->them, 0, GRANT_LEASE(ALICE));
-    relay_set_at(f->server, word, RELAY_HOLD_REPLIES);
-    f->them.registry->deadline_ms = os_now_ms() + 500;
-    enum write_result result =
-        f->them.registry->ops->write(f->them.registry, &(struct write){ALICE, &change, 1, ""});
-    relay_set(f->server, RELAY_PASS);
-    return result;
-}
-
-static void test_only_a_lost_reply_to_the_commit_is_unknown(void **state)
+static void test_only_a_write_lost_in_its_commit_is_unknown(void **state)
 {
     struct fixture *f = *state;
     relay_start(f->server);
     host_open(&f->them, relay_url(f->server));
-    f->them.registry->attendee = ALICE;
-    assert_int_equal(write_losing_the_reply(f, f->server == ORDERS ? "BEGIN" : "XA START", 1), WRITE_FAILED);
-    assert_int_equal(write_losing_the_reply(f, "COMMIT", 2), WRITE_UNKNOWN);
-    assert_eventually(strcmp(listing(&f->us, NULL, READ_DURABLE), "Da2= La0=") == 0, SOON_MS);
+    struct registry *registry = f->them.registry;
+    registry->attendee = ALICE;
+    assert_write(WRITE_DURABLE, &f->them, 0, GRANT_LEASE(ALICE));
+
+    struct change change = {.action = CHANGE_PUT, .key = {'D', ALICE, 1}};
+    relay_set_at(f->server, f->server == ORDERS ? "BEGIN" : "XA START", RELAY_HOLD_REPLIES);
+    registry->deadline_ms = os_now_ms() + 100;
+    assert_int_equal(registry->ops->write(registry, &(struct write){ALICE, &change, 1, ""}), WRITE_FAILED);
+    relay_set(f->server, RELAY_PASS);
+    assert_string_equal(listing(&f->them, NULL, READ_DURABLE), "La0=");
+
+    relay_set_at(f->server, "COMMIT", RELAY_CUT);
+    assert_write(WRITE_UNKNOWN, &f->them, ALICE, PUT('D', ALICE, 2, ""));
+}
+
+static void *put_two(void *argument)
+{
+    struct errand *errand = argument;
+    errand->succeeded =
+        WRITE(errand->host, 0, PUT('D', ALICE, 1, "new"), PUT('D', ALICE, 2, "new")) == WRITE_DURABLE;
+    return NULL;
+}
+
+/* InnoDB undoes the transaction that has done less. PostgreSQL would take a second to find the deadlock. */
+static void test_a_write_is_run_again_after_a_deadlock(void **state)
+{
+    struct fixture *f = *state;
+    struct errand errand = {.host = &f->them};
+    assert_write(WRITE_DURABLE, &f->us, 0, PUT('D', ALICE, 1, "old"), PUT('D', ALICE, 2, "old"));
+    branch_begin(&f->us, BOB, RM_READ_COMMITTED);
+    for (int serial = 20; serial >= 2; serial--)
+        assert_int_equal(branch_run(&f->us, text("REPLACE troth_entries VALUES (68, %lld, %d, '')",
+                                                 (long long)ALICE, serial)),
+                         XA_OK);
+    assert_int_equal(os_thread_start(&errand.thread, put_two, &errand), 0);
+    assert_eventually(!server_try(BILLING, text("SELECT 1 FROM troth_entries WHERE kind = 68 AND owner = %lld"
+                                                " AND serial = 1 FOR UPDATE NOWAIT",
+                                                (long long)ALICE)),
+                      SOON_MS);
+    int code = branch_run(&f->us, text("REPLACE troth_entries VALUES (68, %lld, 1, '')", (long long)ALICE));
+    (void)branch_end(&f->us, RM_ROLLBACK, TMNOFLAGS);
+    os_thread_join(&errand.thread);
+    assert_int_equal(code, XA_OK);
+    assert_true(errand.succeeded);
+    assert_holds(&f->us, "Da1=new Da2=new");
 }
 
 static void test_missing_tables_name_the_command(void **state)
@@ -489,12 +519,11 @@ static void test_nothing_that_the_standby_lacks_is_called_durable(void **state)
     assert_false(us->registry->ops->read(ready(us), NULL, READ_DURABLE, NULL, NULL));
     assert_contains(us->registry->fault.text, "replication");
 
-    const char *const lowerings[] = {"SET synchronous_commit = off", "SET LOCAL synchronous_commit = local"};
-    for (uint64_t i = 0; i < 3 * 2; i++) {
+    const char *const lowerings[] = {"SET synchronous_commit = off", "SET LOCAL synchronous_commit = local",
+                                     "SELECT set_config('synchronous_commit', 'off', true)"};
+    for (uint64_t i = 0; i < COUNT_OF(lowerings) * 2; i++) {
         branch_begin(us, ALICE, RM_ISOLATION_DEFAULT);
-        PQclear(PQexec(rm_handle(us->rm), i / 2 < 2
-                                              ? lowerings[i / 2]
-                                              : "SELECT set_config('synchronous_commit', 'off', true)"));
+        PQclear(PQexec(rm_handle(us->rm), lowerings[i / 2]));
         assert_int_equal(branch_decide(us, i), 1);
         assert_int_equal(i % 2 == 0 ? branch_commit(us) : branch_end(us, RM_PREPARE, TMNOFLAGS), XAER_RMFAIL);
         assert_contains(rm_fault(us->rm)->text, "replication");
@@ -516,7 +545,8 @@ int main(void)
         on_both(test_a_killed_owner_is_absent_at_once),
         on_orders(test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_not),
         on_both(test_a_dead_connection_is_replaced_and_the_roll_doubted_for_a_moment),
-        on_both(test_only_a_lost_reply_to_the_commit_is_unknown),
+        on_both(test_only_a_write_lost_in_its_commit_is_unknown),
+        on_billing(test_a_write_is_run_again_after_a_deadlock),
         on_both(test_missing_tables_name_the_command),
         on_both(test_a_registry_made_again_or_restored_is_another_place),
         on_both(test_a_newer_format_or_a_table_that_a_crash_would_lose_is_refused),
