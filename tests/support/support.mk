@@ -15,6 +15,11 @@ tests_support_libbank_la_SOURCES = \
 	tests/support/servers.c tests/support/servers.h \
 	tests/support/victim.c tests/support/victim.h
 
+# One archive, because libprotocol and libsystem call each other.
+check_LTLIBRARIES += tests/support/libinternals.la
+tests_support_libinternals_la_SOURCES =
+tests_support_libinternals_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
+
 # What a test links: the internals and no server, or the shared libraries as a user would.
-unit_libraries = tests/support/libtesting.la libprotocol.la libsystem.la libcore.la libos.la
+unit_libraries = tests/support/libtesting.la tests/support/libinternals.la
 bank_libraries = tests/support/libbank.la tests/support/libtesting.la $(both_drivers)
