@@ -490,12 +490,58 @@ static void test_work_and_presence_outlive_the_leader(void **state)
     struct registry *own = create(url_with_first(port_of(leader)));
     own->attendee = OWNER;
     assert_int_equal(WRITE(own, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0)), WRITE_DURABLE);
+    const char *list_presence = text("get --keys-only --prefix /%s/P/", prefix);
+    const char *before = etcdctl(list_presence);
 
     cluster_kill(leader);
     assert_ok(own, WRITE(own, OWNER, PUT(DECISION, OWNER, 1)) == WRITE_DURABLE);
     assert_true(member_of(registry, OWNER).present);
     assert_int_equal(look(&KEY(DECISION, OWNER, 1)).count, 1);
     assert_int_equal(place_at(url), place);
+
+    /* The dead member can no longer notice a kill, so the presence must have moved. */
+    cluster_start(leader);
+    const char *after = etcdctl(list_presence);
+    assert_contains(after, "/P/");
+    assert_string_not_equal(after, before);
+    destroy(own);
+}
+
+static void signal_member(int member, const char *name)
+{
+    struct shell shell;
+    assert_int_equal(shell_run(&shell, "kill -%s $(cat \"$TROTH_SANDBOX/etcd/%d.pid\")", name, member), 0);
+}
+
+/* Some threads run on for a moment after the signal. */
+static bool is_frozen(int member)
+{
+    struct shell shell;
+    return shell_run(
+               &shell,
+               "grep -h ^State /proc/$(cat \"$TROTH_SANDBOX/etcd/%d.pid\")/task/*/status | grep -v stopped",
+               member) == 1;
+}
+
+static void test_a_frozen_leader_is_left_for_another_member(void **state)
+{
+    (void)state;
+    int leader = cluster_leader();
+    struct registry *own = create(url_with_first(port_of(leader)));
+    own->attendee = OWNER;
+    assert_int_equal(WRITE(own, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0)), WRITE_DURABLE);
+
+    signal_member(leader, "STOP");
+    assert_eventually(is_frozen(leader), AMPLE_MS);
+    struct array members = {0};
+    bool called = own->ops->call_roll(timed(own), &members);
+    enum write_result result = WRITE(own, OWNER, PUT(DECISION, OWNER, 1));
+    signal_member(leader, "CONT");
+
+    assert_ok(own, called);
+    assert_ok(own, result == WRITE_DURABLE);
+    assert_true(members.count == 1 && ((struct member *)members.items)->present);
+    array_release(&members);
     destroy(own);
 }
 
@@ -631,6 +677,7 @@ int main(void)
         TEST(test_a_write_whose_reply_is_lost_is_unknown_and_not_sent_again),
         TEST(test_a_full_cluster_names_the_fix_and_can_be_read),
         ROUGH_TEST(test_work_and_presence_outlive_the_leader),
+        TEST(test_a_frozen_leader_is_left_for_another_member),
         ROUGH_TEST(test_without_a_quorum_calls_fail_in_time_and_then_work_again),
     };
     const struct CMUnitTest secure[] = {

@@ -139,7 +139,9 @@ static enum verdict try_endpoint(struct gateway *gateway, struct call *call)
     enum verdict verdict = call->once && !gateway->proven ? probe(gateway, call) : VERDICT_ANSWERED;
     if (verdict == VERDICT_ANSWERED)
         verdict = exchange_logged_in(gateway, call);
-    gateway->proven = verdict == VERDICT_ANSWERED;
+    /* A leader that has lost its quorum still renews leases for a while, so those prove nothing. */
+    gateway->proven =
+        verdict == VERDICT_ANSWERED && (gateway->proven || strncmp(call->method, "kv/", 3) == 0);
     if (verdict != VERDICT_ANSWERED && verdict != VERDICT_REFUSED && verdict != VERDICT_FULL)
         gateway->current = (gateway->current + 1) % gateway->address.endpoint_count;
     return verdict;

@@ -16,7 +16,7 @@ struct gateway {
     struct http *http;
     unsigned fork_count;
     size_t current; /* The endpoint in use. */
-    bool proven;    /* It answered the last request. */
+    bool proven;    /* It has shown a quorum, and not failed since. */
     char *token;
 };
 

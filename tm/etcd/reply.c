@@ -33,9 +33,10 @@ static const struct known_error known_errors[] = {
     {"has been compacted", VERDICT_REFUSED, FAULT_TRANSIENT, "; try again"},
     {"lease already exists", VERDICT_REFUSED, FAULT_TRANSIENT, ""},
     {"lease not found", VERDICT_REFUSED, FAULT_TRANSIENT, ""},
-    /* The write that crosses the quota is applied, and gets this error all the same. */
+    /* A write that crosses the quota as it is applied takes effect, and gets this error all the same. */
     {"database space exceeded", VERDICT_FULL, FAULT_TRANSIENT,
-     "; run `etcdctl compact REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`, and start "
+     "; run `etcdctl compact --physical REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`, "
+     "and start "
      "etcd "
      "with --auto-compaction-retention=5m so that it does not fill again"},
 };
