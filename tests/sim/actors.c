@@ -1,32 +1,47 @@
 #include "tests/sim/actors.h"
 
+#include "tests/sim/errands.h"
 #include "tm/session.h"
 
 #include <string.h>
 
-enum { RESOURCE_COUNT = 4, MOST_THREADS = 3, SHORT_TIMEOUT_MS = 300 };
+enum { RESOURCE_COUNT = 4, MOST_THREADS = 5, DEEPEST_GUEST = 2, SHORT_TIMEOUT_MS = 300 };
 
 /* The fourth resource shares its server with the second. */
 static const char *const names[RESOURCE_COUNT] = {"r0", "r1", "r2", "r3"};
 static unsigned resource_count;
+static char *decisions;
 
 #define NOT_BEGUN ((enum verdict) - 1)
 
 void actors_reset(void)
 {
+    static char directory[] = "/decisions";
+    static char etcd[] = "etcd://sim";
+    static char tables[][sizeof "resource:r0"] = {"resource:r0", "resource:r1"};
+    bool in_table = sim_setting() == SETTING_TABLE || sim_setting() == SETTING_TABLE_GUESTS;
     resource_count = sim_one_in(4) ? 3 + sim_below(2) : 2;
+    decisions = sim_setting() == SETTING_DIRECTORY ? directory : etcd;
+    if (in_table)
+        decisions = tables[sim_one_in(2)];
+    errands_reset();
+}
+
+bool has_guests(void)
+{
+    return sim_setting() >= SETTING_ETCD_GUESTS;
 }
 
 static const troth_config *configuration(void)
 {
     static char urls[RESOURCE_COUNT][2] = {"0", "1", "2", "1"};
-    static char decisions[] = "/decisions";
     static troth_config config = {
-        .name = "sim", .decisions = decisions, .timeout_ms = 4000, .server_timeout_ms = 1000};
+        .name = "sim", .timeout_ms = 4000, .server_timeout_ms = 1000};
     for (unsigned i = 0; i < RESOURCE_COUNT; i++) {
         memcpy(config.resources[i].name, names[i], strlen(names[i]));
         config.resources[i].url = urls[i];
     }
+    config.decisions = decisions;
     config.resource_count = resource_count;
     return &config;
 }
@@ -59,11 +74,16 @@ static void do_work(troth_session *session, unsigned transfer, const char *read_
     }
 }
 
-/* One statement for each resource from `first` on. */
-static enum verdict finish_with_batch(troth_session *session, unsigned first, const troth_options *options)
+static enum verdict verdict_from(troth_result result)
 {
     static const enum verdict verdicts[] = {VERDICT_COMMITTED, VERDICT_ROLLED_BACK, VERDICT_IN_DOUBT,
                                             VERDICT_MIXED};
+    return result <= TROTH_MIXED ? verdicts[result] : NOT_BEGUN;
+}
+
+/* One statement for each resource from `first` on. */
+static enum verdict finish_with_batch(troth_session *session, unsigned first, const troth_options *options)
+{
     troth_batch *batch = NULL;
     (void)troth_batch_new(&batch, NULL);
     for (unsigned i = first; i < LESSER(resource_count, COUNT_OF(names)); i++)
@@ -76,7 +96,17 @@ static enum verdict finish_with_batch(troth_session *session, unsigned first, co
     troth_batch_free(batch);
     if (commits_apart && result == TROTH_OK)
         result = troth_commit(session, NULL);
-    return result <= TROTH_MIXED ? verdicts[result] : NOT_BEGUN;
+    return verdict_from(result);
+}
+
+static unsigned note_beginning(troth_session *session)
+{
+    unsigned known_count = oracle_transfer_count();
+    unsigned transfer = oracle_transfer(troth_id(session));
+    if (transfer != known_count)
+        sim_violate("the id %s was used twice", oracle_id(transfer));
+    sim_trace("begins %s", oracle_id(transfer));
+    return transfer;
 }
 
 static enum verdict run_interactively(troth_session *session, const troth_options *options)
@@ -84,29 +114,17 @@ static enum verdict run_interactively(troth_session *session, const troth_option
     if (troth_begin(session, options, NULL) != TROTH_OK)
         return NOT_BEGUN;
     unsigned count = sim_one_in(4) ? sim_below(resource_count) : resource_count;
-    unsigned known_count = oracle_transfer_count();
-    unsigned transfer = oracle_transfer(troth_id(session));
-    if (transfer != known_count)
-        sim_violate("the id %s was used twice", oracle_id(transfer));
-    sim_trace("begins %s", oracle_id(transfer));
+    unsigned transfer = note_beginning(session);
     do_work(session, transfer, options->read_only[0], count);
+    if (has_guests() && !sim_one_in(8))
+        errands_delegate(session, transfer, 1);
     if (count < resource_count)
         return finish_with_batch(session, count, NULL);
     return sim_one_in(16) ? txn_rollback(session) : txn_commit(session, !sim_one_in(8));
 }
 
-static void run_transfer(troth_session *session, bool as_batch)
+static void note_verdict(troth_session *session, enum verdict verdict)
 {
-    const char *read_only[] = {sim_one_in(8) ? names[sim_below(resource_count)] : NULL, NULL};
-    const char *start[] = {sim_one_in(2) ? names[0] : NULL, names[1], NULL};
-    troth_options options = {
-        .start = start, .read_only = read_only, .timeout_ms = sim_one_in(2) ? SHORT_TIMEOUT_MS : 0};
-    if (as_batch)
-        options.start = NULL;
-    enum verdict verdict =
-        as_batch ? finish_with_batch(session, 0, &options) : run_interactively(session, &options);
-    if (verdict == NOT_BEGUN)
-        return;
     unsigned transfer = oracle_transfer(troth_id(session));
     sim_trace("%s has verdict %d: %s", oracle_id(transfer), (int)verdict,
               session->doomed ? session->doom.message : "");
@@ -124,9 +142,60 @@ static void run_transfer(troth_session *session, bool as_batch)
     }
 }
 
+static void run_transfer(troth_session *session, bool as_batch)
+{
+    const char *read_only[] = {sim_one_in(8) ? names[sim_below(resource_count)] : NULL, NULL};
+    const char *start[] = {sim_one_in(2) ? names[0] : NULL, names[1], NULL};
+    troth_options options = {
+        .start = start, .read_only = read_only, .timeout_ms = sim_one_in(2) ? SHORT_TIMEOUT_MS : 0};
+    if (as_batch)
+        options.start = NULL;
+    enum verdict verdict =
+        as_batch ? finish_with_batch(session, 0, &options) : run_interactively(session, &options);
+    if (verdict != NOT_BEGUN)
+        note_verdict(session, verdict);
+}
+
+/* Returns whether there is a receipt. */
+static bool prepare_as_guest(troth_session *session, struct errand *errand)
+{
+    const char *read_only[] = {sim_one_in(8) ? names[sim_below(resource_count)] : NULL, NULL};
+    troth_options options = {.read_only = read_only, .timeout_ms = sim_one_in(8) ? SHORT_TIMEOUT_MS : 0};
+    troth_result result = troth_join(session, errand->token, &options, NULL);
+    sightings.late_guests += result == TROTH_ROLLED_BACK;
+    if (result != TROTH_OK)
+        return false;
+    errand->transfer = note_beginning(session);
+    oracle_joined(errand->transfer);
+    do_work(session, errand->transfer, read_only[0], sim_one_in(2) ? resource_count : 1);
+    if (errand->depth < DEEPEST_GUEST && sim_one_in(4))
+        errands_delegate(session, errand->transfer, errand->depth + 1);
+    /* Only the root may commit, so that must fail. */
+    result = sim_one_in(32) ? troth_commit(session, NULL) : troth_prepare(session, errand->receipt, NULL);
+    if (errand->receipt[0] == '\0')
+        note_verdict(session, verdict_from(result));
+    return errand->receipt[0] != '\0';
+}
+
+static void run_errand(troth_session *session, struct errand *errand)
+{
+    bool prepared = prepare_as_guest(session, errand);
+    sim_point("before a guest answers");
+    errand_answer(errand);
+    sim_point("after a guest answers");
+    if (!prepared || sim_one_in(4))
+        return;
+    enum verdict verdict = verdict_from(troth_await(session, NULL));
+    sightings.guest_commits += verdict == VERDICT_COMMITTED;
+    sightings.nested_commits += verdict == VERDICT_COMMITTED && errand->depth > 1;
+    sightings.guests_in_doubt += verdict == VERDICT_IN_DOUBT;
+    note_verdict(session, verdict);
+}
+
 struct worker {
     troth_tm *tm;
     const struct application *application;
+    bool is_guest;
     struct os_thread thread;
 };
 
@@ -136,7 +205,9 @@ static void *run_worker(void *argument)
     troth_session *session;
     if (troth_session_open(worker->tm, &session, NULL) != TROTH_OK)
         return NULL;
-    for (unsigned i = 0; i < worker->application->transfer_count; i++) {
+    for (struct errand *errand; worker->is_guest && (errand = errand_take()) != NULL;)
+        run_errand(session, errand);
+    for (unsigned i = 0; !worker->is_guest && i < worker->application->transfer_count; i++) {
         run_transfer(session, sim_one_in(3) != (i == 1));
         if (sim_one_in(12))
             os_sleep_ms(sim_below(1200));
@@ -153,11 +224,15 @@ void *run_application(void *argument)
     if (troth_open_config(configuration(), &tm, NULL) != TROTH_OK)
         return NULL;
     application->opened = true;
-    for (unsigned i = 0; i < application->thread_count; i++) {
-        workers[i] = (struct worker){.tm = tm, .application = application};
+    unsigned count = application->thread_count + application->guest_thread_count;
+    for (unsigned i = 0; i < count; i++) {
+        workers[i] = (struct worker){tm, application, .is_guest = i >= application->thread_count};
         (void)os_thread_start(&workers[i].thread, run_worker, &workers[i]);
     }
     for (unsigned i = 0; i < application->thread_count; i++)
+        os_thread_join(&workers[i].thread);
+    application->finished = true;
+    for (unsigned i = application->thread_count; i < count; i++)
         os_thread_join(&workers[i].thread);
     os_sleep_ms(application->linger_ms);
     troth_close(tm);

@@ -11,6 +11,8 @@ struct application {
     int64_t start_after_ms;
     int64_t linger_ms; /* Between its last transfer and closing. */
     bool opened;       /* Set by the process. */
+    unsigned guest_thread_count; /* They run other processes' errands, until errands_close(). */
+    bool finished; /* Set by the process, after its own transfers. */
 };
 
 /* What the troth command was asked, and how it answered. */
@@ -27,7 +29,9 @@ void *run_application(void *argument); /* A struct application. */
 void *run_recover(void *argument);     /* A struct command. */
 void *run_lookups(void *unused);
 
-/* How many decisions the store holds. Call it from process 0. */
+bool has_guests(void);
+
+/* How many decisions the directory holds. Call it from process 0. */
 size_t count_decisions(void);
 
 #endif

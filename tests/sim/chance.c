@@ -38,7 +38,26 @@ void chance_reset(const struct plan *plan)
 {
     world =
         (__typeof__(world)){.plan = *plan, .state = plan->seed * 0x2545f4914f6cdd1dU, .calm = !plan->random};
-    world.mishap_odds = 20U << sim_below(4);
+    world.mishap_odds = 20U << sim_below(plan->setting == SETTING_DIRECTORY ? 4 : 5);
+}
+
+enum setting sim_setting(void)
+{
+    return world.plan.setting;
+}
+
+bool mishap_fits(enum mishap mishap, enum setting setting)
+{
+    return mishap < MISHAP_FAILED_SYNC || (mishap < MISHAP_LOST_REPLY) == (setting == SETTING_DIRECTORY);
+}
+
+static enum mishap choose_mishap(void)
+{
+    for (;;) {
+        enum mishap mishap = (enum mishap)sim_below(MISHAP_COUNT);
+        if (mishap_fits(mishap, world.plan.setting))
+            return mishap;
+    }
 }
 
 void sim_calm_down(void)
@@ -46,6 +65,7 @@ void sim_calm_down(void)
     world.calm = world.mishaps_over = true;
     heap_stop_failing();
     disk_stop_failing();
+    registry_stop_failing();
 }
 
 static void strike(enum mishap mishap, const char *where)
@@ -82,6 +102,19 @@ static void strike(enum mishap mishap, const char *where)
     case MISHAP_DISK_FULL:
         disk_fill_up();
         break;
+    case MISHAP_LOST_REPLY:
+        registry_lose_next_reply();
+        break;
+    case MISHAP_OUTAGE:
+        registry_go_down();
+        break;
+    case MISHAP_CUT_OFF:
+        registry_cut_off(process_current(), sim_below(2500));
+        break;
+    case MISHAP_LONG_PAUSE:
+        registry_cut_off(process_current(), 0);
+        process_freeze(sim_below(2500));
+        break;
     default:
         heap_fail_soon();
     }
@@ -97,7 +130,7 @@ void sim_point(const char *what)
             strike(world.plan.planned[i].mishap, what);
     }
     if (world.plan.random && sim_below(world.mishap_odds) == 0)
-        strike((enum mishap)sim_below(MISHAP_COUNT), what);
+        strike(choose_mishap(), what);
 }
 
 unsigned sim_point_count(void)

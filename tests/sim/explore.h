@@ -5,13 +5,15 @@
 
 #include "tests/sim/sim.h"
 
+extern const char *const setting_names[SETTING_COUNT];
+
 struct exploration {
     uint64_t schedule_count;
     bool kept_promises;
 };
 
-struct exploration explore_single_points(void);
-struct exploration explore_pairs_of_crashes(void);
-struct exploration explore_random(uint64_t first_seed, uint64_t count);
+struct exploration explore_single_points(enum setting setting);
+struct exploration explore_pairs_of_crashes(enum setting setting);
+struct exploration explore_random(enum setting setting, uint64_t first_seed, uint64_t count);
 
 #endif

@@ -1,10 +1,11 @@
 /* fake_driver.c - the driver, and the loader, for URLs that are just a fake server's number. */
+#include "tests/sim/fake_map.h"
 #include "tests/sim/fake_server.h"
 #include "tm/loader.h"
-#include "tm/table/table.h"
 #include "tm/txid.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct fake_conn {
     struct rm_conn base;
@@ -83,9 +84,22 @@ static int check(struct rm_conn *conn)
     return fail(conn, own(conn)->write_failed ? XA_RBCOMMFAIL : XA_OK);
 }
 
-static struct rm_statement *only_statement(const struct rm_work *work)
+/* Work has at most one statement of the application's, and one that a registry drafted. */
+static struct rm_statement *statement_in(const struct rm_work *work, bool drafted)
 {
-    return *(struct rm_statement **)work->statements.items;
+    if (work == NULL)
+        return NULL;
+    ARRAY_EACH (struct rm_statement *const, statement, &work->statements) {
+        if ((strncmp((*statement)->sql, DRAFT_SQL, strlen(DRAFT_SQL)) == 0) == drafted)
+            return *statement;
+    }
+    return NULL;
+}
+
+static int draft_of(const struct rm_request *request)
+{
+    const struct rm_statement *drafted = statement_in(request->work, true);
+    return drafted == NULL ? NO_DRAFT : (int)strtol(drafted->sql + strlen(DRAFT_SQL), NULL, 10);
 }
 
 /* A batch may be run again under a new id, so its transfer is known only from the XID. */
@@ -93,7 +107,7 @@ static int transfer_of(const struct rm_request *request)
 {
     struct gtrid gtrid;
     char id[TROTH_ID_SIZE];
-    if (request->work == NULL || request->mode.read_only)
+    if (statement_in(request->work, false) == NULL || request->mode.read_only)
         return NO_TRANSFER;
     gtrid_from_xid(&gtrid, request->xid);
     txid_to_text(gtrid.txid, id);
@@ -109,8 +123,19 @@ static void send(struct rm_conn *conn, const struct rm_request *request)
     own(conn)->deadline_ms = request->deadline_ms;
     own(conn)->write_failed = false;
     own(conn)->work = request->work;
-    session_send(own(conn)->session, request, transfer_of(request));
+    session_send(own(conn)->session, request, transfer_of(request), draft_of(request));
     sim_point("after a send");
+}
+
+static void report_rows(const struct fake_session *session, struct rm_work *work)
+{
+    struct rm_statement *written = statement_in(work, false);
+    struct rm_statement *drafted = statement_in(work, true);
+    if (written != NULL)
+        written->row_count = session->transfer == NO_TRANSFER ? 1 : session->row_count;
+    if (drafted != NULL)
+        drafted->row_count = session->drafted_count;
+    work->failed = session->drafted_count < 0 ? drafted : written;
 }
 
 static int collect(struct rm_conn *conn)
@@ -120,11 +145,8 @@ static int collect(struct rm_conn *conn)
         fiber_wait(session, own(conn)->deadline_ms);
     sim_point("before reading a reply");
     bool lost = !session->answered || (session->client_gone && sim_one_in(2));
-    struct rm_work *work = own(conn)->work;
-    if (work != NULL) {
-        only_statement(work)->row_count = session->transfer == NO_TRANSFER ? 1 : session->row_count;
-        work->failed = only_statement(work);
-    }
+    if (own(conn)->work != NULL)
+        report_rows(session, own(conn)->work);
     return fail(conn, lost ? XAER_RMFAIL : session->answer);
 }
 
@@ -211,19 +233,6 @@ const struct rm_driver *loader_driver(const char *url, struct fault *fault)
 {
     (void)url, (void)fault;
     return &fake_driver;
-}
-
-struct registry *loader_etcd(const char *url, struct fault *fault)
-{
-    (void)url;
-    fault_set(fault, FAULT_PERMANENT, "the simulator has no registry");
-    return NULL;
-}
-
-struct registry *table_registry_create(struct resource *resource, struct fault *fault)
-{
-    (void)resource;
-    return loader_etcd("", fault);
 }
 
 const struct rm_driver *loader_vendor(const char *location, const struct xa_switch_t **xa_switch,

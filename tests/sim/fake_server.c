@@ -1,5 +1,6 @@
 #include "tests/sim/fake_server.h"
 
+#include "tests/sim/fake_map.h"
 #include "tm/txid.h"
 #include "xa/xid.h"
 
@@ -20,6 +21,7 @@ struct fake_branch {
     unsigned server;
     enum branch_state state;
     int transfer;
+    int draft;
     bool foreign;
     bool attached;
     int64_t fragile_until_ms; /* Detaching, or with its rollback not flushed. */
@@ -65,7 +67,7 @@ static struct fake_branch *add_branch(unsigned server, const XID *xid)
 {
     if (branch_count == MOST_BRANCHES)
         abort();
-    branches[branch_count] = (struct fake_branch){.server = server, .xid = *xid, .transfer = NO_TRANSFER};
+    branches[branch_count] = (struct fake_branch){.server = server, .xid = *xid, .transfer = NO_TRANSFER, .draft = NO_DRAFT};
     return &branches[branch_count++];
 }
 
@@ -75,6 +77,8 @@ static void finish(struct fake_branch *branch, bool commit)
     branch->state = may_return ? BRANCH_UNFLUSHED : BRANCH_FINISHED;
     branch->fragile_until_ms = os_now_ms() + 1000;
     branch->attached = false;
+    if (branch->draft != NO_DRAFT)
+        draft_end(branch->draft, commit);
     if (branch->transfer != NO_TRANSFER)
         oracle_finished((unsigned)branch->transfer, commit ? WRITE_COMMITTED : WRITE_UNDONE);
 }
@@ -127,6 +131,14 @@ static int run_work(struct fake_session *session)
     return fails && code == XA_OK ? XAER_RMERR : code;
 }
 
+static int run_draft(struct fake_session *session)
+{
+    session->drafted_count = sim_one_in(32) ? -1 : draft_take_lease(session->draft);
+    if (session->drafted_count == 1)
+        session->branch->draft = session->draft;
+    return session->drafted_count < 0 ? XAER_RMERR : XA_OK;
+}
+
 static int run_step(struct fake_session *session)
 {
     if (session->begins) {
@@ -135,8 +147,13 @@ static int run_step(struct fake_session *session)
             return XAER_DUPID; /* A start that was retried on a new connection. */
         session->branch = add_branch(session->server, &session->xid);
     }
-    if (session->transfer != NO_TRANSFER)
-        return run_work(session);
+    if (session->transfer != NO_TRANSFER) {
+        int code = run_work(session);
+        if (code != XA_OK || session->draft == NO_DRAFT)
+            return code;
+    }
+    if (session->draft != NO_DRAFT)
+        return run_draft(session);
     switch (session->step) {
     case STEP_BEGIN:
     case STEP_WORK:
@@ -205,9 +222,14 @@ int64_t servers_advance(int64_t now_ms)
     return next_event_ms;
 }
 
+bool server_is_down(unsigned server)
+{
+    return os_now_ms() < servers[server].down_until_ms;
+}
+
 struct fake_session *session_connect(unsigned server, struct rm_fence fence)
 {
-    if (os_now_ms() < servers[server].down_until_ms || session_count == MOST_SESSIONS)
+    if (server_is_down(server) || session_count == MOST_SESSIONS)
         return NULL;
     struct fake_session *session = &sessions[session_count++];
     *session =
@@ -233,8 +255,9 @@ void session_hang_up(struct fake_session *session, bool silently)
     fiber_wake(session);
 }
 
-void session_send(struct fake_session *session, const struct rm_request *request, int transfer)
+void session_send(struct fake_session *session, const struct rm_request *request, int transfer, int draft)
 {
+    session->drafted_count = 0;
     session->answered = false;
     if (!session->alive || session->client_gone || (session->black_holed && sim_one_in(2)))
         return;
@@ -242,6 +265,7 @@ void session_send(struct fake_session *session, const struct rm_request *request
     session->xid = *request->xid;
     session->begins = request->begins;
     session->transfer = transfer;
+    session->draft = draft;
     session->runs_at_ms = schedule(sim_one_in(64) ? sim_below(1500) : 1U + sim_one_in(2));
 }
 
@@ -274,6 +298,7 @@ void servers_black_hole(int process)
 void server_crash(unsigned server, int64_t down_ms)
 {
     sim_trace("(server %u crashes)", server);
+    registry_see_crash(server);
     for (size_t i = 0; i < live_count; i++) {
         if (live[i]->server == server && live[i]->alive)
             end_session(live[i]);
@@ -316,6 +341,11 @@ int server_fence(const struct fake_session *asker, struct rm_fence fence, bool e
             end_within(session, sim_below(10));
     }
     return code;
+}
+
+void server_end_owner(unsigned server, uint64_t owner)
+{
+    (void)server_fence(&(struct fake_session){.server = server}, (struct rm_fence){owner, 0}, true);
 }
 
 /* Another tool's, and another Troth application's. */

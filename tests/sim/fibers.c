@@ -10,7 +10,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { MOST_FIBERS = 48, STACK_BYTES = 256 * 1024, LONGEST_RUN_MS = 3600 * 1000, EPOCH_S = 1800000000 };
+enum { MOST_FIBERS = 96, STACK_BYTES = 256 * 1024, LONGEST_RUN_MS = 3600 * 1000, EPOCH_S = 1800000000 };
 
 struct fiber {
     bool alive;
@@ -126,6 +126,7 @@ static size_t end_process(int process, bool silently)
     processes[process].alive = false;
     servers_release(process, silently);
     disk_release(process);
+    registry_release(process, silently);
     fiber_wake(&processes[process]);
     return heap_release(process);
 }
@@ -286,7 +287,7 @@ int os_thread_start(struct os_thread *thread, void *(*run)(void *), void *argume
 
 void os_thread_join(struct os_thread *thread)
 {
-    for (unsigned i = 1; thread->started && i < MOST_FIBERS; i++) {
+    for (unsigned i = 1; thread->started && i < fiber_limit; i++) {
         while (fibers[i].alive && fibers[i].id == thread->id)
             fiber_wait(&fibers[i], NO_DEADLINE);
     }

@@ -10,6 +10,9 @@ static struct transfer {
     unsigned committed;
     bool undone;
     enum claim_made claim;
+    unsigned tokens;  /* That it tried to export. */
+    bool is_guest;
+    unsigned host; /* Who accepted its receipt, or else itself. */
 } transfers[MOST_TRANSFERS];
 static unsigned transfer_count;
 
@@ -26,7 +29,7 @@ unsigned oracle_transfer(const char *id)
         if (strcmp(transfers[i].id, id) == 0)
             return i;
     }
-    transfers[transfer_count] = (struct transfer){0};
+    transfers[transfer_count] = (struct transfer){.host = transfer_count};
     memcpy(transfers[transfer_count].id, id, strlen(id));
     return transfer_count++;
 }
@@ -46,14 +49,70 @@ void oracle_wrote(unsigned transfer)
     transfers[transfer].writes++;
 }
 
+static const struct transfer *root_of(const struct transfer *transfer)
+{
+    while (transfer != &transfers[transfer->host])
+        transfer = &transfers[transfer->host];
+    return transfer;
+}
+
+/* The sum of a transaction's parts in all processes. */
+struct whole {
+    const struct transfer *root;
+    unsigned writes, committed, tokens, receipts;
+    bool undone;
+    bool claimed[CLAIM_ROLLED_BACK + 1];
+};
+
+static struct whole whole_of(const struct transfer *transfer)
+{
+    struct whole whole = {.root = root_of(transfer)};
+    for (const struct transfer *part = transfers; part < transfers + transfer_count; part++) {
+        if (root_of(part) != whole.root)
+            continue;
+        whole.writes += part->writes;
+        whole.committed += part->committed;
+        whole.tokens += part->tokens;
+        whole.receipts += part != whole.root;
+        whole.undone |= part->undone;
+        whole.claimed[part->claim] = true;
+    }
+    return whole;
+}
+
 static void check(const struct transfer *transfer)
 {
-    if (transfer->committed > 0 && transfer->undone)
-        sim_violate("transaction %s is committed on one resource and rolled back on another", transfer->id);
-    if (transfer->claim == CLAIM_COMMITTED && transfer->undone)
-        sim_violate("transaction %s was reported as committed, and is rolled back", transfer->id);
-    if (transfer->claim == CLAIM_ROLLED_BACK && transfer->committed > 0)
-        sim_violate("transaction %s was reported as rolled back, and is committed", transfer->id);
+    struct whole whole = whole_of(transfer);
+    const char *id = whole.root->id;
+    bool commits = whole.committed > 0 || whole.claimed[CLAIM_COMMITTED];
+    if (whole.committed > 0 && whole.undone)
+        sim_violate("transaction %s is committed on one resource and rolled back on another", id);
+    if (whole.claimed[CLAIM_COMMITTED] && whole.undone)
+        sim_violate("transaction %s was reported as committed, and is rolled back", id);
+    if (whole.claimed[CLAIM_ROLLED_BACK] && whole.committed > 0)
+        sim_violate("transaction %s was reported as rolled back, and is committed", id);
+    if (whole.claimed[CLAIM_ROLLED_BACK] && whole.claimed[CLAIM_COMMITTED])
+        sim_violate("transaction %s was reported differently to two of its processes", id);
+    if (commits && whole.root->is_guest)
+        sim_violate("transaction %s committed, although its receipt was never accepted", id);
+    if (whole.receipts > whole.tokens || (commits && whole.receipts < whole.tokens))
+        sim_violate("transaction %s went ahead with %u receipts for %u tokens", id, whole.receipts, whole.tokens);
+}
+
+void oracle_exported(unsigned transfer)
+{
+    transfers[transfer].tokens++;
+}
+
+void oracle_joined(unsigned guest)
+{
+    transfers[guest].is_guest = true;
+}
+
+void oracle_accepted(unsigned host, unsigned guest)
+{
+    transfers[guest].host = host;
+    check(&transfers[host]);
 }
 
 void oracle_finished(unsigned transfer, enum write_fate fate)
@@ -74,9 +133,9 @@ void oracle_claim(unsigned transfer, enum claim_made claim)
 void oracle_check_all_finished(void)
 {
     for (const struct transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {
-        if ((transfer->committed > 0 || transfer->claim == CLAIM_COMMITTED) &&
-            transfer->committed != transfer->writes)
-            sim_violate("transaction %s is committed on %u of its %u resources", transfer->id,
-                        transfer->committed, transfer->writes);
+        struct whole whole = whole_of(transfer);
+        if ((whole.committed > 0 || whole.claimed[CLAIM_COMMITTED]) && whole.committed != whole.writes)
+            sim_violate("transaction %s is committed on %u of its %u resources", whole.root->id,
+                        whole.committed, whole.writes);
     }
 }

@@ -1,9 +1,11 @@
 /* scenario.c - one run: applications and recoveries amid mishaps, then calm, and then the reckoning. */
 #include "tests/sim/actors.h"
+#include "tests/sim/errands.h"
+#include "tm/registry/registry.h"
 
 #include <string.h>
 
-enum { MOST_ACTORS = 4, HEALING_MS = 36000, RECOVER_ATTEMPTS = 3 };
+enum { MOST_ACTORS = 4, HEALING_MS = 36000, RECOVER_ATTEMPTS = 3, POLL_MS = 50 };
 
 struct sightings sightings;
 
@@ -17,6 +19,11 @@ static struct command recover(bool adopts_first)
     return command;
 }
 
+static bool has_registry(void)
+{
+    return sim_setting() != SETTING_DIRECTORY;
+}
+
 /* A coordinator that wraps its log, a recovery, and a second coordinator that recovers as it opens. */
 static void run_fixed_scenario(void)
 {
@@ -27,6 +34,37 @@ static void run_fixed_scenario(void)
     process_wait(process_start(run_application, &second));
 }
 
+/* A coordinator beside a process that is its guest, or else only takes over; a recovery; a latecomer. */
+static void run_fixed_shared_scenario(void)
+{
+    struct application neighbour = {.guest_thread_count = 1};
+    struct application coordinator = {.thread_count = 1, .transfer_count = has_guests() ? 2 : 3};
+    struct application latecomer = {.thread_count = 1, .transfer_count = !has_guests()};
+    int process = process_start(run_application, &neighbour);
+    process_wait(process_start(run_application, &coordinator));
+    os_sleep_ms(500); /* The neighbour has noticed by then. */
+    errands_close();
+    process_wait(process);
+    (void)recover(false);
+    process_wait(process_start(run_application, &latecomer));
+}
+
+static void back_up_store(void)
+{
+    if (has_registry())
+        registry_back_up();
+    else
+        disk_back_up();
+}
+
+static void restore_store(bool in_place)
+{
+    if (has_registry())
+        registry_restore_backup(in_place);
+    else
+        disk_restore_backup();
+}
+
 static void meddle_with_log(void)
 {
     if (sim_one_in(8))
@@ -35,10 +73,20 @@ static void meddle_with_log(void)
         return;
     log_was_tampered_with = true;
     if (!sim_one_in(4))
-        disk_back_up();
+        back_up_store();
     os_sleep_ms(sim_below(60));
-    disk_restore_backup();
-    sim_trace("the log is lost, or replaced by a backup");
+    restore_store(sim_one_in(2));
+    sim_trace("the store is lost, or replaced by a backup");
+}
+
+/* Guests serve for as long as any root may call on them. */
+static void wait_for_roots(const int *processes, const struct application *applications, unsigned count)
+{
+    for (unsigned i = 0; has_guests() && i < count; i++) {
+        while (process_is_alive(processes[i]) && !applications[i].finished && sim_violation()[0] == '\0')
+            os_sleep_ms(POLL_MS);
+    }
+    errands_close();
 }
 
 static void run_random_scenario(void)
@@ -46,17 +94,24 @@ static void run_random_scenario(void)
     struct application applications[MOST_ACTORS];
     struct command commands[MOST_ACTORS];
     int processes[MOST_ACTORS];
-    unsigned count = 1 + sim_below(MOST_ACTORS - 1);
+    unsigned count = 1U + has_guests() + sim_below(MOST_ACTORS - 1);
     for (unsigned i = 0; i < count; i++) {
         int64_t start_after_ms = sim_below(i * 40 + 1);
-        applications[i] = (struct application){1U + sim_one_in(3) + sim_one_in(8), 1 + sim_below(3),
-                                               start_after_ms, sim_one_in(8) ? 1500 : 0, false};
+        bool only_serves = has_guests() && i == 1;
+        applications[i] = (struct application){
+            .thread_count = only_serves ? 0 : 1U + sim_one_in(3) + sim_one_in(8),
+            .transfer_count = 1 + sim_below(3),
+            .start_after_ms = start_after_ms,
+            .linger_ms = sim_one_in(8) ? 1500 : 0,
+            .guest_thread_count = has_guests() ? only_serves + sim_below(2) : 0,
+        };
         commands[i] = (struct command){.start_after_ms = start_after_ms};
-        processes[i] = i > 0 && sim_one_in(2) ? process_start(run_recover, &commands[i])
+        processes[i] = i > 0 && !only_serves && sim_one_in(2) ? process_start(run_recover, &commands[i])
                                               : process_start(run_application, &applications[i]);
     }
     os_sleep_ms(sim_below(60));
     meddle_with_log();
+    wait_for_roots(processes, applications, count);
     for (unsigned i = 0; i < count; i++)
         process_wait(processes[i]);
 }
@@ -64,10 +119,11 @@ static void run_random_scenario(void)
 /* With no operator at all, one running process must free every lock. */
 static void run_healing_scenario(void)
 {
-    struct application survivor = {1, 2, .linger_ms = 2 * (int64_t)HEALING_MS};
+    struct application survivor = {1, 2, .linger_ms = 2 * (int64_t)HEALING_MS, .guest_thread_count = has_guests()};
     struct application neighbour = {2, 2, .start_after_ms = sim_below(40)};
     int process = process_start(run_application, &survivor);
     process_wait(process_start(run_application, &neighbour));
+    errands_close();
     os_sleep_ms(100);
     sim_calm_down();
     os_sleep_ms(HEALING_MS);
@@ -108,11 +164,13 @@ static void restart_servers(void)
 static void reckon(void)
 {
     sim_calm_down();
+    if (has_registry()) /* The dead are absent by then, and late writes have landed. */
+        os_sleep_ms((int64_t)PRESENCE_S * 1000);
     /* An operator who copies the log when nothing is running may vouch for it. */
     if (sim_below(16) == 0 && !log_was_tampered_with) {
         os_sleep_ms(5000);
-        disk_back_up();
-        disk_restore_backup();
+        back_up_store();
+        restore_store(true);
         (void)recover(true);
     }
     bool whole = recover_fully();
@@ -126,8 +184,10 @@ static void reckon(void)
     if (!whole)
         return;
     oracle_check_all_finished();
-    if (count_decisions() != 0)
+    if (!has_registry() && count_decisions() != 0)
         sim_violate("a decision is kept for ever");
+    if (registry_find_stray() != '\0')
+        sim_violate("an entry of kind %c is kept for ever", registry_find_stray());
 }
 
 struct result simulate(const struct plan *plan)
@@ -135,13 +195,16 @@ struct result simulate(const struct plan *plan)
     chance_reset(plan);
     fibers_reset();
     disk_reset();
+    registry_reset();
     servers_reset();
     oracle_reset();
     actors_reset();
     servers_add_foreign_branches();
     log_was_tampered_with = false;
 
-    if (!plan->random)
+    if (!plan->random && has_registry())
+        run_fixed_shared_scenario();
+    else if (!plan->random)
         run_fixed_scenario();
     else if (sim_one_in(64))
         run_healing_scenario();

@@ -1,12 +1,22 @@
 /*
- * sim.h - a world in which the real protocol, log and recovery code run against fake servers, a fake disk and
- * a fake clock. Threads are fibers, and every choice comes from one seed, so any run can be repeated exactly.
+ * sim.h - a world in which the real protocol, log and recovery code run against fake servers, a fake disk or
+ * registry, and a fake clock. Threads are fibers, and every choice comes from one seed, so any run can be repeated exactly.
  */
 #ifndef TROTH_TESTS_SIM_H
 #define TROTH_TESTS_SIM_H
 
 #include "xa/base/os.h"
 #include "xa/driver.h"
+
+/* Where the decisions are kept, and whether transactions span processes. */
+enum setting {
+    SETTING_DIRECTORY,
+    SETTING_ETCD,
+    SETTING_TABLE,
+    SETTING_ETCD_GUESTS,
+    SETTING_TABLE_GUESTS,
+    SETTING_COUNT,
+};
 
 /* What can go wrong at a crash point. Those before MISHAP_LOSE_CONNECTIONS are the crashes. */
 enum mishap {
@@ -16,9 +26,13 @@ enum mishap {
     MISHAP_LOSE_CONNECTIONS,
     MISHAP_BLACK_HOLE,
     MISHAP_FREEZE,
-    MISHAP_FAILED_SYNC,
-    MISHAP_DISK_FULL,
     MISHAP_NO_MEMORY,
+    MISHAP_FAILED_SYNC, /* These two need a directory, */
+    MISHAP_DISK_FULL,
+    MISHAP_LOST_REPLY, /* and the rest a registry. */
+    MISHAP_OUTAGE,
+    MISHAP_CUT_OFF,    /* From the registry alone. */
+    MISHAP_LONG_PAUSE, /* The process is taken for dead, and then wakes. */
     MISHAP_COUNT,
 };
 
@@ -33,12 +47,15 @@ struct plan {
         enum mishap mishap;
     } planned[MOST_PLANNED];
     bool traces;
+    enum setting setting;
 };
 
 /* How often the rarer things happened, so that a test can see that they did. */
 struct sightings {
     uint64_t committed, rolled_back, in_doubt, recovered, late_prepares, false_oks, returned_rollbacks;
     uint64_t torn_writes, grown_slots, unprovable, healed;
+    uint64_t late_writes, refused_leases, site_commits, refused_drafts;
+    uint64_t guest_commits, nested_commits, guests_in_doubt, late_guests, second_guests, missing_votes;
 };
 
 struct result {
@@ -52,6 +69,8 @@ extern struct sightings sightings;
 
 /* chance.c */
 void chance_reset(const struct plan *plan);
+enum setting sim_setting(void);
+bool mishap_fits(enum mishap mishap, enum setting setting);
 uint64_t sim_random(void);
 unsigned sim_below(unsigned limit);
 /* True one time in `odds`, but never while the world is calm. */
@@ -93,6 +112,22 @@ void disk_damage_one_block(void);
 void disk_back_up(void);
 void disk_restore_backup(void); /* As new files. With no backup, the directory is simply lost. */
 
+/* fake_registry.c */
+void registry_reset(void);
+void registry_release(int process, bool silently);
+void registry_see_crash(unsigned server);
+void registry_lose_next_reply(void);
+void registry_go_down(void);
+void registry_cut_off(int process, int64_t duration_ms); /* It is absent at once. */
+void registry_stop_failing(void);
+
+/* fake_map.c */
+void registry_back_up(void);
+/* Unless `in_place`, running processes keep the original. With no backup, it is created again, empty. */
+void registry_restore_backup(bool in_place);
+/* The kind of an entry that should not outlast its process and recovery, or 0. */
+char registry_find_stray(void);
+
 /* fake_server.c: a PostgreSQL, a MariaDB and a MySQL, with their known misbehaviour. */
 enum write_fate { WRITE_OPEN, WRITE_COMMITTED, WRITE_UNDONE };
 void servers_reset(void);
@@ -111,13 +146,16 @@ extern const struct rm_driver fake_driver;
 void fake_write(void *handle, unsigned transfer);
 
 /* oracle.c: what the application was told, against what the servers did. */
-enum { MOST_TRANSFERS = 256 };
+enum { MOST_TRANSFERS = 512 };
 enum claim_made { CLAIM_NONE, CLAIM_COMMITTED, CLAIM_ROLLED_BACK };
 void oracle_reset(void);
 unsigned oracle_transfer(const char *id); /* A new one, unless the id is known. */
 const char *oracle_id(unsigned transfer);
 unsigned oracle_transfer_count(void);
 void oracle_wrote(unsigned transfer);
+void oracle_exported(unsigned transfer);
+void oracle_joined(unsigned guest);
+void oracle_accepted(unsigned host, unsigned guest); /* From now on they share one fate. */
 void oracle_finished(unsigned transfer, enum write_fate fate);
 void oracle_claim(unsigned transfer, enum claim_made claim);
 void oracle_check_all_finished(void);

@@ -3,9 +3,12 @@ check_LTLIBRARIES += tests/sim/libsim.la
 tests_sim_libsim_la_SOURCES = \
 	tests/sim/actors.c tests/sim/actors.h \
 	tests/sim/chance.c \
+	tests/sim/errands.c tests/sim/errands.h \
 	tests/sim/explore.c tests/sim/explore.h \
 	tests/sim/fake_disk.c \
 	tests/sim/fake_driver.c \
+	tests/sim/fake_map.c tests/sim/fake_map.h \
+	tests/sim/fake_registry.c \
 	tests/sim/fake_server.c tests/sim/fake_server.h \
 	tests/sim/fibers.c \
 	tests/sim/heap.c \
