@@ -35,6 +35,14 @@ void shared_renounce(struct store *store, uint64_t owner)
     os_unlock(&shared->lock);
 }
 
+void shared_check_place(struct shared *shared, uint64_t place)
+{
+    os_lock(&shared->lock);
+    uint64_t misplaced = shared->place == place ? 0 : shared->self.key.owner;
+    os_unlock(&shared->lock);
+    shared_renounce(&shared->store, misplaced);
+}
+
 static void put_owner(struct changes *changes, const struct owner *owner)
 {
     record_owner(changes_add(changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, owner->key)), owner);

@@ -102,14 +102,6 @@ static bool interpret(struct shared *shared, struct reading *reading)
     return had_memory && (!copied || add_problem(reading->survey, &fault));
 }
 
-static void check_own_place(struct shared *shared, uint64_t place)
-{
-    os_lock(&shared->lock);
-    uint64_t misplaced = shared->place == place ? 0 : shared->self.key.owner;
-    os_unlock(&shared->lock);
-    shared_renounce(&shared->store, misplaced);
-}
-
 /* The place is asked for last, so that it cannot be the original's when the entries are a copy's. */
 static bool read_all(struct shared *shared, enum certainty certainty, struct reading *reading,
                      struct fault *fault)
@@ -120,7 +112,7 @@ static bool read_all(struct shared *shared, enum certainty certainty, struct rea
     if (!registry->ops->read(registry, NULL, certainty, take_entry, reading) ||
         !registry->ops->locate(registry, &reading->place))
         return shared_fail(shared, fault);
-    check_own_place(shared, reading->place);
+    shared_check_place(shared, reading->place);
     return interpret(shared, reading) || fault_no_memory(fault);
 }
 

@@ -135,6 +135,23 @@ static enum store_write decide_all(struct store *store, struct txid root, const 
     return STORE_IN_DOUBT;
 }
 
+/* A registry that was restored has the guest's lease, but may lack the root's decision. */
+static enum vote_fate confirm_withdrawal(struct shared *shared, uint64_t owner, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct turn turn;
+    uint64_t place;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return VOTE_UNKNOWN;
+    bool located = registry->ops->locate(registry, &place) || shared_fail(shared, fault);
+    if (located)
+        shared_check_place(shared, place);
+    turn_end(shared, &turn);
+    if (!located)
+        return VOTE_UNKNOWN;
+    return shared_check_claim(shared, owner, fault) ? VOTE_WITHDRAWN : VOTE_LOST;
+}
+
 /*
  * Once the vote is gone, a missing decision means that there never was one, provided that recovery cannot
  * have forgotten it. The second withdrawal shows that: the lease still existed after the second look.
@@ -152,7 +169,7 @@ static enum vote_fate conclude(struct store *store, struct txid guest, struct fa
         if (result != WRITE_DURABLE)
             return result == WRITE_NO_LEASE ? VOTE_LOST : VOTE_UNKNOWN;
     }
-    return VOTE_WITHDRAWN;
+    return confirm_withdrawal(shared, guest.owner, fault);
 }
 
 const struct vote_ops shared_vote_ops = {invite,    find_invitation, dismiss, cast,
