@@ -35,8 +35,7 @@ bool has_guests(void)
 static const troth_config *configuration(void)
 {
     static char urls[RESOURCE_COUNT][2] = {"0", "1", "2", "1"};
-    static troth_config config = {
-        .name = "sim", .timeout_ms = 4000, .server_timeout_ms = 1000};
+    static troth_config config = {.name = "sim", .timeout_ms = 4000, .server_timeout_ms = 1000};
     for (unsigned i = 0; i < RESOURCE_COUNT; i++) {
         memcpy(config.resources[i].name, names[i], strlen(names[i]));
         config.resources[i].url = urls[i];

@@ -9,10 +9,10 @@ struct application {
     unsigned thread_count;
     unsigned transfer_count; /* For each thread. */
     int64_t start_after_ms;
-    int64_t linger_ms; /* Between its last transfer and closing. */
-    bool opened;       /* Set by the process. */
+    int64_t linger_ms;           /* Between its last transfer and closing. */
+    bool opened;                 /* Set by the process. */
     unsigned guest_thread_count; /* They run other processes' errands, until errands_close(). */
-    bool finished; /* Set by the process, after its own transfers. */
+    bool finished;               /* Set by the process, after its own transfers. */
 };
 
 /* What the troth command was asked, and how it answered. */

@@ -5,7 +5,8 @@
 
 enum { SEEDS_FOR_EACH_POINT = 8, CRASH_KINDS = MISHAP_LOSE_CONNECTIONS };
 
-const char *const setting_names[SETTING_COUNT] = {"directory", "etcd", "table", "etcd-guests", "table-guests"};
+const char *const setting_names[SETTING_COUNT] = {"directory", "etcd", "table", "etcd-guests",
+                                                  "table-guests"};
 
 /* Returns the number of crash points that the run passed. */
 static unsigned try_plan(struct exploration *exploration, const struct plan *plan)
@@ -17,8 +18,8 @@ static unsigned try_plan(struct exploration *exploration, const struct plan *pla
     if (result.violation[0] == '\0')
         return result.point_count;
     exploration->kept_promises = false;
-    printf("broken promise: %s\nreplay it with: tests/sim/simulate %s replay %" PRIu64, result.violation, setting_names[plan->setting],
-           plan->seed);
+    printf("broken promise: %s\nreplay it with: tests/sim/simulate %s replay %" PRIu64, result.violation,
+           setting_names[plan->setting], plan->seed);
     for (unsigned i = 0; i < plan->planned_count; i++)
         printf(" %u:%d", plan->planned[i].point, (int)plan->planned[i].mishap);
     printf("\n");
@@ -31,8 +32,12 @@ struct exploration explore_single_points(enum setting setting)
     unsigned point_count = try_plan(&exploration, &(struct plan){.setting = setting});
     for (unsigned point = 0; point < point_count; point++) {
         for (unsigned i = 0; i < MISHAP_COUNT * SEEDS_FOR_EACH_POINT; i++) {
-            struct plan plan = {
-                exploration.schedule_count, false, 1, {{point, (enum mishap)(i % MISHAP_COUNT)}}, false, setting};
+            struct plan plan = {exploration.schedule_count,
+                                false,
+                                1,
+                                {{point, (enum mishap)(i % MISHAP_COUNT)}},
+                                false,
+                                setting};
             if (mishap_fits(plan.planned[0].mishap, setting))
                 try_plan(&exploration, &plan);
         }
@@ -59,8 +64,9 @@ struct exploration explore_pairs_of_crashes(enum setting setting)
     struct exploration exploration = {.kept_promises = true};
     unsigned point_count = try_plan(&exploration, &(struct plan){.setting = setting});
     for (unsigned i = 0; i < point_count * CRASH_KINDS; i++)
-        explore_after(&exploration,
-                      (struct plan){i, false, 1, {{i / CRASH_KINDS, (enum mishap)(i % CRASH_KINDS)}}, false, setting});
+        explore_after(
+            &exploration,
+            (struct plan){i, false, 1, {{i / CRASH_KINDS, (enum mishap)(i % CRASH_KINDS)}}, false, setting});
     return exploration;
 }
 

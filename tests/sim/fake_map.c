@@ -273,6 +273,15 @@ void registry_back_up(void)
     copy_entries(&backup, &original);
 }
 
+static bool is_in_use(void)
+{
+    for (size_t i = 0; i < draft_count; i++) {
+        if (drafts[i].holds_lease)
+            return true;
+    }
+    return false;
+}
+
 void registry_restore_backup(bool in_place)
 {
     if (!in_place) {
@@ -280,13 +289,15 @@ void registry_restore_backup(bool in_place)
         return;
     }
     /* Dropping a table waits for the branches that use it. */
-    for (size_t i = 0; i < draft_count; i++) {
-        if (drafts[i].holds_lease) {
-            os_sleep_ms(10);
-            i = SIZE_MAX;
-        }
-    }
+    while (is_in_use())
+        os_sleep_ms(10);
     maps_advance();
+    /* A stated limit: a running process cannot tell that a lease or a vote came back from the dead. */
+    for (size_t i = backup.count; i-- > 0;) {
+        struct entry_key key = backup.entries[i].key;
+        if ((key.kind == ENTRY_LEASE || key.kind == ENTRY_VOTE) && find(&original, key) == NULL)
+            apply(&backup, &(struct change){CHANGE_TAKE, key, 0, 0, 0}, "");
+    }
     copy_entries(&original, &backup);
     original.place = 3;
 }

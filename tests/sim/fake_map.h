@@ -18,8 +18,8 @@ bool map_read(struct map *map, const struct entry_key *only, enum certainty cert
 /* A write that does not `last` can be glimpsed until `due_ms`, and is then taken back, as by a failover. */
 struct flight *map_send(struct map *map, const struct write *write, int64_t due_ms, bool lasts);
 bool flight_has_ended(const struct flight *flight, enum write_result *result); /* WRITE_UNKNOWN till then. */
-void flight_abandon(struct flight *flight);                                   /* It may still land. */
-void maps_advance(void);                                                      /* Land what is due. */
+void flight_abandon(struct flight *flight);                                    /* It may still land. */
+void maps_advance(void);                                                       /* Land what is due. */
 void maps_drop_writes(void);
 
 /* An entry to be written from within a branch, by a statement that is DRAFT_SQL and then its number. */

@@ -148,7 +148,8 @@ static enum write_result await_reply(struct registry *registry, const struct wri
 /* A table tries this so as not to wait for a frozen owner's branch. Nothing may depend on its working. */
 static void end_sessions_of_the_revoked(const struct registry *registry, const struct write *write)
 {
-    for (const struct change *change = write->changes; change < write->changes + write->change_count; change++) {
+    for (const struct change *change = write->changes; change < write->changes + write->change_count;
+         change++) {
         bool revokes = change->key.kind == ENTRY_LEASE && change->action == CHANGE_ERASE;
         if (revokes && change->key.owner != registry->attendee && !sim_one_in(2))
             server_end_owner((unsigned)table_server, change->key.owner);
@@ -243,7 +244,7 @@ static struct registry *create(const struct registry_ops *ops, struct fault *fau
     return &registry->base;
 }
 
-#define COMMON_OPS                                                                                    \
+#define COMMON_OPS                                                                                           \
     .set_up = reach, .locate = locate, .write = write_changes, .read = read_entries, .call_roll = call_roll, \
     .destroy = destroy
 

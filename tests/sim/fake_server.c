@@ -20,6 +20,7 @@ struct fake_branch {
     XID xid;
     unsigned server;
     enum branch_state state;
+    int process;
     int transfer;
     int draft;
     bool foreign;
@@ -67,7 +68,8 @@ static struct fake_branch *add_branch(unsigned server, const XID *xid)
 {
     if (branch_count == MOST_BRANCHES)
         abort();
-    branches[branch_count] = (struct fake_branch){.server = server, .xid = *xid, .transfer = NO_TRANSFER, .draft = NO_DRAFT};
+    branches[branch_count] =
+        (struct fake_branch){.server = server, .xid = *xid, .transfer = NO_TRANSFER, .draft = NO_DRAFT};
     return &branches[branch_count++];
 }
 
@@ -146,6 +148,7 @@ static int run_step(struct fake_session *session)
             find_branch(session->server, &session->xid, BRANCH_ACTIVE) != NULL)
             return XAER_DUPID; /* A start that was retried on a new connection. */
         session->branch = add_branch(session->server, &session->xid);
+        session->branch->process = session->process;
     }
     if (session->transfer != NO_TRANSFER) {
         int code = run_work(session);
@@ -373,6 +376,15 @@ static bool any_branch(bool foreign, enum branch_state state, bool in_state)
 bool servers_keep_foreign_branches(void)
 {
     return !any_branch(true, BRANCH_PREPARED, false);
+}
+
+bool servers_hold_locks_of_the_dead(void)
+{
+    for (size_t i = 0; i < branch_count; i++) {
+        if (branches[i].state == BRANCH_PREPARED && !process_is_alive(branches[i].process))
+            return true;
+    }
+    return false;
 }
 
 bool servers_hold_locks(void)

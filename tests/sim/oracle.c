@@ -10,7 +10,7 @@ static struct transfer {
     unsigned committed;
     bool undone;
     enum claim_made claim;
-    unsigned tokens;  /* That it tried to export. */
+    unsigned tokens; /* That it tried to export. */
     bool is_guest;
     unsigned host; /* Who accepted its receipt, or else itself. */
 } transfers[MOST_TRANSFERS];
@@ -96,7 +96,8 @@ static void check(const struct transfer *transfer)
     if (commits && whole.root->is_guest)
         sim_violate("transaction %s committed, although its receipt was never accepted", id);
     if (whole.receipts > whole.tokens || (commits && whole.receipts < whole.tokens))
-        sim_violate("transaction %s went ahead with %u receipts for %u tokens", id, whole.receipts, whole.tokens);
+        sim_violate("transaction %s went ahead with %u receipts for %u tokens", id, whole.receipts,
+                    whole.tokens);
 }
 
 void oracle_exported(unsigned transfer)

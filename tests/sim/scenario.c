@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MOST_ACTORS = 4, HEALING_MS = 36000, RECOVER_ATTEMPTS = 3, POLL_MS = 50 };
+enum { MOST_ACTORS = 4, HEALING_MS = 36000, TAKEOVER_MS = 10000, RECOVER_ATTEMPTS = 3, POLL_MS = 50 };
 
 struct sightings sightings;
 
@@ -106,8 +106,9 @@ static void run_random_scenario(void)
             .guest_thread_count = has_guests() ? only_serves + sim_below(2) : 0,
         };
         commands[i] = (struct command){.start_after_ms = start_after_ms};
-        processes[i] = i > 0 && !only_serves && sim_one_in(2) ? process_start(run_recover, &commands[i])
-                                              : process_start(run_application, &applications[i]);
+        processes[i] = i > 0 && !only_serves && sim_one_in(2)
+                           ? process_start(run_recover, &commands[i])
+                           : process_start(run_application, &applications[i]);
     }
     os_sleep_ms(sim_below(60));
     meddle_with_log();
@@ -119,19 +120,25 @@ static void run_random_scenario(void)
 /* With no operator at all, one running process must free every lock. */
 static void run_healing_scenario(void)
 {
-    struct application survivor = {1, 2, .linger_ms = 2 * (int64_t)HEALING_MS, .guest_thread_count = has_guests()};
+    struct application survivor = {1, 2, .linger_ms = 2 * (int64_t)HEALING_MS,
+                                   .guest_thread_count = has_guests()};
     struct application neighbour = {2, 2, .start_after_ms = sim_below(40)};
     int process = process_start(run_application, &survivor);
     process_wait(process_start(run_application, &neighbour));
     errands_close();
     os_sleep_ms(100);
     sim_calm_down();
-    os_sleep_ms(HEALING_MS);
+    os_sleep_ms(TAKEOVER_MS);
+    /* A branch that a restarting server brings back gives no sign, and waits for the periodic sweep. */
+    bool was_late = has_registry() && !sim_happened(MISHAP_SERVER_CRASH) && servers_hold_locks_of_the_dead();
+    os_sleep_ms(HEALING_MS - TAKEOVER_MS);
     bool may_be_damaged = sim_happened(MISHAP_FAILED_SYNC);
     if (process_is_alive(process) && survivor.opened && !may_be_damaged) {
         sightings.healed++;
         if (servers_hold_locks())
             sim_violate("a running process left a branch prepared");
+        if (was_late)
+            sim_violate("a running process was slow to take over from a dead one");
     }
     if (process_is_alive(process))
         process_kill(process);
@@ -206,7 +213,7 @@ struct result simulate(const struct plan *plan)
         run_fixed_shared_scenario();
     else if (!plan->random)
         run_fixed_scenario();
-    else if (sim_one_in(64))
+    else if (sim_one_in(has_registry() ? 32 : 64))
         run_healing_scenario();
     else
         run_random_scenario();

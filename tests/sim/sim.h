@@ -1,6 +1,7 @@
 /*
  * sim.h - a world in which the real protocol, log and recovery code run against fake servers, a fake disk or
- * registry, and a fake clock. Threads are fibers, and every choice comes from one seed, so any run can be repeated exactly.
+ * registry, and a fake clock. Threads are fibers, and every choice comes from one seed, so any run can be
+ * repeated exactly.
  */
 #ifndef TROTH_TESTS_SIM_H
 #define TROTH_TESTS_SIM_H
@@ -139,6 +140,7 @@ void servers_add_foreign_branches(void);
 bool servers_keep_foreign_branches(void);
 /* Whether a branch of ours is prepared, or about to be. */
 bool servers_hold_locks(void);
+bool servers_hold_locks_of_the_dead(void);
 
 /* fake_driver.c */
 extern const struct rm_driver fake_driver;

@@ -8,7 +8,8 @@
 
 static int replay(enum setting setting, char **words, int count)
 {
-    struct plan plan = {.seed = strtoull(words[0], NULL, 10), .random = count == 1, .traces = true, .setting = setting};
+    struct plan plan = {
+        .seed = strtoull(words[0], NULL, 10), .random = count == 1, .traces = true, .setting = setting};
     for (int i = 1; i < count; i++, plan.planned_count++) {
         char *colon;
         plan.planned[i - 1].point = (unsigned)strtoul(words[i], &colon, 10);
@@ -19,20 +20,23 @@ static int replay(enum setting setting, char **words, int count)
 
 static int report(enum setting setting, struct exploration exploration)
 {
-    printf("%s: %" PRIu64 " schedules: %" PRIu64 " commits, %" PRIu64 " rollbacks, %" PRIu64 " in doubt, %" PRIu64
-           " branches recovered, %" PRIu64 " late prepares, %" PRIu64 " false OKs, %" PRIu64
-           " rollbacks that came back, %" PRIu64 " writes refused for a lost lease, %" PRIu64 " guests committed\n",
-           setting_names[setting], exploration.schedule_count, sightings.committed, sightings.rolled_back, sightings.in_doubt,
-           sightings.recovered, sightings.late_prepares, sightings.false_oks, sightings.returned_rollbacks,
-           sightings.refused_leases + sightings.refused_drafts, sightings.guest_commits);
+    printf("%s: %" PRIu64 " schedules: %" PRIu64 " commits, %" PRIu64 " rollbacks, %" PRIu64
+           " in doubt, %" PRIu64 " branches recovered, %" PRIu64 " late prepares, %" PRIu64
+           " false OKs, %" PRIu64 " rollbacks that came back, %" PRIu64
+           " writes refused for a lost lease, %" PRIu64 " guests committed\n",
+           setting_names[setting], exploration.schedule_count, sightings.committed, sightings.rolled_back,
+           sightings.in_doubt, sightings.recovered, sightings.late_prepares, sightings.false_oks,
+           sightings.returned_rollbacks, sightings.refused_leases + sightings.refused_drafts,
+           sightings.guest_commits);
     return !exploration.kept_promises;
 }
 
 static int usage(void)
 {
-    fprintf(stderr, "usage: simulate [SETTING] points | pairs | random FIRST-SEED COUNT\n"
-                    "       simulate SETTING replay SEED [POINT:MISHAP]...\n"
-                    "SETTING is directory, etcd, table, etcd-guests or table-guests; the default is each in turn\n");
+    fprintf(stderr,
+            "usage: simulate [SETTING] points | pairs | random FIRST-SEED COUNT\n"
+            "       simulate SETTING replay SEED [POINT:MISHAP]...\n"
+            "SETTING is directory, etcd, table, etcd-guests or table-guests; the default is each in turn\n");
     return 2;
 }
 
@@ -44,7 +48,8 @@ static int explore(enum setting setting, char **words, int count)
     if (count == 1 && strcmp(words[0], "pairs") == 0)
         return report(setting, explore_pairs_of_crashes(setting));
     if (count == 3 && strcmp(words[0], "random") == 0)
-        return report(setting, explore_random(setting, strtoull(words[1], NULL, 10), strtoull(words[2], NULL, 10)));
+        return report(setting,
+                      explore_random(setting, strtoull(words[1], NULL, 10), strtoull(words[2], NULL, 10)));
     return usage();
 }
 

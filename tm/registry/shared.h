@@ -57,7 +57,8 @@ enum write_result shared_submit(struct shared *shared, struct changes *changes, 
 /* own.c: this process's claim and decisions. */
 uint64_t shared_owner(struct shared *shared);
 bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault);
-void shared_check_place(struct shared *shared, uint64_t place); /* Gives up a claim that was made elsewhere. */
+void shared_check_place(struct shared *shared,
+                        uint64_t place); /* Gives up a claim that was made elsewhere. */
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
 enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault);
