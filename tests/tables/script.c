@@ -210,6 +210,12 @@ const struct rm_driver *loader_driver(const char *url, struct fault *fault)
     return loader_check_url(url, fault) ? &script_driver : NULL;
 }
 
+struct registry *loader_etcd(const char *url, struct fault *fault)
+{
+    fault_set(fault, FAULT_PERMANENT, "these tests have no %s", url);
+    return NULL;
+}
+
 troth_config *script_config(const char *directory, int count)
 {
     troth_config *config = NULL;
