@@ -26,6 +26,7 @@ lib_LTLIBRARIES = libtroth.la
 
 libcore_la_SOURCES = \
 	xa/base/array.c xa/base/array.h \
+	xa/base/base64.c xa/base/base64.h \
 	xa/base/buffer.c xa/base/buffer.h \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \

@@ -1,11 +1,11 @@
 #include "xa/xid.h"
 
+#include "xa/base/base64.h"
+
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 bool xid_is_valid(const XID *xid)
 {
@@ -32,43 +32,12 @@ bool xid_set(XID *xid, long format, const void *gtrid, size_t gtrid_size, const 
     return true;
 }
 
-static char *base64_encode(char *to, const char *bytes, long size)
-{
-    for (long i = 0; i < size; i += 3) {
-        uint32_t group = 0;
-        for (long k = 0; k < 3; k++)
-            group = group << 8 | (i + k < size ? (unsigned char)bytes[i + k] : 0U);
-        for (long k = 0; k < 4; k++)
-            *to++ = (char)(i + k <= size ? base64_digits[group >> (18 - 6 * k) & 63] : '=');
-    }
-    return to;
-}
-
-/* Decode up to the end of the digits and their padding, or until `part` is full. */
-static size_t base64_decode(const char **text, char part[MAXGTRIDSIZE])
-{
-    uint32_t bits = 0;
-    unsigned bit_count = 0;
-    size_t size = 0;
-    for (const char *digit; size < MAXGTRIDSIZE && **text != '\0' && (digit = strchr(base64_digits, **text));
-         (*text)++) {
-        bits = (bits << 6 | (uint32_t)(digit - base64_digits)) & 0xffff;
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            part[size++] = (char)(bits >> bit_count);
-        }
-    }
-    *text += strspn(*text, "=");
-    return size;
-}
-
 void xid_to_text(const XID *xid, char text[XID_TEXT_SIZE])
 {
     char *at = text + snprintf(text, XID_TEXT_SIZE, "%ld_", xid->formatID);
-    at = base64_encode(at, xid->data, xid->gtrid_length);
+    at = base64_encode(at, xid->data, (size_t)xid->gtrid_length);
     *at++ = '_';
-    at = base64_encode(at, xid->data + xid->gtrid_length, xid->bqual_length);
+    at = base64_encode(at, xid->data + xid->gtrid_length, (size_t)xid->bqual_length);
     *at = '\0';
 }
 
@@ -81,10 +50,10 @@ bool xid_from_text(XID *xid, const char *text)
     const char *at = after_format;
     if (*at++ != '_')
         return false;
-    size_t gtrid_size = base64_decode(&at, gtrid);
+    size_t gtrid_size = base64_decode(&at, gtrid, sizeof gtrid);
     if (*at++ != '_')
         return false;
-    size_t bqual_size = base64_decode(&at, bqual);
+    size_t bqual_size = base64_decode(&at, bqual, sizeof bqual);
     if (!xid_set(xid, format, gtrid, gtrid_size, bqual, bqual_size))
         return false;
 
