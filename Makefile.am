@@ -209,6 +209,7 @@ include tests/tables/tables.mk
 include tests/fuzz/fuzz.mk
 include tests/facts/facts.mk
 include tests/faults/faults.mk
+include tests/stores/stores.mk
 include tests/monitors/monitors.mk
 include tests/vendors/vendors.mk
 include tests/odbc/odbc.mk

@@ -21,7 +21,7 @@ static struct relay {
     _Atomic enum relay_mode next_mode;
     const char *_Atomic word;
     _Atomic int traffic;
-} relays[BILLING + 1];
+} relays[SPARE_RELAY + 1];
 
 static struct sockaddr_in loopback(int port)
 {
@@ -105,21 +105,34 @@ static void *run(void *argument)
     return NULL;
 }
 
-void relay_start(enum server server)
+int relay_listen(int *port)
 {
-    struct relay *relay = &relays[server];
-    *relay = (struct relay){.running = true, .server_port = server_port(server)};
-    for (int end = 0; end < END_COUNT; end++)
-        relay->ends[end].fd = -1;
-    int listener = relay->ends[END_COUNT].fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address;
-    relay->port = 10000 + getpid() % 9000; /* Below the sandbox's ports. */
+    *port = 10000 + getpid() % 9000; /* Below the sandbox's ports. */
     do {
-        assert_in_range(++relay->port, 10000, 19999);
-        address = loopback(relay->port);
+        assert_in_range(++*port, 10000, 19999);
+        address = loopback(*port);
     } while (bind(listener, (void *)&address, sizeof address) != 0);
     assert_int_equal(listen(listener, END_COUNT), 0);
+    return listener;
+}
+
+void relay_start_on(enum server server, int listener, int to_port)
+{
+    struct relay *relay = &relays[server];
+    *relay = (struct relay){.running = true, .server_port = to_port};
+    for (int end = 0; end < END_COUNT; end++)
+        relay->ends[end].fd = -1;
+    relay->ends[END_COUNT].fd = listener;
     assert_int_equal(pthread_create(&relay->thread, NULL, run, relay), 0);
+}
+
+void relay_start(enum server server)
+{
+    int port;
+    relay_start_on(server, relay_listen(&port), server_port(server));
+    relays[server].port = port;
 }
 
 void relay_stop(enum server server)

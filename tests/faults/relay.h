@@ -7,7 +7,15 @@
 /* What a relay holds back arrives late, once it passes again, as it would after a real partition. */
 enum relay_mode { RELAY_PASS, RELAY_BLACK_HOLE, RELAY_HOLD_REPLIES, RELAY_CUT };
 
+/* A third relay, which the calls below take in place of a server. */
+#define SPARE_RELAY ((enum server)(BILLING + 1))
+
+/* A socket that listens on a loopback port which was free. */
+int relay_listen(int *port);
+
 void relay_start(enum server server);
+/* Carry what arrives at `listener`, which the relay now owns, to this loopback port. */
+void relay_start_on(enum server server, int listener, int to_port);
 void relay_stop(enum server server); /* Does nothing if it is not running. */
 const char *relay_url(enum server server);
 

@@ -64,8 +64,11 @@ void bank_use_store(struct bank *bank, const char *decisions)
     snprintf(bank->decisions, sizeof bank->decisions, "%s", decisions);
     bank_drop_store_tables();
     bank_configure(bank, "", NULL);
-    if (bank_troth(bank, "init") != 0)
-        fail_msg("troth init: %s", bank->shell.output);
+    troth_config *config;
+    assert_result(troth_config_load(NULL, &config, &bank->err), TROTH_OK, &bank->err);
+    troth_result result = troth_init(config, &bank->err);
+    troth_config_free(config);
+    assert_result(result, TROTH_OK, &bank->err);
 }
 
 void bank_open(struct bank *bank)
@@ -146,6 +149,16 @@ void batch_add_transfer(troth_batch *batch, int account, int amount)
         troth_batch_int(batch, statement, 1, amount);
         troth_batch_int(batch, statement, 2, account);
     }
+}
+
+troth_outcome await_outcome(troth_tm *tm, const char *id)
+{
+    troth_outcome outcome;
+    for (int64_t give_up_ms = test_now_ms() + 30000; test_now_ms() < give_up_ms; test_sleep_ms(50)) {
+        if (troth_lookup(tm, id, &outcome, NULL) == TROTH_OK && outcome != TROTH_OUTCOME_PENDING)
+            return outcome;
+    }
+    return TROTH_OUTCOME_PENDING;
 }
 
 long long bank_balance(enum server server, int account)

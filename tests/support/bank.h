@@ -63,6 +63,9 @@ bool session_transfer(troth_session *session, int account, int amount);
 /* Add the same as two statements, whose parameters are the amount and the account. */
 void batch_add_transfer(troth_batch *batch, int account, int amount);
 
+/* What became of a transaction, once that is no longer pending; still pending after 30 s. Asserts nothing. */
+troth_outcome await_outcome(troth_tm *tm, const char *id);
+
 long long bank_balance(enum server server, int account);
 /* `account` shows exactly this much moved from orders to billing, and nothing is left prepared. */
 void assert_moved(int account, int amount);

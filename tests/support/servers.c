@@ -39,8 +39,17 @@ const char *sandbox_password(void)
     return setting("PASSWORD");
 }
 
+static int substitute_ports[BILLING + 1];
+
+void server_substitute(enum server server, int port)
+{
+    substitute_ports[server] = port;
+}
+
 int server_port(enum server server)
 {
+    if (substitute_ports[server] != 0)
+        return substitute_ports[server];
     return (int)strtol(setting(server == ORDERS ? "PG_PORT" : "MY_PORT"), NULL, 10);
 }
 

@@ -12,6 +12,8 @@ const char *server_name(enum server server);
 const char *sandbox_directory(void);
 const char *sandbox_password(void); /* Of the all-powerful user "troth". */
 int server_port(enum server server);
+/* Take the server on this port for it from now on, or with 0 the sandbox's again. */
+void server_substitute(enum server server, int port);
 const char *server_url(enum server server);
 const char *server_url_at(enum server server, int port, const char *database);
 bool billing_is_mariadb(void);

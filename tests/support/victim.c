@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 static struct victim *shared;        /* Mapped in both processes. */
+static troth_tm *tm;
 static _Thread_local int signal_due; /* Set on the committing thread alone, until the step comes. */
 
 static bool is_about_to_send(const struct call *call, const char *words)
@@ -59,7 +60,6 @@ static int signal_at_the_step(const struct call *call)
 
 static troth_session *open_session(void)
 {
-    troth_tm *tm;
     troth_session *session;
     bool opened =
         troth_open(NULL, &tm, NULL) == TROTH_OK && troth_session_open(tm, &session, NULL) == TROTH_OK;
@@ -83,6 +83,17 @@ static void count_steps(int signal_number)
     intercept_set(signal_at_the_step);
 }
 
+static bool commit_natively(troth_session *session)
+{
+    troth_result result = troth_commit(session, NULL);
+    if (result == TROTH_OK || !shared->persists)
+        return result == TROTH_OK;
+    shared->tried_again = result == TROTH_ROLLED_BACK ||
+                          (result == TROTH_IN_DOUBT && await_outcome(tm, shared->id) == TROTH_OUTCOME_ROLLED_BACK);
+    return shared->tried_again && troth_begin(session, NULL, NULL) == TROTH_OK &&
+           session_transfer(session, shared->account, VICTIM_AMOUNT) && troth_commit(session, NULL) == TROTH_OK;
+}
+
 static bool transfer_on_handles(int signal_number)
 {
     troth_session *session = begin(shared->api);
@@ -90,7 +101,7 @@ static bool transfer_on_handles(int signal_number)
         return false;
     snprintf(shared->id, sizeof shared->id, "%s", troth_id(session));
     count_steps(signal_number);
-    return shared->api == VICTIM_NATIVE ? troth_commit(session, NULL) == TROTH_OK : tx_commit() == TX_OK;
+    return shared->api == VICTIM_NATIVE ? commit_natively(session) : tx_commit() == TX_OK;
 }
 
 static bool transfer_in_a_batch(int signal_number)
@@ -149,6 +160,13 @@ void victim_stop(struct victim *victim)
 
 void victim_resume(struct victim *victim)
 {
+    *shared = *victim; /* Others may have run since. */
     assert_int_equal(kill(victim->pid, SIGCONT), 0);
     await_signal(victim, victim->pid, SIGKILL);
+}
+
+void victim_kill_stopped(const struct victim *victim)
+{
+    assert_int_equal(kill(victim->pid, SIGKILL), 0);
+    assert_int_equal(waitpid(victim->pid, NULL, 0), victim->pid);
 }

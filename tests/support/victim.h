@@ -19,9 +19,11 @@ struct victim {
     enum victim_api api;
     int account;
     int step;
+    bool persists; /* With VICTIM_NATIVE: if it learns of a rollback, it makes the transfer once more. */
     /* Filled in by the run: */
     pid_t pid;
     bool acknowledged;      /* The commit returned success before the step came. */
+    bool tried_again;
     char id[TROTH_ID_SIZE]; /* Empty for a batch, whose transaction begins in its commit. */
 };
 
@@ -31,5 +33,6 @@ void victim_kill(struct victim *victim);
 /* Run it until SIGSTOP holds it at its step. victim_resume() lets it finish, and then it is killed. */
 void victim_stop(struct victim *victim);
 void victim_resume(struct victim *victim);
+void victim_kill_stopped(const struct victim *victim);
 
 #endif

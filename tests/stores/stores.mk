@@ -1,0 +1,28 @@
+# The same promises on every decision store, and what the shared ones add: takeover and failover.
+check_PROGRAMS += tests/stores/test_members
+if BUILD_PQ
+if BUILD_MYSQL
+check_LTLIBRARIES += tests/stores/libstores.la
+check_PROGRAMS += \
+	tests/stores/test_cluster \
+	tests/stores/test_conformance \
+	tests/stores/test_failover \
+	tests/stores/test_takeover
+endif
+endif
+tests_stores_libstores_la_SOURCES = \
+	tests/etcd/cluster.c tests/etcd/cluster.h \
+	tests/stores/stores.c tests/stores/stores.h \
+	tests/stores/traffic.c tests/stores/traffic.h
+EXTRA_DIST += tests/stores/pair.sh
+
+stores_libraries = tests/stores/libstores.la $(faults_libraries)
+tests_stores_test_members_LDADD = $(unit_libraries)
+tests_stores_test_cluster_LDADD = $(stores_libraries)
+tests_stores_test_conformance_LDADD = $(stores_libraries)
+tests_stores_test_failover_LDADD = $(stores_libraries)
+tests_stores_test_takeover_LDADD = $(stores_libraries)
+tests_stores_test_takeover_SOURCES = tests/stores/far_host.c tests/stores/far_host.h tests/stores/test_takeover.c
+tests_stores_test_conformance_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_stores_test_failover_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_stores_test_takeover_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

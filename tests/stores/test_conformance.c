@@ -1,0 +1,470 @@
+/* What every decision store promises. Usage: test_conformance [STORE [TEST-PATTERN]] */
+#include "tests/stores/stores.h"
+#include "tests/stores/traffic.h"
+#include "tests/support/intercept.h"
+#include "tests/support/victim.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <tx.h>
+
+static enum store store;
+
+static int set_up(void **state)
+{
+    int status = bank_set_up(state);
+    store_use(*state, store);
+    return status;
+}
+
+#define store_test(function) cmocka_unit_test_setup_teardown(function, set_up, stores_tear_down)
+
+static void in_directory(struct bank *bank, const char *command)
+{
+    if (shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command) != 0)
+        fail_msg("%s: %s", command, bank->shell.output);
+}
+
+static void feed_to_server(struct bank *bank, const char *file)
+{
+    in_directory(bank, text("'%s/scripts/sandbox' sql %s <%s", SOURCE_DIRECTORY,
+                            server_name(store_server(store)), file));
+}
+
+static void etcdctl(struct bank *bank, const char *arguments)
+{
+    in_directory(bank, text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; etcdctl %s", etcd_member_port(1), arguments));
+}
+
+static void drop_store(struct bank *bank)
+{
+    if (store == IN_DIRECTORY)
+        in_directory(bank, "rm -rf decisions");
+    else if (store == IN_ETCD)
+        etcdctl(bank, text("del --prefix /%s/", etcd_prefix(bank)));
+    else
+        bank_drop_store_tables();
+}
+
+static void dump_store(struct bank *bank)
+{
+    if (store == IN_DIRECTORY)
+        in_directory(bank, "mv decisions dump");
+    else if (store == IN_ORDERS)
+        in_directory(bank, text("pg_dump -t 'troth_*' '%s' >dump", server_url(ORDERS)));
+    else if (store == IN_BILLING)
+        in_directory(bank, text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --skip-lock-tables"
+                                " billing troth_entries troth_leases >dump",
+                                server_port(BILLING), sandbox_password()));
+    else
+        etcdctl(bank, text("get --prefix /%s/ -w json >dump", etcd_prefix(bank)));
+}
+
+static void restore_store(struct bank *bank)
+{
+    if (store == IN_BILLING)
+        test_sleep_ms(1000); /* A table's creation time is in whole seconds. */
+    if (store == IN_DIRECTORY)
+        in_directory(bank, "cp -a dump decisions");
+    else if (store == IN_ETCD)
+        in_directory(bank, text("grep -oE '\"key\":[^}]*' dump | sed -E 's/\"[a-z_]+\":[0-9]+,?//g; s/,$//' |"
+                                " while read -r pair; do"
+                                " curl -qfsS --noproxy '*' -d \"{$pair}\" http://127.0.0.1:%d/v3/kv/put || exit; done",
+                                etcd_member_port(1)));
+    else
+        feed_to_server(bank, "dump");
+}
+
+/* Account 1 is decided and account 2 is not. Neither victim may recover the other. */
+static void leave_two_in_doubt(void)
+{
+    struct victim decided = {.account = 1, .step = STEP_DECIDED};
+    victim_stop(&decided);
+    victim_kill(&(struct victim){.account = 2, .step = STEP_PREPARED});
+    victim_kill_stopped(&decided);
+}
+
+/* The branch on a table's own server is never prepared. */
+static int left_prepared(void)
+{
+    return store_is_table(store) ? 2 : 4;
+}
+
+/* A server notices a moment later that a client was killed, and until then the process counts as running. */
+static void recover_until_settled(struct bank *bank, const char *options)
+{
+    int64_t give_up_ms = test_now_ms() + HEALING_MS;
+    do
+        assert_troth(bank, text("%s recover", options), 0, "");
+    while (prepared_count() != 0 && test_now_ms() < give_up_ms);
+}
+
+static void assert_both_recover(struct bank *bank)
+{
+    recover_until_settled(bank, "");
+    assert_moved(1, VICTIM_AMOUNT);
+    assert_moved(2, 0);
+}
+
+static void assert_left_alone_while_new_work_runs(struct bank *bank, int account, const char *reason)
+{
+    assert_troth(bank, "recover", 1, "");
+    bank_open(bank);
+    begin_transfer(bank, account, 0);
+    assert_commit(bank, TROTH_OK);
+    bank_close(bank);
+    assert_balances(account, 10);
+    assert_troth(bank, "recover", 1, reason);
+    assert_int_equal(prepared_count(), left_prepared());
+}
+
+static void test_a_transfer_commits_through_each_interface(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch;
+    bank_open(bank);
+    assert_transfer_works(bank, 1);
+
+    assert_int_equal(troth_batch_new(&batch, NULL), TROTH_OK);
+    batch_add_transfer(batch, 2, 10);
+    assert_result(troth_batch_commit(bank->session, batch, NULL, &bank->err), TROTH_OK, &bank->err);
+    troth_batch_free(batch);
+    assert_moved(2, 10);
+
+    assert_int_equal(tx_open(), TX_OK);
+    assert_int_equal(tx_begin(), TX_OK);
+    assert_true(session_transfer(troth_tx_session(), 3, 10));
+    assert_int_equal(tx_commit(), TX_OK);
+    assert_int_equal(tx_close(), TX_OK);
+    assert_moved(3, 10);
+
+    bank_close(bank);
+    assert_troth(bank, "status", 0, "");
+}
+
+static void test_a_refusal_at_the_last_moment_rolls_everything_back(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS, "ALTER TABLE accounts ADD code int UNIQUE DEFERRABLE INITIALLY DEFERRED");
+    bank_open(bank);
+    begin_transfer(bank, 1, 0);
+    assert_true(session_run(bank->session, ORDERS, "UPDATE accounts SET code = 7 WHERE id <= 2"));
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+
+    assert_string_equal(bank->err.resource, "orders");
+    assert_moved(1, 0);
+    assert_transfer_works(bank, 1);
+}
+
+static long long entry_count(const struct bank *bank)
+{
+    if (store == IN_ETCD)
+        return etcd_number(text("--prefix /%s/ --limit 1", etcd_prefix(bank)), "Count");
+    return server_number(store_server(store), "SELECT count(*) FROM troth_entries");
+}
+
+static void test_many_threads_commit_at_once(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+
+    traffic_start(bank->tm, 20);
+    traffic_audit();
+
+    assert_int_equal(traffic_committed(), 20 * TRAFFIC_THREADS);
+}
+
+static void test_the_store_stays_small_under_load(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    long long idle_count = entry_count(bank);
+
+    traffic_start(bank->tm, ENDLESSLY);
+    assert_eventually(traffic_committed() > 500 && entry_count(bank) < traffic_committed() / 4, 60000);
+    traffic_audit();
+
+    assert_int_equal(traffic_failed(), 0);
+    assert_eventually(entry_count(bank) == idle_count, HEALING_MS);
+}
+
+/* With a shared store, the other host has nothing but a copy of the configuration. */
+static void kill_at_every_step(struct bank *bank, enum victim_api api)
+{
+    char options[SCRATCH_PATH_SIZE + 32];
+    int committed = 0;
+    int rolled_back = 0;
+    in_directory(bank, "mkdir elsewhere && cp troth.ini elsewhere");
+    snprintf(options, sizeof options, "-c '%s/elsewhere/troth.ini'", bank->directory);
+    for (int step = 0;; step += 2) {
+        /* A kill just after one call leaves what a kill just before the next does. */
+        struct victim victim = {.api = api, .account = 1, .step = step};
+        victim_kill(&victim);
+
+        recover_until_settled(bank, options);
+
+        assert_eventually(rows_are_free(1), HEALING_MS);
+        bool moved = victim.acknowledged || bank_balance(ORDERS, 1) != OPENING_BALANCE - committed * VICTIM_AMOUNT;
+        assert_moved(1, (committed + moved) * VICTIM_AMOUNT);
+        if (victim.acknowledged)
+            break;
+        *(moved ? &committed : &rolled_back) += 1;
+    }
+    print_message("%d kills ended in commit, %d in rollback\n", committed, rolled_back);
+    assert_true(committed > 0 && rolled_back > 0);
+    in_directory(bank, "find . -type f | sort");
+    assert_string_equal(bank->shell.output, "./elsewhere/troth.ini\n./troth.ini\n");
+}
+
+static void test_another_host_settles_a_kill_at_every_step_of_a_commit(void **state)
+{
+    kill_at_every_step(*state, VICTIM_NATIVE);
+}
+
+static void test_another_host_settles_a_kill_at_every_step_of_a_batch(void **state)
+{
+    kill_at_every_step(*state, VICTIM_BATCH);
+}
+
+static void test_init_again_loses_nothing(void **state)
+{
+    leave_two_in_doubt();
+
+    assert_troth(*state, "init", 0, "ready");
+
+    assert_both_recover(*state);
+}
+
+static void test_a_missing_store_names_the_command_that_creates_it(void **state)
+{
+    struct bank *bank = *state;
+    drop_store(bank);
+
+    assert_result(troth_open(NULL, &bank->tm, &bank->err), TROTH_ESTORE, &bank->err);
+
+    assert_contains(bank->err.message, "troth init");
+    assert_troth(bank, "recover", 3, "troth init");
+}
+
+static void test_the_printed_sql_is_all_that_an_ordinary_user_needs(void **state)
+{
+    struct bank *bank = *state;
+    enum server server = store_server(store);
+    drop_store(bank);
+    server_run(server, "DROP USER IF EXISTS application_user");
+    server_run(server, text(server == ORDERS ? "CREATE USER application_user PASSWORD '%s'"
+                                             : "CREATE USER application_user IDENTIFIED BY '%s'",
+                            sandbox_password()));
+    server_run(server, "GRANT SELECT, UPDATE ON accounts TO application_user");
+    if (server == BILLING && !billing_is_mariadb())
+        server_run(server, "GRANT XA_RECOVER_ADMIN ON *.* TO application_user");
+    in_directory(bank, text("sed -i '/:%d\\//s|//troth:|//application_user:|' troth.ini", server_port(server)));
+
+    assert_troth(bank, "init --sql", 0, "CREATE TABLE");
+    write_file(text("%s/init.sql", bank->directory), bank->shell.output);
+    feed_to_server(bank, "init.sql");
+
+    assert_troth(bank, "init", 0, "ready");
+    leave_two_in_doubt();
+    assert_both_recover(bank);
+}
+
+static enum server relay_to_store(void)
+{
+    return store == IN_ETCD ? SPARE_RELAY : store_server(store);
+}
+
+static void reach_store_through_a_relay(struct bank *bank)
+{
+    if (store == IN_ETCD) {
+        int port;
+        relay_start_on(SPARE_RELAY, relay_listen(&port), etcd_member_port(1));
+        snprintf(bank->decisions, sizeof bank->decisions, "%s", etcd_url_at(bank, "127.0.0.1", port));
+    }
+    configure_through_relays(bank, "server_timeout = 1s");
+}
+
+static _Thread_local enum relay_mode due_mode; /* RELAY_PASS once it is done, and on other threads. */
+
+/* A directory has no reply to lose, but its sync can fail. */
+static int disturb_the_deciding_write(const struct call *call)
+{
+    const char *word = store == IN_ETCD ? "/v3/kv/txn" : "COMMIT";
+    bool deciding = store == IN_DIRECTORY ? call->kind == CALL_FDATASYNC
+                                          : call->kind == CALL_SEND && memmem(call->data, call->size, word, strlen(word));
+    if (due_mode == RELAY_PASS || !deciding)
+        return 0;
+    if (store != IN_DIRECTORY)
+        relay_set(relay_to_store(), due_mode);
+    due_mode = RELAY_PASS;
+    return store == IN_DIRECTORY ? EIO : 0;
+}
+
+/* Returns what the lookup said, having checked that against the accounts. */
+static troth_outcome commit_in_doubt(struct bank *bank, enum relay_mode mode)
+{
+    reach_store_through_a_relay(bank);
+    bank_open(bank);
+    begin_transfer(bank, 1, 0);
+    due_mode = mode;
+    intercept_set(disturb_the_deciding_write);
+
+    assert_commit(bank, TROTH_IN_DOUBT);
+
+    assert_contains(bank->err.message, troth_id(bank->session));
+    relay_set(relay_to_store(), RELAY_PASS);
+    troth_outcome outcome = await_outcome(bank->tm, troth_id(bank->session));
+    assert_true(outcome == TROTH_OUTCOME_COMMITTED || outcome == TROTH_OUTCOME_ROLLED_BACK);
+    assert_heals_to(1, outcome == TROTH_OUTCOME_COMMITTED ? 10 : 0);
+    assert_transfer_works(bank, 2);
+    return outcome;
+}
+
+static void test_a_lost_reply_to_the_deciding_write_is_in_doubt_and_then_found_committed(void **state)
+{
+    assert_int_equal(commit_in_doubt(*state, RELAY_HOLD_REPLIES), TROTH_OUTCOME_COMMITTED);
+}
+
+static void test_a_lookup_tells_the_truth_about_a_deciding_write_that_arrives_late(void **state)
+{
+    (void)commit_in_doubt(*state, RELAY_BLACK_HOLE);
+}
+
+static void test_a_store_that_was_dropped_and_created_again_proves_nothing(void **state)
+{
+    struct bank *bank = *state;
+    leave_two_in_doubt();
+
+    drop_store(bank);
+    assert_troth(bank, "init", 0, "");
+
+    assert_left_alone_while_new_work_runs(bank, 3, "not the store that was in use");
+    assert_troth(bank, "adopt", 0, "nothing to adopt");
+    assert_left_alone_while_new_work_runs(bank, 4, "not the store that was in use");
+}
+
+static bool commit_transfer(struct bank *bank, int account)
+{
+    if (troth_begin(bank->session, NULL, &bank->err) != TROTH_OK)
+        return false;
+    if (!session_transfer(bank->session, account, 10))
+        troth_set_rollback_only(bank->session, NULL);
+    troth_result result = troth_commit(bank->session, &bank->err);
+    assert_result(result, result == TROTH_OK ? TROTH_OK : TROTH_ROLLED_BACK, &bank->err);
+    return result == TROTH_OK;
+}
+
+static void test_a_running_process_cannot_decide_in_a_new_store_until_it_has_joined_it(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    assert_transfer_works(bank, 1);
+    begin_transfer(bank, 2, 0);
+
+    drop_store(bank);
+    assert_troth(bank, "init", 0, "");
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_moved(2, 0);
+    assert_eventually(commit_transfer(bank, 2), HEALING_MS);
+    assert_moved(2, 10);
+}
+
+static void test_a_store_restored_from_a_dump_proves_nothing_until_adopted(void **state)
+{
+    struct bank *bank = *state;
+    leave_two_in_doubt();
+
+    dump_store(bank);
+    drop_store(bank);
+    restore_store(bank);
+
+    assert_left_alone_while_new_work_runs(bank, 3, "troth adopt");
+    assert_troth(bank, "adopt", 0, "Adopted");
+    assert_both_recover(bank);
+}
+
+static void switch_to(struct bank *bank, enum store other)
+{
+    snprintf(bank->decisions, sizeof bank->decisions, "%s", store_decisions(bank, other));
+    bank_configure(bank, "", NULL);
+    assert_troth(bank, "init", 0, "");
+}
+
+static void test_branches_in_doubt_wait_for_their_own_store_when_it_is_changed(void **state)
+{
+    struct bank *bank = *state;
+    leave_two_in_doubt();
+
+    switch_to(bank, (store + 1) % STORE_COUNT);
+
+    assert_left_alone_while_new_work_runs(bank, 3, "not the store that was in use");
+    switch_to(bank, store);
+    assert_both_recover(bank);
+}
+
+static void test_a_heuristic_outcome_is_kept_until_it_is_forgotten(void **state)
+{
+    struct bank *bank = *state;
+    char id[TROTH_ID_SIZE];
+    bank_open(bank);
+    begin_transfer(bank, 1, 0);
+    (void)session_run(bank->session, ORDERS, "COMMIT");
+    assert_commit(bank, TROTH_MIXED);
+    snprintf(id, sizeof id, "%s", troth_id(bank->session));
+    bank_close(bank);
+
+    assert_troth(bank, "recover", 1, text("troth forget %s", id));
+    bank_open(bank);
+    assert_int_equal(await_outcome(bank->tm, id), TROTH_OUTCOME_MIXED);
+    assert_troth(bank, "status", 1, text("troth forget %s", id));
+
+    assert_troth(bank, text("forget %s", id), 0, "");
+    bank_close(bank);
+    assert_troth(bank, "recover", 0, "");
+}
+
+static int run_on_store(void)
+{
+    const struct CMUnitTest every_store[] = {
+        store_test(test_a_transfer_commits_through_each_interface),
+        store_test(test_a_refusal_at_the_last_moment_rolls_everything_back),
+        store_test(test_many_threads_commit_at_once),
+        store_test(test_init_again_loses_nothing),
+        store_test(test_a_lost_reply_to_the_deciding_write_is_in_doubt_and_then_found_committed),
+        store_test(test_a_store_that_was_dropped_and_created_again_proves_nothing),
+        store_test(test_a_store_restored_from_a_dump_proves_nothing_until_adopted),
+        store_test(test_branches_in_doubt_wait_for_their_own_store_when_it_is_changed),
+        store_test(test_a_heuristic_outcome_is_kept_until_it_is_forgotten),
+    };
+    /* tests/integration/test_crash.c kills at every step with a directory, which no other host can read. */
+    const struct CMUnitTest shared_stores[] = {
+        store_test(test_another_host_settles_a_kill_at_every_step_of_a_commit),
+        store_test(test_another_host_settles_a_kill_at_every_step_of_a_batch),
+        store_test(test_a_missing_store_names_the_command_that_creates_it),
+        store_test(test_a_lookup_tells_the_truth_about_a_deciding_write_that_arrives_late),
+        store_test(test_a_running_process_cannot_decide_in_a_new_store_until_it_has_joined_it),
+        store_test(test_the_store_stays_small_under_load),
+    };
+    const struct CMUnitTest tables[] = {
+        store_test(test_the_printed_sql_is_all_that_an_ordinary_user_needs),
+    };
+    print_message("decisions in %s\n", store_name(store));
+    int failed_count = cmocka_run_group_tests(every_store, NULL, NULL);
+    if (store != IN_DIRECTORY)
+        failed_count += cmocka_run_group_tests(shared_stores, NULL, NULL);
+    if (store_is_table(store))
+        failed_count += cmocka_run_group_tests(tables, NULL, NULL);
+    return failed_count;
+}
+
+int main(int argc, char **argv)
+{
+    int failed_count = 0;
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
+    for (store = IN_DIRECTORY; store < STORE_COUNT; store++)
+        failed_count += argc == 1 || store_named(argv[1]) == store ? run_on_store() : 0;
+    return failed_count;
+}
