@@ -9,7 +9,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev libdb-dev libecpg-dev gnucobol odbc-postgresql odbc-mariadb)
 # shellcheck disable=SC2034
-server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server iproute2)
+server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server etcd-client iproute2)
 
 fail() {
     echo "$(basename "$0"): $*" >&2

@@ -9,11 +9,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { PAST_ITS_LEASE_MS = 7500, PAST_ITS_LEASE_ONE_IN = 3 };
 enum { LONGEST_PAUSE_MS = 130, LONGEST_STOP_MS = 2500, LONGEST_RECOVER_MS = 150, REPORT_EVERY_MS = 60000 };
 
 static struct worker *any_worker(struct soak *soak)
 {
-    return &soak->workers[random_below(soak->random, WORKER_COUNT)];
+    /* The last is never spared. Left to chance, no worker would live to the end of a long stop. */
+    struct worker *worker = &soak->workers[random_below(soak->random, WORKER_COUNT)];
+    while (worker->spared)
+        worker++;
+    return worker;
 }
 
 static void hire(struct soak *soak, struct worker *worker)
@@ -86,11 +91,26 @@ static bool kill_server(struct soak *soak, enum server server)
     return true;
 }
 
+/* The leader half of the time. The other two keep the quorum. */
+static bool kill_member(struct soak *soak, enum server unused)
+{
+    int member = random_below(soak->random, 2) == 0 ? cluster_leader()
+                                                    : 1 + (int)random_below(soak->random, CLUSTER_SIZE);
+    cluster_kill(member);
+    soak->faults[KILL_WORKER] += kill_worker(soak, unused);
+    cluster_start(member);
+    return true;
+}
+
 static bool stop_worker(struct soak *soak, enum server unused)
 {
     (void)unused;
     struct worker *worker = any_worker(soak);
-    worker->resume_ms = test_now_ms() + random_below(soak->random, LONGEST_STOP_MS);
+    bool outlasts_lease = soak->store != IN_DIRECTORY && worker < soak->workers + WORKER_COUNT / 2 &&
+                          random_below(soak->random, PAST_ITS_LEASE_ONE_IN) == 0;
+    worker->resume_ms =
+        test_now_ms() + (outlasts_lease ? PAST_ITS_LEASE_MS : random_below(soak->random, LONGEST_STOP_MS));
+    worker->spared = outlasts_lease;
     return kill(worker->pid, SIGSTOP) == 0;
 }
 
@@ -99,7 +119,7 @@ static void resume_workers(struct soak *soak)
     for (struct worker *worker = soak->workers; worker < soak->workers + WORKER_COUNT; worker++) {
         if (worker->resume_ms != 0 && worker->resume_ms <= test_now_ms()) {
             kill(worker->pid, SIGCONT);
-            worker->resume_ms = 0;
+            *worker = (struct worker){.pid = worker->pid};
         }
     }
 }
@@ -132,10 +152,16 @@ static const struct card {
     [KILL_RECOVER] = {"`troth recover` killed", 8, true, kill_recover, ORDERS},
     [KILL_ORDERS] = {"orders killed", 1, true, kill_server, ORDERS},
     [KILL_BILLING] = {"billing killed", 1, true, kill_server, BILLING},
+    [KILL_MEMBER] = {"etcd members killed", 2, true, kill_member, ORDERS},
     [STOP_WORKER] = {"workers stopped", 8, false, stop_worker, ORDERS},
     [CUT_ORDERS] = {"connections cut on orders", 10, false, cut_connection, ORDERS},
     [CUT_BILLING] = {"connections cut on billing", 10, false, cut_connection, BILLING},
 };
+
+static unsigned copies_of(const struct soak *soak, enum fault fault)
+{
+    return fault == KILL_MEMBER && soak->store != IN_ETCD ? 0 : cards[fault].copies;
+}
 
 static long kill_count(const struct soak *soak)
 {
@@ -150,7 +176,7 @@ static void deal_deck(struct soak *soak)
     unsigned left[FAULT_COUNT];
     unsigned total = 0;
     for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
-        total += left[fault] = cards[fault].copies;
+        total += left[fault] = copies_of(soak, fault);
     for (; total > 0; total--) {
         enum fault fault = 0;
         for (unsigned place = random_below(soak->random, total); place >= left[fault]; fault++)
@@ -181,6 +207,15 @@ bool nemesis_dismiss(struct soak *soak)
     for (size_t i = 0; i < WORKER_COUNT; i++)
         all_alive &= dismiss(&soak->workers[i]);
     return all_alive;
+}
+
+bool nemesis_dealt_every_fault(const struct soak *soak)
+{
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++) {
+        if (copies_of(soak, fault) > 0 && soak->faults[fault] == 0)
+            return false;
+    }
+    return true;
 }
 
 void nemesis_report(const struct soak *soak)

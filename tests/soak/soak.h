@@ -3,7 +3,7 @@
 #ifndef TROTH_TESTS_SOAK_H
 #define TROTH_TESTS_SOAK_H
 
-#include "tests/support/bank.h"
+#include "tests/stores/stores.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -59,6 +59,7 @@ enum fault {
     KILL_RECOVER,
     KILL_ORDERS,
     KILL_BILLING,
+    KILL_MEMBER,
     STOP_WORKER,
     CUT_ORDERS,
     CUT_BILLING,
@@ -68,10 +69,12 @@ enum fault {
 struct worker {
     pid_t pid;         /* 0 if it is not running. */
     int64_t resume_ms; /* 0 unless it is stopped. */
+    bool spared;       /* From other faults, until it is resumed. */
 };
 
 struct soak {
     struct bank *bank;
+    enum store store;
     struct journal *journal;
     int log_fd; /* Troth's log from every worker, and the output of every `troth recover`. */
     unsigned short random[3];
@@ -91,6 +94,7 @@ _Noreturn void worker_live(const struct soak *soak, unsigned way, unsigned seed)
 void nemesis_run(struct soak *soak, long kills);
 /* Kill the workers that are left. Returns false if one had already died by itself. */
 bool nemesis_dismiss(struct soak *soak);
+bool nemesis_dealt_every_fault(const struct soak *soak);
 void nemesis_report(const struct soak *soak);
 
 /* audit.c */

@@ -1,4 +1,4 @@
-/* The bank soak. Usage: test_soak [KILLS [SEED]] */
+/* The bank soak. Usage: test_soak [KILLS [SEED [STORE]]] */
 #include "tests/soak/soak.h"
 
 #include <fcntl.h>
@@ -10,14 +10,17 @@ enum { SETTLE_LIMIT_MS = 30000 };
 
 static long kills = 90; /* One deck. */
 static unsigned long seed = 1;
+static enum store store;
 
 static int set_up(void **state)
 {
     static struct soak soak;
     void *bank = NULL;
     int status = bank_set_up(&bank);
-    soak = (struct soak){.bank = bank, .random = {0, (unsigned short)seed, (unsigned short)(seed >> 16)}};
+    soak = (struct soak){
+        .bank = bank, .store = store, .random = {0, (unsigned short)seed, (unsigned short)(seed >> 16)}};
     *state = &soak;
+    store_use(soak.bank, store);
     /* Shorter than the longest stop, so that some transactions expire while their process is stopped. */
     bank_configure(soak.bank, "timeout = 1s", NULL);
     audit_create_tables();
@@ -93,8 +96,7 @@ static void assert_promises_kept(const struct audit *audit)
 /* A soak in which nothing happened would keep every promise too. */
 static void assert_it_was_a_trial(const struct soak *soak, const struct audit *audit)
 {
-    for (enum fault fault = 0; fault < FAULT_COUNT; fault++)
-        assert_true(soak->faults[fault] > 0);
+    assert_true(nemesis_dealt_every_fault(soak));
     for (unsigned way = 0; way < way_count; way++)
         assert_true(audit->acknowledged_by_way[way] > 0);
     assert_true(audit->answers[ACKNOWLEDGED] > kills);
@@ -106,7 +108,7 @@ static void test_money_is_neither_made_nor_lost_whatever_is_killed(void **state)
 {
     struct soak *soak = *state;
     int64_t started_ms = test_now_ms();
-    print_message("seed %lu\n", seed);
+    print_message("seed %lu, decisions in %s\n", seed, store_name(store));
 
     nemesis_run(soak, kills);
     assert_true(nemesis_dismiss(soak));
@@ -145,5 +147,12 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup_teardown(test_money_is_neither_made_nor_lost_whatever_is_killed, set_up,
                                         tear_down),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    if (argc > 3) {
+        store = store_named(argv[3]);
+        return store == STORE_COUNT ? EXIT_FAILURE : cmocka_run_group_tests(tests, NULL, NULL);
+    }
+    int failed_count = 0;
+    for (store = IN_DIRECTORY; store < STORE_COUNT; store++) /* One of each kind. */
+        failed_count += store == IN_BILLING ? 0 : cmocka_run_group_tests(tests, NULL, NULL);
+    return failed_count;
 }

@@ -55,8 +55,9 @@ static void pass_listeners(int channel, int listeners[RELAY_COUNT], bool sending
                              .msg_controllen = sizeof control};
     struct cmsghdr *header = (struct cmsghdr *)(void *)control;
     if (sending) {
-        *header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(RELAY_COUNT * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(RELAY_COUNT * sizeof(int)),
+                                   .cmsg_level = SOL_SOCKET,
+                                   .cmsg_type = SCM_RIGHTS};
         memcpy(CMSG_DATA(header), listeners, RELAY_COUNT * sizeof(int));
         assert_int_equal(sendmsg(channel, &message, 0), 1);
     } else {

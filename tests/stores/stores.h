@@ -42,7 +42,7 @@ void watchers_kill(void);
 int stores_tear_down(void **state);
 #define stores_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, stores_tear_down)
 
-bool rows_are_free(int account); /* On both servers. */
+bool rows_are_free(int account);              /* On both servers. */
 void assert_balances(int account, int moved); /* Unlike assert_moved(), others may be prepared. */
 
 #endif

@@ -2,6 +2,7 @@
 check_PROGRAMS += tests/stores/test_members
 if BUILD_PQ
 if BUILD_MYSQL
+if BUILD_ETCD
 check_LTLIBRARIES += tests/stores/libstores.la
 check_PROGRAMS += \
 	tests/stores/test_cluster \
@@ -10,13 +11,13 @@ check_PROGRAMS += \
 	tests/stores/test_takeover
 endif
 endif
+endif
 tests_stores_libstores_la_SOURCES = \
-	tests/etcd/cluster.c tests/etcd/cluster.h \
 	tests/stores/stores.c tests/stores/stores.h \
 	tests/stores/traffic.c tests/stores/traffic.h
 EXTRA_DIST += tests/stores/pair.sh
 
-stores_libraries = tests/stores/libstores.la $(faults_libraries)
+stores_libraries = tests/stores/libstores.la tests/etcd/libcluster.la $(faults_libraries)
 tests_stores_test_members_LDADD = $(unit_libraries)
 tests_stores_test_cluster_LDADD = $(stores_libraries)
 tests_stores_test_conformance_LDADD = $(stores_libraries)

@@ -33,7 +33,8 @@ static void feed_to_server(struct bank *bank, const char *file)
 
 static void etcdctl(struct bank *bank, const char *arguments)
 {
-    in_directory(bank, text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; etcdctl %s", etcd_member_port(1), arguments));
+    in_directory(bank,
+                 text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; etcdctl %s", etcd_member_port(1), arguments));
 }
 
 static void drop_store(struct bank *bank)
@@ -53,9 +54,10 @@ static void dump_store(struct bank *bank)
     else if (store == IN_ORDERS)
         in_directory(bank, text("pg_dump -t 'troth_*' '%s' >dump", server_url(ORDERS)));
     else if (store == IN_BILLING)
-        in_directory(bank, text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --skip-lock-tables"
-                                " billing troth_entries troth_leases >dump",
-                                server_port(BILLING), sandbox_password()));
+        in_directory(bank,
+                     text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --skip-lock-tables"
+                          " billing troth_entries troth_leases >dump",
+                          server_port(BILLING), sandbox_password()));
     else
         etcdctl(bank, text("get --prefix /%s/ -w json >dump", etcd_prefix(bank)));
 }
@@ -67,10 +69,11 @@ static void restore_store(struct bank *bank)
     if (store == IN_DIRECTORY)
         in_directory(bank, "cp -a dump decisions");
     else if (store == IN_ETCD)
-        in_directory(bank, text("grep -oE '\"key\":[^}]*' dump | sed -E 's/\"[a-z_]+\":[0-9]+,?//g; s/,$//' |"
-                                " while read -r pair; do"
-                                " curl -qfsS --noproxy '*' -d \"{$pair}\" http://127.0.0.1:%d/v3/kv/put || exit; done",
-                                etcd_member_port(1)));
+        in_directory(
+            bank, text("grep -oE '\"key\":[^}]*' dump | sed -E 's/\"[a-z_]+\":[0-9]+,?//g; s/,$//' |"
+                       " while read -r pair; do"
+                       " curl -qfsS --noproxy '*' -d \"{$pair}\" http://127.0.0.1:%d/v3/kv/put || exit; done",
+                       etcd_member_port(1)));
     else
         feed_to_server(bank, "dump");
 }
@@ -199,13 +202,14 @@ static void kill_at_every_step(struct bank *bank, enum victim_api api)
     snprintf(options, sizeof options, "-c '%s/elsewhere/troth.ini'", bank->directory);
     for (int step = 0;; step += 2) {
         /* A kill just after one call leaves what a kill just before the next does. */
-        struct victim victim = {.api = api, .account = 1, .step = step};
+        struct victim victim = {.api = api, .account = 1, .step = step, .skips_to_prepare = true};
         victim_kill(&victim);
 
         recover_until_settled(bank, options);
 
         assert_eventually(rows_are_free(1), HEALING_MS);
-        bool moved = victim.acknowledged || bank_balance(ORDERS, 1) != OPENING_BALANCE - committed * VICTIM_AMOUNT;
+        bool moved =
+            victim.acknowledged || bank_balance(ORDERS, 1) != OPENING_BALANCE - committed * VICTIM_AMOUNT;
         assert_moved(1, (committed + moved) * VICTIM_AMOUNT);
         if (victim.acknowledged)
             break;
@@ -259,7 +263,8 @@ static void test_the_printed_sql_is_all_that_an_ordinary_user_needs(void **state
     server_run(server, "GRANT SELECT, UPDATE ON accounts TO application_user");
     if (server == BILLING && !billing_is_mariadb())
         server_run(server, "GRANT XA_RECOVER_ADMIN ON *.* TO application_user");
-    in_directory(bank, text("sed -i '/:%d\\//s|//troth:|//application_user:|' troth.ini", server_port(server)));
+    in_directory(bank,
+                 text("sed -i '/:%d\\//s|//troth:|//application_user:|' troth.ini", server_port(server)));
 
     assert_troth(bank, "init --sql", 0, "CREATE TABLE");
     write_file(text("%s/init.sql", bank->directory), bank->shell.output);
@@ -291,8 +296,9 @@ static _Thread_local enum relay_mode due_mode; /* RELAY_PASS once it is done, an
 static int disturb_the_deciding_write(const struct call *call)
 {
     const char *word = store == IN_ETCD ? "/v3/kv/txn" : "COMMIT";
-    bool deciding = store == IN_DIRECTORY ? call->kind == CALL_FDATASYNC
-                                          : call->kind == CALL_SEND && memmem(call->data, call->size, word, strlen(word));
+    bool deciding = store == IN_DIRECTORY
+                        ? call->kind == CALL_FDATASYNC
+                        : call->kind == CALL_SEND && memmem(call->data, call->size, word, strlen(word));
     if (due_mode == RELAY_PASS || !deciding)
         return 0;
     if (store != IN_DIRECTORY)

@@ -25,10 +25,11 @@ static int set_up(void **state)
     run_pair(text("up %d %d", primary_port, standby_port));
     server_substitute(ORDERS, primary_port);
     int status = bank_set_up(state);
-    const char *url = text("postgresql://troth:%s@127.0.0.1:%d,127.0.0.1:%d/orders?target_session_attrs=read-write",
-                           sandbox_password(), primary_port, standby_port);
-    branches_create(*state,
-                    text("%s%s", resource_section("orders", url), resource_section("billing", server_url(BILLING))));
+    const char *url =
+        text("postgresql://troth:%s@127.0.0.1:%d,127.0.0.1:%d/orders?target_session_attrs=read-write",
+             sandbox_password(), primary_port, standby_port);
+    branches_create(*state, text("%s%s", resource_section("orders", url),
+                                 resource_section("billing", server_url(BILLING))));
     return status;
 }
 

@@ -1,4 +1,5 @@
-/* A coordinator is killed, frozen or cut off, and `troth watch` frees its rows. All stores run side by side. */
+/* A coordinator is killed, frozen or cut off, and `troth watch` frees its rows. All stores run side by side.
+ */
 #include "tests/stores/far_host.h"
 #include "tests/stores/stores.h"
 #include "tests/support/victim.h"
@@ -48,8 +49,9 @@ static void stop_victims(const struct bank *bank, enum store store)
     branch_select(bank, store);
     for (int i = 0; i < PAIR; i++) {
         struct victim *victim = &scene->victims[store][i];
-        *victim = (struct victim){
-            .account = scene->next_account++, .step = i == 0 ? STEP_DECIDED : STEP_PREPARED, .persists = true};
+        *victim = (struct victim){.account = scene->next_account++,
+                                  .step = i == 0 ? STEP_DECIDED : STEP_PREPARED,
+                                  .persists = true};
         victim_stop(victim);
     }
     scene->silent_since_ms[store] = test_now_ms();
@@ -82,7 +84,8 @@ static int await_free_rows(enum store first, const char *situation)
         }
     }
     for (enum store store = first; store < STORE_COUNT; store++) {
-        print_message("%s, %s: rows free after %d ms\n", situation, store_name(store), scene->free_after_ms[store]);
+        print_message("%s, %s: rows free after %d ms\n", situation, store_name(store),
+                      scene->free_after_ms[store]);
         assert_balances(scene->victims[store][0].account, VICTIM_AMOUNT);
         assert_balances(scene->victims[store][1].account, 0);
     }

@@ -47,7 +47,8 @@ static void *serve(void *argument)
     struct clerk *clerk = argument;
     troth_session *session;
     troth_batch *batch;
-    if (troth_session_open(traffic.tm, &session, NULL) != TROTH_OK || troth_batch_new(&batch, NULL) != TROTH_OK) {
+    if (troth_session_open(traffic.tm, &session, NULL) != TROTH_OK ||
+        troth_batch_new(&batch, NULL) != TROTH_OK) {
         traffic.unexplained++;
         return NULL;
     }

@@ -1,4 +1,5 @@
-/* traffic.h - threads that each move 1 at a time on an account of their own, and count what they were told. */
+/* traffic.h - threads that each move 1 at a time on an account of their own, and count what they were told.
+ */
 #ifndef TROTH_TESTS_STORES_TRAFFIC_H
 #define TROTH_TESTS_STORES_TRAFFIC_H
 

@@ -11,7 +11,7 @@
 #include <tx.h>
 #include <unistd.h>
 
-static struct victim *shared;        /* Mapped in both processes. */
+static struct victim *shared; /* Mapped in both processes. */
 static troth_tm *tm;
 static _Thread_local int signal_due; /* Set on the committing thread alone, until the step comes. */
 
@@ -21,15 +21,13 @@ static bool is_about_to_send(const struct call *call, const char *words)
            memmem(call->data, call->size, words, strlen(words)) != NULL;
 }
 
+static bool prepare_sent;
+
 /* A store on a server is seen by what is sent to it, which must therefore be in the clear. */
 static bool is_about_to_decide(const struct call *call)
 {
-    static bool prepare_sent;
-    if (call->kind == CALL_PWRITE ||
-        (prepare_sent && (is_about_to_send(call, "COMMIT") || is_about_to_send(call, "/v3/kv/txn"))))
-        return true;
-    prepare_sent |= is_about_to_send(call, "PREPARE TRANSACTION") || is_about_to_send(call, "XA PREPARE");
-    return false;
+    return call->kind == CALL_PWRITE ||
+           (prepare_sent && (is_about_to_send(call, "COMMIT") || is_about_to_send(call, "/v3/kv/txn")));
 }
 
 static bool has_just_decided(const struct call *call)
@@ -42,11 +40,12 @@ static bool has_just_decided(const struct call *call)
 static bool is_the_step(const struct call *call)
 {
     static int steps_taken;
+    prepare_sent |= is_about_to_send(call, "PREPARE TRANSACTION") || is_about_to_send(call, "XA PREPARE");
     if (shared->step == STEP_PREPARED)
         return is_about_to_decide(call);
     if (shared->step == STEP_DECIDED)
         return has_just_decided(call);
-    return steps_taken++ == shared->step;
+    return (prepare_sent || !shared->skips_to_prepare) && steps_taken++ == shared->step;
 }
 
 static int signal_at_the_step(const struct call *call)
@@ -88,10 +87,12 @@ static bool commit_natively(troth_session *session)
     troth_result result = troth_commit(session, NULL);
     if (result == TROTH_OK || !shared->persists)
         return result == TROTH_OK;
-    shared->tried_again = result == TROTH_ROLLED_BACK ||
-                          (result == TROTH_IN_DOUBT && await_outcome(tm, shared->id) == TROTH_OUTCOME_ROLLED_BACK);
+    shared->tried_again =
+        result == TROTH_ROLLED_BACK ||
+        (result == TROTH_IN_DOUBT && await_outcome(tm, shared->id) == TROTH_OUTCOME_ROLLED_BACK);
     return shared->tried_again && troth_begin(session, NULL, NULL) == TROTH_OK &&
-           session_transfer(session, shared->account, VICTIM_AMOUNT) && troth_commit(session, NULL) == TROTH_OK;
+           session_transfer(session, shared->account, VICTIM_AMOUNT) &&
+           troth_commit(session, NULL) == TROTH_OK;
 }
 
 static bool transfer_on_handles(int signal_number)

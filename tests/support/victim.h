@@ -19,10 +19,11 @@ struct victim {
     enum victim_api api;
     int account;
     int step;
+    bool skips_to_prepare; /* Step 0 is the first prepare, not the connecting that a batch begins with. */
     bool persists; /* With VICTIM_NATIVE: if it learns of a rollback, it makes the transfer once more. */
     /* Filled in by the run: */
     pid_t pid;
-    bool acknowledged;      /* The commit returned success before the step came. */
+    bool acknowledged; /* The commit returned success before the step came. */
     bool tried_again;
     char id[TROTH_ID_SIZE]; /* Empty for a batch, whose transaction begins in its commit. */
 };
