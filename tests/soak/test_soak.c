@@ -44,6 +44,13 @@ static int tear_down(void **state)
     return bank_tear_down(&(void *){soak->bank});
 }
 
+/* Every worker is dead, but one whose etcd member has just died too passes for running until its lease ends.
+ */
+static bool is_settled(const struct shell *recovery)
+{
+    return recovery->status == 0 && strstr(recovery->output, "in progress") == NULL;
+}
+
 static void recover(struct soak *soak)
 {
     struct bank *bank = soak->bank;
@@ -51,8 +58,8 @@ static void recover(struct soak *soak)
     do {
         bank_troth(bank, "recover");
         dprintf(soak->log_fd, "%s", bank->shell.output);
-    } while (bank->shell.status != 0 && test_now_ms() < give_up_ms);
-    if (bank->shell.status != 0)
+    } while (!is_settled(&bank->shell) && test_now_ms() < give_up_ms);
+    if (!is_settled(&bank->shell))
         fail_msg("troth recover: %s", bank->shell.output);
 }
 

@@ -63,17 +63,20 @@ static _Noreturn void *serve(void *argument)
     }
 }
 
-static struct teller open_for(const struct way *way, int *log_fd)
+static struct teller open_for(const struct way *way, enum store store, int *log_fd)
 {
     struct teller teller = {0};
     troth_config *config;
     if (troth_config_load(NULL, &config, &teller.err) != TROTH_OK)
         give_up(teller.err.message);
     troth_config_on_log(config, log_line, log_fd);
-    /* A server that is down, dying or starting must not fail this. */
-    if ((way->opens_its_own ? troth_tx_configure(config, &teller.err)
-                            : troth_open_config(config, &teller.tm, &teller.err)) != TROTH_OK)
-        give_up(teller.err.message);
+    /* A server that is down, dying or starting must not fail this, unless it holds the decisions. */
+    while ((way->opens_its_own ? troth_tx_configure(config, &teller.err)
+                               : troth_open_config(config, &teller.tm, &teller.err)) != TROTH_OK) {
+        if (store == IN_DIRECTORY || teller.err.code != TROTH_ESTORE || teller.err.retry == TROTH_RETRY_NEVER)
+            give_up(teller.err.message);
+        test_sleep_ms(BACK_OFF_MS);
+    }
     troth_config_free(config);
     return teller;
 }
@@ -86,7 +89,7 @@ _Noreturn void worker_live(const struct soak *soak, unsigned way, unsigned seed)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 
     int log_fd = soak->log_fd;
-    struct teller teller = open_for(&ways[way], &log_fd);
+    struct teller teller = open_for(&ways[way], soak->store, &log_fd);
     struct thread threads[THREAD_COUNT];
     for (int i = 0; i < THREAD_COUNT; i++) {
         pthread_t unused;

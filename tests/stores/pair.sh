@@ -5,6 +5,7 @@ set -euo pipefail
 # shellcheck source=/dev/null
 . "$TROTH_SANDBOX/settings"
 dir=$TROTH_SANDBOX/pair
+# shellcheck disable=SC2153  # $PASSWORD comes from the settings.
 export PGPASSWORD=$PASSWORD PGHOST=127.0.0.1 PGUSER=troth PGDATABASE=postgres
 
 # pg PROGRAM ARGUMENT...: PostgreSQL does not run as root.

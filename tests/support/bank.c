@@ -5,12 +5,12 @@
 
 static void create_accounts(enum server server)
 {
-    const char *rows = "";
-    for (int id = 1; id <= ACCOUNT_COUNT; id++)
-        rows = text("%s%s(%d,%d)", rows, id == 1 ? "" : ",", id, OPENING_BALANCE);
     server_reset(server);
     server_run(server, "DROP TABLE IF EXISTS accounts CASCADE");
     server_run(server, "CREATE TABLE accounts (id int PRIMARY KEY, balance bigint NOT NULL)");
+    const char *rows = "";
+    for (int id = 1; id <= ACCOUNT_COUNT; id++)
+        rows = text("%s%s(%d,%d)", rows, id == 1 ? "" : ",", id, OPENING_BALANCE);
     server_run(server, text("INSERT INTO accounts VALUES %s", rows));
 }
 
