@@ -184,13 +184,14 @@ static void add_begin(struct sql_conn *conn)
 
 /*
  * With synchronous_commit off a plain COMMIT is not flushed, and with off or local neither it nor a prepare
- * waits for the standby. A level that the application has raised is kept.
+ * waits for the standby. A level that the application has raised is kept. One that it has lowered is put back
+ * for the session, since COMMIT PREPARED needs it too and can have nothing sent ahead of it.
  */
 static void add_commit_level(struct sql_conn *conn)
 {
     if (conn->settings_touched)
         buffer_printf(next_statement(conn),
-                      "SELECT set_config('synchronous_commit', '%s', true)"
+                      "SELECT set_config('synchronous_commit', '%s', false)"
                       " WHERE current_setting('synchronous_commit') IN ('off', 'local')",
                       conn->commit_level);
     else

@@ -130,6 +130,19 @@ static void test_a_one_phase_commit_survives_a_crash_though_synchronous_commit_i
     }
 }
 
+static void test_the_second_phase_runs_at_the_level_that_the_session_began_with(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    assert_true(session_run(bank->session, ORDERS, "SET synchronous_commit = local"));
+
+    assert_transfer_works(bank, 1);
+
+    PGresult *level = PQexec(troth_pq(bank->session, "orders"), "SHOW synchronous_commit");
+    assert_string_equal(PQgetvalue(level, 0, 0), "on");
+    PQclear(level);
+}
+
 /* Had the reader ended with ROLLBACK, the server would forget what it saw and let the writer through. */
 static void test_a_serializable_reader_still_counts_against_a_later_writer(void **state)
 {
@@ -183,6 +196,7 @@ int run_postgresql_branch(void)
         fact_test(test_a_reset_before_a_one_phase_commit_is_a_rollback),
         fact_test(test_a_backend_that_is_terminated_or_times_out_is_a_passing_failure),
         fact_test(test_a_one_phase_commit_survives_a_crash_though_synchronous_commit_is_off),
+        fact_test(test_the_second_phase_runs_at_the_level_that_the_session_began_with),
         fact_test(test_a_serializable_reader_still_counts_against_a_later_writer),
         fact_test(test_a_readers_notification_is_sent_only_if_the_writer_commits),
     };
