@@ -180,11 +180,13 @@ const struct resource_config *config_site(const troth_config *config)
 static bool set_decisions(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
     const char *value = entry->value;
+    (void)snprintf(config->bare_decisions, sizeof config->bare_decisions, "%s",
+                   config_is_name(value) ? value : "");
     if (kind_of_store(value) != STORE_IN_DIRECTORY)
         return replace_text(&config->decisions, value, fault);
     /* A slip such as "etcd:host" must not quietly become a directory on a disk that is thrown away. */
-    if (value[0] == '\0' || value[0] == '~' || value[strcspn(value, ":/")] == ':' ||
-        strstr(value, "://") != NULL)
+    if ((starts_with(value, "resource") && strchr(value, '/') == NULL) || value[0] == '\0' ||
+        value[0] == '~' || value[strcspn(value, ":/")] == ':' || strstr(value, "://") != NULL)
         return fault_set(fault, FAULT_PERMANENT,
                          "decisions must be the path of a directory, such as /var/lib/shop/troth or "
                          "${HOME}/troth, or resource:NAME, or etcd://HOST:2379");
@@ -355,6 +357,12 @@ bool config_check_complete(const troth_config *config, struct fault *fault)
     if (config_store_kind(config) == STORE_IN_TABLE && config_site(config) == NULL)
         return fault_set(fault, FAULT_PERMANENT,
                          "decisions = resource:NAME must name one of the [resource NAME] sections");
+    if (config_resource(config, config->bare_decisions) != NULL)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "`decisions = %s` is ambiguous; write resource:%s for a table in that resource, or ./%s "
+            "for a directory",
+            config->bare_decisions, config->bare_decisions, config->bare_decisions);
     for (size_t i = 0; i < config->resource_count; i++) {
         if (!check_resource(&config->resources[i], fault))
             return false;

@@ -24,6 +24,16 @@ static troth_result check_may_join(troth_session *session, struct txid host, tro
     return lookup == LOOKUP_FOUND ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 }
 
+/* To wait for that part to end would be to wait for a host that is waiting for us. */
+static bool is_following(troth_session *session, struct txid host)
+{
+    os_lock(&session->lock);
+    bool following =
+        session->awaitable && session->state != TXN_NONE && txid_compare(session->awaited, host) == 0;
+    os_unlock(&session->lock);
+    return following;
+}
+
 troth_result troth_join(troth_session *session, const char *token, const troth_options *options,
                         troth_error *err)
 {
@@ -34,10 +44,14 @@ troth_result troth_join(troth_session *session, const char *token, const troth_o
         result = ticket_from_text(TICKET_TOKEN, &ticket, token, err);
     if (result != TROTH_OK)
         return result;
+    if (is_following(session, ticket.txid))
+        return error_set(err, TROTH_EUSAGE,
+                         "this session has already prepared a part of that transaction; use its receipt, or "
+                         "another session for another part");
     txn_catch_up(session);
     if ((result = check_may_join(session, ticket.txid, err)) != TROTH_OK)
         return result;
-    /* By default it has just the host's time, so that it does not give up while the host is still working. */
+    /* If the host has a deadline, that is the default, so that the guest does not give up first. */
     bool unlimited = own.timeout_ms == 0 || own.timeout_ms == TROTH_NO_TIMEOUT;
     if (ticket.time_left_ms != TICKET_ENDLESS && (unlimited || own.timeout_ms > ticket.time_left_ms))
         own.timeout_ms = GREATER(ticket.time_left_ms, 1U);
@@ -152,6 +166,7 @@ troth_result troth_prepare(troth_session *session, char receipt[TROTH_TOKEN_SIZE
         return error_set(err, TROTH_EUSAGE,
                          "the transaction was not begun by troth_join(); call troth_commit()");
     struct ticket ticket = {session->gtrid.txid, session->guests.host_token, 0};
+    session->awaited = session->guests.host;
     check_can_follow(session);
     txn_prepare(session);
     /* A vote for which no receipt is given cannot be taken, so rolling back stays safe. */

@@ -74,6 +74,7 @@ struct troth_session {
 
     struct guests guests;
     struct os_thread follower; /* Has the session to itself, from a guest's vote to its end. */
+    struct txid awaited;       /* The host that it waits for. */
     enum verdict followed;     /* What came of that, */
     bool awaitable;            /* until the next transaction begins. */
 

@@ -12,9 +12,7 @@
 #include "tm/ledger.h"
 #include "xa/base/fault.h"
 
-#define CLAIM_LOST                                                                                           \
-    "this process lost its place in the decision store during the transaction, after a pause or an outage; " \
-    "run it again"
+#define CLAIM_LOST "this process lost its place in the decision store, after a pause or an outage"
 
 /* This process's right to decide. */
 struct claim {

@@ -6,8 +6,9 @@
 #include <sys/wait.h>
 
 static const char *const count_preparing[] = {
-    [ORDERS] =
-        "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'PREPARE TRANSACTION%' AND state = 'active'",
+    [ORDERS] = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%PREPARE TRANSACTION ''%' AND state "
+               "= 'active'"
+               " AND pid <> pg_backend_pid()",
     [BILLING] = "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'XA PREPARE%'",
 };
 

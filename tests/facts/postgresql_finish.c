@@ -183,14 +183,14 @@ static void test_a_prepare_that_no_standby_confirmed_is_not_a_yes(void **state)
     assert_moved(1, 0);
 }
 
-static void test_a_commit_that_no_standby_confirmed_succeeds_with_a_warning(void **state)
+static void test_a_commit_that_no_standby_confirmed_is_in_doubt_with_a_warning(void **state)
 {
     struct bank *bank = *state;
     open_listening_for(bank, "synchronous replication");
     bank_begin(bank, NULL);
     assert_true(session_run(bank->session, ORDERS, "UPDATE accounts SET balance = 0 WHERE id = 1"));
 
-    assert_result(commit_with_its_wait_cancelled(bank), TROTH_OK, &bank->err);
+    assert_result(commit_with_its_wait_cancelled(bank), TROTH_IN_DOUBT, &bank->err);
 
     assert_int_equal(warnings_heard(), 1);
     assert_int_equal(bank_balance(ORDERS, 1), 0);
@@ -206,7 +206,7 @@ int run_postgresql_finish(void)
         fact_test(test_a_prepared_branch_outlives_its_terminated_backend),
         fact_test(test_a_gid_that_another_backend_is_finishing_is_to_be_retried),
         fact_test(test_a_prepare_that_no_standby_confirmed_is_not_a_yes),
-        fact_test(test_a_commit_that_no_standby_confirmed_succeeds_with_a_warning),
+        fact_test(test_a_commit_that_no_standby_confirmed_is_in_doubt_with_a_warning),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

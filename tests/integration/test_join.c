@@ -114,7 +114,8 @@ static void test_nothing_stays_in_the_store(void **state)
     bank_close(bank);
 
     assert_moved(1, 10 * AMOUNT);
-    assert_int_equal(server_number(ORDERS, "SELECT count(*) FROM troth_entries WHERE chr(kind) NOT IN ('V', 'O')"), 0);
+    assert_int_equal(
+        server_number(ORDERS, "SELECT count(*) FROM troth_entries WHERE chr(kind) NOT IN ('V', 'O')"), 0);
 }
 
 static void test_a_root_that_lacks_a_receipt_rolls_back_and_so_does_its_guest(void **state)
@@ -141,6 +142,7 @@ static void test_a_token_that_is_delivered_twice_takes_effect_once(void **state)
     begin_and_export(bank, NULL, token);
     assert_true(guest_credit(&first, token, 1));
     assert_true(guest_credit(&second, token, 2));
+    assert_result(troth_join(first.session, token, NULL, &first.err), TROTH_EUSAGE, &first.err);
 
     assert_accept(bank, first.receipt, TROTH_OK);
     assert_accept(bank, second.receipt, TROTH_EUSAGE);

@@ -42,17 +42,18 @@ troth_result troth_accept(troth_session *session, const char *receipt, troth_err
 
 /**
  * Begin a part of the transaction that exported `token`. It ends with troth_prepare() or troth_rollback(),
- * and has no more time than that transaction had left.
+ * and has no more time than that transaction had left. Each part that is under way needs its own session.
  *
- * @retval TROTH_EUSAGE       It is no token.
+ * @retval TROTH_EUSAGE       It is no token, or the session's last part of that transaction is still
+ * prepared.
  * @retval TROTH_ROLLED_BACK  That transaction is over, so nothing was begun.
  */
 troth_result troth_join(troth_session *session, const char *token, const troth_options *options,
                         troth_error *err);
 
 /**
- * Prepare a joined transaction. It then commits or rolls back with the root, in the background; if this
- * process dies before the root has decided, all of it rolls back.
+ * Prepare a joined transaction. It then commits or rolls back with the root, in the background. If this
+ * process dies, the root may still commit, and recovery then commits this part too.
  *
  * Until the next call on the session, which waits for that, its handles must not be used.
  *
