@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A PostgreSQL primary and its synchronous standby, with the sandbox's programs and password.
-# usage: pair.sh up PRIMARY_PORT STANDBY_PORT | fail-over | down
+# usage: pair.sh up PRIMARY_PORT STANDBY_PORT | crash | promote | down
 set -euo pipefail
 # shellcheck source=/dev/null
 . "$TROTH_SANDBOX/settings"
@@ -44,10 +44,8 @@ up)
     echo "the standby did not become synchronous" >&2
     exit 1
     ;;
-fail-over)
-    crash primary
-    pg pg_ctl -s -D "$dir/standby" promote
-    ;;
+crash) crash primary ;;
+promote) pg pg_ctl -s -D "$dir/standby" promote ;;
 down)
     crash primary
     crash standby

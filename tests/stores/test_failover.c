@@ -50,10 +50,18 @@ static int tear_down(void **state)
 
 #define failover_test(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
-static void fail_over(void)
+static void promote(void)
 {
-    run_pair("fail-over");
+    run_pair("promote");
     server_substitute(ORDERS, standby_port);
+}
+
+/* With only a standby to talk to, the caller must hear of an outage, not of a mistake in its configuration. */
+static void assert_it_is_worth_waiting(struct bank *bank)
+{
+    branch_select(bank, IN_ORDERS);
+    assert_result(troth_open(NULL, &bank->tm, &bank->err), TROTH_ESTORE, &bank->err);
+    assert_int_equal(bank->err.retry, TROTH_RETRY_LATER);
 }
 
 static int decided_account(enum store store)
@@ -72,7 +80,9 @@ static void test_what_was_decided_commits_and_the_rest_rolls_back_with_nothing_t
         victim_kill_stopped(&decided);
     }
 
-    fail_over();
+    run_pair("crash");
+    assert_it_is_worth_waiting(bank);
+    promote();
 
     assert_int_equal(server_prepared_count(ORDERS), 2 * (STORE_COUNT - 1));
     assert_int_equal(server_prepared_count(BILLING), 2 * (STORE_COUNT - 1));
@@ -93,7 +103,8 @@ static void test_a_running_application_follows_its_store_to_the_standby(void **s
     traffic_start(bank->tm, ENDLESSLY);
     assert_eventually(traffic_committed() > PROGRESS, PATIENCE_MS);
 
-    fail_over();
+    run_pair("crash");
+    promote();
 
     int goal = traffic_committed() + PROGRESS;
     assert_eventually(traffic_committed() > goal, PATIENCE_MS);
