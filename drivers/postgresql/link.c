@@ -20,15 +20,15 @@ static void keep_warning(void *argument, const PGresult *notice)
 }
 
 /* Tell a server that refuses us, which needs a person, from one that is down. */
-static bool explain_refusal(struct pq_conn *conn, const char *const *keys, const char *const *values,
-                            bool was_quick)
+static bool is_refused(const PGconn *handle, const char *const *keys, const char *const *values)
 {
-    const char *message = PQerrorMessage(conn->handle);
+    const char *message = PQerrorMessage(handle);
+    /* A standby answers a ping, and is passed over by target_session_attrs only until it is promoted. */
+    if (strstr(message, "session is read-only") != NULL || strstr(message, "is in hot standby") != NULL)
+        return false;
     /* A ping stops at the same demand for encryption, and then takes the server for down. */
     bool unmet_demand = strstr(message, "certificate") != NULL || strstr(message, "was required") != NULL;
-    bool refused = was_quick && (unmet_demand || PQpingParams(keys, values, 1) == PQPING_OK);
-    return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT, "cannot connect: %s",
-                     message);
+    return unmet_demand || PQpingParams(keys, values, 1) == PQPING_OK;
 }
 
 static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
@@ -61,9 +61,16 @@ static bool connect_link(struct sql_conn *sql, int64_t timeout_ms)
         conn->handle = NULL;
         return fault_no_memory(&sql->base.fault);
     }
+    bool refused = PQstatus(conn->handle) != CONNECTION_OK && os_now_ms() - started_ms < timeout_ms / 2 &&
+                   is_refused(conn->handle, keys, values);
+    if (refused) { /* Unless the server finished starting between the attempt and the ping. */
+        PQreset(conn->handle);
+        refused = PQstatus(conn->handle) != CONNECTION_OK && is_refused(conn->handle, keys, values);
+    }
     conn->watch.was_reset = false;
     if (PQstatus(conn->handle) != CONNECTION_OK)
-        return explain_refusal(conn, keys, values, os_now_ms() - started_ms < timeout_ms / 2);
+        return fault_set(&sql->base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT, "cannot connect: %s",
+                         PQerrorMessage(conn->handle));
     return wire_attach(&sql->wire, PQsocket(conn->handle), &sql->base.fault);
 }
 

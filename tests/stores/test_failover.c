@@ -56,7 +56,8 @@ static void promote(void)
     server_substitute(ORDERS, standby_port);
 }
 
-/* With only a standby to talk to, the caller must hear of an outage, not of a mistake in its configuration. */
+/* With only a standby to talk to, the caller must hear of an outage, not of a mistake in its configuration.
+ */
 static void assert_it_is_worth_waiting(struct bank *bank)
 {
     branch_select(bank, IN_ORDERS);
