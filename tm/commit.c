@@ -131,10 +131,20 @@ static void prepare_writers(troth_session *session)
     count_votes(session);
 }
 
+static void check_may_prepare(troth_session *session)
+{
+    struct store *store = session->tm->store;
+    struct fault fault;
+    if (!session->doomed && store->ops->vouch != NULL &&
+        !store->ops->vouch(store, session->gtrid.txid.owner, &fault))
+        txn_doom(session, NULL, XA_RBOTHER, &fault);
+}
+
 void txn_prepare(troth_session *session)
 {
     end_branches(session);
     guests_check_receipts(session);
+    check_may_prepare(session);
     if (!session->doomed)
         prepare_writers(session);
 }
@@ -230,11 +240,13 @@ enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
     end_branches(session);
     check_is_root(session);
     guests_check_receipts(session);
+    size_t writer_count = txn_writer_count(session);
+    bool has_guests = session->guests.token_count > 0;
+    if (writer_count > 1 || has_guests)
+        check_may_prepare(session);
     if (session->doomed)
         return txn_abort(session);
 
-    size_t writer_count = txn_writer_count(session);
-    bool has_guests = session->guests.token_count > 0;
     if (writer_count > 1 && !has_guests)
         site_take_decision(session);
     if (writer_count != 1 || has_guests)

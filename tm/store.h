@@ -51,6 +51,9 @@ struct store_ops {
     bool (*claim)(struct store *store, struct claim *claim, struct fault *fault);
     /* Record durably that the owner uses this server, before any branch starts there. */
     bool (*enroll)(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
+    /* Optional. Whether the owner may prepare: false unless recovery will see to what its connections leave.
+     */
+    bool (*vouch)(struct store *store, uint64_t owner, struct fault *fault);
     enum store_write (*decide)(struct store *store, const struct decision *decision, struct fault *fault);
     /* Note the parties' new states, forgetting the decision if all are done. Need not be durable. */
     void (*progress)(struct store *store, const struct decision *decision);

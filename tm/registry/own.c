@@ -129,18 +129,54 @@ static bool add_party(struct shared *shared, uint64_t owner, const struct party 
     return result == WRITE_DURABLE;
 }
 
+static bool note_connection(struct shared *shared, uint64_t owner, struct fault *fault)
+{
+    os_lock(&shared->lock);
+    shared->connection_count++;
+    os_unlock(&shared->lock);
+    return shared_check_claim(shared, owner, fault);
+}
+
 bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct turn turn;
     if (has_party(shared, party))
-        return shared_check_claim(shared, owner, fault);
+        return note_connection(shared, owner, fault);
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
-    bool enrolled = shared_check_claim(shared, owner, fault) &&
-                    (has_party(shared, party) || add_party(shared, owner, party, fault));
+    bool enrolled = has_party(shared, party)
+                        ? note_connection(shared, owner, fault)
+                        : shared_check_claim(shared, owner, fault) && add_party(shared, owner, party, fault);
     turn_end(shared, &turn);
     return enrolled;
+}
+
+/*
+ * Recovery ends a revoked owner's sessions only once. An owner that has not heard of that could connect
+ * again, prepare and die, with nobody watching it. So the lease must be seen after the last connection was
+ * made.
+ */
+bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    os_lock(&shared->lock);
+    uint64_t count = shared->connection_count;
+    bool claims = shared->self.key.owner == owner;
+    bool vouched = shared->vouched_count == count;
+    os_unlock(&shared->lock);
+    if (!claims || vouched)
+        return claims || fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
+
+    enum lookup lookup =
+        shared_find(shared, entry_key_of_owner(ENTRY_LEASE, owner), READ_GLANCE, NULL, fault);
+    if (lookup == LOOKUP_MISSING)
+        shared_renounce(store, owner);
+    os_lock(&shared->lock);
+    if (lookup == LOOKUP_FOUND)
+        shared->vouched_count = GREATER(shared->vouched_count, count);
+    os_unlock(&shared->lock);
+    return lookup != LOOKUP_FAILED && shared_check_claim(shared, owner, fault);
 }
 
 /* Decisions that share a write. The thread that began the group makes it, once it has the turn. */

@@ -104,6 +104,7 @@ static const struct store_ops ops = {
     .set_up = set_up,
     .claim = shared_claim,
     .enroll = shared_enroll,
+    .vouch = shared_vouch,
     .decide = shared_decide,
     .progress = shared_progress,
     .holds = shared_holds,

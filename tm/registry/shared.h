@@ -29,11 +29,13 @@ struct shared {
     uint64_t application;
     int64_t patience_ms;
 
-    struct os_lock lock; /* Guards the rest, and is never held across a call to the registry. */
-    struct turn *turns;  /* The first has the registry. */
-    struct owner self;   /* Its id is 0 while there is no claim. */
-    uint64_t place;      /* Where it claimed. */
-    uint64_t former;     /* The last claim that was given up. */
+    struct os_lock lock;       /* Guards the rest, and is never held across a call to the registry. */
+    struct turn *turns;        /* The first has the registry. */
+    struct owner self;         /* Its id is 0 while there is no claim. */
+    uint64_t place;            /* Where it claimed. */
+    uint64_t former;           /* The last claim that was given up. */
+    uint64_t connection_count; /* Made with no word to the registry. */
+    uint64_t vouched_count;    /* How many of those the lease was since seen to outlast. */
     struct group *forming;
     struct array finished; /* Of uint64_t: the sequence numbers of decisions to erase. */
     struct changes chores; /* Other writes that can wait. */
@@ -61,6 +63,7 @@ void shared_check_place(struct shared *shared,
                         uint64_t place); /* Gives up a claim that was made elsewhere. */
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
+bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault);
 enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault);
 bool shared_draft(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);
 void shared_progress(struct store *store, const struct decision *decision);
@@ -84,7 +87,9 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
 bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault);
 bool shared_amend(struct store *store, const struct ledger *ledger, struct fault *fault);
 
-/* votes.c */
+/* votes.c. The first takes a turn, and `body` may be NULL. */
+enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault);
 extern const struct vote_ops shared_vote_ops;
 
 #endif

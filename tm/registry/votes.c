@@ -24,8 +24,7 @@ static bool keep_entry(void *context, struct entry_key key, const char *body, si
     return !found->body.failed;
 }
 
-/* `body` may be NULL. */
-static enum lookup find(struct shared *shared, struct entry_key key, enum certainty certainty,
+enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
                         struct buffer *body, struct fault *fault)
 {
     struct registry *registry = shared->registry;
@@ -63,7 +62,8 @@ static bool invite(struct store *store, struct txid host, struct fault *fault)
 
 static enum lookup find_invitation(struct store *store, struct txid host, struct fault *fault)
 {
-    return find((struct shared *)store, entry_key_of(ENTRY_INVITATION, host), READ_GLANCE, NULL, fault);
+    return shared_find((struct shared *)store, entry_key_of(ENTRY_INVITATION, host), READ_GLANCE, NULL,
+                       fault);
 }
 
 static void dismiss(struct store *store, struct txid txid)
@@ -110,7 +110,7 @@ static enum lookup find_vote(struct store *store, struct vote *vote, struct faul
 {
     struct buffer body = {0};
     enum lookup lookup =
-        find((struct shared *)store, entry_key_of(ENTRY_VOTE, vote->guest), READ_GLANCE, &body, fault);
+        shared_find((struct shared *)store, entry_key_of(ENTRY_VOTE, vote->guest), READ_GLANCE, &body, fault);
     if (lookup == LOOKUP_FOUND && !decode_vote(vote, &body, fault))
         lookup = LOOKUP_FAILED;
     buffer_release(&body);
@@ -161,7 +161,8 @@ static enum vote_fate conclude(struct store *store, struct txid guest, struct fa
     struct shared *shared = (struct shared *)store;
     for (int look = 1; look <= 2; look++) {
         struct changes changes = {0};
-        enum lookup lookup = find(shared, entry_key_of(ENTRY_DECISION, guest), READ_DURABLE, NULL, fault);
+        enum lookup lookup =
+            shared_find(shared, entry_key_of(ENTRY_DECISION, guest), READ_DURABLE, NULL, fault);
         if (lookup != LOOKUP_MISSING)
             return lookup == LOOKUP_FOUND ? VOTE_TAKEN : VOTE_UNKNOWN;
         changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, guest));
