@@ -65,6 +65,9 @@ static void update_decision(struct pass *pass, struct decision *decision)
     struct owner *owner = ledger_owner(&pass->survey.ledger, decision->key.owner);
     if (!owner_is_trusted(owner) || is_in_flight(&pass->activity, owner, decision->key))
         return;
+    /* Revoking it failed, so it may be running, and a guest would take a missing decision for a rollback. */
+    if (pass->recovery->settle && !owner->mine && owner->state == OWNER_ACTIVE)
+        return;
     bool changed = decision_is_done(decision); /* One whose only writers were other processes. */
     ARRAY_EACH (struct party, party, &decision->parties) {
         struct party now = progress_of(pass, decision->key, *party);
