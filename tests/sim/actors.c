@@ -166,7 +166,7 @@ static bool prepare_as_guest(troth_session *session, struct errand *errand)
         return false;
     errand->transfer = note_beginning(session);
     oracle_joined(errand->transfer);
-    do_work(session, errand->transfer, read_only[0], sim_one_in(2) ? resource_count : 1);
+    do_work(session, errand->transfer, read_only[0], sim_one_in(2) ? sim_below(resource_count + 1) : 1);
     if (errand->depth < DEEPEST_GUEST && sim_one_in(4))
         errands_delegate(session, errand->transfer, errand->depth + 1);
     /* Only the root may commit, so that must fail. */
