@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 enum {
     KILLED_LIMIT_MS = 2000,
@@ -107,6 +108,15 @@ static void assert_kills_are_settled_in_time(const struct bank *bank, const char
     fail_msg("%s: never within %d ms", situation, KILLED_LIMIT_MS);
 }
 
+static void assert_ends_cleanly_when_asked(pid_t watcher)
+{
+    siginfo_t end;
+    assert_int_equal(kill(watcher, SIGTERM), 0);
+    assert_int_equal(waitid(P_PID, (id_t)watcher, &end, WEXITED | WNOWAIT), 0);
+    assert_int_equal(end.si_code, CLD_EXITED);
+    assert_int_equal(end.si_status, 0);
+}
+
 static void test_rows_are_free_within_2_s_of_a_kill_however_many_watch(void **state)
 {
     pid_t watchers[3][STORE_COUNT];
@@ -123,6 +133,8 @@ static void test_rows_are_free_within_2_s_of_a_kill_however_many_watch(void **st
         assert_int_equal(kill(watchers[1][store], SIGSTOP), 0);
     }
     assert_kills_are_settled_in_time(*state, "two of three stopped");
+    EACH_STORE (store)
+        assert_ends_cleanly_when_asked(watchers[2][store]);
 }
 
 static void test_a_coordinator_that_wakes_after_its_lease_cannot_commit_what_was_rolled_back(void **state)
