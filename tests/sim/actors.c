@@ -182,6 +182,8 @@ static void run_errand(troth_session *session, struct errand *errand)
     sim_point("before a guest answers");
     errand_answer(errand);
     sim_point("after a guest answers");
+    if (prepared && sim_one_in(8)) /* The moment at which a guest's death matters most. */
+        process_kill(process_current());
     if (!prepared || sim_one_in(4))
         return;
     enum verdict verdict = verdict_from(troth_await(session, NULL));

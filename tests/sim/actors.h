@@ -10,8 +10,8 @@ struct application {
     unsigned transfer_count; /* For each thread. */
     int64_t start_after_ms;
     int64_t linger_ms;           /* Between its last transfer and closing. */
-    bool opened;                 /* Set by the process. */
     unsigned guest_thread_count; /* They run other processes' errands, until errands_close(). */
+    bool opened;                 /* Set by the process. */
     bool finished;               /* Set by the process, after its own transfers. */
 };
 

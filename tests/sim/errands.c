@@ -85,6 +85,6 @@ void errands_delegate(troth_session *session, unsigned transfer, unsigned depth)
     int64_t deadline_ms = os_now_ms() + PATIENCE_MS / depth;
     for (size_t i = 0; i < sent_count; i++)
         accept_receipt(session, transfer, sent[i], deadline_ms);
-    if (sim_one_in(8)) /* Time for a guest to die or give up. */
+    if (sim_one_in(4)) /* Time for a guest to die or give up. */
         os_sleep_ms(sim_below(PATIENCE_MS));
 }

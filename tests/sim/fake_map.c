@@ -20,9 +20,9 @@ struct map {
 
 struct flight {
     struct map *map;
+    enum write_result result;
     bool flying, awaited, lasts;
     int64_t due_ms;
-    enum write_result result;
     struct write write;
     struct change changes[MOST_CHANGES];
     char bodies[16 * BODY_BYTES];

@@ -27,6 +27,7 @@ static struct presence {
 static int table_server;
 static int64_t down_until_ms;
 static bool loses_next_reply;
+static unsigned loss_odds; /* Some runs have a much worse network than others. */
 
 void registry_reset(void)
 {
@@ -34,6 +35,7 @@ void registry_reset(void)
     for (size_t i = 0; i < MOST_PROCESSES; i++)
         presences[i] = (struct presence){0};
     table_server = NO_SERVER;
+    loss_odds = sim_one_in(4) ? 12 : 128;
     registry_stop_failing();
 }
 
@@ -163,7 +165,7 @@ static enum write_result write_changes(struct registry *registry, const struct w
         return WRITE_FAILED;
     if (table_server != NO_SERVER)
         end_sessions_of_the_revoked(registry, write);
-    bool lost = loses_next_reply || sim_one_in(128);
+    bool lost = loses_next_reply || sim_one_in(loss_odds);
     loses_next_reply = false;
     enum write_result result = lost ? lose_reply(registry, write) : await_reply(registry, write);
     sim_trace("writes to the registry: %d", (int)result);

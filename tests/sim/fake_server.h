@@ -18,11 +18,11 @@ struct fake_session {
     struct fake_branch *branch;
 
     XID xid;
-    enum rm_step step;     /* Sent and not yet run, or STEP_NONE. */
-    int transfer;          /* Whose statement comes with the step, or NO_TRANSFER. */
-    int64_t row_count;     /* Of that statement. */
-    int draft;             /* A registry's statement that comes after it, or NO_DRAFT. */
-    int64_t drafted_count; /* Its rows, or -1 if it failed. */
+    enum rm_step step; /* Sent and not yet run, or STEP_NONE. */
+    int transfer;      /* Whose statement comes with the step, or NO_TRANSFER. */
+    int64_t row_count; /* Of that statement. */
+    int draft;         /* A registry's statement that comes after it, or NO_DRAFT. */
+    int drafted_count; /* Its rows, or -1 if it failed. */
     int64_t runs_at_ms;
     bool answered;
     int answer;

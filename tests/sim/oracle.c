@@ -9,10 +9,10 @@ static struct transfer {
     unsigned writes; /* That the application attempted, whether or not they worked. */
     unsigned committed;
     bool undone;
+    bool is_guest;
     enum claim_made claim;
     unsigned tokens; /* That it tried to export. */
-    bool is_guest;
-    unsigned host; /* Who accepted its receipt, or else itself. */
+    unsigned host;   /* Who accepted its receipt, or else itself. */
 } transfers[MOST_TRANSFERS];
 static unsigned transfer_count;
 
