@@ -2,8 +2,6 @@
 #include "tests/stores/stores.h"
 #include "tests/stores/traffic.h"
 
-#include <stdio.h>
-
 enum { PROGRESS = 100, ELECTION_LIMIT_MS = 30000 };
 
 static int set_up(void **state)
@@ -83,19 +81,24 @@ static void test_concurrent_decisions_share_a_request(void **state)
     relay_start_on(SPARE_RELAY, relay_listen(&port), etcd_member_port(1));
     bank_use_store(bank, etcd_url_at(bank, "127.0.0.1", port));
     bank_open(bank);
-    assert_transfer_works(bank, TRAFFIC_THREADS + 1);
-    long long revision = etcd_number("any", "Revision"); /* Each request that writes adds one. */
+    traffic_start(bank->tm, ENDLESSLY);
+    /* A thread asks the store before it prepares on new connections, so each must have committed once. */
+    assert_eventually(server_number(ORDERS, text("SELECT count(*) FROM accounts WHERE balance <> %d",
+                                                 OPENING_BALANCE)) == TRAFFIC_THREADS,
+                      HEALING_MS);
 
     relay_set(SPARE_RELAY, RELAY_BLACK_HOLE);
-    traffic_start(bank->tm, 1);
     assert_eventually(prepared_count() == 2 * TRAFFIC_THREADS, HEALING_MS);
+    long long revision = etcd_number("any", "Revision"); /* Each request that writes adds one. */
+    int committed = traffic_committed();
+    traffic_wind_down();
     relay_set(SPARE_RELAY, RELAY_PASS);
     traffic_stop();
 
     long long write_count = etcd_number("any", "Revision") - revision;
     print_message("%d decisions took %lld writes, forgetting included\n", TRAFFIC_THREADS, write_count);
     assert_in_range(write_count, 1, TRAFFIC_THREADS / 2);
-    assert_int_equal(traffic_committed(), TRAFFIC_THREADS);
+    assert_int_equal(traffic_committed() - committed, TRAFFIC_THREADS);
     traffic_audit();
 }
 

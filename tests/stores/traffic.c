@@ -88,9 +88,14 @@ int traffic_failed(void)
     return traffic.failed;
 }
 
-void traffic_stop(void)
+void traffic_wind_down(void)
 {
     traffic.stopping = true;
+}
+
+void traffic_stop(void)
+{
+    traffic_wind_down();
     while (traffic.thread_count > 0)
         pthread_join(traffic.clerks[--traffic.thread_count].thread, NULL);
 }

@@ -10,8 +10,9 @@ enum { TRAFFIC_THREADS = 12, ENDLESSLY = -1 };
 /* Each thread makes this many attempts. Half of them use batches. The accounts are 1 to TRAFFIC_THREADS. */
 void traffic_start(troth_tm *tm, int attempts);
 int traffic_committed(void);
-int traffic_failed(void); /* Rolled back, or never begun. */
-void traffic_stop(void);  /* Safe to repeat. */
+int traffic_failed(void);     /* Rolled back, or never begun. */
+void traffic_wind_down(void); /* Let each thread end after the transfer that it is making. */
+void traffic_stop(void);      /* Safe to repeat. */
 /* Stop, and assert that the accounts show exactly the commits, those that were in doubt included. */
 void traffic_audit(void);
 
