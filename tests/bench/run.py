@@ -107,7 +107,8 @@ class Bench:
         print(cell.name, file=sys.stderr)
         os.environ["BENCH_DECISIONS"] = self.decisions(cell.store)
         peers = [] if cell.kind == "processes" else list(self.peers)
-        runs = {name: [] for name in [*filter(self.wants, TROTH + BY_HAND), *peers]}
+        ours = [name for name in TROTH + BY_HAND if name != "odbc" or cell.store != "table"]  # ODBC holds no store.
+        runs = {name: [] for name in [*filter(self.wants, ours), *peers]}
         for _ in range(self.options.rounds):
             for name in random.sample(list(runs), len(runs)):
                 runs[name].append(self.measure(name, cell, self.options.seconds))
