@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm \
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
-	$(INIH_CFLAGS) $(XXHASH_CFLAGS) \
+	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) \
 	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
@@ -170,9 +170,7 @@ libtroth_odbc_la_SOURCES = \
 libtroth_odbc_la_LIBADD = libdriver.la $(ODBC_LIBS)
 libtroth_odbc_la_LDFLAGS = $(shared_flags)
 
-bin_PROGRAMS = troth
-troth_SOURCES = cli/findings.c cli/findings.h cli/main.c cli/watch.c cli/watch.h
-troth_LDADD = libtroth.la
+include cli/cli.mk
 
 # What a program that uses both databases links.
 both_drivers = libtroth.la libtroth-pq.la libtroth-mysql.la $(PQ_LIBS) $(MYSQL_LIBS)

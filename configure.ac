@@ -16,6 +16,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 
 PKG_CHECK_MODULES([INIH], [inih], [], [AC_MSG_ERROR([inih is missing; install libinih-dev])])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8], [], [AC_MSG_ERROR([xxHash is missing; install libxxhash-dev])])
+PKG_CHECK_MODULES([CLI], [jansson >= 2.11], [], [AC_MSG_ERROR([jansson is missing; install libjansson-dev])])
 
 AC_ARG_WITH([postgresql], [AS_HELP_STRING([--without-postgresql], [do not build the PostgreSQL driver])],
     [], [with_postgresql=auto])

@@ -1,177 +1,150 @@
-/* main.c - the troth command: options, the table of commands, and exit statuses. */
-#include "cli/findings.h"
-#include "cli/watch.h"
+/* main.c - the troth command: finding the command, reading its options, and the exit status. */
+#include "cli/help.h"
+#include "cli/output.h"
 
 #include <getopt.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum exit_status { EXIT_SETTLED = 0, EXIT_UNSETTLED = 1, EXIT_USAGE = 2, EXIT_FAILED = 3 };
+enum exit_status { EXIT_DONE, EXIT_UNSETTLED, EXIT_USAGE, EXIT_FAILED, EXIT_IN_DOUBT };
 
-struct invocation {
-    const char *config_path;
-    const char *resource;
-    const char *operand;
-    bool sql;
-};
+enum { LONG_OPTION = 1000, ALL_OPTIONS = 2 * MOST_OPTIONS + 1 };
 
-typedef troth_result command_fn(troth_config *config, const struct invocation *invocation, troth_error *err);
-
-static troth_result run_status(troth_config *config, const struct invocation *invocation, troth_error *err)
+static size_t add_options(struct option *known, size_t count, const struct option_spec *specs)
 {
-    struct tally tally = {0};
-    (void)invocation;
-    troth_result result = troth_status(config, print_finding, &tally, err);
-    print_summary(&tally, result);
-    return result;
+    for (; specs->name != NULL; specs++)
+        known[count++] = (struct option){specs->name, specs->value == NULL ? no_argument : required_argument,
+                                         NULL, LONG_OPTION};
+    return count;
 }
 
-static troth_result run_recover(troth_config *config, const struct invocation *invocation, troth_error *err)
+/* With no command, stop at the first operand. Afterwards the operands start at `optind`. */
+static troth_result read_options(struct call *call, const struct command *command, int argc, char **argv)
 {
-    struct tally tally = {0};
-    (void)invocation;
-    troth_result result = troth_recover(config, print_finding, &tally, err);
-    print_summary(&tally, result);
-    return result;
-}
-
-static troth_result run_adopt(troth_config *config, const struct invocation *invocation, troth_error *err)
-{
-    size_t adopted = 0;
-    troth_result result = troth_adopt(config, invocation->resource, &adopted, err);
-    if (result == TROTH_OK && adopted == 0)
-        printf("There was nothing to adopt.\n");
-    else if (result == TROTH_OK)
-        printf("Adopted. Now run `troth recover`.\n");
-    return result;
-}
-
-static troth_result run_forget(troth_config *config, const struct invocation *invocation, troth_error *err)
-{
-    troth_result result = troth_forget(config, invocation->operand, err);
-    if (result == TROTH_OK)
-        printf("Forgot the heuristic outcome of %s.\n", invocation->operand);
-    return result;
-}
-
-static troth_result run_init(troth_config *config, const struct invocation *invocation, troth_error *err)
-{
-    char *script = NULL;
-    troth_result result = invocation->sql ? troth_init_sql(config, &script, err) : troth_init(config, err);
-    if (result == TROTH_OK)
-        fputs(invocation->sql ? script : "The decision store is ready.\n", stdout);
-    free(script);
-    return result;
-}
-
-static troth_result run_watch(troth_config *config, const struct invocation *invocation, troth_error *err)
-{
-    (void)invocation;
-    return watch(config, err);
-}
-
-static const struct command {
-    const char *name;
-    const char *arguments;
-    const char *summary;
-    command_fn *run;
-    bool takes_operand;
-    bool takes_resource;
-} commands[] = {
-    {"init", "[--sql]", "create the decision store's tables, or print their SQL", run_init, false, false},
-    {"watch", "", "keep settling what dead processes leave", run_watch, false, false},
-    {"status", "", "list what is unfinished, and what to do about it; changes nothing", run_status, false,
-     false},
-    {"recover", "", "commit or roll back what dead processes left; safe at any time", run_recover, false,
-     false},
-    {"adopt", "[--resource NAME]", "vouch for a decision log, or a server, that was moved on purpose",
-     run_adopt, false, true},
-    {"forget", "ID", "stop reporting a heuristic outcome whose data was put right", run_forget, true, false},
-};
-
-enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
-
-static void print_help(void)
-{
-    printf("usage: troth [-c FILE] COMMAND\n\n");
-    for (size_t i = 0; i < COMMAND_COUNT; i++)
-        printf("  %-8s%-19s%s\n", commands[i].name, commands[i].arguments, commands[i].summary);
-    printf("\n  -c, --config FILE          the configuration; otherwise $TROTH_CONFIG\n"
-           "  -h, --help\n"
-           "      --version\n\n"
-           "Exit status: 0 nothing is left in doubt, 1 something needs attention,\n"
-           "2 wrong usage or configuration, 3 the command could not do its work.\n");
-}
-
-static enum exit_status usage_error(const char *problem, const char *subject)
-{
-    fprintf(stderr, "troth: %s%s; see `troth --help`\n", problem, subject);
-    return EXIT_USAGE;
-}
-
-static enum exit_status run(const struct command *command, const struct invocation *invocation)
-{
-    troth_config *config;
-    troth_error err;
-    troth_result result = troth_config_load(invocation->config_path, &config, &err);
-    if (result == TROTH_OK)
-        result = command->run(config, invocation, &err);
-    troth_config_free(config);
-    (void)fflush(stdout);
-    if (result == TROTH_OK)
-        return EXIT_SETTLED;
-    fprintf(stderr, "troth: %s\n", err.message);
-    if (result == TROTH_EUNSETTLED)
-        return EXIT_UNSETTLED;
-    return result == TROTH_ECONFIG || result == TROTH_EUSAGE ? EXIT_USAGE : EXIT_FAILED;
-}
-
-static enum exit_status dispatch(char *const *words, int count, struct invocation *invocation)
-{
-    if (count == 0)
-        return usage_error("no command was given", "");
-    for (const struct command *command = commands; command < commands + COMMAND_COUNT; command++) {
-        if (strcmp(words[0], command->name) != 0)
-            continue;
-        if (count != 1 + command->takes_operand || (invocation->resource != NULL && !command->takes_resource))
-            return usage_error("wrong arguments for ", command->name);
-        invocation->operand = words[1];
-        return run(command, invocation);
+    struct option known[ALL_OPTIONS] = {0};
+    size_t count = add_options(known, 0, common_options);
+    if (command != NULL)
+        add_options(known, count, command->options);
+    optind = opterr = 0;
+    for (int index = 0, option;
+         (option = getopt_long(argc, argv, command == NULL ? "+:c:h" : ":c:h", known, &index)) != -1;) {
+        const char *word = argv[optind - 1];
+        if (option == ':' || option == '?')
+            return call_fail(call, TROTH_EUSAGE, "%s %.*s; see `troth %s%s--help`",
+                             option == ':' ? "a value must follow" : "there is no option",
+                             (int)strcspn(word, "="), word, command == NULL ? "" : command->name,
+                             command == NULL ? "" : " ");
+        const char *name = option == LONG_OPTION ? known[index].name : option == 'c' ? "config" : "help";
+        call->options[call->option_count++] = (struct given){name, optarg == NULL ? "" : optarg};
     }
-    return usage_error("there is no command ", words[0]);
+    call->json = call_option(call, "json") != NULL;
+    return TROTH_OK;
+}
+
+/* Returns how many of the words name the command, or 0. */
+static int words_naming(const struct command *command, char *const *words)
+{
+    size_t length = strcspn(command->name, " ");
+    if (strlen(words[0]) != length || strncmp(words[0], command->name, length) != 0)
+        return 0;
+    if (command->name[length] == '\0')
+        return 1;
+    return words[1] != NULL && strcmp(words[1], command->name + length + 1) == 0 ? 2 : 0;
+}
+
+static troth_result refuse_command(struct call *call, char *const *words)
+{
+    char both[64];
+    snprintf(both, sizeof both, "%s %s", words[0], words[1] == NULL ? "" : words[1]);
+    const char *nearest = help_suggest(both) != NULL ? help_suggest(both) : help_suggest(words[0]);
+    if (nearest != NULL)
+        return call_fail(call, TROTH_EUSAGE, "there is no command %s; did you mean `troth %s`?", words[0],
+                         nearest);
+    return call_fail(call, TROTH_EUSAGE, "there is no command %s; see `troth --help`", words[0]);
+}
+
+static bool answer_by_itself(const struct call *call, const struct command *command)
+{
+    if (call_option(call, "version") != NULL)
+        printf("troth %s\n", troth_version());
+    else if (call_option(call, "help") == NULL)
+        return false;
+    else if (command == NULL)
+        help_all();
+    else
+        help_command(command);
+    return true;
+}
+
+/* `argv[0]` is the last word of the command's name. */
+static troth_result run(struct call *call, const struct command *command, int argc, char **argv)
+{
+    troth_result result = read_options(call, command, argc, argv);
+    if (result != TROTH_OK || answer_by_itself(call, command))
+        return result;
+    call->operands = argv + optind;
+    call->operand_count = (size_t)(argc - optind);
+    if (call->operand_count < command->least_operands || call->operand_count > command->most_operands)
+        return call_fail(call, TROTH_EUSAGE, "wrong arguments for %s, which takes %s; see `troth %s --help`",
+                         command->name, command->operands == NULL ? "none" : command->operands,
+                         command->name);
+    result = troth_config_load(call_option(call, "config"), &call->config, &call->err);
+    if (result == TROTH_OK)
+        result = command->run(call);
+    troth_config_free(call->config);
+    return result;
+}
+
+static troth_result dispatch(struct call *call, int argc, char **argv)
+{
+    troth_result result = read_options(call, NULL, argc, argv);
+    if (result != TROTH_OK)
+        return result;
+    int first = optind;
+    if (first < argc && strcmp(argv[first], "help") == 0 && ++first <= argc)
+        call->options[call->option_count++] = (struct given){"help", ""};
+    for (const struct command *const *command = commands; first < argc && *command != NULL; command++) {
+        int last = first + words_naming(*command, argv + first) - 1;
+        if (last >= first)
+            return run(call, *command, argc - last, argv + last);
+    }
+    if (answer_by_itself(call, NULL))
+        return TROTH_OK;
+    return first < argc ? refuse_command(call, argv + first)
+                        : call_fail(call, TROTH_EUSAGE, "no command was given; see `troth --help`");
+}
+
+static enum exit_status exit_status_of(troth_result result)
+{
+    switch (result) {
+    case TROTH_OK:
+        return EXIT_DONE;
+    case TROTH_EUNSETTLED:
+        return EXIT_UNSETTLED;
+    case TROTH_EUSAGE:
+    case TROTH_ECONFIG:
+        return EXIT_USAGE;
+    case TROTH_IN_DOUBT:
+    case TROTH_MIXED:
+        return EXIT_IN_DOUBT;
+    default:
+        return EXIT_FAILED;
+    }
 }
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'}, {"resource", required_argument, NULL, 'r'},
-        {"sql", no_argument, NULL, 's'},          {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},      {NULL, 0, NULL, 0},
-    };
-    struct invocation invocation = {0};
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, ":c:h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'c':
-            invocation.config_path = optarg;
-            break;
-        case 'r':
-            invocation.resource = optarg;
-            break;
-        case 's':
-            invocation.sql = true;
-            break;
-        case 'h':
-            print_help();
-            return EXIT_SETTLED;
-        case 'V':
-            printf("troth %s\n", troth_version());
-            return EXIT_SETTLED;
-        default:
-            return (int)usage_error(option == ':' ? "a value must follow " : "there is no option ",
-                                    argv[optind - 1]);
-        }
-    }
-    return (int)dispatch(argv + optind, argc - optind, &invocation);
+    size_t most_options = 1; /* Short ones can share a word. */
+    for (int i = 0; i < argc; i++)
+        most_options += strlen(argv[i]);
+    struct call call = {.options = calloc(most_options, sizeof *call.options)};
+    troth_result result =
+        call.options == NULL ? call_fail(&call, TROTH_ESYSTEM, "out of memory") : dispatch(&call, argc, argv);
+    free(call.options);
+    bool written = fflush(stdout) == 0 && !ferror(stdout);
+    if (result != TROTH_OK)
+        say(stderr, TONE_PLAIN, "troth: %s\n", call.err.message);
+    else if (!written)
+        fputs("troth: the command did its work, but its output could not be written\n", stderr);
+    return (int)(result == TROTH_OK && !written ? EXIT_UNSETTLED : exit_status_of(result));
 }

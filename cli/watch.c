@@ -1,4 +1,5 @@
-#include "cli/watch.h"
+/* watch.c - an application that does nothing but what every application does. */
+#include "cli/commands.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -28,7 +29,7 @@ static troth_result open_patiently(const troth_config *config, const sigset_t *s
     }
 }
 
-troth_result watch(troth_config *config, troth_error *err)
+static troth_result run(struct call *call)
 {
     troth_tm *tm;
     sigset_t stop;
@@ -37,8 +38,8 @@ troth_result watch(troth_config *config, troth_error *err)
     sigaddset(&stop, SIGINT);
     sigaddset(&stop, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop, NULL);
-    troth_config_on_log(config, print_log, NULL);
-    troth_result result = open_patiently(config, &stop, &tm, err);
+    troth_config_on_log(call->config, print_log, NULL);
+    troth_result result = open_patiently(call->config, &stop, &tm, &call->err);
     if (tm == NULL)
         return result;
     print_log(NULL, TROTH_LOG_INFO, "watching for what dead processes leave");
@@ -46,3 +47,11 @@ troth_result watch(troth_config *config, troth_error *err)
     troth_close(tm);
     return TROTH_OK;
 }
+
+const struct command watch_command = {
+    .name = "watch",
+    .summary = "keep settling what dead processes leave",
+    .details = "It runs until SIGINT or SIGTERM. Any number may run at once.\n",
+    .examples = "  troth watch\n",
+    .run = run,
+};

@@ -169,6 +169,19 @@ enum store_kind config_store_kind(const troth_config *config)
     return kind_of_store(config->decisions);
 }
 
+const char *troth_config_resource(const troth_config *config, size_t index)
+{
+    return index < config->resource_count ? config->resources[index].name : NULL;
+}
+
+const char *troth_config_store(const troth_config *config)
+{
+    if (config->decisions == NULL)
+        return "";
+    return config_store_kind(config) == STORE_IN_ETCD ? "etcd"
+                                                      : config->decisions; /* A URL may hold a password. */
+}
+
 const struct resource_config *config_site(const troth_config *config)
 {
     if (config_store_kind(config) != STORE_IN_TABLE)

@@ -71,6 +71,12 @@ troth_result troth_config_set(troth_config *config, const char *section, const c
 
 void troth_config_free(troth_config *config);
 
+/** The name of the `index`th resource, or NULL past the last. */
+const char *troth_config_resource(const troth_config *config, size_t index);
+
+/** Where decisions are kept, fit to print: a directory's path, "resource:NAME", or "etcd". */
+const char *troth_config_store(const troth_config *config);
+
 typedef enum troth_level { TROTH_LOG_INFO, TROTH_LOG_WARNING, TROTH_LOG_ERROR } troth_level;
 
 /** Called from any thread, Troth's own included, and from several at once. It must not call Troth. */

@@ -1,0 +1,42 @@
+#include "cli/command.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+const char *call_option(const struct call *call, const char *name)
+{
+    for (size_t i = call->option_count; i-- > 0;) {
+        if (strcmp(call->options[i].name, name) == 0)
+            return call->options[i].value;
+    }
+    return NULL;
+}
+
+troth_result call_fail(struct call *call, troth_result code, const char *format, ...)
+{
+    troth_error err = {.code = code}; /* The arguments may point into the old one. */
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err.message, sizeof err.message, format, args);
+    va_end(args);
+    call->err = err;
+    return code;
+}
+
+troth_result call_confirm(struct call *call)
+{
+    char answer[16] = "";
+    if (call_option(call, "yes") != NULL)
+        return TROTH_OK;
+    if (!isatty(STDIN_FILENO))
+        return call_fail(call, TROTH_EUSAGE,
+                         "nothing was changed: there is no terminal to ask, so add --yes");
+    fflush(stdout);
+    fputs("Type yes to go ahead: ", stderr);
+    if (fgets(answer, sizeof answer, stdin) != NULL && strcasecmp(answer, "yes\n") == 0)
+        return TROTH_OK;
+    return call_fail(call, TROTH_EUSAGE, "nothing was changed");
+}

@@ -1,0 +1,53 @@
+/* command.h - a command is data: its name, help and options come from one place. */
+#ifndef TROTH_CLI_COMMAND_H
+#define TROTH_CLI_COMMAND_H
+
+#include <troth/troth.h>
+
+enum { MOST_OPTIONS = 8 };
+
+struct option_spec {
+    const char *name;
+    const char *value; /* What the help calls its value, or NULL if it takes none. */
+    const char *help;
+};
+
+/* An option as it was given. One that takes no value has "". */
+struct given {
+    const char *name;
+    const char *value;
+};
+
+struct call {
+    troth_config *config;
+    bool json;
+    char *const *operands;
+    size_t operand_count;
+    struct given *options; /* In order; one may repeat. */
+    size_t option_count;
+    troth_error err; /* Printed, unless the command returns TROTH_OK. */
+};
+
+struct command {
+    const char *name;     /* One word, or two. */
+    const char *operands; /* As the help shows them. */
+    size_t least_operands;
+    size_t most_operands;
+    const char *summary;  /* One line. */
+    const char *details;  /* Whole lines, under 100 columns. */
+    const char *examples; /* The same. */
+    struct option_spec options[MOST_OPTIONS];
+    troth_result (*run)(struct call *call);
+};
+
+extern const struct command *const commands[]; /* Ends with NULL. */
+
+/* The option's last value, or NULL. */
+const char *call_option(const struct call *call, const char *name);
+/* Fill in `call->err`, and return `code`. */
+__attribute__((format(printf, 3, 4))) troth_result call_fail(struct call *call, troth_result code,
+                                                             const char *format, ...);
+/* TROTH_OK if --yes was given, or the person at the terminal agrees to what has just been printed. */
+troth_result call_confirm(struct call *call);
+
+#endif

@@ -1,0 +1,11 @@
+/* commands.c - the table of commands, in the order of the help. */
+#include "cli/commands.h"
+
+const struct command *const commands[] = {
+    &status_command, &recover_command,
+    &forget_command, &adopt_command,
+
+    &watch_command,
+
+    &init_command,   NULL,
+};

@@ -1,0 +1,14 @@
+/* commands.h - each command, from the file of its name. */
+#ifndef TROTH_CLI_COMMANDS_H
+#define TROTH_CLI_COMMANDS_H
+
+#include "cli/command.h"
+
+extern const struct command adopt_command;
+extern const struct command forget_command;
+extern const struct command init_command;
+extern const struct command recover_command;
+extern const struct command status_command;
+extern const struct command watch_command;
+
+#endif

@@ -1,0 +1,29 @@
+/* output.h - what goes to a terminal or a pipe. Text from a server or a user goes through here. */
+#ifndef TROTH_CLI_OUTPUT_H
+#define TROTH_CLI_OUTPUT_H
+
+#include "cli/command.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+enum tone { TONE_PLAIN, TONE_STRONG, TONE_GOOD, TONE_WARNING, TONE_BAD };
+
+/* As fprintf, but every control character except a newline is escaped, and a terminal gets colour. */
+__attribute__((format(printf, 3, 4))) void say(FILE *stream, enum tone tone, const char *format, ...);
+
+/* A JSON string of any bytes: those that are not UTF-8 become \xNN. NULL gives null. */
+json_t *json_text(const char *text);
+const char *json_member(const json_t *object, const char *key); /* A string member, or "". */
+
+/* Print `report` as JSON if that was asked for, or else with `print`, and release it. NULL is out of memory.
+ */
+troth_result deliver(struct call *call, json_t *report, void (*print)(const json_t *report));
+
+/* Print these members of each object, in aligned columns under their names. `keys` ends with NULL. */
+void print_table(const json_t *objects, const char *const *keys);
+
+enum { AGE_SIZE = 24 };
+const char *age_text(json_int_t seconds, char text[AGE_SIZE]); /* Such as "3m 20s". */
+
+#endif
