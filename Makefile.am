@@ -13,7 +13,8 @@ shared_flags = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
-troth_HEADERS = tm/troth/batch.h tm/troth/join.h tm/troth/troth.h
+troth_HEADERS = tm/troth/batch.h tm/troth/join.h tm/troth/recovery.h tm/troth/setup.h tm/troth/stats.h \
+	tm/troth/troth.h
 copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
@@ -170,8 +171,6 @@ libtroth_odbc_la_SOURCES = \
 libtroth_odbc_la_LIBADD = libdriver.la $(ODBC_LIBS)
 libtroth_odbc_la_LDFLAGS = $(shared_flags)
 
-include cli/cli.mk
-
 # What a program that uses both databases links.
 both_drivers = libtroth.la libtroth-pq.la libtroth-mysql.la $(PQ_LIBS) $(MYSQL_LIBS)
 
@@ -194,6 +193,9 @@ examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
 LDADD = $(bank_libraries)
 check_PROGRAMS =
 check_LTLIBRARIES =
+include cli/cli.mk
+include cli/doctor/doctor.mk
+include cli/watch/watch.mk
 include tm/table/table.mk
 include tm/etcd/etcd.mk
 include tests/support/support.mk

@@ -10,6 +10,5 @@ troth_SOURCES = \
 	cli/main.c \
 	cli/output.c cli/output.h \
 	cli/recover.c \
-	cli/status.c \
-	cli/watch.c
+	cli/status.c
 troth_LDADD = libtroth.la $(CLI_LIBS)

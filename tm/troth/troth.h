@@ -209,71 +209,14 @@ const troth_error *troth_tx_error(void);
 /** Use a copy of `config` instead of $TROTH_CONFIG. Call it while no thread has TX open. */
 troth_result troth_tx_configure(const troth_config *config, troth_error *err);
 
-/* ---- Setting up: what `troth init` does ---- */
-
-/** Create the tables, or the etcd keys, of the decision store. Safe to repeat. A directory needs nothing. */
-troth_result troth_init(const troth_config *config, troth_error *err);
-
-/** The SQL that troth_init() would run, or "" if there is none. Release `*out` with free(). */
-troth_result troth_init_sql(const troth_config *config, char **out, troth_error *err);
-
-/* ---- Recovery: what the troth command does ---- */
-
-typedef enum troth_finding_kind {
-    TROTH_FOUND_COMMITTED,   /**< This call committed the branch. */
-    TROTH_FOUND_ROLLED_BACK, /**< This call rolled the branch back. */
-    TROTH_FOUND_LIVE,        /**< Its process is running, and will finish it. */
-    TROTH_FOUND_FOREIGN,     /**< Someone else's; never touched. */
-    TROTH_FOUND_IN_DOUBT,    /**< Ours, with a known outcome, and not finished yet. */
-    TROTH_FOUND_UNPROVABLE,  /**< Ours, but this store cannot say what was decided. */
-    TROTH_FOUND_HEURISTIC,   /**< A mixed outcome that nobody has forgotten yet. */
-    TROTH_FOUND_PROBLEM      /**< A resource or a part of the store could not be examined. */
-} troth_finding_kind;
-
-/** The strings last until the callback returns. They are never NULL, and are safe to print. */
-typedef struct troth_finding {
-    troth_finding_kind kind;
-    const char *id; /**< The transaction's id; for a foreign branch, its XID. */
-    const char *resource;
-    troth_outcome decision;
-    const char *message; /**< The cause and the next step. */
-} troth_finding;
-
-typedef void troth_finding_fn(void *context, const troth_finding *finding);
-
-/**
- * Settle what dead processes left. Safe at any moment: beside live traffic, twice at once, or killed halfway.
- *
- * @param report  May be NULL.
- * @retval TROTH_OK          Nothing of ours is left but the work of running processes.
- * @retval TROTH_EUNSETTLED  There was a finding from TROTH_FOUND_IN_DOUBT on.
- */
-troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
-                           troth_error *err);
-
-/** As troth_recover(), but it only looks. */
-troth_result troth_status(const troth_config *config, troth_finding_fn *report, void *context,
-                          troth_error *err);
-
-/**
- * Vouch for something that recovery cannot prove.
- *
- * With a NULL `resource`: this copied or damaged decision store is the only one, and the latest. With a name:
- * the server now behind that name holds the data of the one that was there, or, if the name is no longer
- * configured, its server holds nothing that matters.
- *
- * @param adopted  Receives how many files or records were accepted; may be NULL.
- */
-troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err);
-
-/** Stop reporting a heuristic outcome, once its data has been put right. */
-troth_result troth_forget(const troth_config *config, const char *id, troth_error *err);
-
 #ifdef __cplusplus
 }
 #endif
 
 #include <troth/batch.h>
 #include <troth/join.h>
+#include <troth/recovery.h>
+#include <troth/setup.h>
+#include <troth/stats.h>
 
 #endif

@@ -1,0 +1,1 @@
+# troth doctor and troth exec.

@@ -1,0 +1,1 @@
+troth_SOURCES += cli/watch/watch.c
