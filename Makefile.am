@@ -29,6 +29,7 @@ libcore_la_SOURCES = \
 	xa/base/array.c xa/base/array.h \
 	xa/base/base64.c xa/base/base64.h \
 	xa/base/buffer.c xa/base/buffer.h \
+	xa/base/duration.c xa/base/duration.h \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \
 	xa/driver.h \
@@ -81,6 +82,7 @@ libprotocol_la_SOURCES = \
 	tm/registry/votes.c \
 	tm/session.c tm/session.h \
 	tm/site.c \
+	tm/stats.c tm/stats.h \
 	tm/store.h \
 	tm/ticket.c tm/ticket.h \
 	tm/tx.c \

@@ -39,6 +39,10 @@ TROTH_OPTIONAL([odbc], [ODBC], [odbc], [unixodbc-dev])
 AC_ARG_WITH([etcd], [AS_HELP_STRING([--without-etcd], [do not build the etcd decision store])], [], [with_etcd=auto])
 TROTH_OPTIONAL([etcd], [ETCD], [libcurl >= 7.87 jansson >= 2.11], [libcurl4-openssl-dev and libjansson-dev])
 
+AC_ARG_WITH([http], [AS_HELP_STRING([--without-http], [do not build the metrics and page of troth watch])],
+    [], [with_http=auto])
+TROTH_OPTIONAL([http], [HTTP], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
+
 with_tests=auto
 TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])
 
@@ -62,6 +66,7 @@ Troth $PACKAGE_VERSION will be installed under $prefix.
   MySQL and MariaDB driver    $summary_mysql
   ODBC driver                 $summary_odbc
   etcd decision store         $summary_etcd
+  troth watch --listen        $summary_http
   tests                       $summary_tests
 
 SUMMARY

@@ -73,6 +73,7 @@ static enum verdict commit_one_phase(troth_session *session, struct branch *writ
 {
     branch_commit_one_phase(session, writer);
     if (writer->fate == FATE_COMMITTED) {
+        stats_count(session->tm, COUNTER_ONE_PHASE);
         txn_send_commits(session);
         txn_collect(session);
         return txn_conclude(session, FATE_COMMITTED);
@@ -235,7 +236,7 @@ static void check_is_root(troth_session *session)
     txn_doom(session, NULL, XAER_PROTO, &fault);
 }
 
-enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
+static enum verdict commit(troth_session *session, bool wait_for_second_phase)
 {
     end_branches(session);
     check_is_root(session);
@@ -257,6 +258,15 @@ enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
     return commit_one_phase(session, writer);
 }
 
+enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
+{
+    int64_t since_us = os_now_us();
+    enum verdict verdict = commit(session, wait_for_second_phase);
+    if (verdict == VERDICT_COMMITTED || verdict == VERDICT_PENDING)
+        stats_count_latency(session->tm, os_now_us() - since_us);
+    return stats_count_end(session, verdict);
+}
+
 enum verdict txn_rollback(troth_session *session)
 {
     end_branches(session);
@@ -264,7 +274,7 @@ enum verdict txn_rollback(troth_session *session)
         if (branch->exposed && rm_fault(branch->rm)->text[0] != '\0')
             txn_doom(session, branch, branch->code, rm_fault(branch->rm));
     }
-    return txn_abort(session);
+    return stats_count_end(session, txn_abort(session));
 }
 
 void txn_take_back_handles(troth_session *session)
@@ -285,5 +295,7 @@ void txn_catch_up(troth_session *session)
     os_unlock(&session->lock);
     session->trailing = false;
     txn_take_back_handles(session);
-    (void)txn_collect_commits(session);
+    enum verdict verdict = txn_collect_commits(session);
+    if (verdict != VERDICT_COMMITTED) /* It was counted as that when the application was told so. */
+        stats_count(session->tm, verdict == VERDICT_PENDING ? COUNTER_PENDING : COUNTER_MIXED);
 }

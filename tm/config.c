@@ -3,6 +3,7 @@
 #include "tm/error.h"
 #include "tm/loader.h"
 #include "xa/base/buffer.h"
+#include "xa/base/duration.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -13,8 +14,6 @@
 #include <unistd.h>
 
 #define NAME_RULE "1 to 40 letters, digits, '_', '-' or '.'"
-
-static const int64_t longest_duration_ms = 366LL * 24 * 3600 * 1000;
 
 troth_result troth_config_new(troth_config **out, troth_error *err)
 {
@@ -204,24 +203,6 @@ static bool set_decisions(troth_config *config, const struct config_entry *entry
                          "decisions must be the path of a directory, such as /var/lib/shop/troth or "
                          "${HOME}/troth, or resource:NAME, or etcd://HOST:2379");
     return replace_path(&config->decisions, entry, fault);
-}
-
-/* 0 if `text` is not a duration. */
-static int64_t duration_ms_of(const char *text)
-{
-    static const struct {
-        const char *name;
-        int64_t ms;
-    } units[] = {{"", 1000}, {"s", 1000}, {"ms", 1}, {"m", 60000}, {"min", 60000}, {"h", 3600000}};
-
-    size_t digits = strspn(text, "0123456789");
-    const char *unit = text + digits + strspn(text + digits, " ");
-    for (size_t i = 0; digits > 0 && digits < 12 && i < COUNT_OF(units); i++) {
-        int64_t ms = strtoll(text, NULL, 10) * units[i].ms;
-        if (strcasecmp(unit, units[i].name) == 0 && ms <= longest_duration_ms)
-            return ms;
-    }
-    return 0;
 }
 
 static bool set_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)

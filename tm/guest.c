@@ -113,7 +113,7 @@ static void *follow_host(void *argument)
     wait_for_host(session);
     enum vote_fate fate = learn_fate(session, &fault);
     txn_take_back_handles(session);
-    session->followed = follow(session, fate, &fault);
+    session->followed = stats_count_end(session, follow(session, fate, &fault));
     return NULL;
 }
 
@@ -177,7 +177,7 @@ troth_result troth_prepare(troth_session *session, char receipt[TROTH_TOKEN_SIZE
     }
     if (!session->doomed)
         txn_doom(session, NULL, XA_RBOTHER, &fault);
-    return native_report(session, txn_abort(session), err);
+    return native_report(session, stats_count_end(session, txn_abort(session)), err);
 }
 
 troth_result troth_await(troth_session *session, troth_error *err)

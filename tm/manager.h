@@ -3,6 +3,7 @@
 #define TROTH_TM_MANAGER_H
 
 #include "tm/config.h"
+#include "tm/stats.h"
 #include "tm/store.h"
 #include "xa/base/os.h"
 #include "xa/rm.h"
@@ -44,6 +45,7 @@ struct troth_tm {
     struct os_thread tender;
     troth_tm *next_open;
     struct contention contentions[64];
+    _Atomic uint64_t counters[COUNTER_COUNT];
 
     struct os_lock lock; /* Guards the rest, and each resource's spare. Taken before a session's lock. */
     troth_session *sessions;

@@ -256,6 +256,7 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
     session->timeout_ms = timeout_of(session->tm->config, options);
     reset_branches(session, options);
     activate(session, claim);
+    stats_count(session->tm, COUNTER_BEGUN);
     for (const char *const *name = options->start; name != NULL && *name != NULL; name++)
         txn_enlist(session, session_branch(session, *name));
     return TROTH_OK;

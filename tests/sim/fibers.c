@@ -219,6 +219,11 @@ int64_t os_now_ms(void)
     return now_ms;
 }
 
+int64_t os_now_us(void)
+{
+    return now_ms * 1000;
+}
+
 int64_t os_unix_time(void)
 {
     return EPOCH_S + now_ms / 1000;

@@ -14,6 +14,7 @@
 #define NO_DEADLINE INT64_MAX
 
 int64_t os_now_ms(void);    /* Monotonic: for deadlines. */
+int64_t os_now_us(void);    /* The same clock: for measuring. */
 int64_t os_unix_time(void); /* Seconds: for ages shown to people, never for safety. */
 void os_sleep_ms(int64_t duration_ms);
 uint64_t os_random(void); /* Never 0, unless the kernel gave none. */
