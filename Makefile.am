@@ -13,8 +13,8 @@ shared_flags = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
-troth_HEADERS = tm/troth/batch.h tm/troth/join.h tm/troth/recovery.h tm/troth/setup.h tm/troth/stats.h \
-	tm/troth/troth.h
+troth_HEADERS = tm/troth/batch.h tm/troth/inspect.h tm/troth/join.h tm/troth/recovery.h tm/troth/setup.h \
+	tm/troth/stats.h tm/troth/troth.h
 copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
@@ -67,6 +67,7 @@ libprotocol_la_SOURCES = \
 	tm/open.c \
 	tm/recovery/books.c \
 	tm/recovery/findings.c \
+	tm/recovery/inspect.c tm/recovery/inspect.h \
 	tm/recovery/judge.c \
 	tm/recovery/operator.c \
 	tm/recovery/pass.h \

@@ -10,5 +10,6 @@ troth_SOURCES = \
 	cli/main.c \
 	cli/output.c cli/output.h \
 	cli/recover.c \
+	cli/report.c cli/report.h \
 	cli/status.c
 troth_LDADD = libtroth.la $(CLI_LIBS)

@@ -16,6 +16,18 @@ struct audience {
     bool retry_soon;
 };
 
+static troth_finding found(troth_finding_kind kind, const char *id, const char *resource,
+                           troth_outcome decision)
+{
+    return (troth_finding){kind, id, resource, decision, .message = "", .xid = ""};
+}
+
+static troth_finding listed_as(const char *xid, troth_finding finding)
+{
+    finding.xid = xid;
+    return finding;
+}
+
 static void log_finding(const troth_tm *tm, const troth_finding *finding)
 {
     bool settled = finding->kind <= TROTH_FOUND_ROLLED_BACK;
@@ -70,8 +82,8 @@ void report_settled(const struct pass *pass, const struct visit *visit, const XI
     txid_to_text(judgement->txid, id);
     name_resource(pass, visit, xid, resource);
     tell(&(struct audience){.pass = pass, .logging = pass->recovery->logs},
-         (troth_finding){committed ? TROTH_FOUND_COMMITTED : TROTH_FOUND_ROLLED_BACK, id, resource,
-                         decision_of(judgement), NULL},
+         found(committed ? TROTH_FOUND_COMMITTED : TROTH_FOUND_ROLLED_BACK, id, resource,
+               decision_of(judgement)),
          committed ? "committed, as its process had decided"
                    : "rolled back, since its process never decided to commit");
 }
@@ -93,7 +105,9 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
     struct judgement judgement = judge_branch(audience->pass, xid);
     char id[XID_TEXT_SIZE];
     char resource[TROTH_NAME_SIZE];
-    troth_finding finding = {TROTH_FOUND_LIVE, id, resource, TROTH_OUTCOME_PENDING, NULL};
+    char text[XID_TEXT_SIZE];
+    troth_finding finding = listed_as(text, found(TROTH_FOUND_LIVE, id, resource, TROTH_OUTCOME_PENDING));
+    xid_to_text(xid, text);
     name_resource(audience->pass, visit, xid, resource);
     if (judgement.standing == STANDING_FOREIGN || judgement.txid.owner == 0)
         xid_to_text(xid, id);
@@ -101,18 +115,19 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
         txid_to_text(judgement.txid, id);
 
     if (judgement.standing == STANDING_FOREIGN) {
-        tell(audience, (troth_finding){TROTH_FOUND_FOREIGN, id, resource, TROTH_OUTCOME_UNKNOWN, NULL},
+        tell(audience, listed_as(text, found(TROTH_FOUND_FOREIGN, id, resource, TROTH_OUTCOME_UNKNOWN)),
              "prepared by another application; left alone");
     } else if (judgement.standing == STANDING_LIVE) {
         tell(audience, finding, "process %" PRIu32 " on %s is running, and will finish it",
              judgement.owner->process_id, judgement.owner->host);
     } else if (judgement.standing != STANDING_UNPROVABLE) {
         tell_in_doubt(audience, visit,
-                      (troth_finding){TROTH_FOUND_IN_DOUBT, id, resource, decision_of(&judgement), NULL});
-    } else if (judgement.txid.owner != 0 && !visit_has_fenced(visit, judgement.txid.owner)) {
+                      listed_as(text, found(TROTH_FOUND_IN_DOUBT, id, resource, decision_of(&judgement))));
+    } else if (!audience->pass->blind && judgement.txid.owner != 0 &&
+               !visit_has_fenced(visit, judgement.txid.owner)) {
         tell(audience, finding, "its process is still connected, and uses another decision store");
     } else {
-        tell(audience, (troth_finding){TROTH_FOUND_UNPROVABLE, id, resource, TROTH_OUTCOME_UNKNOWN, NULL},
+        tell(audience, listed_as(text, found(TROTH_FOUND_UNPROVABLE, id, resource, TROTH_OUTCOME_UNKNOWN)),
              "left alone, and holding locks, because %s", judgement.doubt);
     }
 }
@@ -133,7 +148,7 @@ static void tell_visit(struct audience *audience, const struct visit *visit)
     const char *name = visit->resource->config->name;
     if (!visit->reached) {
         audience->retry_soon = true;
-        tell(audience, (troth_finding){TROTH_FOUND_PROBLEM, "", name, TROTH_OUTCOME_UNKNOWN, NULL},
+        tell(audience, found(TROTH_FOUND_PROBLEM, "", name, TROTH_OUTCOME_UNKNOWN),
              "%s; whatever is prepared there waits until it can be reached", visit->obstacle.text);
         return;
     }
@@ -142,7 +157,7 @@ static void tell_visit(struct audience *audience, const struct visit *visit)
     ARRAY_EACH (const XID, xid, &visit->scan.xids)
         tell_branch(audience, visit, xid);
     if (visit->scan.unnamed_count > 0)
-        tell(audience, (troth_finding){TROTH_FOUND_FOREIGN, "", name, TROTH_OUTCOME_UNKNOWN, NULL},
+        tell(audience, found(TROTH_FOUND_FOREIGN, "", name, TROTH_OUTCOME_UNKNOWN),
              "%zu more, prepared by another application under names that are not XIDs; left alone",
              visit->scan.unnamed_count);
 }
@@ -193,8 +208,7 @@ static void tell_decision(struct audience *audience, const struct decision *deci
     txid_to_text(decision->key, id);
     ARRAY_EACH (const struct party, party, &decision->parties) {
         if (party->state == PARTY_OPEN && explain_party(audience, decision->key, party, why, sizeof why))
-            tell(audience,
-                 (troth_finding){TROTH_FOUND_IN_DOUBT, id, party->name, TROTH_OUTCOME_COMMITTED, NULL},
+            tell(audience, found(TROTH_FOUND_IN_DOUBT, id, party->name, TROTH_OUTCOME_COMMITTED),
                  "decided to commit, and may still be prepared here, but %s", why);
     }
 }
@@ -206,7 +220,7 @@ static void tell_owner(struct audience *audience, const struct owner *owner)
     char why[MESSAGE_SIZE];
     ARRAY_EACH (const struct party, party, &owner->parties) {
         if (party->state == PARTY_OPEN && explain_party(audience, owner->key, party, why, sizeof why))
-            tell(audience, (troth_finding){TROTH_FOUND_PROBLEM, "", party->name, TROTH_OUTCOME_UNKNOWN, NULL},
+            tell(audience, found(TROTH_FOUND_PROBLEM, "", party->name, TROTH_OUTCOME_UNKNOWN),
                  "process %" PRIu32 " on %s died and may have left branches here, but %s", owner->process_id,
                  owner->host, why);
     }
@@ -215,7 +229,7 @@ static void tell_owner(struct audience *audience, const struct owner *owner)
 static void tell_all(struct audience *audience)
 {
     const struct pass *pass = audience->pass;
-    const troth_finding problem = {TROTH_FOUND_PROBLEM, "", "", TROTH_OUTCOME_UNKNOWN, NULL};
+    const troth_finding problem = found(TROTH_FOUND_PROBLEM, "", "", TROTH_OUTCOME_UNKNOWN);
     ARRAY_EACH (const struct fault, fault, &pass->survey.problems) {
         audience->retry_soon |= fault->kind != FAULT_PERMANENT;
         tell(audience, problem, "%s", fault->text);
@@ -231,7 +245,7 @@ static void tell_all(struct audience *audience)
         if (outcome->kind != OUTCOME_MIXED)
             continue;
         txid_to_text(outcome->key, id);
-        tell(audience, (troth_finding){TROTH_FOUND_HEURISTIC, id, "", TROTH_OUTCOME_MIXED, NULL},
+        tell(audience, found(TROTH_FOUND_HEURISTIC, id, "", TROTH_OUTCOME_MIXED),
              "%s; once the data is right, run `troth forget %s`", outcome->text == NULL ? "" : outcome->text,
              id);
     }

@@ -104,6 +104,9 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
         return judge_by_store(pass, judgement, gtrid.mark);
     if (format == GTRID_FOREIGN || gtrid.application != pass->tm->application)
         return judgement;
+    if (pass->blind)
+        return unprovable(judgement,
+                          "the decision store cannot be read; bring it back, then run `troth recover`");
     if (format == GTRID_NEWER)
         return unprovable(judgement, "a newer release of Troth began it; recover with that release");
     return unprovable(judgement,

@@ -5,6 +5,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+troth_result recovery_verdict(const struct recovery *recovery, troth_error *err)
+{
+    if (recovery->unsettled_count == 0)
+        return TROTH_OK;
+    return error_set(err, TROTH_EUNSETTLED, "%zu %s attention", recovery->unsettled_count,
+                     recovery->unsettled_count == 1 ? "finding needs" : "findings need");
+}
+
 static troth_result run_once(const troth_config *config, struct recovery recovery, troth_error *err)
 {
     troth_tm *tm;
@@ -13,10 +21,7 @@ static troth_result run_once(const troth_config *config, struct recovery recover
         return result;
     result = recovery_run(tm, &recovery, err);
     manager_destroy(tm);
-    if (result != TROTH_OK || recovery.unsettled_count == 0)
-        return result;
-    return error_set(err, TROTH_EUNSETTLED, "%zu %s attention", recovery.unsettled_count,
-                     recovery.unsettled_count == 1 ? "finding needs" : "findings need");
+    return result != TROTH_OK ? result : recovery_verdict(&recovery, err);
 }
 
 troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
@@ -40,7 +45,7 @@ static troth_result parse_id(struct txid *txid, const char *id, troth_error *err
                      "that is not a transaction's id, which looks like 7f3a09c2d41e88b5-192");
 }
 
-static troth_outcome outcome_in(const struct pass *pass, struct txid txid)
+troth_outcome outcome_in(const struct pass *pass, struct txid txid)
 {
     const struct ledger *ledger = &pass->survey.ledger;
     const struct outcome *outcome = ledger_outcome(ledger, txid);

@@ -40,6 +40,7 @@ struct pass {
     struct activity activity;
     struct survey survey;
     struct ledger changes;
+    bool blind; /* The store could not be read, so the survey is empty. */
     bool out_of_memory;
     struct visit *visits;
     size_t visit_count;
@@ -47,7 +48,15 @@ struct pass {
 
 /* recovery.c. Starting makes observations 1 and 2; end the pass whether or not that worked. */
 bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault);
+bool pass_examine(struct pass *pass,
+                  struct fault *fault); /* Observations 3 and 4, and what follows from them. */
+/* After either of those failed in a pass that only looks: see what the servers alone can tell. */
+void pass_examine_blindly(struct pass *pass, const struct fault *why);
 void pass_end(struct pass *pass);
+
+/* operator.c */
+troth_result recovery_verdict(const struct recovery *recovery, troth_error *err);
+troth_outcome outcome_in(const struct pass *pass, struct txid txid);
 
 /* judge.c */
 enum standing {

@@ -90,7 +90,7 @@ static void note_sweep_done(const struct pass *pass)
     os_unlock(&tm->lock);
 }
 
-static bool examine(struct pass *pass, struct fault *fault)
+bool pass_examine(struct pass *pass, struct fault *fault)
 {
     visit_servers(pass);
     /* An owner that came and went since the survey looks like a stranger, so look once more. */
@@ -110,11 +110,19 @@ static bool examine(struct pass *pass, struct fault *fault)
     return !pass->out_of_memory || fault_no_memory(fault);
 }
 
+void pass_examine_blindly(struct pass *pass, const struct fault *why)
+{
+    survey_release(&pass->survey);
+    pass->blind = true;
+    add_problem(pass, why);
+    visit_servers(pass);
+}
+
 troth_result recovery_run(troth_tm *tm, struct recovery *recovery, troth_error *err)
 {
     struct pass pass;
     struct fault fault;
-    bool examined = pass_start(&pass, tm, recovery, &fault) && examine(&pass, &fault);
+    bool examined = pass_start(&pass, tm, recovery, &fault) && pass_examine(&pass, &fault);
     if (examined) {
         report_findings(&pass);
         note_sweep_done(&pass);

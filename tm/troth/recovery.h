@@ -26,6 +26,7 @@ typedef struct troth_finding {
     const char *resource;
     troth_outcome decision;
     const char *message; /**< The cause and the next step. */
+    const char *xid;     /**< Of the branch, if it was seen prepared and still is; otherwise "". */
 } troth_finding;
 
 typedef void troth_finding_fn(void *context, const troth_finding *finding);

@@ -214,6 +214,7 @@ troth_result troth_tx_configure(const troth_config *config, troth_error *err);
 #endif
 
 #include <troth/batch.h>
+#include <troth/inspect.h>
 #include <troth/join.h>
 #include <troth/recovery.h>
 #include <troth/setup.h>

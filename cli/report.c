@@ -1,0 +1,155 @@
+#include "cli/report.h"
+
+#include "cli/output.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+struct gathering {
+    json_t *report;
+    bool out_of_memory;
+};
+
+const char *decision_word(troth_outcome decision)
+{
+    static const char *const words[] = {[TROTH_OUTCOME_UNKNOWN] = "unknown",
+                                        [TROTH_OUTCOME_PENDING] = "undecided",
+                                        [TROTH_OUTCOME_COMMITTED] = "commit",
+                                        [TROTH_OUTCOME_ROLLED_BACK] = "rollback",
+                                        [TROTH_OUTCOME_MIXED] = "mixed"};
+    return words[decision];
+}
+
+static json_t *branches_report(const troth_transaction *transaction)
+{
+    static const char *const states[] = {[TROTH_BRANCH_ABSENT] = "absent",
+                                         [TROTH_BRANCH_FINISHED] = "finished",
+                                         [TROTH_BRANCH_PREPARED] = "prepared",
+                                         [TROTH_BRANCH_UNREACHABLE] = "unreachable"};
+    json_t *branches = json_array();
+    for (size_t i = 0; i < transaction->branch_count; i++) {
+        const troth_branch *branch = &transaction->branches[i];
+        json_t *item = json_pack("{s:o, s:s, s:o}", "resource", json_text(branch->resource), "state",
+                                 states[branch->state], "message", json_text(branch->message));
+        if (json_array_append_new(branches, item) != 0) {
+            json_decref(branches);
+            return NULL;
+        }
+    }
+    return branches;
+}
+
+json_t *transaction_report(const troth_transaction *transaction)
+{
+    static const char *const states[] = {
+        [TROTH_STANDING_FINISHED] = "finished",       [TROTH_STANDING_FOREIGN] = "foreign",
+        [TROTH_STANDING_IN_PROGRESS] = "in_progress", [TROTH_STANDING_IN_DOUBT] = "in_doubt",
+        [TROTH_STANDING_UNPROVABLE] = "in_doubt",     [TROTH_STANDING_HEURISTIC] = "heuristic"};
+    int64_t now = time(NULL);
+    json_t *age = transaction->began_at <= 0
+                      ? json_null()
+                      : json_integer(now > transaction->began_at ? now - transaction->began_at : 0);
+    json_t *owner = transaction->process_id == 0
+                        ? json_null()
+                        : json_pack("{s:o, s:I, s:b}", "host", json_text(transaction->host), "pid",
+                                    (json_int_t)transaction->process_id, "alive", transaction->alive);
+    return json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:o}", "id", json_text(transaction->id), "state",
+                     states[transaction->standing], "decision", decision_word(transaction->decision), "age_s",
+                     age, "owner", owner, "branches", branches_report(transaction), "next",
+                     json_text(transaction->message));
+}
+
+json_t *problem_report(const char *resource, const char *message)
+{
+    return json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message));
+}
+
+static void add(struct gathering *gathering, const char *list, json_t *item)
+{
+    gathering->out_of_memory |= json_array_append_new(json_object_get(gathering->report, list), item) != 0;
+}
+
+static void add_transaction(void *context, const troth_transaction *transaction)
+{
+    if (transaction->standing != TROTH_STANDING_FOREIGN) {
+        add(context, transaction->standing == TROTH_STANDING_UNPROVABLE ? "unprovable" : "transactions",
+            transaction_report(transaction));
+        return;
+    }
+    for (size_t i = 0; i < transaction->branch_count; i++) {
+        const troth_branch *branch = &transaction->branches[i];
+        if (branch->state == TROTH_BRANCH_PREPARED || transaction->id[0] == '\0')
+            add(context, "foreign",
+                json_pack("{s:o, s:o}", "id", json_text(transaction->id), "resource",
+                          json_text(branch->resource)));
+    }
+}
+
+static void add_problem(void *context, const char *resource, const char *message)
+{
+    add(context, "problems", problem_report(resource, message));
+}
+
+struct aged {
+    json_int_t age_s;
+    json_t *transaction;
+};
+
+static int oldest_first(const void *a, const void *b)
+{
+    const struct aged *first = a;
+    const struct aged *second = b;
+    if (first->age_s != second->age_s)
+        return first->age_s > second->age_s ? -1 : 1;
+    return strverscmp(json_member(first->transaction, "id"), json_member(second->transaction, "id"));
+}
+
+static bool sort_by_age(json_t *transactions)
+{
+    size_t count = json_array_size(transactions);
+    struct aged *sorted = calloc(count + 1, sizeof *sorted);
+    if (sorted == NULL)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        json_t *transaction = json_incref(json_array_get(transactions, i));
+        sorted[i] = (struct aged){json_integer_value(json_object_get(transaction, "age_s")), transaction};
+    }
+    qsort(sorted, count, sizeof *sorted, oldest_first);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(transactions, i, sorted[i].transaction);
+    free(sorted);
+    return true;
+}
+
+troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)
+{
+    struct gathering gathering = {.report = json_pack("{s:i, s:b, s:[], s:[], s:[], s:[]}", "format", 1,
+                                                      "needs_attention", true, "transactions", "unprovable",
+                                                      "foreign", "problems")};
+    troth_observer observer = {.context = &gathering, .transaction = add_transaction, .problem = add_problem};
+    troth_result result = troth_inspect(config, &observer, err);
+    bool whole =
+        !gathering.out_of_memory && sort_by_age(json_object_get(gathering.report, "transactions")) &&
+        sort_by_age(json_object_get(gathering.report, "unprovable")) &&
+        json_object_set_new(gathering.report, "needs_attention", json_boolean(result != TROTH_OK)) == 0;
+    if (!whole) {
+        result = TROTH_ESYSTEM;
+        if (err != NULL)
+            *err = (troth_error){.code = result, .message = "out of memory"};
+    }
+    bool looked = result == TROTH_OK || result == TROTH_EUNSETTLED || result == TROTH_ESTORE;
+    *report = looked ? gathering.report : NULL;
+    if (!looked)
+        json_decref(gathering.report);
+    return result;
+}
+
+json_t *status_report(const troth_config *config, troth_error *err)
+{
+    json_t *report;
+    if (status_gather(config, &report, err) != TROTH_ESTORE)
+        return report;
+    json_decref(report);
+    return NULL;
+}

@@ -1,0 +1,75 @@
+/*
+ * troth/inspect.h - transactions and the decision store, as an operator sees them. <troth/troth.h> includes
+ * this.
+ *
+ * Nothing here changes anything, and any thread may call it. What a callback is given lasts until it returns.
+ * Strings are never NULL. They may hold another application's bytes, so escape them before printing.
+ */
+#ifndef TROTH_INSPECT_H
+#define TROTH_INSPECT_H
+
+#include <troth/troth.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** In rising order of urgency. */
+typedef enum troth_standing {
+    TROTH_STANDING_FINISHED, /**< No resource that answered has it prepared. Only from troth_show(). */
+    TROTH_STANDING_FOREIGN,
+    TROTH_STANDING_IN_PROGRESS,
+    TROTH_STANDING_IN_DOUBT,
+    TROTH_STANDING_UNPROVABLE,
+    TROTH_STANDING_HEURISTIC
+} troth_standing;
+
+typedef enum troth_branch_state {
+    TROTH_BRANCH_ABSENT,   /**< Not prepared: it took no part, is still at work, or has ended either way. */
+    TROTH_BRANCH_FINISHED, /**< It took part in a decision to commit, and is no longer prepared. */
+    TROTH_BRANCH_PREPARED,
+    TROTH_BRANCH_UNREACHABLE
+} troth_branch_state;
+
+typedef struct troth_branch {
+    const char *resource;
+    troth_branch_state state;
+    const char *xid; /**< As troth_resolve() takes it; "" unless it is prepared. */
+    const char *message;
+} troth_branch;
+
+typedef struct troth_transaction {
+    const char *id; /**< For a foreign one, its XID, or the name that it was prepared under. */
+    troth_standing standing;
+    troth_outcome decision;
+    int64_t began_at;    /**< In Unix seconds; 0 if not known. */
+    uint32_t process_id; /**< Of its owner; 0 if not known, and then so are the next two. */
+    const char *host;
+    bool alive;
+    const troth_branch *branches;
+    size_t branch_count;
+    const char *message; /**< The cause of its standing, and the next step. */
+} troth_transaction;
+
+/** Each callback may be NULL. */
+typedef struct troth_observer {
+    void *context;
+    void (*transaction)(void *context, const troth_transaction *transaction);
+    /** Something could not be examined. `resource` is "" for the store. */
+    void (*problem)(void *context, const char *resource, const char *message);
+} troth_observer;
+
+/**
+ * Tell of each unfinished transaction, ours or foreign.
+ *
+ * @retval TROTH_OK          Nothing of ours is left but the work of running processes.
+ * @retval TROTH_EUNSETTLED  Something needs attention.
+ * @retval TROTH_ESTORE      The store cannot be read. The prepared branches were told all the same.
+ */
+troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
