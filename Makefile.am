@@ -33,6 +33,7 @@ libcore_la_SOURCES = \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \
 	xa/driver.h \
+	xa/exam.h \
 	xa/rm.c xa/rm.h \
 	xa/rows.c xa/rows.h \
 	xa/url.c xa/url.h \
@@ -96,6 +97,7 @@ libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 libsystem_la_SOURCES = \
 	tm/at_exit.c tm/at_exit.h \
 	tm/directory/disk.c tm/directory/disk.h \
+	tm/doctor.c \
 	tm/init.c \
 	tm/loader.c tm/loader.h \
 	tm/vendor.c \
@@ -109,6 +111,7 @@ libtroth_la_LDFLAGS = $(shared_flags)
 noinst_LTLIBRARIES += libdriver.la
 libdriver_la_SOURCES = \
 	drivers/cache.c drivers/cache.h \
+	drivers/exam.c \
 	drivers/flight.c drivers/flight.h \
 	drivers/module.h \
 	drivers/shared.c \
@@ -124,9 +127,11 @@ libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 # A dialect needs no client library, and serves both its own link and ODBC's.
 postgresql_dialect = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
+	drivers/postgresql/exam.c \
 	drivers/postgresql/work.c
 mysql_dialect = \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	drivers/mysql/exam.c \
 	drivers/mysql/server.c \
 	drivers/mysql/shared.c \
 	drivers/mysql/work.c
@@ -196,6 +201,7 @@ examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
 LDADD = $(bank_libraries)
 check_PROGRAMS =
 check_LTLIBRARIES =
+MOSTLYCLEANFILES =
 include cli/cli.mk
 include cli/doctor/doctor.mk
 include cli/watch/watch.mk

@@ -4,7 +4,7 @@
 
 #include <troth/troth.h>
 
-enum { MOST_OPTIONS = 8 };
+enum { MOST_OPTIONS = 12 };
 
 struct option_spec {
     const char *name;

@@ -2,10 +2,9 @@
 #include "cli/commands.h"
 
 const struct command *const commands[] = {
-    &status_command, &recover_command,
-    &forget_command, &adopt_command,
+    &status_command, &recover_command, &forget_command, &adopt_command,
 
     &watch_command,
 
-    &init_command,   NULL,
+    &doctor_command, &exec_command,    &init_command,   NULL,
 };

@@ -5,6 +5,8 @@
 #include "cli/command.h"
 
 extern const struct command adopt_command;
+extern const struct command doctor_command;
+extern const struct command exec_command;
 extern const struct command forget_command;
 extern const struct command init_command;
 extern const struct command recover_command;

@@ -14,6 +14,12 @@ const struct option_spec common_options[] = {
     {NULL, NULL, NULL},
 };
 
+const char help_introduction[] = "If rows are locked and you do not know why, start with `troth status`.\n";
+
+const char help_exit_statuses[] = "0 done, and nothing is left in doubt; 1 something needs attention;\n"
+                                  "2 wrong usage or configuration; 3 the command could not do its work;\n"
+                                  "4 the outcome of a write is in doubt or mixed, so do not repeat it.\n";
+
 static void print_options(const struct option_spec *options)
 {
     for (const struct option_spec *option = options; option->name != NULL; option++) {
@@ -24,16 +30,14 @@ static void print_options(const struct option_spec *options)
 
 void help_all(void)
 {
-    printf("usage: troth [-c FILE] COMMAND [OPTION...]\n\n"
-           "If rows are locked and you do not know why, start with `troth status`.\n\n");
+    printf("usage: troth [-c FILE] COMMAND [OPTION...]\n\n%s\n", help_introduction);
     for (const struct command *const *command = commands; *command != NULL; command++)
         printf("  %-14s%s\n", (*command)->name, (*command)->summary);
     printf("\n");
     print_options(common_options);
-    printf("\n`troth COMMAND --help` has details and examples.\n\n"
-           "Exit status: 0 done, and nothing is left in doubt; 1 something needs attention;\n"
-           "2 wrong usage or configuration; 3 the command could not do its work;\n"
-           "4 the outcome of a write is in doubt or mixed, so do not repeat it.\n");
+    printf("\n`troth COMMAND --help` has details and examples. `troth help manual` prints the man page, and\n"
+           "`troth help completion` the completion for bash.\n\nExit status: %s",
+           help_exit_statuses);
 }
 
 void help_command(const struct command *command)

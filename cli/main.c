@@ -76,6 +76,17 @@ static bool answer_by_itself(const struct call *call, const struct command *comm
     return true;
 }
 
+static bool print_topic(const char *topic)
+{
+    if (strcmp(topic, "manual") == 0)
+        help_manual();
+    else if (strcmp(topic, "completion") == 0)
+        help_completion();
+    else
+        return false;
+    return true;
+}
+
 /* `argv[0]` is the last word of the command's name. */
 static troth_result run(struct call *call, const struct command *command, int argc, char **argv)
 {
@@ -108,7 +119,8 @@ static troth_result dispatch(struct call *call, int argc, char **argv)
         if (last >= first)
             return run(call, *command, argc - last, argv + last);
     }
-    if (answer_by_itself(call, NULL))
+    if ((first < argc && call_option(call, "help") != NULL && print_topic(argv[first])) ||
+        answer_by_itself(call, NULL))
         return TROTH_OK;
     return first < argc ? refuse_command(call, argv + first)
                         : call_fail(call, TROTH_EUSAGE, "no command was given; see `troth --help`");

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { GOODBYE_MS = 1000 };
+enum { GOODBYE_MS = 1000, EXAM_MS = 30000 };
 
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
               const struct rm_target *target)
@@ -15,6 +15,7 @@ void sql_init(struct sql_conn *conn, const struct link *link, const struct diale
     conn->dialect = dialect;
     conn->read_only_target = target->read_only;
     conn->sharing = target->sharing;
+    conn->exam = target->exam;
     conn->wire.fd = -1;
 }
 
@@ -79,6 +80,8 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     cache_clear(&conn->cache);
     base->connected =
         conn->link->connect(conn, timeout_ms) && conn->dialect->set_up(conn, os_now_ms() + timeout_ms);
+    if (base->connected && conn->exam != NULL)
+        base->connected = conn->dialect->examine(conn, os_now_ms() + EXAM_MS);
     if (!base->connected)
         sql_disconnect(base);
     return base->connected;

@@ -61,6 +61,8 @@ struct link {
 struct dialect {
     /* Check the server, learn its identity, and take the fence. */
     bool (*set_up)(struct sql_conn *conn, int64_t deadline_ms);
+    /* After that, ask what only an exam has time for. False if the connection was lost. */
+    bool (*examine)(struct sql_conn *conn, int64_t deadline_ms);
     /* Say in the connection's fault what the application's error means for its branch. */
     int (*explain)(struct sql_conn *conn, const struct reply *error);
     void (*add_statement)(struct sql_conn *conn, struct rm_statement *statement);
@@ -94,6 +96,7 @@ struct sql_conn {
     bool fence_in_doubt; /* The application may have dropped it since the last branch. */
     bool read_only_target;
     enum rm_sharing sharing;
+    struct rm_exam *exam;
 
     struct rm_request request;
     int answer;  /* RM_AGAIN while a flight is out. */
@@ -116,6 +119,22 @@ struct sql_conn {
 
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
               const struct rm_target *target);
+
+/* exam.c */
+struct question {
+    const char *check;
+    enum exam_grade grade; /* Of each row. */
+    const char *if_none;   /* What to say if there is no row, or NULL. */
+    const char *sql;       /* Its columns are a message and a fix. */
+};
+void sql_tell(struct sql_conn *conn, enum exam_grade grade, const char *check, const char *message,
+              const char *fix);
+/* Report a setting that rules the server out. Returns whether to go on, as only an exam does. */
+PRINTF_LIKE(4, 5)
+bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, const char *format, ...);
+/* These are false if the connection was lost. The list ends with a NULL `check`. */
+bool sql_ask(struct sql_conn *conn, const struct question *question, int64_t deadline_ms);
+bool sql_ask_all(struct sql_conn *conn, const struct question *questions, int64_t deadline_ms);
 
 /* shared.c */
 uint64_t sql_branch_key(const XID *xid);

@@ -119,15 +119,20 @@ int64_t manager_server_deadline(const troth_tm *tm)
     return os_now_ms() + tm->config->server_timeout_ms;
 }
 
-struct rm *resource_create_rm(const struct resource *resource, struct fault *fault)
+struct rm_target resource_target(const struct resource *resource)
 {
     const struct resource_config *config = resource->config;
-    struct rm_target target = {
+    return (struct rm_target){
         .url = config->url,
         .read_only = config->read_only,
         .vendor = {resource->xa_switch, config->name, config->open_string == NULL ? "" : config->open_string,
                    config->close_string == NULL ? "" : config->close_string},
     };
+}
+
+struct rm *resource_create_rm(const struct resource *resource, struct fault *fault)
+{
+    struct rm_target target = resource_target(resource);
     return rm_create(resource->driver, &target, fault);
 }
 

@@ -77,6 +77,7 @@ PRINTF_LIKE(3, 4) void manager_log(const troth_tm *tm, troth_level level, const 
 void manager_log_warning_of(const struct resource *resource, struct rm *rm);
 int64_t manager_server_deadline(const troth_tm *tm);
 
+struct rm_target resource_target(const struct resource *resource);
 struct rm *resource_create_rm(const struct resource *resource, struct fault *fault);
 /* Create `*rm` if it is NULL, and connect it under a new fence of `owner` if it is closed. */
 bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault);

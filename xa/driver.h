@@ -9,13 +9,14 @@
 
 #include "xa/base/array.h"
 #include "xa/base/fault.h"
+#include "xa/exam.h"
 #include "xa/work.h"
 
 #include <stdint.h>
 #include <xa.h>
 
 /* The manager loads drivers at run time and refuses one built for another value. */
-enum { RM_DRIVER_ABI = 1 };
+enum { RM_DRIVER_ABI = 2 };
 
 /* From collect: the step took another round trip, which is now under way. Collect again. */
 enum { RM_AGAIN = 1000 };
@@ -90,6 +91,7 @@ struct rm_target {
     bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
     enum rm_sharing sharing;
     struct rm_vendor vendor;
+    struct rm_exam *exam; /* If not NULL, connecting reports every flaw to it, and fails for none. */
 };
 
 /* The start of every driver's connection. */

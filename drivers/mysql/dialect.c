@@ -284,6 +284,7 @@ static int judge(struct sql_conn *conn)
 
 const struct dialect mysql_dialect = {
     .set_up = mysql_server_set_up,
+    .examine = mysql_examine,
     .explain = explain,
     .add_statement = mysql_add_statement,
     .may_be_stale = mysql_may_be_stale,

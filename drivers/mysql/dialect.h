@@ -22,6 +22,9 @@ int mysql_let_go(struct sql_conn *conn, int code); /* Returns `code`, and keeps 
 int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms);
 int mysql_confirm(struct sql_conn *conn, uint64_t key, int64_t deadline_ms);
 
+/* exam.c */
+bool mysql_examine(struct sql_conn *conn, int64_t deadline_ms);
+
 /* work.c */
 void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
 bool mysql_may_be_stale(const struct reply *error);

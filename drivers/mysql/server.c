@@ -47,27 +47,35 @@ static uint64_t identify(const struct rows *settings)
                         setting(settings, "datadir"));
 }
 
+static void warn_of_binlog(struct sql_conn *conn, const char *sync)
+{
+    char cause[128];
+    line_format(cause, sizeof cause, "sync_binlog is %s, so after a crash replicas may miss a commit", sync);
+    line_format(conn->base.warning, sizeof conn->base.warning, "%s; set it to 1", cause);
+    sql_tell(conn, EXAM_RISK, "settings", cause,
+             "run `SET GLOBAL sync_binlog = 1`, and set it in the server's option file too");
+}
+
 static bool check_settings(struct sql_conn *conn, const struct rows *settings)
 {
-    struct fault *fault = &conn->base.fault;
     const char *flush = setting(settings, "innodb_flush_log_at_trx_commit");
-    if (!conn->is_mariadb && is_set_to(settings, "xa_detach_on_prepare", ""))
-        return fault_set(fault, FAULT_PERMANENT, "MySQL %s is too old for safe XA; use 8.4 or later",
-                         setting(settings, "version"));
-    if (is_set_to(settings, "wsrep_on", "ON"))
-        return fault_set(fault, FAULT_PERMANENT,
-                         "the server is in a Galera cluster, which does not support XA");
-    if (strcmp(flush, "1") != 0 && strcmp(flush, "3") != 0)
-        return fault_set(
-            fault, FAULT_PERMANENT,
-            "innodb_flush_log_at_trx_commit is %s, so a crash could lose a prepared transaction; "
-            "run `SET GLOBAL innodb_flush_log_at_trx_commit = 1`, and set it in the server's "
-            "option file too",
-            flush);
+    if (!conn->is_mariadb && is_set_to(settings, "xa_detach_on_prepare", "") &&
+        !sql_unfit(conn, FAULT_PERMANENT, "use 8.4 or later", "MySQL %s is too old for safe XA",
+                   setting(settings, "version")))
+        return false;
+    if (is_set_to(settings, "wsrep_on", "ON") &&
+        !sql_unfit(conn, FAULT_PERMANENT, "use a server outside it",
+                   "the server is in a Galera cluster, which does not support XA"))
+        return false;
+    if (strcmp(flush, "1") != 0 && strcmp(flush, "3") != 0 &&
+        !sql_unfit(conn, FAULT_PERMANENT,
+                   "run `SET GLOBAL innodb_flush_log_at_trx_commit = 1`, and set it in the server's option "
+                   "file too",
+                   "innodb_flush_log_at_trx_commit is %s, so a crash could lose a prepared transaction",
+                   flush))
+        return false;
     if (is_set_to(settings, "log_bin", "ON") && !is_set_to(settings, "sync_binlog", "1"))
-        line_format(conn->base.warning, sizeof conn->base.warning,
-                    "sync_binlog is %s, so after a crash replicas may miss a commit; set it to 1",
-                    setting(settings, "sync_binlog"));
+        warn_of_binlog(conn, setting(settings, "sync_binlog"));
     return true;
 }
 
@@ -97,10 +105,9 @@ static bool detach_on_prepare(struct sql_conn *conn, int64_t deadline_ms)
 {
     int code = flight_query(conn, deadline_ms, "set up the session", "SET xa_detach_on_prepare = ON");
     if (code == XAER_RMERR)
-        return fault_set(
-            &conn->base.fault, FAULT_PERMANENT,
-            "xa_detach_on_prepare is OFF, which makes recovery unsafe, and this user may not change it; "
-            "run `SET PERSIST xa_detach_on_prepare = ON`");
+        return sql_unfit(
+            conn, FAULT_PERMANENT, "run `SET PERSIST xa_detach_on_prepare = ON`",
+            "xa_detach_on_prepare is OFF, which makes recovery unsafe, and this user may not change it");
     return code == XA_OK;
 }
 
@@ -113,6 +120,16 @@ void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE
                    "IF(IS_FREE_LOCK(%s), GET_LOCK(%s, 0) + GET_LOCK(CONCAT('troth:%016" PRIx64
                    ":', CONNECTION_ID()), 0), 0)",
                    own_name, own_name, conn->fence.owner);
+}
+
+static bool check_recovery(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = list_prepared(conn, deadline_ms);
+    if (code != XAER_RMERR || conn->exam == NULL)
+        return code == XA_OK;
+    sql_tell(conn, EXAM_UNFIT, "privileges", "its prepared transactions cannot be listed",
+             conn->base.fault.text);
+    return true;
 }
 
 bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
@@ -137,7 +154,7 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
         return false;
     if (mysql_uses_marks(conn))
         return mysql_set_up_marks(conn, deadline_ms);
-    return conn->is_mariadb || !must_prepare || list_prepared(conn, deadline_ms) == XA_OK;
+    return conn->is_mariadb || !must_prepare || check_recovery(conn, deadline_ms);
 }
 
 static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)

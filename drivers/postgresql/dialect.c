@@ -72,21 +72,19 @@ const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
 
 static bool check_server(struct sql_conn *conn, const struct rows *row)
 {
-    struct fault *fault = &conn->base.fault;
-    if (strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0)
-        return fault_set(
-            fault, FAULT_TRANSIENT,
-            "the server is a standby; point the URL at the primary, or declare read_only = true");
-    if (strcmp(rows_text(row, 0, COLUMN_SLOTS), "0") == 0)
-        return fault_set(
-            fault, FAULT_PERMANENT,
-            "max_prepared_transactions is 0, so the server cannot prepare; run `ALTER SYSTEM SET "
-            "max_prepared_transactions = 100` (as many as max_connections) and restart it");
-    if (strcmp(rows_text(row, 0, COLUMN_FSYNC), "on") != 0)
-        return fault_set(fault, FAULT_PERMANENT,
-                         "fsync is off, so a crash could lose a prepared transaction; run `ALTER SYSTEM SET "
-                         "fsync = on` and `SELECT pg_reload_conf()`");
-    return true;
+    if (strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0 &&
+        !sql_unfit(conn, FAULT_TRANSIENT, "point the URL at the primary, or declare read_only = true",
+                   "the server is a standby"))
+        return false;
+    if (strcmp(rows_text(row, 0, COLUMN_SLOTS), "0") == 0 &&
+        !sql_unfit(conn, FAULT_PERMANENT,
+                   "run `ALTER SYSTEM SET max_prepared_transactions = 100` (as many as max_connections) and "
+                   "restart it",
+                   "max_prepared_transactions is 0, so the server cannot prepare"))
+        return false;
+    return strcmp(rows_text(row, 0, COLUMN_FSYNC), "on") == 0 ||
+           sql_unfit(conn, FAULT_PERMANENT, "run `ALTER SYSTEM SET fsync = on` and `SELECT pg_reload_conf()`",
+                     "fsync is off, so a crash could lose a prepared transaction");
 }
 
 static bool set_up(struct sql_conn *conn, int64_t deadline_ms)
@@ -97,9 +95,9 @@ static bool set_up(struct sql_conn *conn, int64_t deadline_ms)
         return false;
 
     const struct rows *row = &conn->flight.rows;
-    if (strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) < OLDEST_VERSION)
-        return fault_set(&conn->base.fault, FAULT_PERMANENT,
-                         "the server is too old; use PostgreSQL 14 or later");
+    if (strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) < OLDEST_VERSION &&
+        !sql_unfit(conn, FAULT_PERMANENT, "use PostgreSQL 14 or later", "the server is too old"))
+        return false;
     /* A standby shares its primary's identifier, yet may lag, so its scan must not stand for the primary's.
      */
     bool standby = strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0;
@@ -407,6 +405,7 @@ static int find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t
 
 const struct dialect postgresql_dialect = {
     .set_up = set_up,
+    .examine = postgresql_examine,
     .explain = explain,
     .add_statement = postgresql_add_statement,
     .may_be_stale = postgresql_may_be_stale,

@@ -6,6 +6,9 @@
 
 extern const struct dialect postgresql_dialect;
 
+/* exam.c */
+bool postgresql_examine(struct sql_conn *conn, int64_t deadline_ms);
+
 /* work.c */
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
 bool postgresql_may_be_stale(const struct reply *error);

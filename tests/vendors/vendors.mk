@@ -22,7 +22,7 @@ tests_vendors_test_ecpg_LDADD = tests/vendors/embedded.o $(bank_libraries) -lecp
 EXTRA_tests_vendors_test_ecpg_DEPENDENCIES = examples/transfer_ecpg
 
 EXTRA_DIST += examples/transfer_cobol.cob examples/transfer_ecpg.pgc tests/vendors/embedded.pgc
-MOSTLYCLEANFILES = examples/transfer_cobol examples/transfer_ecpg examples/*.ecpg.c tests/vendors/*.ecpg.c
+MOSTLYCLEANFILES += examples/transfer_cobol examples/transfer_ecpg examples/*.ecpg.c tests/vendors/*.ecpg.c
 
 # ecpg's output is not written for our warnings.
 .pgc.o:

@@ -14,6 +14,38 @@ troth_result troth_init(const troth_config *config, troth_error *err);
 /** The SQL that troth_init() would run, or "" if there is none. Release `*out` with free(). */
 troth_result troth_init_sql(const troth_config *config, char **out, troth_error *err);
 
+typedef enum troth_grade {
+    TROTH_GRADE_OK,
+    TROTH_GRADE_NOTE, /**< Worth knowing, and perhaps as intended. */
+    TROTH_GRADE_PROBLEM
+} troth_grade;
+
+/** The strings last until the callback returns. They are never NULL, and are safe to print. */
+typedef struct troth_check {
+    troth_grade grade;
+    const char *resource; /**< "" for the store, or for the whole. */
+    const char *name;     /**< Such as "settings". */
+    const char *message;
+    const char *fix; /**< "" if there is nothing to fix. */
+} troth_check;
+
+/** Return false to stop at the next point where no trial transaction is open. */
+typedef bool troth_check_fn(void *context, const troth_check *check);
+
+/**
+ * Check each resource and the store, then prepare and roll back an empty transaction on each writable
+ * resource. It takes a place in the store as troth_open() does, but recovers nothing.
+ *
+ * @param report  May be NULL.
+ * @retval TROTH_EUNSETTLED  There was a TROTH_GRADE_PROBLEM, or `report` stopped it.
+ */
+troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, void *context,
+                            troth_error *err);
+
+/** Without connecting: "PostgreSQL", "MySQL" (MariaDB too), "ODBC", or "XA" for a vendor's switch. */
+troth_result troth_resource_kind(const troth_config *config, const char *resource, const char **kind,
+                                 troth_error *err);
+
 #ifdef __cplusplus
 }
 #endif

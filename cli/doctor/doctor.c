@@ -1,0 +1,82 @@
+#include "cli/commands.h"
+#include "cli/output.h"
+
+#include <signal.h>
+#include <string.h>
+
+static volatile sig_atomic_t interrupted;
+
+static const char *const grade_names[] = {
+    [TROTH_GRADE_OK] = "ok", [TROTH_GRADE_NOTE] = "note", [TROTH_GRADE_PROBLEM] = "problem"};
+
+static void note_interruption(int number)
+{
+    interrupted = number;
+}
+
+/* Let a trial transaction end first. The same signal again ends the process at once. */
+static void defer_signals(void)
+{
+    struct sigaction action = {.sa_handler = note_interruption, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+}
+
+static bool collect(void *checks, const troth_check *check)
+{
+    json_t *object =
+        json_pack("{s:s, s:s?, s:s, s:o, s:o}", "grade", grade_names[check->grade], "resource",
+                  check->resource[0] == '\0' ? NULL : check->resource, "check", check->name, "message",
+                  json_text(check->message), "fix", json_text(check->fix[0] == '\0' ? NULL : check->fix));
+    return json_array_append_new(checks, object) == 0 && interrupted == 0;
+}
+
+static enum tone tone_of(const char *grade)
+{
+    if (strcmp(grade, grade_names[TROTH_GRADE_PROBLEM]) == 0)
+        return TONE_BAD;
+    return strcmp(grade, grade_names[TROTH_GRADE_NOTE]) == 0 ? TONE_WARNING : TONE_GOOD;
+}
+
+static void print(const json_t *report)
+{
+    const json_t *checks = json_object_get(report, "checks");
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        const json_t *check = json_array_get(checks, i);
+        const char *resource = json_member(check, "resource");
+        say(stdout, tone_of(json_member(check, "grade")), "%-9s", json_member(check, "grade"));
+        say(stdout, TONE_PLAIN, "%s%s%s: %s\n", resource, resource[0] == '\0' ? "" : " ",
+            json_member(check, "check"), json_member(check, "message"));
+        if (json_member(check, "fix")[0] != '\0')
+            say(stdout, TONE_STRONG, "%9sfix: %s\n", "", json_member(check, "fix"));
+    }
+    if (json_is_true(json_object_get(report, "healthy")))
+        say(stdout, TONE_GOOD, "Nothing needs attention.\n");
+}
+
+static troth_result run(struct call *call)
+{
+    json_t *checks = json_array();
+    defer_signals();
+    troth_result result = troth_diagnose(call->config, collect, checks, &call->err);
+    if (result != TROTH_OK && result != TROTH_EUNSETTLED) {
+        json_decref(checks);
+        return result;
+    }
+    troth_result delivered =
+        deliver(call, json_pack("{s:b, s:o}", "healthy", result == TROTH_OK, "checks", checks), print);
+    return delivered != TROTH_OK ? delivered : result;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "check the servers and the decision store, and say how to fix them",
+    .details =
+        "Checks connections, versions, settings, privileges, tables, replication and the store, and then\n"
+        "prepares and rolls back an empty transaction on each writable resource. It changes no data.\n"
+        "Run it as the application's user. The exit status is 1 if anything needs attention.\n",
+    .examples = "  troth -c shop.ini doctor\n"
+                "  troth doctor --json | jq -r '.checks[] | select(.grade == \"problem\") | .fix'\n",
+    .run = run,
+};

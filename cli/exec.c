@@ -1,0 +1,165 @@
+#include "cli/commands.h"
+#include "cli/exec_plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Text stays text. Other bytes are spelt as PostgreSQL spells a bytea. */
+static json_t *json_value(const char *bytes, size_t size)
+{
+    if (bytes == NULL)
+        return json_null();
+    json_t *value = strlen(bytes) == size ? json_string(bytes) : NULL;
+    char *hex = value == NULL ? malloc(2 * size + 1) : NULL;
+    for (size_t i = 0; hex != NULL && i < size; i++)
+        snprintf(hex + 2 * i, 3, "%02x", (unsigned char)bytes[i]);
+    if (hex != NULL)
+        value = json_sprintf("\\x%.*s", (int)(2 * size), hex);
+    free(hex);
+    return value;
+}
+
+static json_t *rows_of(const troth_batch *batch, size_t statement)
+{
+    size_t columns = troth_batch_columns(batch, statement);
+    json_t *rows = json_array();
+    for (int64_t row = 0; columns > 0 && row < troth_batch_rows(batch, statement); row++) {
+        json_t *values = json_array();
+        for (size_t column = 0, size = 0; column < columns; column++) {
+            const char *bytes = troth_batch_value(batch, statement, (size_t)row, column, &size);
+            json_array_append_new(values, json_value(bytes, size));
+        }
+        json_array_append_new(rows, values);
+    }
+    return rows;
+}
+
+/* A row is one line, so a value's own tabs and newlines are escaped. */
+static void print_value(const json_t *value)
+{
+    for (const char *text = json_is_null(value) ? "NULL" : json_string_value(value); *text != '\0';) {
+        int length = (int)strcspn(text, "\n");
+        say(stdout, TONE_PLAIN, "%.*s%s", length, text, text[length] == '\n' ? "\\x0a" : "");
+        text += length + (text[length] == '\n');
+    }
+}
+
+static void print_statement(const json_t *statement)
+{
+    json_int_t count = json_integer_value(json_object_get(statement, "count"));
+    const json_t *rows = json_object_get(statement, "rows");
+    say(stdout, TONE_STRONG, "%s: %lld row%s\n", json_member(statement, "resource"), count,
+        count == 1 ? "" : "s");
+    for (size_t row = 0; row < json_array_size(rows); row++) {
+        const json_t *values = json_array_get(rows, row);
+        for (size_t column = 0; column < json_array_size(values); column++) {
+            putchar('\t');
+            print_value(json_array_get(values, column));
+        }
+        putchar('\n');
+    }
+}
+
+static void print(const json_t *report)
+{
+    const json_t *statements = json_object_get(report, "statements");
+    const json_t *pending = json_object_get(report, "pending");
+    if (strcmp(json_member(report, "outcome"), "committed") != 0)
+        return;
+    for (size_t i = 0; i < json_array_size(statements); i++)
+        print_statement(json_array_get(statements, i));
+    say(stdout, TONE_GOOD, "Committed.\n");
+    for (size_t i = 0; i < json_array_size(pending); i++)
+        say(stdout, TONE_WARNING, "\"%s\" may not show it yet. Do not repeat it; run `troth recover`.\n",
+            json_string_value(json_array_get(pending, i)));
+}
+
+static void explain_failure(struct call *call, troth_result result, const json_t *culprit, const char *id)
+{
+    if (result != TROTH_ROLLED_BACK)
+        call_fail(call, result, "do not run it again, but see `troth show %s`: %s", id, call->err.message);
+    else if (culprit == NULL)
+        call_fail(call, result, "nothing was changed: %s", call->err.message);
+    else
+        call_fail(call, result, "nothing was changed: %s:%lld: %s", json_member(culprit, "source"),
+                  json_integer_value(json_object_get(culprit, "line")), call->err.message);
+}
+
+static troth_result commit(struct call *call, troth_session *session, troth_batch *batch, json_t *statements)
+{
+    static const char *const outcomes[] = {[TROTH_OK] = "committed",
+                                           [TROTH_ROLLED_BACK] = "rolled_back",
+                                           [TROTH_IN_DOUBT] = "in_doubt",
+                                           [TROTH_MIXED] = "mixed"};
+    troth_batch_keep_order(batch); /* Otherwise a slow statement would be cut short and run again. */
+    troth_result result = troth_batch_commit(session, batch, NULL, &call->err);
+    if (result > TROTH_MIXED)
+        return result;
+    const json_t *culprit = NULL;
+    for (size_t i = 0; i < json_array_size(statements); i++) {
+        json_t *statement = json_array_get(statements, i);
+        culprit = troth_batch_failed(batch, i) ? statement : culprit;
+        json_object_set_new(statement, "failed", json_boolean(culprit == statement));
+        json_object_set_new(statement, "count",
+                            result == TROTH_OK ? json_integer(troth_batch_rows(batch, i)) : json_null());
+        json_object_set_new(statement, "rows", result == TROTH_OK ? rows_of(batch, i) : json_array());
+    }
+    json_t *pending = json_array();
+    for (size_t i = 0; result == TROTH_OK && troth_pending(session, i) != NULL; i++)
+        json_array_append_new(pending, json_string(troth_pending(session, i)));
+    if (result != TROTH_OK)
+        explain_failure(call, result, culprit, troth_id(session));
+    /* Whether or not it can be printed, the exit status must tell the outcome. */
+    (void)deliver(call,
+                  json_pack("{s:s, s:s, s:o, s:o, s:O}", "outcome", outcomes[result], "id", troth_id(session),
+                            "error", json_text(result == TROTH_OK ? NULL : call->err.message), "pending",
+                            pending, "statements", statements),
+                  print);
+    return result;
+}
+
+static troth_result run(struct call *call)
+{
+    troth_batch *batch = NULL;
+    troth_tm *tm = NULL;
+    troth_session *session = NULL;
+    json_t *statements = json_array();
+    setenv("PGCLIENTENCODING", "UTF8", 1); /* The SQL is UTF-8, whatever the database's encoding. */
+    troth_result result = troth_batch_new(&batch, &call->err);
+    if (result == TROTH_OK)
+        result = exec_plan(call, batch, statements);
+    if (result == TROTH_OK)
+        result = troth_open_config(call->config, &tm, &call->err);
+    if (result == TROTH_OK)
+        result = troth_session_open(tm, &session, &call->err);
+    if (result == TROTH_OK)
+        result = commit(call, session, batch, statements);
+    troth_close(tm);
+    troth_batch_free(batch);
+    json_decref(statements);
+    return result;
+}
+
+const struct command exec_command = {
+    .name = "exec",
+    .summary = "run SQL on several resources as one atomic transaction",
+    .details =
+        "Options are read in order: --on chooses a resource, --sql and --file give it statements, and\n"
+        "--param, --int, --null and --rows go with the statement before them. Placeholders are the\n"
+        "server's own: $1 for PostgreSQL, ? for MySQL. Any error or wrong count rolls everything back.\n",
+    .examples =
+        "  troth exec --on orders --file orders.sql --on billing --file billing.sql\n"
+        "  troth exec \\\n"
+        "    --on orders --sql 'DELETE FROM carts WHERE id = $1' --int \"$cart\" --rows 1 \\\n"
+        "    --on billing --sql 'INSERT INTO notes VALUES (?, ?)' --int \"$cart\" --param \"$note\"\n",
+    .options = {{"on", "RESOURCE", "where the statements after it run"},
+                {"sql", "SQL", "statements, separated by semicolons"},
+                {"file", "FILE", "the same from a file, or with - from standard input"},
+                {"param", "TEXT", "bind the next placeholder to text, a decimal or a date"},
+                {"int", "NUMBER", "bind it to a whole number"},
+                {"null", NULL, "bind it to NULL"},
+                {"rows", "COUNT", "roll back unless the statement matches or returns this many rows"},
+                {"timeout", "TIME",
+                 "roll back after this long, such as 30s or none; otherwise as configured"}},
+    .run = run,
+};

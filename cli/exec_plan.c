@@ -1,0 +1,186 @@
+#include "cli/exec_plan.h"
+
+#include "cli/exec_split.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct plan {
+    struct call *call;
+    troth_batch *batch;
+    json_t *statements;
+    const char *resource; /* From the last --on. */
+    enum syntax syntax;
+    bool awaits_sql;
+    /* The last --sql or --file: */
+    size_t statement_count;
+    size_t parameter_count;
+};
+
+static bool is(const struct given *option, const char *name)
+{
+    return strcmp(option->name, name) == 0;
+}
+
+static bool starts_source(const struct given *option)
+{
+    return is(option, "on") || is(option, "sql") || is(option, "file");
+}
+
+static troth_result read_integer(struct call *call, const struct given *option, int64_t least,
+                                 int64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoll(option->value, &end, 10);
+    if (errno == 0 && end != option->value && *end == '\0' && *number >= least)
+        return TROTH_OK;
+    return call_fail(call, TROTH_EUSAGE, "--%s takes a whole number%s", option->name,
+                     least == 0 ? ", 0 or more" : " that fits 64 bits");
+}
+
+static troth_result check_has_sql(const struct plan *plan)
+{
+    return !plan->awaits_sql ? TROTH_OK
+                             : call_fail(plan->call, TROTH_EUSAGE, "--on %s has no --sql or --file after it",
+                                         plan->resource);
+}
+
+static troth_result choose_resource(struct plan *plan, const char *name)
+{
+    const char *kind = "";
+    troth_result result = check_has_sql(plan);
+    if (result == TROTH_OK)
+        result = troth_resource_kind(plan->call->config, name, &kind, &plan->call->err);
+    if (result != TROTH_OK)
+        return result;
+    if (strcmp(kind, "PostgreSQL") != 0 && strcmp(kind, "MySQL") != 0)
+        return call_fail(plan->call, TROTH_EUSAGE,
+                         "exec cannot run SQL on resource \"%s\"; it needs a postgresql:// or mysql:// url",
+                         name);
+    plan->resource = name;
+    plan->syntax = strcmp(kind, "MySQL") == 0 ? SYNTAX_MYSQL : SYNTAX_POSTGRESQL;
+    plan->awaits_sql = true;
+    plan->statement_count = 0;
+    return TROTH_OK;
+}
+
+/* Reading stops at a NUL, which no script has and UTF-16 is full of. The caller frees `*text`. */
+static troth_result read_file(struct call *call, const char *path, char **text)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    size_t room = 0;
+    ssize_t size = file == NULL ? -1 : getdelim(text, &room, '\0', file);
+    bool is_empty = size < 0 && file != NULL && feof(file);
+    int cause = size >= 0 && ferror(file) ? EIO : size < 0 ? errno : 0;
+    if (file != NULL && file != stdin)
+        fclose(file);
+    if (is_empty)
+        return call_fail(call, TROTH_EUSAGE, "%s is empty; give it a statement, or leave it out",
+                         file == stdin ? "standard input" : path);
+    if (size < 0 || cause != 0)
+        return call_fail(call, TROTH_EUSAGE, "cannot read %s: %s", path, strerror(cause));
+    if ((*text)[size - 1] == '\0')
+        return call_fail(call, TROTH_EUSAGE, "%s is UTF-16 or binary; save it as UTF-8", path);
+    return TROTH_OK;
+}
+
+static troth_result add_script(struct plan *plan, const char *source, struct script *script, int64_t rows)
+{
+    json_t *as_utf8 = json_string(script->at);
+    json_decref(as_utf8);
+    if (as_utf8 == NULL)
+        return call_fail(plan->call, TROTH_EUSAGE, "%s is not UTF-8; save it as UTF-8", source);
+    plan->awaits_sql = false;
+    plan->statement_count = plan->parameter_count = 0;
+    for (const char *sql; (sql = script_next(script)) != NULL; plan->statement_count++) {
+        troth_batch_add(plan->batch, plan->resource, sql, rows);
+        if (json_array_append_new(plan->statements,
+                                  json_pack("{s:s, s:o, s:I}", "resource", plan->resource, "source",
+                                            json_text(source), "line", (json_int_t)script->line)) != 0)
+            return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
+    }
+    if (script->mistake != NULL)
+        return call_fail(plan->call, TROTH_EUSAGE, "%s:%zu: %s", source, script->line, script->mistake);
+    if (plan->statement_count == 0)
+        return call_fail(plan->call, TROTH_EUSAGE,
+                         "%s for \"%s\" has no statement; give it one, or leave it out", source,
+                         plan->resource);
+    return TROTH_OK;
+}
+
+/* A batch takes the count along with the statement, so the --rows that follows is looked for now. */
+static troth_result find_expected_rows(struct call *call, const struct given *source, int64_t *rows)
+{
+    troth_result result = TROTH_OK;
+    *rows = TROTH_ANY_ROWS;
+    for (const struct given *option = source + 1;
+         result == TROTH_OK && option < call->options + call->option_count && !starts_source(option);
+         option++) {
+        if (is(option, "rows"))
+            result = read_integer(call, option, 0, rows);
+    }
+    return result;
+}
+
+static troth_result add_source(struct plan *plan, const struct given *option)
+{
+    char *text = NULL;
+    int64_t rows;
+    if (plan->resource == NULL)
+        return call_fail(plan->call, TROTH_EUSAGE, "put --on RESOURCE before --%s", option->name);
+    troth_result result = find_expected_rows(plan->call, option, &rows);
+    if (result == TROTH_OK && is(option, "file"))
+        result = read_file(plan->call, option->value, &text);
+    else if (result == TROTH_OK && (text = strdup(option->value)) == NULL)
+        result = call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
+    if (result == TROTH_OK)
+        result = add_script(plan, is(option, "file") ? option->value : "--sql",
+                            &(struct script){.syntax = plan->syntax, .at = text}, rows);
+    free(text);
+    return result;
+}
+
+static troth_result qualify_statement(struct plan *plan, const struct given *option)
+{
+    if (plan->statement_count != 1)
+        return call_fail(plan->call, TROTH_EUSAGE,
+                         "--%s must follow a --sql or --file that holds exactly one statement", option->name);
+    size_t statement = json_array_size(plan->statements) - 1;
+    if (is(option, "param") || is(option, "null"))
+        troth_batch_text(plan->batch, statement, ++plan->parameter_count,
+                         is(option, "null") ? NULL : option->value);
+    if (!is(option, "int"))
+        return TROTH_OK;
+    int64_t number;
+    troth_result result = read_integer(plan->call, option, INT64_MIN, &number);
+    troth_batch_int(plan->batch, statement, ++plan->parameter_count, number);
+    return result;
+}
+
+static troth_result take_option(struct plan *plan, const struct given *option)
+{
+    if (is(option, "on"))
+        return choose_resource(plan, option->value);
+    if (starts_source(option))
+        return add_source(plan, option);
+    if (is(option, "param") || is(option, "int") || is(option, "null") || is(option, "rows"))
+        return qualify_statement(plan, option);
+    if (is(option, "timeout"))
+        return troth_config_set(plan->call->config, "troth", "timeout", option->value, &plan->call->err);
+    return TROTH_OK;
+}
+
+troth_result exec_plan(struct call *call, troth_batch *batch, json_t *statements)
+{
+    struct plan plan = {.call = call, .batch = batch, .statements = statements};
+    for (size_t i = 0; i < call->option_count; i++) {
+        troth_result result = take_option(&plan, &call->options[i]);
+        if (result != TROTH_OK)
+            return result;
+    }
+    if (plan.resource == NULL)
+        return call_fail(call, TROTH_EUSAGE, "there is nothing to run; give --on RESOURCE --sql STATEMENT");
+    return check_has_sql(&plan);
+}

@@ -1,0 +1,20 @@
+/* exec_split.h - finds the statements in a script, by the lexical rules of its server. */
+#ifndef TROTH_CLI_EXEC_SPLIT_H
+#define TROTH_CLI_EXEC_SPLIT_H
+
+#include <stddef.h>
+
+enum syntax { SYNTAX_POSTGRESQL, SYNTAX_MYSQL };
+
+struct script {
+    enum syntax syntax;
+    char *at; /* What is left. The text is changed in place. */
+    size_t lines_passed;
+    size_t line;         /* Of the last statement, or of the mistake. */
+    const char *mistake; /* Its cause and the next step, or NULL. */
+};
+
+/* The next statement, without its semicolon. NULL at the end, or after a mistake. */
+const char *script_next(struct script *script);
+
+#endif

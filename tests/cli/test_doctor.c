@@ -1,0 +1,163 @@
+/* troth doctor, on servers that are sound and on ones that are not. */
+#include "tests/support/bank.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void set_orders(const char *change)
+{
+    server_run(ORDERS, text("ALTER SYSTEM %s", change));
+    server_run(ORDERS, "SELECT pg_reload_conf()");
+}
+
+static bool orders_has(const char *setting, const char *value)
+{
+    return server_number(ORDERS, text("SELECT (current_setting('%s') = '%s')::int", setting, value)) == 1;
+}
+
+static int tear_down(void **state)
+{
+    set_orders("RESET synchronous_standby_names");
+    set_orders("RESET fsync");
+    set_orders("RESET full_page_writes");
+    assert_eventually(orders_has("fsync", "on") && orders_has("full_page_writes", "on"), 10000);
+    server_run(ORDERS, "DROP TABLE IF EXISTS \"Doctor's\"; DROP ROLE IF EXISTS doctor");
+    server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 1");
+    server_run(BILLING, "DROP TABLE IF EXISTS `doctor's`");
+    server_run(BILLING, "DROP USER IF EXISTS doctor");
+    return bank_tear_down(state);
+}
+
+#define doctor_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, tear_down)
+
+static void test_a_sound_setup_prepares_everywhere_and_leaves_nothing(void **state)
+{
+    struct bank *bank = *state;
+    bank_use_store(bank, "resource:orders");
+    bank_troth(bank, "doctor");
+    assert_contains(bank->shell.output, "ok       orders prepare: ");
+    assert_contains(bank->shell.output, "ok       billing prepare: ");
+    assert_null(strstr(bank->shell.output, "cannot check"));
+    /* Other test programs may have left tables or settings that it rightly objects to. */
+    assert_int_equal(bank->shell.status, strstr(bank->shell.output, "problem  ") != NULL);
+    assert_contains(bank->shell.output, "ok       recovery: ");
+    assert_moved(1, 0);
+}
+
+static void test_every_flaw_is_reported_with_its_fix(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS, "CREATE UNLOGGED TABLE \"Doctor's\" (n int)");
+    server_run(BILLING, "CREATE TABLE `doctor's` (n int) ENGINE=MyISAM");
+    server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 2");
+    set_orders("SET fsync = off");
+    set_orders("SET full_page_writes = off");
+    assert_eventually(orders_has("full_page_writes", "off"), 10000);
+
+    assert_int_equal(bank_troth(bank, "doctor"), 1);
+
+    assert_contains(bank->shell.output, "fix: run `ALTER SYSTEM SET fsync = on`");
+    assert_contains(bank->shell.output, "fix: run `ALTER SYSTEM SET full_page_writes = on`");
+    assert_contains(bank->shell.output, "fix: run `ALTER TABLE \"Doctor's\" SET LOGGED`");
+    assert_contains(bank->shell.output, "fix: run `SET GLOBAL innodb_flush_log_at_trx_commit = 1`");
+    assert_contains(bank->shell.output, "fix: run: ALTER TABLE `billing`.`doctor's` ENGINE=InnoDB");
+    assert_null(strstr(bank->shell.output, " prepare: "));
+}
+
+static void test_a_store_that_is_missing_or_in_memory_is_a_problem(void **state)
+{
+    struct bank *bank = *state;
+    bank_use_store(bank, "resource:billing");
+    bank_drop_store_tables();
+    assert_int_equal(bank_troth(bank, "doctor --json"), 1);
+    assert_contains(bank->shell.output, "\"healthy\": false");
+    assert_contains(bank->shell.output, "troth init");
+
+    snprintf(bank->decisions, sizeof bank->decisions, "/dev/shm/troth-doctor-XXXXXX");
+    assert_non_null(mkdtemp(bank->decisions));
+    bank_configure(bank, "", NULL);
+    int status = bank_troth(bank, "doctor");
+    scratch_remove(bank->decisions);
+    assert_int_equal(status, 1);
+    assert_contains(bank->shell.output, "problem  store: the directory is in memory");
+}
+
+static void log_in_with(struct bank *bank, const char *password)
+{
+    bank_configure(bank, "",
+                   text("[resource orders]\r\n  URL = postgres://doctor:%s@127.0.0.1:%d/orders\r\n"
+                        "[resource billing]\r\nurl = \"mariadb://doctor:%s@127.0.0.1:%d/billing\"\r\n",
+                        password, server_port(ORDERS), password, server_port(BILLING)));
+    bank_troth(bank, "doctor");
+    assert_null(strstr(bank->shell.output, "hunter"));
+}
+
+static void test_ordinary_users_log_in_with_awkward_passwords_that_are_never_shown(void **state)
+{
+    static const char *const spellings[] = {"hunter;#@/%25", "hunter%3B%23%40%2f%25", "${DOCTOR_PASSWORD}"};
+    struct bank *bank = *state;
+    setenv("DOCTOR_PASSWORD", "hunter;#@/%", 1);
+    server_run(ORDERS, "CREATE ROLE doctor LOGIN PASSWORD 'hunter;#@/%'");
+    server_run(BILLING, "CREATE USER doctor IDENTIFIED BY 'hunter;#@/%'");
+    server_run(BILLING, "GRANT SELECT ON billing.* TO doctor");
+    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
+        log_in_with(bank, spellings[i]);
+        assert_contains(bank->shell.output, "ok       orders prepare: ");
+        assert_contains(bank->shell.output,
+                        billing_is_mariadb() ? "ok       billing prepare: " : "GRANT XA_RECOVER_ADMIN");
+        assert_contains(bank->shell.output, "ON *.* TO 'doctor'@'%'");
+        assert_null(strstr(bank->shell.output, "cannot check"));
+    }
+    log_in_with(bank, "hunter;#@/wrong");
+    assert_contains(bank->shell.output, "problem  orders connection: ");
+    assert_contains(bank->shell.output, "problem  billing connection: ");
+    assert_int_equal(bank->shell.status, 1);
+}
+
+/* A prepare that waits for a standby which never comes holds the doctor at its most exposed. */
+static void signal_while_prepared(int number)
+{
+    set_orders("SET synchronous_standby_names = 'absent'");
+    assert_eventually(orders_has("synchronous_standby_names", "absent"), 10000);
+    test_sleep_ms(300); /* It counts only once the checkpointer has seen it too, which nothing shows. */
+    pid_t child = fork();
+    if (child == 0) {
+        execl("/bin/sh", "sh", "-c", "exec \"$0\" doctor >/dev/null 2>&1", BUILD_DIRECTORY "/troth", NULL);
+        _exit(127);
+    }
+    assert_eventually(server_prepared_count(ORDERS) == 1, 20000);
+    kill(child, number);
+    set_orders("RESET synchronous_standby_names");
+    assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
+static void test_an_interrupted_doctor_rolls_back_first(void **state)
+{
+    (void)state;
+    signal_while_prepared(SIGTERM);
+    assert_moved(1, 0);
+}
+
+static void test_recovery_clears_what_a_killed_doctor_left(void **state)
+{
+    signal_while_prepared(SIGKILL);
+    assert_int_equal(server_prepared_count(ORDERS), 1);
+    assert_eventually(bank_troth(*state, "recover") == 0, 20000);
+    assert_moved(1, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        doctor_test(test_a_sound_setup_prepares_everywhere_and_leaves_nothing),
+        doctor_test(test_every_flaw_is_reported_with_its_fix),
+        doctor_test(test_a_store_that_is_missing_or_in_memory_is_a_problem),
+        doctor_test(test_ordinary_users_log_in_with_awkward_passwords_that_are_never_shown),
+        doctor_test(test_an_interrupted_doctor_rolls_back_first),
+        doctor_test(test_recovery_clears_what_a_killed_doctor_left),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
