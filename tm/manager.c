@@ -60,7 +60,11 @@ troth_result manager_create(const troth_config *config, troth_tm **out, troth_er
     tm->next_sequence = 1;
     tm->next_connection = 1;
     tm->config = config_copy(config);
-    troth_result result = tm->config == NULL ? error_no_memory(err) : load_drivers(tm, err);
+    if (tm->config == NULL) {
+        manager_destroy(tm);
+        return error_no_memory(err);
+    }
+    troth_result result = load_drivers(tm, err);
     if (result == TROTH_OK)
         result = create_store(tm, err);
     if (result == TROTH_OK)

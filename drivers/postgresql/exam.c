@@ -38,7 +38,8 @@ static const struct question questions[] = {
     {"replication", EXAM_RISK, "no standby that lags is connected",
      "SELECT 'it has a standby that commits do not wait for, so a failover could lose a vote or a decision',"
      " 'run `ALTER SYSTEM SET synchronous_standby_names = ''*''`, `ALTER SYSTEM SET synchronous_commit = on`"
-     " and `SELECT pg_reload_conf()`; or never promote that standby'"
+     " and `SELECT pg_reload_conf()`, after which commits stall while no standby is up; or never"
+     " promote that standby'"
      " WHERE (current_setting('synchronous_standby_names') = ''"
      " OR current_setting('synchronous_commit') = 'local') AND EXISTS (SELECT FROM pg_stat_replication r"
      " WHERE application_name <> 'pg_basebackup' AND NOT EXISTS (SELECT FROM pg_replication_slots"

@@ -28,6 +28,8 @@ static int tear_down(void **state)
     server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 1");
     server_run(BILLING, "DROP TABLE IF EXISTS `doctor's`");
     server_run(BILLING, "DROP USER IF EXISTS doctor");
+    server_run(ORDERS, "DROP DATABASE IF EXISTS doctor WITH (FORCE)");
+    server_run(BILLING, "DROP DATABASE IF EXISTS doctor");
     return bank_tear_down(state);
 }
 
@@ -36,14 +38,22 @@ static int tear_down(void **state)
 static void test_a_sound_setup_prepares_everywhere_and_leaves_nothing(void **state)
 {
     struct bank *bank = *state;
-    bank_use_store(bank, "resource:orders");
+    /* Databases of its own, since other tests leave tables that it would rightly object to. */
+    server_run(ORDERS, "CREATE DATABASE doctor");
+    server_run(BILLING, "CREATE DATABASE doctor");
+    snprintf(bank->decisions, sizeof bank->decisions, "resource:orders");
+    bank_configure(bank, "",
+                   text("[resource orders]\nurl = %s\n[resource billing]\nurl = %s\n",
+                        server_url_at(ORDERS, server_port(ORDERS), "doctor"),
+                        server_url_at(BILLING, server_port(BILLING), "doctor")));
+    assert_int_equal(bank_troth(bank, "init"), 0);
+
     bank_troth(bank, "doctor");
+
+    assert_contains(bank->shell.output, "Nothing needs attention.");
+    assert_int_equal(bank->shell.status, 0);
     assert_contains(bank->shell.output, "ok       orders prepare: ");
     assert_contains(bank->shell.output, "ok       billing prepare: ");
-    assert_null(strstr(bank->shell.output, "cannot check"));
-    /* Other test programs may have left tables or settings that it rightly objects to. */
-    assert_int_equal(bank->shell.status, strstr(bank->shell.output, "problem  ") != NULL);
-    assert_contains(bank->shell.output, "ok       recovery: ");
     assert_moved(1, 0);
 }
 
