@@ -95,6 +95,18 @@ static void test_a_store_that_is_missing_or_in_memory_is_a_problem(void **state)
     assert_contains(bank->shell.output, "problem  store: the directory is in memory");
 }
 
+static void test_a_standby_that_commits_do_not_wait_for_is_a_problem(void **state)
+{
+    struct bank *bank = *state;
+    PGconn *standby = PQconnectdbParams((const char *[]){"dbname", "replication", NULL},
+                                        (const char *[]){server_url(ORDERS), "true", NULL}, 1);
+    assert_int_equal(PQstatus(standby), CONNECTION_OK);
+    bank_troth(bank, "doctor");
+    PQfinish(standby);
+    assert_contains(bank->shell.output, "problem  orders replication: ");
+    assert_int_equal(bank->shell.status, 1);
+}
+
 static void log_in_with(struct bank *bank, const char *password)
 {
     bank_configure(bank, "",
@@ -165,6 +177,7 @@ int main(void)
         doctor_test(test_a_sound_setup_prepares_everywhere_and_leaves_nothing),
         doctor_test(test_every_flaw_is_reported_with_its_fix),
         doctor_test(test_a_store_that_is_missing_or_in_memory_is_a_problem),
+        doctor_test(test_a_standby_that_commits_do_not_wait_for_is_a_problem),
         doctor_test(test_ordinary_users_log_in_with_awkward_passwords_that_are_never_shown),
         doctor_test(test_an_interrupted_doctor_rolls_back_first),
         doctor_test(test_recovery_clears_what_a_killed_doctor_left),
