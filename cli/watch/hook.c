@@ -1,0 +1,95 @@
+#include "cli/watch/hook.h"
+
+#include "cli/output.h"
+#include "cli/watch/child.h"
+#include "cli/watch/log.h"
+#include "cli/watch/topics.h"
+#include "xa/base/buffer.h"
+#include "xa/base/os.h"
+
+struct news {
+    json_t *known; /* The hook's next memory. */
+    json_t *told;  /* What to lay over that if the command succeeds. */
+    struct buffer reasons;
+    struct buffer summary;
+};
+
+static bool may_be_partial(const json_t *report)
+{
+    for (const struct topic *topic = topics; topic->name != NULL; topic++) {
+        if (topic->is_about_reach && topic_count(topic, report) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* What is missing from a partial report is only out of sight, and must not be news when it is back. */
+static json_t *carry_over(const struct topic *topic, json_t *before, const json_t *report)
+{
+    json_t *kept = json_object();
+    const char *identity;
+    json_t *since;
+    if (topic->is_about_reach || !may_be_partial(report))
+        return kept;
+    json_object_foreach(before, identity, since)
+        json_object_set(kept, identity, since);
+    return kept;
+}
+
+static void gather(struct news *news, const struct hook *hook, const struct topic *topic, const json_t *report)
+{
+    json_t *before = json_object_get(hook->known, topic->name);
+    json_t *known = carry_over(topic, before, report);
+    json_t *told = json_object();
+    int64_t now_ms = os_now_ms();
+    int64_t patience_ms = topic->urgency == URGENCY_AT_ONCE ? 0 : hook->patience_ms;
+    const json_t *item;
+    for (size_t index = 0; (item = topic_next(topic, report, &index)) != NULL;) {
+        const char *identity = json_member(item, topic->identity);
+        json_t *since = json_object_get(before, identity);
+        int64_t since_ms = since == NULL ? now_ms : json_integer_value(since);
+        json_object_set_new(known, identity, json_is_true(since) ? json_true() : json_integer(since_ms));
+        if (!json_is_true(since) && now_ms - since_ms >= patience_ms)
+            json_object_set_new(told, identity, json_true());
+    }
+    if (json_object_size(told) > 0) {
+        bool first = news->reasons.size == 0;
+        buffer_printf(&news->reasons, "%s%s", first ? "" : " ", topic->name);
+        buffer_printf(&news->summary, "%s%s: %zu new", first ? "" : "; ", topic->title, json_object_size(told));
+    }
+    json_object_set_new(news->known, topic->name, known);
+    json_object_set_new(news->told, topic->name, told);
+}
+
+static bool tell(const struct hook *hook, const struct news *news, const json_t *report,
+                 const atomic_bool *stopping)
+{
+    struct fault fault;
+    const struct variable facts[] = {
+        {"TROTH_REASONS", news->reasons.data}, {"TROTH_SUMMARY", news->summary.data}, {NULL, NULL}};
+    bool told = child_run(&(struct child){hook->command, facts, report, hook->timeout_ms, stopping}, &fault);
+    if (told)
+        log_line(TROTH_LOG_INFO, "ran the hook for: %s", news->summary.data);
+    else if (!*stopping)
+        log_line(TROTH_LOG_ERROR, "the hook failed and will be run again: %s", fault.text);
+    return told;
+}
+
+void hook_consider(struct hook *hook, const json_t *report, const atomic_bool *stopping)
+{
+    struct news news = {.known = json_object(), .told = json_object()};
+    for (const struct topic *topic = topics; topic->name != NULL; topic++) {
+        if (topic->urgency != URGENCY_NONE)
+            gather(&news, hook, topic, report);
+    }
+    bool has_news = news.reasons.size > 0 && !news.reasons.failed && !news.summary.failed;
+    if (has_news && tell(hook, &news, report, stopping)) {
+        for (const struct topic *topic = topics; topic->name != NULL; topic++)
+            json_object_update(json_object_get(news.known, topic->name), json_object_get(news.told, topic->name));
+    }
+    json_decref(hook->known);
+    hook->known = news.known;
+    json_decref(news.told);
+    buffer_release(&news.reasons);
+    buffer_release(&news.summary);
+}

@@ -1,0 +1,59 @@
+#include "cli/watch/log.h"
+
+#include "cli/output.h"
+#include "xa/base/buffer.h"
+#include "xa/base/os.h"
+
+#include <time.h>
+
+static bool as_json;
+
+const char *time_text(int64_t unix_time, char text[TIME_SIZE])
+{
+    struct tm parts;
+    strftime(text, TIME_SIZE, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){unix_time}, &parts));
+    return text;
+}
+
+static void print_json(const char *level, const char *message)
+{
+    char now[TIME_SIZE];
+    json_t *line = json_pack("{ss ss so}", "time", time_text(os_unix_time(), now), "level", level, "message",
+                             json_text(message));
+    flockfile(stdout);
+    if (json_dumpf(line, stdout, JSON_COMPACT | JSON_ENSURE_ASCII) == 0)
+        putchar('\n');
+    fflush(stdout);
+    funlockfile(stdout);
+    json_decref(line);
+}
+
+static void print_message(void *context, troth_level level, const char *message)
+{
+    static const char *const names[] = {
+        [TROTH_LOG_INFO] = "info", [TROTH_LOG_WARNING] = "warning", [TROTH_LOG_ERROR] = "error"};
+    (void)context;
+    if (as_json)
+        print_json(names[level], message);
+    else if (level == TROTH_LOG_INFO)
+        say(stderr, TONE_PLAIN, "troth: %s\n", message);
+    else
+        say(stderr, TONE_PLAIN, "troth: %s: %s\n", names[level], message);
+}
+
+void log_start(struct call *call)
+{
+    as_json = call->json;
+    troth_config_on_log(call->config, print_message, NULL);
+}
+
+void log_line(troth_level level, const char *format, ...)
+{
+    struct buffer message = {0};
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&message, format, args);
+    va_end(args);
+    print_message(NULL, level, message.failed ? "out of memory" : message.data);
+    buffer_release(&message);
+}

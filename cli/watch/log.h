@@ -1,0 +1,15 @@
+/* log.h - what the watcher has to say: lines for people on standard error, or of JSON on standard output. */
+#ifndef TROTH_CLI_WATCH_LOG_H
+#define TROTH_CLI_WATCH_LOG_H
+
+#include "cli/command.h"
+#include "xa/base/macros.h"
+
+/* Take the form that `call` asks for, and the library's messages too. Before any thread starts. */
+void log_start(struct call *call);
+PRINTF_LIKE(2, 3) void log_line(troth_level level, const char *format, ...);
+
+enum { TIME_SIZE = 24 };
+const char *time_text(int64_t unix_time, char text[TIME_SIZE]); /* RFC 3339, in UTC. */
+
+#endif

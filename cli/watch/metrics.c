@@ -1,0 +1,80 @@
+/* metrics.c - a report in Prometheus's text format. What cannot be known is left out, never given as zero. */
+#include "cli/output.h"
+#include "cli/watch/monitor.h"
+#include "cli/watch/topics.h"
+
+#include <string.h>
+
+static void add_heading(struct buffer *out, const char *name, const char *suffix, const char *help)
+{
+    buffer_printf(out, "# HELP troth_%s%s %s\n# TYPE troth_%s%s gauge\n", name, suffix, help, name, suffix);
+}
+
+static void add_gauge(struct buffer *out, const char *name, const char *suffix, const char *help, double value)
+{
+    add_heading(out, name, suffix, help);
+    buffer_printf(out, "troth_%s%s %.15g\n", name, suffix, value);
+}
+
+static size_t count_open_branches(const json_t *transaction)
+{
+    const json_t *branches = json_object_get(transaction, "branches");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        const char *state = json_member(json_array_get(branches, i), "state");
+        count += strcmp(state, "prepared") == 0 || strcmp(state, "unreachable") == 0;
+    }
+    return count;
+}
+
+static void add_topic(struct buffer *out, const struct topic *topic, const json_t *report)
+{
+    size_t branch_count = 0;
+    json_int_t oldest_s = 0;
+    const json_t *item;
+    for (size_t index = 0; (item = topic_next(topic, report, &index)) != NULL;) {
+        branch_count += count_open_branches(item);
+        oldest_s = GREATER(oldest_s, json_integer_value(json_object_get(item, "age_s")));
+    }
+    add_gauge(out, topic->metric, "", topic->meaning, (double)topic_count(topic, report));
+    if (topic->has_branches)
+        add_gauge(out, topic->name, "_branches", "Their branches that are prepared or cannot be reached.",
+                  (double)branch_count);
+    if (topic->has_ages)
+        add_gauge(out, topic->name, "_oldest_age_seconds", "The age of the oldest of them, or 0.",
+                  (double)oldest_s);
+}
+
+static bool has_problem(const json_t *report, const char *resource)
+{
+    const json_t *problems = json_object_get(report, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        if (strcmp(json_member(json_array_get(problems, i), "resource"), resource) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The configuration allows nothing in a name that a label would have to escape. */
+static void add_resources(struct buffer *out, const struct view *view)
+{
+    const char *name;
+    add_heading(out, "resource_up", "", "Whether the resource was scanned without a problem.");
+    for (size_t i = 0; (name = troth_config_resource(view->config, i)) != NULL; i++)
+        buffer_printf(out, "troth_resource_up{resource=\"%s\"} %d\n", name, !has_problem(view->report, name));
+}
+
+bool render_metrics(struct buffer *out, const struct view *view)
+{
+    add_gauge(out, "report_age_seconds", "", "How long ago these figures were taken.",
+              (double)view->age_ms / 1000);
+    add_gauge(out, "store_up", "", "Whether the decision store could be read.", view->store_up);
+    add_gauge(out, "needs_attention", "", "Whether troth status finds something unsettled.",
+              json_is_true(json_object_get(view->report, "needs_attention")));
+    if (!view->store_up)
+        return true;
+    add_resources(out, view);
+    for (const struct topic *topic = topics; topic->name != NULL; topic++)
+        add_topic(out, topic, view->report);
+    return true;
+}

@@ -1,0 +1,136 @@
+/* page.c - a report as one page without scripts. Nothing from the report reaches it but through add_text(). */
+#include "cli/output.h"
+#include "cli/watch/log.h"
+#include "cli/watch/monitor.h"
+#include "cli/watch/topics.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_ROWS = 100, LEAST_REFRESH_S = 10 };
+
+static const char style[] =
+    ":root{color-scheme:light dark;--good:#17692f;--bad:#b3261e;--faint:#59636e;--rule:#d1d9e0}"
+    "@media(prefers-color-scheme:dark){:root{--good:#56d364;--bad:#ff8a80;--faint:#a5aeb8;--rule:#3d444d}}"
+    "body{font:15px/1.45 system-ui,sans-serif;max-width:80rem;margin:1.5rem auto;padding:0 1rem}"
+    "h1{font-size:1.6rem;margin:0}h2{font-size:1.15rem;margin:1.8rem 0 0}"
+    "p{margin:.2rem 0 .5rem;color:var(--faint)}.good{color:var(--good)}.bad{color:var(--bad)}"
+    "section{overflow-x:auto}table{border-collapse:collapse;width:100%}"
+    "th,td{text-align:left;vertical-align:top;padding:.35rem 1rem .35rem 0;border-top:1px solid var(--rule)}"
+    "td{overflow-wrap:break-word;max-width:26rem;unicode-bidi:isolate}"
+    ".id{font:13px/1.7 ui-monospace,monospace}.age_s{white-space:nowrap}";
+
+static void add_text(struct buffer *out, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c != '\0'; c++) {
+        if (strchr("<>&\"'", *c) != NULL)
+            buffer_printf(out, "&#%d;", *c);
+        else if ((*c < ' ' && *c != '\n') || *c == 0x7f)
+            buffer_printf(out, "\\x%02x", *c);
+        else
+            buffer_add(out, c, 1);
+    }
+}
+
+static void add_owner(struct buffer *out, const json_t *owner)
+{
+    add_text(out, json_member(owner, "host"));
+    buffer_printf(out, "<br>pid %lld, %s", json_integer_value(json_object_get(owner, "pid")),
+                  json_is_true(json_object_get(owner, "alive")) ? "alive" : "gone");
+}
+
+static void add_branches(struct buffer *out, const json_t *branches)
+{
+    static const char *const keys[] = {"resource", "state", "message"};
+    for (size_t i = 0; i < json_array_size(branches); i++) {
+        const char *separator = "";
+        buffer_add_text(out, "<div>");
+        for (size_t k = 0; k < COUNT_OF(keys); k++) {
+            const char *text = json_member(json_array_get(branches, i), keys[k]);
+            if (*text == '\0')
+                continue;
+            buffer_add_text(out, separator);
+            add_text(out, text);
+            separator = ": ";
+        }
+        buffer_add_text(out, "</div>");
+    }
+}
+
+static void add_value(struct buffer *out, const char *key, const json_t *value)
+{
+    char age[AGE_SIZE];
+    if (json_is_string(value))
+        add_text(out, json_string_value(value));
+    else if (json_is_integer(value) && strcmp(key, "age_s") == 0)
+        add_text(out, age_text(json_integer_value(value), age));
+    else if (json_is_integer(value))
+        buffer_printf(out, "%lld", json_integer_value(value));
+    else if (json_is_object(value) && strcmp(key, "owner") == 0)
+        add_owner(out, value);
+    else if (json_is_array(value) && strcmp(key, "branches") == 0)
+        add_branches(out, value);
+    else
+        buffer_add_text(out, "&ndash;");
+}
+
+static void add_row(struct buffer *out, const struct topic *topic, const json_t *item)
+{
+    buffer_add_text(out, "<tr>");
+    for (const struct column *column = topic->columns; column->key != NULL; column++) {
+        buffer_printf(out, "<td class=\"%s\">", column->key);
+        add_value(out, column->key, json_object_get(item, column->key));
+        buffer_add_text(out, "</td>");
+    }
+    buffer_add_text(out, "</tr>\n");
+}
+
+static void add_section(struct buffer *out, const struct topic *topic, const json_t *report)
+{
+    size_t count = topic_count(topic, report);
+    if (count == 0)
+        return;
+    buffer_printf(out, "<section id=\"%s\"><h2>%s (%zu)</h2><p>%s</p>\n<table><tr>", topic->name, topic->title,
+                  count, topic->meaning);
+    for (const struct column *column = topic->columns; column->key != NULL; column++)
+        buffer_printf(out, "<th>%s</th>", column->heading);
+    buffer_add_text(out, "</tr>\n");
+    for (size_t row = 0, index = 0; row < LESSER(count, MOST_ROWS); row++)
+        add_row(out, topic, topic_next(topic, report, &index));
+    buffer_add_text(out, "</table>");
+    if (count > MOST_ROWS)
+        buffer_printf(out, "<p>And %zu more: <code>troth status</code> lists them all.</p>", count - MOST_ROWS);
+    buffer_add_text(out, "</section>\n");
+}
+
+/* NULL if there is none. */
+static const char *trouble_of(const struct view *view)
+{
+    if (view->is_stale)
+        return "this report is out of date";
+    if (!view->store_up)
+        return "the decision store cannot be read";
+    return json_is_true(json_object_get(view->report, "needs_attention")) ? "something needs attention" : NULL;
+}
+
+bool render_page(struct buffer *out, const struct view *view)
+{
+    char taken_at[TIME_SIZE];
+    char age[AGE_SIZE];
+    const char *trouble = trouble_of(view);
+    const char *headline = trouble != NULL ? trouble : "nothing is in doubt";
+    buffer_printf(out,
+                  "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
+                  "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">"
+                  "<meta http-equiv=\"refresh\" content=\"%" PRId64 "\">\n"
+                  "<title>Troth: %s</title><style>%s</style></head>\n"
+                  "<body><h1>Troth: <span class=\"%s\">%s</span></h1>\n"
+                  "<p>As of %s, %s ago. <a href=\"metrics\">Metrics</a></p>\n",
+                  GREATER(view->interval_ms / 1000, LEAST_REFRESH_S), headline, style,
+                  trouble != NULL ? "bad" : "good", headline, time_text(view->taken_at, taken_at),
+                  age_text(view->age_ms / 1000, age));
+    for (const struct topic *topic = topics; topic->name != NULL; topic++)
+        add_section(out, topic, view->report);
+    buffer_add_text(out, "</body></html>\n");
+    return true;
+}
