@@ -83,7 +83,8 @@ static int spawn(pid_t *pid, char *command, int input_fd, char **environment)
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&files);
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     reset_signals(&attributes);
     int errnum = ENOMEM;
     if (posix_spawn_file_actions_adddup2(&files, input_fd, STDIN_FILENO) == 0 &&

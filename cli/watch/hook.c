@@ -31,12 +31,12 @@ static json_t *carry_over(const struct topic *topic, json_t *before, const json_
     json_t *since;
     if (topic->is_about_reach || !may_be_partial(report))
         return kept;
-    json_object_foreach(before, identity, since)
-        json_object_set(kept, identity, since);
+    json_object_foreach(before, identity, since) json_object_set(kept, identity, since);
     return kept;
 }
 
-static void gather(struct news *news, const struct hook *hook, const struct topic *topic, const json_t *report)
+static void gather(struct news *news, const struct hook *hook, const struct topic *topic,
+                   const json_t *report)
 {
     json_t *before = json_object_get(hook->known, topic->name);
     json_t *known = carry_over(topic, before, report);
@@ -55,7 +55,8 @@ static void gather(struct news *news, const struct hook *hook, const struct topi
     if (json_object_size(told) > 0) {
         bool first = news->reasons.size == 0;
         buffer_printf(&news->reasons, "%s%s", first ? "" : " ", topic->name);
-        buffer_printf(&news->summary, "%s%s: %zu new", first ? "" : "; ", topic->title, json_object_size(told));
+        buffer_printf(&news->summary, "%s%s: %zu new", first ? "" : "; ", topic->title,
+                      json_object_size(told));
     }
     json_object_set_new(news->known, topic->name, known);
     json_object_set_new(news->told, topic->name, told);
@@ -85,7 +86,8 @@ void hook_consider(struct hook *hook, const json_t *report, const atomic_bool *s
     bool has_news = news.reasons.size > 0 && !news.reasons.failed && !news.summary.failed;
     if (has_news && tell(hook, &news, report, stopping)) {
         for (const struct topic *topic = topics; topic->name != NULL; topic++)
-            json_object_update(json_object_get(news.known, topic->name), json_object_get(news.told, topic->name));
+            json_object_update(json_object_get(news.known, topic->name),
+                               json_object_get(news.told, topic->name));
     }
     json_decref(hook->known);
     hook->known = news.known;

@@ -31,8 +31,8 @@ static const struct route {
 static const char *const headers[][2] = {
     {"Allow", "GET, HEAD"},
     {"Cache-Control", "no-store"},
-    {"Content-Security-Policy",
-     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+    {"Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action "
+                                "'none'; frame-ancestors 'none'"},
     {"X-Content-Type-Options", "nosniff"},
 };
 
@@ -75,7 +75,8 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     struct http *http = context;
     (void)version, (void)upload, (void)upload_size, (void)state;
     if (is_rebound(http, connection))
-        return refuse(connection, MHD_HTTP_FORBIDDEN, "the Host header must be localhost or a loopback address");
+        return refuse(connection, MHD_HTTP_FORBIDDEN,
+                      "the Host header must be localhost or a loopback address");
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "this is read-only; use GET or HEAD");
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
@@ -111,7 +112,8 @@ troth_result http_serve(struct call *call, struct http *http, struct monitor *mo
         return call_fail(call, TROTH_ESYSTEM, "cannot start serving; check the limits on threads and files");
     log_line(TROTH_LOG_INFO, "serving %s", http->listener.url);
     if (!http->listener.is_loopback)
-        log_line(TROTH_LOG_WARNING, "whoever can reach that address can read it: it has no password and no TLS");
+        log_line(TROTH_LOG_WARNING,
+                 "whoever can reach that address can read it: it has no password and no TLS");
     return TROTH_OK;
 }
 

@@ -10,7 +10,8 @@ static void add_heading(struct buffer *out, const char *name, const char *suffix
     buffer_printf(out, "# HELP troth_%s%s %s\n# TYPE troth_%s%s gauge\n", name, suffix, help, name, suffix);
 }
 
-static void add_gauge(struct buffer *out, const char *name, const char *suffix, const char *help, double value)
+static void add_gauge(struct buffer *out, const char *name, const char *suffix, const char *help,
+                      double value)
 {
     add_heading(out, name, suffix, help);
     buffer_printf(out, "troth_%s%s %.15g\n", name, suffix, value);

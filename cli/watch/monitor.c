@@ -1,6 +1,5 @@
 #include "cli/watch/monitor.h"
 
-#include "cli/output.h"
 #include "cli/report.h"
 #include "xa/base/os.h"
 
@@ -26,8 +25,8 @@ struct monitor {
 
 static json_t *report_without_store(const troth_error *err)
 {
-    return json_pack("{si sb s[{sn so}]}", "format", 1, "needs_attention", true, "problems", "resource",
-                     "message", json_text(err->message));
+    return json_pack("{si sb s[] s[] s[] s[o]}", "format", 1, "needs_attention", true, "transactions",
+                     "unprovable", "foreign", "problems", problem_report(NULL, err->message));
 }
 
 static void take_report(struct monitor *monitor)

@@ -1,4 +1,5 @@
-/* page.c - a report as one page without scripts. Nothing from the report reaches it but through add_text(). */
+/* page.c - a report as one page without scripts. Nothing from the report reaches it but through add_text().
+ */
 #include "cli/output.h"
 #include "cli/watch/log.h"
 #include "cli/watch/monitor.h"
@@ -90,8 +91,8 @@ static void add_section(struct buffer *out, const struct topic *topic, const jso
     size_t count = topic_count(topic, report);
     if (count == 0)
         return;
-    buffer_printf(out, "<section id=\"%s\"><h2>%s (%zu)</h2><p>%s</p>\n<table><tr>", topic->name, topic->title,
-                  count, topic->meaning);
+    buffer_printf(out, "<section id=\"%s\"><h2>%s (%zu)</h2><p>%s</p>\n<table><tr>", topic->name,
+                  topic->title, count, topic->meaning);
     for (const struct column *column = topic->columns; column->key != NULL; column++)
         buffer_printf(out, "<th>%s</th>", column->heading);
     buffer_add_text(out, "</tr>\n");
@@ -99,7 +100,8 @@ static void add_section(struct buffer *out, const struct topic *topic, const jso
         add_row(out, topic, topic_next(topic, report, &index));
     buffer_add_text(out, "</table>");
     if (count > MOST_ROWS)
-        buffer_printf(out, "<p>And %zu more: <code>troth status</code> lists them all.</p>", count - MOST_ROWS);
+        buffer_printf(out, "<p>And %zu more: <code>troth status</code> lists them all.</p>",
+                      count - MOST_ROWS);
     buffer_add_text(out, "</section>\n");
 }
 
@@ -110,7 +112,8 @@ static const char *trouble_of(const struct view *view)
         return "this report is out of date";
     if (!view->store_up)
         return "the decision store cannot be read";
-    return json_is_true(json_object_get(view->report, "needs_attention")) ? "something needs attention" : NULL;
+    return json_is_true(json_object_get(view->report, "needs_attention")) ? "something needs attention"
+                                                                          : NULL;
 }
 
 bool render_page(struct buffer *out, const struct view *view)

@@ -7,7 +7,8 @@
 static const struct column transaction_columns[] = {
     {"id", "Transaction"},    {"age_s", "Age"},       {"owner", "Owner"}, {"decision", "Decision"},
     {"branches", "Branches"}, {"next", "What to do"}, {NULL, NULL}};
-static const struct column problem_columns[] = {{"resource", "Resource"}, {"message", "Problem"}, {NULL, NULL}};
+static const struct column problem_columns[] = {
+    {"resource", "Resource"}, {"message", "Problem"}, {NULL, NULL}};
 static const struct column foreign_columns[] = {{"id", "XID"}, {"resource", "Resource"}, {NULL, NULL}};
 
 #define OF_TRANSACTIONS .identity = "id", .has_ages = true, .columns = transaction_columns

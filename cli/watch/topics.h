@@ -1,4 +1,5 @@
-/* topics.h - the lists in a status report. Each row here gives its metrics, its section and its hook reason. */
+/* topics.h - the lists in a status report. Each row here gives its metrics, its section and its hook reason.
+ */
 #ifndef TROTH_CLI_WATCH_TOPICS_H
 #define TROTH_CLI_WATCH_TOPICS_H
 

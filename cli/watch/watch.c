@@ -1,4 +1,5 @@
-/* watch.c - an application that does nothing but what every application does, and can say how things stand. */
+/* watch.c - an application that does nothing but what every application does, and can say how things stand.
+ */
 #include "cli/commands.h"
 #include "cli/watch/http.h"
 #include "cli/watch/log.h"

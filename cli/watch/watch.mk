@@ -20,7 +20,7 @@ dist_pkgdata_DATA = contrib/alerts.yml
 systemdunitdir = $(prefix)/lib/systemd/system
 systemdunit_DATA = contrib/troth-watch.service
 EXTRA_DIST += contrib/troth-watch.service.in
-MOSTLYCLEANFILES = contrib/troth-watch.service
+CLEANFILES = contrib/troth-watch.service
 contrib/troth-watch.service: contrib/troth-watch.service.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) contrib && sed 's|@bindir[@]|$(bindir)|' $< >$@
 

@@ -18,6 +18,16 @@ static troth_counters counters_of(const troth_tm *tm)
     return counters;
 }
 
+static void run_at_commit(struct bank *bank, const char *statements)
+{
+    assert_true(session_run(
+        bank->session, ORDERS,
+        text("CREATE TEMP TABLE t (n int); CREATE FUNCTION pg_temp.f() RETURNS trigger AS 'BEGIN %s; RETURN "
+             "NULL; END' LANGUAGE plpgsql; CREATE CONSTRAINT TRIGGER c AFTER INSERT ON t INITIALLY DEFERRED "
+             "FOR EACH ROW EXECUTE FUNCTION pg_temp.f(); INSERT INTO t VALUES (1)",
+             statements)));
+}
+
 static void test_each_way_to_end_has_its_counter(void **state)
 {
     struct bank *bank = *state;
@@ -34,15 +44,15 @@ static void test_each_way_to_end_has_its_counter(void **state)
     bank_begin(bank, NULL);
     (void)session_run(bank->session, ORDERS, "COMMIT");
     (void)session_run(bank->session, BILLING, "SELECT 1");
-    troth_result after_stray_commit = troth_commit(bank->session, &bank->err);
+    assert_commit(bank, TROTH_MIXED);
 
     troth_counters counters = counters_of(bank->tm);
     assert_int_equal(counters.begun, 5);
     assert_int_equal(counters.committed, 2);
     assert_int_equal(counters.one_phase, 1);
     assert_int_equal(counters.expired, 1);
-    assert_int_equal(counters.mixed, after_stray_commit == TROTH_MIXED);
-    assert_int_equal(counters.rolled_back + counters.mixed, 3);
+    assert_int_equal(counters.mixed, 1);
+    assert_int_equal(counters.rolled_back, 2);
 }
 
 static void test_a_lost_one_phase_commit_is_in_doubt_and_not_rolled_back(void **state)
@@ -50,11 +60,7 @@ static void test_a_lost_one_phase_commit_is_in_doubt_and_not_rolled_back(void **
     struct bank *bank = *state;
     bank_open(bank);
     bank_begin(bank, NULL);
-    assert_true(session_run(bank->session, ORDERS,
-                            "CREATE TEMP TABLE t (n int); CREATE FUNCTION pg_temp.f() RETURNS trigger AS "
-                            "'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); PERFORM pg_sleep(9); END' "
-                            "LANGUAGE plpgsql; CREATE CONSTRAINT TRIGGER c AFTER INSERT ON t INITIALLY "
-                            "DEFERRED FOR EACH ROW EXECUTE FUNCTION pg_temp.f(); INSERT INTO t VALUES (1)"));
+    run_at_commit(bank, "PERFORM pg_terminate_backend(pg_backend_pid()); PERFORM pg_sleep(9)");
     assert_commit(bank, TROTH_IN_DOUBT);
 
     assert_int_equal(counters_of(bank->tm).in_doubt, 1);
@@ -65,11 +71,7 @@ static void test_a_slow_commit_lands_in_a_slow_bucket(void **state)
     struct bank *bank = *state;
     bank_open(bank);
     bank_begin(bank, NULL);
-    assert_true(session_run(bank->session, ORDERS,
-                            "CREATE TEMP TABLE t (n int); CREATE FUNCTION pg_temp.f() RETURNS trigger AS "
-                            "'BEGIN PERFORM pg_sleep(0.06); RETURN NULL; END' LANGUAGE plpgsql; "
-                            "CREATE CONSTRAINT TRIGGER c AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW "
-                            "EXECUTE FUNCTION pg_temp.f(); INSERT INTO t VALUES (1)"));
+    run_at_commit(bank, "PERFORM pg_sleep(0.06)");
     int64_t since_ms = test_now_ms();
     assert_commit(bank, TROTH_OK);
 
@@ -90,7 +92,9 @@ static void *run_batches(void *argument)
 {
     const struct teller *teller = argument;
     troth_session *session;
-    troth_batch *batch = troth_batch_new();
+    troth_batch *batch;
+    if (troth_batch_new(&batch, NULL) != TROTH_OK)
+        return NULL;
     batch_add_transfer(batch, teller->account, 1);
     if (troth_session_open(teller->tm, &session, NULL) == TROTH_OK) {
         for (int i = 0; i < TRANSFERS_EACH; i++)
