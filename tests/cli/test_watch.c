@@ -3,6 +3,7 @@
 #include "tests/support/victim.h"
 #include "tm/manager.h"
 
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,13 +11,28 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 30000 };
+enum { PATIENCE_MS = 30000, FIRST_PORT = 15000, LAST_PORT = 16000 };
 
 static const char hostile_text[] =
     "</td><script>document.title='taken'</script> &amp; $(touch taken) \033[2J";
 
 static pid_t watcher;
 static int port;
+
+/* A port that stays ours until the program ends. It refuses connections unless a watcher listens on it. */
+static int reserve_port(void)
+{
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    for (uint16_t candidate = FIRST_PORT; fd >= 0 && candidate < LAST_PORT; candidate++) {
+        struct sockaddr_in address = {
+            .sin_family = AF_INET, .sin_port = htons(candidate), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+        if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+            setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0)
+            return candidate;
+    }
+    fail_msg("no port is free");
+    return 0;
+}
 
 static bool run_there(struct bank *bank, const char *command)
 {
@@ -57,9 +73,10 @@ static void start_watcher(struct bank *bank, const char *options)
 
 static void start_serving(struct bank *bank, const char *options)
 {
-    start_watcher(bank, text("--listen 0 %s", options));
-    assert_eventually(run_there(bank, "grep -ho 'http://127.0.0.1:[0-9]*/' out log"), PATIENCE_MS);
-    port = (int)strtol(strrchr(bank->shell.output, ':') + 1, NULL, 10);
+    port = reserve_port();
+    start_watcher(bank, text("--listen %d %s", port, options));
+    assert_eventually(run_there(bank, text("grep -q 'serving http://127.0.0.1:%d/' out log", port)),
+                      PATIENCE_MS);
     assert_eventually(strstr(request(bank, "", "/metrics"), "200 OK") != NULL, PATIENCE_MS);
 }
 
@@ -99,7 +116,7 @@ static void leave_in_doubt_with_billing_away(struct bank *bank)
     victim_kill(&(struct victim){.account = 1, .step = STEP_DECIDED});
     bank_configure(bank, "",
                    text("[resource orders]\nurl = %s\n[resource billing]\nurl = %s\n", server_url(ORDERS),
-                        server_url_at(BILLING, server_port(BILLING), "no_such_database")));
+                        server_url_at(BILLING, reserve_port(), "billing")));
 }
 
 static void assert_metrics_pass_promtool(struct bank *bank)
