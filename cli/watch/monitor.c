@@ -1,6 +1,8 @@
 #include "cli/watch/monitor.h"
 
+#include "cli/output.h"
 #include "cli/report.h"
+#include "cli/watch/topics.h"
 #include "xa/base/os.h"
 
 #include <errno.h>
@@ -14,6 +16,7 @@ struct monitor {
     int64_t interval_ms;
     struct hook *hook;
     struct os_thread thread;
+    json_t *births; /* By identity: the earliest time at which each item is known to have existed. */
 
     struct os_lock lock; /* Guards the rest. */
     json_t *report;
@@ -29,12 +32,38 @@ static json_t *report_without_store(const troth_error *err)
                      "unprovable", "foreign", "problems", problem_report(NULL, err->message));
 }
 
+/*
+ * A transaction's age is in its XID, so a report has none while its only branch is out of reach: just when an
+ * alert on age is wanted. Go by the earlier reports then.
+ */
+static void fill_in_ages(struct monitor *monitor, const json_t *report)
+{
+    json_t *births = json_object();
+    int64_t now_s = os_now_ms() / 1000;
+    for (const struct topic *topic = topics; topic->name != NULL; topic++) {
+        json_t *item;
+        for (size_t index = 0; topic->has_ages && (item = topic_next(topic, report, &index)) != NULL;) {
+            const char *identity = json_member(item, topic->identity);
+            const json_t *birth = json_object_get(monitor->births, identity);
+            if (!json_is_integer(json_object_get(item, "age_s")))
+                json_object_set_new(item, "age_s",
+                                    json_integer(birth == NULL ? 0 : now_s - json_integer_value(birth)));
+            json_object_set_new(births, identity,
+                                json_integer(now_s - json_integer_value(json_object_get(item, "age_s"))));
+        }
+    }
+    json_decref(monitor->births);
+    monitor->births = births;
+}
+
 static void take_report(struct monitor *monitor)
 {
     troth_error err;
     json_t *report = status_report(monitor->config, &err);
     bool store_up = report != NULL;
-    if (!store_up)
+    if (store_up)
+        fill_in_ages(monitor, report);
+    else
         report = report_without_store(&err);
     os_lock(&monitor->lock);
     json_decref(monitor->report);
@@ -117,5 +146,6 @@ void monitor_stop(struct monitor *monitor)
     os_thread_join(&monitor->thread);
     os_lock_destroy(&monitor->lock);
     json_decref(monitor->report);
+    json_decref(monitor->births);
     free(monitor);
 }

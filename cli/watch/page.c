@@ -19,7 +19,7 @@ static const char style[] =
     "section{overflow-x:auto}table{border-collapse:collapse;width:100%}"
     "th,td{text-align:left;vertical-align:top;padding:.35rem 1rem .35rem 0;border-top:1px solid var(--rule)}"
     "td{overflow-wrap:break-word;max-width:26rem;unicode-bidi:isolate}"
-    ".id{font:13px/1.7 ui-monospace,monospace}.age_s{white-space:nowrap}";
+    ".id{font:13px/1.7 ui-monospace,monospace;min-width:27ch}.age_s,.owner{white-space:nowrap}";
 
 static void add_text(struct buffer *out, const char *text)
 {
@@ -61,7 +61,7 @@ static void add_branches(struct buffer *out, const json_t *branches)
 static void add_value(struct buffer *out, const char *key, const json_t *value)
 {
     char age[AGE_SIZE];
-    if (json_is_string(value))
+    if (json_string_length(value) > 0)
         add_text(out, json_string_value(value));
     else if (json_is_integer(value) && strcmp(key, "age_s") == 0)
         add_text(out, age_text(json_integer_value(value), age));

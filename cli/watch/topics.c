@@ -78,11 +78,11 @@ const struct topic topics[] = {
     {.name = NULL},
 };
 
-const json_t *topic_next(const struct topic *topic, const json_t *report, size_t *index)
+json_t *topic_next(const struct topic *topic, const json_t *report, size_t *index)
 {
     const json_t *items = json_object_get(report, topic->member);
     while (*index < json_array_size(items)) {
-        const json_t *item = json_array_get(items, (*index)++);
+        json_t *item = json_array_get(items, (*index)++);
         if (topic->state == NULL || strcmp(json_member(item, "state"), topic->state) == 0)
             return item;
     }

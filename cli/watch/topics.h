@@ -31,7 +31,7 @@ struct topic {
 extern const struct topic topics[]; /* Most urgent first. Ends with a NULL name. */
 
 /* The topic's next item at or after `*index`, which moves past it; or NULL. */
-const json_t *topic_next(const struct topic *topic, const json_t *report, size_t *index);
+json_t *topic_next(const struct topic *topic, const json_t *report, size_t *index);
 size_t topic_count(const struct topic *topic, const json_t *report);
 
 #endif

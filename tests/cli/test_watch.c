@@ -195,7 +195,8 @@ static void test_a_browser_shows_hostile_text_as_text(void **state)
     record_heuristic(bank, 1);
     bank_close(bank);
     leave_in_doubt_with_billing_away(bank);
-    server_run(ORDERS, "BEGIN; PREPARE TRANSACTION '<img src=x onerror=alert(1)>'");
+    /* Its gtrid is <img src=x>. */
+    server_run(ORDERS, "BEGIN; PREPARE TRANSACTION '1_PGltZyBzcmM9eD4=_Yg=='");
     start_serving(bank, "");
 
     assert_runs(bank,
