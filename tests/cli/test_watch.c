@@ -195,7 +195,8 @@ static void test_a_browser_shows_hostile_text_as_text(void **state)
     record_heuristic(bank, 1);
     bank_close(bank);
     leave_in_doubt_with_billing_away(bank);
-    /* Its gtrid is <img src=x>. */
+    server_run(ORDERS, "BEGIN; PREPARE TRANSACTION '<img src=x>'");
+    /* The same bytes, as an XID's gtrid. */
     server_run(ORDERS, "BEGIN; PREPARE TRANSACTION '1_PGltZyBzcmM9eD4=_Yg=='");
     start_serving(bank, "");
 
@@ -210,7 +211,8 @@ static void test_a_browser_shows_hostile_text_as_text(void **state)
     assert_contains(dom, "<title>Troth: something needs attention</title>");
     assert_contains(dom, "<h2>In doubt (1)</h2>");
     assert_contains(dom, "&lt;/td&gt;&lt;script&gt;document.title='taken'&lt;/script&gt; &amp;amp;");
-    assert_contains(dom, "&lt;img");
+    assert_contains(dom, "<h2>Foreign branches (2)</h2>");
+    assert_contains(dom, ">1_PGltZyBzcmM9eD4=_Yg==<");
     assert_null(strstr(dom, "<script"));
     assert_null(strstr(dom, "<img"));
     assert_null(strchr(dom, '\033'));
