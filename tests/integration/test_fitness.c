@@ -4,6 +4,7 @@
 static void restart_orders_after(const char *sql)
 {
     server_run(ORDERS, sql);
+    server_run(ORDERS, "CHECKPOINT"); /* With no slots, it could not replay an earlier test's prepare. */
     server_kill(ORDERS);
     server_start(ORDERS);
 }
