@@ -67,13 +67,17 @@ libprotocol_la_SOURCES = \
 	tm/native.c \
 	tm/open.c \
 	tm/recovery/books.c \
+	tm/recovery/catalog.c tm/recovery/catalog.h \
+	tm/recovery/dump.c \
 	tm/recovery/findings.c \
 	tm/recovery/inspect.c tm/recovery/inspect.h \
 	tm/recovery/judge.c \
 	tm/recovery/operator.c \
 	tm/recovery/pass.h \
 	tm/recovery/recovery.c tm/recovery/recovery.h \
+	tm/recovery/resolve.c \
 	tm/recovery/settle.c \
+	tm/recovery/show.c \
 	tm/registry/amend.c \
 	tm/registry/changes.c tm/registry/changes.h \
 	tm/registry/members.c \

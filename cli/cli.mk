@@ -3,13 +3,28 @@ troth_SOURCES = \
 	cli/adopt.c \
 	cli/command.c cli/command.h \
 	cli/commands.c cli/commands.h \
-	cli/findings.c cli/findings.h \
 	cli/forget.c \
 	cli/help.c cli/help.h \
 	cli/init.c \
+	cli/log.c \
 	cli/main.c \
 	cli/output.c cli/output.h \
 	cli/recover.c \
 	cli/report.c cli/report.h \
-	cli/status.c
+	cli/resolve.c \
+	cli/show.c \
+	cli/status.c \
+	cli/view.c cli/view.h
 troth_LDADD = libtroth.la $(CLI_LIBS)
+
+if BUILD_PQ
+if BUILD_MYSQL
+if BUILD_ETCD
+check_PROGRAMS += tests/cli/test_resolve tests/cli/test_status
+endif
+endif
+endif
+tests_cli_test_resolve_LDADD = $(stores_libraries)
+tests_cli_test_status_LDADD = $(stores_libraries) $(CLI_LIBS)
+tests_cli_test_resolve_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_cli_test_status_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -2,9 +2,10 @@
 #include "cli/commands.h"
 
 const struct command *const commands[] = {
-    &status_command, &recover_command, &forget_command, &adopt_command,
+    &status_command, &show_command,  &recover_command, &resolve_command,
+    &forget_command, &adopt_command, &log_command,
 
     &watch_command,
 
-    &doctor_command, &exec_command,    &init_command,   NULL,
+    &doctor_command, &exec_command,  &init_command,    NULL,
 };

@@ -9,7 +9,10 @@ extern const struct command doctor_command;
 extern const struct command exec_command;
 extern const struct command forget_command;
 extern const struct command init_command;
+extern const struct command log_command;
 extern const struct command recover_command;
+extern const struct command resolve_command;
+extern const struct command show_command;
 extern const struct command status_command;
 extern const struct command watch_command;
 

@@ -154,9 +154,9 @@ int main(int argc, char **argv)
         call.options == NULL ? call_fail(&call, TROTH_ESYSTEM, "out of memory") : dispatch(&call, argc, argv);
     free(call.options);
     bool written = fflush(stdout) == 0 && !ferror(stdout);
-    if (result != TROTH_OK)
+    if (result != TROTH_OK && call.err.message[0] != '\0')
         say(stderr, TONE_PLAIN, "troth: %s\n", call.err.message);
-    else if (!written)
+    else if (result == TROTH_OK && !written)
         fputs("troth: the command did its work, but its output could not be written\n", stderr);
     return (int)(result == TROTH_OK && !written ? EXIT_UNSETTLED : exit_status_of(result));
 }

@@ -40,7 +40,7 @@ static json_t *branches_report(const troth_transaction *transaction)
     return branches;
 }
 
-json_t *transaction_report(const troth_transaction *transaction)
+static json_t *transaction_report(const troth_transaction *transaction)
 {
     static const char *const states[] = {
         [TROTH_STANDING_FINISHED] = "finished",       [TROTH_STANDING_FOREIGN] = "foreign",
@@ -58,11 +58,6 @@ json_t *transaction_report(const troth_transaction *transaction)
                      states[transaction->standing], "decision", decision_word(transaction->decision), "age_s",
                      age, "owner", owner, "branches", branches_report(transaction), "next",
                      json_text(transaction->message));
-}
-
-json_t *problem_report(const char *resource, const char *message)
-{
-    return json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message));
 }
 
 static void add(struct gathering *gathering, const char *list, json_t *item)
@@ -88,7 +83,8 @@ static void add_transaction(void *context, const troth_transaction *transaction)
 
 static void add_problem(void *context, const char *resource, const char *message)
 {
-    add(context, "problems", problem_report(resource, message));
+    add(context, "problems",
+        json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message)));
 }
 
 struct aged {
@@ -122,6 +118,21 @@ static bool sort_by_age(json_t *transactions)
     return true;
 }
 
+static troth_result conclude(struct gathering *gathering, troth_result result, json_t **report,
+                             troth_error *err)
+{
+    if (gathering->out_of_memory || gathering->report == NULL) {
+        result = TROTH_ESYSTEM;
+        if (err != NULL)
+            *err = (troth_error){.code = result, .message = "out of memory"};
+    }
+    bool looked = result == TROTH_OK || result == TROTH_EUNSETTLED || result == TROTH_ESTORE;
+    *report = looked ? gathering->report : NULL;
+    if (!looked)
+        json_decref(gathering->report);
+    return result;
+}
+
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)
 {
     struct gathering gathering = {.report = json_pack("{s:i, s:b, s:[], s:[], s:[], s:[]}", "format", 1,
@@ -133,16 +144,8 @@ troth_result status_gather(const troth_config *config, json_t **report, troth_er
         !gathering.out_of_memory && sort_by_age(json_object_get(gathering.report, "transactions")) &&
         sort_by_age(json_object_get(gathering.report, "unprovable")) &&
         json_object_set_new(gathering.report, "needs_attention", json_boolean(result != TROTH_OK)) == 0;
-    if (!whole) {
-        result = TROTH_ESYSTEM;
-        if (err != NULL)
-            *err = (troth_error){.code = result, .message = "out of memory"};
-    }
-    bool looked = result == TROTH_OK || result == TROTH_EUNSETTLED || result == TROTH_ESTORE;
-    *report = looked ? gathering.report : NULL;
-    if (!looked)
-        json_decref(gathering.report);
-    return result;
+    gathering.out_of_memory = !whole;
+    return conclude(&gathering, result, report, err);
 }
 
 json_t *status_report(const troth_config *config, troth_error *err)
@@ -152,4 +155,72 @@ json_t *status_report(const troth_config *config, troth_error *err)
         return report;
     json_decref(report);
     return NULL;
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return json_text(text[0] == '\0' ? NULL : text);
+}
+
+static json_t *time_report(int64_t at)
+{
+    char text[32];
+    struct tm parts;
+    bool known = at > 0 && gmtime_r(&(time_t){at}, &parts) != NULL &&
+                 strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts) > 0;
+    return json_text(known ? text : NULL);
+}
+
+static void add_record(void *context, const troth_record *record)
+{
+    static const char *const lists[] = {[TROTH_RECORD_OWNER] = "owners",
+                                        [TROTH_RECORD_DECISION] = "decisions",
+                                        [TROTH_RECORD_OUTCOME] = "outcomes",
+                                        [TROTH_RECORD_MOVE] = "moves",
+                                        [TROTH_RECORD_AUDIT] = "audit"};
+    add(context, lists[record->kind],
+        json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "id", json_text(record->id), "state", record->state,
+                  "at", time_report(record->at), "host", text_or_null(record->host), "pid",
+                  record->process_id == 0 ? json_null() : json_integer(record->process_id), "user",
+                  text_or_null(record->user), "detail", text_or_null(record->detail)));
+}
+
+troth_result log_gather(const troth_config *config, json_t **report, troth_error *err)
+{
+    struct gathering gathering = {.report = json_pack("{s:i, s:[], s:[], s:[], s:[], s:[], s:[]}", "format",
+                                                      1, "owners", "decisions", "outcomes", "moves", "audit",
+                                                      "problems")};
+    troth_observer observer = {.context = &gathering, .problem = add_problem, .record = add_record};
+    return conclude(&gathering, troth_dump(config, &observer, err), report, err);
+}
+
+static void set_transaction(void *context, const troth_transaction *transaction)
+{
+    struct gathering *gathering = context;
+    json_t *unprovable = json_boolean(transaction->standing == TROTH_STANDING_UNPROVABLE);
+    gathering->out_of_memory |=
+        json_object_update_new(gathering->report, transaction_report(transaction)) != 0 ||
+        json_object_set_new(gathering->report, "unprovable", unprovable) != 0;
+}
+
+static void add_detail(void *context, const troth_detail *detail)
+{
+    add(context, "xids",
+        json_pack("{s:o, s:o, s:o}", "resource", json_text(detail->resource), "xid",
+                  json_text(detail->spelling), "blocking_unknown", text_or_null(detail->obstacle)));
+    for (size_t i = 0; i < detail->waiter_count; i++) {
+        const troth_waiter *waiter = &detail->waiters[i];
+        add(context, "blocking",
+            json_pack("{s:o, s:I, s:o, s:I, s:b}", "resource", json_text(detail->resource), "session",
+                      (json_int_t)waiter->session, "user", json_text(waiter->user), "waited_s",
+                      (json_int_t)waiter->waited_s, "certain", waiter->certain));
+    }
+}
+
+troth_result show_gather(const troth_config *config, const char *id, json_t **report, troth_error *err)
+{
+    struct gathering gathering = {.report = json_pack("{s:i, s:[], s:[], s:[], s:[]}", "format", 1, "xids",
+                                                      "blocking", "audit", "problems")};
+    troth_observer observer = {&gathering, set_transaction, add_problem, add_detail, add_record};
+    return conclude(&gathering, troth_show(config, id, &observer, err), report, err);
 }

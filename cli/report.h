@@ -10,8 +10,10 @@ json_t *status_report(const troth_config *config, troth_error *err);
 /* The same with troth_inspect()'s result; with TROTH_ESTORE it holds what the servers alone can tell. */
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err);
 
-json_t *transaction_report(const troth_transaction *transaction);
-json_t *problem_report(const char *resource, const char *message);
+/* With troth_show()'s and troth_dump()'s results. `*report` is NULL if there is nothing to tell. */
+troth_result show_gather(const troth_config *config, const char *id, json_t **report, troth_error *err);
+troth_result log_gather(const troth_config *config, json_t **report, troth_error *err);
+
 const char *decision_word(troth_outcome decision);
 
 #endif

@@ -63,6 +63,23 @@ struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char
     return find(&ledger->moves, sizeof(struct move), (struct txid){owner, name_hash(resource)});
 }
 
+struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key)
+{
+    return find(&ledger->rulings, sizeof(struct ruling), key);
+}
+
+bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit)
+{
+    struct txid first = {name_hash(id), 0};
+    const struct ruling *rulings = ledger->rulings.items;
+    for (size_t i = position_of(&ledger->rulings, sizeof *rulings, first);
+         i < ledger->rulings.count && rulings[i].key.owner == first.owner; i++) {
+        if (!rulings[i].withdrawn && rulings[i].commit == commit)
+            return true;
+    }
+    return false;
+}
+
 static bool copy_parties(struct array *copy, const struct array *parties)
 {
     *copy = (struct array){.count = parties->count, .capacity = parties->count};
@@ -158,6 +175,14 @@ bool ledger_put_move(struct ledger *ledger, const struct move *move)
     return entry != NULL;
 }
 
+bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling)
+{
+    struct ruling *entry = find_or_add(&ledger->rulings, sizeof *entry, ruling->key);
+    if (entry != NULL && !entry->withdrawn)
+        *entry = *ruling;
+    return entry != NULL;
+}
+
 bool ledger_merge(struct ledger *into, const struct ledger *from)
 {
     bool merged = true;
@@ -170,6 +195,8 @@ bool ledger_merge(struct ledger *into, const struct ledger *from)
         merged = merged && ledger_put_outcome(into, outcome);
     ARRAY_EACH (const struct move, move, &from->moves)
         merged = merged && ledger_put_move(into, move);
+    ARRAY_EACH (const struct ruling, ruling, &from->rulings)
+        merged = merged && ledger_put_ruling(into, ruling);
     return merged;
 }
 
@@ -219,11 +246,20 @@ void ledger_prune(struct ledger *ledger, int64_t now)
             ((struct move *)ledger->moves.items)[kept++] = *move;
     }
     ledger->moves.count = kept;
+
+    kept = 0;
+    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings) {
+        if (ruling->at > now - RULING_KEPT_S)
+            ((struct ruling *)ledger->rulings.items)[kept++] = *ruling;
+    }
+    ledger->rulings.count = kept;
 }
 
 bool ledger_is_empty(const struct ledger *ledger)
 {
-    return ledger->owners.count + ledger->decisions.count + ledger->outcomes.count + ledger->moves.count == 0;
+    return ledger->owners.count + ledger->decisions.count + ledger->outcomes.count + ledger->moves.count +
+               ledger->rulings.count ==
+           0;
 }
 
 void ledger_release(struct ledger *ledger)
@@ -238,4 +274,5 @@ void ledger_release(struct ledger *ledger)
     array_release(&ledger->decisions);
     array_release(&ledger->outcomes);
     array_release(&ledger->moves);
+    array_release(&ledger->rulings);
 }

@@ -8,6 +8,7 @@
 
 #include "tm/txid.h"
 #include "xa/base/array.h"
+#include "xa/xid.h"
 
 enum party_state {
     PARTY_OPEN = 0,
@@ -86,23 +87,41 @@ struct move {
     int64_t at;
 };
 
+enum { RULING_KEPT_S = 400 * 24 * 3600 };
+
+/* The audit record of one troth_resolve(). Its key is {name_hash(id), a random number}. */
+struct ruling {
+    struct txid key;
+    bool commit;
+    bool withdrawn; /* It met a contrary one before it had touched anything. Never undone. */
+    int64_t at;
+    char id[XID_TEXT_SIZE];
+    char user[65];
+    char host[65];
+};
+
 struct ledger {
     struct array owners;
     struct array decisions;
     struct array outcomes;
     struct array moves;
+    struct array rulings;
 };
 
 struct owner *ledger_owner(const struct ledger *ledger, uint64_t id);
 struct decision *ledger_decision(const struct ledger *ledger, struct txid txid);
 struct outcome *ledger_outcome(const struct ledger *ledger, struct txid txid);
 struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char *resource);
+struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key);
+/* Whether an operator has resolved `id` that way, and not withdrawn. */
+bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit);
 
 /* These copy the entry in, replacing one with the same key. They return false when memory ran out. */
 bool ledger_put_owner(struct ledger *ledger, const struct owner *owner);
 bool ledger_put_decision(struct ledger *ledger, const struct decision *decision);
 bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome);
 bool ledger_put_move(struct ledger *ledger, const struct move *move);
+bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling);
 
 void ledger_forget(struct ledger *ledger, struct txid txid);
 const struct decision *ledger_first_decision_of(const struct ledger *ledger, uint64_t owner);

@@ -76,6 +76,17 @@ void record_move(struct buffer *out, const struct move *move)
     buffer_add_number(out, (uint64_t)move->at, 8);
 }
 
+void record_ruling(struct buffer *out, const struct ruling *ruling)
+{
+    add_head(out, 'U', ruling->key);
+    buffer_add_number(out, ruling->commit, 1);
+    buffer_add_number(out, ruling->withdrawn, 1);
+    buffer_add_number(out, (uint64_t)ruling->at, 8);
+    add_text(out, ruling->id);
+    add_text(out, ruling->user);
+    add_text(out, ruling->host);
+}
+
 void record_ledger(struct buffer *out, const struct ledger *ledger)
 {
     ARRAY_EACH (const struct owner, owner, &ledger->owners)
@@ -86,6 +97,8 @@ void record_ledger(struct buffer *out, const struct ledger *ledger)
         record_outcome(out, outcome);
     ARRAY_EACH (const struct move, move, &ledger->moves)
         record_move(out, move);
+    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+        record_ruling(out, ruling);
 }
 
 /* Texts reach terminals, so a control character is replaced. */
@@ -172,6 +185,18 @@ static bool apply_move(struct ledger *ledger, struct reader *in)
     return in->failed || ledger_put_move(ledger, &move);
 }
 
+static bool apply_ruling(struct ledger *ledger, struct reader *in)
+{
+    struct ruling ruling = {.key = read_key(in)};
+    ruling.commit = read_choice(in, true);
+    ruling.withdrawn = read_choice(in, true);
+    ruling.at = (int64_t)reader_number(in, 8);
+    read_text(in, ruling.id, sizeof ruling.id);
+    read_text(in, ruling.user, sizeof ruling.user);
+    read_text(in, ruling.host, sizeof ruling.host);
+    return in->failed || ledger_put_ruling(ledger, &ruling);
+}
+
 static bool apply_one(struct ledger *ledger, struct reader *in, struct array *parties)
 {
     struct txid key;
@@ -189,6 +214,8 @@ static bool apply_one(struct ledger *ledger, struct reader *in, struct array *pa
         return apply_outcome(ledger, in);
     case 'M':
         return apply_move(ledger, in);
+    case 'U':
+        return apply_ruling(ledger, in);
     default:
         in->failed = true;
         return true;

@@ -168,7 +168,7 @@ static void test_a_decision_lost_to_damage_is_never_taken_for_a_rollback(void **
 
     assert_left_alone(bank, "damaged");
     assert_troth(bank, "adopt", 0, "");
-    assert_left_alone(bank, "by hand");
+    assert_left_alone(bank, "troth resolve");
 }
 
 static void configure_orders_at(struct bank *bank, const char *url)

@@ -79,8 +79,9 @@ static void test_status_shows_the_branches_and_changes_nothing(void **state)
     assert_int_equal(bank_troth(bank, "status"), 1);
 
     assert_contains(bank->shell.output, "in doubt");
-    assert_contains(bank->shell.output, text("%s on orders", victim.id));
-    assert_contains(bank->shell.output, text("%s on billing", victim.id));
+    assert_contains(bank->shell.output, victim.id);
+    assert_contains(bank->shell.output, "on orders: prepared");
+    assert_contains(bank->shell.output, "on billing: prepared");
     assert_prepared_on_each(1);
     shell_run(&bank->shell, "cksum '%s'/decisions/*", bank->directory);
     assert_string_equal(bank->shell.output, before.output);

@@ -17,6 +17,10 @@ void record_changes(struct buffer *out, const struct ledger *ledger, const struc
         if (is_home)
             record_move(out, move);
     }
+    ARRAY_EACH (const struct ruling, ruling, &changes->rulings) {
+        if (is_home)
+            record_ruling(out, ruling);
+    }
     ARRAY_EACH (const struct decision, decision, &changes->decisions) {
         if (ledger_decision(ledger, decision->key) != NULL)
             record_decision(out, decision);
@@ -43,7 +47,7 @@ static bool amend_any_slot(const char *path, const struct ledger *changes, struc
 {
     struct slot slot;
     struct buffer records = {0};
-    if (changes->outcomes.count + changes->moves.count == 0)
+    if (changes->outcomes.count + changes->moves.count + changes->rulings.count == 0)
         return true;
     if (!slot_take_any(path, NO_SLOT, &slot, fault))
         return false;
@@ -126,6 +130,8 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
     }
     ARRAY_EACH (const struct outcome, outcome, &slot->ledger.outcomes)
         out->failed |= !ledger_put_outcome(&salvage, outcome);
+    ARRAY_EACH (const struct ruling, ruling, &slot->ledger.rulings)
+        out->failed |= !ledger_put_ruling(&salvage, ruling);
     record_ledger(out, &salvage);
     ledger_release(&salvage);
 }

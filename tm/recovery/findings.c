@@ -116,7 +116,7 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
 
     if (judgement.standing == STANDING_FOREIGN) {
         tell(audience, listed_as(text, found(TROTH_FOUND_FOREIGN, id, resource, TROTH_OUTCOME_UNKNOWN)),
-             "prepared by another application; left alone");
+             FOREIGN_MESSAGE);
     } else if (judgement.standing == STANDING_LIVE) {
         tell(audience, finding, "process %" PRIu32 " on %s is running, and will finish it",
              judgement.owner->process_id, judgement.owner->host);

@@ -1,6 +1,7 @@
 #include "tm/recovery/inspect.h"
 
 #include "tm/error.h"
+#include "tm/recovery/catalog.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,32 @@ static void take_note(void *context, const troth_finding *finding)
     (void)snprintf(note->resource, sizeof note->resource, "%s", finding->resource);
 }
 
+/* Replace the note that counts a resource's branches without an XID by one for each, if they can be listed.
+ */
+static void name_the_unnamed(struct inspection *inspection, const struct visit *visit)
+{
+    const char *resource = visit->resource->config->name;
+    struct rows names = {0};
+    XID xid;
+    if (!visit->reached || visit->scan.unnamed_count == 0 || !catalog_list_names(visit, &names))
+        return;
+    ARRAY_EACH (struct note, note, &inspection->notes) {
+        if (note->kind == TROTH_FOUND_FOREIGN && note->id[0] == '\0' &&
+            strcmp(note->resource, resource) == 0) {
+            free(note->message);
+            array_remove(&inspection->notes, note, sizeof *note);
+            break;
+        }
+    }
+    for (size_t row = 0; row < rows_count(&names); row++) {
+        const char *name = rows_text(&names, row, 0);
+        if (!xid_from_text(&xid, name))
+            take_note(inspection, &(troth_finding){TROTH_FOUND_FOREIGN, name, resource, TROTH_OUTCOME_UNKNOWN,
+                                                   FOREIGN_MESSAGE, name});
+    }
+    rows_release(&names);
+}
+
 static int note_order(const void *a, const void *b)
 {
     const struct note *first = a;
@@ -39,6 +66,8 @@ troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth
     if (!examined)
         pass_examine_blindly(pass, &fault);
     report_findings(pass);
+    for (size_t i = 0; i < pass->visit_count; i++)
+        name_the_unnamed(inspection, &pass->visits[i]);
     if (inspection->notes.count > 0)
         qsort(inspection->notes.items, inspection->notes.count, sizeof(struct note), note_order);
     if (pass->out_of_memory)
@@ -147,6 +176,8 @@ static void add_note(const struct pass *pass, const struct note *note, struct do
     if (transaction->decision <= TROTH_OUTCOME_PENDING &&
         ledger_decision(&pass->survey.ledger, dossier->txid) != NULL)
         transaction->decision = TROTH_OUTCOME_COMMITTED;
+    if (transaction->decision == TROTH_OUTCOME_UNKNOWN)
+        transaction->decision = ruling_on(&pass->survey.ledger, dossier->txid);
     if (prepared && xid_from_text(&xid, note->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
         transaction->began_at = gtrid.began_at;
     if (note->resource[0] == '\0')
@@ -156,6 +187,12 @@ static void add_note(const struct pass *pass, const struct note *note, struct do
         *branch = (troth_branch){note->resource, TROTH_BRANCH_PREPARED, note->xid, note->message};
     else if (branch->state == TROTH_BRANCH_ABSENT)
         *branch = (troth_branch){note->resource, TROTH_BRANCH_UNREACHABLE, "", note->message};
+}
+
+const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch)
+{
+    const troth_config *config = inspection->pass.tm->config;
+    return &inspection->pass.visits[config_resource(config, branch->resource) - config->resources];
 }
 
 void inspection_find(const struct inspection *inspection, const char *id, struct dossier *dossier)

@@ -64,6 +64,30 @@ static struct judgement unprovable(struct judgement judgement, const char *doubt
     return judgement;
 }
 
+troth_outcome ruling_on(const struct ledger *ledger, struct txid txid)
+{
+    char id[TROTH_ID_SIZE];
+    if (ledger->rulings.count == 0)
+        return TROTH_OUTCOME_UNKNOWN;
+    txid_to_text(txid, id);
+    if (ledger_has_ruled(ledger, id, true))
+        return TROTH_OUTCOME_COMMITTED;
+    return ledger_has_ruled(ledger, id, false) ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_UNKNOWN;
+}
+
+/* An operator may have committed part of it already, so abort can no longer be presumed. */
+static struct judgement heed_ruling(const struct pass *pass, struct judgement judgement)
+{
+    troth_outcome ruling = ruling_on(&pass->survey.ledger, judgement.txid);
+    bool is_open = judgement.standing == STANDING_UNPROVABLE;
+    if (ruling == TROTH_OUTCOME_COMMITTED && (is_open || judgement.standing == STANDING_ROLL_BACK))
+        return unprovable(judgement, "an operator began to commit it; repeat `troth resolve` with --commit");
+    if (ruling == TROTH_OUTCOME_ROLLED_BACK && is_open)
+        return unprovable(judgement,
+                          "an operator began to roll it back; repeat `troth resolve` with --rollback");
+    return judgement;
+}
+
 /* No record means abort only if this very store would have had one. */
 static struct judgement judge_by_store(const struct pass *pass, struct judgement judgement, uint64_t mark)
 {
@@ -82,12 +106,12 @@ static struct judgement judge_by_store(const struct pass *pass, struct judgement
              (outcome && outcome->kind == OUTCOME_COMMITTED))
         judgement.standing = STANDING_COMMIT;
     else if (owner->proof == PROOF_GAPS)
-        return unprovable(judgement,
-                          "its decision may have been in the damaged part of the log; settle it by hand");
+        return unprovable(judgement, "its decision may have been in the damaged part of the log; "
+                                     "settle it with `troth resolve`");
     else if (owner->state != OWNER_ACTIVE && mark > owner->last_mark)
         return unprovable(judgement,
                           "the log is older than the transaction, so it was restored from a backup; "
-                          "put the latest log back, or settle it by hand");
+                          "put the latest log back, or settle it with `troth resolve`");
     else
         judgement.standing = STANDING_ROLL_BACK;
     return judgement;
@@ -101,7 +125,7 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
     /* An owner in our store is ours, even if the application has been renamed since. */
     if (format == GTRID_CURRENT &&
         (judgement.owner = ledger_owner(&pass->survey.ledger, gtrid.txid.owner)) != NULL)
-        return judge_by_store(pass, judgement, gtrid.mark);
+        return heed_ruling(pass, judge_by_store(pass, judgement, gtrid.mark));
     if (format == GTRID_FOREIGN || gtrid.application != pass->tm->application)
         return judgement;
     if (pass->blind)
@@ -109,9 +133,11 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
                           "the decision store cannot be read; bring it back, then run `troth recover`");
     if (format == GTRID_NEWER)
         return unprovable(judgement, "a newer release of Troth began it; recover with that release");
-    return unprovable(judgement,
-                      "this decision store does not know its process, so it is not the store that was "
-                      "in use; run `troth recover` where that is, or put it back");
+    return heed_ruling(
+        pass, unprovable(judgement,
+                         "this decision store does not know its process, so it is not the store that was "
+                         "in use; run `troth recover` where that is, or put it back; "
+                         "if it is lost, use `troth resolve`"));
 }
 
 bool visit_has_fenced(const struct visit *visit, uint64_t owner)

@@ -55,6 +55,8 @@ troth_outcome outcome_in(const struct pass *pass, struct txid txid)
         return TROTH_OUTCOME_MIXED;
     if (outcome != NULL)
         return outcome->kind == OUTCOME_COMMITTED ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_ROLLED_BACK;
+    if (!decided && ruling_on(ledger, txid) != TROTH_OUTCOME_UNKNOWN)
+        return ruling_on(ledger, txid);
     if (!owner_is_trusted(owner))
         return pass->survey.busy ? TROTH_OUTCOME_PENDING : TROTH_OUTCOME_UNKNOWN;
     /* A running process's decision may not be durable yet. */

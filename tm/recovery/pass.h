@@ -78,6 +78,7 @@ bool activity_observe(troth_tm *tm, struct activity *activity);
 void activity_release(struct activity *activity);
 bool owner_is_trusted(const struct owner *owner);
 bool is_in_flight(const struct activity *activity, const struct owner *owner, struct txid txid);
+troth_outcome ruling_on(const struct ledger *ledger, struct txid txid); /* An operator's, or unknown. */
 struct judgement judge_branch(const struct pass *pass, const XID *xid);
 /* Whether no session on the visited server can still act for the transaction's branch on `resource`. */
 bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid txid, const char *resource);
@@ -87,6 +88,8 @@ bool visit_lists_owner(const struct visit *visit, uint64_t owner);
 int txid_order(const void *a, const void *b);
 
 /* settle.c */
+/* MariaDB lets go of a branch a moment after its session is gone, and loses a commit that comes between. */
+enum { DETACH_GRACE_MS = 100 };
 void visit_servers(struct pass *pass);
 /* Ask the server about the owners of unprovable branches, who may be alive on another host. */
 bool probe_strangers(struct pass *pass);
@@ -106,6 +109,7 @@ enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct pa
 void update_books(struct pass *pass);
 
 /* findings.c */
+#define FOREIGN_MESSAGE "prepared by another application; left alone"
 void report_settled(const struct pass *pass, const struct visit *visit, const XID *xid,
                     const struct judgement *judgement);
 void report_findings(const struct pass *pass);

@@ -6,13 +6,7 @@
 
 #include <stdlib.h>
 
-enum {
-    PATIENCE_MS = 1500,
-    PAUSE_MS = 20,
-    /* MariaDB lets go of a branch a moment after its session is gone, and loses a commit that comes between.
-     */
-    DETACH_GRACE_MS = 100,
-};
+enum { PATIENCE_MS = 1500, PAUSE_MS = 20 };
 
 static bool note_fenced(struct pass *pass, struct visit *visit, uint64_t owner)
 {

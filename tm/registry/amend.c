@@ -40,6 +40,8 @@ bool shared_amend(struct store *store, const struct ledger *ledger, struct fault
         add_outcome(&changes, outcome);
     ARRAY_EACH (const struct move, move, &ledger->moves)
         record_move(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MOVE, move->key)), move);
+    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+        record_ruling(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_RULING, ruling->key)), ruling);
     ARRAY_EACH (const struct decision, decision, &ledger->decisions)
         add_decision(&changes, decision);
     ARRAY_EACH (const struct owner, owner, &ledger->owners)

@@ -31,12 +31,13 @@ enum entry_kind {
     ENTRY_FORMAT = 'V',   /* The registry's own. */
     ENTRY_LEASE = 'L',    /* Empty. */
     ENTRY_MEMBER = 'A',   /* Until the owner has closed or been settled: place(8) application(8). */
-    ENTRY_OWNER = 'O',    /* The next six each hold one record of tm/record.h. */
-    ENTRY_DECISION = 'D', /* The serial is the transaction's sequence number, as for all but a move. */
+    ENTRY_OWNER = 'O',    /* The next seven each hold one record of tm/record.h. */
+    ENTRY_DECISION = 'D', /* The serial is the transaction's sequence number, but for a move or a ruling. */
     ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
     ENTRY_MIXED = 'X',
     ENTRY_FORGOTTEN = 'F',
-    ENTRY_MOVE = 'M',       /* The serial is the hash of the resource's name. */
+    ENTRY_MOVE = 'M', /* The serial is the hash of the resource's name. */
+    ENTRY_RULING = 'U',
     ENTRY_INVITATION = 'I', /* Empty: other processes may still join the transaction. */
     ENTRY_VOTE = 'W',       /* See votes.c. */
 };

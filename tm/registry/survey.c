@@ -34,7 +34,7 @@ static bool add_problem(struct survey *survey, const struct fault *fault)
 static bool holds_record(enum entry_kind kind)
 {
     return kind == ENTRY_OWNER || kind == ENTRY_DECISION || kind == ENTRY_SETTLED || kind == ENTRY_MIXED ||
-           kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE;
+           kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE || kind == ENTRY_RULING;
 }
 
 static bool take_entry(void *context, struct entry_key key, const char *body, size_t size)
@@ -69,7 +69,8 @@ static bool check_decision(struct reading *reading, struct entry_key key)
         owner->proof = GREATER(owner->proof, PROOF_GAPS);
     fault_set(&fault, FAULT_PERMANENT,
               "the decision store's entry for transaction %016" PRIx64 "-%" PRIu64
-              " is damaged; it was decided to commit, so commit its branches by hand and delete the entry",
+              " is damaged; it was decided to commit, so run `troth resolve` on it with --commit, "
+              "and delete the entry",
               key.owner, key.serial);
     return add_problem(reading->survey, &fault);
 }
@@ -160,6 +161,8 @@ static bool has_expired(const struct ledger *pruned, struct entry_key key)
         return ledger_owner(pruned, key.owner) == NULL;
     if (key.kind == ENTRY_SETTLED || key.kind == ENTRY_FORGOTTEN)
         return ledger_outcome(pruned, txid_of(key)) == NULL;
+    if (key.kind == ENTRY_RULING)
+        return ledger_ruling(pruned, txid_of(key)) == NULL;
     return key.kind == ENTRY_MOVE && !has_move(pruned, key);
 }
 

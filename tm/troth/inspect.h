@@ -51,12 +51,50 @@ typedef struct troth_transaction {
     const char *message; /**< The cause of its standing, and the next step. */
 } troth_transaction;
 
+/** A session that waits for a branch's locks. */
+typedef struct troth_waiter {
+    int64_t session; /**< The server's own number for it. */
+    const char *user;
+    int64_t waited_s;
+    bool certain; /**< If not, the server says only that it waits for some prepared branch. */
+} troth_waiter;
+
+typedef struct troth_detail {
+    const char *resource;
+    const char *spelling; /**< The XID as this server's SQL takes it. */
+    const troth_waiter *waiters;
+    size_t waiter_count;
+    const char *obstacle; /**< Why the waiters are not known, or "". */
+} troth_detail;
+
+typedef enum troth_record_kind {
+    TROTH_RECORD_OWNER,
+    TROTH_RECORD_DECISION,
+    TROTH_RECORD_OUTCOME,
+    TROTH_RECORD_MOVE,
+    TROTH_RECORD_AUDIT
+} troth_record_kind;
+
+/** One entry of the decision store. What does not apply to its kind is 0 or "". */
+typedef struct troth_record {
+    troth_record_kind kind;
+    const char *id;    /**< A transaction's, or for an owner or a move, the part before the dash. */
+    const char *state; /**< One word; the command's manual lists them. */
+    int64_t at;        /**< In Unix seconds. */
+    const char *host;
+    uint32_t process_id;
+    const char *user;
+    const char *detail; /**< For people. */
+} troth_record;
+
 /** Each callback may be NULL. */
 typedef struct troth_observer {
     void *context;
     void (*transaction)(void *context, const troth_transaction *transaction);
     /** Something could not be examined. `resource` is "" for the store. */
     void (*problem)(void *context, const char *resource, const char *message);
+    void (*detail)(void *context, const troth_detail *detail);
+    void (*record)(void *context, const troth_record *record);
 } troth_observer;
 
 /**
@@ -67,6 +105,19 @@ typedef struct troth_observer {
  * @retval TROTH_ESTORE      The store cannot be read. The prepared branches were told all the same.
  */
 troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err);
+
+/**
+ * Tell of one transaction, finished or not, then a detail for each prepared branch, then its audit records.
+ *
+ * @param id  A transaction's id, or a prepared branch's XID.
+ * @return    TROTH_OK whatever its standing; TROTH_EUSAGE if `id` is neither; TROTH_ESTORE as above.
+ */
+troth_result troth_show(const troth_config *config, const char *id, const troth_observer *observer,
+                        troth_error *err);
+
+/** Tell each record in the store. TROTH_EUNSETTLED if part of it is damaged or copied; the rest is still
+ * told. */
+troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err);
 
 #ifdef __cplusplus
 }

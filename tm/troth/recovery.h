@@ -56,6 +56,28 @@ troth_result troth_status(const troth_config *config, troth_finding_fn *report, 
  */
 troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err);
 
+typedef struct troth_resolution {
+    const char *id;   /**< An unprovable transaction's id, or a foreign branch's XID. */
+    bool commit;      /**< Otherwise roll back. */
+    const char *user; /**< Who answers for it, for the audit record. */
+} troth_resolution;
+
+/**
+ * Finish, on an operator's word, what recovery will not. An audit record is made durable first, and binds
+ * later calls to the same direction, so one that was killed halfway can be repeated.
+ *
+ * @param finished  Receives how many branches it finished; may be NULL.
+ * @retval TROTH_EUSAGE     Refused, with no branch touched: it goes against a decision or an earlier call,
+ * the owner is alive, or recovery can settle it.
+ * @retval TROTH_ERESOURCE  A resource that may hold a branch is out of reach, or would not finish it.
+ */
+troth_result troth_resolve(const troth_config *config, const troth_resolution *resolution, size_t *finished,
+                           troth_error *err);
+
+/** Whether troth_resolve() would go ahead now, and how many branches are `prepared`. It changes nothing. */
+troth_result troth_resolve_check(const troth_config *config, const troth_resolution *resolution,
+                                 size_t *prepared, troth_error *err);
+
 /** Stop reporting a heuristic outcome, once its data has been put right. */
 troth_result troth_forget(const troth_config *config, const char *id, troth_error *err);
 

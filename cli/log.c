@@ -1,0 +1,34 @@
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/view.h"
+
+static void print(const json_t *report)
+{
+    const char *const dated[] = {"id", "state", "at", "detail", NULL};
+    view_list(report, "owners", "Owners: processes that have used this store",
+              (const char *[]){"id", "state", "at", "host", "pid", "detail", NULL});
+    view_list(report, "decisions", "Decisions that are still kept",
+              (const char *[]){"id", "state", "detail", NULL});
+    view_list(report, "outcomes", "Outcomes of what recovery settled", dated);
+    view_list(report, "moves", "Moves: uses of `troth adopt --resource`", dated);
+    view_audit(report);
+    view_problems(report);
+    printf("Owners: %zu. Decisions: %zu.\n", json_array_size(json_object_get(report, "owners")),
+           json_array_size(json_object_get(report, "decisions")));
+}
+
+static troth_result run(struct call *call)
+{
+    json_t *report;
+    troth_result result = log_gather(call->config, &report, &call->err);
+    return deliver_with(result, call, report, print);
+}
+
+const struct command log_command = {
+    .name = "log",
+    .summary = "print the decision store",
+    .details = "It changes nothing. Of a damaged store it prints what can still be read.\n",
+    .examples = "  troth log\n"
+                "  troth log --json | jq .audit\n",
+    .run = run,
+};

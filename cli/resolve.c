@@ -1,0 +1,99 @@
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/view.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { USER_SIZE = 128 };
+
+static void name_user(char user[USER_SIZE])
+{
+    const struct passwd *account = getpwuid(getuid());
+    const char *sudoer = getenv("SUDO_USER");
+    int length = account != NULL ? snprintf(user, USER_SIZE, "%.32s", account->pw_name)
+                                 : snprintf(user, USER_SIZE, "uid %u", getuid());
+    if (sudoer != NULL)
+        snprintf(user + length, USER_SIZE - (size_t)length, " (sudo by %.32s)", sudoer);
+}
+
+static bool has_absent_branch(const json_t *report)
+{
+    const json_t *branch;
+    size_t i;
+    json_array_foreach(json_object_get(report, "branches"), i, branch)
+    {
+        if (member_is(branch, "state", "absent"))
+            return true;
+    }
+    return false;
+}
+
+static troth_result announce(struct call *call, const troth_resolution *resolution)
+{
+    FILE *stream = call->json ? stderr : stdout;
+    json_t *report;
+    troth_result result = show_gather(call->config, resolution->id, &report, &call->err);
+    if (result == TROTH_OK) {
+        view_transaction(stream, report, json_is_true(json_object_get(report, "unprovable")));
+        say(stream, TONE_WARNING, "\nThis will %s each prepared branch above. It cannot be undone.\n",
+            resolution->commit ? "COMMIT" : "ROLL BACK");
+        if (has_absent_branch(report) && member_is(report, "decision", "unknown"))
+            say(stream, TONE_WARNING,
+                "Where nothing is prepared, its part may already have %s. Check the data there first.\n",
+                resolution->commit ? "been rolled back" : "committed");
+    }
+    json_decref(report);
+    return result;
+}
+
+static void print(const json_t *report)
+{
+    json_int_t count = json_integer_value(json_object_get(report, "branches"));
+    if (count == 0)
+        printf("It is already resolved that way, and nothing of it is prepared.\n");
+    else
+        printf("Branches %s: %lld. The audit record is in `troth log`.\n",
+               member_is(report, "decision", "commit") ? "committed" : "rolled back", count);
+}
+
+static troth_result run(struct call *call)
+{
+    char user[USER_SIZE];
+    size_t count = 0;
+    troth_resolution resolution = {call->operands[0], call_option(call, "commit") != NULL, user};
+    if (resolution.commit == (call_option(call, "rollback") != NULL))
+        return call_fail(call, TROTH_EUSAGE,
+                         "give either --commit or --rollback; `troth show` helps to choose");
+    name_user(user);
+    troth_result result = troth_resolve_check(call->config, &resolution, &count, &call->err);
+    if (result == TROTH_OK && count > 0 && (result = announce(call, &resolution)) == TROTH_OK &&
+        (result = call_confirm(call)) == TROTH_OK)
+        result = troth_resolve(call->config, &resolution, &count, &call->err);
+    if (result != TROTH_OK)
+        return result;
+    return deliver(call,
+                   json_pack("{s:i, s:o, s:s, s:I}", "format", 1, "id", json_text(resolution.id), "decision",
+                             resolution.commit ? "commit" : "rollback", "branches", (json_int_t)count),
+                   print);
+}
+
+const struct command resolve_command = {
+    .name = "resolve",
+    .operands = "ID",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "commit or roll back, on your word, what recovery cannot prove",
+    .details =
+        "ID is an unprovable transaction or a foreign branch, as `troth status` prints it. The wrong choice\n"
+        "leaves a transaction half committed, so read `troth show ID` first. It refuses to go against a "
+        "known\n"
+        "decision or a running process, leaves an audit record, and is safe to repeat.\n",
+    .examples = "  troth resolve 7f3a09c2d41e88b5-192 --commit\n"
+                "  troth resolve 1_Z3RyaWQ=_YnF1YWw= --rollback --yes\n",
+    .options = {{"commit", NULL, "commit its prepared branches"},
+                {"rollback", NULL, "roll them back"},
+                {"yes", NULL, "do not ask"}},
+    .run = run,
+};

@@ -1,0 +1,48 @@
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/view.h"
+
+static void print(const json_t *report)
+{
+    const json_t *xid;
+    size_t i;
+    bool unprovable = json_is_true(json_object_get(report, "unprovable"));
+    view_transaction(stdout, report, unprovable);
+    putchar('\n');
+    view_list(report, "xids", "Prepared as", (const char *[]){"resource", "xid", NULL});
+    view_list(report, "blocking", "Sessions that wait for it",
+              (const char *[]){"resource", "session", "user", "waited_s", "certain", NULL});
+    json_array_foreach(json_object_get(report, "xids"), i, xid)
+    {
+        if (!member_is(xid, "blocking_unknown", ""))
+            say(stdout, TONE_PLAIN, "Who waits on %s is not known: %s\n", json_member(xid, "resource"),
+                json_member(xid, "blocking_unknown"));
+    }
+    view_audit(report);
+    view_problems(report);
+    if (unprovable && member_is(report, "decision", "unknown"))
+        say(stdout, TONE_PLAIN,
+            "If its decision is lost for good, look at its data on each resource with nothing prepared.\n"
+            "If any part of it is committed: troth resolve %s --commit\n"
+            "If none is:                     troth resolve %s --rollback\n",
+            json_member(report, "id"), json_member(report, "id"));
+}
+
+static troth_result run(struct call *call)
+{
+    json_t *report;
+    troth_result result = show_gather(call->config, call->operands[0], &report, &call->err);
+    return deliver_with(result, call, report, print);
+}
+
+const struct command show_command = {
+    .name = "show",
+    .operands = "ID",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "explain one transaction, and whom it is blocking",
+    .details = "ID is as `troth status` prints it. What recovery settled is remembered for 24 hours.\n"
+               "It changes nothing.\n",
+    .examples = "  troth show 7f3a09c2d41e88b5-192\n",
+    .run = run,
+};

@@ -1,0 +1,87 @@
+#include "cli/view.h"
+
+#include <string.h>
+
+bool member_is(const json_t *object, const char *key, const char *value)
+{
+    return strcmp(json_member(object, key), value) == 0;
+}
+
+static const char *meaning_of(const char *word)
+{
+    static const char *const meanings[][2] = {
+        {"in_doubt", "in doubt"},
+        {"in_progress", "in progress"},
+        {"heuristic", "heuristic: part of it may have committed and part not"},
+        {"foreign", "foreign: another application's"},
+        {"rollback", "roll back"},
+        {"undecided", "none yet"},
+        {"prepared", "prepared, and holding locks"},
+        {"absent", "nothing prepared"},
+    };
+    for (size_t i = 0; i < sizeof meanings / sizeof meanings[0]; i++) {
+        if (strcmp(meanings[i][0], word) == 0)
+            return meanings[i][1];
+    }
+    return word;
+}
+
+void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
+{
+    const json_t *age = json_object_get(transaction, "age_s");
+    const json_t *owner = json_object_get(transaction, "owner");
+    const json_t *branch;
+    size_t i;
+    char text[AGE_SIZE];
+    bool calm = member_is(transaction, "state", "in_progress") || member_is(transaction, "state", "finished");
+    say(stream, TONE_STRONG, "%s  ", json_member(transaction, "id"));
+    say(stream, calm ? TONE_GOOD : TONE_BAD, "%s\n",
+        unprovable ? "unprovable" : meaning_of(json_member(transaction, "state")));
+    if (json_is_integer(age))
+        say(stream, TONE_PLAIN, "  began:    %s ago\n", age_text(json_integer_value(age), text));
+    if (json_is_object(owner))
+        say(stream, TONE_PLAIN, "  process:  %lld on %s, %s\n",
+            json_integer_value(json_object_get(owner, "pid")), json_member(owner, "host"),
+            json_is_true(json_object_get(owner, "alive")) ? "running" : "gone");
+    say(stream, TONE_PLAIN, "  decision: %s\n", meaning_of(json_member(transaction, "decision")));
+    json_array_foreach(json_object_get(transaction, "branches"), i, branch)
+        say(stream, TONE_PLAIN, "  on %s: %s\n", json_member(branch, "resource"),
+            meaning_of(json_member(branch, "state")));
+    if (!member_is(transaction, "next", ""))
+        say(stream, TONE_PLAIN, "  %s\n", json_member(transaction, "next"));
+}
+
+void view_problems(const json_t *report)
+{
+    const json_t *problem;
+    size_t i;
+    json_array_foreach(json_object_get(report, "problems"), i, problem)
+    {
+        say(stdout, TONE_BAD, "problem with %s: ",
+            member_is(problem, "resource", "") ? "the decision store" : json_member(problem, "resource"));
+        say(stdout, TONE_PLAIN, "%s\n", json_member(problem, "message"));
+    }
+}
+
+void view_list(const json_t *report, const char *list, const char *title, const char *const *keys)
+{
+    if (json_array_size(json_object_get(report, list)) == 0)
+        return;
+    say(stdout, TONE_STRONG, "%s\n", title);
+    print_table(json_object_get(report, list), keys);
+    putchar('\n');
+}
+
+void view_audit(const json_t *report)
+{
+    view_list(report, "audit", "Audit: uses of `troth resolve`",
+              (const char *[]){"at", "state", "user", "host", "id", NULL});
+}
+
+troth_result deliver_with(troth_result result, struct call *call, json_t *report,
+                          void (*print)(const json_t *report))
+{
+    if (report != NULL)
+        (void)deliver(call, report, print); /* It fails only for want of a report. */
+    return result;
+}

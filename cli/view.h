@@ -1,0 +1,19 @@
+/* view.h - the parts of a report (report.h) as text, for the commands that share them. */
+#ifndef TROTH_CLI_VIEW_H
+#define TROTH_CLI_VIEW_H
+
+#include "cli/output.h"
+
+bool member_is(const json_t *object, const char *key, const char *value);
+
+void view_transaction(FILE *stream, const json_t *transaction, bool unprovable);
+void view_problems(const json_t *report);
+void view_list(const json_t *report, const char *list, const char *title,
+               const char *const *keys); /* Unless it is empty. */
+void view_audit(const json_t *report);
+
+/* Deliver `report` if there is one, and return the `result` that came with it. */
+troth_result deliver_with(troth_result result, struct call *call, json_t *report,
+                          void (*print)(const json_t *report));
+
+#endif

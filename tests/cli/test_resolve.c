@@ -1,0 +1,139 @@
+/* troth resolve: it settles what recovery cannot prove, and makes the wrong choice hard. */
+#include "tests/stores/stores.h"
+#include "tests/support/victim.h"
+
+static void in_directory(struct bank *bank, const char *command)
+{
+    assert_int_equal(shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command), 0);
+}
+
+static void assert_resolve(struct bank *bank, const char *id, const char *way, int status, const char *words)
+{
+    assert_troth(bank, text("resolve \"%s\" --%s --yes", id, way), status, words);
+}
+
+static void test_a_lost_log_is_settled_on_the_operators_word_and_audited(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
+    in_directory(bank, "rm -r decisions");
+    assert_troth(bank, "status", 1, text("Next: run `troth show %s`", victim.id));
+    assert_troth(bank, text("resolve %s", victim.id), 2, "either --commit or --rollback");
+    assert_troth(bank, text("resolve %s --commit </dev/null", victim.id), 2, "add --yes");
+    assert_int_equal(prepared_count(), 2);
+
+    assert_resolve(bank, victim.id, "commit", 0, "Branches committed: 2");
+
+    assert_moved(1, VICTIM_AMOUNT);
+    assert_resolve(bank, victim.id, "commit", 0, "already resolved");
+    assert_resolve(bank, victim.id, "rollback", 2, "resolved earlier");
+    assert_troth(bank, text("show %s", victim.id), 0, "decision: commit");
+    assert_contains(bank->shell.output, "Audit");
+    assert_troth(bank, "status", 0, "Nothing is in doubt");
+}
+
+static void test_a_known_decision_is_never_overruled_even_from_a_copied_log(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
+
+    assert_resolve(bank, victim.id, "rollback", 2, "its decision is commit");
+    assert_resolve(bank, victim.id, "commit", 2, "troth recover");
+    in_directory(bank, "mv decisions original && cp -r original decisions");
+    assert_resolve(bank, victim.id, "rollback", 2, "its decision is commit");
+
+    assert_int_equal(prepared_count(), 2);
+}
+
+static void test_a_live_owner_is_refused_even_if_the_store_does_not_know_it(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_PREPARED};
+    victim_stop(&victim);
+    in_directory(bank, "sed 's/= decisions/= other/' troth.ini >other.ini");
+
+    assert_resolve(bank, victim.id, "rollback", 2, "is running");
+    assert_troth(bank, text("-c '%s/other.ini' resolve %s --rollback --yes", bank->directory, victim.id), 2,
+                 "still connected");
+
+    victim_resume(&victim);
+    assert_moved(1, VICTIM_AMOUNT);
+}
+
+static void test_an_unreachable_resource_is_refused(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
+    in_directory(bank, "rm -r decisions");
+    bank_configure(
+        bank, "",
+        text("%s%s", resource_section("orders", server_url(ORDERS)),
+             resource_section("billing", server_url_at(BILLING, server_port(BILLING), "missing"))));
+
+    assert_resolve(bank, victim.id, "commit", 3, "\"billing\" may hold a branch");
+
+    assert_int_equal(prepared_count(), 2);
+}
+
+/* Leaving a resource out of the configuration stops it halfway, as a kill would. */
+static void test_half_a_commit_binds_recovery_and_can_be_repeated(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_PREPARED};
+    victim_kill(&victim);
+    in_directory(bank, "mv decisions original && cp -r original decisions");
+    bank_configure(bank, "", resource_section("orders", server_url(ORDERS)));
+    assert_resolve(bank, victim.id, "commit", 0, "Branches committed: 1");
+    bank_configure(bank, "", NULL);
+
+    assert_troth(bank, "adopt", 0, "");
+    assert_troth(bank, "recover", 1, "repeat `troth resolve` with --commit");
+    assert_resolve(bank, victim.id, "rollback", 2, "resolved earlier");
+    assert_resolve(bank, victim.id, "commit", 0, "Branches committed: 1");
+
+    assert_moved(1, VICTIM_AMOUNT);
+}
+
+static void test_foreign_branches_are_resolved_and_audited_in_every_store(void **state)
+{
+    struct bank *bank = *state;
+    EACH_STORE (store) {
+        int account = 1 + (int)store;
+        store_use(bank, store);
+        server_run(ORDERS, text("BEGIN; UPDATE accounts SET balance = balance - 5 WHERE id = %d; PREPARE "
+                                "TRANSACTION 'it''s; plain'",
+                                account));
+        MYSQL *billing = server_connect_billing();
+        assert_true(my_run(billing, "XA START 'gtrid','bqual',1"));
+        assert_true(
+            my_run(billing, text("UPDATE accounts SET balance = balance + 5 WHERE id = %d", account)));
+        assert_true(my_run(billing, "XA END 'gtrid','bqual',1"));
+        assert_true(my_run(billing, "XA PREPARE 'gtrid','bqual',1"));
+        mysql_close(billing);
+        assert_troth(bank, "status", 0, "on orders: it's; plain");
+        assert_contains(bank->shell.output, "on billing: 1_Z3RyaWQ=_YnF1YWw=");
+
+        assert_resolve(bank, "it's; plain", "commit", 0, "Branches committed: 1");
+        assert_eventually(bank_troth(bank, "resolve 1_Z3RyaWQ=_YnF1YWw= --commit --yes") == 0, HEALING_MS);
+
+        assert_moved(account, 5);
+        assert_troth(bank, "log", 0, "it's; plain");
+        assert_resolve(bank, "it's; plain", "rollback", 2, "resolved earlier");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        stores_test(test_a_lost_log_is_settled_on_the_operators_word_and_audited),
+        stores_test(test_a_known_decision_is_never_overruled_even_from_a_copied_log),
+        stores_test(test_a_live_owner_is_refused_even_if_the_store_does_not_know_it),
+        stores_test(test_an_unreachable_resource_is_refused),
+        stores_test(test_half_a_commit_binds_recovery_and_can_be_repeated),
+        stores_test(test_foreign_branches_are_resolved_and_audited_in_every_store),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
