@@ -60,6 +60,11 @@ static json_t *transaction_report(const troth_transaction *transaction)
                      json_text(transaction->message));
 }
 
+json_t *problem_report(const char *resource, const char *message)
+{
+    return json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message));
+}
+
 static void add(struct gathering *gathering, const char *list, json_t *item)
 {
     gathering->out_of_memory |= json_array_append_new(json_object_get(gathering->report, list), item) != 0;
@@ -83,8 +88,7 @@ static void add_transaction(void *context, const troth_transaction *transaction)
 
 static void add_problem(void *context, const char *resource, const char *message)
 {
-    add(context, "problems",
-        json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message)));
+    add(context, "problems", problem_report(resource, message));
 }
 
 struct aged {

@@ -14,6 +14,7 @@ troth_result status_gather(const troth_config *config, json_t **report, troth_er
 troth_result show_gather(const troth_config *config, const char *id, json_t **report, troth_error *err);
 troth_result log_gather(const troth_config *config, json_t **report, troth_error *err);
 
+json_t *problem_report(const char *resource, const char *message);
 const char *decision_word(troth_outcome decision);
 
 #endif

@@ -90,13 +90,12 @@ void report_settled(const struct pass *pass, const struct visit *visit, const XI
 
 static void tell_in_doubt(struct audience *audience, const struct visit *visit, troth_finding finding)
 {
-    const char *verb = finding.decision == TROTH_OUTCOME_COMMITTED ? "commit" : "roll back";
+    const char *verb = finding.decision == TROTH_OUTCOME_COMMITTED ? "commit it" : "roll it back";
     audience->retry_soon = true;
     if (!audience->pass->recovery->settle)
-        tell(audience, finding, "prepared and holding locks; run `troth recover` to %s it", verb);
+        tell(audience, finding, "prepared and holding locks; run `troth recover` to %s", verb);
     else
-        tell(audience, finding, "cannot %s it yet: %s; run `troth recover` again once that is put right",
-             verb,
+        tell(audience, finding, "cannot %s yet: %s; run `troth recover` again once that is put right", verb,
              visit->obstacle.text[0] != '\0' ? visit->obstacle.text : "its process is still being fenced");
 }
 
