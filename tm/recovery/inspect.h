@@ -35,7 +35,8 @@ void inspection_end(struct inspection *inspection);
 void inspection_tell_problems(const struct inspection *inspection, const troth_observer *observer);
 /* `id` is a transaction's, or the XID or name of a prepared branch. */
 void inspection_find(const struct inspection *inspection, const char *id, struct dossier *dossier);
-const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *prepared);
+/* Where a prepared branch was seen. */
+const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch);
 
 /* dump.c */
 void tell_ruling(const troth_observer *observer, const struct ruling *ruling);
