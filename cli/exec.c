@@ -34,16 +34,6 @@ static json_t *rows_of(const troth_batch *batch, size_t statement)
     return rows;
 }
 
-/* A row is one line, so a value's own tabs and newlines are escaped. */
-static void print_value(const json_t *value)
-{
-    for (const char *text = json_is_null(value) ? "NULL" : json_string_value(value); *text != '\0';) {
-        int length = (int)strcspn(text, "\n");
-        say(stdout, TONE_PLAIN, "%.*s%s", length, text, text[length] == '\n' ? "\\x0a" : "");
-        text += length + (text[length] == '\n');
-    }
-}
-
 static void print_statement(const json_t *statement)
 {
     json_int_t count = json_integer_value(json_object_get(statement, "count"));
@@ -53,8 +43,9 @@ static void print_statement(const json_t *statement)
     for (size_t row = 0; row < json_array_size(rows); row++) {
         const json_t *values = json_array_get(rows, row);
         for (size_t column = 0; column < json_array_size(values); column++) {
+            const json_t *value = json_array_get(values, column);
             putchar('\t');
-            print_value(json_array_get(values, column));
+            say_value(stdout, TONE_PLAIN, json_is_null(value) ? "NULL" : json_string_value(value));
         }
         putchar('\n');
     }

@@ -66,9 +66,20 @@ void say(FILE *stream, enum tone tone, const char *format, ...)
     free(text);
 }
 
+void say_value(FILE *stream, enum tone tone, const char *text)
+{
+    while (*text != '\0') {
+        int length = (int)strcspn(text, "\n");
+        say(stream, tone, "%.*s%s", length, text, text[length] == '\n' ? "\\x0a" : "");
+        text += length + (text[length] == '\n');
+    }
+}
+
 json_t *json_text(const char *text)
 {
-    json_t *string = text == NULL ? json_null() : json_string(text);
+    if (text == NULL)
+        return json_null();
+    json_t *string = json_string(text);
     char *escaped = NULL;
     size_t size;
     FILE *stream = string != NULL ? NULL : open_memstream(&escaped, &size);
@@ -139,8 +150,8 @@ static const char *heading_text(const char *key, char room[CELL_SIZE])
 
 static void print_cell(enum tone tone, const char *text, size_t width, bool is_last)
 {
-    int length = (int)strcspn(text, "\n");
-    say(stdout, tone, "%-*.*s%s", is_last ? 0 : (int)width, length, text, is_last ? "\n" : "  ");
+    say_value(stdout, tone, text);
+    printf("%*s%s", is_last ? 0 : (int)(width - strlen(text)), "", is_last ? "\n" : "  ");
 }
 
 void print_table(const json_t *objects, const char *const *keys)

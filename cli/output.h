@@ -11,6 +11,8 @@ enum tone { TONE_PLAIN, TONE_STRONG, TONE_GOOD, TONE_WARNING, TONE_BAD };
 
 /* As fprintf, but every control character except a newline is escaped, and a terminal gets colour. */
 __attribute__((format(printf, 3, 4))) void say(FILE *stream, enum tone tone, const char *format, ...);
+/* Text that anyone may have chosen. Its newlines are escaped too, so it cannot pass for another line. */
+void say_value(FILE *stream, enum tone tone, const char *text);
 
 /* A JSON string of any bytes: those that are not UTF-8 become \xNN. NULL gives null. */
 json_t *json_text(const char *text);

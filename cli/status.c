@@ -42,8 +42,10 @@ static void print_foreign(const json_t *foreign, size_t most)
         "Prepared by other applications (foreign). These hold locks too; Troth leaves them alone.\n");
     for (size_t i = 0; i < count && i < most; i++) {
         const json_t *branch = json_array_get(foreign, i);
-        say(stdout, TONE_PLAIN, "  on %s: %s\n", json_member(branch, "resource"),
-            member_is(branch, "id", "") ? "(names that cannot be listed)" : json_member(branch, "id"));
+        say(stdout, TONE_PLAIN, "  on %s: ", json_member(branch, "resource"));
+        say_value(stdout, TONE_PLAIN,
+                  member_is(branch, "id", "") ? "(names that cannot be listed)" : json_member(branch, "id"));
+        putchar('\n');
     }
     printf("If one was abandoned, `troth show ID` says what it blocks, and `troth resolve` finishes it.\n\n");
     print_remainder(count, most);

@@ -34,8 +34,8 @@ void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
     size_t i;
     char text[AGE_SIZE];
     bool calm = member_is(transaction, "state", "in_progress") || member_is(transaction, "state", "finished");
-    say(stream, TONE_STRONG, "%s  ", json_member(transaction, "id"));
-    say(stream, calm ? TONE_GOOD : TONE_BAD, "%s\n",
+    say_value(stream, TONE_STRONG, json_member(transaction, "id"));
+    say(stream, calm ? TONE_GOOD : TONE_BAD, "  %s\n",
         unprovable ? "unprovable" : meaning_of(json_member(transaction, "state")));
     if (json_is_integer(age))
         say(stream, TONE_PLAIN, "  began:    %s ago\n", age_text(json_integer_value(age), text));

@@ -1,5 +1,6 @@
 /* troth resolve: it settles what recovery cannot prove, and makes the wrong choice hard. */
 #include "tests/stores/stores.h"
+#include "tests/support/intercept.h"
 #include "tests/support/victim.h"
 
 static void in_directory(struct bank *bank, const char *command)
@@ -60,6 +61,69 @@ static void test_a_live_owner_is_refused_even_if_the_store_does_not_know_it(void
 
     victim_resume(&victim);
     assert_moved(1, VICTIM_AMOUNT);
+}
+
+static void test_another_troth_applications_branch_is_left_to_its_own_configuration(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
+    in_directory(bank, "sed 's/= decisions/= other/; s/^name *=.*/name = other/' troth.ini >other.ini");
+    const char *other = text("'%s/troth' -c other.ini", BUILD_DIRECTORY);
+
+    shell_run(&bank->shell,
+              "cd '%s' && %s resolve $(%s status | sed -n 's/^  on orders: //p') --rollback --yes",
+              bank->directory, other, other);
+
+    assert_contains(bank->shell.output, "with that application's configuration");
+    assert_int_equal(bank->shell.status, 2);
+    assert_troth(bank, "recover", 0, "2 committed");
+    assert_moved(1, VICTIM_AMOUNT);
+}
+
+static struct bank *adopter;
+
+/* Resolve says goodbye to PostgreSQL between its first look and its ruling. */
+static int adopt_at_goodbye(const struct call *call)
+{
+    static const char goodbye[] = {'X', 0, 0, 0, 4};
+    if (call->kind == CALL_SEND && call->size == sizeof goodbye &&
+        memcmp(call->data, goodbye, sizeof goodbye) == 0) {
+        intercept_set(NULL);
+        bank_troth(adopter, "adopt");
+    }
+    return 0;
+}
+
+/* A recovery that read the adopted log before the ruling was stored would be rolling it back. */
+static void test_a_log_adopted_at_the_last_moment_withdraws_the_ruling(void **state)
+{
+    struct bank *bank = adopter = *state;
+    struct victim victim = {.account = 1, .step = STEP_PREPARED};
+    troth_config *config;
+    victim_kill(&victim);
+    in_directory(bank, "mv decisions original && cp -r original decisions");
+    assert_int_equal(troth_config_load(NULL, &config, &bank->err), TROTH_OK);
+
+    intercept_set(adopt_at_goodbye);
+    troth_result result = troth_resolve(config, &(troth_resolution){victim.id, true, "a"}, NULL, &bank->err);
+    intercept_set(NULL);
+    troth_config_free(config);
+
+    assert_int_equal(result, TROTH_EUSAGE);
+    assert_troth(bank, "log", 0, "withdrawn");
+    assert_troth(bank, "recover", 0, "2 rolled back");
+    assert_moved(1, 0);
+}
+
+static void test_a_newline_in_a_foreign_name_cannot_forge_a_line(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS, "BEGIN; PREPARE TRANSACTION 'a\nNext: b'");
+
+    assert_troth(bank, "status", 0, "on orders: a\\x0aNext: b\n");
+    assert_troth(bank, "show 'a\nNext: b'", 0, "orders    'a\\x0aNext: b'\n");
+    assert_resolve(bank, "a\nNext: b", "rollback", 0, "a\\x0aNext: b  foreign");
 }
 
 static void test_an_unreachable_resource_is_refused(void **state)
@@ -131,6 +195,9 @@ int main(void)
         stores_test(test_a_lost_log_is_settled_on_the_operators_word_and_audited),
         stores_test(test_a_known_decision_is_never_overruled_even_from_a_copied_log),
         stores_test(test_a_live_owner_is_refused_even_if_the_store_does_not_know_it),
+        stores_test(test_another_troth_applications_branch_is_left_to_its_own_configuration),
+        stores_test(test_a_log_adopted_at_the_last_moment_withdraws_the_ruling),
+        stores_test(test_a_newline_in_a_foreign_name_cannot_forge_a_line),
         stores_test(test_an_unreachable_resource_is_refused),
         stores_test(test_half_a_commit_binds_recovery_and_can_be_repeated),
         stores_test(test_foreign_branches_are_resolved_and_audited_in_every_store),

@@ -73,6 +73,11 @@ static troth_result check_branch(const struct hearing *hearing, const troth_bran
     if (standing == STANDING_LIVE)
         return error_set(err, TROTH_EUSAGE, "refused: its process is running; let it finish, or stop it");
     enum gtrid_format format = gtrid_from_xid(&gtrid, &xid);
+    /* Its decision, its other branches and perhaps its process are out of this configuration's sight. */
+    if (standing == STANDING_FOREIGN && format != GTRID_FOREIGN)
+        return error_set(err, TROTH_EUSAGE,
+                         "refused: an application with another name began it through Troth, and may have "
+                         "decided it; run `troth status` with that application's configuration");
     if (format == GTRID_NEWER)
         return error_set(err, TROTH_EUSAGE, "refused: a newer release of Troth began it; use that release");
     return format == GTRID_CURRENT ? check_owner_is_gone(pass, gtrid.txid.owner, err) : TROTH_OK;
@@ -123,11 +128,20 @@ static troth_result check(const struct hearing *hearing, troth_error *err)
     return result == TROTH_OK && hearing->prepared_count == 0 ? check_is_repeat(hearing, err) : result;
 }
 
-/* End the inspection whatever this returns. */
+/* A ruling holds back only the recovery that reads it, so it must not count in its own favour. */
+static void set_aside(struct ledger *ledger, const struct ruling *own)
+{
+    struct ruling *stored = own == NULL ? NULL : ledger_ruling(ledger, own->key);
+    if (stored != NULL)
+        stored->withdrawn = true;
+}
+
+/* `own` is this call's ruling, once it is stored. End the inspection whatever this returns. */
 static troth_result hear(struct hearing *hearing, troth_tm *tm, const troth_resolution *resolution,
-                         troth_error *err)
+                         const struct ruling *own, troth_error *err)
 {
     troth_result result = inspection_start(&hearing->inspection, tm, err);
+    set_aside(&hearing->inspection.pass.survey.ledger, own);
     inspection_find(&hearing->inspection, resolution->id, &hearing->dossier);
     hearing->commit = resolution->commit;
     hearing->prepared_count = 0;
@@ -179,7 +193,7 @@ static troth_result carry_out(troth_tm *tm, const troth_resolution *resolution, 
                               size_t *finished, troth_error *err)
 {
     struct hearing hearing;
-    troth_result result = hear(&hearing, tm, resolution, err);
+    troth_result result = hear(&hearing, tm, resolution, ruling, err);
     ruling->withdrawn = result != TROTH_OK;
     if (ruling->withdrawn)
         (void)record(tm, ruling, NULL); /* If it stands after all, that only forbids the other way. */
@@ -198,7 +212,7 @@ static troth_result draft(troth_tm *tm, const troth_resolution *resolution, stru
                           size_t *prepared, troth_error *err)
 {
     struct hearing hearing;
-    troth_result result = hear(&hearing, tm, resolution, err);
+    troth_result result = hear(&hearing, tm, resolution, NULL, err);
     /* A shared store's keys have 63 bits. */
     *ruling = (struct ruling){.key = {name_hash(hearing.dossier.id), os_random() >> 1},
                               .commit = resolution->commit,
