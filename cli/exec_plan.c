@@ -86,6 +86,17 @@ static troth_result read_file(struct call *call, const char *path, char **text)
     return TROTH_OK;
 }
 
+/* The batch would say why only when run, and by a number that the script's author never saw. */
+static troth_result explain_refusal(const struct plan *plan, const char *source, size_t line, const char *sql)
+{
+    if (json_array_size(plan->statements) == TROTH_MAX_STATEMENTS)
+        return call_fail(plan->call, TROTH_EUSAGE, "%s:%zu: exec runs at most %d statements; split the work",
+                         source, line, TROTH_MAX_STATEMENTS);
+    return call_fail(plan->call, TROTH_EUSAGE,
+                     "%s:%zu: %.*s cannot be part of exec, which is itself one transaction; leave it out",
+                     source, line, (int)strcspn(sql, " \t\r\n"), sql);
+}
+
 static troth_result add_script(struct plan *plan, const char *source, struct script *script, int64_t rows)
 {
     json_t *as_utf8 = json_string(script->at);
@@ -95,7 +106,8 @@ static troth_result add_script(struct plan *plan, const char *source, struct scr
     plan->awaits_sql = false;
     plan->statement_count = plan->parameter_count = 0;
     for (const char *sql; (sql = script_next(script)) != NULL; plan->statement_count++) {
-        troth_batch_add(plan->batch, plan->resource, sql, rows);
+        if (troth_batch_add(plan->batch, plan->resource, sql, rows) == SIZE_MAX)
+            return explain_refusal(plan, source, script->line, sql);
         if (json_array_append_new(plan->statements,
                                   json_pack("{s:s, s:o, s:I}", "resource", plan->resource, "source",
                                             json_text(source), "line", (json_int_t)script->line)) != 0)

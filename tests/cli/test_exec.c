@@ -71,8 +71,9 @@ static void test_what_cannot_be_atomic_or_is_unclear_is_refused(void **state)
     static const char *const cases[][3] = {
         {"billing", "DO 1;\nDELIMITER //\n", "x.sql:2: this is a command of the mysql client"},
         {"billing", "/* x */ truncate accounts", "x.sql:1: MySQL and MariaDB commit this"},
-        {"billing", "COMMIT", "COMMIT cannot be part"},
-        {"orders", "SELECT 1; END", "END cannot be part"},
+        {"billing", "DO 1;\n\nCOMMIT", "x.sql:3: COMMIT cannot be part"},
+        {"orders", "-- first\nBEGIN WORK;\nSELECT 1", "x.sql:2: BEGIN cannot be part"},
+        {"orders", "SELECT 1; END", "x.sql:1: END cannot be part"},
         {"orders", "SELECT 1;\n\\i other.sql", "x.sql:2: a backslash command"},
         {"orders", "SELECT\n'a;\n", "x.sql:2: a quote or comment"},
         {"orders", "SELECT 'caf\xe9'", "is not UTF-8"},
