@@ -1,8 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm -I$(srcdir)/patterns \
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
-	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) \
+	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) \
 	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
@@ -206,6 +206,7 @@ LDADD = $(bank_libraries)
 check_PROGRAMS =
 check_LTLIBRARIES =
 MOSTLYCLEANFILES =
+include patterns/patterns.mk
 include cli/cli.mk
 include cli/doctor/doctor.mk
 include cli/watch/watch.mk

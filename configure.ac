@@ -43,6 +43,9 @@ AC_ARG_WITH([http], [AS_HELP_STRING([--without-http], [do not build the metrics 
     [], [with_http=auto])
 TROTH_OPTIONAL([http], [HTTP], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 
+AC_ARG_WITH([curl], [AS_HELP_STRING([--without-curl], [do not build HTTP steps and destinations])], [], [with_curl=auto])
+TROTH_OPTIONAL([curl], [CURL], [libcurl >= 7.87], [libcurl4-openssl-dev])
+
 with_tests=auto
 TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])
 
@@ -52,7 +55,7 @@ WARNINGS="$WARNINGS -Wcast-qual -Wundef -Wvla -Wwrite-strings -Wpointer-arith"
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
-AC_CONFIG_FILES([Makefile tm/troth.pc drivers/postgresql/troth-pq.pc drivers/mysql/troth-mysql.pc
+AC_CONFIG_FILES([Makefile tm/troth.pc patterns/troth-patterns.pc drivers/postgresql/troth-pq.pc drivers/mysql/troth-mysql.pc
     drivers/odbc/troth-odbc.pc])
 AC_OUTPUT
 
@@ -67,6 +70,7 @@ Troth $PACKAGE_VERSION will be installed under $prefix.
   ODBC driver                 $summary_odbc
   etcd decision store         $summary_etcd
   troth watch --listen        $summary_http
+  HTTP steps                  $summary_curl
   tests                       $summary_tests
 
 SUMMARY

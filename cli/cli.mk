@@ -15,7 +15,7 @@ troth_SOURCES = \
 	cli/show.c \
 	cli/status.c \
 	cli/view.c cli/view.h
-troth_LDADD = libtroth.la $(CLI_LIBS)
+troth_LDADD = libtroth-patterns.la libtroth.la $(CLI_LIBS)
 
 if BUILD_PQ
 if BUILD_MYSQL

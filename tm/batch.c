@@ -194,6 +194,7 @@ troth_result batch_check(troth_batch *batch, troth_error *err)
     if (batch == NULL)
         return error_set(err, TROTH_EUSAGE, "the batch is NULL; check the result of troth_batch_new()");
     batch->failed = NULL;
+    batch->sqlstate[0] = '\0';
     ARRAY_EACH (struct statement, statement, &batch->statements) {
         statement->work.row_count = -1;
         rows_clear(&statement->work.rows);
@@ -214,6 +215,11 @@ troth_result batch_check(troth_batch *batch, troth_error *err)
 bool troth_batch_failed(const troth_batch *batch, size_t statement)
 {
     return statement_at(batch, statement) != NULL && statement_at(batch, statement) == batch->failed;
+}
+
+const char *troth_batch_sqlstate(const troth_batch *batch)
+{
+    return batch == NULL || batch->failed == NULL ? "" : batch->sqlstate;
 }
 
 int64_t troth_batch_rows(const troth_batch *batch, size_t statement)

@@ -15,6 +15,7 @@ struct troth_batch {
     struct array statements;
     bool keeps_order;
     const struct statement *failed;
+    char sqlstate[6];
     troth_error mistake; /* Its code is TROTH_OK if there was none. */
 };
 

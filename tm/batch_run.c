@@ -7,7 +7,10 @@
  */
 #include "tm/batch.h"
 #include "tm/error.h"
+#include "tm/housekeeping.h"
 #include "tm/session.h"
+
+#include <string.h>
 
 enum {
     PATIENCE_MS = 500, /* And 1 ms for each statement. */
@@ -189,4 +192,42 @@ troth_result troth_batch_run(troth_session *session, troth_batch *batch, troth_e
 {
     troth_result result = native_check_open(session, err);
     return result != TROTH_OK ? result : run_in_open(session, batch, WORK_PART, err);
+}
+
+static troth_result run_outside(troth_session *session, struct branch *branch, troth_error *err)
+{
+    const char *name = branch->resource->config->name;
+    troth_batch *batch = session->batch;
+    struct fault fault;
+    if (!branch_connect_outside(session, branch, &fault))
+        return error_from_fault(err, TROTH_ERESOURCE, name, &fault);
+    int code = rm_run(branch->rm, &branch->work, manager_server_deadline(session->tm));
+    if (code == XA_OK)
+        return TROTH_OK;
+    if (code == XAER_RMFAIL && !session->tm->passive) /* Its session may be waiting for a lock. */
+        housekeeping_ask(session->tm,
+                         &(struct loose_end){branch->resource, rm_own_fence(branch->rm), {0, 0}});
+    batch->failed = (const struct statement *)branch->work.failed;
+    memcpy(batch->sqlstate, branch->work.sqlstate, sizeof batch->sqlstate);
+    fault = *rm_fault(branch->rm);
+    fault.kind = code == XAER_RMERR && branch->work.stale ? FAULT_CONFLICT : fault.kind;
+    return error_from_fault(err, code == XAER_RMFAIL ? TROTH_IN_DOUBT : TROTH_ERESOURCE, name, &fault);
+}
+
+troth_result troth_batch_autocommit(troth_session *session, troth_batch *batch, troth_error *err)
+{
+    struct route route;
+    troth_result result = session_check(session, err);
+    if (result != TROTH_OK)
+        return result;
+    if (session->open)
+        return error_set(err, TROTH_EUSAGE, "a transaction is open; use troth_batch_run() in it");
+    txn_catch_up(session);
+    result = deal(session, batch, &route, err);
+    if (result == TROTH_OK && route.count > 1)
+        result = error_set(err, TROTH_EUSAGE, "statements for several resources need troth_batch_commit()");
+    if (result == TROTH_OK && route.count == 1)
+        result = run_outside(session, route.branches[0], err);
+    drop_work(session);
+    return result;
 }

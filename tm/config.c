@@ -173,6 +173,12 @@ const char *troth_config_resource(const troth_config *config, size_t index)
     return index < config->resource_count ? config->resources[index].name : NULL;
 }
 
+bool troth_config_has_patterns(const troth_config *config, const char *resource)
+{
+    const struct resource_config *found = config_resource(config, resource);
+    return found != NULL && found->patterns;
+}
+
 const char *troth_config_store(const troth_config *config)
 {
     if (config->decisions == NULL)
@@ -262,17 +268,28 @@ static bool set_close(troth_config *config, const struct config_entry *entry, st
     return set_xa_string(&entry->resource->close_string, entry, fault);
 }
 
-static bool set_read_only(troth_config *config, const struct config_entry *entry, struct fault *fault)
+static bool set_flag(bool *flag, const char *name, const char *value, struct fault *fault)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    (void)config;
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcasecmp(entry->value, words[i]) == 0) {
-            entry->resource->read_only = i % 2 == 1;
+        if (strcasecmp(value, words[i]) == 0) {
+            *flag = i % 2 == 1;
             return true;
         }
     }
-    return fault_set(fault, FAULT_PERMANENT, "read_only must be true or false");
+    return fault_set(fault, FAULT_PERMANENT, "%s must be true or false", name);
+}
+
+static bool set_read_only(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_flag(&entry->resource->read_only, "read_only", entry->value, fault);
+}
+
+static bool set_patterns(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_flag(&entry->resource->patterns, "patterns", entry->value, fault);
 }
 
 static const struct key {
@@ -284,7 +301,7 @@ static const struct key {
     {false, "timeout", set_timeout}, {false, "server_timeout", set_server_timeout},
     {true, "url", set_url},          {true, "read_only", set_read_only},
     {true, "switch", set_switch},    {true, "open", set_open},
-    {true, "close", set_close},
+    {true, "close", set_close},      {true, "patterns", set_patterns},
 };
 
 bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)

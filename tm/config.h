@@ -14,6 +14,7 @@ struct resource_config {
     char *open_string;
     char *close_string;
     bool read_only;
+    bool patterns;
 };
 
 struct troth_config {

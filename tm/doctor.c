@@ -228,21 +228,3 @@ troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, 
                          doctor.problem_count == 1 ? "problem needs" : "problems need");
     return TROTH_OK;
 }
-
-troth_result troth_resource_kind(const troth_config *config, const char *resource, const char **kind,
-                                 troth_error *err)
-{
-    struct fault fault;
-    const struct resource_config *found = config == NULL ? NULL : config_resource(config, resource);
-    *kind = "XA";
-    if (found == NULL)
-        return error_set(err, TROTH_EUSAGE, "the configuration has no [resource %s]",
-                         resource == NULL ? "" : resource);
-    if (found->url == NULL)
-        return TROTH_OK;
-    const struct rm_driver *driver = loader_driver(found->url, &fault);
-    if (driver == NULL)
-        return error_from_config_fault(err, resource, &fault);
-    *kind = driver->kind;
-    return TROTH_OK;
-}

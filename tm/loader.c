@@ -1,5 +1,8 @@
 #include "tm/loader.h"
 
+#include "tm/config.h"
+#include "tm/error.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,12 +14,13 @@ static const struct module {
     const char *scheme;
     const char *name;
     const char *needs;
+    const char *kind;
 } modules[] = {
-    {"postgresql://", "pq", "libpq"},
-    {"postgres://", "pq", "libpq"},
-    {"mysql://", "mysql", "libmariadb or libmysqlclient"},
-    {"mariadb://", "mysql", "libmariadb or libmysqlclient"},
-    {"odbc:", "odbc", "unixODBC"},
+    {"postgresql://", "pq", "libpq", "PostgreSQL"},
+    {"postgres://", "pq", "libpq", "PostgreSQL"},
+    {"mysql://", "mysql", "libmariadb or libmysqlclient", "MySQL"},
+    {"mariadb://", "mysql", "libmariadb or libmysqlclient", "MySQL"},
+    {"odbc:", "odbc", "unixODBC", "ODBC"},
 };
 
 static char own_directory[PATH_MAX];
@@ -88,4 +92,22 @@ struct registry *loader_etcd(const char *url, struct fault *fault)
     static const struct module etcd = {.name = "etcd", .needs = "libcurl and jansson"};
     const struct registry_module *module = load_export(&etcd, "module", REGISTRY_ABI, fault);
     return module == NULL ? NULL : module->create(url, fault);
+}
+
+troth_result troth_resource_kind(const troth_config *config, const char *resource, const char **kind,
+                                 troth_error *err)
+{
+    struct fault fault;
+    const struct resource_config *found = config == NULL ? NULL : config_resource(config, resource);
+    *kind = "XA";
+    if (found == NULL)
+        return error_set(err, TROTH_EUSAGE, "the configuration has no [resource %s]",
+                         resource == NULL ? "" : resource);
+    if (found->url == NULL)
+        return TROTH_OK;
+    const struct module *module = module_of(found->url, &fault);
+    if (module == NULL)
+        return error_from_config_fault(err, resource, &fault);
+    *kind = module->kind;
+    return TROTH_OK;
 }

@@ -38,6 +38,7 @@ struct troth_tm {
     struct resource *site; /* The resource that holds the store, if one does. */
     uint64_t application;
     unsigned fork_count;
+    bool passive; /* It never claims. */
     _Atomic uint64_t next_sequence;
     _Atomic uint32_t next_connection;
     struct os_thread watchdog;

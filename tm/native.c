@@ -65,6 +65,11 @@ troth_result troth_rollback(troth_session *session, troth_error *err)
     return native_report(session, VERDICT_MIXED, err);
 }
 
+bool troth_in_transaction(const troth_session *session)
+{
+    return session != NULL && session->open;
+}
+
 void troth_set_rollback_only(troth_session *session, const char *reason)
 {
     if (native_check_open(session, NULL) != TROTH_OK)

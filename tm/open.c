@@ -35,6 +35,19 @@ troth_result troth_open_config(const troth_config *config, troth_tm **out, troth
     return result;
 }
 
+troth_result troth_open_passive(const troth_config *config, troth_tm **out, troth_error *err)
+{
+    troth_result result = manager_create(config, out, err);
+    if (result == TROTH_OK)
+        (*out)->passive = true;
+    return result;
+}
+
+const troth_config *troth_tm_config(const troth_tm *tm)
+{
+    return tm->config;
+}
+
 troth_result troth_open(const char *path, troth_tm **out, troth_error *err)
 {
     troth_config *config;

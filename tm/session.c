@@ -71,6 +71,8 @@ bool branch_connect_outside(troth_session *session, struct branch *branch, struc
     struct claim claim;
     if (branch->rm != NULL && rm_state(branch->rm) != RM_CLOSED && rm_is_broken(branch->rm))
         rm_close(branch->rm);
+    if (session->tm->passive)
+        return resource_connect(branch->resource, &branch->rm, os_random(), fault);
     return store->ops->claim(store, &claim, fault) && branch_connect(session, branch, claim.owner, fault);
 }
 
@@ -202,7 +204,7 @@ troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *
     session->next = tm->sessions;
     tm->sessions = session;
     os_unlock(&tm->lock);
-    result = open_vendors(session, err);
+    result = tm->passive ? TROTH_OK : open_vendors(session, err);
     if (result == TROTH_OK)
         *out = session;
     else

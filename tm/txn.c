@@ -246,6 +246,8 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
     struct fault fault;
     if (session->open)
         return error_set(err, TROTH_EUSAGE, "a transaction is open already; commit or roll it back first");
+    if (session->tm->passive)
+        return error_set(err, TROTH_EUSAGE, "a passive manager cannot begin a transaction; use troth_open()");
     troth_result result = check_options(session, options, err);
     if (result != TROTH_OK)
         return result;

@@ -3,6 +3,7 @@
 #include "tm/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 void work_send(troth_session *session, struct branch *branch, enum rm_verb verb)
 {
@@ -19,8 +20,10 @@ static void blame(troth_session *session, const struct branch *branch, const str
     struct fault fault;
     fault_set(&fault, cause->kind, "statement %zu (%.48s): %s", batch_number_of(session->batch, statement),
               statement->work.sql, cause->text);
-    if (!session->doomed)
+    if (!session->doomed) {
         session->batch->failed = statement;
+        memcpy(session->batch->sqlstate, branch->work.sqlstate, sizeof branch->work.sqlstate);
+    }
     txn_doom(session, branch, XA_RBROLLBACK, &fault);
 }
 

@@ -67,6 +67,18 @@ troth_result troth_batch_commit(troth_session *session, troth_batch *batch, cons
 /** Run the statements in the open transaction, and leave it open. On failure it is rolled back and over. */
 troth_result troth_batch_run(troth_session *session, troth_batch *batch, troth_error *err);
 
+/**
+ * Run one resource's statements outside any transaction, in one round trip, with no row count checked. It is
+ * for reads and single writes: after a failure, MySQL keeps what the other statements did.
+ *
+ * @retval TROTH_ERESOURCE  It could not connect, or a statement failed.
+ * @retval TROTH_IN_DOUBT   The connection was lost, so they may have run.
+ */
+troth_result troth_batch_autocommit(troth_session *session, troth_batch *batch, troth_error *err);
+
+/** The server's SQLSTATE for the statement that failed in the last run, or "". */
+const char *troth_batch_sqlstate(const troth_batch *batch);
+
 /** Whether this statement is the one that failed, or had the wrong count, in the last run. */
 bool troth_batch_failed(const troth_batch *batch, size_t statement);
 

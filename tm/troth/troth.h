@@ -74,6 +74,9 @@ void troth_config_free(troth_config *config);
 /** The name of the `index`th resource, or NULL past the last. */
 const char *troth_config_resource(const troth_config *config, size_t index);
 
+/** Whether the resource has `patterns = true`, and so holds the tables of libtroth-patterns. */
+bool troth_config_has_patterns(const troth_config *config, const char *resource);
+
 /** Where decisions are kept, fit to print: a directory's path, "resource:NAME", or "etcd". */
 const char *troth_config_store(const troth_config *config);
 
@@ -109,6 +112,15 @@ troth_result troth_open(const char *path, troth_tm **out, troth_error *err);
 
 /** As troth_open(). The configuration is copied. */
 troth_result troth_open_config(const troth_config *config, troth_tm **out, troth_error *err);
+
+/**
+ * Open a manager for a tool that only looks, or runs single statements. It takes no place in the decision
+ * store, recovers nothing, and cannot begin a transaction.
+ */
+troth_result troth_open_passive(const troth_config *config, troth_tm **out, troth_error *err);
+
+/** The manager's own copy, which lasts as long as it does. */
+const troth_config *troth_tm_config(const troth_tm *tm);
 
 /** Also closes the sessions that are still open, so no other thread may be using one. */
 void troth_close(troth_tm *tm);
@@ -163,6 +175,8 @@ troth_result troth_commit(troth_session *session, troth_error *err);
 
 /** Roll back. Returns TROTH_OK, or TROTH_MIXED if something could not be undone. */
 troth_result troth_rollback(troth_session *session, troth_error *err);
+
+bool troth_in_transaction(const troth_session *session);
 
 /** Make troth_commit() roll back. `reason`, which may be NULL, goes into its error. */
 void troth_set_rollback_only(troth_session *session, const char *reason);

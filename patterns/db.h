@@ -1,0 +1,55 @@
+/*
+ * db.h - statements on the patterns' tables, written once for both servers. In their text each ? is a
+ * parameter, and a word in braces stands for what db.c lists, such as {now}: the server's clock, in Unix
+ * milliseconds.
+ */
+#ifndef TROTH_PATTERNS_DB_H
+#define TROTH_PATTERNS_DB_H
+
+#include "patterns/api.h"
+#include "xa/base/buffer.h"
+
+enum dialect { DIALECT_POSTGRESQL, DIALECT_MYSQL };
+
+struct db {
+    troth_session *session;
+    const char *resource;
+    enum dialect dialect;
+    troth_batch *batch;
+    struct buffer sql;
+    bool has_run; /* The next statement starts a new batch. */
+    size_t last;
+    size_t bound_count;
+};
+
+/* Fails unless the resource has `patterns = true`, and can. */
+troth_result db_dialect(const troth_config *config, const char *resource, enum dialect *dialect,
+                        troth_error *err);
+void db_translate(struct buffer *out, enum dialect dialect, const char *sql);
+
+/* Touches no server. Close it whether or not that worked. */
+troth_result db_open(struct db *db, troth_session *session, const char *resource, troth_error *err);
+void db_close(struct db *db);
+
+/* Returns the statement's number. A mistake in these is reported when the statements run. */
+size_t db_add(struct db *db, int64_t rows, const char *sql);
+/* Bind the next parameter of the last statement. */
+void db_int(struct db *db, int64_t value);
+void db_text(struct db *db, const char *text);
+void db_bytes(struct db *db, const void *bytes, size_t size); /* Never NULL in SQL. */
+void db_text_as_bytes(struct db *db, const char *text);       /* For text that need not be valid UTF-8. */
+
+/* In the open transaction, which a failure rolls back; or else in autocommit, with no row count checked. */
+troth_result db_run(struct db *db, troth_error *err);
+/* As the end of the open transaction, or else as one of their own. */
+troth_result db_commit(struct db *db, troth_error *err);
+/* A short transaction of the patterns' own, in which MySQL locks no gaps. */
+troth_result db_begin(struct db *db, troth_error *err);
+
+/* What the last run gave. A value lasts until the next statement is added, and SQL's NULL reads as "" or 0.
+ */
+int64_t db_rows(const struct db *db, size_t statement);
+const char *db_value(const struct db *db, size_t statement, size_t row, size_t column, size_t *size);
+int64_t db_number(const struct db *db, size_t statement, size_t row, size_t column);
+
+#endif

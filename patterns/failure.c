@@ -1,0 +1,19 @@
+#include "patterns/failure.h"
+
+troth_result fail(troth_error *err, troth_result code, const char *format, ...)
+{
+    troth_error failure = {.code = code,
+                           .retry = code == TROTH_ESYSTEM ? TROTH_RETRY_LATER : TROTH_RETRY_NEVER};
+    va_list args;
+    va_start(args, format);
+    line_vformat(failure.message, sizeof failure.message, format, args);
+    va_end(args);
+    if (err != NULL)
+        *err = failure;
+    return code;
+}
+
+troth_result fail_for_memory(troth_error *err)
+{
+    return fail(err, TROTH_ESYSTEM, "out of memory");
+}

@@ -1,0 +1,29 @@
+/* no_post.c - post.h in a build without libcurl. */
+#include "patterns/failure.h"
+#include "patterns/post.h"
+
+#define NO_CURL "this build cannot make HTTP calls; install libcurl and build Troth again"
+
+troth_result post_check_url(const char *url, troth_error *err)
+{
+    (void)url;
+    return fail(err, TROTH_EUSAGE, NO_CURL);
+}
+
+struct poster *poster_create(void)
+{
+    return NULL;
+}
+
+void poster_destroy(struct poster *poster)
+{
+    (void)poster;
+}
+
+troth_answer poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
+                         struct fault *why)
+{
+    (void)poster, (void)post, (void)reply;
+    fault_set(why, FAULT_PERMANENT, NO_CURL);
+    return TROTH_AGAIN;
+}

@@ -1,0 +1,21 @@
+# libtroth-patterns, which reaches tm/ only through its public API.
+lib_LTLIBRARIES += libtroth-patterns.la
+troth_HEADERS += patterns/troth/patterns.h patterns/troth/saga.h
+pkgconfig_DATA += patterns/troth-patterns.pc
+libtroth_patterns_la_SOURCES = \
+	patterns/api.h \
+	patterns/db.c patterns/db.h \
+	patterns/failure.c patterns/failure.h \
+	patterns/id.c patterns/id.h \
+	patterns/post.h \
+	patterns/queue.c patterns/queue.h \
+	patterns/saga/drive.c \
+	patterns/saga/engine.c patterns/saga/engine.h \
+	patterns/saga/operator.c \
+	patterns/saga/plan.c patterns/saga/plan.h \
+	patterns/saga/runs.c patterns/saga/runs.h \
+	patterns/saga/step.c patterns/saga/step.h \
+	patterns/schema.c patterns/schema.h
+libtroth_patterns_la_LIBADD = libtroth.la libcore.la libos.la $(XXHASH_LIBS)
+libtroth_patterns_la_LDFLAGS = $(shared_flags)
+libtroth_patterns_la_SOURCES += patterns/no_post.c

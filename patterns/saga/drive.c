@@ -1,0 +1,229 @@
+/*
+ * drive.c - advancing one claimed run.
+ *
+ * Invariant: an action is attempted only while the table shows the run at that position with the attempt
+ * counted, and every write is conditional on the claim. After a write that failed or may have, the worker
+ * does nothing more: its lease runs out, and the next claim reads the truth.
+ */
+#include "patterns/failure.h"
+#include "patterns/queue.h"
+#include "patterns/saga/engine.h"
+#include "patterns/saga/step.h"
+#include "xa/base/os.h"
+
+#include <string.h>
+
+enum { CONFLICT_ATTEMPTS = 5, CONFLICT_PAUSE_MS = 10, FOR_EVER = -1 };
+
+struct driver {
+    troth_engine *engine;
+    struct db *db;
+    struct run *run;
+    bool holds; /* The claim is still ours to use. */
+    troth_error err;
+};
+
+static void describe(const struct run *run, const char *why, struct fault *text)
+{
+    fault_set(text, FAULT_PERMANENT, "step %s: %s", run->plan->saga.steps[run->at.step].name, why);
+}
+
+static void note_arrival(struct driver *driver, struct position at)
+{
+    driver->run->at = at;
+    driver->run->attempts = 1;
+    driver->run->pardoned = 0;
+    driver->holds = !has_ended(at.state);
+}
+
+static troth_result move(struct driver *driver, struct position to, const char *cause)
+{
+    runs_add_progress(driver->db, driver->run, to, cause);
+    troth_result result = db_run(driver->db, &driver->err);
+    driver->holds = false;
+    if (result == TROTH_OK && db_rows(driver->db, 0) == 1)
+        note_arrival(driver, to);
+    return result;
+}
+
+static troth_result set_back(struct driver *driver, int64_t pause_ms, bool parks, const char *why)
+{
+    driver->holds = false;
+    runs_add_setback(driver->db, driver->run, pause_ms, parks, why);
+    return db_run(driver->db, &driver->err);
+}
+
+/* `attempts` is how many at the current action are of unknown outcome, if it works outside our transaction.
+ */
+static troth_result retreat(struct driver *driver, unsigned attempts, const char *cause)
+{
+    const struct run *run = driver->run;
+    bool touched = attempts > 0 && plan_action(run->plan, run->at)->transact == NULL;
+    return move(driver, plan_retreat(run->plan, run->at.step, touched), cause);
+}
+
+/* What TCC has reserved must be settled, so there a parked run is reported and yet goes on being tried. */
+static troth_result give_up(struct driver *driver, unsigned attempts, const char *why)
+{
+    const struct run *run = driver->run;
+    const troth_saga *saga = &run->plan->saga;
+    if (saga->pattern != TROTH_TCC)
+        return set_back(driver, FOR_EVER, true, why);
+    if (run->at.state == TROTH_RUN_ACTING)
+        return retreat(driver, attempts, why);
+    return set_back(driver, retries_pause_ms(&saga->retries, run->attempts - run->pardoned), true, why);
+}
+
+static troth_result handle_failure(struct driver *driver, troth_answer answer, const char *why)
+{
+    const struct run *run = driver->run;
+    const troth_saga *saga = &run->plan->saga;
+    bool acting = run->at.state == TROTH_RUN_ACTING;
+    struct fault text;
+    describe(run, why, &text);
+    /* A refusal speaks only for this attempt: an earlier one may still be on its way. */
+    if (answer == TROTH_REFUSED && acting && saga->pattern != TROTH_SAGA_FORWARD)
+        return retreat(driver, run->attempts - 1, text.text);
+    if (answer == TROTH_REFUSED || run->attempts - run->pardoned >= saga->retries.attempts)
+        return give_up(driver, run->attempts, text.text);
+    int64_t pause_ms = retries_pause_ms(&saga->retries, run->attempts - run->pardoned);
+    if (acting)
+        pause_ms = LESSER(pause_ms, GREATER(run->deadline_ms - os_now_ms(), 0));
+    return set_back(driver, pause_ms, false, text.text);
+}
+
+/* Add the step's result to the run's. False if it cannot be kept. */
+static bool keep_result(struct run *run, troth_step *step)
+{
+    if (!step->has_result || run->at.state != TROTH_RUN_ACTING)
+        return true;
+    size_t before = run->results.size;
+    if (!step->result.failed && before + step->result.size <= TROTH_MAX_PAYLOAD) {
+        results_add(&run->results, run->at.step, step->result.data, step->result.size);
+        if (!run->results.failed)
+            return true;
+    }
+    run->results.size = before;
+    run->results.failed = false;
+    return fault_set(&step->why, FAULT_PERMANENT, "its result cannot be kept; a run's may total %d bytes",
+                     TROTH_MAX_PAYLOAD);
+}
+
+static troth_answer attempt(struct driver *driver, troth_step *step)
+{
+    step_init(step, driver->run);
+    troth_answer answer = step_attempt(step, driver->db->session, driver->engine->poster);
+    if (answer == TROTH_DONE && !keep_result(driver->run, step))
+        answer = TROTH_AGAIN;
+    buffer_release(&step->result);
+    return answer;
+}
+
+/* TCC confirms only if its last try ended in time. */
+static struct position next_position(const struct run *run, const char **cause)
+{
+    struct position next = plan_after(run->plan, run->at);
+    bool is_late = run->plan->saga.pattern == TROTH_TCC && run->at.state == TROTH_RUN_ACTING &&
+                   os_now_ms() >= run->deadline_ms;
+    *cause = is_late ? "the deadline passed" : NULL;
+    return is_late ? plan_retreat(run->plan, run->at.step, true) : next;
+}
+
+static troth_result act_outside(struct driver *driver)
+{
+    troth_step step;
+    const char *cause;
+    troth_answer answer = attempt(driver, &step);
+    if (troth_in_transaction(driver->db->session)) {
+        (void)troth_rollback(driver->db->session, NULL);
+        answer = troth_step_explain(&step, TROTH_AGAIN, "it left a transaction open; make it a `transact`");
+    }
+    if (answer != TROTH_DONE)
+        return handle_failure(driver, answer, step.why.text);
+    struct position next = next_position(driver->run, &cause);
+    return move(driver, next, cause);
+}
+
+/* The step's work and the run's progress, as one transaction. The step's own no is TROTH_ROLLED_BACK too. */
+static troth_result transact(struct driver *driver, troth_step *step, troth_answer *answer)
+{
+    struct run *run = driver->run;
+    troth_session *session = driver->db->session;
+    troth_options options = {.isolation = run->plan->saga.isolation, .timeout_ms = step_timeout_ms(run)};
+    const char *cause;
+    troth_result result = troth_begin(session, &options, &driver->err);
+    if (result != TROTH_OK)
+        return result;
+    char id[TROTH_ID_SIZE];
+    line_format(id, sizeof id, "%s", troth_id(session));
+    *answer = attempt(driver, step);
+    if (*answer != TROTH_DONE) {
+        driver->err.retry = TROTH_RETRY_NEVER;
+        return troth_rollback(session, &driver->err) == TROTH_MIXED ? TROTH_MIXED : TROTH_ROLLED_BACK;
+    }
+    if (!troth_in_transaction(session) || strcmp(id, troth_id(session)) != 0) {
+        (void)troth_rollback(session, NULL);
+        return fail(
+            &driver->err, TROTH_MIXED,
+            "it answered TROTH_DONE after its transaction had ended; see whether its work was committed");
+    }
+    struct position next = next_position(run, &cause);
+    runs_add_progress(driver->db, run, next, cause);
+    result = db_commit(driver->db, &driver->err);
+    if (result == TROTH_OK)
+        note_arrival(driver, next);
+    else
+        *answer = troth_step_explain(step, TROTH_AGAIN, driver->err.message);
+    return result;
+}
+
+static troth_result act_inside(struct driver *driver)
+{
+    struct run *run = driver->run;
+    size_t results_size = run->results.size;
+    troth_step step;
+    troth_answer answer = TROTH_AGAIN;
+    troth_result result;
+    for (int count = 1; (result = transact(driver, &step, &answer)) == TROTH_ROLLED_BACK; count++) {
+        run->results.size = results_size;
+        if (driver->err.retry != TROTH_RETRY_NOW || count == CONFLICT_ATTEMPTS)
+            return handle_failure(driver, answer, step.why.text);
+        os_sleep_ms((int64_t)(os_random() % CONFLICT_PAUSE_MS));
+    }
+    if (result != TROTH_MIXED)
+        return result;
+    struct fault text;
+    describe(run, driver->err.message, &text);
+    return set_back(driver, FOR_EVER, true, text.text);
+}
+
+static troth_result advance(struct driver *driver)
+{
+    const struct run *run = driver->run;
+    const troth_saga *saga = &run->plan->saga;
+    bool acting = run->at.state == TROTH_RUN_ACTING;
+    unsigned earlier = run->attempts - 1;
+    if (!run->fits)
+        return set_back(
+            driver, FOR_EVER, true,
+            "the definition's steps or pattern changed; put them back, and give the new ones a new version");
+    if (acting && run->aborted)
+        return retreat(driver, earlier, "an operator aborted it");
+    if (acting && os_now_ms() >= run->deadline_ms)
+        return saga->pattern == TROTH_SAGA_FORWARD ? give_up(driver, earlier, "the deadline passed")
+                                                   : retreat(driver, earlier, "the deadline passed");
+    if (earlier - run->pardoned >= saga->retries.attempts && (acting || saga->pattern != TROTH_TCC))
+        return give_up(driver, earlier, "its attempts ran out, and the last one's worker died or overran");
+    return plan_action(run->plan, run->at)->transact != NULL ? act_inside(driver) : act_outside(driver);
+}
+
+troth_result drive(troth_engine *engine, struct db *db, struct run *run, troth_error *err)
+{
+    struct driver driver = {engine, db, run, .holds = true};
+    troth_result result = TROTH_OK;
+    while (driver.holds && result == TROTH_OK)
+        result = advance(&driver);
+    if (result != TROTH_OK && err != NULL)
+        *err = driver.err;
+    return result;
+}

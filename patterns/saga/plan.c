@@ -1,0 +1,137 @@
+#include "patterns/saga/plan.h"
+
+#include "patterns/failure.h"
+#include "patterns/post.h"
+#include "patterns/queue.h"
+
+#include <string.h>
+
+#define DAY_MS INT64_C(86400000)
+#define LONGEST_MS (3650 * DAY_MS)
+
+enum { TCC_DEADLINE_MS = 60000, STEP_TIMEOUT_MS = 30000, KEEP_DAYS = 7 };
+
+bool is_name(const char *text)
+{
+    size_t length =
+        text == NULL ? 0 : strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
+}
+
+static int kind_count(const troth_action *action)
+{
+    return (action->transact != NULL) + (action->call != NULL) + (action->url != NULL);
+}
+
+static troth_result check_step(struct plan *plan, size_t index, troth_error *err)
+{
+    const troth_step_definition *step = &plan->saga.steps[index];
+    const troth_action *actions[] = {&step->action, &step->undo, &step->confirm};
+    if (!is_name(step->name))
+        return fail(err, TROTH_EUSAGE, "it needs a name of 1 to 40 letters, digits, _, - or .");
+    for (size_t earlier = 0; earlier < index; earlier++) {
+        if (strcmp(plan->saga.steps[earlier].name, step->name) == 0)
+            return fail(err, TROTH_EUSAGE, "step %zu has the same name", earlier);
+    }
+    if (plan->saga.pattern != TROTH_TCC && kind_count(&step->confirm) > 0)
+        return fail(err, TROTH_EUSAGE, "only TCC confirms; set the pattern to TROTH_TCC");
+    for (size_t i = 0; i < COUNT_OF(actions); i++) {
+        if (kind_count(actions[i]) > 1)
+            return fail(err, TROTH_EUSAGE, "give only one of transact, call and url");
+        if (actions[i]->url != NULL && post_check_url(actions[i]->url, err) != TROTH_OK)
+            return TROTH_EUSAGE;
+        plan->posts |= actions[i]->url != NULL;
+    }
+    buffer_printf(&plan->steps, "%s%s", index == 0 ? "" : " ", step->name);
+    return TROTH_OK;
+}
+
+static troth_result check_settings(const troth_saga *saga, troth_error *err)
+{
+    const int64_t times[] = {saga->deadline_ms == TROTH_NO_TIMEOUT ? 0 : saga->deadline_ms,
+                             saga->step_timeout_ms, saga->keep_ms};
+    if (saga->steps == NULL || saga->step_count == 0 || saga->step_count > TROTH_MAX_STEPS)
+        return fail(err, TROTH_EUSAGE, "it needs from 1 to %d steps", TROTH_MAX_STEPS);
+    if ((unsigned)saga->pattern > TROTH_TCC || (unsigned)saga->isolation > TROTH_SERIALIZABLE)
+        return fail(err, TROTH_EUSAGE, "its pattern or isolation is out of range");
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        if (times[i] < 0 || times[i] > LONGEST_MS)
+            return fail(err, TROTH_EUSAGE,
+                        "each of its times must be from 1 ms to ten years, or 0 for the default");
+    }
+    return retries_check(saga->retries, err);
+}
+
+static void fill_in_defaults(troth_saga *saga)
+{
+    if (saga->deadline_ms == 0)
+        saga->deadline_ms = saga->pattern == TROTH_TCC ? TCC_DEADLINE_MS : TROTH_NO_TIMEOUT;
+    saga->step_timeout_ms = saga->step_timeout_ms != 0 ? saga->step_timeout_ms : STEP_TIMEOUT_MS;
+    saga->keep_ms = saga->keep_ms != 0 ? saga->keep_ms : KEEP_DAYS * DAY_MS;
+    saga->retries = retries_completed(saga->retries);
+    saga->content_type = saga->content_type != NULL ? saga->content_type : "application/json";
+}
+
+troth_result plan_make(struct plan *plan, const troth_saga *saga, troth_error *err)
+{
+    troth_error cause;
+    *plan = (struct plan){.saga = *saga};
+    if (!is_name(saga->name))
+        return fail(err, TROTH_EUSAGE, "a saga needs a name of 1 to 40 letters, digits, _, - or .");
+    if (check_settings(saga, &cause) != TROTH_OK)
+        return fail(err, TROTH_EUSAGE, "saga %s: %s", saga->name, cause.message);
+    for (size_t i = 0; i < saga->step_count; i++) {
+        if (check_step(plan, i, &cause) != TROTH_OK)
+            return fail(err, TROTH_EUSAGE, "saga %s, step %zu: %s", saga->name, i, cause.message);
+    }
+    fill_in_defaults(&plan->saga);
+    line_format(plan->queue, sizeof plan->queue, "%s:%u", saga->name, saga->version);
+    return plan->steps.failed ? fail_for_memory(err) : TROTH_OK;
+}
+
+void plan_release(struct plan *plan)
+{
+    buffer_release(&plan->steps);
+}
+
+bool has_ended(troth_run_state state)
+{
+    return state >= TROTH_RUN_DONE;
+}
+
+const troth_action *plan_action(const struct plan *plan, struct position at)
+{
+    const troth_step_definition *step = &plan->saga.steps[at.step];
+    if (at.state == TROTH_RUN_ACTING)
+        return &step->action;
+    return at.state == TROTH_RUN_UNDOING ? &step->undo : &step->confirm;
+}
+
+static struct position next_of(const struct plan *plan, struct position at)
+{
+    if (at.state == TROTH_RUN_UNDOING)
+        return at.step == 0 ? (struct position){TROTH_RUN_UNDONE, 0}
+                            : (struct position){at.state, at.step - 1};
+    if (at.step + 1 < plan->saga.step_count)
+        return (struct position){at.state, at.step + 1};
+    bool confirms = at.state == TROTH_RUN_ACTING && plan->saga.pattern == TROTH_TCC;
+    return confirms ? (struct position){TROTH_RUN_CONFIRMING, 0} : (struct position){TROTH_RUN_DONE, at.step};
+}
+
+static struct position first_with_work(const struct plan *plan, struct position at)
+{
+    while (!has_ended(at.state) && kind_count(plan_action(plan, at)) == 0)
+        at = next_of(plan, at);
+    return at;
+}
+
+struct position plan_after(const struct plan *plan, struct position done)
+{
+    return first_with_work(plan, next_of(plan, done));
+}
+
+struct position plan_retreat(const struct plan *plan, size_t step, bool touched)
+{
+    struct position at = {TROTH_RUN_UNDOING, step};
+    return first_with_work(plan, touched ? at : next_of(plan, at));
+}

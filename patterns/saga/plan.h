@@ -1,0 +1,35 @@
+/* plan.h - a checked definition, and where a run of it goes next. Nothing here touches a database. */
+#ifndef TROTH_PATTERNS_SAGA_PLAN_H
+#define TROTH_PATTERNS_SAGA_PLAN_H
+
+#include "patterns/api.h"
+#include "xa/base/buffer.h"
+
+enum { QUEUE_SIZE = TROTH_NAME_SIZE + 12 };
+
+struct plan {
+    troth_saga saga;        /* With its defaults filled in. */
+    char queue[QUEUE_SIZE]; /* NAME:VERSION */
+    struct buffer steps;    /* Their names, by which a definition that changed under its runs is noticed. */
+    bool posts;
+};
+
+/* Release it whether or not that worked. */
+troth_result plan_make(struct plan *plan, const troth_saga *saga, troth_error *err);
+void plan_release(struct plan *plan);
+bool is_name(const char *text);
+
+struct position {
+    troth_run_state state;
+    size_t step;
+};
+
+bool has_ended(troth_run_state state);
+const troth_action *plan_action(const struct plan *plan, struct position at);
+/* These pass over what has nothing to do. */
+struct position plan_after(const struct plan *plan, struct position done);
+/* Where undoing starts, for a run that is acting. `touched` says that the action at `step` may have had
+ * effect. */
+struct position plan_retreat(const struct plan *plan, size_t step, bool touched);
+
+#endif

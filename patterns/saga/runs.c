@@ -1,0 +1,243 @@
+#include "patterns/saga/runs.h"
+
+#include "patterns/failure.h"
+#include "patterns/queue.h"
+#include "patterns/schema.h"
+#include "xa/base/os.h"
+
+#include <string.h>
+
+enum { LEASE_MARGIN_MS = 1000, PRUNED_AT_ONCE = 500 };
+
+#define RUNS_COLUMNS                             \
+    "CREATE TABLE IF NOT EXISTS troth_runs (\n"  \
+    "    name {name} NOT NULL,\n"                \
+    "    run_key {key} NOT NULL,\n"              \
+    "    id {name} NOT NULL,\n"                  \
+    "    version bigint NOT NULL,\n"             \
+    "    pattern smallint NOT NULL,\n"           \
+    "    steps {blob} NOT NULL,\n"               \
+    "    queue {name} NOT NULL,\n"               \
+    "    due_at bigint,\n"                       \
+    "    epoch bigint NOT NULL,\n"               \
+    "    state smallint NOT NULL DEFAULT 0,\n"   \
+    "    step smallint NOT NULL DEFAULT 0,\n"    \
+    "    attempts bigint NOT NULL,\n"            \
+    "    pardoned bigint NOT NULL DEFAULT 0,\n"  \
+    "    parked smallint NOT NULL DEFAULT 0,\n"  \
+    "    aborted smallint NOT NULL DEFAULT 0,\n" \
+    "    started_at bigint NOT NULL,\n"          \
+    "    deadline_at bigint,\n"                  \
+    "    payload {blob} NOT NULL,\n"             \
+    "    results {blob},\n"                      \
+    "    error {blob},\n"                        \
+    "    cause {blob},\n"                        \
+    "    PRIMARY KEY (name, run_key)"
+
+static const struct creation creations[] = {
+    {.only =
+         {RUNS_COLUMNS "\n) {busy_table}", RUNS_COLUMNS
+          ",\n    KEY troth_runs_due (queue, due_at),\n    KEY troth_runs_parked (parked)\n) {busy_table}"}},
+    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_runs_due ON troth_runs (queue, due_at)"},
+    {.only[DIALECT_POSTGRESQL] =
+         "CREATE INDEX IF NOT EXISTS troth_runs_parked ON troth_runs (parked) WHERE parked = 1"},
+    {0},
+};
+
+const struct schema runs_schema = {"runs", 1, "troth_runs", creations};
+
+#define OF_RUN " WHERE name = ? AND run_key = ?"
+#define OF_OWN_RUN OF_RUN " AND id = ? AND epoch = ?"
+
+void run_release(struct run *run)
+{
+    buffer_release(&run->payload);
+    buffer_release(&run->results);
+}
+
+void results_add(struct buffer *results, size_t step, const void *bytes, size_t size)
+{
+    buffer_add_number(results, step, 1);
+    buffer_add_number(results, size, 4);
+    buffer_add(results, bytes, size);
+    buffer_add(results, "", 1);
+}
+
+const char *results_find(const char *results, size_t results_size, size_t step, size_t *size)
+{
+    for (struct reader in = {results, results_size, false}; in.left > 0;) {
+        size_t found = reader_number(&in, 1);
+        *size = reader_number(&in, 4);
+        const char *bytes = reader_take(&in, *size + 1);
+        if (in.failed)
+            break;
+        if (found == step)
+            return bytes;
+    }
+    *size = 0;
+    return NULL;
+}
+
+static int64_t lease_ms(const struct run *run)
+{
+    return run->plan->saga.step_timeout_ms + LEASE_MARGIN_MS;
+}
+
+static void bind_run(struct db *db, const struct run *run)
+{
+    db_text(db, run->plan->saga.name);
+    db_text_as_bytes(db, run->key);
+}
+
+/* The id keeps a worker that slept through a pruning off a new run with the same key. */
+static void bind_own_run(struct db *db, const struct run *run)
+{
+    bind_run(db, run);
+    db_text(db, run->id);
+    db_int(db, run->epoch);
+}
+
+static troth_result compare_with_existing(struct db *db, struct run *run, troth_error *err)
+{
+    size_t size;
+    db_add(db, TROTH_ANY_ROWS, "SELECT payload, state FROM troth_runs" OF_RUN);
+    bind_run(db, run);
+    troth_result result = db_run(db, err);
+    if (result != TROTH_OK || db_rows(db, 0) == 0)
+        return result;
+    const char *payload = db_value(db, 0, 0, 0, &size);
+    run->at.state = (troth_run_state)db_number(db, 0, 0, 1);
+    if (size == run->payload.size && memcmp(payload, run->payload.data, size) == 0)
+        return TROTH_OK;
+    return fail(err, TROTH_EUSAGE,
+                "saga %s already has a run with this key and another payload; use a new key",
+                run->plan->saga.name);
+}
+
+troth_result runs_insert(struct db *db, struct run *run, bool claimed, bool *inserted, troth_error *err)
+{
+    const troth_saga *saga = &run->plan->saga;
+    run->epoch = run->attempts = claimed;
+    run->fits = true;
+    run->deadline_ms = saga->deadline_ms < 0 ? NO_DEADLINE : os_now_ms() + saga->deadline_ms;
+    db_add(db, TROTH_ANY_ROWS,
+           "{insert_new} INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at, epoch, "
+           "attempts,"
+           " started_at, deadline_at, payload)"
+           " VALUES (?, ?, ?, ?, ?, ?, ?, {now} + ?, ?, ?, {now}, {now} + NULLIF(?, -1), ?) {if_absent}");
+    bind_run(db, run);
+    db_text(db, run->id);
+    db_int(db, saga->version);
+    db_int(db, saga->pattern);
+    db_text_as_bytes(db, run->plan->steps.data);
+    db_text(db, run->plan->queue);
+    db_int(db, claimed ? lease_ms(run) : 0);
+    db_int(db, run->epoch);
+    db_int(db, run->attempts);
+    db_int(db, saga->deadline_ms);
+    db_bytes(db, run->payload.data, run->payload.size);
+    troth_result result = db_run(db, err);
+    *inserted = result == TROTH_OK && db_rows(db, 0) == 1;
+    return result != TROTH_OK || *inserted ? result : compare_with_existing(db, run, err);
+}
+
+enum claim_column {
+    KEY,
+    ID,
+    EPOCH,
+    STATE,
+    STEP,
+    ATTEMPTS,
+    PARDONED,
+    ABORTED,
+    TIME_LEFT,
+    PATTERN,
+    STEPS,
+    PAYLOAD,
+    RESULTS
+};
+
+static void copy_column(const struct db *db, enum claim_column column, struct buffer *to)
+{
+    size_t size;
+    const char *bytes = db_value(db, 0, 0, column, &size);
+    buffer_clear(to);
+    buffer_add(to, bytes, size);
+}
+
+static bool take_row(struct db *db, void *context)
+{
+    struct run *run = context;
+    const struct plan *plan = run->plan;
+    bool endless = db_value(db, 0, 0, TIME_LEFT, NULL)[0] == '\0';
+    memccpy(run->key, db_value(db, 0, 0, KEY, NULL), '\0', TROTH_MAX_KEY);
+    line_format(run->id, sizeof run->id, "%s", db_value(db, 0, 0, ID, NULL));
+    run->epoch = db_number(db, 0, 0, EPOCH) + 1;
+    run->at =
+        (struct position){(troth_run_state)db_number(db, 0, 0, STATE), (size_t)db_number(db, 0, 0, STEP)};
+    run->attempts = (unsigned)db_number(db, 0, 0, ATTEMPTS) + 1;
+    run->pardoned = (unsigned)db_number(db, 0, 0, PARDONED);
+    run->aborted = db_number(db, 0, 0, ABORTED) != 0;
+    run->deadline_ms = endless ? NO_DEADLINE : os_now_ms() + db_number(db, 0, 0, TIME_LEFT);
+    run->fits = db_number(db, 0, 0, PATTERN) == plan->saga.pattern && run->at.step < plan->saga.step_count &&
+                strcmp(db_value(db, 0, 0, STEPS, NULL), plan->steps.data) == 0;
+    copy_column(db, PAYLOAD, &run->payload);
+    copy_column(db, RESULTS, &run->results);
+    if (run->payload.failed || run->results.failed)
+        return false;
+    db_add(db, 1, "UPDATE troth_runs" QUEUE_CLAIM ", attempts = attempts + 1" OF_RUN);
+    db_int(db, lease_ms(run));
+    bind_run(db, run);
+    return true;
+}
+
+troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_error *err)
+{
+    return queue_claim(db,
+                       "SELECT run_key, id, epoch, state, step, attempts, pardoned, aborted, deadline_at - "
+                       "{now}, pattern, steps,"
+                       " payload, results FROM troth_runs" QUEUE_NEXT_DUE,
+                       run->plan->queue, take_row, run, claimed, err);
+}
+
+troth_result runs_prune(struct db *db, bool *more, troth_error *err)
+{
+    static const char *const deletes[] = {
+        [DIALECT_POSTGRESQL] =
+            "DELETE FROM troth_runs WHERE ctid = ANY (ARRAY(SELECT ctid FROM troth_runs WHERE queue = ''"
+            " AND due_at <= {now} ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED))",
+        [DIALECT_MYSQL] =
+            "DELETE FROM troth_runs WHERE queue = '' AND due_at <= {now} ORDER BY due_at LIMIT ?",
+    };
+    db_add(db, TROTH_ANY_ROWS, deletes[db->dialect]);
+    db_int(db, PRUNED_AT_ONCE);
+    troth_result result = db_commit(db, err);
+    *more = result == TROTH_OK && db_rows(db, 0) == PRUNED_AT_ONCE;
+    return result;
+}
+
+void runs_add_progress(struct db *db, const struct run *run, struct position to, const char *cause)
+{
+    bool ends = has_ended(to.state);
+    db_add(db, 1,
+           "UPDATE troth_runs SET state = ?, step = ?, queue = ?, due_at = {now} + ?, attempts = 1, pardoned "
+           "= 0,"
+           " parked = 0, error = NULL, results = ?, cause = COALESCE(cause, NULLIF(?, ''))" OF_OWN_RUN);
+    db_int(db, to.state);
+    db_int(db, (int64_t)to.step);
+    db_text(db, ends ? "" : run->plan->queue);
+    db_int(db, ends ? run->plan->saga.keep_ms : lease_ms(run));
+    db_bytes(db, run->results.data, run->results.size);
+    db_text_as_bytes(db, cause == NULL ? "" : cause);
+    bind_own_run(db, run);
+}
+
+/* After a mixed outcome the run may have moved on or ended, so this leaves its position alone. */
+void runs_add_setback(struct db *db, const struct run *run, int64_t pause_ms, bool parks, const char *why)
+{
+    db_add(db, 1, "UPDATE troth_runs SET due_at = {now} + NULLIF(?, -1), parked = ?, error = ?" OF_OWN_RUN);
+    db_int(db, GREATER(pause_ms, -1));
+    db_int(db, parks);
+    db_text_as_bytes(db, why);
+    bind_own_run(db, run);
+}

@@ -1,0 +1,108 @@
+#include "patterns/saga/step.h"
+
+#include "xa/base/os.h"
+
+#include <string.h>
+
+void step_init(troth_step *step, const struct run *run)
+{
+    *step = (troth_step){.run = run};
+    line_format(step->id, sizeof step->id, "%s-%zu", run->id, run->at.step);
+}
+
+const char *troth_step_key(const troth_step *step)
+{
+    return step->run->key;
+}
+
+const char *troth_step_payload(const troth_step *step, size_t *size)
+{
+    if (size != NULL)
+        *size = step->run->payload.size;
+    return step->run->payload.data;
+}
+
+const char *troth_step_id(const troth_step *step)
+{
+    return step->id;
+}
+
+const char *troth_step_result(const troth_step *step, const char *name, size_t *size)
+{
+    const struct run *run = step->run;
+    size_t index = 0;
+    size_t unused;
+    while (index < run->plan->saga.step_count &&
+           (name == NULL || strcmp(run->plan->saga.steps[index].name, name) != 0))
+        index++;
+    return results_find(run->results.data, run->results.size, index, size == NULL ? &unused : size);
+}
+
+void troth_step_set_result(troth_step *step, const void *bytes, size_t size)
+{
+    step->has_result = true;
+    buffer_clear(&step->result);
+    if (size > TROTH_MAX_PAYLOAD)
+        step->result.failed = true;
+    else
+        buffer_add(&step->result, bytes, size);
+}
+
+troth_answer troth_step_explain(troth_step *step, troth_answer answer, const char *why)
+{
+    fault_set(&step->why, FAULT_PERMANENT, "%s", why == NULL ? "" : why);
+    return answer;
+}
+
+int64_t step_timeout_ms(const struct run *run)
+{
+    int64_t timeout_ms = run->plan->saga.step_timeout_ms;
+    return run->at.state == TROTH_RUN_ACTING ? LESSER(timeout_ms, GREATER(run->deadline_ms - os_now_ms(), 1))
+                                             : timeout_ms;
+}
+
+static struct post_header header(const char *name, const char *value)
+{
+    return (struct post_header){name, value, strlen(value)};
+}
+
+static troth_answer post(troth_step *step, const char *url, struct poster *poster)
+{
+    static const char *const phases[] = {
+        [TROTH_RUN_ACTING] = "action", [TROTH_RUN_CONFIRMING] = "confirm", [TROTH_RUN_UNDOING] = "undo"};
+    const struct run *run = step->run;
+    const troth_saga *saga = &run->plan->saga;
+    char idempotency_key[ID_SIZE + 16];
+    line_format(idempotency_key, sizeof idempotency_key, "%s-%s", step->id, phases[run->at.state]);
+    const struct post_header headers[] = {
+        header("Idempotency-Key", idempotency_key),           header("Troth-Id", step->id),
+        header("Troth-Phase", phases[run->at.state]),         header("Troth-Saga", saga->name),
+        header("Troth-Step", saga->steps[run->at.step].name), header("Troth-Key", run->key),
+    };
+    struct post request = {url,
+                           saga->content_type,
+                           headers,
+                           COUNT_OF(headers),
+                           run->payload.data,
+                           run->payload.size,
+                           step_timeout_ms(run)};
+    troth_answer answer = poster_send(poster, &request, &step->result, &step->why);
+    step->has_result = step->result.size > 0 || step->result.failed;
+    return answer;
+}
+
+troth_answer step_attempt(troth_step *step, troth_session *session, struct poster *poster)
+{
+    const troth_action *action = plan_action(step->run->plan, step->run->at);
+    troth_answer answer = TROTH_DONE;
+    if (action->transact != NULL)
+        answer = action->transact(step, session, action->context);
+    else if (action->call != NULL)
+        answer = action->call(step, action->context);
+    else if (action->url != NULL)
+        answer = post(step, action->url, poster);
+    if (step->why.text[0] == '\0')
+        troth_step_explain(step, answer,
+                           answer == TROTH_REFUSED ? "it was refused" : "it asked to be tried again");
+    return answer == TROTH_DONE || answer == TROTH_REFUSED ? answer : TROTH_AGAIN;
+}

@@ -1,0 +1,42 @@
+/*
+ * troth/patterns.h - for work that cannot hold locks, or has no XA. Link with `pkg-config troth-patterns`.
+ *
+ * Each pattern keeps its state in tables of a PostgreSQL or MySQL resource that has `patterns = true` in the
+ * configuration. `troth init` creates them.
+ */
+#ifndef TROTH_PATTERNS_H
+#define TROTH_PATTERNS_H
+
+#include <troth/troth.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** What came of one attempt at a step. */
+typedef enum troth_answer {
+    TROTH_AGAIN = 0, /**< It failed for now, or nobody can tell whether it took effect. */
+    TROTH_DONE,
+    TROTH_REFUSED /**< It had no effect, and would be refused again. */
+} troth_answer;
+
+/** How something that fails is tried again. Zero is the default for every field. */
+typedef struct troth_retries {
+    unsigned attempts;        /**< Then it is parked for a person. Default 20. */
+    int64_t first_pause_ms;   /**< Doubled each time, less up to half at random. Default 100. */
+    int64_t longest_pause_ms; /**< Default 5 minutes. */
+} troth_retries;
+
+/** Create the tables in each resource that has `patterns = true`. Safe to repeat. */
+troth_result troth_patterns_init(const troth_config *config, troth_error *err);
+
+/** The SQL that troth_patterns_init() would run. Release `*out` with free(). */
+troth_result troth_patterns_init_sql(const troth_config *config, char **out, troth_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#include <troth/saga.h>
+
+#endif

@@ -1,0 +1,189 @@
+/*
+ * troth/saga.h - sagas and TCC, on a durable engine in your own database. <troth/patterns.h> includes this.
+ *
+ * A definition lists steps. A run is one use of it, known by the definition's name and the caller's key. Any
+ * worker that has the definition can advance any of its runs.
+ *
+ * Threads:  an engine is shared by the process, and starts no thread. Each worker brings its own session.
+ */
+#ifndef TROTH_SAGA_H
+#define TROTH_SAGA_H
+
+#include <troth/patterns.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct troth_engine troth_engine;
+typedef struct troth_step troth_step;
+
+#define TROTH_MAX_STEPS 64
+#define TROTH_MAX_KEY 200           /* Bytes. */
+#define TROTH_MAX_PAYLOAD (1 << 20) /* Bytes; also for all of a run's results together. */
+
+/* ---- Definitions ---- */
+
+/** What a step does: at most one of the first three. With none it does nothing. */
+typedef struct troth_action {
+    /**
+     * Work on Troth's resources, in a transaction that is open on `session` and must be left open. It commits
+     * along with the run's progress if the answer is TROTH_DONE, so it takes effect exactly once.
+     */
+    troth_answer (*transact)(troth_step *step, troth_session *session, void *context);
+    /** Anything else. It may be called again, late, and by two workers at once; see troth_step_id(). */
+    troth_answer (*call)(troth_step *step, void *context);
+    /** POST the payload here, which is like `call`. The manual says what each status means. */
+    const char *url;
+    void *context;
+} troth_action;
+
+typedef struct troth_step_definition {
+    const char *name;
+    troth_action action; /**< For TCC, the try. */
+    troth_action
+        undo; /**< The compensation, or cancel. Unless `action` is a `transact`, that may never have run. */
+    troth_action confirm; /**< TCC only. */
+} troth_step_definition;
+
+typedef enum troth_pattern {
+    TROTH_SAGA_BACKWARD = 0, /**< A refusal, or the deadline, undoes the steps in reverse. */
+    TROTH_SAGA_FORWARD,      /**< A refusal, or the deadline, parks the run. */
+    TROTH_TCC                /**< Try all; then confirm all, or else cancel all. */
+} troth_pattern;
+
+/** Zero is the default for every field after `step_count`. Names are 1 to 40 letters, digits, `_`, `-` or
+ * `.`. */
+typedef struct troth_saga {
+    const char *name;
+    unsigned version; /**< Raise it when the steps change, and keep the old definition until its runs end. */
+    const troth_step_definition *steps;
+    size_t step_count;
+    troth_pattern pattern;
+    int64_t deadline_ms;     /**< From the start, for the actions. Default: 60 s for TCC, otherwise none. */
+    int64_t step_timeout_ms; /**< For one attempt. A dead worker's run is resumed after this. Default 30 s. */
+    int64_t keep_ms;         /**< How long a finished run, and so its key, is remembered. Default 7 days. */
+    troth_retries retries;
+    troth_isolation isolation; /**< For `transact`. */
+    const char *content_type;  /**< Of the payload, for HTTP. Default application/json. */
+} troth_saga;
+
+/* ---- Within a step. Everything returned lasts until the step does, and bytes are followed by a NUL. ---- */
+
+const char *troth_step_key(const troth_step *step);
+const char *troth_step_payload(const troth_step *step, size_t *size);
+
+/** The same for every attempt at this step of this run, and for its undo and confirm: a barrier's id. */
+const char *troth_step_id(const troth_step *step);
+
+/** What the named step's action left, or NULL. `size` may be NULL. */
+const char *troth_step_result(const troth_step *step, const char *name, size_t *size);
+
+/** Leave a result, which is kept if this is an action that answers TROTH_DONE. */
+void troth_step_set_result(troth_step *step, const void *bytes, size_t size);
+
+/** Say why, for `troth saga show`. Returns `answer`, so that a step can end with it. */
+troth_answer troth_step_explain(troth_step *step, troth_answer answer, const char *why);
+
+/* ---- The engine ---- */
+
+/**
+ * @param sagas  Ends with NULL. The definitions are not copied, and must outlast the engine.
+ * @retval TROTH_EUSAGE  A definition is wrong.
+ */
+troth_result troth_engine_open(troth_tm *tm, const char *resource, const troth_saga *const *sagas,
+                               troth_engine **out, troth_error *err);
+void troth_engine_close(troth_engine *engine);
+
+/**
+ * Claim one run that is due, waiting up to `wait_ms` for one, and advance it until it ends or must pause. A
+ * step's failure is not the call's. Call it in a loop, outside any transaction. It also prunes finished runs.
+ *
+ * @param worked  Receives whether there was a run; may be NULL.
+ */
+troth_result troth_engine_work(troth_engine *engine, troth_session *session, int64_t wait_ms, bool *worked,
+                               troth_error *err);
+
+/* These values are stored. */
+typedef enum troth_run_state {
+    TROTH_RUN_ACTING = 0,
+    TROTH_RUN_CONFIRMING = 1,
+    TROTH_RUN_UNDOING = 2,
+    TROTH_RUN_DONE = 3,
+    TROTH_RUN_UNDONE = 4,
+    TROTH_RUN_ABANDONED = 5
+} troth_run_state;
+
+/**
+ * Start a run of the highest version of `name`, for a worker to advance. In an open transaction it is part of
+ * that, and a database's error rolls that back. If the key is in use it does nothing, so it is always safe to
+ * repeat.
+ *
+ * @retval TROTH_EUSAGE  Also when the key is in use with another payload.
+ */
+troth_result troth_saga_start(troth_engine *engine, troth_session *session, const char *name, const char *key,
+                              const void *payload, size_t size, troth_error *err);
+
+/**
+ * The same outside a transaction, and then advance it on this thread until it ends or must pause.
+ *
+ * @param state  Receives where the run stands. If it has not ended, workers go on with it.
+ */
+troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,
+                            const void *payload, size_t size, troth_run_state *state, troth_error *err);
+
+/* ---- Looking at runs, and steering them. These need no engine, and work on a passive manager. ---- */
+
+/** The strings last until the callback returns, and may hold any bytes. */
+typedef struct troth_run_info {
+    const char *name;
+    const char *key;
+    unsigned version;
+    troth_pattern pattern;
+    troth_run_state state;
+    bool parked;
+    const char *steps; /**< Their names, with a space between. */
+    size_t step;       /**< The one that it is at, counting from 0. */
+    unsigned attempts; /**< At that. */
+    int64_t age_ms;
+    int64_t due_in_ms;   /**< Until a worker may next take it, or -1 if none will. */
+    const char *error;   /**< The last, or "". */
+    const char *cause;   /**< Why it is being undone, or "". */
+    const char *payload; /**< NULL in a list. */
+    size_t payload_size;
+    const char *results[TROTH_MAX_STEPS]; /**< NULL in a list, or where there is none. */
+    size_t result_sizes[TROTH_MAX_STEPS];
+} troth_run_info;
+
+typedef void troth_run_fn(void *context, const troth_run_info *run);
+
+typedef enum troth_run_filter {
+    TROTH_RUNS_UNFINISHED = 0,
+    TROTH_RUNS_PARKED,
+    TROTH_RUNS_ALL
+} troth_run_filter;
+
+/** Report at most `limit` runs, oldest first. `total`, which may be NULL, receives how many there are. */
+troth_result troth_saga_list(troth_session *session, const char *resource, troth_run_filter filter,
+                             size_t limit, troth_run_fn *report, void *context, size_t *total,
+                             troth_error *err);
+
+/** Report one run in full, or nothing if there is no such run. */
+troth_result troth_saga_show(troth_session *session, const char *resource, const char *name, const char *key,
+                             troth_run_fn *report, void *context, troth_error *err);
+
+typedef enum troth_steering {
+    TROTH_STEER_RETRY,  /**< Give a parked run its attempts again, and a forward saga no further deadline. */
+    TROTH_STEER_ABORT,  /**< Undo a run that is still acting. */
+    TROTH_STEER_ABANDON /**< End a parked run where it stands, once a person has put things right. */
+} troth_steering;
+
+/** @retval TROTH_EUSAGE  There is no such run, or its state does not allow that. */
+troth_result troth_saga_steer(troth_session *session, const char *resource, const char *name, const char *key,
+                              troth_steering steering, troth_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
