@@ -207,6 +207,8 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 MOSTLYCLEANFILES =
 include patterns/patterns.mk
+include patterns/barrier/barrier.mk
+include tests/patterns/saga.mk
 include cli/cli.mk
 include cli/doctor/doctor.mk
 include cli/watch/watch.mk

@@ -18,4 +18,3 @@ libtroth_patterns_la_SOURCES = \
 	patterns/schema.c patterns/schema.h
 libtroth_patterns_la_LIBADD = libtroth.la libcore.la libos.la $(XXHASH_LIBS)
 libtroth_patterns_la_LDFLAGS = $(shared_flags)
-libtroth_patterns_la_SOURCES += patterns/no_post.c

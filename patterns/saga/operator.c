@@ -10,7 +10,7 @@
 enum info_column {
     NAME,
     KEY,
-    VERSION,
+    DEFINITION_VERSION,
     PATTERN,
     STATE,
     PARKED,
@@ -31,7 +31,7 @@ static troth_run_info info_of(const struct db *db, size_t row)
     troth_run_info info = {
         .name = db_value(db, 0, row, NAME, NULL),
         .key = db_value(db, 0, row, KEY, NULL),
-        .version = (unsigned)db_number(db, 0, row, VERSION),
+        .version = (unsigned)db_number(db, 0, row, DEFINITION_VERSION),
         .pattern = (troth_pattern)db_number(db, 0, row, PATTERN),
         .state = (troth_run_state)db_number(db, 0, row, STATE),
         .parked = db_number(db, 0, row, PARKED) != 0,
