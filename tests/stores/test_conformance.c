@@ -350,6 +350,19 @@ static void test_a_store_that_was_dropped_and_created_again_proves_nothing(void 
     assert_left_alone_while_new_work_runs(bank, 4, "not the store that was in use");
 }
 
+static void test_a_damaged_decision_still_means_commit(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
+    server_run(store_server(store), "UPDATE troth_entries SET body = 'junk' WHERE kind = 68");
+
+    assert_int_not_equal(bank_troth(bank, text("resolve %s --rollback --yes", victim.id)), 0);
+    assert_troth(bank, "recover", 1, "is damaged");
+
+    assert_moved(1, VICTIM_AMOUNT);
+}
+
 static bool commit_transfer(struct bank *bank, int account)
 {
     if (troth_begin(bank->session, NULL, &bank->err) != TROTH_OK)
@@ -455,6 +468,7 @@ static int run_on_store(void)
     };
     const struct CMUnitTest tables[] = {
         store_test(test_the_printed_sql_is_all_that_an_ordinary_user_needs),
+        store_test(test_a_damaged_decision_still_means_commit),
     };
     print_message("decisions in %s\n", store_name(store));
     int failed_count = cmocka_run_group_tests(every_store, NULL, NULL);

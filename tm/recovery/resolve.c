@@ -160,6 +160,18 @@ static troth_result record(troth_tm *tm, const struct ruling *ruling, troth_erro
     return stored ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 }
 
+static troth_result report_mixed(troth_tm *tm, const troth_branch *branch, int code, troth_error *err)
+{
+    troth_error mixed;
+    struct gtrid gtrid;
+    XID xid;
+    error_set(&mixed, TROTH_MIXED, "resource \"%s\" did not do as it was told (%s); look at its data",
+              branch->resource, xa_code_name(code));
+    if (xid_from_text(&xid, branch->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
+        (void)manager_record_mixed(tm, gtrid.txid, mixed.message);
+    return error_copy(err, &mixed);
+}
+
 static troth_result finish(const struct hearing *hearing, const troth_branch *branch, troth_error *err)
 {
     const struct visit *visit = inspection_visit(&hearing->inspection, branch);
@@ -180,8 +192,7 @@ static troth_result finish(const struct hearing *hearing, const troth_branch *br
         return TROTH_OK;
     }
     if (xa_is_heuristic(code) || xa_is_rollback(code))
-        return error_set(err, TROTH_MIXED, "resource \"%s\" did not do as it was told (%s); look at its data",
-                         branch->resource, xa_code_name(code));
+        return report_mixed(tm, branch, code, err);
     return error_set(err, TROTH_ERESOURCE,
                      "resource \"%s\" did not finish its branch, so repeat this once that is put right: %s",
                      branch->resource,

@@ -57,22 +57,21 @@ static struct txid txid_of(struct entry_key key)
     return (struct txid){key.owner, key.serial};
 }
 
-/* A decision that cannot be read must not pass for one that was never made. */
+/* A decision that cannot be read still says "commit". Only its list of resources is lost, so it is never
+ * forgotten. */
 static bool check_decision(struct reading *reading, struct entry_key key)
 {
     struct ledger *ledger = &reading->survey->ledger;
-    struct owner *owner = ledger_owner(ledger, key.owner);
+    struct outcome committed = {.key = txid_of(key), .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
     struct fault fault;
-    if (ledger_decision(ledger, txid_of(key)) != NULL)
+    if (ledger_decision(ledger, committed.key) != NULL)
         return true;
-    if (owner != NULL)
-        owner->proof = GREATER(owner->proof, PROOF_GAPS);
     fault_set(&fault, FAULT_PERMANENT,
               "the decision store's entry for transaction %016" PRIx64 "-%" PRIu64
-              " is damaged; it was decided to commit, so run `troth resolve` on it with --commit, "
-              "and delete the entry",
+              " is damaged; recovery commits its branches all the same, and once none is left anywhere, "
+              "delete the entry",
               key.owner, key.serial);
-    return add_problem(reading->survey, &fault);
+    return ledger_put_outcome(ledger, &committed) && add_problem(reading->survey, &fault);
 }
 
 /* An owner counts as revoked until a lease or a vote shows that it can still be decided for. */
