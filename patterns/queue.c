@@ -5,8 +5,8 @@
 
 enum { ATTEMPTS = 20, FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 5 * 60 * 1000, DAY_MS = 24 * 3600 * 1000 };
 
-troth_result queue_claim(struct db *db, const char *select, const char *queue, claim_fn *claim, void *context,
-                         bool *claimed, troth_error *err)
+static troth_result try_to_claim(struct db *db, const char *select, const char *queue, claim_fn *claim,
+                                 void *context, bool *claimed, troth_error *err)
 {
     *claimed = false;
     troth_result result = db_begin(db, err);
@@ -23,6 +23,19 @@ troth_result queue_claim(struct db *db, const char *select, const char *queue, c
     }
     result = db_commit(db, err);
     *claimed = result == TROTH_OK;
+    return result;
+}
+
+/* A prepared statement that went stale, or a deadlock, is worth one more try. */
+troth_result queue_claim(struct db *db, const char *select, const char *queue, claim_fn *claim, void *context,
+                         bool *claimed, troth_error *err)
+{
+    troth_error failure;
+    troth_result result = try_to_claim(db, select, queue, claim, context, claimed, &failure);
+    if (result == TROTH_ROLLED_BACK && failure.retry == TROTH_RETRY_NOW)
+        return try_to_claim(db, select, queue, claim, context, claimed, err);
+    if (result != TROTH_OK && err != NULL)
+        *err = failure;
     return result;
 }
 

@@ -202,6 +202,9 @@ static troth_result run_outside(troth_session *session, struct branch *branch, t
     if (!branch_connect_outside(session, branch, &fault))
         return error_from_fault(err, TROTH_ERESOURCE, name, &fault);
     int code = rm_run(branch->rm, &branch->work, manager_server_deadline(session->tm));
+    /* A lone statement that failed did nothing, so it can be prepared afresh and run again. */
+    if (code == XAER_RMERR && branch->work.stale && branch->work.statements.count == 1)
+        code = rm_run(branch->rm, &branch->work, manager_server_deadline(session->tm));
     if (code == XA_OK)
         return TROTH_OK;
     if (code == XAER_RMFAIL && !session->tm->passive) /* Its session may be waiting for a lock. */

@@ -121,9 +121,8 @@ troth_result runs_insert(struct db *db, struct run *run, bool claimed, bool *ins
     run->fits = true;
     run->deadline_ms = saga->deadline_ms < 0 ? NO_DEADLINE : os_now_ms() + saga->deadline_ms;
     db_add(db, TROTH_ANY_ROWS,
-           "{insert_new} INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at, epoch, "
-           "attempts,"
-           " started_at, deadline_at, payload)"
+           "{insert_new} INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at, epoch,"
+           " attempts, started_at, deadline_at, payload)"
            " VALUES (?, ?, ?, ?, ?, ?, ?, {now} + ?, ?, ?, {now}, {now} + NULLIF(?, -1), ?) {if_absent}");
     bind_run(db, run);
     db_text(db, run->id);
@@ -193,21 +192,23 @@ static bool take_row(struct db *db, void *context)
 
 troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_error *err)
 {
-    return queue_claim(db,
-                       "SELECT run_key, id, epoch, state, step, attempts, pardoned, aborted, deadline_at - "
-                       "{now}, pattern, steps,"
-                       " payload, results FROM troth_runs" QUEUE_NEXT_DUE,
-                       run->plan->queue, take_row, run, claimed, err);
+    return queue_claim(
+        db,
+        "SELECT run_key, id, epoch, state, step, attempts, pardoned, aborted,"
+        " deadline_at - {now}, pattern, steps, payload, results FROM troth_runs" QUEUE_NEXT_DUE,
+        run->plan->queue, take_row, run, claimed, err);
 }
 
+#define EXPIRED \
+    " FROM troth_runs WHERE queue = '' AND due_at <= {now} ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED"
+
+/* A plain DELETE on MySQL would also wait for the row after its range, which a caller may be starting. */
 troth_result runs_prune(struct db *db, bool *more, troth_error *err)
 {
     static const char *const deletes[] = {
-        [DIALECT_POSTGRESQL] =
-            "DELETE FROM troth_runs WHERE ctid = ANY (ARRAY(SELECT ctid FROM troth_runs WHERE queue = ''"
-            " AND due_at <= {now} ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED))",
-        [DIALECT_MYSQL] =
-            "DELETE FROM troth_runs WHERE queue = '' AND due_at <= {now} ORDER BY due_at LIMIT ?",
+        [DIALECT_POSTGRESQL] = "DELETE FROM troth_runs WHERE ctid = ANY (ARRAY(SELECT ctid" EXPIRED "))",
+        [DIALECT_MYSQL] = "DELETE runs FROM (SELECT name, run_key" EXPIRED ") expired"
+                          " STRAIGHT_JOIN troth_runs runs FORCE INDEX (PRIMARY) USING (name, run_key)",
     };
     db_add(db, TROTH_ANY_ROWS, deletes[db->dialect]);
     db_int(db, PRUNED_AT_ONCE);
@@ -220,9 +221,9 @@ void runs_add_progress(struct db *db, const struct run *run, struct position to,
 {
     bool ends = has_ended(to.state);
     db_add(db, 1,
-           "UPDATE troth_runs SET state = ?, step = ?, queue = ?, due_at = {now} + ?, attempts = 1, pardoned "
-           "= 0,"
-           " parked = 0, error = NULL, results = ?, cause = COALESCE(cause, NULLIF(?, ''))" OF_OWN_RUN);
+           "UPDATE troth_runs SET state = ?, step = ?, queue = ?, due_at = {now} + ?, attempts = 1,"
+           " pardoned = 0, parked = 0, error = NULL, results = ?, cause = COALESCE(cause, NULLIF(?, "
+           "''))" OF_OWN_RUN);
     db_int(db, to.state);
     db_int(db, (int64_t)to.step);
     db_text(db, ends ? "" : run->plan->queue);
