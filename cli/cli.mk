@@ -9,6 +9,9 @@ troth_SOURCES = \
 	cli/log.c \
 	cli/main.c \
 	cli/output.c cli/output.h \
+	cli/patterns/resources.c cli/patterns/resources.h \
+	cli/patterns/runs.c cli/patterns/runs.h \
+	cli/patterns/saga.c \
 	cli/recover.c \
 	cli/report.c cli/report.h \
 	cli/resolve.c \
@@ -19,12 +22,14 @@ troth_LDADD = libtroth-patterns.la libtroth.la $(CLI_LIBS)
 
 if BUILD_PQ
 if BUILD_MYSQL
+check_PROGRAMS += tests/cli/test_saga
 if BUILD_ETCD
 check_PROGRAMS += tests/cli/test_resolve tests/cli/test_status
 endif
 endif
 endif
 tests_cli_test_resolve_LDADD = $(stores_libraries)
+tests_cli_test_saga_LDADD = libtroth-patterns.la $(bank_libraries)
 tests_cli_test_status_LDADD = $(stores_libraries) $(CLI_LIBS)
 tests_cli_test_resolve_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_cli_test_status_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

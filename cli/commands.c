@@ -2,10 +2,12 @@
 #include "cli/commands.h"
 
 const struct command *const commands[] = {
-    &status_command, &show_command,  &recover_command, &resolve_command,
-    &forget_command, &adopt_command, &log_command,
+    &status_command,    &show_command,      &recover_command,    &resolve_command,
+    &forget_command,    &adopt_command,     &log_command,
+
+    &saga_list_command, &saga_show_command, &saga_retry_command, &saga_abort_command,
 
     &watch_command,
 
-    &doctor_command, &exec_command,  &init_command,    NULL,
+    &doctor_command,    &exec_command,      &init_command,       NULL,
 };

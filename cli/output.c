@@ -75,20 +75,65 @@ void say_value(FILE *stream, enum tone tone, const char *text)
     }
 }
 
+void add_shell_word(struct buffer *out, const char *text)
+{
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.:/@+";
+    if (*text != '\0' && text[strspn(text, plain)] == '\0') {
+        buffer_add_text(out, text);
+        return;
+    }
+    buffer_add_text(out, "$'");
+    for (const unsigned char *c = (const unsigned char *)text; *c != '\0'; c++) {
+        if (*c < ' ' || *c > '~' || strchr("'\\!", *c) != NULL)
+            buffer_printf(out, "\\x%02x", *c);
+        else
+            buffer_add(out, c, 1);
+    }
+    buffer_add_text(out, "'");
+}
+
+static json_t *json_escaped(const char *bytes, size_t size)
+{
+    char *escaped = NULL;
+    size_t escaped_size;
+    FILE *stream = open_memstream(&escaped, &escaped_size);
+    if (stream == NULL)
+        return NULL;
+    for (const char *part = bytes; part <= bytes + size; part += strlen(part) + 1) {
+        fputs(part == bytes ? "" : "\\x00", stream);
+        write_escaped(stream, part, false);
+    }
+    json_t *string = fclose(stream) == 0 ? json_string(escaped) : NULL;
+    free(escaped);
+    return string;
+}
+
 json_t *json_text(const char *text)
 {
     if (text == NULL)
         return json_null();
     json_t *string = json_string(text);
-    char *escaped = NULL;
-    size_t size;
-    FILE *stream = string != NULL ? NULL : open_memstream(&escaped, &size);
-    if (stream == NULL)
-        return string;
-    write_escaped(stream, text, false);
-    string = fclose(stream) == 0 ? json_string(escaped) : NULL;
-    free(escaped);
-    return string;
+    return string != NULL ? string : json_escaped(text, strlen(text));
+}
+
+json_t *json_text_or_null(const char *text)
+{
+    return json_text(text[0] == '\0' ? NULL : text);
+}
+
+bool json_set_bytes(json_t *object, const char *key, const char *bytes, size_t size)
+{
+    if (json_object_set_new(object, key, json_escaped(bytes, size)) != 0)
+        return false;
+    if (json_string_length(json_object_get(object, key)) == size)
+        return true;
+    char hex_key[CELL_SIZE];
+    struct buffer hex = {0};
+    snprintf(hex_key, sizeof hex_key, "%s_hex", key);
+    buffer_add_hex(&hex, bytes, size);
+    bool set = !hex.failed && json_object_set_new(object, hex_key, json_string(hex.data)) == 0;
+    buffer_release(&hex);
+    return set;
 }
 
 const char *json_member(const json_t *object, const char *key)

@@ -3,6 +3,7 @@
 #define TROTH_CLI_OUTPUT_H
 
 #include "cli/command.h"
+#include "xa/base/buffer.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -14,8 +15,14 @@ __attribute__((format(printf, 3, 4))) void say(FILE *stream, enum tone tone, con
 /* Text that anyone may have chosen. Its newlines are escaped too, so it cannot pass for another line. */
 void say_value(FILE *stream, enum tone tone, const char *text);
 
+/* Add `text` so that bash takes it as one word, and a terminal sees only printable ASCII. */
+void add_shell_word(struct buffer *out, const char *text);
+
 /* A JSON string of any bytes: those that are not UTF-8 become \xNN. NULL gives null. */
 json_t *json_text(const char *text);
+json_t *json_text_or_null(const char *text); /* "" gives null. */
+/* Set `key` to bytes that a NUL follows, as json_text(). If any was escaped, KEY_hex has them all exactly. */
+bool json_set_bytes(json_t *object, const char *key, const char *bytes, size_t size);
 const char *json_member(const json_t *object, const char *key); /* A string member, or "". */
 
 /* Print `report` as JSON if that was asked for, or else with `print`, and release it. NULL is out of memory.

@@ -1,10 +1,14 @@
 #include "cli/report.h"
 
 #include "cli/output.h"
+#include "cli/patterns/resources.h"
+#include "cli/patterns/runs.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+enum { MOST_PARKED_RUNS = 100 }; /* From each resource. */
 
 struct gathering {
     json_t *report;
@@ -65,6 +69,15 @@ json_t *problem_report(const char *resource, const char *message)
     return json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message));
 }
 
+bool has_problem(const json_t *problems, const char *resource)
+{
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        if (strcmp(json_member(json_array_get(problems, i), "resource"), resource) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void add(struct gathering *gathering, const char *list, json_t *item)
 {
     gathering->out_of_memory |= json_array_append_new(json_object_get(gathering->report, list), item) != 0;
@@ -93,7 +106,7 @@ static void add_problem(void *context, const char *resource, const char *message
 
 struct aged {
     json_int_t age_s;
-    json_t *transaction;
+    json_t *item;
 };
 
 static int oldest_first(const void *a, const void *b)
@@ -102,22 +115,22 @@ static int oldest_first(const void *a, const void *b)
     const struct aged *second = b;
     if (first->age_s != second->age_s)
         return first->age_s > second->age_s ? -1 : 1;
-    return strverscmp(json_member(first->transaction, "id"), json_member(second->transaction, "id"));
+    return strverscmp(json_member(first->item, "id"), json_member(second->item, "id"));
 }
 
-static bool sort_by_age(json_t *transactions)
+bool sort_by_age(json_t *items)
 {
-    size_t count = json_array_size(transactions);
+    size_t count = json_array_size(items);
     struct aged *sorted = calloc(count + 1, sizeof *sorted);
     if (sorted == NULL)
         return false;
     for (size_t i = 0; i < count; i++) {
-        json_t *transaction = json_incref(json_array_get(transactions, i));
-        sorted[i] = (struct aged){json_integer_value(json_object_get(transaction, "age_s")), transaction};
+        json_t *item = json_incref(json_array_get(items, i));
+        sorted[i] = (struct aged){json_integer_value(json_object_get(item, "age_s")), item};
     }
     qsort(sorted, count, sizeof *sorted, oldest_first);
     for (size_t i = 0; i < count; i++)
-        json_array_set_new(transactions, i, sorted[i].transaction);
+        json_array_set_new(items, i, sorted[i].item);
     free(sorted);
     return true;
 }
@@ -137,6 +150,20 @@ static troth_result conclude(struct gathering *gathering, troth_result result, j
     return result;
 }
 
+/* Returns whether all is well with them. */
+static bool add_parked_runs(struct gathering *gathering, const troth_config *config)
+{
+    struct run_search search = {.filter = TROTH_RUNS_PARKED, .limit = MOST_PARKED_RUNS, .runs = json_array()};
+    troth_result result = visit_pattern_resources(config, NULL, list_runs, &search,
+                                                  json_object_get(gathering->report, "problems"), NULL);
+    gathering->out_of_memory |= !sort_by_age(search.runs);
+    gathering->out_of_memory |=
+        json_object_update_new(gathering->report, json_pack("{s:o, s:I}", "parked_runs", search.runs,
+                                                            "parked_runs_total", (json_int_t)search.total)) !=
+        0;
+    return result == TROTH_OK && search.total == 0;
+}
+
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)
 {
     struct gathering gathering = {.report = json_pack("{s:i, s:b, s:[], s:[], s:[], s:[]}", "format", 1,
@@ -144,6 +171,8 @@ troth_result status_gather(const troth_config *config, json_t **report, troth_er
                                                       "foreign", "problems")};
     troth_observer observer = {.context = &gathering, .transaction = add_transaction, .problem = add_problem};
     troth_result result = troth_inspect(config, &observer, err);
+    if (!add_parked_runs(&gathering, config) && result == TROTH_OK)
+        result = TROTH_EUNSETTLED;
     bool whole =
         !gathering.out_of_memory && sort_by_age(json_object_get(gathering.report, "transactions")) &&
         sort_by_age(json_object_get(gathering.report, "unprovable")) &&
@@ -159,11 +188,6 @@ json_t *status_report(const troth_config *config, troth_error *err)
         return report;
     json_decref(report);
     return NULL;
-}
-
-static json_t *text_or_null(const char *text)
-{
-    return json_text(text[0] == '\0' ? NULL : text);
 }
 
 static json_t *time_report(int64_t at)
@@ -184,9 +208,9 @@ static void add_record(void *context, const troth_record *record)
                                         [TROTH_RECORD_AUDIT] = "audit"};
     add(context, lists[record->kind],
         json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "id", json_text(record->id), "state", record->state,
-                  "at", time_report(record->at), "host", text_or_null(record->host), "pid",
+                  "at", time_report(record->at), "host", json_text_or_null(record->host), "pid",
                   record->process_id == 0 ? json_null() : json_integer(record->process_id), "user",
-                  text_or_null(record->user), "detail", text_or_null(record->detail)));
+                  json_text_or_null(record->user), "detail", json_text_or_null(record->detail)));
 }
 
 troth_result log_gather(const troth_config *config, json_t **report, troth_error *err)
@@ -211,7 +235,7 @@ static void add_detail(void *context, const troth_detail *detail)
 {
     add(context, "xids",
         json_pack("{s:o, s:o, s:o}", "resource", json_text(detail->resource), "xid",
-                  json_text(detail->spelling), "blocking_unknown", text_or_null(detail->obstacle)));
+                  json_text(detail->spelling), "blocking_unknown", json_text_or_null(detail->obstacle)));
     for (size_t i = 0; i < detail->waiter_count; i++) {
         const troth_waiter *waiter = &detail->waiters[i];
         add(context, "blocking",

@@ -15,6 +15,8 @@ troth_result show_gather(const troth_config *config, const char *id, json_t **re
 troth_result log_gather(const troth_config *config, json_t **report, troth_error *err);
 
 json_t *problem_report(const char *resource, const char *message);
+bool has_problem(const json_t *problems, const char *resource);
+bool sort_by_age(json_t *items); /* By "age_s", oldest first. False for lack of memory. */
 const char *decision_word(troth_outcome decision);
 
 #endif

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/patterns/runs.h"
 #include "cli/report.h"
 #include "cli/view.h"
 
@@ -51,6 +52,22 @@ static void print_foreign(const json_t *foreign, size_t most)
     print_remainder(count, most);
 }
 
+static void print_parked_runs(const json_t *report, size_t most)
+{
+    const json_t *runs = json_object_get(report, "parked_runs");
+    size_t total = (size_t)json_integer_value(json_object_get(report, "parked_runs_total"));
+    size_t shown = LESSER(json_array_size(runs), most);
+    if (total > 0)
+        say(stdout, TONE_STRONG, "Parked runs of sagas and TCC (%zu). They are waiting for a person.\n\n",
+            total);
+    for (size_t i = 0; i < shown; i++) {
+        view_run(stdout, json_array_get(runs, i));
+        putchar('\n');
+    }
+    if (total > shown)
+        printf("... and %zu more; `troth saga list --parked` lists them.\n\n", total - shown);
+}
+
 static const char *first_id(const json_t *transactions, const char *state)
 {
     const json_t *transaction;
@@ -66,6 +83,7 @@ static const char *first_id(const json_t *transactions, const char *state)
 static void print_next(const json_t *report)
 {
     const json_t *transactions = json_object_get(report, "transactions");
+    const json_t *parked = json_array_get(json_object_get(report, "parked_runs"), 0);
     const char *for_a_person = first_id(json_object_get(report, "unprovable"), "in_doubt");
     for_a_person = for_a_person != NULL ? for_a_person : first_id(transactions, "heuristic");
     if (json_array_size(json_object_get(report, "problems")) > 0)
@@ -75,6 +93,8 @@ static void print_next(const json_t *report)
         say(stdout, TONE_STRONG, "Next: run `troth recover`. It is always safe.\n");
     else if (for_a_person != NULL)
         say(stdout, TONE_STRONG, "Next: run `troth show %s`.\n", for_a_person);
+    else if (parked != NULL)
+        say(stdout, TONE_STRONG, "Next: run `troth saga show %s`.\n", json_member(parked, "operands"));
 }
 
 static void print_at_most(const json_t *report, size_t most)
@@ -91,6 +111,7 @@ static void print_at_most(const json_t *report, size_t most)
                     "Stopped in mid-commit, and this decision store cannot prove the outcome.", most);
     size_t heuristic = print_group(transactions, "heuristic",
                                    "Finished behind Troth's back. A person must check the data.", most);
+    print_parked_runs(report, most);
     if (!json_is_true(json_object_get(report, "needs_attention"))) {
         say(stdout, TONE_GOOD, "Nothing is in doubt.\n");
         return;

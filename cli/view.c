@@ -26,6 +26,15 @@ static const char *meaning_of(const char *word)
     return word;
 }
 
+void view_member(FILE *stream, const char *label, const json_t *object, const char *key)
+{
+    if (member_is(object, key, ""))
+        return;
+    fputs(label, stream);
+    say_value(stream, TONE_PLAIN, json_member(object, key));
+    fputc('\n', stream);
+}
+
 void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
 {
     const json_t *age = json_object_get(transaction, "age_s");

@@ -6,6 +6,8 @@
 
 bool member_is(const json_t *object, const char *key, const char *value);
 
+/* A line of `label` and a string member that anyone may have chosen, unless that is empty. */
+void view_member(FILE *stream, const char *label, const json_t *object, const char *key);
 void view_transaction(FILE *stream, const json_t *transaction, bool unprovable);
 void view_problems(const json_t *report);
 void view_list(const json_t *report, const char *list, const char *title,

@@ -24,6 +24,13 @@ groups:
           summary: "{{ $value }} transactions are in doubt, and recovery has not settled them"
           description: "Run `troth status`. Usually a database is down."
 
+      - alert: TrothRunsParked
+        expr: troth_parked_runs > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} runs of sagas or TCC are waiting for a person"
+          description: "Run `troth saga list --parked`, then `troth saga show NAME KEY`."
+
       - alert: TrothOwnerStuck
         expr: troth_in_progress_oldest_age_seconds > 300
         for: 1m

@@ -1,8 +1,10 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/patterns/resources.h"
 
 #include <signal.h>
 #include <string.h>
+#include <troth/patterns.h>
 
 static volatile sig_atomic_t interrupted;
 
@@ -30,6 +32,19 @@ static bool collect(void *checks, const troth_check *check)
                   check->resource[0] == '\0' ? NULL : check->resource, "check", check->name, "message",
                   json_text(check->message), "fix", json_text(check->fix[0] == '\0' ? NULL : check->fix));
     return json_array_append_new(checks, object) == 0 && interrupted == 0;
+}
+
+static troth_result check_patterns(void *checks, troth_session *session, const char *resource,
+                                   troth_error *err)
+{
+    troth_result result = troth_saga_list(session, resource, TROTH_RUNS_PARKED, 0, NULL, NULL, NULL, err);
+    troth_check check = {TROTH_GRADE_OK, resource, "patterns", "their tables can be read", ""};
+    if (result != TROTH_OK)
+        check =
+            (troth_check){TROTH_GRADE_PROBLEM, resource, "patterns", err->message,
+                          "once it can be reached, run `troth init`, or give `troth init --sql` to a DBA"};
+    collect(checks, &check);
+    return result;
 }
 
 static enum tone tone_of(const char *grade)
@@ -64,6 +79,9 @@ static troth_result run(struct call *call)
         json_decref(checks);
         return result;
     }
+    if (interrupted == 0 &&
+        visit_pattern_resources(call->config, NULL, check_patterns, checks, NULL, NULL) != TROTH_OK)
+        result = call_fail(call, TROTH_EUNSETTLED, "something needs attention; see each problem's fix above");
     troth_result delivered =
         deliver(call, json_pack("{s:b, s:o}", "healthy", result == TROTH_OK, "checks", checks), print);
     return delivered != TROTH_OK ? delivered : result;

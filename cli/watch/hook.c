@@ -35,6 +35,23 @@ static json_t *carry_over(const struct topic *topic, json_t *before, const json_
     return kept;
 }
 
+/*
+ * Items past a list's cap are known only by their number, which is remembered under the empty identity.
+ * Returns by how many it has grown.
+ */
+static size_t note_unlisted(const struct topic *topic, const json_t *report, const json_t *before,
+                            json_t *known, json_t *told)
+{
+    size_t count = topic_count(topic, report) - json_array_size(json_object_get(report, topic->member));
+    size_t earlier = (size_t)json_integer_value(json_object_get(before, ""));
+    size_t kept = may_be_partial(report) ? earlier : LESSER(count, earlier);
+    json_object_set_new(known, "", json_integer((json_int_t)kept));
+    if (count <= earlier)
+        return 0;
+    json_object_set_new(told, "", json_integer((json_int_t)count));
+    return count - earlier;
+}
+
 static void gather(struct news *news, const struct hook *hook, const struct topic *topic,
                    const json_t *report)
 {
@@ -52,11 +69,13 @@ static void gather(struct news *news, const struct hook *hook, const struct topi
         if (!json_is_true(since) && now_ms - since_ms >= patience_ms)
             json_object_set_new(told, identity, json_true());
     }
-    if (json_object_size(told) > 0) {
+    size_t new_count = json_object_size(told);
+    if (topic->total != NULL)
+        new_count += note_unlisted(topic, report, before, known, told);
+    if (new_count > 0) {
         bool first = news->reasons.size == 0;
         buffer_printf(&news->reasons, "%s%s", first ? "" : " ", topic->name);
-        buffer_printf(&news->summary, "%s%s: %zu new", first ? "" : "; ", topic->title,
-                      json_object_size(told));
+        buffer_printf(&news->summary, "%s%s: %zu new", first ? "" : "; ", topic->title, new_count);
     }
     json_object_set_new(news->known, topic->name, known);
     json_object_set_new(news->told, topic->name, told);

@@ -1,5 +1,6 @@
 /* metrics.c - a report in Prometheus's text format. What cannot be known is left out, never given as zero. */
 #include "cli/output.h"
+#include "cli/report.h"
 #include "cli/watch/monitor.h"
 #include "cli/watch/topics.h"
 
@@ -46,23 +47,14 @@ static void add_topic(struct buffer *out, const struct topic *topic, const json_
                   (double)oldest_s);
 }
 
-static bool has_problem(const json_t *report, const char *resource)
-{
-    const json_t *problems = json_object_get(report, "problems");
-    for (size_t i = 0; i < json_array_size(problems); i++) {
-        if (strcmp(json_member(json_array_get(problems, i), "resource"), resource) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* The configuration allows nothing in a name that a label would have to escape. */
 static void add_resources(struct buffer *out, const struct view *view)
 {
     const char *name;
     add_heading(out, "resource_up", "", "Whether the resource was scanned without a problem.");
     for (size_t i = 0; (name = troth_config_resource(view->config, i)) != NULL; i++)
-        buffer_printf(out, "troth_resource_up{resource=\"%s\"} %d\n", name, !has_problem(view->report, name));
+        buffer_printf(out, "troth_resource_up{resource=\"%s\"} %d\n", name,
+                      !has_problem(json_object_get(view->report, "problems"), name));
 }
 
 bool render_metrics(struct buffer *out, const struct view *view)

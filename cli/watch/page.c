@@ -96,12 +96,14 @@ static void add_section(struct buffer *out, const struct topic *topic, const jso
     for (const struct column *column = topic->columns; column->key != NULL; column++)
         buffer_printf(out, "<th>%s</th>", column->heading);
     buffer_add_text(out, "</tr>\n");
-    for (size_t row = 0, index = 0; row < LESSER(count, MOST_ROWS); row++)
-        add_row(out, topic, topic_next(topic, report, &index));
+    size_t rows = 0;
+    const json_t *item;
+    for (size_t index = 0; rows < MOST_ROWS && (item = topic_next(topic, report, &index)) != NULL; rows++)
+        add_row(out, topic, item);
     buffer_add_text(out, "</table>");
-    if (count > MOST_ROWS)
-        buffer_printf(out, "<p>And %zu more: <code>troth status</code> lists them all.</p>",
-                      count - MOST_ROWS);
+    if (count > rows)
+        buffer_printf(out, "<p>And %zu more: <code>%s</code> lists them.</p>", count - rows,
+                      topic->lister != NULL ? topic->lister : "troth status --all");
     buffer_add_text(out, "</section>\n");
 }
 

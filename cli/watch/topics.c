@@ -10,6 +10,14 @@ static const struct column transaction_columns[] = {
 static const struct column problem_columns[] = {
     {"resource", "Resource"}, {"message", "Problem"}, {NULL, NULL}};
 static const struct column foreign_columns[] = {{"id", "XID"}, {"resource", "Resource"}, {NULL, NULL}};
+static const struct column run_columns[] = {{"name", "Saga"},
+                                            {"key", "Key"},
+                                            {"age_s", "Age"},
+                                            {"state", "State"},
+                                            {"step", "Step"},
+                                            {"error", "Error"},
+                                            {"next", "Once that is put right"},
+                                            {NULL, NULL}};
 
 #define OF_TRANSACTIONS .identity = "id", .has_ages = true, .columns = transaction_columns
 
@@ -33,6 +41,19 @@ const struct topic topics[] = {
         .urgency = URGENCY_AT_ONCE,
         .has_branches = true,
         OF_TRANSACTIONS,
+    },
+    {
+        .name = "parked_runs",
+        .member = "parked_runs",
+        .total = "parked_runs_total",
+        .lister = "troth saga list --parked",
+        .identity = "operands",
+        .metric = "parked_runs",
+        .title = "Parked runs",
+        .meaning = "Runs of sagas and TCC that are waiting for a person.",
+        .urgency = URGENCY_AT_ONCE,
+        .has_ages = true,
+        .columns = run_columns,
     },
     {
         .name = "problem",
@@ -91,6 +112,8 @@ json_t *topic_next(const struct topic *topic, const json_t *report, size_t *inde
 
 size_t topic_count(const struct topic *topic, const json_t *report)
 {
+    if (topic->total != NULL)
+        return (size_t)json_integer_value(json_object_get(report, topic->total));
     size_t count = 0;
     for (size_t index = 0; topic_next(topic, report, &index) != NULL;)
         count++;

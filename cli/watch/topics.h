@@ -17,6 +17,8 @@ struct topic {
     const char *name;     /* The hook's reason, and the start of each metric's name. */
     const char *member;   /* The report's array that has its items, */
     const char *state;    /* and their "state", or NULL for all of them. */
+    const char *total;    /* If that array is capped, the member that has the true count, */
+    const char *lister;   /* and the command that lists the rest. */
     const char *identity; /* The member by which an item is known from one report to the next. */
     const char *metric;   /* The count's name, after "troth_". */
     const char *title;
@@ -32,6 +34,6 @@ extern const struct topic topics[]; /* Most urgent first. Ends with a NULL name.
 
 /* The topic's next item at or after `*index`, which moves past it; or NULL. */
 json_t *topic_next(const struct topic *topic, const json_t *report, size_t *index);
-size_t topic_count(const struct topic *topic, const json_t *report);
+size_t topic_count(const struct topic *topic, const json_t *report); /* Listed or not. */
 
 #endif
