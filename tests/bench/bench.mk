@@ -11,9 +11,10 @@ tests_bench_load_SOURCES = \
 	tests/bench/by_hand.c \
 	tests/bench/load.c tests/bench/load.h \
 	tests/bench/recovery.c \
+	tests/bench/sagas.c \
 	tests/bench/with_troth.c \
 	tests/support/intercept.c
 tests_bench_load_CPPFLAGS = $(AM_CPPFLAGS)
-tests_bench_load_LDADD = $(both_drivers) libtroth-odbc.la $(ODBC_LIBS) -lm
+tests_bench_load_LDADD = libtroth-patterns.la $(both_drivers) libtroth-odbc.la $(ODBC_LIBS) -lm
 tests_bench_load_LDFLAGS = $(AM_LDFLAGS) -export-dynamic -no-install
 EXTRA_DIST += tests/bench/Peer.java tests/bench/run.py

@@ -1,8 +1,8 @@
 /*
  * load.c - runs one contender in one cell, and prints its figures as JSON.
  *
- * usage: load CONTENDER run|start SECONDS CLIENTS threads|processes DATABASES STATEMENTS hot|spread PG-PORT
- * MY-PORT load recovery BRANCHES 0 1 threads 2 1 spread PG-PORT MY-PORT
+ * usage: load CONTENDER run|start|claim SECONDS CLIENTS threads|processes DATABASES STATEMENTS hot|spread
+ * PG-PORT MY-PORT load recovery BRANCHES 0 1 threads 2 1 spread PG-PORT MY-PORT
  */
 #include "tests/bench/load.h"
 
@@ -186,24 +186,31 @@ static int number(const char *text)
     return (int)strtol(text, NULL, 10);
 }
 
+static void choose_contender(const char *name, const struct contender *candidates, int count)
+{
+    for (int i = 0; i < count; i++)
+        contender = strcmp(candidates[i].name, name) == 0 ? &candidates[i] : contender;
+}
+
 int main(int argc, char **argv)
 {
-    if (argc != 11 || getenv("BENCH_PASSWORD") == NULL || getenv("BENCH_DIRECTORY") == NULL || getenv("BENCH_DECISIONS") == NULL)
+    if (argc != 11 || getenv("BENCH_PASSWORD") == NULL || getenv("BENCH_DIRECTORY") == NULL ||
+        getenv("BENCH_DECISIONS") == NULL)
         die("run this through scripts/bench");
     duration_ns = (int64_t)(strtod(argv[3], NULL) * 1e9);
     cell = (struct cell){
         number(argv[4]),          strcmp(argv[5], "processes") == 0, number(argv[6]),
         number(argv[7]),          strcmp(argv[8], "hot") == 0,       {number(argv[9]), number(argv[10])},
-        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY"), getenv("BENCH_DECISIONS")};
-    for (int i = 0; i < TROTH_CONTENDERS + 3; i++) {
-        const struct contender *candidate =
-            i < TROTH_CONTENDERS ? &troth_contenders[i] : &hand_written_contenders[i - TROTH_CONTENDERS];
-        contender = strcmp(candidate->name, argv[1]) == 0 ? candidate : contender;
-    }
+        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY"),         getenv("BENCH_DECISIONS")};
+    choose_contender(argv[1], troth_contenders, TROTH_CONTENDERS);
+    choose_contender(argv[1], hand_written_contenders, HAND_WRITTEN_CONTENDERS);
+    choose_contender(argv[1], saga_contenders, SAGA_CONTENDERS);
     if (strcmp(argv[1], "recovery") == 0)
         printf("{\"ms\": %.1f}\n", time_recovery(number(argv[2])));
     else if (contender == NULL || cell.clients > MOST_CLIENTS || cell.databases > MOST_DATABASES)
         die("there is no such contender or cell");
+    else if (strcmp(argv[2], "claim") == 0)
+        printf("{\"ms\": %.3f}\n", time_claim());
     else if (strcmp(argv[2], "start") == 0)
         measure_start();
     else

@@ -9,7 +9,13 @@
 #include <troth/pq.h>
 #include <troth/troth.h>
 
-enum { MOST_DATABASES = 4, ACCOUNTS = 10000, TROTH_CONTENDERS = 4 };
+enum {
+    MOST_DATABASES = 4,
+    ACCOUNTS = 10000,
+    TROTH_CONTENDERS = 4,
+    HAND_WRITTEN_CONTENDERS = 3,
+    SAGA_CONTENDERS = 5
+};
 
 /* Even databases are PostgreSQL's, and odd ones MySQL's. */
 struct cell {
@@ -47,7 +53,8 @@ struct contender {
 };
 
 extern const struct contender troth_contenders[TROTH_CONTENDERS];
-extern const struct contender hand_written_contenders[3];
+extern const struct contender hand_written_contenders[HAND_WRITTEN_CONTENDERS];
+extern const struct contender saga_contenders[SAGA_CONTENDERS];
 
 __attribute__((noreturn)) void die(const char *why);
 int64_t now_ns(void);
@@ -57,8 +64,11 @@ void write_statement(const struct client *client, int statement, char sql[STATEM
 /* Run one database's share of the transaction on the client's handle for it. */
 void run_statements(struct client *client, int database);
 troth_config *bench_config(void);
+void fetch_handle(struct client *client, int database); /* From its session. */
 
 /* recovery.c: returns the milliseconds that troth_recover() takes over this many branches in doubt. */
 double time_recovery(int branches);
+/* sagas.c: returns the mean milliseconds to claim and finish a run that the cell's last database keeps. */
+double time_claim(void);
 
 #endif

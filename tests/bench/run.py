@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,13 +52,53 @@ CELLS = [
     Cell("16 threads, etcd", 16, store="etcd"),
 ]
 
+AGAINST_HAND = ["saga", "hand", "queued", "hand-queued"]
+SAGA_CELLS = {
+    **{Cell(f"saga, {steps}, {workers}", clients, databases=1, statements=statements): AGAINST_HAND
+       for steps, statements in (("SQL steps", 1), ("empty steps", 0))
+       for workers, clients in (("1 worker", 1), ("16 workers", 16))},
+    Cell("saga, TCC and XA, 16 threads, hot rows", 16, rows="hot"): ["native", "saga", "tcc"],
+}
+CLAIM_CELL = "saga claims"
+# By server: its place among the load's databases, and the SQL for a number's key and to refresh statistics.
+CLAIM_SERVERS = {"orders": (1, "n::text::bytea", "VACUUM ANALYZE"), "billing": (2, "n", "ANALYZE TABLE")}
+
+
+def sql(server, *statements, twin=False):
+    """With `twin`, in the server's second database."""
+    if twin:
+        statements = (r"\connect orders2" if server == "orders" else "USE billing2", *statements)
+    script = "".join(f"{each}\n" if each.startswith("\\") else f"{each};\n" for each in statements)
+    return subprocess.run([SANDBOX, "sql", server], input=script, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def fill_runs(server, digits, twin):
+    """10 ** digits runs: half finished, 40% waiting to be tried again, and 10% due."""
+    _, key, analyze = CLAIM_SERVERS[server]
+    now, week = int(time.time() * 1000), 7 * 24 * 3600 * 1000
+    ten = " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(10))
+    number = " + ".join(f"{10 ** place} * t{place}.d" for place in range(digits))
+    tables = ", ".join(f"({ten}) t{place}" for place in range(digits))
+    sql(server, "TRUNCATE troth_runs",
+        "INSERT INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at, epoch, state, attempts,"
+        f" started_at, payload) SELECT 'bench', {key}, n, 1, 0, 'first second',"
+        " CASE WHEN n % 2 = 0 THEN '' ELSE 'bench:1' END,"
+        f" CASE WHEN n % 10 = 1 THEN {now} - n ELSE {now + week} + n END, 0, CASE WHEN n % 2 = 0 THEN 3 ELSE 0 END,"
+        f" 0, {now}, '{{}}' FROM (SELECT {10 ** digits} + {number} AS n FROM {tables}) numbers ORDER BY n",
+        f"{analyze} troth_runs", *(["CHECKPOINT"] if server == "orders" else []), twin=twin)
+    plan = sql(server, f"EXPLAIN SELECT run_key, payload FROM troth_runs WHERE queue = 'bench:1' AND due_at <= {now}"
+               " ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED", twin=twin)
+    print(plan, file=sys.stderr)
+    if "troth_runs_due" not in plan or "sort" in plan.lower():
+        sys.exit(f"on {server}, the claim does not read its index in order")
+
 
 class Bench:
-    def __init__(self, options):
+    def __init__(self, options, with_peers):
         self.options = options
         self.children = []
         self.ports = {False: options.ports, True: [self.start_delay(port) for port in options.ports]}
-        self.peers = {name: self.start_peer(name) for name in BITRONIX_SETTINGS if self.wants(name)}
+        self.peers = {name: self.start_peer(name) for name in BITRONIX_SETTINGS if with_peers and self.wants(name)}
 
     def wants(self, contender):
         return re.search(self.options.contenders, contender)
@@ -78,11 +119,15 @@ class Bench:
             child.kill()
 
     def decisions(self, store):
-        """etcd's members are busy even when idle, so they start only for its cells, which come last."""
+        """etcd's members are busy even when idle, so they start only for its cells, which come together."""
         if store == "etcd":
             subprocess.run([SANDBOX, "etcd", "up"], check=True, stdout=subprocess.DEVNULL)
             return subprocess.check_output([SANDBOX, "etcd", "url"], text=True).strip()
         return "resource:orders" if store == "table" else os.environ["BENCH_DIRECTORY"] + "/decisions"
+
+    def stop_etcd(self):
+        if os.environ.get("BENCH_DECISIONS", "").startswith("etcd"):
+            subprocess.run([SANDBOX, "etcd", "down"], check=True, stdout=subprocess.DEVNULL)
 
     def load(self, contender, verb, seconds, cell):
         words = [contender, verb, seconds, cell.clients, cell.kind, cell.databases, cell.statements, cell.rows]
@@ -102,19 +147,48 @@ class Bench:
             for cell in (Cell("", 16), Cell("", 4), Cell("")):
                 self.measure(name, cell, WARM_UP_SECONDS)
 
+    def interleave(self, names, measure):
+        """Each one's runs. A shuffled order in each round spreads any drift over all of them."""
+        runs = {name: [] for name in names}
+        for _ in range(self.options.rounds):
+            for name in random.sample(list(runs), len(runs)):
+                runs[name].append(measure(name))
+        return runs
+
     def run_cell(self, cell):
-        """Each contender's runs. A shuffled order in each round spreads any drift over all of them."""
         print(cell.name, file=sys.stderr)
         os.environ["BENCH_DECISIONS"] = self.decisions(cell.store)
         peers = [] if cell.kind == "processes" else list(self.peers)
         ours = [name for name in TROTH + BY_HAND if name != "odbc" or cell.store != "table"]  # ODBC holds no store.
-        runs = {name: [] for name in [*filter(self.wants, ours), *peers]}
-        for _ in range(self.options.rounds):
-            for name in random.sample(list(runs), len(runs)):
-                runs[name].append(self.measure(name, cell, self.options.seconds))
+        runs = self.interleave([*filter(self.wants, ours), *peers],
+                               lambda name: self.measure(name, cell, self.options.seconds))
         if peers:
             runs["bitronix"] = max((runs.pop(name) for name in peers), key=lambda each: median(each, "rate"))
         return runs
+
+    def create_runs_table(self, database):
+        """Any use of the engine does that. Databases count from 1."""
+        os.environ["BENCH_DECISIONS"] = self.decisions("directory")
+        self.load("saga", "claim", 0, Cell("", databases=database, statements=0))
+
+    def run_saga_cell(self, cell):
+        print(cell.name, file=sys.stderr)
+        self.create_runs_table(1)
+        sql("orders", "SET client_min_messages = warning", "TRUNCATE troth_runs", "DROP TABLE IF EXISTS hand_runs",
+            "CREATE TABLE hand_runs (LIKE troth_runs INCLUDING ALL)")
+        return self.interleave(filter(self.wants, SAGA_CELLS[cell]),
+                               lambda name: self.measure(name, cell, self.options.seconds / 2))
+
+    def run_claims(self, server):
+        """The small table is in the server's first database and the large one in its second, so they can alternate."""
+        print(f"{CLAIM_CELL} on {server}", file=sys.stderr)
+        first = CLAIM_SERVERS[server][0]
+        homes = {3: first, 6: first + 2}
+        for digits, home in homes.items():
+            self.create_runs_table(home)
+            fill_runs(server, digits, twin=home != first)
+        return self.interleave(
+            homes, lambda digits: self.load("saga", "claim", 0, Cell("", databases=homes[digits], statements=0)))
 
     def run_latencies(self):
         os.environ["BENCH_DECISIONS"] = self.decisions("directory")
@@ -165,6 +239,18 @@ def report(results, latencies):
     ])
 
 
+def saga_report(results, claims):
+    names = [*AGAINST_HAND, "tcc", "native"]
+    pairs = [("saga", "hand"), ("queued", "hand-queued"), ("saga", "native"), ("tcc", "native")]
+    rates = [[cell, *(rate_and_spread(runs[name]) if name in runs else "" for name in names),
+              *(ratio(runs, *pair) for pair in pairs)] for cell, runs in results.items()]
+    times = [[server, *(f"{median(runs[digits], 'ms'):.2f}" for digits in (3, 6)),
+              f"{median(runs[6], 'ms') / median(runs[3], 'ms'):.2f}"] for server, runs in claims.items()]
+    tables = [(["Runs a second", *names, *(f"{top} / {bottom}" for top, bottom in pairs)], rates),
+              (["Claim and finish, in ms", "1,000 stored", "1,000,000 stored", "Ratio"], times)]
+    return "".join("\n" + table(heading, rows) for heading, rows in tables if rows)
+
+
 def draw(results, path):
     from matplotlib.figure import Figure
 
@@ -188,20 +274,26 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--ports", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery")
+    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `saga` all on sagas and TCC")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1, help="for each run")
+    parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells")
     options = parser.parse_args()
 
-    bench = Bench(options)
+    def chosen(cells):
+        return [cell for cell in cells if re.search(options.cells, cell.name)]
+
+    bench = Bench(options, with_peers=bool(chosen(CELLS)))
     try:
         bench.warm_up()
         latencies = bench.run_latencies() if re.search(options.cells, "times") else {}
-        results = {cell.name: bench.run_cell(cell) for cell in CELLS if re.search(options.cells, cell.name)}
+        results = {cell.name: bench.run_cell(cell) for cell in chosen(CELLS)}
+        bench.stop_etcd()
+        sagas = {cell.name: bench.run_saga_cell(cell) for cell in chosen(SAGA_CELLS)}
+        claims = {server: bench.run_claims(server) for server in CLAIM_SERVERS if re.search(options.cells, CLAIM_CELL)}
     finally:
         bench.stop()
-    text = report(results, latencies)
+    text = (report(results, latencies) if results or latencies else "") + saga_report(sagas, claims)
     print(text)
     (options.programs / "results.md").write_text(text)
     if bench.peers and results:

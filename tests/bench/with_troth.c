@@ -69,7 +69,7 @@ static void close_session(struct client *client)
     troth_session_close(client->session);
 }
 
-static void fetch_handle(struct client *client, int database)
+void fetch_handle(struct client *client, int database)
 {
     if (database % 2 == 0)
         client->pq[database] = troth_pq(client->session, database_names[database]);
