@@ -16,6 +16,7 @@ static const struct schema formats_schema = {"formats", 1, "troth_formats", form
 static const struct schema *const schemas[] = {
     &formats_schema,
     &runs_schema,
+    &barrier_schema,
 };
 
 troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err)

@@ -1,0 +1,200 @@
+/* barrier.c - what each call to a participant may do, given the calls that committed before it. */
+#include "patterns/barrier/rows.h"
+#include "patterns/failure.h"
+#include "patterns/id.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_TIME = 10 }; /* Digits. Milliseconds have more, and would never be pruned. */
+
+/* The public phases, and the recording of an action that its participant refused. */
+enum call {
+    CALL_ACTION = TROTH_PHASE_ACTION,
+    CALL_CONFIRM = TROTH_PHASE_CONFIRM,
+    CALL_UNDO = TROTH_PHASE_UNDO,
+    CALL_REFUSAL
+};
+
+#define GO TROTH_BARRIER_GO
+#define REFUSE TROTH_BARRIER_REFUSE
+#define DUPLICATE TROTH_BARRIER_DUPLICATE
+#define NOTHING TROTH_BARRIER_NOTHING_TO_UNDO
+
+/* clang-format off */
+static const struct rule {
+    enum mark first_mark;
+    troth_verdict if_first;
+    troth_verdict after[MARK_BLOCKED + 1];
+    enum mark next_mark; /* With GO after another call. */
+} rules[] = {
+    /*                                       acted      confirmed  undone     blocked */
+    [CALL_ACTION]  = {MARK_ACTED,   GO,      {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  MARK_ACTED},
+    [CALL_CONFIRM] = {MARK_BLOCKED, REFUSE,  {GO,        DUPLICATE, REFUSE,    REFUSE},  MARK_CONFIRMED},
+    [CALL_UNDO]    = {MARK_BLOCKED, NOTHING, {GO,        REFUSE,    DUPLICATE, NOTHING}, MARK_UNDONE},
+    [CALL_REFUSAL] = {MARK_BLOCKED, NOTHING, {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  MARK_BLOCKED},
+};
+/* clang-format on */
+
+troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err)
+{
+    return id_make(id, err);
+}
+
+bool troth_phase_parse(const char *text, troth_phase *phase)
+{
+    static const char *const names[] = {
+        [TROTH_PHASE_ACTION] = "action", [TROTH_PHASE_CONFIRM] = "confirm", [TROTH_PHASE_UNDO] = "undo"};
+    for (size_t i = 0; text != NULL && i < COUNT_OF(names); i++) {
+        if (strcmp(text, names[i]) == 0) {
+            *phase = (troth_phase)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_id(const char *id)
+{
+    size_t digits = strspn(id, "0123456789");
+    size_t size = digits;
+    while (id[size] > ' ' && id[size] <= '~')
+        size++;
+    return digits > 0 && digits <= LONGEST_TIME && id[digits] == '-' && size > digits + 1 &&
+           size < TROTH_BARRIER_ID_SIZE && id[size] == '\0';
+}
+
+static troth_result check(const char *id, troth_phase phase, troth_error *err)
+{
+    if (id == NULL || !is_id(id))
+        return fail(err, TROTH_EUSAGE,
+                    "a barrier's id is Unix seconds, \"-\" and printable ASCII, up to %d bytes in all; use "
+                    "troth_step_id() or troth_barrier_id()",
+                    TROTH_BARRIER_ID_SIZE - 1);
+    if ((unsigned)phase > TROTH_PHASE_UNDO)
+        return fail(err, TROTH_EUSAGE, "the phase is not a troth_phase; see troth_phase_parse()");
+    return TROTH_OK;
+}
+
+static troth_result judge(struct db *db, const char *id, enum call call, troth_verdict *verdict,
+                          troth_error *err)
+{
+    const struct rule *rule = &rules[call];
+    struct barrier_row row = {.id = id, .issued_s = strtoll(id, NULL, 10), .mark = rule->first_mark};
+    troth_result result = barrier_row_take(db, &row, err);
+    if (result != TROTH_OK)
+        return result;
+    if (row.may_have_been_pruned && (call == CALL_CONFIRM || call == CALL_UNDO))
+        return fail(
+            err, TROTH_EUSAGE,
+            "id %s is older than the barrier in resource \"%s\" remembers, so its action may or may not "
+            "have run; settle it by hand",
+            id, db->resource);
+    if (row.may_have_been_pruned || (unsigned)row.mark > MARK_BLOCKED) {
+        *verdict = REFUSE;
+    } else if (row.is_new) {
+        *verdict = rule->if_first;
+        barrier_prune_in_passing(db, id);
+    } else if ((*verdict = rule->after[row.mark]) == GO) {
+        result = barrier_row_mark(db, id, rule->next_mark, err);
+    }
+    return result;
+}
+
+static troth_result enter(troth_session *session, const char *resource, const char *id, enum call call,
+                          troth_verdict *verdict, troth_error *err)
+{
+    struct db db;
+    troth_result result = db_open(&db, session, resource, err);
+    if (result == TROTH_OK && !troth_in_transaction(session))
+        result = fail(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
+    if (result == TROTH_OK)
+        result = judge(&db, id, call, verdict, err);
+    db_close(&db);
+    return result;
+}
+
+troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
+                                 troth_phase phase, troth_verdict *verdict, troth_error *err)
+{
+    troth_error failure;
+    troth_result result = verdict == NULL
+                              ? fail(&failure, TROTH_EUSAGE, "`verdict` is NULL; pass its address")
+                              : check(id, phase, &failure);
+    if (result == TROTH_OK)
+        result = enter(session, resource, id, (enum call)phase, verdict, &failure);
+    if (result == TROTH_OK) {
+        if (*verdict == REFUSE) /* This also discards a row that was inserted only for its lock. */
+            troth_set_rollback_only(session, "the barrier refused the call");
+        return result;
+    }
+    troth_set_rollback_only(session, failure.message);
+    if (verdict != NULL)
+        *verdict = REFUSE;
+    if (err != NULL)
+        *err = failure;
+    return result;
+}
+
+struct guard {
+    const char *resource;
+    const char *id;
+    enum call call;
+    troth_guarded_fn *work;
+    void *context;
+    /* Of the last attempt. */
+    troth_error failure;
+    troth_verdict verdict;
+    troth_answer answer;
+};
+
+static bool attempt(troth_session *session, void *context)
+{
+    struct guard *guard = context;
+    guard->failure.code = TROTH_OK;
+    if (enter(session, guard->resource, guard->id, guard->call, &guard->verdict, &guard->failure) != TROTH_OK)
+        guard->answer = TROTH_AGAIN;
+    else if (guard->verdict == GO)
+        guard->answer = guard->work(session, guard->context);
+    else
+        guard->answer = guard->verdict == REFUSE ? TROTH_REFUSED : TROTH_DONE;
+    return guard->answer == TROTH_DONE;
+}
+
+static troth_answer transact(troth_session *session, const troth_options *options, struct guard *guard,
+                             troth_error *err)
+{
+    troth_error failure;
+    guard->answer = TROTH_AGAIN;
+    troth_result result = troth_run(session, options, attempt, guard, &failure);
+    if (result == TROTH_OK)
+        return TROTH_DONE;
+    if (result == TROTH_ROLLED_BACK && guard->answer == TROTH_REFUSED)
+        return TROTH_REFUSED;
+    if (err != NULL)
+        *err = guard->failure.code != TROTH_OK ? guard->failure : failure;
+    return TROTH_AGAIN;
+}
+
+troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
+                               troth_phase phase, const troth_options *options, troth_guarded_fn *work,
+                               void *context, troth_error *err)
+{
+    if (work == NULL) {
+        fail(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
+        return TROTH_AGAIN;
+    }
+    if (check(id, phase, err) != TROTH_OK)
+        return TROTH_AGAIN;
+    struct guard guard = {
+        .resource = resource, .id = id, .call = (enum call)phase, .work = work, .context = context};
+    troth_answer answer = transact(session, options, &guard, err);
+    if (answer != TROTH_REFUSED || guard.call != CALL_ACTION || guard.verdict != GO)
+        return answer;
+
+    /* "Refused" promises no effect, so a copy that is still on its way must be shut out before that is said.
+     * One may have got in since the rollback, and then the action is done. */
+    guard.call = CALL_REFUSAL;
+    answer = transact(session, options, &guard, err);
+    return answer == TROTH_DONE && guard.verdict != DUPLICATE ? TROTH_REFUSED : answer;
+}

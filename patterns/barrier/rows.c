@@ -1,0 +1,222 @@
+/*
+ * rows.c - the barrier's rows, and their pruning.
+ *
+ * Invariant: a row is deleted only once a horizon above its id's time is committed, and horizons only rise. A
+ * call takes its row first and reads the horizon second. So if its insert succeeded because of a deletion, it
+ * sees the horizon that came before that deletion.
+ *
+ * That read must not come from an older snapshot, so it locks, except at PostgreSQL's READ COMMITTED. Each id
+ * belongs to one of many copies of the horizon, so that no row is hot. Pruning skips whatever is locked,
+ * which keeps callers from queueing behind it, and deletes only below the lowest copy.
+ */
+#include "patterns/barrier/rows.h"
+
+#include "patterns/failure.h"
+#include "patterns/schema.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#define STRIPES 64 /* Part of the format, as is the hash. */
+#define PRUNED_AT_ONCE 1000
+
+enum { NEW_ROWS_PER_PRUNING = 256, HOUR_S = 3600, DAY_S = 24 * HOUR_S };
+
+#define BARRIER_COLUMNS                            \
+    "CREATE TABLE IF NOT EXISTS troth_barrier (\n" \
+    "    id {name} PRIMARY KEY,\n"                 \
+    "    issued_s bigint NOT NULL,\n"              \
+    "    mark smallint NOT NULL,\n"                \
+    "    calls bigint NOT NULL DEFAULT 1"
+
+/* clang-format off */
+static const struct creation creations[] = {
+    {.only = {BARRIER_COLUMNS "\n) {busy_table}",
+              BARRIER_COLUMNS ",\n    KEY troth_barrier_age (issued_s)\n) {busy_table}"}},
+    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_barrier_age ON troth_barrier (issued_s)"},
+    {.both = "CREATE TABLE IF NOT EXISTS troth_horizons (\n"
+             "    stripe smallint PRIMARY KEY,\n"
+             "    horizon_s bigint NOT NULL DEFAULT 0,\n"
+             "    keep_days int NOT NULL DEFAULT 30 CHECK (keep_days > 0)\n"
+             ") {busy_table}"},
+    {.both = "{insert_new} INTO troth_horizons (stripe)\n"
+             "    WITH RECURSIVE s (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < " NUMBER_TEXT(STRIPES) ")\n"
+             "    SELECT n FROM s {if_absent}"},
+    {0},
+};
+/* clang-format on */
+
+const struct schema barrier_schema = {"barrier", 1, "troth_barrier, troth_horizons", creations};
+
+static uint64_t hash(const char *id)
+{
+    return XXH64(id, strlen(id), 0);
+}
+
+/* The update takes the exclusive lock at once; two callers that began with shared ones would deadlock. */
+static size_t add_upsert(struct db *db, const struct barrier_row *row)
+{
+#define INSERT_ROW "INSERT INTO troth_barrier (id, issued_s, mark) VALUES (?, ?, ?)"
+    static const char *const upserts[] = {
+        [DIALECT_POSTGRESQL] = INSERT_ROW
+        " ON CONFLICT (id) DO UPDATE SET calls = troth_barrier.calls + 1 RETURNING mark, calls",
+        [DIALECT_MYSQL] = INSERT_ROW " ON DUPLICATE KEY UPDATE calls = calls + 1"};
+    size_t statement = db_add(db, TROTH_ANY_ROWS, upserts[db->dialect]);
+    db_text(db, row->id);
+    db_int(db, row->issued_s);
+    db_int(db, row->mark);
+    if (db->dialect == DIALECT_MYSQL) {
+        statement = db_add(db, 1, "SELECT mark, calls FROM troth_barrier WHERE id = ? FOR UPDATE");
+        db_text(db, row->id);
+    }
+    return statement;
+}
+
+static size_t add_horizon(struct db *db, const char *id)
+{
+#define SELECT_HORIZON "SELECT horizon_s FROM troth_horizons WHERE stripe = ?"
+    int64_t stripe = 1 + (int64_t)(hash(id) % STRIPES);
+    if (db->dialect == DIALECT_POSTGRESQL) {
+        /* A serialization failure, if the snapshot's horizon is out of date. */
+        db_add(db, TROTH_ANY_ROWS,
+               SELECT_HORIZON
+               " AND current_setting('transaction_isolation') <> 'read committed' {for_share}");
+        db_int(db, stripe);
+    }
+    size_t statement =
+        db_add(db, 1, db->dialect == DIALECT_MYSQL ? SELECT_HORIZON " {for_share}" : SELECT_HORIZON);
+    db_int(db, stripe);
+    return statement;
+}
+
+troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_error *err)
+{
+    size_t taken = add_upsert(db, row);
+    size_t horizon = add_horizon(db, row->id);
+    size_t format = db_add(db, TROTH_ANY_ROWS, "SELECT version FROM troth_formats WHERE name = 'barrier'");
+    troth_result result = db_run(db, err);
+    if (result != TROTH_OK)
+        return result;
+    row->mark = (enum mark)db_number(db, taken, 0, 0);
+    row->is_new = db_number(db, taken, 0, 1) == 1;
+    row->may_have_been_pruned = row->is_new && row->issued_s < db_number(db, horizon, 0, 0);
+    return db_number(db, format, 0, 0) == barrier_schema.version ? TROTH_OK
+                                                                 : schema_check(db, &barrier_schema, err);
+}
+
+troth_result barrier_row_mark(struct db *db, const char *id, enum mark mark, troth_error *err)
+{
+    db_add(db, 1, "UPDATE troth_barrier SET mark = ? WHERE id = ?");
+    db_int(db, mark);
+    db_text(db, id);
+    return db_run(db, err);
+}
+
+/* Just above the newest row that is old enough, so that a clock that leaps ahead shuts out no id yet to come.
+ */
+static troth_result choose_horizon(struct db *db, int64_t age_ms, int64_t *horizon_s, troth_error *err)
+{
+    db_add(db, 1, "SELECT {now}, max(keep_days) FROM troth_horizons");
+    troth_result result = db_run(db, err);
+    if (result != TROTH_OK)
+        return result;
+    int64_t now_ms = db_number(db, 0, 0, 0);
+    /* By whole hours, because each rise fails the callers that have an older snapshot. */
+    int64_t default_s = now_ms / 1000 / HOUR_S * HOUR_S - db_number(db, 0, 0, 1) * DAY_S;
+    db_add(db, 1, "SELECT max(issued_s) + 1 FROM troth_barrier WHERE issued_s < ?");
+    db_int(db, age_ms == 0 ? default_s : (now_ms - age_ms) / 1000);
+    if ((result = db_run(db, err)) == TROTH_OK)
+        *horizon_s = db_number(db, 0, 0, 0);
+    return result;
+}
+
+/* Both take `horizon_s` first. `change` is run for each key that `select` locks, which is its last parameter.
+ */
+struct sweep {
+    const char *select;
+    const char *change;
+};
+
+static const struct sweep raising = {
+    "SELECT stripe FROM troth_horizons WHERE horizon_s < ? FOR UPDATE SKIP LOCKED",
+    "UPDATE troth_horizons SET horizon_s = ? WHERE stripe = ?"};
+static const struct sweep deleting = {"SELECT id FROM troth_barrier WHERE issued_s < ? ORDER BY issued_s"
+                                      " LIMIT " NUMBER_TEXT(PRUNED_AT_ONCE) " FOR UPDATE SKIP LOCKED",
+                                      "DELETE FROM troth_barrier WHERE issued_s < ? AND id = ?"};
+
+static troth_result run_sweep(struct db *db, const struct sweep *sweep, int64_t horizon_s, int64_t *count,
+                              troth_error *err)
+{
+    troth_result result = db_begin(db, err);
+    if (result != TROTH_OK)
+        return result;
+    db_add(db, TROTH_ANY_ROWS, sweep->select);
+    db_int(db, horizon_s);
+    if ((result = db_run(db, err)) != TROTH_OK)
+        return result;
+    struct buffer keys = {0};
+    *count = db_rows(db, 0);
+    for (size_t row = 0; row < (size_t)*count; row++) {
+        const char *key = db_value(db, 0, row, 0, NULL);
+        buffer_add(&keys, key, strlen(key) + 1);
+    }
+    if (*count == 0 || keys.failed) {
+        (void)troth_rollback(db->session, NULL);
+        result = keys.failed ? fail_for_memory(err) : TROTH_OK;
+    } else {
+        for (size_t at = 0; at < keys.size; at += strlen(keys.data + at) + 1) {
+            db_add(db, 1, sweep->change);
+            db_int(db, horizon_s);
+            db_text(db, keys.data + at);
+        }
+        result = db_commit(db, err);
+    }
+    buffer_release(&keys);
+    return result;
+}
+
+static troth_result prune(struct db *db, int64_t age_ms, int64_t *deleted, troth_error *err)
+{
+    int64_t horizon_s = 0;
+    int64_t raised;
+    troth_result result = schema_check(db, &barrier_schema, err);
+    if (result == TROTH_OK)
+        result = choose_horizon(db, age_ms, &horizon_s, err);
+    if (result != TROTH_OK || horizon_s == 0)
+        return result;
+    if ((result = run_sweep(db, &raising, horizon_s, &raised, err)) != TROTH_OK)
+        return result;
+    db_add(db, 1, "SELECT min(horizon_s) FROM troth_horizons");
+    if ((result = db_run(db, err)) != TROTH_OK)
+        return result;
+    return run_sweep(db, &deleting, db_number(db, 0, 0, 0), deleted, err);
+}
+
+troth_result troth_barrier_prune(troth_session *session, const char *resource, int64_t age_ms, bool *more,
+                                 troth_error *err)
+{
+    struct db db;
+    int64_t deleted = 0;
+    troth_result result = db_open(&db, session, resource, err);
+    if (result == TROTH_OK && troth_in_transaction(session))
+        result = fail(err, TROTH_EUSAGE, "a transaction is open; end it before pruning the barrier");
+    else if (result == TROTH_OK && age_ms < 0)
+        result = fail(err, TROTH_EUSAGE, "the age is negative; give milliseconds, or 0 for the default");
+    else if (result == TROTH_OK)
+        result = prune(&db, age_ms, &deleted, err);
+    if (more != NULL)
+        *more = result == TROTH_OK && deleted == PRUNED_AT_ONCE;
+    db_close(&db);
+    return result;
+}
+
+/* A failure is not the caller's, and a later pruning makes up for it. */
+void barrier_prune_in_passing(const struct db *db, const char *id)
+{
+    troth_session *own;
+    if (hash(id) / STRIPES % NEW_ROWS_PER_PRUNING != 0 ||
+        troth_session_open(troth_session_tm(db->session), &own, NULL) != TROTH_OK)
+        return;
+    (void)troth_barrier_prune(own, db->resource, 0, NULL, NULL);
+    troth_session_close(own);
+}

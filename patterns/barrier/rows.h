@@ -1,0 +1,26 @@
+/* rows.h - the barrier's tables. */
+#ifndef TROTH_PATTERNS_BARRIER_ROWS_H
+#define TROTH_PATTERNS_BARRIER_ROWS_H
+
+#include "patterns/db.h"
+
+/* These values are stored. */
+enum mark { MARK_ACTED = 0, MARK_CONFIRMED = 1, MARK_UNDONE = 2, MARK_BLOCKED = 3 };
+
+struct barrier_row {
+    const char *id;
+    int64_t issued_s;
+    enum mark mark;
+    bool is_new;
+    bool may_have_been_pruned;
+};
+
+/* Lock the row until the open transaction ends, inserting it with `mark` if there is none. Fills in the rest.
+ */
+troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_error *err);
+troth_result barrier_row_mark(struct db *db, const char *id, enum mark mark, troth_error *err);
+
+/* Call for each new row. For one id in many, it prunes several times that many rows. */
+void barrier_prune_in_passing(const struct db *db, const char *id);
+
+#endif

@@ -1,0 +1,82 @@
+/*
+ * troth/barrier.h - makes a participant safe against duplicated, reordered and late calls, with one row in
+ * its own transaction. It needs no engine. <troth/patterns.h> includes this.
+ *
+ * An id names one piece of work, and is the same for its action, confirm and undo. It is the time of its
+ * issue in Unix seconds, "-", and then any printable ASCII without spaces. troth_step_id() is one.
+ */
+#ifndef TROTH_BARRIER_H
+#define TROTH_BARRIER_H
+
+#include <troth/patterns.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TROTH_BARRIER_ID_SIZE 201 /* The longest id, with its terminator. */
+
+typedef enum troth_phase {
+    TROTH_PHASE_ACTION = 0, /**< For TCC, the try. */
+    TROTH_PHASE_CONFIRM,
+    TROTH_PHASE_UNDO /**< The compensation, or cancel. */
+} troth_phase;
+
+typedef enum troth_verdict {
+    TROTH_BARRIER_REFUSE = 0, /**< Answer "refused". The transaction can no longer commit. */
+    TROTH_BARRIER_GO,         /**< Do the work, and commit. */
+    TROTH_BARRIER_DUPLICATE,  /**< The work was done before. Skip it, commit, and answer "done". */
+    /** To an undo, however often: the action never took effect. Commit, so that it never can; answer "done".
+     */
+    TROTH_BARRIER_NOTHING_TO_UNDO
+} troth_verdict;
+
+/** Make an id, for a caller that is not a step. */
+troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err);
+
+/** Read a Troth-Phase header: "action", "confirm" or "undo". False for anything else, or NULL. */
+bool troth_phase_parse(const char *text, troth_phase *phase);
+
+/**
+ * Judge a call, in the open transaction, before its work. Other calls with this id wait until that ends. Now
+ * and then it also prunes old rows, on a connection of its own.
+ *
+ * After a failure the transaction is over or cannot commit, and `*verdict` is TROTH_BARRIER_REFUSE; but the
+ * answer to give is "again".
+ *
+ * @retval TROTH_EUSAGE  Also for a confirm or undo so old that its row may have been pruned.
+ */
+troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
+                                 troth_phase phase, troth_verdict *verdict, troth_error *err);
+
+/** A call's work, in an open transaction that commits if it answers TROTH_DONE. It may be run again. */
+typedef troth_answer troth_guarded_fn(troth_session *session, void *context);
+
+/**
+ * Begin, enter the barrier, call `work` if that says so, and commit, with the retries of troth_run(). An
+ * action that `work` refuses is recorded, so that no later copy of it takes effect.
+ *
+ * @param options  May be NULL.
+ * @param err      Written with TROTH_AGAIN only.
+ * @return What to answer the caller.
+ */
+troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
+                               troth_phase phase, const troth_options *options, troth_guarded_fn *work,
+                               void *context, troth_error *err);
+
+/**
+ * Delete up to 1,000 rows whose ids are older than `age_ms`, outside any transaction. From then on an id as
+ * old as those is never let through without its row. What an open transaction is using is left for another
+ * time.
+ *
+ * @param age_ms  0 means the table's own setting, which starts as 30 days.
+ * @param more    Receives whether to call again; may be NULL.
+ */
+troth_result troth_barrier_prune(troth_session *session, const char *resource, int64_t age_ms, bool *more,
+                                 troth_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
