@@ -84,7 +84,7 @@ def fill_runs(server, digits, twin):
         f" started_at, payload) SELECT 'bench', {key}, n, 1, 0, 'first second',"
         " CASE WHEN n % 2 = 0 THEN '' ELSE 'bench:1' END,"
         f" CASE WHEN n % 10 = 1 THEN {now} - n ELSE {now + week} + n END, 0, CASE WHEN n % 2 = 0 THEN 3 ELSE 0 END,"
-        f" 0, {now}, '{{}}' FROM (SELECT {10 ** digits} + {number} AS n FROM {tables}) numbers ORDER BY n",
+        f" 0, {now}, '{{}}' FROM (SELECT {10 ** digits} + {number} AS n FROM {tables}) numbers ORDER BY numbers.n",
         f"{analyze} troth_runs", *(["CHECKPOINT"] if server == "orders" else []), twin=twin)
     plan = sql(server, f"EXPLAIN SELECT run_key, payload FROM troth_runs WHERE queue = 'bench:1' AND due_at <= {now}"
                " ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED", twin=twin)
