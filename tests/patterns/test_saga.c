@@ -225,11 +225,10 @@ static void test_a_later_claim_reads_the_payload_and_results_byte_for_byte(void 
 {
     (void)state;
     static char payload[TROTH_MAX_PAYLOAD];
-    char key[TROTH_MAX_KEY + 1] = "";
+    char key[TROTH_MAX_KEY + 1] = "'\\?{now}";
     for (size_t i = 0; i < sizeof payload; i++)
         payload[i] = (char)i;
-    memset(key, 0xff, TROTH_MAX_KEY);
-    memcpy(key, "'\\?{now}", 8);
+    memset(key + strlen(key), 0xff, TROTH_MAX_KEY - strlen(key));
     const size_t sizes[] = {0, 300, sizeof payload};
     for (size_t i = 0; i < 3; i++) {
         use(echoes, 2, TROTH_SAGA_BACKWARD, "DA");
