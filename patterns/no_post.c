@@ -10,6 +10,12 @@ troth_result post_check_url(const char *url, troth_error *err)
     return fail(err, TROTH_EUSAGE, NO_CURL);
 }
 
+troth_result post_check_content_type(const char *type, troth_error *err)
+{
+    (void)type;
+    return fail(err, TROTH_EUSAGE, NO_CURL);
+}
+
 struct poster *poster_create(void)
 {
     return NULL;

@@ -11,7 +11,7 @@ struct poster; /* Keeps connections open between requests. */
 struct post_header {
     const char *name;
     const char *value;
-    size_t size; /* The value may hold any bytes. */
+    size_t size; /* The value may hold any bytes, and is sent percent-encoded. */
 };
 
 struct post {
@@ -26,6 +26,7 @@ struct post {
 
 /* Whether it is a URL that a poster can use. The error never shows a password. */
 troth_result post_check_url(const char *url, troth_error *err);
+troth_result post_check_content_type(const char *type, troth_error *err);
 
 struct poster *poster_create(void);         /* NULL when memory ran out. */
 void poster_destroy(struct poster *poster); /* Takes NULL. */

@@ -66,6 +66,31 @@ static struct post_header header(const char *name, const char *value)
     return (struct post_header){name, value, strlen(value)};
 }
 
+/* Servers limit a request's headers, so only the results that fit in a budget are sent; the rest are named. */
+struct result_headers {
+    char names[TROTH_MAX_STEPS][sizeof "Troth-Omitted-" + TROTH_NAME_SIZE];
+};
+
+static size_t add_results(const struct run *run, struct result_headers *storage, struct post_header *headers)
+{
+    enum { RESULTS_BUDGET = 2048 };
+    size_t count = 0;
+    size_t left = RESULTS_BUDGET;
+    for (size_t i = 0; i < run->plan->saga.step_count; i++) {
+        size_t size;
+        const char *result = results_find(run->results.data, run->results.size, i, &size);
+        if (result == NULL)
+            continue;
+        bool fits = size <= left;
+        line_format(storage->names[i], sizeof storage->names[i], "Troth-%s-%s", fits ? "Result" : "Omitted",
+                    run->plan->saga.steps[i].name);
+        headers[count++] =
+            fits ? (struct post_header){storage->names[i], result, size} : header(storage->names[i], "1");
+        left -= fits ? size : 0;
+    }
+    return count;
+}
+
 static troth_answer post(troth_step *step, const char *url, struct poster *poster)
 {
     static const char *const phases[] = {
@@ -74,7 +99,9 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
     const troth_saga *saga = &run->plan->saga;
     char idempotency_key[ID_SIZE + 16];
     line_format(idempotency_key, sizeof idempotency_key, "%s-%s", step->id, phases[run->at.state]);
-    const struct post_header headers[] = {
+    enum { FIXED_HEADERS = 6 };
+    struct result_headers storage;
+    struct post_header headers[FIXED_HEADERS + TROTH_MAX_STEPS] = {
         header("Idempotency-Key", idempotency_key),           header("Troth-Id", step->id),
         header("Troth-Phase", phases[run->at.state]),         header("Troth-Saga", saga->name),
         header("Troth-Step", saga->steps[run->at.step].name), header("Troth-Key", run->key),
@@ -82,7 +109,7 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
     struct post request = {url,
                            saga->content_type,
                            headers,
-                           COUNT_OF(headers),
+                           FIXED_HEADERS + add_results(run, &storage, headers + FIXED_HEADERS),
                            run->payload.data,
                            run->payload.size,
                            step_timeout_ms(run)};

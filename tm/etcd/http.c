@@ -1,6 +1,6 @@
 #include "tm/etcd/http.h"
 
-#include "tm/etcd/sockets.h"
+#include "xa/base/curl_sockets.h"
 #include "xa/base/os.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "tm/etcd/sockets.h"
+#include "xa/base/curl_sockets.h"
 
 #include "xa/base/array.h"
 #include "xa/base/os.h"

@@ -1,6 +1,6 @@
-/* sockets.h - libcurl's sockets, kept from other programs and from forked children. */
-#ifndef TROTH_TM_ETCD_SOCKETS_H
-#define TROTH_TM_ETCD_SOCKETS_H
+/* curl_sockets.h - libcurl's sockets, kept from other programs and from forked children. */
+#ifndef TROTH_BASE_CURL_SOCKETS_H
+#define TROTH_BASE_CURL_SOCKETS_H
 
 #include <curl/curl.h>
 

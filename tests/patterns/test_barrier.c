@@ -1,0 +1,258 @@
+/* The participants' barrier, on both servers and at every isolation level. */
+#include "tests/support/bank.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
+#include <troth/patterns.h>
+
+enum { DAY_S = 24 * 3600, DAY_MS = DAY_S * 1000 };
+
+#define EACH_SERVER(server) for (enum server server = ORDERS; (server) <= BILLING; (server)++)
+#define EACH_LEVEL(level) \
+    for (troth_isolation level = TROTH_READ_COMMITTED; (level) <= TROTH_SERIALIZABLE; (level)++)
+
+static int set_up(void **state)
+{
+    bank_set_up(state);
+    struct bank *bank = *state;
+    bank_drop_store_tables();
+    bank_configure(bank, "",
+                   text("[resource orders]\nurl = %s\npatterns = true\n"
+                        "[resource billing]\nurl = %s\npatterns = true\n",
+                        server_url(ORDERS), server_url(BILLING)));
+    bank_open(bank);
+    return (int)troth_patterns_init(troth_tm_config(bank->tm), NULL);
+}
+
+struct call {
+    troth_session *session;
+    enum server server;
+    troth_isolation level;
+    char id[TROTH_BARRIER_ID_SIZE];
+    troth_phase phase;
+    bool refuses;
+    int worked;
+    troth_answer answer;
+    troth_error err;
+};
+
+static struct call call_aged(struct bank *bank, enum server server, int days)
+{
+    static int serial;
+    struct call call = {.session = bank->session, .server = server};
+    snprintf(call.id, sizeof call.id, "%lld-'%d", (long long)time(NULL) - (long long)days * DAY_S, serial++);
+    return call;
+}
+
+/* Account 1 counts actions, 2 confirms and 3 undos. */
+static troth_answer work(troth_session *session, void *context)
+{
+    struct call *call = context;
+    call->worked++;
+    if (!session_run(session, call->server,
+                     text("UPDATE accounts SET balance = balance + 1 WHERE id = %d", 1 + (int)call->phase)))
+        return TROTH_AGAIN;
+    return call->refuses ? TROTH_REFUSED : TROTH_DONE;
+}
+
+static long long effects(enum server server, troth_phase phase)
+{
+    return bank_balance(server, 1 + (int)phase);
+}
+
+static troth_answer make(struct call *call, troth_phase phase)
+{
+    call->phase = phase;
+    call->worked = 0;
+    return call->answer = troth_barrier_run(call->session, server_name(call->server), call->id, phase,
+                                            &(troth_options){.isolation = call->level}, work, call, &call->err);
+}
+
+static troth_result enter(struct call *call, troth_phase phase, troth_verdict *verdict)
+{
+    return troth_barrier_enter(call->session, server_name(call->server), call->id, phase, verdict, &call->err);
+}
+
+static void test_every_order_of_calls_gets_its_verdicts(void **state)
+{
+    /* Action, confirm, undo; and refuse, go, duplicate, nothing to undo. */
+    static const char *const stories[][2] = {
+        {"aaccau", "GDGDDR"}, {"auuac", "GGDRR"}, {"uauc", "NRNR"}, {"cac", "RGG"}};
+    struct bank *bank = *state;
+    EACH_SERVER(server) {
+        for (size_t i = 0; i < sizeof stories / sizeof stories[0]; i++) {
+            struct call call = {.session = bank->session, .server = server};
+            char verdicts[8] = "";
+            assert_int_equal(troth_barrier_id(call.id, NULL), TROTH_OK);
+            for (size_t at = 0; stories[i][0][at] != '\0'; at++) {
+                troth_verdict verdict;
+                bank_begin(bank, NULL);
+                troth_phase phase = (troth_phase)strcspn("acu", text("%c", stories[i][0][at]));
+                assert_result(enter(&call, phase, &verdict), TROTH_OK, &call.err);
+                assert_commit(bank, verdict == TROTH_BARRIER_REFUSE ? TROTH_ROLLED_BACK : TROTH_OK);
+                verdicts[at] = "RGDN"[verdict];
+            }
+            assert_string_equal(verdicts, stories[i][1]);
+        }
+    }
+}
+
+static void test_a_refused_action_stays_refused(void **state)
+{
+    EACH_SERVER(server) {
+        struct call call = call_aged(*state, server, 0);
+        long long before = effects(server, TROTH_PHASE_ACTION);
+        call.refuses = true;
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_REFUSED);
+        call.refuses = false;
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_REFUSED);
+        assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_DONE);
+        assert_int_equal(call.worked, 0);
+        assert_int_equal(effects(server, TROTH_PHASE_ACTION), before);
+    }
+}
+
+static void *make_in_thread(void *context)
+{
+    struct call *call = context;
+    make(call, call->phase);
+    return NULL;
+}
+
+enum { RACERS = 6 };
+
+static void race(troth_session *const *sessions, struct call call)
+{
+    struct call calls[RACERS];
+    pthread_t threads[RACERS];
+    long long before[3];
+    for (troth_phase phase = 0; phase <= TROTH_PHASE_UNDO; phase++)
+        before[phase] = effects(call.server, phase);
+    for (size_t i = 0; i < RACERS; i++) {
+        calls[i] = call;
+        calls[i].session = sessions[i];
+        calls[i].phase = (troth_phase)((i + call.phase) % 3);
+        assert_int_equal(pthread_create(&threads[i], NULL, make_in_thread, &calls[i]), 0);
+    }
+    for (size_t i = 0; i < RACERS; i++)
+        pthread_join(threads[i], NULL);
+    long long acted = effects(call.server, TROTH_PHASE_ACTION) - before[TROTH_PHASE_ACTION];
+    long long confirmed = effects(call.server, TROTH_PHASE_CONFIRM) - before[TROTH_PHASE_CONFIRM];
+    assert_in_range(acted, 0, 1);
+    assert_int_equal(confirmed + effects(call.server, TROTH_PHASE_UNDO) - before[TROTH_PHASE_UNDO], acted);
+    for (size_t i = 0; i < RACERS; i++) {
+        if (calls[i].answer == TROTH_AGAIN)
+            fail_msg("%s", calls[i].err.message);
+        if (calls[i].phase == TROTH_PHASE_UNDO)
+            assert_int_equal(calls[i].answer, confirmed ? TROTH_REFUSED : TROTH_DONE);
+    }
+}
+
+static void test_racing_calls_take_effect_once(void **state)
+{
+    struct bank *bank = *state;
+    troth_session *sessions[RACERS];
+    for (size_t i = 0; i < RACERS; i++)
+        assert_int_equal(troth_session_open(bank->tm, &sessions[i], NULL), TROTH_OK);
+    EACH_SERVER(server) {
+        EACH_LEVEL(level) {
+            for (troth_phase first = 0; first <= TROTH_PHASE_UNDO; first++) {
+                struct call call = call_aged(bank, server, 0);
+                call.level = level;
+                call.phase = first;
+                race(sessions, call);
+            }
+        }
+    }
+}
+
+static long long rows_of(const struct call *call)
+{
+    return server_number(call->server, text("SELECT count(*) FROM troth_barrier WHERE id = '%.11s''%s'",
+                                            call->id, call->id + 12));
+}
+
+/* The late call's snapshot is older than both the undo and the pruning. */
+static void test_pruning_lets_no_late_call_in(void **state)
+{
+    struct bank *bank = *state;
+    troth_session *late;
+    assert_int_equal(troth_session_open(bank->tm, &late, NULL), TROTH_OK);
+    EACH_SERVER(server) {
+        EACH_LEVEL(level) {
+            struct call call = call_aged(bank, server, 20 - (int)level);
+            troth_verdict verdict;
+            assert_int_equal(troth_begin(late, &(troth_options){.isolation = level}, NULL), TROTH_OK);
+            assert_true(session_run(late, server, "SELECT balance FROM accounts WHERE id = 9"));
+            assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_DONE);
+            assert_int_equal(rows_of(&call), 1);
+            assert_result(troth_barrier_prune(bank->session, server_name(server), DAY_MS, NULL, &bank->err),
+                          TROTH_OK, &bank->err);
+            call.session = late;
+            if (enter(&call, TROTH_PHASE_ACTION, &verdict) != TROTH_OK)
+                assert_int_equal(call.err.retry, TROTH_RETRY_NOW);
+            assert_int_equal(verdict, TROTH_BARRIER_REFUSE);
+            assert_int_not_equal(troth_commit(late, NULL), TROTH_OK);
+
+            assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_REFUSED);
+            assert_int_equal(make(&call, TROTH_PHASE_CONFIRM), TROTH_AGAIN);
+            assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_AGAIN);
+            assert_contains(call.err.message, "older than the barrier");
+            assert_int_equal(rows_of(&call), 0);
+        }
+    }
+}
+
+static void test_old_rows_go_without_being_asked(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER(server) {
+        server_run(server, "UPDATE troth_horizons SET horizon_s = 0");
+        struct call old = call_aged(bank, server, 31);
+        struct call young = call_aged(bank, server, 29);
+        assert_int_equal(make(&old, TROTH_PHASE_ACTION), TROTH_DONE);
+        assert_int_equal(make(&young, TROTH_PHASE_ACTION), TROTH_DONE);
+        for (int round = 0; round < 100 && rows_of(&old) > 0; round++) {
+            for (int i = 0; i < 100; i++) {
+                struct call call = call_aged(bank, server, 0);
+                troth_verdict verdict;
+                bank_begin(bank, NULL);
+                assert_result(enter(&call, TROTH_PHASE_ACTION, &verdict), TROTH_OK, &call.err);
+                assert_int_equal(troth_rollback(bank->session, NULL), TROTH_OK);
+            }
+        }
+        assert_int_equal(rows_of(&old), 0);
+        assert_int_equal(rows_of(&young), 1);
+    }
+}
+
+static void test_a_bad_id_dooms_the_transaction(void **state)
+{
+    static const char *const ids[] = {"", "order-1", "1800000000", "1800000000-", "1800000000000-a", "1-a b"};
+    struct bank *bank = *state;
+    troth_verdict verdict;
+    for (size_t i = 0; i < sizeof ids / sizeof ids[0]; i++) {
+        bank_begin(bank, NULL);
+        assert_int_equal(
+            troth_barrier_enter(bank->session, "orders", ids[i], TROTH_PHASE_ACTION, &verdict, &bank->err),
+            TROTH_EUSAGE);
+        assert_commit(bank, TROTH_ROLLED_BACK);
+    }
+    struct call call = call_aged(bank, ORDERS, 0);
+    assert_int_equal(enter(&call, TROTH_PHASE_ACTION, &verdict), TROTH_EUSAGE);
+    assert_contains(call.err.message, "no transaction is open");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_order_of_calls_gets_its_verdicts),
+        cmocka_unit_test(test_a_refused_action_stays_refused),
+        cmocka_unit_test(test_racing_calls_take_effect_once),
+        cmocka_unit_test(test_pruning_lets_no_late_call_in),
+        cmocka_unit_test(test_old_rows_go_without_being_asked),
+        cmocka_unit_test(test_a_bad_id_dooms_the_transaction),
+    };
+    return cmocka_run_group_tests(tests, set_up, bank_tear_down);
+}

@@ -1,0 +1,394 @@
+/* HTTP steps, in real runs against a participant on loopback that uses the barrier. */
+#include "tests/support/bank.h"
+
+#include <arpa/inet.h>
+#include <microhttpd.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <troth/patterns.h>
+#include <unistd.h>
+
+enum { MOST_REQUESTS = 64, PATIENCE_MS = 30000 };
+
+struct request {
+    char path[32];
+    char id[TROTH_BARRIER_ID_SIZE];
+    char idempotency_key[128];
+    char key[128];
+    char first_result[64];
+    char body[64];
+    bool omitted;
+    troth_phase phase;
+    int port;
+};
+
+static struct {
+    troth_tm *tm;
+    int port;
+    pthread_mutex_t mutex;
+    struct request seen[MOST_REQUESTS];
+    size_t count;
+    _Atomic int undone;
+    _Atomic unsigned late_status;
+} participant = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static struct MHD_Daemon *server;
+
+/* Accounts 1, 2 and 3 count actions, confirms and undos. */
+static troth_answer count_phase(troth_session *session, void *context)
+{
+    const struct request *request = context;
+    if (strcmp(request->path, "/refuse") == 0)
+        return TROTH_REFUSED;
+    const char *sql = text("UPDATE accounts SET balance = balance + 1 WHERE id = %d", 1 + (int)request->phase);
+    return session_run(session, BILLING, sql) ? TROTH_DONE : TROTH_AGAIN;
+}
+
+static unsigned serve(struct request *request)
+{
+    static const unsigned statuses[] = {[TROTH_AGAIN] = 503, [TROTH_DONE] = 200, [TROTH_REFUSED] = 422};
+    troth_session *session;
+    if (troth_session_open(participant.tm, &session, NULL) != TROTH_OK)
+        return 503;
+    troth_answer answer =
+        troth_barrier_run(session, "billing", request->id, request->phase, NULL, count_phase, request, NULL);
+    troth_session_close(session);
+    return statuses[answer];
+}
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+    return value == NULL ? "" : value;
+}
+
+#define KEEP(field, name) snprintf(request->field, sizeof request->field, "%s", header(connection, name))
+
+/* Returns how many came before it. */
+static size_t record(struct MHD_Connection *connection, const char *path, struct request *request)
+{
+    snprintf(request->path, sizeof request->path, "%s", path);
+    KEEP(id, "Troth-Id");
+    KEEP(idempotency_key, "Idempotency-Key");
+    KEEP(key, "Troth-Key");
+    KEEP(first_result, "Troth-Result-first");
+    request->omitted = header(connection, "Troth-Omitted-first")[0] != '\0';
+    troth_phase_parse(header(connection, "Troth-Phase"), &request->phase);
+    struct sockaddr_in peer;
+    memcpy(&peer, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
+           sizeof peer);
+    request->port = peer.sin_port;
+    pthread_mutex_lock(&participant.mutex);
+    size_t index = participant.count;
+    if (index < MOST_REQUESTS)
+        participant.seen[participant.count++] = *request;
+    pthread_mutex_unlock(&participant.mutex);
+    return index;
+}
+
+static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, size_t size)
+{
+    static char body[TROTH_MAX_PAYLOAD + 1] = "r\r\n1";
+    struct MHD_Response *response = MHD_create_response_from_buffer(size, body, MHD_RESPMEM_PERSISTENT);
+    MHD_add_response_header(response, "Location", "/ok");
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static const unsigned unclear_statuses[] = {307, 400, 401, 404, 409, 429, 500};
+enum { UNCLEAR_COUNT = sizeof unclear_statuses / sizeof unclear_statuses[0] };
+
+static enum MHD_Result act_by_path(struct MHD_Connection *connection, struct request *request, size_t index)
+{
+    const char *path = request->path;
+    if (strcmp(path, "/unclear") == 0 && index < UNCLEAR_COUNT)
+        return reply(connection, unclear_statuses[index], 4);
+    bool is_late = strcmp(path, "/late") == 0 && request->phase == TROTH_PHASE_ACTION;
+    for (int64_t until_ms = test_now_ms() + PATIENCE_MS;
+         is_late && !participant.undone && test_now_ms() < until_ms;)
+        test_sleep_ms(10);
+    unsigned status = serve(request);
+    if (is_late)
+        participant.late_status = status;
+    participant.undone += request->phase == TROTH_PHASE_UNDO;
+    if (strcmp(path, "/lose") == 0 && index < 2)
+        return MHD_NO;
+    return reply(connection, status,
+                 strcmp(path, "/huge") == 0    ? TROTH_MAX_PAYLOAD + 1
+                 : strcmp(path, "/large") == 0 ? TROTH_MAX_PAYLOAD / 2
+                                               : 4);
+}
+
+static enum MHD_Result on_request(void *unused, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *upload, size_t *size,
+                                  void **state)
+{
+    (void)unused, (void)method, (void)version;
+    static _Thread_local struct request request;
+    if (*state == NULL) {
+        request = (struct request){0};
+        *state = &request;
+    } else if (*size > 0) {
+        strncat(request.body, upload, *size < 16 && strlen(request.body) < 16 ? *size : 0);
+        *size = 0;
+    } else {
+        return act_by_path(connection, &request, record(connection, path, &request));
+    }
+    return MHD_YES;
+}
+
+/* With a PEM key and certificate, it speaks TLS. */
+static void listen_on_loopback(const char *pem)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | (pem ? MHD_USE_TLS : 0);
+    if (server != NULL)
+        MHD_stop_daemon(server);
+    server = NULL;
+    for (int tries = 0; server == NULL && tries < 100; tries++) {
+        participant.port = 10000 + (getpid() + 97 * tries) % 10000;
+        address.sin_port = htons((uint16_t)participant.port);
+        server = MHD_start_daemon(flags, 0, NULL, NULL, on_request, NULL, MHD_OPTION_SOCK_ADDR, &address,
+                                  pem ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, pem,
+                                  MHD_OPTION_HTTPS_MEM_CERT, pem, MHD_OPTION_END);
+    }
+    assert_non_null(server);
+}
+
+static int set_up_bank(void **state)
+{
+    bank_set_up(state);
+    struct bank *bank = *state;
+    bank_drop_store_tables();
+    bank_configure(bank, "",
+                   text("[resource orders]\nurl = %s\npatterns = true\n"
+                        "[resource billing]\nurl = %s\npatterns = true\n",
+                        server_url(ORDERS), server_url(BILLING)));
+    bank_open(bank);
+    participant.tm = bank->tm;
+    return (int)troth_patterns_init(troth_tm_config(bank->tm), NULL);
+}
+
+static char urls[2][128];
+static troth_step_definition steps[2];
+static troth_saga saga;
+static troth_engine *engine;
+static troth_run_info last_run;
+static char last_error[1024];
+
+static int set_up(void **state)
+{
+    (void)state;
+    server_run(BILLING, "UPDATE accounts SET balance = 0");
+    server_run(ORDERS, "DELETE FROM troth_runs");
+    participant.count = 0;
+    participant.undone = 0;
+    saga = (troth_saga){.name = "trip", .steps = steps, .step_count = 2, .retries = {20, 1, 5}};
+    listen_on_loopback(NULL);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    troth_engine_close(engine);
+    MHD_stop_daemon(server);
+    engine = NULL;
+    server = NULL;
+    return 0;
+}
+
+static void define(const char *scheme, const char *first, const char *second)
+{
+    for (size_t i = 0; i < 2; i++) {
+        snprintf(urls[i], sizeof urls[i], "%s://user:secret@127.0.0.1:%d%s", scheme, participant.port,
+                 i == 0 ? first : second);
+        steps[i] = (troth_step_definition){i == 0 ? "first" : "second",
+                                           {.url = urls[i]},
+                                           {.url = urls[i]},
+                                           {.url = saga.pattern == TROTH_TCC ? urls[i] : NULL}};
+    }
+}
+
+static troth_result open_engine(struct bank *bank)
+{
+    return troth_engine_open(bank->tm, "orders", (const troth_saga *[]){&saga, NULL}, &engine, &bank->err);
+}
+
+static void keep_run(void *unused, const troth_run_info *run)
+{
+    (void)unused;
+    last_run = *run;
+    snprintf(last_error, sizeof last_error, "%s", run->error);
+}
+
+static bool has_stopped(struct bank *bank, const char *key)
+{
+    assert_result(troth_engine_work(engine, bank->session, 0, NULL, &bank->err), TROTH_OK, &bank->err);
+    assert_int_equal(troth_saga_show(bank->session, "orders", "trip", key, keep_run, NULL, NULL), TROTH_OK);
+    return last_run.parked || last_run.state >= TROTH_RUN_DONE;
+}
+
+static troth_run_state run(struct bank *bank, const char *key)
+{
+    if (engine == NULL)
+        assert_result(open_engine(bank), TROTH_OK, &bank->err);
+    assert_result(troth_saga_run(engine, bank->session, "trip", key, "{}", 2, NULL, &bank->err), TROTH_OK,
+                  &bank->err);
+    assert_eventually(has_stopped(bank, key), PATIENCE_MS);
+    return last_run.state;
+}
+
+static void assert_effects(int actions, int confirms, int undos)
+{
+    assert_int_equal(bank_balance(BILLING, 1), actions);
+    assert_int_equal(bank_balance(BILLING, 2), confirms);
+    assert_int_equal(bank_balance(BILLING, 3), undos);
+}
+
+static void test_a_later_step_gets_the_payload_key_and_result_on_the_same_connection(void **state)
+{
+    define("http", "/ok", "/ok");
+    assert_int_equal(run(*state, "a b\r\nX: \xff%"), TROTH_RUN_DONE);
+    assert_effects(2, 0, 0);
+    assert_string_equal(participant.seen[1].body, "{}");
+    assert_string_equal(participant.seen[1].key, "a%20b%0D%0AX%3A%20%FF%25");
+    assert_string_equal(participant.seen[1].first_result, "r%0D%0A1");
+    assert_int_equal(participant.seen[1].port, participant.seen[0].port);
+}
+
+static void test_a_result_too_large_for_a_header_is_named(void **state)
+{
+    define("http", "/large", "/ok");
+    assert_int_equal(run(*state, "k"), TROTH_RUN_DONE);
+    assert_int_equal(last_run.result_sizes[0], TROTH_MAX_PAYLOAD / 2);
+    assert_true(participant.seen[1].omitted);
+}
+
+static void test_unclear_statuses_are_retried_with_one_key(void **state)
+{
+    define("http", "/unclear", "/ok");
+    assert_int_equal(run(*state, "k"), TROTH_RUN_DONE);
+    assert_effects(2, 0, 0);
+    assert_int_equal(participant.count, UNCLEAR_COUNT + 2);
+    for (size_t i = 1; i <= UNCLEAR_COUNT; i++) {
+        assert_string_equal(participant.seen[i].path, "/unclear");
+        assert_string_equal(participant.seen[i].idempotency_key, participant.seen[0].idempotency_key);
+    }
+    assert_string_not_equal(participant.seen[UNCLEAR_COUNT + 1].idempotency_key,
+                            participant.seen[0].idempotency_key);
+}
+
+static void replay_backwards(void)
+{
+    for (size_t i = participant.count; i-- > 0;)
+        assert_int_not_equal(serve(&participant.seen[i]), 503);
+}
+
+static void test_tcc_survives_lost_replies_and_replays(void **state)
+{
+    saga.pattern = TROTH_TCC;
+    define("http", "/lose", "/ok");
+    assert_int_equal(run(*state, "k"), TROTH_RUN_DONE);
+    assert_int_equal(participant.count, 6);
+    replay_backwards();
+    assert_effects(2, 2, 0);
+}
+
+static void test_422_undoes_the_run(void **state)
+{
+    define("http", "/ok", "/refuse");
+    assert_int_equal(run(*state, "k"), TROTH_RUN_UNDONE);
+    replay_backwards();
+    assert_effects(1, 0, 1);
+}
+
+static void test_an_action_that_arrives_after_its_undo_is_refused(void **state)
+{
+    saga.pattern = TROTH_TCC;
+    saga.deadline_ms = 1500;
+    define("http", "/late", "/ok");
+    assert_int_equal(run(*state, "k"), TROTH_RUN_UNDONE);
+    assert_eventually(participant.late_status != 0, PATIENCE_MS);
+    assert_int_equal(participant.late_status, 422);
+    assert_effects(0, 0, 0);
+}
+
+static void assert_parks_with(struct bank *bank, const char *reason)
+{
+    saga.pattern = TROTH_SAGA_FORWARD;
+    saga.retries.attempts = 1;
+    assert_int_equal(run(bank, "k"), TROTH_RUN_ACTING);
+    assert_contains(last_error, reason);
+    assert_null(strstr(last_error, "secret"));
+}
+
+static void test_a_reply_over_the_limit_is_not_done(void **state)
+{
+    define("http", "/huge", "/ok");
+    assert_parks_with(*state, "is over 1048576 bytes");
+}
+
+static void test_an_unknown_certificate_gets_no_request(void **state)
+{
+    struct bank *bank = *state;
+    assert_int_equal(shell_run(&bank->shell,
+                               "cd '%s' && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
+                               "-subj /CN=127.0.0.1 -keyout key -out crt 2>/dev/null && cat key crt",
+                               bank->directory),
+                     0);
+    listen_on_loopback(bank->shell.output);
+    define("https", "/ok", "/ok");
+    assert_parks_with(bank, "certificate");
+    assert_int_equal(participant.count, 0);
+}
+
+static void test_a_child_leaves_its_parents_connection_alone(void **state)
+{
+    int status;
+    define("http", "/ok", "/ok");
+    assert_int_equal(run(*state, "before"), TROTH_RUN_DONE);
+    pid_t child = fork();
+    if (child == 0) {
+        troth_engine_close(engine);
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_int_equal(run(*state, "after"), TROTH_RUN_DONE);
+    assert_int_equal(participant.seen[3].port, participant.seen[0].port);
+}
+
+static void test_bad_definitions_are_refused_at_open(void **state)
+{
+    struct bank *bank = *state;
+    define("ftp", "/ok", "/ok");
+    assert_int_equal(open_engine(bank), TROTH_EUSAGE);
+    assert_null(strstr(bank->err.message, "secret"));
+    define("http", "/ok", "/ok");
+    saga.content_type = "text/plain\r\nX: y";
+    assert_int_equal(open_engine(bank), TROTH_EUSAGE);
+    assert_contains(bank->err.message, "content type");
+}
+
+#define http_test(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        http_test(test_a_later_step_gets_the_payload_key_and_result_on_the_same_connection),
+        http_test(test_a_result_too_large_for_a_header_is_named),
+        http_test(test_unclear_statuses_are_retried_with_one_key),
+        http_test(test_tcc_survives_lost_replies_and_replays),
+        http_test(test_422_undoes_the_run),
+        http_test(test_an_action_that_arrives_after_its_undo_is_refused),
+        http_test(test_a_reply_over_the_limit_is_not_done),
+        http_test(test_an_unknown_certificate_gets_no_request),
+        http_test(test_a_child_leaves_its_parents_connection_alone),
+        http_test(test_bad_definitions_are_refused_at_open),
+    };
+    return cmocka_run_group_tests(tests, set_up_bank, bank_tear_down);
+}
