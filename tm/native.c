@@ -102,6 +102,9 @@ const char *troth_pending(const troth_session *session, size_t index)
 
 static troth_result give_up(troth_session *session, troth_error *err)
 {
+    if (!session->open &&
+        session->doomed) /* A batch that failed has ended it, and may have lost a conflict. */
+        return error_copy(err, &session->doom);
     troth_result result = troth_rollback(session, err);
     if (result != TROTH_OK)
         return result;
