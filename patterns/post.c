@@ -121,7 +121,8 @@ static bool add_header(struct exchange *exchange, const struct post_header *head
 {
     const char *name = header->name;
     if (name[0] == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0')
-        return fault_set(why, FAULT_PERMANENT, "\"%s\" cannot name a header; use letters, digits and -", name);
+        return fault_set(why, FAULT_PERMANENT, "\"%s\" cannot name a header; use letters, digits and -",
+                         name);
     if (header->size > TROTH_MAX_PAYLOAD)
         return fault_set(why, FAULT_PERMANENT, "header %s is too large; put its value in the body", name);
     if (header->size == 0) /* libcurl's way to send an empty one. */
@@ -137,7 +138,8 @@ static bool add_headers(struct exchange *exchange, const struct post *post, stru
     troth_error err;
     if (post_check_content_type(post->content_type, &err) != TROTH_OK)
         return fault_set(why, FAULT_PERMANENT, "%s", err.message);
-    if (!add_line(exchange, "Content-Type", ": ", post->content_type) || !add_line(exchange, "Expect", ":", ""))
+    if (!add_line(exchange, "Content-Type", ": ", post->content_type) ||
+        !add_line(exchange, "Expect", ":", ""))
         return fault_no_memory(why);
     for (size_t i = 0; i < post->header_count; i++) {
         if (!add_header(exchange, &post->headers[i], why))
@@ -184,14 +186,15 @@ static troth_answer perform(struct exchange *exchange, struct fault *why)
         return TROTH_REFUSED;
     }
     if (exchange->too_large)
-        fault_set(why, FAULT_PERMANENT, "the reply, with HTTP status %ld, is over %d bytes; send a smaller one",
-                  status, TROTH_MAX_PAYLOAD);
+        fault_set(why, FAULT_PERMANENT,
+                  "the reply, with HTTP status %ld, is over %d bytes; send a smaller one", status,
+                  TROTH_MAX_PAYLOAD);
     else if (code != CURLE_OK)
         fault_set(why, FAULT_TRANSIENT, "the HTTP call failed: %s",
                   exchange->error[0] != '\0' ? exchange->error : curl_easy_strerror(code));
     else if (status / 100 != 2)
-        fault_set(why, FAULT_TRANSIENT, "HTTP status %ld, which is neither done (2xx) nor refused (%d)", status,
-                  STATUS_REFUSED);
+        fault_set(why, FAULT_TRANSIENT, "HTTP status %ld, which is neither done (2xx) nor refused (%d)",
+                  status, STATUS_REFUSED);
     else
         return TROTH_DONE;
     return TROTH_AGAIN;

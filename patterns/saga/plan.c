@@ -38,7 +38,8 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         if (kind_count(actions[i]) > 1)
             return fail(err, TROTH_EUSAGE, "give only one of transact, call and url");
-        if (actions[i]->url != NULL && post_check_url(actions[i]->url, err) != TROTH_OK)
+        if (actions[i]->url != NULL && (post_check_url(actions[i]->url, err) != TROTH_OK ||
+                                        post_check_content_type(plan->saga.content_type, err) != TROTH_OK))
             return TROTH_EUSAGE;
         plan->posts |= actions[i]->url != NULL;
     }
@@ -80,11 +81,11 @@ troth_result plan_make(struct plan *plan, const troth_saga *saga, troth_error *e
         return fail(err, TROTH_EUSAGE, "a saga needs a name of 1 to 40 letters, digits, _, - or .");
     if (check_settings(saga, &cause) != TROTH_OK)
         return fail(err, TROTH_EUSAGE, "saga %s: %s", saga->name, cause.message);
+    fill_in_defaults(&plan->saga);
     for (size_t i = 0; i < saga->step_count; i++) {
         if (check_step(plan, i, &cause) != TROTH_OK)
             return fail(err, TROTH_EUSAGE, "saga %s, step %zu: %s", saga->name, i, cause.message);
     }
-    fill_in_defaults(&plan->saga);
     line_format(plan->queue, sizeof plan->queue, "%s:%u", saga->name, saga->version);
     return plan->steps.failed ? fail_for_memory(err) : TROTH_OK;
 }

@@ -66,7 +66,8 @@ static struct post_header header(const char *name, const char *value)
     return (struct post_header){name, value, strlen(value)};
 }
 
-/* Servers limit a request's headers, so only the results that fit in a budget are sent; the rest are named. */
+/* Servers limit a request's headers, so only the results that fit in a budget are sent; the rest are named.
+ */
 struct result_headers {
     char names[TROTH_MAX_STEPS][sizeof "Troth-Omitted-" + TROTH_NAME_SIZE];
 };

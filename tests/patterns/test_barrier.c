@@ -65,13 +65,15 @@ static troth_answer make(struct call *call, troth_phase phase)
 {
     call->phase = phase;
     call->worked = 0;
-    return call->answer = troth_barrier_run(call->session, server_name(call->server), call->id, phase,
-                                            &(troth_options){.isolation = call->level}, work, call, &call->err);
+    return call->answer =
+               troth_barrier_run(call->session, server_name(call->server), call->id, phase,
+                                 &(troth_options){.isolation = call->level}, work, call, &call->err);
 }
 
 static troth_result enter(struct call *call, troth_phase phase, troth_verdict *verdict)
 {
-    return troth_barrier_enter(call->session, server_name(call->server), call->id, phase, verdict, &call->err);
+    return troth_barrier_enter(call->session, server_name(call->server), call->id, phase, verdict,
+                               &call->err);
 }
 
 static void test_every_order_of_calls_gets_its_verdicts(void **state)
@@ -80,7 +82,7 @@ static void test_every_order_of_calls_gets_its_verdicts(void **state)
     static const char *const stories[][2] = {
         {"aaccau", "GDGDDR"}, {"auuac", "GGDRR"}, {"uauc", "NRNR"}, {"cac", "RGG"}};
     struct bank *bank = *state;
-    EACH_SERVER(server) {
+    EACH_SERVER (server) {
         for (size_t i = 0; i < sizeof stories / sizeof stories[0]; i++) {
             struct call call = {.session = bank->session, .server = server};
             char verdicts[8] = "";
@@ -100,7 +102,7 @@ static void test_every_order_of_calls_gets_its_verdicts(void **state)
 
 static void test_a_refused_action_stays_refused(void **state)
 {
-    EACH_SERVER(server) {
+    EACH_SERVER (server) {
         struct call call = call_aged(*state, server, 0);
         long long before = effects(server, TROTH_PHASE_ACTION);
         call.refuses = true;
@@ -155,8 +157,9 @@ static void test_racing_calls_take_effect_once(void **state)
     troth_session *sessions[RACERS];
     for (size_t i = 0; i < RACERS; i++)
         assert_int_equal(troth_session_open(bank->tm, &sessions[i], NULL), TROTH_OK);
-    EACH_SERVER(server) {
-        EACH_LEVEL(level) {
+    EACH_SERVER (server) {
+        EACH_LEVEL(level)
+        {
             for (troth_phase first = 0; first <= TROTH_PHASE_UNDO; first++) {
                 struct call call = call_aged(bank, server, 0);
                 call.level = level;
@@ -179,8 +182,9 @@ static void test_pruning_lets_no_late_call_in(void **state)
     struct bank *bank = *state;
     troth_session *late;
     assert_int_equal(troth_session_open(bank->tm, &late, NULL), TROTH_OK);
-    EACH_SERVER(server) {
-        EACH_LEVEL(level) {
+    EACH_SERVER (server) {
+        EACH_LEVEL(level)
+        {
             struct call call = call_aged(bank, server, 20 - (int)level);
             troth_verdict verdict;
             assert_int_equal(troth_begin(late, &(troth_options){.isolation = level}, NULL), TROTH_OK);
@@ -207,7 +211,7 @@ static void test_pruning_lets_no_late_call_in(void **state)
 static void test_old_rows_go_without_being_asked(void **state)
 {
     struct bank *bank = *state;
-    EACH_SERVER(server) {
+    EACH_SERVER (server) {
         server_run(server, "UPDATE troth_horizons SET horizon_s = 0");
         struct call old = call_aged(bank, server, 31);
         struct call young = call_aged(bank, server, 29);

@@ -42,7 +42,8 @@ static troth_answer count_phase(troth_session *session, void *context)
     const struct request *request = context;
     if (strcmp(request->path, "/refuse") == 0)
         return TROTH_REFUSED;
-    const char *sql = text("UPDATE accounts SET balance = balance + 1 WHERE id = %d", 1 + (int)request->phase);
+    const char *sql =
+        text("UPDATE accounts SET balance = balance + 1 WHERE id = %d", 1 + (int)request->phase);
     return session_run(session, BILLING, sql) ? TROTH_DONE : TROTH_AGAIN;
 }
 
@@ -335,11 +336,12 @@ static void test_a_reply_over_the_limit_is_not_done(void **state)
 static void test_an_unknown_certificate_gets_no_request(void **state)
 {
     struct bank *bank = *state;
-    assert_int_equal(shell_run(&bank->shell,
-                               "cd '%s' && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
-                               "-subj /CN=127.0.0.1 -keyout key -out crt 2>/dev/null && cat key crt",
-                               bank->directory),
-                     0);
+    assert_int_equal(
+        shell_run(&bank->shell,
+                  "cd '%s' && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
+                  "-subj /CN=127.0.0.1 -keyout key -out crt 2>/dev/null && cat key crt",
+                  bank->directory),
+        0);
     listen_on_loopback(bank->shell.output);
     define("https", "/ok", "/ok");
     assert_parks_with(bank, "certificate");
