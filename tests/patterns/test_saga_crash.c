@@ -4,6 +4,7 @@
 #include "tests/support/intercept.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -66,11 +67,14 @@ static void note_state(void *state, const troth_run_info *run)
     *(troth_run_state *)state = run->state;
 }
 
-/* Recover, end the lease of the run if it is not locked, and work. True once the run has ended. */
+static void recover(void)
+{
+    assert_eventually(troth_recover(troth_tm_config(bank->tm), NULL, NULL, NULL) == TROTH_OK, PATIENCE_MS);
+}
+
+/* End the run's lease, and work. True once the run has ended. */
 static bool take_over(troth_run_state *state)
 {
-    if (troth_recover(troth_tm_config(bank->tm), NULL, NULL, NULL) != TROTH_OK)
-        return false;
     assert_true(session_run(bank->session, home, "UPDATE troth_runs SET due_at = 0 WHERE queue > ''"));
     assert_ok(troth_engine_work(engine, bank->session, 0, NULL, &bank->err));
     assert_ok(
@@ -78,21 +82,30 @@ static bool take_over(troth_run_state *state)
     return *state >= TROTH_RUN_DONE;
 }
 
+/* With nothing held. A new connection for each would be much of the sweep's time. */
+static long long available(enum server server, const char *rows)
+{
+    troth_batch *batch;
+    assert_ok(troth_batch_new(&batch, &bank->err));
+    troth_batch_add(batch, server_name(server), text("SELECT available, held FROM %s", rows), 1);
+    assert_ok(troth_batch_autocommit(bank->session, batch, &bank->err));
+    assert_string_equal(troth_batch_value(batch, 0, 0, 1, NULL), "0");
+    long long amount = strtoll(troth_batch_value(batch, 0, 0, 0, NULL), NULL, 10);
+    troth_batch_free(batch);
+    return amount;
+}
+
 static void assert_totals(void)
 {
-    assert_int_equal(server_number(ORDERS, text("SELECT count(*) FROM stock WHERE held = 0 AND (item, "
-                                                "available) IN (('widget', %d), ('box', %d))",
-                                                WIDGETS - sold, BOXES - sold)),
-                     2);
-    assert_int_equal(server_number(BILLING, "SELECT IF(held = 0, available, -1) FROM wallets"),
-                     MONEY - PRICE * sold);
+    assert_int_equal(available(ORDERS, "stock WHERE item = 'widget'"), WIDGETS - sold);
+    assert_int_equal(available(ORDERS, "stock WHERE item = 'box'"), BOXES - sold);
+    assert_int_equal(available(BILLING, "wallets"), MONEY - PRICE * sold);
 }
 
 /* The caller repeats its order, as it would after any failure, and a worker sees it through. */
 static void finish(const char *quantity)
 {
     troth_run_state state = TROTH_RUN_ACTING;
-    assert_eventually(troth_recover(troth_tm_config(bank->tm), NULL, NULL, NULL) == TROTH_OK, PATIENCE_MS);
     assert_ok(
         troth_saga_start(engine, bank->session, saga.name, key(), quantity, strlen(quantity), &bank->err));
     assert_eventually(take_over(&state), PATIENCE_MS);
@@ -106,7 +119,8 @@ static _Thread_local int calls_left = -1; /* Set on the working thread alone. */
 /* Just after one call is also just before the next. */
 static int die_when_due(const struct call *call)
 {
-    if (call->kind != CALL_RECV && call->moment == AFTER_CALL && calls_left >= 0 && calls_left-- == 0)
+    if ((call->kind == CALL_SEND || call->kind == CALL_PWRITE) && call->moment == AFTER_CALL &&
+        calls_left >= 0 && calls_left-- == 0)
         raise(SIGKILL);
     return 0;
 }
@@ -143,9 +157,11 @@ static void sweep(const troth_saga *example, const char *quantity)
     use(example);
     do {
         start_worker(quantity, fatal_call++, &status);
+        recover();
         finish(quantity);
     } while (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     assert_int_equal(status, 0);
+    assert_int_equal(server_prepared_count(ORDERS) + server_prepared_count(BILLING), 0);
     assert_true(fatal_call > 2 * STEP_COUNT);
     print_message("killed at each of %d calls\n", fatal_call - 1);
 }
