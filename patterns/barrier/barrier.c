@@ -118,20 +118,19 @@ troth_result troth_barrier_enter(troth_session *session, const char *resource, c
                                  troth_phase phase, troth_verdict *verdict, troth_error *err)
 {
     troth_error failure;
+    troth_verdict found = REFUSE;
     troth_result result = verdict == NULL
                               ? fail(&failure, TROTH_EUSAGE, "`verdict` is NULL; pass its address")
                               : check(id, phase, &failure);
     if (result == TROTH_OK)
-        result = enter(session, resource, id, (enum call)phase, verdict, &failure);
-    if (result == TROTH_OK) {
-        if (*verdict == REFUSE) /* This also discards a row that was inserted only for its lock. */
-            troth_set_rollback_only(session, "the barrier refused the call");
-        return result;
-    }
-    troth_set_rollback_only(session, failure.message);
+        result = enter(session, resource, id, (enum call)phase, &found, &failure);
     if (verdict != NULL)
-        *verdict = REFUSE;
-    if (err != NULL)
+        *verdict = result == TROTH_OK ? found : REFUSE;
+    if (result != TROTH_OK)
+        troth_set_rollback_only(session, failure.message);
+    else if (found == REFUSE) /* This also discards a row that was inserted only for its lock. */
+        troth_set_rollback_only(session, "the barrier refused the call");
+    if (result != TROTH_OK && err != NULL)
         *err = failure;
     return result;
 }
