@@ -3,39 +3,95 @@
 #include "patterns/failure.h"
 #include "xa/base/os.h"
 
+#include <string.h>
+
 enum { ATTEMPTS = 20, FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 5 * 60 * 1000, DAY_MS = 24 * 3600 * 1000 };
 
-static troth_result try_to_claim(struct db *db, const char *select, const char *queue, claim_fn *claim,
-                                 void *context, bool *claimed, troth_error *err)
+enum { SQL_SIZE = 1024, KEY_SIZE = 256 };
+
+#define CLAIM "UPDATE %s SET epoch = epoch + 1, attempts = attempts + 1, due_at = {now} + ? WHERE "
+#define NEXT_DUE " FROM %s WHERE queue = ? AND due_at <= {now} ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED"
+
+struct claim {
+    const struct queue_table *table;
+    const char *queue;
+    int64_t lease_ms;
+    int statement;
+};
+
+static troth_result claim_at_once(struct db *db, struct claim *claim, troth_error *err)
 {
-    *claimed = false;
-    troth_result result = db_begin(db, err);
-    if (result != TROTH_OK)
-        return result;
-    db_add(db, TROTH_ANY_ROWS, select);
-    db_text(db, queue);
-    if ((result = db_run(db, err)) != TROTH_OK)
-        return result;
-    bool found = db_rows(db, 0) > 0;
-    if (!found || !claim(db, context)) {
-        (void)troth_rollback(db->session, NULL);
-        return found ? fail_for_memory(err) : TROTH_OK;
-    }
-    result = db_commit(db, err);
-    *claimed = result == TROTH_OK;
+    const struct queue_table *table = claim->table;
+    char sql[SQL_SIZE];
+    line_format(sql, sizeof sql, CLAIM "ctid = (SELECT ctid" NEXT_DUE ") RETURNING %s", table->name,
+                table->name, table->columns);
+    db_add(db, TROTH_ANY_ROWS, sql);
+    db_int(db, claim->lease_ms);
+    db_text(db, claim->queue);
+    troth_result result = db_run(db, err);
+    claim->statement = result == TROTH_OK && db_rows(db, 0) == 1 ? 0 : NOTHING_CLAIMED;
     return result;
 }
 
-/* A prepared statement that went stale, or a deadlock, is worth one more try. */
-troth_result queue_claim(struct db *db, const char *select, const char *queue, claim_fn *claim, void *context,
-                         bool *claimed, troth_error *err)
+static void add_claim_of_selected(struct db *db, const struct claim *claim, const char *second)
 {
+    const struct queue_table *table = claim->table;
+    char sql[SQL_SIZE];
+    char keys[2][KEY_SIZE];
+    size_t sizes[2];
+    for (size_t i = 0; i < 2; i++) {
+        const char *value = db_value(db, 0, 0, i, &sizes[i]);
+        sizes[i] = LESSER(sizes[i], sizeof keys[i]);
+        memcpy(keys[i], value, sizes[i]);
+    }
+    line_format(sql, sizeof sql, CLAIM "%s = ? AND %s = ?", table->name, table->key[0], second);
+    db_add(db, 1, sql);
+    db_int(db, claim->lease_ms);
+    db_bytes(db, keys[0], sizes[0]);
+    db_bytes(db, keys[1], sizes[1]);
+    line_format(sql, sizeof sql, "SELECT %s FROM %s WHERE %s = ? AND %s = ?", table->columns, table->name,
+                table->key[0], second);
+    db_add(db, 1, sql);
+    db_bytes(db, keys[0], sizes[0]);
+    db_bytes(db, keys[1], sizes[1]);
+}
+
+/* MySQL's UPDATE can neither skip a locked row nor return one. */
+static troth_result claim_in_steps(struct db *db, struct claim *claim, troth_error *err)
+{
+    const struct queue_table *table = claim->table;
+    const char *second = table->key[table->key[1] != NULL];
+    char sql[SQL_SIZE];
+    troth_result result = db_begin(db, err);
+    if (result != TROTH_OK)
+        return result;
+    line_format(sql, sizeof sql, "SELECT %s, %s" NEXT_DUE, table->key[0], second, table->name);
+    db_add(db, TROTH_ANY_ROWS, sql);
+    db_text(db, claim->queue);
+    if ((result = db_run(db, err)) != TROTH_OK)
+        return result;
+    if (db_rows(db, 0) == 0)
+        return troth_rollback(db->session, err);
+    add_claim_of_selected(db, claim, second);
+    result = db_commit(db, err);
+    claim->statement = result == TROTH_OK ? 1 : NOTHING_CLAIMED;
+    return result;
+}
+
+troth_result queue_claim(struct db *db, const struct queue_table *table, const char *queue, int64_t lease_ms,
+                         int *statement, troth_error *err)
+{
+    struct claim claim = {table, queue, lease_ms, NOTHING_CLAIMED};
     troth_error failure;
-    troth_result result = try_to_claim(db, select, queue, claim, context, claimed, &failure);
-    if (result == TROTH_ROLLED_BACK && failure.retry == TROTH_RETRY_NOW)
-        return try_to_claim(db, select, queue, claim, context, claimed, err);
+    troth_result (*attempt)(struct db *, struct claim *, troth_error *) =
+        db->dialect == DIALECT_POSTGRESQL ? claim_at_once : claim_in_steps;
+    troth_result result = attempt(db, &claim, &failure);
+    if (result != TROTH_OK &&
+        failure.retry == TROTH_RETRY_NOW) /* A stale prepared statement, or a deadlock. */
+        result = attempt(db, &claim, &failure);
     if (result != TROTH_OK && err != NULL)
         *err = failure;
+    *statement = claim.statement;
     return result;
 }
 

@@ -156,47 +156,46 @@ enum claim_column {
     RESULTS
 };
 
-static void copy_column(const struct db *db, enum claim_column column, struct buffer *to)
+static void copy_column(const struct db *db, size_t statement, enum claim_column column, struct buffer *to)
 {
     size_t size;
-    const char *bytes = db_value(db, 0, 0, column, &size);
+    const char *bytes = db_value(db, statement, 0, column, &size);
     buffer_clear(to);
     buffer_add(to, bytes, size);
 }
 
-static bool take_row(struct db *db, void *context)
+static bool take_row(const struct db *db, size_t statement, struct run *run)
 {
-    struct run *run = context;
     const struct plan *plan = run->plan;
-    bool endless = db_value(db, 0, 0, TIME_LEFT, NULL)[0] == '\0';
-    memccpy(run->key, db_value(db, 0, 0, KEY, NULL), '\0', TROTH_MAX_KEY);
-    line_format(run->id, sizeof run->id, "%s", db_value(db, 0, 0, ID, NULL));
-    run->epoch = db_number(db, 0, 0, EPOCH) + 1;
-    run->at =
-        (struct position){(troth_run_state)db_number(db, 0, 0, STATE), (size_t)db_number(db, 0, 0, STEP)};
-    run->attempts = (unsigned)db_number(db, 0, 0, ATTEMPTS) + 1;
-    run->pardoned = (unsigned)db_number(db, 0, 0, PARDONED);
-    run->aborted = db_number(db, 0, 0, ABORTED) != 0;
-    run->deadline_ms = endless ? NO_DEADLINE : os_now_ms() + db_number(db, 0, 0, TIME_LEFT);
-    run->fits = db_number(db, 0, 0, PATTERN) == plan->saga.pattern && run->at.step < plan->saga.step_count &&
-                strcmp(db_value(db, 0, 0, STEPS, NULL), plan->steps.data) == 0;
-    copy_column(db, PAYLOAD, &run->payload);
-    copy_column(db, RESULTS, &run->results);
-    if (run->payload.failed || run->results.failed)
-        return false;
-    db_add(db, 1, "UPDATE troth_runs" QUEUE_CLAIM ", attempts = attempts + 1" OF_RUN);
-    db_int(db, lease_ms(run));
-    bind_run(db, run);
-    return true;
+    bool endless = db_value(db, statement, 0, TIME_LEFT, NULL)[0] == '\0';
+    memccpy(run->key, db_value(db, statement, 0, KEY, NULL), '\0', TROTH_MAX_KEY);
+    line_format(run->id, sizeof run->id, "%s", db_value(db, statement, 0, ID, NULL));
+    run->epoch = db_number(db, statement, 0, EPOCH);
+    run->at = (struct position){(troth_run_state)db_number(db, statement, 0, STATE),
+                                (size_t)db_number(db, statement, 0, STEP)};
+    run->attempts = (unsigned)db_number(db, statement, 0, ATTEMPTS);
+    run->pardoned = (unsigned)db_number(db, statement, 0, PARDONED);
+    run->aborted = db_number(db, statement, 0, ABORTED) != 0;
+    run->deadline_ms = endless ? NO_DEADLINE : os_now_ms() + db_number(db, statement, 0, TIME_LEFT);
+    run->fits = db_number(db, statement, 0, PATTERN) == plan->saga.pattern &&
+                run->at.step < plan->saga.step_count &&
+                strcmp(db_value(db, statement, 0, STEPS, NULL), plan->steps.data) == 0;
+    copy_column(db, statement, PAYLOAD, &run->payload);
+    copy_column(db, statement, RESULTS, &run->results);
+    return !run->payload.failed && !run->results.failed;
 }
 
 troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_error *err)
 {
-    return queue_claim(
-        db,
-        "SELECT run_key, id, epoch, state, step, attempts, pardoned, aborted,"
-        " deadline_at - {now}, pattern, steps, payload, results FROM troth_runs" QUEUE_NEXT_DUE,
-        run->plan->queue, take_row, run, claimed, err);
+    static const struct queue_table table = {"troth_runs",
+                                             {"name", "run_key"},
+                                             "run_key, id, epoch, state, step, attempts, pardoned, aborted, "
+                                             "deadline_at - {now}, pattern, steps, payload,"
+                                             " results"};
+    int statement;
+    troth_result result = queue_claim(db, &table, run->plan->queue, lease_ms(run), &statement, err);
+    *claimed = statement != NOTHING_CLAIMED && take_row(db, (size_t)statement, run);
+    return *claimed || statement == NOTHING_CLAIMED ? result : fail_for_memory(err);
 }
 
 #define EXPIRED \
