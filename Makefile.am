@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm -I$(srcdir)/patterns \
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
-	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) \
+	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) $(AMQP_CFLAGS) \
 	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
@@ -208,7 +208,10 @@ check_LTLIBRARIES =
 MOSTLYCLEANFILES =
 include patterns/patterns.mk
 include patterns/barrier/barrier.mk
+include patterns/outbox/outbox.mk
+include patterns/amqp/amqp.mk
 include tests/patterns/saga.mk
+include tests/messages/messages.mk
 include cli/cli.mk
 include cli/doctor/doctor.mk
 include cli/watch/watch.mk

@@ -46,6 +46,10 @@ TROTH_OPTIONAL([http], [HTTP], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 AC_ARG_WITH([curl], [AS_HELP_STRING([--without-curl], [do not build HTTP steps and destinations])], [], [with_curl=auto])
 TROTH_OPTIONAL([curl], [CURL], [libcurl >= 7.87], [libcurl4-openssl-dev])
 
+AC_ARG_WITH([rabbitmq], [AS_HELP_STRING([--without-rabbitmq], [do not build the RabbitMQ relay and inbox])],
+    [], [with_rabbitmq=auto])
+TROTH_OPTIONAL([rabbitmq], [AMQP], [librabbitmq >= 0.11], [librabbitmq-dev])
+
 with_tests=auto
 TROTH_OPTIONAL([tests], [CMOCKA], [cmocka], [libcmocka-dev])
 
@@ -71,6 +75,7 @@ Troth $PACKAGE_VERSION will be installed under $prefix.
   etcd decision store         $summary_etcd
   troth watch --listen        $summary_http
   HTTP steps                  $summary_curl
+  RabbitMQ                    $summary_rabbitmq
   tests                       $summary_tests
 
 SUMMARY

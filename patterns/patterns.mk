@@ -1,6 +1,6 @@
 # libtroth-patterns, which reaches tm/ only through its public API.
 lib_LTLIBRARIES += libtroth-patterns.la
-troth_HEADERS += patterns/troth/patterns.h patterns/troth/saga.h
+troth_HEADERS += patterns/troth/message.h patterns/troth/patterns.h patterns/troth/saga.h
 pkgconfig_DATA += patterns/troth-patterns.pc
 libtroth_patterns_la_SOURCES = \
 	patterns/api.h \

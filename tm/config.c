@@ -35,6 +35,7 @@ void troth_config_free(troth_config *config)
         free(config->resources[i].close_string);
     }
     free(config->decisions);
+    free(config->broker);
     free(config);
 }
 
@@ -50,6 +51,7 @@ troth_config *config_copy(const troth_config *config)
         return NULL;
     *copy = *config;
     bool whole = own_text(&copy->decisions);
+    whole = own_text(&copy->broker) && whole;
     for (size_t i = 0; i < copy->resource_count; i++) {
         struct resource_config *resource = &copy->resources[i];
         char **texts[] = {&resource->url, &resource->xa_switch, &resource->open_string,
@@ -211,6 +213,21 @@ static bool set_decisions(troth_config *config, const struct config_entry *entry
     return replace_path(&config->decisions, entry, fault);
 }
 
+static bool set_broker(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    static const char *const schemes[] = {"amqp://", "amqps://", "http://", "https://"};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (starts_with(entry->value, schemes[i]))
+            return replace_text(&config->broker, entry->value, fault);
+    }
+    return fault_set(fault, FAULT_PERMANENT, "broker must start with amqp://, amqps://, http:// or https://");
+}
+
+const char *troth_config_broker(const troth_config *config)
+{
+    return config->broker;
+}
+
 static bool set_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
     int64_t ms = strcasecmp(entry->value, "none") == 0 ? TROTH_NO_TIMEOUT : duration_ms_of(entry->value);
@@ -302,6 +319,7 @@ static const struct key {
     {true, "url", set_url},          {true, "read_only", set_read_only},
     {true, "switch", set_switch},    {true, "open", set_open},
     {true, "close", set_close},      {true, "patterns", set_patterns},
+    {false, "broker", set_broker},
 };
 
 bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)

@@ -5,12 +5,12 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
-    libinih-dev libxxhash-dev liburiparser-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev
+    libinih-dev libxxhash-dev liburiparser-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev librabbitmq-dev
     libmicrohttpd-dev)
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev libdb-dev libecpg-dev gnucobol odbc-postgresql odbc-mariadb curl chromium prometheus)
 # shellcheck disable=SC2034
-server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server etcd-client iproute2)
+server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server rabbitmq-server etcd-client iproute2)
 
 fail() {
     echo "$(basename "$0"): $*" >&2

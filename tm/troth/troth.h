@@ -77,6 +77,9 @@ const char *troth_config_resource(const troth_config *config, size_t index);
 /** Whether the resource has `patterns = true`, and so holds the tables of libtroth-patterns. */
 bool troth_config_has_patterns(const troth_config *config, const char *resource);
 
+/** The `broker` URL, which may hold a password, or NULL. */
+const char *troth_config_broker(const troth_config *config);
+
 /** Where decisions are kept, fit to print: a directory's path, "resource:NAME", or "etcd". */
 const char *troth_config_store(const troth_config *config);
 

@@ -1,0 +1,1 @@
+# RabbitMQ and the inbox, with their tests.

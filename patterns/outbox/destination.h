@@ -1,0 +1,38 @@
+/* destination.h - where a relay sends messages: a broker, or an HTTP endpoint. One thread uses one at a time.
+ */
+#ifndef TROTH_PATTERNS_OUTBOX_DESTINATION_H
+#define TROTH_PATTERNS_OUTBOX_DESTINATION_H
+
+#include "patterns/api.h"
+#include "xa/base/fault.h"
+
+enum delivery_fate {
+    DELIVERY_UNKNOWN,   /* Not sent, or not answered, through no fault of its own. It uses up no attempt. */
+    DELIVERY_CONFIRMED, /* The destination has it durably. */
+    DELIVERY_FAILED,    /* It was unroutable or rejected, or its exchange does not exist. */
+};
+
+struct delivery {
+    troth_message message; /* With its id. */
+    enum delivery_fate fate;
+    char why[256]; /* If it failed. */
+};
+
+struct destination {
+    /*
+     * Connecting if need be, send them all, many in flight, and set each one's fate by the deadline. False,
+     * with `trouble`, if the destination is down, blocked or slow, so that some are unknown. A message that
+     * fails makes no other fail.
+     */
+    bool (*deliver)(struct destination *destination, struct delivery *deliveries, size_t count,
+                    int64_t deadline_ms, struct fault *trouble);
+    /* Keep an idle connection alive. Call it about once a second; it does not wait. */
+    void (*idle)(struct destination *destination);
+    void (*destroy)(struct destination *destination);
+};
+
+/* These check the URL, and touch no server. */
+troth_result amqp_destination_create(const char *url, struct destination **out, troth_error *err);
+troth_result http_destination_create(const char *url, struct destination **out, troth_error *err);
+
+#endif

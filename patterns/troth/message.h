@@ -1,0 +1,40 @@
+/* troth/message.h - what the outbox sends and the inbox receives. <troth/patterns.h> includes this. */
+#ifndef TROTH_MESSAGE_H
+#define TROTH_MESSAGE_H
+
+#include <troth/patterns.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TROTH_MAX_BODY (4 << 20) /* Bytes. */
+#define TROTH_MAX_HEADERS 64     /* Together at most TROTH_MAX_HEADER_BYTES. */
+#define TROTH_MAX_HEADER_BYTES 16384
+
+typedef struct troth_header {
+    const char *name;
+    const char *value;
+} troth_header;
+
+/** A string is at most 255 bytes, but for a header's value, and NULL means none. Zero is every default. */
+typedef struct troth_message {
+    unsigned version; /**< Leave 0. It lets later releases add fields. */
+    const char *exchange;
+    const char *routing_key;
+    const troth_header *headers;
+    size_t header_count;
+    const char *content_type;
+    const void *body;
+    size_t size;
+    /** Messages with the same one are published in order, one at a time. Without one there is no order. */
+    const char *ordering_key;
+    int64_t delay_ms;
+    const char *id; /**< By which an inbox knows a redelivery. The outbox makes one if it is NULL. */
+} troth_message;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
