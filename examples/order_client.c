@@ -1,6 +1,6 @@
 /*
- * One of two services in one transaction. It has only the orders database: it debits an account there, and has
- * billing_service.c, on the socket that its second argument names, credit one.
+ * One of two services in one transaction. It has only the orders database: it debits an account there, and
+ * has billing_service.c, on the socket that its second argument names, credit one.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,8 @@ static troth_result transfer(troth_session *session, long amount, const char *pa
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance - %ld WHERE id = 1", amount);
     PQclear(PQexec(troth_pq(session, "orders"), sql));
-    if (troth_export(session, token, err) != TROTH_OK || !call_billing(path, amount, token, reply, sizeof reply))
+    if (troth_export(session, token, err) != TROTH_OK ||
+        !call_billing(path, amount, token, reply, sizeof reply))
         troth_set_rollback_only(session, "billing could not be asked");
     else if (troth_accept(session, reply, err) != TROTH_OK)
         troth_set_rollback_only(session, reply);

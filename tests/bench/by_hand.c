@@ -3,8 +3,8 @@
  *
  *   local   a plain commit on each database in turn, which is not atomic
  *   serial  textbook two-phase commit, one statement at a time
- *   floor   each phase to all databases at once: the least that an interactive transaction can cost; where
- *           the cell keeps decisions in a table, it adds a row to PostgreSQL's own commit, and never removes it
+ *   floor   each phase to all databases at once: the least that an interactive transaction can cost. With
+ *           decisions in a table, it adds a row to PostgreSQL's own commit, and never removes it
  */
 #include "tests/bench/load.h"
 
