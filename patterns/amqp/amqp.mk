@@ -1,1 +1,2 @@
 # RabbitMQ and the inbox, with their tests.
+troth_HEADERS += patterns/troth/inbox.h

@@ -38,6 +38,7 @@ troth_result troth_patterns_init_sql(const troth_config *config, char **out, tro
 #endif
 
 #include <troth/barrier.h>
+#include <troth/inbox.h>
 #include <troth/message.h>
 #include <troth/outbox.h>
 #include <troth/saga.h>
