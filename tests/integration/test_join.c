@@ -218,7 +218,7 @@ static void test_a_guest_may_have_guests(void **state)
 {
     struct bank *bank = *state;
     for (int commits = 0; commits <= 1; commits++) {
-        struct guest middle, last;
+        struct guest middle = {0}, last = {0};
         char token[TROTH_TOKEN_SIZE];
         begin_and_export(bank, NULL, token);
         assert_true(debit(bank->session, 2) && guest_open(&middle) && guest_work(&middle, token, 1));
