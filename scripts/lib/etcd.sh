@@ -14,31 +14,11 @@ etcd_check_member() {
     [[ $1 = [123] ]] || fail "there is no etcd member \"$1\"; use 1, 2 or 3"
 }
 
-etcd_make_certificates() {
-    local name tls=$dir/etcd/tls new=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30)
-    mkdir "$tls"
-    quietly "${new[@]}" -subj /CN=sandbox-etcd-ca -keyout "$tls/ca.key" -out "$tls/ca.pem"
-    # With authentication on, etcd's JSON gateway refuses a client certificate that has a common name.
-    for name in server client; do
-        quietly "${new[@]}" -subj "/O=$name" -keyout "$tls/$name.key" -out "$tls/$name.pem" \
-            -CA "$tls/ca.pem" -CAkey "$tls/ca.key" \
-            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-    done
-}
-
 etcd_create() {
-    local ports=
     need etcd-server etcd-client curl openssl util-linux
-    mkdir -p "$dir"
-    [ -O "$dir" ] || fail "$dir is in use; set TROTH_SANDBOX to an empty directory of yours"
-    chmod 711 "$dir"
-    umask 077
-    mkdir "$dir/etcd"
-    [ "$1" != --tls ] || etcd_make_certificates
-    until [ "$(wc -w <<<"$ports")" = 6 ]; do
-        ports=$({ grep . <<<"$ports" || true; free_port; } | sort -u)
-    done
-    echo "$ports" >"$dir/etcd/ports"
+    claim_subdirectory etcd
+    [ "$1" != --tls ] || make_mutual_certificates "$dir/etcd/tls" IP:127.0.0.1
+    free_ports 6 >"$dir/etcd/ports"
     [ "$(id -u)" != 0 ] || chown -R nobody "$dir/etcd"
 }
 

@@ -1,0 +1,42 @@
+/* broker.h - the real RabbitMQ that scripts/sandbox starts in $TROTH_SANDBOX. A start takes seconds. */
+#ifndef TROTH_TESTS_BROKER_H
+#define TROTH_TESTS_BROKER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+void broker_up(void); /* With and without TLS. */
+void broker_down(void);
+void broker_kill(void);
+void broker_start(void);
+/* Raise or clear a memory alarm, under which the broker stops reading from whoever publishes. */
+void broker_block(void);
+void broker_unblock(void);
+
+const char *broker_url(void);
+const char *broker_tls_url(void); /* For "localhost", with ?cacert=, cert= and key=. */
+
+/* Each of these uses a connection of its own for the one call, so it is safe across fork and restarts. */
+
+/* An empty durable queue. Unless `exchange` is NULL, it is bound to that durable topic exchange. */
+void broker_declare(const char *queue, const char *exchange, const char *pattern);
+void broker_delete_exchange(const char *exchange);
+int broker_count(const char *queue); /* Ready ones: not those that a consumer holds. */
+void broker_publish(const char *queue, const char *id, const char *body); /* `id` may be NULL. */
+
+/* Each text is cut to fit. */
+struct fetched {
+    char id[256];
+    char exchange[256];
+    char routing_key[256];
+    char content_type[256];
+    char headers[2048]; /* A line "name=value" for each that is a string. */
+    char body[1024];
+    size_t size; /* Of the whole body. */
+    bool persistent;
+};
+
+/* Take up to `room` messages off the queue, in order, and return how many there were. */
+size_t broker_fetch(const char *queue, struct fetched *messages, size_t room);
+
+#endif
