@@ -1,5 +1,15 @@
 # RabbitMQ and the inbox, with their tests.
 troth_HEADERS += patterns/troth/inbox.h
+if BUILD_AMQP
+libtroth_patterns_la_SOURCES += \
+	patterns/amqp/address.c patterns/amqp/address.h \
+	patterns/amqp/link.c patterns/amqp/link.h \
+	patterns/amqp/publisher.c \
+	patterns/amqp/watchdog.c patterns/amqp/watchdog.h
+libtroth_patterns_la_LIBADD += $(AMQP_LIBS)
+else
+libtroth_patterns_la_SOURCES += patterns/amqp/no_amqp.c
+endif
 
 if BUILD_AMQP
 check_LTLIBRARIES += tests/messages/libbroker.la

@@ -1,0 +1,213 @@
+#include "patterns/amqp/link.h"
+
+#include <amqp_ssl_socket.h>
+#include <amqp_tcp_socket.h>
+#include <string.h>
+#include <sys/time.h>
+
+/* The watchdog is that late, so that a read which times out by itself leaves the connection whole. */
+enum { GRACE_MS = 250, FAREWELL_MS = 500 };
+
+amqp_bytes_t bytes_of(const char *text)
+{
+    return amqp_cstring_bytes(text == NULL ? "" : text);
+}
+
+bool bytes_equal(amqp_bytes_t bytes, const char *text)
+{
+    amqp_bytes_t other = bytes_of(text);
+    return bytes.len == other.len && (bytes.len == 0 || memcmp(bytes.bytes, other.bytes, bytes.len) == 0);
+}
+
+static struct timeval time_until(int64_t deadline_ms)
+{
+    int64_t left_ms = deadline_ms - os_now_ms();
+    left_ms = GREATER(left_ms, 0);
+    return (struct timeval){.tv_sec = left_ms / 1000, .tv_usec = left_ms % 1000 * 1000};
+}
+
+troth_result link_init(struct link *link, const char *url, troth_error *err)
+{
+    *link = (struct link){.fork_count = os_fork_count()};
+    return address_parse(&link->address, url, err);
+}
+
+bool link_is_inherited(const struct link *link)
+{
+    return link->fork_count != os_fork_count();
+}
+
+void link_begin(struct link *link, int64_t deadline_ms)
+{
+    link->deadline_ms = LESSER(deadline_ms, NO_DEADLINE - GRACE_MS);
+    watchdog_set(&link->watchdog, link->deadline_ms + GRACE_MS);
+}
+
+void link_end(struct link *link)
+{
+    watchdog_set(&link->watchdog, NO_DEADLINE);
+}
+
+void link_drop(struct link *link)
+{
+    watchdog_stop(&link->watchdog);
+    if (link->conn != NULL)
+        amqp_destroy_connection(link->conn);
+    link->conn = NULL;
+    link->has_channel = link->is_blocked = false;
+    link->channel_error = 0;
+}
+
+void link_release(struct link *link)
+{
+    if (link->conn != NULL && !link->is_blocked) {
+        link_begin(link, os_now_ms() + FAREWELL_MS);
+        /* The broker may discard acknowledgements that a channel's closing has not pushed through. */
+        if (link->has_channel)
+            amqp_channel_close(link->conn, LINK_CHANNEL, AMQP_REPLY_SUCCESS);
+        amqp_connection_close(link->conn, AMQP_REPLY_SUCCESS);
+    }
+    link_drop(link);
+    address_release(&link->address);
+}
+
+static void describe(struct link *link, const char *what, amqp_bytes_t why)
+{
+    fault_set(&link->trouble, FAULT_TRANSIENT, "the broker at %s:%d %s: %.*s", link->address.server.host,
+              link->address.server.port, what, (int)why.len, why.len == 0 ? "" : (const char *)why.bytes);
+}
+
+static const char *explain(const struct link *link, int status)
+{
+    if (link->is_blocked)
+        return "it has blocked publishing; give it memory or disk space";
+    if (status == AMQP_STATUS_SSL_PEER_VERIFY_FAILED)
+        return "its certificate is not trusted; check cacert= in its URL";
+    if (status == AMQP_STATUS_SSL_HOSTNAME_VERIFY_FAILED)
+        return "its certificate is for another host; use a DNS name that it lists";
+    if (status == AMQP_STATUS_TIMEOUT || os_now_ms() >= link->deadline_ms)
+        return "it did not answer in time";
+    return amqp_error_string2(status);
+}
+
+bool link_check(struct link *link, int status)
+{
+    if (status == AMQP_STATUS_OK)
+        return true;
+    describe(link, "is unavailable", bytes_of(explain(link, status)));
+    link_drop(link);
+    return false;
+}
+
+/* False if the method closes the channel or the connection. */
+static bool take_note(struct link *link, amqp_method_t method)
+{
+    if (method.id == AMQP_CONNECTION_BLOCKED_METHOD || method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
+        link->is_blocked = method.id == AMQP_CONNECTION_BLOCKED_METHOD;
+    } else if (method.id == AMQP_CONNECTION_CLOSE_METHOD) {
+        describe(link, "closed the connection", ((amqp_connection_close_t *)method.decoded)->reply_text);
+        amqp_send_method(link->conn, 0, AMQP_CONNECTION_CLOSE_OK_METHOD, &(amqp_connection_close_ok_t){0});
+        link_drop(link);
+        return false;
+    } else if (method.id == AMQP_CHANNEL_CLOSE_METHOD) {
+        const amqp_channel_close_t *closing = method.decoded;
+        describe(link, "refused", closing->reply_text);
+        link->has_channel = false;
+        link->channel_error = closing->reply_code;
+        (void)link_check(link, amqp_send_method(link->conn, LINK_CHANNEL, AMQP_CHANNEL_CLOSE_OK_METHOD,
+                                                &(amqp_channel_close_ok_t){0}));
+        return false;
+    }
+    return true;
+}
+
+bool link_check_reply(struct link *link, amqp_rpc_reply_t reply)
+{
+    if (reply.reply_type == AMQP_RESPONSE_NORMAL)
+        return true;
+    if (reply.reply_type == AMQP_RESPONSE_LIBRARY_EXCEPTION)
+        return link_check(link, reply.library_error);
+    return take_note(link, reply.reply) && link_check(link, AMQP_STATUS_UNEXPECTED_STATE);
+}
+
+bool link_check_call(struct link *link)
+{
+    return link_check_reply(link, amqp_get_rpc_reply(link->conn));
+}
+
+bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method)
+{
+    amqp_frame_t frame;
+    *method = (amqp_method_t){0};
+    do {
+        struct timeval limit = time_until(until_ms);
+        amqp_maybe_release_buffers(link->conn);
+        int status = amqp_simple_wait_frame_noblock(link->conn, &frame, &limit);
+        if (status != AMQP_STATUS_OK)
+            return status == AMQP_STATUS_TIMEOUT || link_check(link, status);
+    } while (frame.frame_type != AMQP_FRAME_METHOD);
+    *method = frame.payload.method;
+    return take_note(link, *method);
+}
+
+/* A new TLS socket verifies both the chain and the host name. */
+static amqp_socket_t *make_socket(struct link *link)
+{
+    const struct address *at = &link->address;
+    amqp_socket_t *socket =
+        at->server.ssl ? amqp_ssl_socket_new(link->conn) : amqp_tcp_socket_new(link->conn);
+    if (socket == NULL)
+        fault_no_memory(&link->trouble);
+    if (socket == NULL || !at->server.ssl)
+        return socket;
+    amqp_ssl_socket_set_key_passwd(socket, ""); /* Or OpenSSL would ask at the terminal. */
+    if (amqp_ssl_socket_set_cacert(socket, at->cacert) != AMQP_STATUS_OK)
+        fault_set(&link->trouble, FAULT_PERMANENT, "cannot read PEM certificates from %s", at->cacert);
+    else if (at->cert != NULL && amqp_ssl_socket_set_key(socket, at->cert, at->key) != AMQP_STATUS_OK)
+        fault_set(&link->trouble, FAULT_PERMANENT,
+                  "cannot use the certificate %s with the key %s; both must be PEM, with no passphrase",
+                  at->cert, at->key);
+    else
+        return socket;
+    return NULL;
+}
+
+static bool log_in(struct link *link)
+{
+    const struct amqp_connection_info *server = &link->address.server;
+    amqp_field_value_t yes = {.kind = AMQP_FIELD_KIND_BOOLEAN, .value.boolean = true};
+    amqp_table_entry_t notices[] = {{bytes_of("connection.blocked"), yes},
+                                    {bytes_of("consumer_cancel_notify"), yes}};
+    amqp_table_entry_t capabilities = {
+        bytes_of("capabilities"),
+        {.kind = AMQP_FIELD_KIND_TABLE, .value.table = {COUNT_OF(notices), notices}}};
+    link_begin(link, link->deadline_ms);
+    return link_check_reply(
+        link, amqp_login_with_properties(link->conn, server->vhost, LINK_CHANNEL, AMQP_DEFAULT_FRAME_SIZE,
+                                         link->address.heartbeat_s, &(amqp_table_t){1, &capabilities},
+                                         AMQP_SASL_METHOD_PLAIN, server->user, server->password));
+}
+
+static bool connect_to_broker(struct link *link)
+{
+    const struct amqp_connection_info *server = &link->address.server;
+    struct timeval limit = time_until(link->deadline_ms);
+    if ((link->conn = amqp_new_connection()) == NULL)
+        return fault_no_memory(&link->trouble);
+    amqp_socket_t *socket = make_socket(link);
+    if (socket != NULL &&
+        link_check(link, amqp_socket_open_noblock(socket, server->host, server->port, &limit)) &&
+        watchdog_start(&link->watchdog, amqp_get_sockfd(link->conn), &link->trouble) && log_in(link))
+        return true;
+    link_drop(link);
+    return false;
+}
+
+bool link_open(struct link *link)
+{
+    link->channel_error = 0;
+    if (link->conn == NULL && !connect_to_broker(link))
+        return false;
+    amqp_channel_open(link->conn, LINK_CHANNEL);
+    return link->has_channel = link_check_call(link);
+}

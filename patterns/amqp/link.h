@@ -1,0 +1,53 @@
+/*
+ * link.h - a connection to the broker with one channel. Use it only between link_begin() and link_end().
+ *
+ * A function that returns false has set `trouble`, and has dropped the connection, unless the broker closed
+ * just the channel: then `channel_error` has its code, and link_open() makes another.
+ */
+#ifndef TROTH_PATTERNS_AMQP_LINK_H
+#define TROTH_PATTERNS_AMQP_LINK_H
+
+#include "patterns/amqp/address.h"
+#include "patterns/amqp/watchdog.h"
+
+enum { LINK_CHANNEL = 1 };
+
+struct link {
+    struct address address;
+    unsigned fork_count;
+    amqp_connection_state_t conn; /* NULL while there is no connection. */
+    struct watchdog watchdog;
+    int64_t deadline_ms;
+    bool has_channel;
+    uint16_t channel_error;
+    bool is_blocked; /* The broker is short of memory or disk, and reads nothing from us. */
+    struct fault trouble;
+};
+
+/* Touches no server. Release it whether or not that worked. */
+troth_result link_init(struct link *link, const char *url, troth_error *err);
+void link_release(struct link *link);
+bool link_is_inherited(const struct link *link); /* Across fork, so that it must not be touched. */
+
+/* Every call until link_end() returns by the deadline, or just after it. */
+void link_begin(struct link *link, int64_t deadline_ms);
+void link_end(struct link *link);
+
+bool link_open(struct link *link); /* A channel, where there is none. It connects if need be. */
+void link_drop(struct link *link);
+
+/* These judge what a call of rabbitmq-c gave: a status, a reply, or the last synchronous method's reply. */
+bool link_check(struct link *link, int status);
+bool link_check_reply(struct link *link, amqp_rpc_reply_t reply);
+bool link_check_call(struct link *link);
+
+/*
+ * The next method, which lasts until the next call; its id is 0 if none came by `until_ms`. Heartbeats are
+ * exchanged meanwhile, and the frames of a message that the caller did not read are skipped.
+ */
+bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method);
+
+amqp_bytes_t bytes_of(const char *text); /* NULL gives none. */
+bool bytes_equal(amqp_bytes_t bytes, const char *text);
+
+#endif
