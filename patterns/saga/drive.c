@@ -3,7 +3,8 @@
  *
  * Invariant: an action is attempted only while the table shows the run at that position with the attempt
  * counted, and every write is conditional on the claim. After a write that failed or may have, the worker
- * does nothing more: its lease runs out, and the next claim reads the truth.
+ * does nothing more: its lease runs out, and the next claim reads the truth. Nor is an action attempted while
+ * a branch of the run's last `transact` may still be prepared, for it would not see that write.
  */
 #include "patterns/failure.h"
 #include "patterns/queue.h"
@@ -33,6 +34,7 @@ static void note_arrival(struct driver *driver, struct position at)
     driver->run->at = at;
     driver->run->attempts = 1;
     driver->run->pardoned = 0;
+    driver->run->parked = false;
     driver->holds = !has_ended(at.state);
 }
 
@@ -168,8 +170,11 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
             "it answered TROTH_DONE after its transaction had ended; see whether its work was committed");
     }
     struct position next = next_position(run, &cause);
+    memcpy(run->last_commit, id, sizeof id);
     runs_add_progress(driver->db, run, next, cause);
     result = db_commit(driver->db, &driver->err);
+    if (result != TROTH_OK || troth_pending(session, 0) == NULL)
+        run->last_commit[0] = '\0';
     if (result == TROTH_OK)
         note_arrival(driver, next);
     else
@@ -197,6 +202,45 @@ static troth_result act_inside(struct driver *driver)
     return set_back(driver, FOR_EVER, true, text.text);
 }
 
+static void note_lagging(void *why, const troth_transaction *transaction)
+{
+    for (size_t i = 0; i < transaction->branch_count; i++) {
+        const troth_branch *branch = &transaction->branches[i];
+        if (branch->state == TROTH_BRANCH_PREPARED || branch->state == TROTH_BRANCH_UNREACHABLE)
+            fault_set(why, FAULT_TRANSIENT,
+                      "an earlier step's commit may not show on \"%s\" yet; see `troth show %s`",
+                      branch->resource, transaction->id);
+    }
+}
+
+/* This asks every resource, but only after a commit that was left pending, or whose worker was lost. */
+static bool last_commit_shows(struct driver *driver, struct fault *why)
+{
+    struct run *run = driver->run;
+    troth_error failure;
+    if (run->last_commit[0] == '\0')
+        return true;
+    why->text[0] = '\0';
+    const troth_config *config = troth_tm_config(troth_session_tm(driver->db->session));
+    troth_observer observer = {.context = why, .transaction = note_lagging};
+    if (troth_show(config, run->last_commit, &observer, &failure) != TROTH_OK)
+        return fault_set(why, FAULT_TRANSIENT, "an earlier step's commit cannot be checked: %s",
+                         failure.message);
+    if (why->text[0] != '\0')
+        return false;
+    run->last_commit[0] = '\0';
+    return true;
+}
+
+/* Before the attempt, and keeping the claim, because this worker may die at it too. */
+static troth_result mark_parked(struct driver *driver, const char *why)
+{
+    troth_result result = set_back(driver, lease_ms(driver->run), true, why);
+    driver->run->parked = true;
+    driver->holds = result == TROTH_OK && db_rows(driver->db, 0) == 1;
+    return result;
+}
+
 static troth_result advance(struct driver *driver)
 {
     const struct run *run = driver->run;
@@ -212,8 +256,15 @@ static troth_result advance(struct driver *driver)
     if (acting && os_now_ms() >= run->deadline_ms)
         return saga->pattern == TROTH_SAGA_FORWARD ? give_up(driver, earlier, "the deadline passed")
                                                    : retreat(driver, earlier, "the deadline passed");
-    if (earlier - run->pardoned >= saga->retries.attempts && (acting || saga->pattern != TROTH_TCC))
-        return give_up(driver, earlier, "its attempts ran out, and the last one's worker died or overran");
+    const char *ran_out = "its attempts ran out, and the last one's worker died or overran";
+    bool has_run_out = earlier - run->pardoned >= saga->retries.attempts;
+    if (has_run_out && (acting || saga->pattern != TROTH_TCC))
+        return give_up(driver, earlier, ran_out);
+    if (has_run_out && !run->parked)
+        return mark_parked(driver, ran_out);
+    struct fault why;
+    if (!last_commit_shows(driver, &why))
+        return handle_failure(driver, TROTH_AGAIN, why.text);
     return plan_action(run->plan, run->at)->transact != NULL ? act_inside(driver) : act_outside(driver);
 }
 

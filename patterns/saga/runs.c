@@ -32,6 +32,7 @@ enum { LEASE_MARGIN_MS = 1000, PRUNED_AT_ONCE = 500 };
     "    results {blob},\n"                      \
     "    error {blob},\n"                        \
     "    cause {blob},\n"                        \
+    "    last_commit {name},\n"                  \
     "    PRIMARY KEY (name, run_key)"
 
 static const struct creation creations[] = {
@@ -78,7 +79,7 @@ const char *results_find(const char *results, size_t results_size, size_t step, 
     return NULL;
 }
 
-static int64_t lease_ms(const struct run *run)
+int64_t lease_ms(const struct run *run)
 {
     return run->plan->saga.step_timeout_ms + LEASE_MARGIN_MS;
 }
@@ -149,6 +150,8 @@ enum claim_column {
     ATTEMPTS,
     PARDONED,
     ABORTED,
+    PARKED,
+    LAST_COMMIT,
     TIME_LEFT,
     PATTERN,
     STEPS,
@@ -176,6 +179,9 @@ static bool take_row(const struct db *db, size_t statement, struct run *run)
     run->attempts = (unsigned)db_number(db, statement, 0, ATTEMPTS);
     run->pardoned = (unsigned)db_number(db, statement, 0, PARDONED);
     run->aborted = db_number(db, statement, 0, ABORTED) != 0;
+    run->parked = db_number(db, statement, 0, PARKED) != 0;
+    line_format(run->last_commit, sizeof run->last_commit, "%s",
+                db_value(db, statement, 0, LAST_COMMIT, NULL));
     run->deadline_ms = endless ? NO_DEADLINE : os_now_ms() + db_number(db, statement, 0, TIME_LEFT);
     run->fits = db_number(db, statement, 0, PATTERN) == plan->saga.pattern &&
                 run->at.step < plan->saga.step_count &&
@@ -190,8 +196,8 @@ troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_err
     static const struct queue_table table = {"troth_runs",
                                              {"name", "run_key"},
                                              "run_key, id, epoch, state, step, attempts, pardoned, aborted, "
-                                             "deadline_at - {now}, pattern, steps, payload,"
-                                             " results"};
+                                             "parked, last_commit, deadline_at - {now}, pattern, steps, "
+                                             "payload, results"};
     int statement;
     troth_result result = queue_claim(db, &table, run->plan->queue, lease_ms(run), &statement, err);
     *claimed = statement != NOTHING_CLAIMED && take_row(db, (size_t)statement, run);
@@ -221,13 +227,14 @@ void runs_add_progress(struct db *db, const struct run *run, struct position to,
     bool ends = has_ended(to.state);
     db_add(db, 1,
            "UPDATE troth_runs SET state = ?, step = ?, queue = ?, due_at = {now} + ?, attempts = 1,"
-           " pardoned = 0, parked = 0, error = NULL, results = ?, cause = COALESCE(cause, NULLIF(?, "
-           "''))" OF_OWN_RUN);
+           " pardoned = 0, parked = 0, error = NULL, results = ?, last_commit = ?,"
+           " cause = COALESCE(cause, NULLIF(?, ''))" OF_OWN_RUN);
     db_int(db, to.state);
     db_int(db, (int64_t)to.step);
     db_text(db, ends ? "" : run->plan->queue);
     db_int(db, ends ? run->plan->saga.keep_ms : lease_ms(run));
     db_bytes(db, run->results.data, run->results.size);
+    db_text(db, run->last_commit);
     db_text_as_bytes(db, cause == NULL ? "" : cause);
     bind_own_run(db, run);
 }
@@ -235,9 +242,12 @@ void runs_add_progress(struct db *db, const struct run *run, struct position to,
 /* After a mixed outcome the run may have moved on or ended, so this leaves its position alone. */
 void runs_add_setback(struct db *db, const struct run *run, int64_t pause_ms, bool parks, const char *why)
 {
-    db_add(db, 1, "UPDATE troth_runs SET due_at = {now} + NULLIF(?, -1), parked = ?, error = ?" OF_OWN_RUN);
+    db_add(db, 1,
+           "UPDATE troth_runs SET due_at = {now} + NULLIF(?, -1), parked = ?, error = ?, last_commit = "
+           "?" OF_OWN_RUN);
     db_int(db, GREATER(pause_ms, -1));
     db_int(db, parks);
     db_text_as_bytes(db, why);
+    db_text(db, run->last_commit);
     bind_own_run(db, run);
 }

@@ -23,13 +23,16 @@ struct run {
     unsigned pardoned; /* Of those, how many came before an operator's retry, and do not count against the
                           limit. */
     bool aborted;
-    bool fits;           /* It was started with the steps that the plan has. */
-    int64_t deadline_ms; /* On this process's clock. */
+    bool parked;
+    char last_commit[TROTH_ID_SIZE]; /* The id of a `transact` that may not show everywhere yet, or "". */
+    bool fits;                       /* It was started with the steps that the plan has. */
+    int64_t deadline_ms;             /* On this process's clock. */
     struct buffer payload;
     struct buffer results;
 };
 
 void run_release(struct run *run);
+int64_t lease_ms(const struct run *run);
 void results_add(struct buffer *results, size_t step, const void *bytes, size_t size);
 const char *results_find(const char *results, size_t results_size, size_t step, size_t *size);
 
@@ -42,7 +45,7 @@ troth_result runs_prune(struct db *db, bool *more, troth_error *err);
 /* These add a statement that counts one row unless the run was taken over. */
 /* Move on, keeping the claim for a first attempt there. `cause` is why undoing starts, or NULL. */
 void runs_add_progress(struct db *db, const struct run *run, struct position to, const char *cause);
-/* Give up the claim. A negative pause is for ever. */
+/* Let another claim it after the pause, which if negative is for ever. */
 void runs_add_setback(struct db *db, const struct run *run, int64_t pause_ms, bool parks, const char *why);
 
 #endif

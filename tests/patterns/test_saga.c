@@ -489,6 +489,27 @@ static void test_a_refusal_from_a_worker_that_was_taken_over_undoes_nothing(void
     assert_run(TROTH_RUN_DONE, "a b b b ");
 }
 
+static bool was_parked;
+
+static void note_parking(void)
+{
+    was_parked = shown().parked;
+}
+
+static void test_a_confirm_whose_workers_keep_dying_is_reported(void **state)
+{
+    (void)state;
+    use(tries, 1, TROTH_TCC, "DA");
+    run();
+    server_run(home, "UPDATE troth_runs SET attempts = 20"); /* As claims that ended in no write leave it. */
+    was_parked = false;
+    meanwhile = note_parking;
+    resume(1);
+    assert_true(was_parked);
+    assert_run(TROTH_RUN_DONE, "a +a +a ");
+    assert_false(shown().parked);
+}
+
 static troth_answer commit_by_itself(troth_step *step, troth_session *session, void *context)
 {
     (void)step;
@@ -752,6 +773,7 @@ int main(void)
         saga_test(test_tcc_does_not_confirm_a_try_that_ended_late),
         saga_test(test_a_transact_that_was_taken_over_takes_effect_once),
         saga_test(test_a_refusal_from_a_worker_that_was_taken_over_undoes_nothing),
+        saga_test(test_a_confirm_whose_workers_keep_dying_is_reported),
         saga_test(test_a_transact_that_commits_by_itself_is_parked_and_not_repeated),
         saga_test(test_many_workers_never_take_the_same_run),
         saga_test(test_pruning_takes_only_expired_runs_and_waits_for_no_lock),

@@ -3,6 +3,7 @@
 #include "tests/support/bank.h"
 #include "tests/support/intercept.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -279,6 +280,49 @@ static void test_duplicated_and_reordered_calls_take_effect_once(void **state)
     }
 }
 
+static int lose_commits_elsewhere(const struct call *call)
+{
+    const char *commit = home == ORDERS ? "XA COMMIT" : "COMMIT PREPARED";
+    bool commits = call->kind == CALL_SEND && memmem(call->data, call->size, commit, strlen(commit)) != NULL;
+    return commits && call->moment == BEFORE_CALL ? ECONNRESET : 0;
+}
+
+static troth_answer transfer(troth_step *step, troth_session *session, void *context)
+{
+    (void)step;
+    (void)context;
+    return session_transfer(session, 1, PRICE) ? TROTH_DONE : TROTH_AGAIN;
+}
+
+static troth_answer read_transfer(troth_step *step, void *seen)
+{
+    (void)step;
+    *(long long *)seen = bank_balance(BILLING, 1) - bank_balance(ORDERS, 1);
+    return TROTH_DONE;
+}
+
+/* An undo that cannot see its action's write would find nothing to undo, and the write would come later. */
+static void test_a_run_waits_until_its_last_commit_shows_everywhere(void **state)
+{
+    (void)state;
+    long long seen = -1;
+    troth_run_state reached;
+    const troth_step_definition given[STEP_COUNT] = {
+        {.name = "a", .action.transact = transfer},
+        {.name = "b", .action = {.call = read_transfer, .context = &seen}},
+        {.name = "c"}};
+    use(&(troth_saga){.name = "late", .steps = given, .step_count = STEP_COUNT, .retries.attempts = 10000});
+    run_count++;
+    intercept_set(lose_commits_elsewhere);
+    assert_ok(place(fits));
+    bool ended = take_over(&reached);
+    intercept_set(NULL);
+    assert_int_equal(seen, -1);
+    assert_false(ended);
+    assert_eventually(take_over(&reached), PATIENCE_MS);
+    assert_int_equal(seen, 2 * PRICE);
+}
+
 static int set_up_group(void **state)
 {
     bank_set_up(state);
@@ -317,6 +361,7 @@ int main(void)
         cmocka_unit_test(test_a_stopped_worker_that_wakes_after_a_takeover_changes_nothing),
         cmocka_unit_test(test_a_payment_that_arrives_after_its_undo_does_nothing),
         cmocka_unit_test(test_duplicated_and_reordered_calls_take_effect_once),
+        cmocka_unit_test(test_a_run_waits_until_its_last_commit_shows_everywhere),
     };
     home = ORDERS;
     int failures = cmocka_run_group_tests_name("orders", tests, set_up_group, tear_down_group);
