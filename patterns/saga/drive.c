@@ -146,6 +146,17 @@ static troth_result act_outside(struct driver *driver)
     return move(driver, next, cause);
 }
 
+/* Unlike a rollback, a commit that cannot succeed tells of an earlier cause. An outage is not a refusal. */
+static troth_result discard(struct driver *driver, troth_step *step, troth_answer *answer)
+{
+    troth_set_rollback_only(driver->db->session, NULL);
+    if (troth_commit(driver->db->session, &driver->err) == TROTH_MIXED)
+        return TROTH_MIXED;
+    if (driver->err.retry != TROTH_RETRY_NEVER)
+        *answer = troth_step_explain(step, TROTH_AGAIN, driver->err.message);
+    return TROTH_ROLLED_BACK;
+}
+
 /* The step's work and the run's progress, as one transaction. The step's own no is TROTH_ROLLED_BACK too. */
 static troth_result transact(struct driver *driver, troth_step *step, troth_answer *answer)
 {
@@ -159,10 +170,8 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
     char id[TROTH_ID_SIZE];
     line_format(id, sizeof id, "%s", troth_id(session));
     *answer = attempt(driver, step);
-    if (*answer != TROTH_DONE) {
-        driver->err.retry = TROTH_RETRY_NEVER;
-        return troth_rollback(session, &driver->err) == TROTH_MIXED ? TROTH_MIXED : TROTH_ROLLED_BACK;
-    }
+    if (*answer != TROTH_DONE)
+        return discard(driver, step, answer);
     if (!troth_in_transaction(session) || strcmp(id, troth_id(session)) != 0) {
         (void)troth_rollback(session, NULL);
         return fail(

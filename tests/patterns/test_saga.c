@@ -489,6 +489,29 @@ static void test_a_refusal_from_a_worker_that_was_taken_over_undoes_nothing(void
     assert_run(TROTH_RUN_DONE, "a b b b ");
 }
 
+static troth_answer transfer_or_refuse(troth_step *step, troth_session *session, void *context)
+{
+    (void)step;
+    (void)context;
+    return session_transfer(session, 1, 10) ? TROTH_DONE : TROTH_REFUSED;
+}
+
+static void test_a_database_that_cannot_be_reached_is_named_and_is_no_refusal(void **state)
+{
+    (void)state;
+    static const troth_step_definition steps[] = {{.name = "a", .action.transact = transfer_or_refuse}};
+    enum server away = home == ORDERS ? BILLING : ORDERS;
+    use(steps, 1, TROTH_SAGA_BACKWARD, "");
+    server_kill(away);
+    troth_run_state reached = run();
+    server_start(away);
+    assert_int_equal(reached, TROTH_RUN_ACTING);
+    assert_contains(shown().error, server_name(away));
+    resume(1);
+    assert_int_equal(shown().state, TROTH_RUN_DONE);
+    assert_moved(1, 10);
+}
+
 static bool was_parked;
 
 static void note_parking(void)
@@ -773,6 +796,7 @@ int main(void)
         saga_test(test_tcc_does_not_confirm_a_try_that_ended_late),
         saga_test(test_a_transact_that_was_taken_over_takes_effect_once),
         saga_test(test_a_refusal_from_a_worker_that_was_taken_over_undoes_nothing),
+        saga_test(test_a_database_that_cannot_be_reached_is_named_and_is_no_refusal),
         saga_test(test_a_confirm_whose_workers_keep_dying_is_reported),
         saga_test(test_a_transact_that_commits_by_itself_is_parked_and_not_repeated),
         saga_test(test_many_workers_never_take_the_same_run),
