@@ -213,6 +213,8 @@ troth_answer poster_send(struct poster *poster, const struct post *post, struct 
     if (add_headers(&exchange, post, why) &&
         (set_options(&exchange, post) || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request")))
         answer = perform(&exchange, why);
+    if (post->status != NULL)
+        curl_easy_getinfo(exchange.easy, CURLINFO_RESPONSE_CODE, post->status);
     give_back(poster, exchange.easy);
     curl_slist_free_all(exchange.headers);
     if (answer != TROTH_DONE)

@@ -22,6 +22,7 @@ struct post {
     const char *body;
     size_t size;
     int64_t timeout_ms;
+    long *status; /* Receives the HTTP status, or 0 if none came; may be NULL. */
 };
 
 /* Whether it is a URL that a poster can use. The error never shows a password. */

@@ -17,6 +17,7 @@ static const struct schema *const schemas[] = {
     &formats_schema,
     &runs_schema,
     &barrier_schema,
+    &outbox_schema,
 };
 
 troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err)

@@ -113,7 +113,8 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
                            FIXED_HEADERS + add_results(run, &storage, headers + FIXED_HEADERS),
                            run->payload.data,
                            run->payload.size,
-                           step_timeout_ms(run)};
+                           step_timeout_ms(run),
+                           NULL};
     troth_answer answer = poster_send(poster, &request, &step->result, &step->why);
     step->has_result = step->result.size > 0 || step->result.failed;
     return answer;

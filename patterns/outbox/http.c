@@ -1,0 +1,167 @@
+/*
+ * http.c - an HTTP endpoint as a destination: one POST for each message, several at once.
+ *
+ * Silence, or a status that means "unavailable", may be the endpoint's fault or the message's. It counts
+ * against the message only if one that was started later got through. The order starts at random, so that no
+ * message is always the last, and none always blocks the way.
+ */
+#include "patterns/failure.h"
+#include "patterns/outbox/content.h"
+#include "patterns/outbox/destination.h"
+#include "patterns/post.h"
+#include "xa/base/os.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { AT_ONCE = 8, MOST_UNANSWERED = 2 * AT_ONCE, OWN_HEADERS = 4, HEADER_NAME_SIZE = 272 };
+
+struct endpoint {
+    struct destination destination;
+    struct poster *poster;
+    char url[];
+};
+
+struct flight {
+    const struct endpoint *endpoint;
+    struct delivery *deliveries;
+    size_t count;
+    size_t first;
+    int64_t last_start_ms;
+    int64_t deadline_ms;
+    _Atomic size_t started;
+    _Atomic size_t unanswered;
+};
+
+static struct post_header header_of(const char *name, const char *value)
+{
+    return (struct post_header){name, or_empty(value), strlen(or_empty(value))};
+}
+
+static bool means_unavailable(long status)
+{
+    return status == 429 || (status >= 502 && status <= 504);
+}
+
+static void post_one(const struct endpoint *endpoint, struct delivery *delivery, int64_t timeout_ms)
+{
+    const troth_message *message = &delivery->message;
+    char names[TROTH_MAX_HEADERS][HEADER_NAME_SIZE];
+    struct post_header headers[OWN_HEADERS + TROTH_MAX_HEADERS] = {
+        header_of("Idempotency-Key", message->id), header_of("Troth-Exchange", message->exchange),
+        header_of("Troth-Routing-Key", message->routing_key),
+        header_of("Troth-Ordering-Key", message->ordering_key)};
+    for (size_t i = 0; i < message->header_count;
+         i++) { /* The prefix keeps them from steering the request. */
+        line_format(names[i], sizeof names[i], "Troth-Header-%s", message->headers[i].name);
+        headers[OWN_HEADERS + i] = header_of(names[i], message->headers[i].value);
+    }
+    long status = 0;
+    struct post post = {.url = endpoint->url,
+                        .content_type = message->content_type != NULL ? message->content_type
+                                                                      : "application/octet-stream",
+                        .headers = headers,
+                        .header_count = OWN_HEADERS + message->header_count,
+                        .body = message->body,
+                        .size = message->size,
+                        .timeout_ms = timeout_ms,
+                        .status = &status};
+    struct buffer reply = {0};
+    struct fault why;
+    troth_answer answer = poster_send(endpoint->poster, &post, &reply, &why);
+    buffer_release(&reply);
+    bool is_malformed = answer != TROTH_DONE && why.kind == FAULT_PERMANENT && status == 0;
+    if (answer == TROTH_DONE) {
+        delivery->fate = DELIVERY_CONFIRMED;
+        return;
+    }
+    if (is_malformed || (status != 0 && !means_unavailable(status)))
+        delivery->fate = DELIVERY_FAILED;
+    if (status / 100 > 2 && answer != TROTH_REFUSED)
+        fault_set(&why, why.kind, "the endpoint answered with HTTP status %ld", status);
+    line_format(delivery->why, sizeof delivery->why, "%s", why.text);
+}
+
+static struct delivery *delivery_at(const struct flight *flight, size_t turn)
+{
+    return &flight->deliveries[(flight->first + turn) % flight->count];
+}
+
+static void *post_in_turn(void *argument)
+{
+    struct flight *flight = argument;
+    size_t turn;
+    while (os_now_ms() <= flight->last_start_ms && flight->unanswered < MOST_UNANSWERED &&
+           (turn = flight->started++) < flight->count) {
+        struct delivery *delivery = delivery_at(flight, turn);
+        post_one(flight->endpoint, delivery, flight->deadline_ms - os_now_ms());
+        flight->unanswered += delivery->fate == DELIVERY_UNKNOWN;
+    }
+    return NULL;
+}
+
+static bool judge_unanswered(const struct flight *flight, struct fault *trouble)
+{
+    bool is_up = true;
+    bool later_got_through = false;
+    for (size_t turn = LESSER(flight->started, flight->count); turn-- > 0;) {
+        struct delivery *delivery = delivery_at(flight, turn);
+        if (delivery->fate == DELIVERY_CONFIRMED)
+            later_got_through = true;
+        else if (delivery->fate == DELIVERY_UNKNOWN && later_got_through)
+            delivery->fate = DELIVERY_FAILED;
+        else if (delivery->fate == DELIVERY_UNKNOWN)
+            is_up = fault_set(trouble, FAULT_TRANSIENT, "%s; messages wait until it is back", delivery->why);
+    }
+    return is_up;
+}
+
+/* What there was no time to start stays unknown, which is no trouble. Each request gets half the time or
+ * more. */
+static bool deliver(struct destination *destination, struct delivery *deliveries, size_t count,
+                    int64_t deadline_ms, struct fault *trouble)
+{
+    struct os_thread helpers[AT_ONCE - 1] = {0};
+    int64_t now_ms = os_now_ms();
+    struct flight flight = {.endpoint = (const struct endpoint *)destination,
+                            .deliveries = deliveries,
+                            .count = count,
+                            .first = os_random() % GREATER(count, 1),
+                            .last_start_ms = now_ms + (deadline_ms - now_ms) / 2,
+                            .deadline_ms = deadline_ms};
+    for (size_t i = 0; i < COUNT_OF(helpers) && i + 1 < count; i++)
+        (void)os_thread_start(&helpers[i], post_in_turn, &flight); /* Without it, the rest take longer. */
+    post_in_turn(&flight);
+    for (size_t i = 0; i < COUNT_OF(helpers); i++)
+        os_thread_join(&helpers[i]);
+    return judge_unanswered(&flight, trouble);
+}
+
+static void idle(struct destination *destination)
+{
+    (void)destination; /* HTTP has no heartbeat. */
+}
+
+static void destroy(struct destination *destination)
+{
+    poster_destroy(((struct endpoint *)destination)->poster);
+    free(destination);
+}
+
+troth_result http_destination_create(const char *url, struct destination **out, troth_error *err)
+{
+    *out = NULL;
+    troth_result result = post_check_url(url, err);
+    if (result != TROTH_OK)
+        return result;
+    struct endpoint *endpoint = malloc(sizeof *endpoint + strlen(url) + 1);
+    if (endpoint == NULL || (endpoint->poster = poster_create()) == NULL) {
+        free(endpoint);
+        return fail_for_memory(err);
+    }
+    endpoint->destination = (struct destination){deliver, idle, destroy};
+    memcpy(endpoint->url, url, strlen(url) + 1);
+    *out = &endpoint->destination;
+    return TROTH_OK;
+}

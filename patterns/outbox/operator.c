@@ -1,0 +1,137 @@
+/* operator.c - looking at an outbox and steering it, with single statements, as a passive manager must. */
+#include "patterns/failure.h"
+#include "patterns/outbox/content.h"
+#include "patterns/outbox/tables.h"
+#include "patterns/schema.h"
+
+#define UNDROPPED " FROM troth_outbox WHERE state <> " STATE_DROPPED
+#define PARKED " WHERE due_at IS NULL AND state = " STATE_PARKED
+
+static troth_result open_db(struct db *db, troth_session *session, const char *resource, troth_error *err)
+{
+    troth_result result = db_open(db, session, resource, err);
+    return result != TROTH_OK ? result : schema_check(db, &outbox_schema, err);
+}
+
+troth_result troth_outbox_summarize(troth_session *session, const char *resource,
+                                    troth_outbox_summary *summary, troth_error *err)
+{
+    struct db db;
+    *summary = (troth_outbox_summary){0};
+    troth_result result = open_db(&db, session, resource, err);
+    if (result == TROTH_OK) {
+        db_add(&db, 1,
+               "SELECT count(*), {now} - min(sent_at + delay_ms), count(CASE WHEN state = " STATE_PARKED
+               " THEN 1 END), (SELECT count(*) FROM troth_staged)" UNDROPPED);
+        result = db_run(&db, err);
+    }
+    if (result == TROTH_OK)
+        *summary = (troth_outbox_summary){.backlog = db_number(&db, 0, 0, 0),
+                                          .oldest_age_ms = GREATER(db_number(&db, 0, 0, 1), 0),
+                                          .parked = db_number(&db, 0, 0, 2),
+                                          .staged = db_number(&db, 0, 0, 3)};
+    db_close(&db);
+    return result;
+}
+
+#define SHOWN                                                                                             \
+    "SELECT id, exchange, routing_key, ordering_key, error, attempts, body_size, {now} - sent_at AS age," \
+    " CASE WHEN due_at IS NULL THEN -1 ELSE greatest(due_at - {now}, 0) END, "
+#define SHOWN_OF_OUTBOX SHOWN "state, seq"
+
+static const struct listing {
+    const char *rows;
+    size_t limit_count;
+    const char *total;
+} listings[] = {
+    [TROTH_OUTBOX_LIST_ALL] =
+        {"(" SHOWN_OF_OUTBOX UNDROPPED " ORDER BY seq LIMIT ?) UNION ALL (" SHOWN
+         "3, 0 FROM troth_staged ORDER BY sent_at LIMIT ?) ORDER BY age DESC, seq LIMIT ?",
+         3, "SELECT count(*) + (SELECT count(*) FROM troth_staged)" UNDROPPED},
+    [TROTH_OUTBOX_LIST_PARKED] = {SHOWN_OF_OUTBOX " FROM troth_outbox" PARKED " ORDER BY seq LIMIT ?", 1,
+                                  "SELECT count(*) FROM troth_outbox" PARKED},
+};
+
+static troth_outbox_info info_of(const struct db *db, size_t row)
+{
+    return (troth_outbox_info){.id = db_value(db, 0, row, 0, NULL),
+                               .exchange = db_value(db, 0, row, 1, NULL),
+                               .routing_key = db_value(db, 0, row, 2, NULL),
+                               .ordering_key = db_value(db, 0, row, 3, NULL),
+                               .error = db_value(db, 0, row, 4, NULL),
+                               .attempts = (unsigned)db_number(db, 0, row, 5),
+                               .size = (size_t)db_number(db, 0, row, 6),
+                               .age_ms = db_number(db, 0, row, 7),
+                               .due_in_ms = db_number(db, 0, row, 8),
+                               .state = (troth_outbox_state)db_number(db, 0, row, 9)};
+}
+
+troth_result troth_outbox_list(troth_session *session, const char *resource, troth_outbox_filter filter,
+                               size_t limit, troth_outbox_fn *report, void *context, size_t *total,
+                               troth_error *err)
+{
+    struct db db;
+    if ((size_t)filter >= COUNT_OF(listings) || report == NULL)
+        return fail(err, TROTH_EUSAGE, "a list needs a troth_outbox_filter, and a function to report to");
+    troth_result result = open_db(&db, session, resource, err);
+    if (result == TROTH_OK) {
+        db_add(&db, TROTH_ANY_ROWS, listings[filter].rows);
+        for (size_t i = 0; i < listings[filter].limit_count; i++)
+            db_int(&db, (int64_t)LESSER(limit, (size_t)INT32_MAX));
+        if (total != NULL)
+            db_add(&db, 1, listings[filter].total);
+        result = db_run(&db, err);
+    }
+    for (int64_t row = 0; result == TROTH_OK && row < db_rows(&db, 0); row++) {
+        troth_outbox_info info = info_of(&db, (size_t)row);
+        report(context, &info);
+    }
+    if (total != NULL)
+        *total = result == TROTH_OK ? (size_t)db_number(&db, 1, 0, 0) : 0;
+    db_close(&db);
+    return result;
+}
+
+/* Found first and changed by its number, so that MySQL locks no other row. */
+static troth_result change_parked(struct db *db, const char *id, const char *change, troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS, "SELECT seq FROM troth_outbox" PARKED " AND id = ? ORDER BY seq LIMIT 1");
+    db_text_as_bytes(db, id);
+    troth_result result = db_run(db, err);
+    if (result == TROTH_OK && db_rows(db, 0) == 1) {
+        int64_t seq = db_number(db, 0, 0, 0);
+        db_add(db, TROTH_ANY_ROWS, change);
+        db_int(db, seq);
+        result = db_run(db, err);
+    }
+    if (result == TROTH_OK && db_rows(db, 0) != 1)
+        return fail(err, TROTH_EUSAGE, "resource \"%s\" has no parked message %s; see `troth outbox list`",
+                    db->resource, id);
+    return result;
+}
+
+static troth_result steer(troth_session *session, const char *resource, const char *id, const char *change,
+                          troth_error *err)
+{
+    struct db db;
+    troth_result result = open_db(&db, session, resource, err);
+    if (result == TROTH_OK)
+        result = change_parked(&db, or_empty(id), change, err);
+    db_close(&db);
+    return result;
+}
+
+#define UNPARK(state) \
+    "UPDATE troth_outbox SET attempts = 0, due_at = " DUE_AT_ONCE ", state = " state PARKED " AND seq = ?"
+
+troth_result troth_outbox_retry(troth_session *session, const char *resource, const char *id,
+                                troth_error *err)
+{
+    return steer(session, resource, id, UNPARK(STATE_WAITING), err);
+}
+
+/* Deleting it here could race with a relay that is holding others behind it, and leave them held for ever. */
+troth_result troth_outbox_drop(troth_session *session, const char *resource, const char *id, troth_error *err)
+{
+    return steer(session, resource, id, UNPARK(STATE_DROPPED), err);
+}

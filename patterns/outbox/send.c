@@ -1,0 +1,152 @@
+/* send.c - adding a message to the outbox, through a session or as a statement for the application to run. */
+#include "patterns/outbox/send.h"
+
+#include "patterns/failure.h"
+#include "patterns/outbox/content.h"
+#include "xa/base/os.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { BYTES_COLUMNS = 5, NUMBER_COLUMNS = 3, TAIL_SIZE = 256 };
+
+#define INSERT_MESSAGE "INSERT INTO troth_outbox (" MESSAGE_COLUMNS ", sent_at, due_at) "
+
+troth_result outgoing_make(struct outgoing *outgoing, const troth_message *message, troth_error *err)
+{
+    *outgoing = (struct outgoing){.message = message, .stripe = NO_STRIPE};
+    troth_result result = message_check(message, err);
+    if (result != TROTH_OK)
+        return result;
+    const char *key = or_empty(message->ordering_key);
+    uint64_t hash = key[0] == '\0' ? os_random() : XXH64(key, strlen(key), 0);
+    outgoing->lane = (int)(hash % OUTBOX_LANES);
+    if (key[0] != '\0')
+        outgoing->stripe = (int)(hash % OUTBOX_LOCKS);
+    content_pack(&outgoing->content, message);
+    if (outgoing->content.failed)
+        return fail_for_memory(err);
+    return message->id == NULL ? id_make(outgoing->made_id, err) : TROTH_OK;
+}
+
+/* Those of MESSAGE_COLUMNS, in order. */
+struct values {
+    const char *bytes[BYTES_COLUMNS];
+    size_t sizes[BYTES_COLUMNS];
+    int64_t numbers[NUMBER_COLUMNS];
+};
+
+static struct values values_of(const struct outgoing *outgoing)
+{
+    const troth_message *message = outgoing->message;
+    struct values values = {.bytes = {message->id != NULL ? message->id : outgoing->made_id,
+                                      or_empty(message->exchange), or_empty(message->routing_key),
+                                      or_empty(message->ordering_key), outgoing->content.data},
+                            .sizes[BYTES_COLUMNS - 1] = outgoing->content.size,
+                            .numbers = {(int64_t)message->size, outgoing->lane, message->delay_ms}};
+    for (size_t i = 0; i < BYTES_COLUMNS - 1; i++)
+        values.sizes[i] = strlen(values.bytes[i]);
+    return values;
+}
+
+void outgoing_bind(const struct outgoing *outgoing, struct db *db)
+{
+    struct values values = values_of(outgoing);
+    for (size_t i = 0; i < BYTES_COLUMNS; i++)
+        db_bytes(db, values.bytes[i], values.sizes[i]);
+    for (size_t i = 0; i < NUMBER_COLUMNS; i++)
+        db_int(db, values.numbers[i]);
+}
+
+/*
+ * The statement around its values, with one number last. With a key that is its lock, which is taken before
+ * the row is numbered. Without, it is the delay, and a delayed message starts out set aside.
+ */
+struct shape {
+    const char *before;
+    const char *between;
+    const char *after;
+    int64_t number;
+};
+
+static struct shape shape_of(const struct outgoing *outgoing)
+{
+    int64_t delay_ms = outgoing->message->delay_ms;
+    if (outgoing->stripe != NO_STRIPE)
+        return (struct shape){INSERT_MESSAGE "SELECT ",
+                              ", {now}, 0 FROM troth_outbox_locks WHERE stripe = ", " FOR UPDATE",
+                              outgoing->stripe};
+    return (struct shape){INSERT_MESSAGE "VALUES (", delay_ms > 0 ? ", {now}, {now} + " : ", {now}, ", ")",
+                          delay_ms};
+}
+
+static troth_result insert(struct db *db, const struct outgoing *outgoing, troth_error *err)
+{
+    char sql[2 * TAIL_SIZE];
+    struct shape shape = shape_of(outgoing);
+    line_format(sql, sizeof sql, "%s" MESSAGE_PARAMETERS "%s?%s", shape.before, shape.between, shape.after);
+    db_add(db, 1, sql);
+    outgoing_bind(outgoing, db);
+    db_int(db, shape.number);
+    return db_run(db, err);
+}
+
+troth_result troth_outbox_send(troth_session *session, const char *resource, const troth_message *message,
+                               troth_error *err)
+{
+    struct db db;
+    struct outgoing outgoing = {0};
+    troth_error failure;
+    troth_result result = db_open(&db, session, resource, &failure);
+    if (result == TROTH_OK && !troth_in_transaction(session))
+        result = fail(&failure, TROTH_EUSAGE, "no transaction is open; begin one before sending a message");
+    if (result == TROTH_OK && (result = outgoing_make(&outgoing, message, &failure)) == TROTH_OK)
+        result = insert(&db, &outgoing, &failure);
+    buffer_release(&outgoing.content);
+    db_close(&db);
+    if (result == TROTH_OK)
+        return result;
+    troth_set_rollback_only(session, failure.message); /* The work must not commit without its message. */
+    if (err != NULL)
+        *err = failure;
+    return result;
+}
+
+/* Hex means the same whatever the connection's character set and quoting rules. */
+static void spell_out(struct buffer *sql, enum dialect dialect, const struct outgoing *outgoing)
+{
+    char tail[TAIL_SIZE];
+    struct values values = values_of(outgoing);
+    struct shape shape = shape_of(outgoing);
+    buffer_add_text(sql, shape.before);
+    for (size_t i = 0; i < BYTES_COLUMNS; i++) {
+        buffer_add_text(sql, dialect == DIALECT_MYSQL ? "X'" : "decode('");
+        buffer_add_hex(sql, values.bytes[i], values.sizes[i]);
+        buffer_add_text(sql, dialect == DIALECT_MYSQL ? "', " : "', 'hex'), ");
+    }
+    for (size_t i = 0; i < NUMBER_COLUMNS; i++)
+        buffer_printf(sql, "%s%" PRId64, i == 0 ? "" : ", ", values.numbers[i]);
+    line_format(tail, sizeof tail, "%s%" PRId64 "%s", shape.between, shape.number, shape.after);
+    db_translate(sql, dialect, tail);
+}
+
+troth_result troth_outbox_sql(troth_dialect dialect, const troth_message *message, char **out,
+                              troth_error *err)
+{
+    struct outgoing outgoing;
+    struct buffer sql = {0};
+    *out = NULL;
+    if ((unsigned)dialect > TROTH_DIALECT_MYSQL)
+        return fail(err, TROTH_EUSAGE, "the dialect is not a troth_dialect");
+    troth_result result = outgoing_make(&outgoing, message, err);
+    if (result == TROTH_OK)
+        spell_out(&sql, dialect == TROTH_DIALECT_MYSQL ? DIALECT_MYSQL : DIALECT_POSTGRESQL, &outgoing);
+    buffer_release(&outgoing.content);
+    if (sql.failed) {
+        buffer_release(&sql);
+        return fail_for_memory(err);
+    }
+    *out = sql.data;
+    return result;
+}

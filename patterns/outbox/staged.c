@@ -1,0 +1,211 @@
+/*
+ * staged.c - a message whose work commits in another resource.
+ *
+ * Invariant: the barrier's row alone decides. A staged message is released only once the work's row is seen
+ * committed, and dropped only once a row that shuts the work out is committed. So any number of senders and
+ * relays may settle it, at any time, and all agree.
+ */
+#include "patterns/outbox/staged.h"
+
+#include "patterns/failure.h"
+#include "patterns/outbox/send.h"
+#include "patterns/queue.h"
+
+enum {
+    CHECK_AFTER_MS = 10000,
+    DAY_MS = 24 * 3600 * 1000,
+    CHECK_LEASE_MS = 3000,
+    RELAY_PATIENCE_MS = 1000, /* For work that is still running. A relay publishes nothing while it waits. */
+    SENDER_PATIENCE_MS = 10000
+};
+
+_Static_assert(TROTH_STAGED_ID_SIZE == ID_SIZE, "a staged message's id is made by id_make()");
+
+#define OF_STAGED " FROM troth_staged WHERE barrier_id = ?"
+
+static troth_result open_db(struct db *db, troth_session *session, const troth_staging *staging,
+                            troth_error *err)
+{
+    enum dialect unused;
+    *db = (struct db){0};
+    if (staging == NULL || staging->version != 0 || staging->outbox == NULL || staging->resource == NULL)
+        return fail(err, TROTH_EUSAGE, "the staging must name its `outbox` and `resource`, with `version` 0");
+    if (staging->check_after_ms < 0 || staging->check_after_ms > DAY_MS)
+        return fail(err, TROTH_EUSAGE, "`check_after_ms` must be from 1 ms to a day, or 0 for the default");
+    if (troth_in_transaction(session))
+        return fail(err, TROTH_EUSAGE,
+                    "a transaction is open; end it first, or use troth_outbox_send() in it");
+    troth_result result = db_open(db, session, staging->outbox, err);
+    if (result != TROTH_OK)
+        return result;
+    return db_dialect(troth_tm_config(troth_session_tm(session)), staging->resource, &unused, err);
+}
+
+static troth_result stage(struct db *db, const troth_staging *staging, const troth_message *message, char *id,
+                          troth_error *err)
+{
+    struct outgoing outgoing;
+    troth_result result = outgoing_make(&outgoing, message, err);
+    if (result == TROTH_OK && (result = id_make(id, err)) == TROTH_OK) {
+        db_add(db, 1,
+               "INSERT INTO troth_staged (" MESSAGE_COLUMNS ", stripe, queue, barrier_id, sent_at, due_at)"
+               " VALUES (" MESSAGE_PARAMETERS ", ?, ?, ?, {now}, {now} + ?)");
+        outgoing_bind(&outgoing, db);
+        db_int(db, outgoing.stripe);
+        db_text(db, staging->resource);
+        db_text(db, id);
+        db_int(db, staging->check_after_ms != 0 ? staging->check_after_ms : CHECK_AFTER_MS);
+        result = db_commit(db, err);
+    }
+    buffer_release(&outgoing.content);
+    return result;
+}
+
+/* As db_commit(), but with a timeout of the caller's. */
+static troth_result commit(struct db *db, const troth_options *options, troth_error *err)
+{
+    db->has_run = true;
+    return troth_batch_commit(db->session, db->batch, options, err);
+}
+
+/* Each of these does nothing if someone else has settled it. */
+static troth_result drop(struct db *db, const char *id, const troth_options *options, troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS, "DELETE" OF_STAGED);
+    db_text(db, id);
+    return commit(db, options, err);
+}
+
+static troth_result release(struct db *db, const char *id, const troth_options *options, troth_error *err)
+{
+    static const char *const steps[] = {
+        "SELECT 1" OF_STAGED " FOR UPDATE",
+        "SELECT 1 FROM troth_outbox_locks WHERE stripe = (SELECT stripe" OF_STAGED ") FOR UPDATE",
+        ("INSERT INTO troth_outbox (" MESSAGE_COLUMNS ", sent_at, due_at) SELECT " MESSAGE_COLUMNS
+         ", sent_at, 0" OF_STAGED)};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        db_add(db, TROTH_ANY_ROWS, steps[i]);
+        db_text(db, id);
+    }
+    return drop(db, id, options, err);
+}
+
+static troth_options waiting_for(int64_t patience_ms)
+{
+    return (troth_options){.isolation = TROTH_READ_COMMITTED, .timeout_ms = patience_ms};
+}
+
+/* An undo that finds nothing is committed, to shut the work out. Any other is only a question. */
+static troth_result ask_barrier(troth_session *session, const char *resource, const char *id,
+                                const troth_options *options, bool *committed, troth_error *err)
+{
+    troth_verdict verdict = TROTH_BARRIER_REFUSE;
+    troth_result result = troth_begin(session, options, err);
+    if (result == TROTH_OK)
+        result = troth_barrier_enter(session, resource, id, TROTH_PHASE_UNDO, &verdict, err);
+    if (result == TROTH_OK && verdict == TROTH_BARRIER_NOTHING_TO_UNDO)
+        return troth_commit(session, err);
+    if (troth_in_transaction(session))
+        (void)troth_rollback(session, NULL);
+    *committed = result == TROTH_OK;
+    return result;
+}
+
+static troth_result settle(struct db *db, const char *resource, const char *id, int64_t patience_ms,
+                           bool *released, troth_error *err)
+{
+    troth_options options = waiting_for(patience_ms);
+    troth_result result = ask_barrier(db->session, resource, id, &options, released, err);
+    return result != TROTH_OK ? result : (*released ? release : drop)(db, id, &options, err);
+}
+
+troth_result troth_outbox_stage(troth_session *session, const troth_staging *staging,
+                                const troth_message *message, char id[TROTH_STAGED_ID_SIZE], troth_error *err)
+{
+    struct db db;
+    troth_result result = open_db(&db, session, staging, err);
+    if (result == TROTH_OK)
+        result = stage(&db, staging, message, id, err);
+    db_close(&db);
+    return result;
+}
+
+troth_result troth_outbox_settle(troth_session *session, const troth_staging *staging, const char *id,
+                                 bool *released, troth_error *err)
+{
+    struct db db;
+    bool committed = false;
+    troth_result result = open_db(&db, session, staging, err);
+    if (result == TROTH_OK)
+        result = settle(&db, staging->resource, id, SENDER_PATIENCE_MS, &committed, err);
+    if (released != NULL)
+        *released = committed;
+    db_close(&db);
+    return result;
+}
+
+/* Once the outcome is known, a failure to release or drop is no concern of the caller's: a relay does it. */
+static troth_result conclude(struct db *db, const char *resource, const char *id, troth_answer answer,
+                             troth_error *cause)
+{
+    troth_options options = waiting_for(SENDER_PATIENCE_MS);
+    bool committed = answer == TROTH_DONE;
+    if (answer == TROTH_AGAIN &&
+        ask_barrier(db->session, resource, id, &options, &committed, NULL) != TROTH_OK)
+        return fail(cause, TROTH_IN_DOUBT,
+                    "the work may have committed; do not repeat it, a relay settles its message: %s",
+                    cause->message);
+    (void)(committed ? release : drop)(db, id, &options, NULL);
+    if (answer == TROTH_REFUSED)
+        return fail(cause, TROTH_ROLLED_BACK,
+                    "the work was refused, or came after its check-back; nothing was sent");
+    return cause->code = committed ? TROTH_OK : TROTH_ROLLED_BACK;
+}
+
+troth_result troth_outbox_send_with(troth_session *session, const troth_staging *staging,
+                                    const troth_message *message, troth_outbox_work_fn *work, void *context,
+                                    troth_error *err)
+{
+    struct db db;
+    char id[ID_SIZE];
+    troth_error failure = {0};
+    if (work == NULL)
+        return fail(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
+    troth_result result = open_db(&db, session, staging, &failure);
+    if (result == TROTH_OK && (result = stage(&db, staging, message, id, &failure)) == TROTH_OK) {
+        troth_answer answer = troth_barrier_run(session, staging->resource, id, TROTH_PHASE_ACTION, NULL,
+                                                work, context, &failure);
+        result = conclude(&db, staging->resource, id, answer, &failure);
+    } else if (result == TROTH_IN_DOUBT) { /* Only the staging is, and without its work it will be dropped. */
+        result = failure.code = TROTH_ROLLED_BACK;
+    }
+    db_close(&db);
+    if (result != TROTH_OK && err != NULL)
+        *err = failure;
+    return result;
+}
+
+troth_result staged_check_back(struct db *db, const char *resource, const troth_retries *retries, bool *found,
+                               troth_error *err)
+{
+    static const struct queue_table table = {"troth_staged", {"barrier_id"}, "barrier_id, attempts"};
+    char id[ID_SIZE];
+    int claim;
+    bool released = false;
+    troth_error failure;
+    troth_result result = queue_claim(db, &table, resource, CHECK_LEASE_MS, &claim, err);
+    if (!(*found = claim != NOTHING_CLAIMED))
+        return result;
+    line_format(id, sizeof id, "%s", db_value(db, (size_t)claim, 0, 0, NULL));
+    int64_t pause_ms = retries_pause_ms(retries, (unsigned)db_number(db, (size_t)claim, 0, 1));
+    if (settle(db, resource, id, RELAY_PATIENCE_MS, &released, &failure) == TROTH_OK)
+        return TROTH_OK;
+    db_add(db, TROTH_ANY_ROWS, "UPDATE troth_staged SET due_at = {now} + ?, error = ? WHERE barrier_id = ?");
+    db_int(db, pause_ms);
+    db_text_as_bytes(db, failure.message);
+    db_text(db, id);
+    troth_options options = waiting_for(RELAY_PATIENCE_MS);
+    (void)commit(db, &options, NULL); /* Otherwise the lease runs out. */
+    return fail(err, TROTH_ERESOURCE, "cannot settle staged message %s yet, and will try again: %s", id,
+                failure.message);
+}
