@@ -17,3 +17,11 @@ troth_result fail_for_memory(troth_error *err)
 {
     return fail(err, TROTH_ESYSTEM, "out of memory");
 }
+
+troth_result fail_by_fault(troth_error *err, const struct fault *fault)
+{
+    fail(err, TROTH_ERESOURCE, "%s", fault->text);
+    if (err != NULL && fault->kind != FAULT_PERMANENT)
+        err->retry = TROTH_RETRY_LATER;
+    return TROTH_ERESOURCE;
+}

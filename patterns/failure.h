@@ -7,5 +7,6 @@
 
 PRINTF_LIKE(3, 4) troth_result fail(troth_error *err, troth_result code, const char *format, ...);
 troth_result fail_for_memory(troth_error *err);
+troth_result fail_by_fault(troth_error *err, const struct fault *fault); /* Of a server: TROTH_ERESOURCE. */
 
 #endif

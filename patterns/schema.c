@@ -14,10 +14,7 @@ static const struct creation formats_creations[] = {
 static const struct schema formats_schema = {"formats", 1, "troth_formats", formats_creations};
 
 static const struct schema *const schemas[] = {
-    &formats_schema,
-    &runs_schema,
-    &barrier_schema,
-    &outbox_schema,
+    &formats_schema, &runs_schema, &barrier_schema, &inbox_schema, &outbox_schema,
 };
 
 troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err)

@@ -19,6 +19,7 @@ struct schema {
 
 extern const struct schema runs_schema;
 extern const struct schema barrier_schema;
+extern const struct schema inbox_schema;
 extern const struct schema outbox_schema;
 
 /* Fails if the tables are missing, or from a newer release. In an open transaction, it is part of that. */

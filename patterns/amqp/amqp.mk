@@ -1,10 +1,18 @@
 # RabbitMQ and the inbox, with their tests.
 troth_HEADERS += patterns/troth/inbox.h
+libtroth_patterns_la_SOURCES += \
+	patterns/amqp/consumer.h \
+	patterns/inbox/handle.c \
+	patterns/inbox/inbox.c patterns/inbox/inbox.h \
+	patterns/inbox/letter.c patterns/inbox/letter.h \
+	patterns/inbox/receipts.c patterns/inbox/receipts.h
 if BUILD_AMQP
 libtroth_patterns_la_SOURCES += \
 	patterns/amqp/address.c patterns/amqp/address.h \
+	patterns/amqp/consumer.c \
 	patterns/amqp/link.c patterns/amqp/link.h \
 	patterns/amqp/publisher.c \
+	patterns/amqp/topology.c \
 	patterns/amqp/watchdog.c patterns/amqp/watchdog.h
 libtroth_patterns_la_LIBADD += $(AMQP_LIBS)
 else

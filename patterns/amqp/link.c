@@ -112,6 +112,7 @@ static bool take_note(struct link *link, amqp_method_t method)
     } else if (method.id == AMQP_CHANNEL_CLOSE_METHOD) {
         const amqp_channel_close_t *closing = method.decoded;
         describe(link, "refused", closing->reply_text);
+        link->trouble.kind = FAULT_PERMANENT;
         link->has_channel = false;
         link->channel_error = closing->reply_code;
         (void)link_check(link, amqp_send_method(link->conn, LINK_CHANNEL, AMQP_CHANNEL_CLOSE_OK_METHOD,

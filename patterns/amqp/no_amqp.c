@@ -1,4 +1,5 @@
 /* no_amqp.c - what needs RabbitMQ, in a build without rabbitmq-c. */
+#include "patterns/amqp/consumer.h"
 #include "patterns/failure.h"
 #include "patterns/outbox/destination.h"
 
@@ -13,5 +14,36 @@ troth_result amqp_destination_create(const char *url, struct destination **out, 
 {
     (void)url;
     *out = NULL;
+    return refuse(err);
+}
+
+troth_result consumer_create(const char *url, const char *queue, struct consumer **out, troth_error *err)
+{
+    (void)url, (void)queue;
+    *out = NULL;
+    return refuse(err);
+}
+
+void consumer_destroy(struct consumer *consumer)
+{
+    (void)consumer;
+}
+
+troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struct arrival *arrival,
+                              troth_error *err)
+{
+    (void)consumer, (void)until_ms, (void)arrival;
+    return refuse(err);
+}
+
+void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival)
+{
+    (void)consumer, (void)arrival;
+}
+
+troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
+                              const troth_binding *bindings, size_t count, troth_error *err)
+{
+    (void)url, (void)queue, (void)dead_letters, (void)bindings, (void)count;
     return refuse(err);
 }

@@ -48,7 +48,7 @@ typedef struct troth_inbox_options {
 /**
  * Open an inbox on the configuration's `broker`. It touches no server, and the options are copied.
  *
- * Ownership: release `*out` with troth_inbox_close(). On failure it is NULL.
+ * Ownership: release `*out` with troth_inbox_close(), before the manager. On failure it is NULL.
  */
 troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, troth_inbox **out,
                               troth_error *err);
@@ -71,8 +71,8 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
                                  troth_error *err);
 
 /**
- * Deal with one message, waiting up to `wait_ms` for it. Call it in a loop, outside a transaction. A handler's
- * failure is not an error. After an error nothing is lost: log it, pause, and call again.
+ * Deal with one message, waiting up to `wait_ms` for it. Call it in a loop, outside a transaction. A
+ * handler's failure is not an error. After an error nothing is lost: log it, pause, and call again.
  *
  * @param worked  Receives whether there was a message; may be NULL.
  */

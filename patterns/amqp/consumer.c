@@ -1,0 +1,164 @@
+#include "patterns/amqp/consumer.h"
+
+#include "patterns/amqp/link.h"
+#include "patterns/failure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PREFETCH = 16, NUMBER_SIZE = 32 };
+
+struct consumer {
+    struct link link;
+    const char *queue;
+};
+
+troth_result consumer_create(const char *url, const char *queue, struct consumer **out, troth_error *err)
+{
+    struct consumer *consumer = *out = malloc(sizeof *consumer);
+    if (consumer == NULL)
+        return fail_for_memory(err);
+    consumer->queue = queue;
+    troth_result result = link_init(&consumer->link, url, err);
+    if (result != TROTH_OK) {
+        consumer_destroy(consumer);
+        *out = NULL;
+    }
+    return result;
+}
+
+void consumer_destroy(struct consumer *consumer)
+{
+    if (consumer != NULL)
+        link_release(&consumer->link);
+    free(consumer);
+}
+
+static bool has_nul(amqp_bytes_t bytes)
+{
+    return bytes.len > 0 && memchr(bytes.bytes, '\0', bytes.len) != NULL;
+}
+
+/* False for what has no plain text: a table, an array, a fraction or binary data. */
+static bool text_of(const amqp_field_value_t *field, char digits[NUMBER_SIZE], amqp_bytes_t *text)
+{
+    int64_t number;
+    /* clang-format off */
+    switch (field->kind) {
+    case AMQP_FIELD_KIND_UTF8:
+    case AMQP_FIELD_KIND_BYTES:   *text = field->value.bytes; return !has_nul(*text);
+    case AMQP_FIELD_KIND_BOOLEAN: *text = bytes_of(field->value.boolean ? "true" : "false"); return true;
+    case AMQP_FIELD_KIND_I8:      number = (int64_t)field->value.i8; break;
+    case AMQP_FIELD_KIND_U8:      number = field->value.u8; break;
+    case AMQP_FIELD_KIND_I16:     number = field->value.i16; break;
+    case AMQP_FIELD_KIND_U16:     number = field->value.u16; break;
+    case AMQP_FIELD_KIND_I32:     number = field->value.i32; break;
+    case AMQP_FIELD_KIND_U32:     number = field->value.u32; break;
+    case AMQP_FIELD_KIND_TIMESTAMP:
+    case AMQP_FIELD_KIND_I64:     number = field->value.i64; break;
+    default:                      return false;
+    }
+    /* clang-format on */
+    line_format(digits, NUMBER_SIZE, "%" PRId64, number);
+    *text = bytes_of(digits);
+    return true;
+}
+
+static void pack_headers(struct arrival *arrival, const amqp_table_t *headers)
+{
+    size_t count = 0;
+    size_t size = 0;
+    for (int i = 0; i < headers->num_entries; i++) {
+        char digits[NUMBER_SIZE];
+        amqp_bytes_t name = headers->entries[i].key;
+        amqp_bytes_t value;
+        if (name.len == 0 || has_nul(name) || !text_of(&headers->entries[i].value, digits, &value))
+            continue;
+        if (++count > TROTH_MAX_HEADERS || (size += name.len + value.len) > TROTH_MAX_HEADER_BYTES) {
+            arrival->defect = "its headers are over the limit; those that fit are kept";
+            return;
+        }
+        letter_add_text(&arrival->letter, name.bytes, name.len);
+        letter_add_text(&arrival->letter, value.bytes, value.len);
+    }
+}
+
+static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery, const amqp_message_t *content)
+{
+    struct letter *letter = &arrival->letter;
+    const amqp_basic_properties_t *has = &content->properties;
+    amqp_bytes_t id = has->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? has->message_id : amqp_empty_bytes;
+    amqp_bytes_t type = has->_flags & AMQP_BASIC_CONTENT_TYPE_FLAG ? has->content_type : amqp_empty_bytes;
+    buffer_release(&letter->packed);
+    *arrival = (struct arrival){.tag = delivery->delivery_tag, .is_redelivered = delivery->redelivered};
+    if (id.len == 0 || has_nul(id))
+        arrival->defect = "it has no message_id in text, by which a redelivery could be known";
+    else
+        memcpy(letter->id, id.bytes, LESSER(id.len, (size_t)LONGEST_NAME));
+    if (content->body.len > TROTH_MAX_BODY)
+        arrival->defect = "its body is over the limit";
+    letter_add_text(letter, delivery->exchange.bytes, delivery->exchange.len);
+    letter_add_text(letter, delivery->routing_key.bytes, delivery->routing_key.len);
+    letter_add_text(letter, type.bytes, type.len);
+    if (has->_flags & AMQP_BASIC_HEADERS_FLAG)
+        pack_headers(arrival, &has->headers);
+    letter_add_text(letter, "", 0);
+    if (content->body.len > 0)
+        buffer_add(&letter->packed, content->body.bytes, content->body.len);
+}
+
+static bool take_delivery(struct link *link, const amqp_basic_deliver_t *delivery, struct arrival *arrival)
+{
+    amqp_message_t content;
+    if (!link_check_reply(link, amqp_read_message(link->conn, LINK_CHANNEL, &content, 0)))
+        return false;
+    pack(arrival, delivery, &content);
+    amqp_destroy_message(&content);
+    if (arrival->letter.packed.failed)
+        return fault_no_memory(&link->trouble);
+    letter_unpack(&arrival->letter);
+    arrival->is_in_hand = true;
+    return true;
+}
+
+static bool subscribe(struct link *link, const char *queue)
+{
+    if (!link_open(link))
+        return false;
+    amqp_basic_qos(link->conn, LINK_CHANNEL, 0, PREFETCH, false);
+    if (!link_check_call(link))
+        return false;
+    amqp_basic_consume(link->conn, LINK_CHANNEL, bytes_of(queue), amqp_empty_bytes, false, false, false,
+                       amqp_empty_table);
+    return link_check_call(link);
+}
+
+troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struct arrival *arrival,
+                              troth_error *err)
+{
+    struct link *link = &consumer->link;
+    amqp_method_t method = {0};
+    int64_t now_ms = os_now_ms();
+    link_begin(link, GREATER(until_ms, now_ms) + BROKER_TIMEOUT_MS);
+    bool ok = (link->has_channel || subscribe(link, consumer->queue)) && link_next(link, until_ms, &method);
+    if (ok && method.id == AMQP_BASIC_DELIVER_METHOD)
+        ok = take_delivery(link, method.decoded, arrival);
+    else if (ok && method.id == AMQP_BASIC_CANCEL_METHOD)
+        ok = fault_set(&link->trouble, FAULT_TRANSIENT, "queue \"%s\" was deleted, or its node went down",
+                       consumer->queue);
+    link_end(link);
+    if (ok)
+        return TROTH_OK;
+    link_drop(link);
+    return fail_by_fault(err, &link->trouble);
+}
+
+void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival)
+{
+    struct link *link = &consumer->link;
+    link_begin(link, os_now_ms() + BROKER_TIMEOUT_MS);
+    (void)link_check(link, amqp_basic_ack(link->conn, LINK_CHANNEL, arrival->tag, false));
+    link_end(link);
+    arrival->is_in_hand = false;
+}

@@ -1,0 +1,245 @@
+/*
+ * handle.c - from a message's arrival to its effect, or to the dead letters.
+ *
+ * Invariant: the handler's work commits only together with the change that makes the message's row "done",
+ * and that change can commit once. So any attempt is safe, even beside one that is still running or in doubt.
+ *
+ * Invariant: a message is always somewhere durable. The broker is told to drop it only once its row is
+ * committed, done or waiting; and a waiting row is deleted only once the broker has confirmed the dead
+ * letter.
+ *
+ * A first delivery goes straight to the handler. Any later attempt is counted in the row before it starts, so
+ * a message that kills its consumer runs out of attempts too.
+ */
+#include "patterns/failure.h"
+#include "patterns/inbox/inbox.h"
+#include "patterns/inbox/receipts.h"
+#include "patterns/queue.h"
+#include "xa/base/os.h"
+
+#include <string.h>
+
+enum {
+    LEASE_MS = 2000, /* Until the handler's transaction locks the row, which then keeps other claims away. */
+    OUTAGE_PAUSE_MS = 1000,
+    DAY_MS = 24 * 3600 * 1000
+};
+
+struct attempt {
+    const troth_inbox *inbox;
+    struct db *db;
+    const struct receipt *receipt;
+    /* Of the last run. */
+    enum { NOT_SIGNED, NOT_OURS, HANDLED } reached;
+    troth_answer answer;
+    troth_error signing;
+};
+
+static bool sign_and_handle(troth_session *session, void *context)
+{
+    struct attempt *attempt = context;
+    const troth_inbox_options *options = &attempt->inbox->options;
+    bool taken;
+    attempt->reached = NOT_SIGNED;
+    attempt->signing.code = TROTH_OK;
+    if (receipt_sign(attempt->db, attempt->receipt, (int64_t)options->keep_days * DAY_MS, &taken,
+                     &attempt->signing) != TROTH_OK)
+        return false;
+    attempt->reached = taken ? HANDLED : NOT_OURS;
+    if (!taken)
+        return false;
+    attempt->answer = options->handle(session, &attempt->receipt->letter->message, options->context);
+    return attempt->answer == TROTH_DONE;
+}
+
+static bool is_down(troth_session *session, const char *resource)
+{
+    troth_batch *batch;
+    troth_error failure;
+    troth_result result = troth_batch_new(&batch, &failure);
+    if (result == TROTH_OK) {
+        troth_batch_add(batch, resource, "SELECT 1", TROTH_ANY_ROWS);
+        result = troth_batch_autocommit(session, batch, &failure);
+    }
+    troth_batch_free(batch);
+    return result != TROTH_OK && failure.retry == TROTH_RETRY_LATER;
+}
+
+/* "Retry later" is also said of a timeout, which the message may cause every time. So ask the database. */
+static bool is_outage(troth_session *session, const troth_error *failure)
+{
+    const troth_config *config = troth_tm_config(troth_session_tm(session));
+    const char *name;
+    if (failure->retry != TROTH_RETRY_LATER)
+        return false;
+    if (failure->resource[0] != '\0')
+        return is_down(session, failure->resource);
+    for (size_t i = 0; (name = troth_config_resource(config, i)) != NULL; i++) {
+        if (is_down(session, name))
+            return true;
+    }
+    return false;
+}
+
+enum outcome {
+    SETTLED,    /* It took effect, or it is another's to deal with. */
+    FAILED,     /* The receipt says why. */
+    INTERRUPTED /* By an outage, or in doubt; `failure` says which. It is not the message's fault. */
+};
+
+static enum outcome run_handler(const troth_inbox *inbox, struct db *db, struct receipt *receipt,
+                                troth_error *failure)
+{
+    struct attempt attempt = {.inbox = inbox, .db = db, .receipt = receipt};
+    troth_result result =
+        troth_run(db->session, &inbox->options.transaction, sign_and_handle, &attempt, failure);
+    if (result == TROTH_OK || attempt.reached == NOT_OURS)
+        return SETTLED;
+    if (attempt.signing.code != TROTH_OK)
+        *failure = attempt.signing;
+    if (attempt.reached == NOT_SIGNED || result == TROTH_IN_DOUBT ||
+        (result != TROTH_MIXED && is_outage(db->session, failure)))
+        return INTERRUPTED;
+    /* A refusal that follows a passing error of a database may be the handler's reading of that. */
+    bool is_refused = attempt.answer == TROTH_REFUSED && failure->retry == TROTH_RETRY_NEVER;
+    receipt->is_hopeless = is_refused || result == TROTH_MIXED;
+    line_format(receipt->reason, sizeof receipt->reason, "%s: %s",
+                is_refused ? "the handler refused it" : "its last attempt failed", failure->message);
+    return FAILED;
+}
+
+static bool is_spent(const troth_inbox *inbox, const struct receipt *receipt)
+{
+    return receipt->is_hopeless || receipt->attempts >= inbox->options.retries.attempts;
+}
+
+static int64_t pause_after(const troth_inbox *inbox, const struct receipt *receipt)
+{
+    return is_spent(inbox, receipt) ? 0
+                                    : retries_pause_ms(&inbox->options.retries, (unsigned)receipt->attempts);
+}
+
+static troth_result put_off(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
+                            troth_error *err)
+{
+    bool taken;
+    troth_result result = receipt_hold(db, receipt, pause_ms, &taken, err);
+    int64_t due_ms = os_now_ms() + pause_ms;
+    inbox->next_retry_ms = LESSER(inbox->next_retry_ms, due_ms);
+    return result;
+}
+
+troth_result grant_pardon(troth_inbox *inbox, struct db *db, troth_error *err)
+{
+    if (inbox->owed_a_pardon[0] == '\0')
+        return TROTH_OK;
+    troth_result result = receipt_pardon(db, inbox->queue, inbox->owed_a_pardon, OUTAGE_PAUSE_MS, err);
+    if (result == TROTH_OK)
+        inbox->owed_a_pardon[0] = '\0';
+    return result;
+}
+
+/* Returns the code of `failure`. */
+static troth_result excuse(troth_inbox *inbox, struct db *db, struct receipt *receipt,
+                           const troth_error *failure, troth_error *err)
+{
+    if (receipt->epoch != 0) {
+        memcpy(inbox->owed_a_pardon, receipt->letter->id, sizeof inbox->owed_a_pardon);
+        (void)grant_pardon(inbox, db, NULL);
+    } else if (failure->code != TROTH_IN_DOUBT) {
+        receipt->attempts = 0;
+        (void)put_off(inbox, db, receipt, OUTAGE_PAUSE_MS, NULL);
+    }
+    if (err != NULL)
+        *err = *failure;
+    return failure->code;
+}
+
+static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
+{
+    troth_error failure;
+    enum outcome outcome = run_handler(inbox, db, receipt, &failure);
+    if (outcome == INTERRUPTED)
+        return excuse(inbox, db, receipt, &failure, err);
+    return outcome == FAILED ? put_off(inbox, db, receipt, pause_after(inbox, receipt), err) : TROTH_OK;
+}
+
+/* First record what is true if this process does not survive the attempt. */
+static troth_result attempt_on_record(troth_inbox *inbox, struct db *db, struct receipt *receipt,
+                                      troth_error *err)
+{
+    troth_error failure;
+    bool taken;
+    int64_t pause_ms = pause_after(inbox, receipt);
+    line_format(receipt->reason, sizeof receipt->reason, "its consumer died during its last attempt");
+    if (receipt_hold(db, receipt, GREATER(pause_ms, LEASE_MS), &taken, &failure) != TROTH_OK)
+        return excuse(inbox, db, receipt, &failure, err);
+    return taken ? attempt_once(inbox, db, receipt, err) : TROTH_OK;
+}
+
+static troth_result send_dead_letter(const troth_inbox *inbox, const troth_message *message,
+                                     const char *reason, troth_error *err)
+{
+    enum { OWN_HEADERS = 3 };
+    troth_header headers[OWN_HEADERS + TROTH_MAX_HEADERS] = {{"troth-dead-reason", reason},
+                                                             {"troth-dead-queue", inbox->queue},
+                                                             {"troth-dead-exchange", message->exchange}};
+    struct delivery delivery = {.message = *message};
+    struct fault trouble;
+    delivery.message.exchange = inbox->dead_letter_exchange;
+    delivery.message.headers = headers;
+    delivery.message.header_count = OWN_HEADERS;
+    for (size_t i = 0; i < message->header_count; i++) {
+        if (strncmp(message->headers[i].name, "troth-dead-", strlen("troth-dead-")) != 0)
+            headers[delivery.message.header_count++] = message->headers[i];
+    }
+    if (!inbox->dead_letters->deliver(inbox->dead_letters, &delivery, 1, os_now_ms() + BROKER_TIMEOUT_MS,
+                                      &trouble))
+        return fail_by_fault(err, &trouble);
+    if (delivery.fate == DELIVERY_CONFIRMED)
+        return TROTH_OK;
+    return fail(
+        err, TROTH_ERESOURCE,
+        "cannot dead-letter a message to exchange \"%s\", so it is kept (%s); see troth_inbox_declare()",
+        inbox->dead_letter_exchange, delivery.why);
+}
+
+/* A crash between the two steps sends the dead letter twice. With its row gone, it can be sent back. */
+static troth_result bury(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
+{
+    bool taken;
+    receipt->is_hopeless = true;
+    troth_result result = receipt_hold(db, receipt, (int64_t)2 * BROKER_TIMEOUT_MS, &taken, err);
+    if (!taken)
+        return result;
+    result = send_dead_letter(inbox, &receipt->letter->message, receipt->reason, err);
+    if (result == TROTH_OK)
+        return receipt_discard(db, receipt, err);
+    (void)put_off(inbox, db, receipt, LEASE_MS, NULL);
+    return result;
+}
+
+troth_result handle_arrival(troth_inbox *inbox, struct db *db, troth_error *err)
+{
+    struct arrival *arrival = &inbox->arrival;
+    struct receipt receipt = {.queue = inbox->queue, .letter = &arrival->letter, .attempts = 1};
+    if (arrival->defect != NULL)
+        return send_dead_letter(inbox, &arrival->letter.message, arrival->defect, err);
+    if (arrival->is_redelivered)
+        return attempt_on_record(inbox, db, &receipt, err);
+    arrival->is_redelivered = true; /* If this fails, it stays in hand and comes here again. */
+    return attempt_once(inbox, db, &receipt, err);
+}
+
+troth_result handle_due(troth_inbox *inbox, struct db *db, bool *found, troth_error *err)
+{
+    struct letter letter = {0};
+    struct receipt receipt = {.queue = inbox->queue, .letter = &letter};
+    troth_result result = receipt_claim(db, &receipt, LEASE_MS, found, err);
+    if (result == TROTH_OK && *found)
+        result = receipt.is_hopeless || receipt.attempts > inbox->options.retries.attempts
+                     ? bury(inbox, db, &receipt, err)
+                     : attempt_on_record(inbox, db, &receipt, err);
+    buffer_release(&letter.packed);
+    return result;
+}

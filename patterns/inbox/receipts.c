@@ -1,0 +1,147 @@
+#include "patterns/inbox/receipts.h"
+
+#include "patterns/failure.h"
+#include "patterns/queue.h"
+#include "patterns/schema.h"
+
+#include <stdio.h>
+
+enum { PRUNED_AT_ONCE = 1000 };
+
+#define COLUMNS                                   \
+    "CREATE TABLE IF NOT EXISTS troth_inbox (\n"  \
+    "    queue {name} NOT NULL,\n"                \
+    "    id {key} NOT NULL,\n"                    \
+    "    expires_at bigint,\n"                    \
+    "    due_at bigint,\n"                        \
+    "    epoch bigint NOT NULL DEFAULT 1,\n"      \
+    "    attempts bigint NOT NULL DEFAULT 1,\n"   \
+    "    hopeless smallint NOT NULL DEFAULT 0,\n" \
+    "    reason {blob},\n"                        \
+    "    message {blob},\n"                       \
+    "    PRIMARY KEY (queue, id)"
+
+/* clang-format off */
+static const struct creation creations[] = {
+    {.only = {COLUMNS "\n) {busy_table}",
+              COLUMNS ",\n    KEY troth_inbox_due (queue, due_at),\n    KEY troth_inbox_expiry (expires_at)\n) {busy_table}"}},
+    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_inbox_due ON troth_inbox (queue, due_at) WHERE due_at IS NOT NULL"},
+    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_inbox_expiry ON troth_inbox (expires_at)"},
+    {0},
+};
+/* clang-format on */
+
+const struct schema inbox_schema = {"inbox", 1, "troth_inbox", creations};
+
+#define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL"
+#define STILL_OURS WAITING " AND epoch = ?"
+
+static void bind_key(struct db *db, const struct receipt *receipt)
+{
+    db_text(db, receipt->queue);
+    db_text_as_bytes(db, receipt->letter->id);
+    if (receipt->epoch != 0)
+        db_int(db, receipt->epoch);
+}
+
+/* An insert waits for a transaction that has the same key, so of two at once only one takes it. */
+troth_result receipt_sign(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
+                          troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS,
+           receipt->epoch == 0
+               ? "{insert_new} INTO troth_inbox (expires_at, queue, id) VALUES ({now} + ?, ?, ?) {if_absent}"
+               : "UPDATE troth_inbox SET expires_at = {now} + ?, due_at = NULL, reason = NULL, message = "
+                 "NULL" STILL_OURS);
+    db_int(db, keep_ms);
+    bind_key(db, receipt);
+    troth_result result = db_run(db, err);
+    *taken = result == TROTH_OK && db_rows(db, 0) == 1;
+    return result;
+}
+
+troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
+                          troth_error *err)
+{
+    if (receipt->epoch == 0) {
+        db_add(db, TROTH_ANY_ROWS,
+               "{insert_new} INTO troth_inbox (message, attempts, due_at, hopeless, reason, queue, id)"
+               " VALUES (?, ?, {now} + ?, ?, ?, ?, ?) {if_absent}");
+        db_bytes(db, receipt->letter->packed.data, receipt->letter->packed.size);
+        db_int(db, receipt->attempts);
+    } else {
+        db_add(db, TROTH_ANY_ROWS,
+               "UPDATE troth_inbox SET epoch = epoch + 1, due_at = {now} + ?, hopeless = ?, reason = "
+               "?" STILL_OURS);
+    }
+    db_int(db, pause_ms);
+    db_int(db, receipt->is_hopeless);
+    db_text_as_bytes(db, receipt->reason);
+    bind_key(db, receipt);
+    troth_result result = db_commit(db, err);
+    *taken = result == TROTH_OK && db_rows(db, 0) == 1;
+    receipt->epoch += *taken;
+    return result;
+}
+
+troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,
+                           troth_error *err)
+{
+    enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE };
+    static const struct queue_table table = {.name = "troth_inbox",
+                                             .key = {"queue", "id"},
+                                             .columns = "id, epoch, attempts, hopeless, reason, message"};
+    struct letter *letter = receipt->letter;
+    int claimed;
+    size_t size;
+    troth_result result = queue_claim(db, &table, receipt->queue, lease_ms, &claimed, err);
+    *taken = result == TROTH_OK && claimed != NOTHING_CLAIMED;
+    if (!*taken)
+        return result;
+    size_t statement = (size_t)claimed;
+    (void)snprintf(letter->id, sizeof letter->id, "%s", db_value(db, statement, 0, ID, NULL));
+    receipt->epoch = db_number(db, statement, 0, EPOCH);
+    receipt->attempts = db_number(db, statement, 0, ATTEMPTS);
+    receipt->is_hopeless = db_number(db, statement, 0, HOPELESS) != 0;
+    line_format(receipt->reason, sizeof receipt->reason, "%s", db_value(db, statement, 0, REASON, NULL));
+    const char *packed = db_value(db, statement, 0, MESSAGE, &size);
+    buffer_add(&letter->packed, packed, size);
+    if (letter->packed.failed)
+        return fail_for_memory(err);
+    letter_unpack(letter);
+    return TROTH_OK;
+}
+
+troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
+                            troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS,
+           "UPDATE troth_inbox SET attempts = GREATEST(attempts - 1, 0), due_at = {now} + ?" WAITING);
+    db_int(db, pause_ms);
+    db_text(db, queue);
+    db_text_as_bytes(db, id);
+    return db_commit(db, err);
+}
+
+troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS, "DELETE FROM troth_inbox" STILL_OURS);
+    bind_key(db, receipt);
+    return db_commit(db, err);
+}
+
+troth_result receipts_prune(struct db *db, bool *more, troth_error *err)
+{
+#define EXPIRED \
+    " FROM troth_inbox WHERE expires_at < {now} ORDER BY expires_at LIMIT ? FOR UPDATE SKIP LOCKED"
+    static const char *const deletes[] = {
+        [DIALECT_POSTGRESQL] = "DELETE FROM troth_inbox WHERE ctid = ANY (ARRAY(SELECT ctid" EXPIRED "))",
+        [DIALECT_MYSQL] = "DELETE receipts FROM (SELECT queue, id" EXPIRED ") expired"
+                          " STRAIGHT_JOIN troth_inbox receipts FORCE INDEX (PRIMARY) USING (queue, id)",
+    };
+    db_add(db, TROTH_ANY_ROWS, deletes[db->dialect]);
+    db_int(db, PRUNED_AT_ONCE);
+    troth_result result = db_commit(db, err);
+    *more = result == TROTH_OK && db_rows(db, 0) == PRUNED_AT_ONCE;
+    return result;
+}
