@@ -6,46 +6,38 @@
 
 #include <inttypes.h>
 
-enum { LONGEST_LIST = 900 }; /* MariaDB plans a list of 1,000 as a join. */
-
 #define WOKEN_AT_ONCE "100"
 #define SET_ASIDE " SET aside_key = nullif(ordering_key, ''), "
-
-/* Without the hint MySQL may scan a short table, and so wait for a sender's uncommitted row. */
-#define BY_SEQ "troth_outbox FORCE INDEX (PRIMARY)"
 #define HOLD SET_ASIDE "state = " STATE_HELD ", due_at = NULL"
 #define DELAY SET_ASIDE "due_at = sent_at + delay_ms"
 
+/* Given IN (...), even with a hint, MariaDB scans a short table, and so waits for a sender's open row. */
+#define JOINED                                                                   \
+    "JSON_TABLE(concat('[', ?, ']'), '$[*]' COLUMNS (n bigint PATH '$')) listed" \
+    " STRAIGHT_JOIN troth_outbox FORCE INDEX (PRIMARY) ON seq = listed.n"
+#define LISTED " WHERE seq = ANY (string_to_array(?, ',')::bigint[])"
+
 static const char *const changes[][2] = {
-    [OUTCOME_GONE] = {"DELETE FROM troth_outbox", "DELETE troth_outbox FROM " BY_SEQ},
-    [OUTCOME_HELD] = {"UPDATE troth_outbox" HOLD, "UPDATE " BY_SEQ HOLD},
-    [OUTCOME_DELAYED] = {"UPDATE troth_outbox" DELAY, "UPDATE " BY_SEQ DELAY},
+    [OUTCOME_GONE] = {"DELETE FROM troth_outbox" LISTED, "DELETE troth_outbox FROM " JOINED},
+    [OUTCOME_HELD] = {"UPDATE troth_outbox" HOLD LISTED, "UPDATE " JOINED HOLD},
+    [OUTCOME_DELAYED] = {"UPDATE troth_outbox" DELAY LISTED, "UPDATE " JOINED DELAY},
 };
 
-/* Change a list's worth of the entries with this outcome, from `*next` on. False if memory ran out. */
-static bool add_change(const struct round *round, struct db *db, enum outcome outcome, size_t *next)
+/* One statement for all the entries with this outcome. False if memory ran out. */
+static bool add_change(const struct round *round, struct db *db, enum outcome outcome)
 {
     struct buffer list = {0};
-    struct buffer sql = {0};
-    size_t listed = 0;
-    for (; *next < round->count && listed < LONGEST_LIST; ++*next) {
-        if (round->entries[*next].outcome == outcome)
-            buffer_printf(&list, "%s%" PRId64, listed++ == 0 ? "" : ",", round->entries[*next].seq);
+    for (const struct entry *entry = round->entries; entry < round->entries + round->count; entry++) {
+        if (entry->outcome == outcome)
+            buffer_printf(&list, "%s%" PRId64, list.size == 0 ? "" : ",", entry->seq);
     }
-    if (listed > 0 && !list.failed) {
-        buffer_add_text(&sql, changes[outcome][db->dialect]);
-        if (db->dialect == DIALECT_MYSQL)
-            buffer_printf(&sql, " WHERE seq IN (%s)", list.data);
-        else
-            buffer_add_text(&sql, " WHERE seq = ANY (string_to_array(?, ',')::bigint[])");
-        db_add(db, TROTH_ANY_ROWS, sql.failed ? "" : sql.data);
-        if (db->dialect == DIALECT_POSTGRESQL)
-            db_text(db, list.data);
+    bool listed = !list.failed;
+    if (listed && list.size > 0) {
+        db_add(db, TROTH_ANY_ROWS, changes[outcome][db->dialect]);
+        db_text(db, list.data);
     }
-    bool added = !list.failed && !sql.failed;
     buffer_release(&list);
-    buffer_release(&sql);
-    return added;
+    return listed;
 }
 
 static void add_failure(struct db *db, const struct entry *entry, const troth_retries *retries)
@@ -85,10 +77,8 @@ static void add_waking(struct db *db, const char *key)
 static bool add_outcomes(const struct round *round, struct db *db, const troth_retries *retries)
 {
     for (enum outcome outcome = OUTCOME_GONE; outcome <= OUTCOME_DELAYED; outcome++) {
-        for (size_t next = 0; next < round->count;) {
-            if (!add_change(round, db, outcome, &next))
-                return false;
-        }
+        if (!add_change(round, db, outcome))
+            return false;
     }
     for (size_t i = 0; i < round->count; i++) {
         if (round->entries[i].outcome == OUTCOME_FAILED)
