@@ -9,6 +9,9 @@ troth_SOURCES = \
 	cli/log.c \
 	cli/main.c \
 	cli/output.c cli/output.h \
+	cli/patterns/messages.c cli/patterns/messages.h \
+	cli/patterns/outbox.c \
+	cli/patterns/relay.c \
 	cli/patterns/resources.c cli/patterns/resources.h \
 	cli/patterns/runs.c cli/patterns/runs.h \
 	cli/patterns/saga.c \

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -24,6 +25,19 @@ troth_result call_fail(struct call *call, troth_result code, const char *format,
     va_end(args);
     call->err = err;
     return code;
+}
+
+bool read_count(struct call *call, const char *option, size_t most, size_t *count)
+{
+    const char *text = call_option(call, option);
+    char *end;
+    if (text == NULL)
+        return true;
+    *count = strtoul(text, &end, 10);
+    if (*count > 0 && *count <= most && *end == '\0')
+        return true;
+    (void)call_fail(call, TROTH_EUSAGE, "--%s takes a number from 1 to %zu", option, most);
+    return false;
 }
 
 troth_result call_confirm(struct call *call)

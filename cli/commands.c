@@ -7,7 +7,9 @@ const struct command *const commands[] = {
 
     &saga_list_command, &saga_show_command, &saga_retry_command, &saga_abort_command,
 
-    &watch_command,
+    &outbox_list_command, &outbox_retry_command, &outbox_drop_command,
+
+    &watch_command, &relay_command,
 
     &doctor_command,    &exec_command,      &init_command,       NULL,
 };

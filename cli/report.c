@@ -1,6 +1,7 @@
 #include "cli/report.h"
 
 #include "cli/output.h"
+#include "cli/patterns/messages.h"
 #include "cli/patterns/resources.h"
 #include "cli/patterns/runs.h"
 
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_PARKED_RUNS = 100 }; /* From each resource. */
+enum { MOST_PARKED = 100 }; /* From each resource. */
 
 struct gathering {
     json_t *report;
@@ -150,18 +151,33 @@ static troth_result conclude(struct gathering *gathering, troth_result result, j
     return result;
 }
 
-/* Returns whether all is well with them. */
-static bool add_parked_runs(struct gathering *gathering, const troth_config *config)
+struct parked_search {
+    struct run_search runs;
+    struct message_search messages;
+};
+
+static troth_result list_parked(void *context, troth_session *session, const char *resource, troth_error *err)
 {
-    struct run_search search = {.filter = TROTH_RUNS_PARKED, .limit = MOST_PARKED_RUNS, .runs = json_array()};
-    troth_result result = visit_pattern_resources(config, NULL, list_runs, &search,
+    struct parked_search *search = context;
+    troth_result result = list_runs(&search->runs, session, resource, err);
+    return result == TROTH_OK ? list_messages(&search->messages, session, resource, err) : result;
+}
+
+/* Returns whether all is well with them. A backlog is in order: a working relay has one too. */
+static bool add_patterns(struct gathering *gathering, const troth_config *config)
+{
+    struct parked_search search = {
+        {.filter = TROTH_RUNS_PARKED, .limit = MOST_PARKED, .runs = json_array()},
+        {.filter = TROTH_OUTBOX_LIST_PARKED, .limit = MOST_PARKED, .messages = json_array(), .outboxes = json_array()}};
+    troth_result result = visit_pattern_resources(config, NULL, list_parked, &search,
                                                   json_object_get(gathering->report, "problems"), NULL);
-    gathering->out_of_memory |= !sort_by_age(search.runs);
-    gathering->out_of_memory |=
-        json_object_update_new(gathering->report, json_pack("{s:o, s:I}", "parked_runs", search.runs,
-                                                            "parked_runs_total", (json_int_t)search.total)) !=
-        0;
-    return result == TROTH_OK && search.total == 0;
+    gathering->out_of_memory |= !sort_by_age(search.runs.runs) || !sort_by_age(search.messages.messages);
+    json_t *members = json_pack("{s:o, s:I, s:o, s:I, s:o}", "parked_runs", search.runs.runs, "parked_runs_total",
+                                (json_int_t)search.runs.total, "parked_messages", search.messages.messages,
+                                "parked_messages_total", (json_int_t)search.messages.total, "outboxes",
+                                search.messages.outboxes);
+    gathering->out_of_memory |= json_object_update_new(gathering->report, members) != 0;
+    return result == TROTH_OK && search.runs.total == 0 && search.messages.total == 0;
 }
 
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)
@@ -171,7 +187,7 @@ troth_result status_gather(const troth_config *config, json_t **report, troth_er
                                                       "foreign", "problems")};
     troth_observer observer = {.context = &gathering, .transaction = add_transaction, .problem = add_problem};
     troth_result result = troth_inspect(config, &observer, err);
-    if (!add_parked_runs(&gathering, config) && result == TROTH_OK)
+    if (!add_patterns(&gathering, config) && result == TROTH_OK)
         result = TROTH_EUNSETTLED;
     bool whole =
         !gathering.out_of_memory && sort_by_age(json_object_get(gathering.report, "transactions")) &&

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/patterns/messages.h"
 #include "cli/patterns/runs.h"
 #include "cli/report.h"
 #include "cli/view.h"
@@ -52,20 +53,44 @@ static void print_foreign(const json_t *foreign, size_t most)
     print_remainder(count, most);
 }
 
-static void print_parked_runs(const json_t *report, size_t most)
+static const struct parked_kind {
+    const char *list;
+    const char *total;
+    const char *title;
+    const char *lister;
+    void (*view)(FILE *stream, const json_t *item);
+} parked_kinds[] = {
+    {"parked_runs", "parked_runs_total", "Parked runs of sagas and TCC", "troth saga list --parked", view_run},
+    {"parked_messages", "parked_messages_total", "Parked messages", "troth outbox list --parked", view_message},
+};
+
+static void print_parked(const json_t *report, const struct parked_kind *kind, size_t most)
 {
-    const json_t *runs = json_object_get(report, "parked_runs");
-    size_t total = (size_t)json_integer_value(json_object_get(report, "parked_runs_total"));
-    size_t shown = LESSER(json_array_size(runs), most);
+    const json_t *items = json_object_get(report, kind->list);
+    size_t total = (size_t)json_integer_value(json_object_get(report, kind->total));
+    size_t shown = LESSER(json_array_size(items), most);
     if (total > 0)
-        say(stdout, TONE_STRONG, "Parked runs of sagas and TCC (%zu). They are waiting for a person.\n\n",
-            total);
+        say(stdout, TONE_STRONG, "%s (%zu). They are waiting for a person.\n\n", kind->title, total);
     for (size_t i = 0; i < shown; i++) {
-        view_run(stdout, json_array_get(runs, i));
+        kind->view(stdout, json_array_get(items, i));
         putchar('\n');
     }
     if (total > shown)
-        printf("... and %zu more; `troth saga list --parked` lists them.\n\n", total - shown);
+        printf("... and %zu more; `%s` lists them.\n\n", total - shown, kind->lister);
+}
+
+static void print_backlogs(const json_t *outboxes)
+{
+    const json_t *outbox;
+    size_t i;
+    char age[AGE_SIZE];
+    json_array_foreach(outboxes, i, outbox)
+    {
+        if (member_is(outbox, "state", "waiting"))
+            say(stdout, TONE_PLAIN, "The outbox in %s has a backlog of %lld; the oldest has waited %s.\n",
+                json_member(outbox, "resource"), json_integer_value(json_object_get(outbox, "backlog")),
+                age_text(json_integer_value(json_object_get(outbox, "age_s")), age));
+    }
 }
 
 static const char *first_id(const json_t *transactions, const char *state)
@@ -84,6 +109,7 @@ static void print_next(const json_t *report)
 {
     const json_t *transactions = json_object_get(report, "transactions");
     const json_t *parked = json_array_get(json_object_get(report, "parked_runs"), 0);
+    const json_t *message = json_array_get(json_object_get(report, "parked_messages"), 0);
     const char *for_a_person = first_id(json_object_get(report, "unprovable"), "in_doubt");
     for_a_person = for_a_person != NULL ? for_a_person : first_id(transactions, "heuristic");
     if (json_array_size(json_object_get(report, "problems")) > 0)
@@ -95,6 +121,8 @@ static void print_next(const json_t *report)
         say(stdout, TONE_STRONG, "Next: run `troth show %s`.\n", for_a_person);
     else if (parked != NULL)
         say(stdout, TONE_STRONG, "Next: run `troth saga show %s`.\n", json_member(parked, "operands"));
+    else if (message != NULL)
+        say(stdout, TONE_STRONG, "Next: put its error right, then run `%s`.\n", json_member(message, "next"));
 }
 
 static void print_at_most(const json_t *report, size_t most)
@@ -111,7 +139,9 @@ static void print_at_most(const json_t *report, size_t most)
                     "Stopped in mid-commit, and this decision store cannot prove the outcome.", most);
     size_t heuristic = print_group(transactions, "heuristic",
                                    "Finished behind Troth's back. A person must check the data.", most);
-    print_parked_runs(report, most);
+    for (size_t i = 0; i < COUNT_OF(parked_kinds); i++)
+        print_parked(report, &parked_kinds[i], most);
+    print_backlogs(json_object_get(report, "outboxes"));
     if (!json_is_true(json_object_get(report, "needs_attention"))) {
         say(stdout, TONE_GOOD, "Nothing is in doubt.\n");
         return;

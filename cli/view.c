@@ -94,3 +94,35 @@ troth_result deliver_with(troth_result result, struct call *call, json_t *report
         (void)deliver(call, report, print); /* It fails only for want of a report. */
     return result;
 }
+
+void view_capped_list(const json_t *report, const char *list, const char *const *keys)
+{
+    const json_t *items = json_object_get(report, list);
+    size_t total = (size_t)json_integer_value(json_object_get(report, "total"));
+    if (json_array_size(items) > 0)
+        print_table(items, keys);
+    else if (json_array_size(json_object_get(report, "problems")) == 0)
+        printf("There are no such %s.\n", list);
+    if (total > json_array_size(items))
+        printf("... and %zu more; raise --limit to see them.\n", total - json_array_size(items));
+    view_problems(report);
+}
+
+void view_outcome(const json_t *report)
+{
+    say(stdout, TONE_PLAIN, "%s\n", json_member(report, "message"));
+}
+
+troth_result view_and_confirm(struct call *call, void (*view)(FILE *stream, const json_t *item),
+                              const json_t *item, const char *warning)
+{
+    FILE *stream = call->json ? stderr : stdout;
+    view(stream, item);
+    say(stream, TONE_WARNING, "\n%s\n", warning);
+    return call_confirm(call);
+}
+
+const char *word_at(const char *const *words, size_t count, unsigned index)
+{
+    return index < count ? words[index] : "unknown";
+}

@@ -31,6 +31,21 @@ groups:
           summary: "{{ $value }} runs of sagas or TCC are waiting for a person"
           description: "Run `troth saga list --parked`, then `troth saga show NAME KEY`."
 
+      - alert: TrothMessagesParked
+        expr: troth_parked_messages > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} messages are waiting for a person"
+          description: "Run `troth outbox list --parked`, then `troth outbox retry ID`."
+
+      - alert: TrothOutboxStalled
+        expr: troth_outbox_oldest_age_seconds > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message has waited {{ $value }} s in the outbox of {{ $labels.resource }}"
+          description: "Check that `troth relay` runs, and read its log. `troth outbox list` shows what is waiting."
+
       - alert: TrothOwnerStuck
         expr: troth_in_progress_oldest_age_seconds > 300
         for: 1m

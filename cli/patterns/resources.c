@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static bool is_chosen(const troth_config *config, const char *only, const char *resource)
+bool is_chosen_resource(const troth_config *config, const char *only, const char *resource)
 {
     return troth_config_has_patterns(config, resource) && (only == NULL || strcmp(only, resource) == 0);
 }
@@ -28,7 +28,7 @@ troth_result visit_pattern_resources(const troth_config *config, const char *onl
     const char *resource;
     for (size_t i = 0; (resource = troth_config_resource(config, i)) != NULL; i++) {
         troth_error failure;
-        troth_result result = is_chosen(config, only, resource)
+        troth_result result = is_chosen_resource(config, only, resource)
                                   ? visit_one(config, resource, visit, context, &failure)
                                   : TROTH_OK;
         if (result == TROTH_OK)
@@ -47,7 +47,7 @@ troth_result check_resource_choice(struct call *call)
     const char *only = call_option(call, "resource");
     const char *resource;
     for (size_t i = 0; (resource = troth_config_resource(call->config, i)) != NULL; i++) {
-        if (is_chosen(call->config, only, resource))
+        if (is_chosen_resource(call->config, only, resource))
             return TROTH_OK;
     }
     return call_fail(call, TROTH_ECONFIG,

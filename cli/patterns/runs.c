@@ -11,12 +11,6 @@ struct collecting {
     bool out_of_memory;
 };
 
-/* A state that a later release stored has no word here. */
-static const char *word_at(const char *const *words, size_t count, unsigned index)
-{
-    return index < count ? words[index] : "unknown";
-}
-
 static void add_operands(struct buffer *out, const char *resource, const troth_run_info *run)
 {
     buffer_printf(out, "--resource %s %s", resource, run->name[0] == '-' || run->key[0] == '-' ? "-- " : "");

@@ -5,38 +5,21 @@
 #include "cli/report.h"
 #include "cli/view.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-enum { USUAL_LIMIT = 100, HIGHEST_LIMIT = 100000 };
-
 static void print_list(const json_t *report)
 {
-    const json_t *runs = json_object_get(report, "runs");
-    size_t total = (size_t)json_integer_value(json_object_get(report, "total"));
-    if (json_array_size(runs) > 0)
-        print_table(runs, (const char *[]){"resource", "name", "pattern", "state", "parked", "step",
+    view_capped_list(report, "runs", (const char *[]){"resource", "name", "pattern", "state", "parked", "step",
                                            "attempts", "age_s", "key", NULL});
-    else if (json_array_size(json_object_get(report, "problems")) == 0)
-        printf("There are no such runs.\n");
-    if (total > json_array_size(runs))
-        printf("... and %zu more; raise --limit to see them.\n", total - json_array_size(runs));
-    view_problems(report);
 }
 
 static troth_result read_search(struct call *call, struct run_search *search)
 {
-    const char *limit = call_option(call, "limit");
     bool all = call_option(call, "all") != NULL;
     bool parked = call_option(call, "parked") != NULL;
-    char *end = NULL;
     search->filter = all ? TROTH_RUNS_ALL : parked ? TROTH_RUNS_PARKED : TROTH_RUNS_UNFINISHED;
-    search->limit = limit == NULL ? USUAL_LIMIT : strtoul(limit, &end, 10);
+    search->limit = USUAL_LIMIT;
     if (all && parked)
         return call_fail(call, TROTH_EUSAGE, "give --all or --parked, not both");
-    if (search->limit == 0 || search->limit > HIGHEST_LIMIT || (end != NULL && *end != '\0'))
-        return call_fail(call, TROTH_EUSAGE, "--limit takes a number from 1 to %d", HIGHEST_LIMIT);
-    return check_resource_choice(call);
+    return read_count(call, "limit", HIGHEST_LIMIT, &search->limit) ? check_resource_choice(call) : TROTH_EUSAGE;
 }
 
 static troth_result run_list(struct call *call)
@@ -142,25 +125,12 @@ static troth_result steer_there(void *context, troth_session *session, const cha
     return troth_saga_steer(session, resource, operands[0], operands[1], order->steering, err);
 }
 
-static troth_result ask(struct call *call, const json_t *run, const char *warning)
-{
-    FILE *stream = call->json ? stderr : stdout;
-    view_run(stream, run);
-    say(stream, TONE_WARNING, "\n%s\n", warning);
-    return call_confirm(call);
-}
-
-static void print_outcome(const json_t *report)
-{
-    say(stdout, TONE_PLAIN, "%s\n", json_member(report, "message"));
-}
-
 static troth_result steer(struct call *call, troth_steering steering)
 {
     json_t *run;
     troth_result result = find(call, &run);
     if (result == TROTH_OK && steerings[steering].warning != NULL)
-        result = ask(call, run, steerings[steering].warning);
+        result = view_and_confirm(call, view_run, run, steerings[steering].warning);
     if (result == TROTH_OK)
         result = visit_pattern_resources(call->config, json_member(run, "resource"), steer_there,
                                          &(struct steering_order){call, steering}, NULL, &call->err);
@@ -170,7 +140,7 @@ static troth_result steer(struct call *call, troth_steering steering)
                                    json_member(run, "resource"), "name", json_member(run, "name"), "key",
                                    json_member(run, "key"), "action", steerings[steering].word, "message",
                                    steerings[steering].outcome),
-                         print_outcome);
+                         view_outcome);
     json_decref(run);
     return result;
 }
@@ -195,7 +165,7 @@ const struct command saga_list_command = {
                 "  troth saga list --parked --json | jq -r '.runs[].error'\n",
     .options = {{"parked", NULL, "list only those that are parked"},
                 {"all", NULL, "list finished ones too"},
-                {"limit", "N", "list at most this many from each resource (100)"},
+                LIMIT_OPTION,
                 RESOURCE_OPTION},
     .run = run_list,
 };

@@ -59,9 +59,12 @@ static void gather(struct news *news, const struct hook *hook, const struct topi
     json_t *known = carry_over(topic, before, report);
     json_t *told = json_object();
     int64_t now_ms = os_now_ms();
-    int64_t patience_ms = topic->urgency == URGENCY_AT_ONCE ? 0 : hook->patience_ms;
+    int64_t patience_ms = topic->urgency == URGENCY_IF_IT_LASTS ? hook->patience_ms : 0;
     const json_t *item;
     for (size_t index = 0; (item = topic_next(topic, report, &index)) != NULL;) {
+        if (topic->urgency == URGENCY_IF_OLD &&
+            json_integer_value(json_object_get(item, "age_s")) * 1000 < hook->patience_ms)
+            continue;
         const char *identity = json_member(item, topic->identity);
         json_t *since = json_object_get(before, identity);
         int64_t since_ms = since == NULL ? now_ms : json_integer_value(since);

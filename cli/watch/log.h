@@ -1,4 +1,4 @@
-/* log.h - what the watcher has to say: lines for people on standard error, or of JSON on standard output. */
+/* log.h - what a service has to say: lines for people on standard error, or of JSON on standard output. */
 #ifndef TROTH_CLI_WATCH_LOG_H
 #define TROTH_CLI_WATCH_LOG_H
 

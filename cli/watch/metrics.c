@@ -57,6 +57,26 @@ static void add_resources(struct buffer *out, const struct view *view)
                       !has_problem(json_object_get(view->report, "problems"), name));
 }
 
+static void add_outboxes(struct buffer *out, const json_t *outboxes)
+{
+    static const struct {
+        const char *member, *suffix, *help;
+    } figures[] = {
+        {"backlog", "_backlog", "Messages that are committed and not yet published."},
+        {"age_s", "_oldest_age_seconds", "The longest that one has waited beyond its delay, or 0."},
+        {"staged", "_staged", "Messages that wait to learn whether their work committed."},
+    };
+    for (size_t f = 0; f < COUNT_OF(figures) && json_array_size(outboxes) > 0; f++) {
+        add_heading(out, "outbox", figures[f].suffix, figures[f].help);
+        for (size_t i = 0; i < json_array_size(outboxes); i++) {
+            const json_t *outbox = json_array_get(outboxes, i);
+            buffer_printf(out, "troth_outbox%s{resource=\"%s\"} %lld\n", figures[f].suffix,
+                          json_member(outbox, "resource"),
+                          json_integer_value(json_object_get(outbox, figures[f].member)));
+        }
+    }
+}
+
 bool render_metrics(struct buffer *out, const struct view *view)
 {
     add_gauge(out, "report_age_seconds", "", "How long ago these figures were taken.",
@@ -67,7 +87,10 @@ bool render_metrics(struct buffer *out, const struct view *view)
     if (!view->store_up)
         return true;
     add_resources(out, view);
-    for (const struct topic *topic = topics; topic->name != NULL; topic++)
-        add_topic(out, topic, view->report);
+    for (const struct topic *topic = topics; topic->name != NULL; topic++) {
+        if (topic->metric != NULL)
+            add_topic(out, topic, view->report);
+    }
+    add_outboxes(out, json_object_get(view->report, "outboxes"));
     return true;
 }

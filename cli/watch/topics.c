@@ -18,6 +18,8 @@ static const struct column run_columns[] = {{"name", "Saga"},
                                             {"error", "Error"},
                                             {"next", "Once that is put right"},
                                             {NULL, NULL}};
+static const struct column message_columns[] = {{"id", "Message"}, {"resource", "Outbox"}, {"age_s", "Age"}, {"exchange", "Exchange"}, {"routing_key", "Routing key"}, {"error", "Error"}, {"next", "Once that is put right"}, {NULL, NULL}};
+static const struct column outbox_columns[] = {{"resource", "Outbox"}, {"backlog", "Messages"}, {"age_s", "Oldest"}, {"parked", "Parked"}, {NULL, NULL}};
 
 #define OF_TRANSACTIONS .identity = "id", .has_ages = true, .columns = transaction_columns
 
@@ -56,6 +58,19 @@ const struct topic topics[] = {
         .columns = run_columns,
     },
     {
+        .name = "parked_messages",
+        .member = "parked_messages",
+        .total = "parked_messages_total",
+        .lister = "troth outbox list --parked",
+        .identity = "operands",
+        .metric = "parked_messages",
+        .title = "Parked messages",
+        .meaning = "Messages that are waiting for a person. Each holds up its ordering key.",
+        .urgency = URGENCY_AT_ONCE,
+        .has_ages = true,
+        .columns = message_columns,
+    },
+    {
         .name = "problem",
         .member = "problems",
         .identity = "resource",
@@ -86,6 +101,16 @@ const struct topic topics[] = {
         .meaning = "Prepared transactions whose owner is alive.",
         .urgency = URGENCY_IF_IT_LASTS, /* A stopped process keeps its locks, and recovery may not step in. */
         OF_TRANSACTIONS,
+    },
+    {
+        .name = "backlog",
+        .member = "outboxes",
+        .state = "waiting",
+        .identity = "resource",
+        .title = "Backlogs",
+        .meaning = "Outboxes with messages that are committed and not yet published.",
+        .urgency = URGENCY_IF_OLD,
+        .columns = outbox_columns,
     },
     {
         .name = "foreign",

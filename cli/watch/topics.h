@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-enum urgency { URGENCY_NONE, URGENCY_IF_IT_LASTS, URGENCY_AT_ONCE };
+enum urgency { URGENCY_NONE, URGENCY_IF_IT_LASTS, URGENCY_IF_OLD /* By its own "age_s". */, URGENCY_AT_ONCE };
 
 struct column {
     const char *key;
@@ -20,7 +20,7 @@ struct topic {
     const char *total;    /* If that array is capped, the member that has the true count, */
     const char *lister;   /* and the command that lists the rest. */
     const char *identity; /* The member by which an item is known from one report to the next. */
-    const char *metric;   /* The count's name, after "troth_". */
+    const char *metric;   /* The count's name, after "troth_", or NULL if it has metrics of its own. */
     const char *title;
     const char *meaning; /* One sentence, for the page and the metric's help. */
     enum urgency urgency;

@@ -6,6 +6,7 @@ troth_SOURCES += \
 	cli/watch/metrics.c \
 	cli/watch/monitor.c cli/watch/monitor.h \
 	cli/watch/page.c \
+	cli/watch/service.c cli/watch/service.h \
 	cli/watch/topics.c cli/watch/topics.h \
 	cli/watch/watch.c
 if BUILD_HTTP
@@ -18,11 +19,15 @@ AM_CPPFLAGS += $(HTTP_CFLAGS)
 
 dist_pkgdata_DATA = contrib/alerts.yml
 systemdunitdir = $(prefix)/lib/systemd/system
-systemdunit_DATA = contrib/troth-watch.service
-EXTRA_DIST += contrib/troth-watch.service.in
-CLEANFILES = contrib/troth-watch.service
-contrib/troth-watch.service: contrib/troth-watch.service.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) contrib && sed 's|@bindir[@]|$(bindir)|' $< >$@
+systemdunit_DATA = contrib/troth-relay.service contrib/troth-watch.service
+EXTRA_DIST += contrib/troth.service.in
+CLEANFILES = $(systemdunit_DATA)
+write_unit = $(MKDIR_P) contrib && sed -e 's|@bindir[@]|$(bindir)|' -e "s|@command[@]|$$command|g" \
+	-e "s|@options[@]|$$options|" -e "s|@purpose[@]|$$purpose|" $(srcdir)/contrib/troth.service.in >$@
+contrib/troth-relay.service: contrib/troth.service.in Makefile
+	$(AM_V_GEN)command=relay options=TROTH_RELAY_OPTIONS purpose='outbox relay'; $(write_unit)
+contrib/troth-watch.service: contrib/troth.service.in Makefile
+	$(AM_V_GEN)command=watch options=TROTH_WATCH_OPTIONS purpose='transaction recovery and monitoring'; $(write_unit)
 
 if BUILD_PQ
 if BUILD_MYSQL
