@@ -62,6 +62,16 @@ static troth_result check_all(struct db *db, troth_error *err)
     return result;
 }
 
+troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err)
+{
+    struct db db;
+    troth_result result = db_open(&db, session, resource, err);
+    if (result == TROTH_OK)
+        result = check_all(&db, err);
+    db_close(&db);
+    return result;
+}
+
 /* Looking first needs no right to create. MySQL goes on after a failure, so there each is run by itself. */
 static troth_result create_all(struct db *db, troth_error *err)
 {

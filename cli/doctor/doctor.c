@@ -37,7 +37,9 @@ static bool collect(void *checks, const troth_check *check)
 static troth_result check_patterns(void *checks, troth_session *session, const char *resource,
                                    troth_error *err)
 {
-    troth_result result = troth_saga_list(session, resource, TROTH_RUNS_PARKED, 0, NULL, NULL, NULL, err);
+    troth_result result = troth_patterns_check(session, resource, err);
+    if (result == TROTH_OK) /* That looks only at their formats, so try a real read too. */
+        result = troth_saga_list(session, resource, TROTH_RUNS_PARKED, 0, NULL, NULL, NULL, err);
     troth_check check = {TROTH_GRADE_OK, resource, "patterns", "their tables can be read", ""};
     if (result != TROTH_OK)
         check =

@@ -30,6 +30,9 @@ typedef struct troth_retries {
 /** Create the tables in each resource that has `patterns = true`. Safe to repeat. */
 troth_result troth_patterns_init(const troth_config *config, troth_error *err);
 
+/** Whether `resource` has all those tables, in this release's format. It works on a passive manager. */
+troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err);
+
 /** The SQL that troth_patterns_init() would run. Release `*out` with free(). */
 troth_result troth_patterns_init_sql(const troth_config *config, char **out, troth_error *err);
 
