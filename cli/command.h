@@ -47,7 +47,8 @@ const char *call_option(const struct call *call, const char *name);
 /* Fill in `call->err`, and return `code`. */
 __attribute__((format(printf, 3, 4))) troth_result call_fail(struct call *call, troth_result code,
                                                              const char *format, ...);
-/* An option that is a number from 1 to `most`; if absent, `*count` stays. False, with `call->err`, if wrong. */
+/* An option that is a number from 1 to `most`; if absent, `*count` stays. False, with `call->err`, if wrong.
+ */
 bool read_count(struct call *call, const char *option, size_t most, size_t *count);
 /* TROTH_OK if --yes was given, or the person at the terminal agrees to what has just been printed. */
 troth_result call_confirm(struct call *call);

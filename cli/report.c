@@ -166,16 +166,18 @@ static troth_result list_parked(void *context, troth_session *session, const cha
 /* Returns whether all is well with them. A backlog is in order: a working relay has one too. */
 static bool add_patterns(struct gathering *gathering, const troth_config *config)
 {
-    struct parked_search search = {
-        {.filter = TROTH_RUNS_PARKED, .limit = MOST_PARKED, .runs = json_array()},
-        {.filter = TROTH_OUTBOX_LIST_PARKED, .limit = MOST_PARKED, .messages = json_array(), .outboxes = json_array()}};
+    struct parked_search search = {{.filter = TROTH_RUNS_PARKED, .limit = MOST_PARKED, .runs = json_array()},
+                                   {.filter = TROTH_OUTBOX_LIST_PARKED,
+                                    .limit = MOST_PARKED,
+                                    .messages = json_array(),
+                                    .outboxes = json_array()}};
     troth_result result = visit_pattern_resources(config, NULL, list_parked, &search,
                                                   json_object_get(gathering->report, "problems"), NULL);
     gathering->out_of_memory |= !sort_by_age(search.runs.runs) || !sort_by_age(search.messages.messages);
-    json_t *members = json_pack("{s:o, s:I, s:o, s:I, s:o}", "parked_runs", search.runs.runs, "parked_runs_total",
-                                (json_int_t)search.runs.total, "parked_messages", search.messages.messages,
-                                "parked_messages_total", (json_int_t)search.messages.total, "outboxes",
-                                search.messages.outboxes);
+    json_t *members = json_pack("{s:o, s:I, s:o, s:I, s:o}", "parked_runs", search.runs.runs,
+                                "parked_runs_total", (json_int_t)search.runs.total, "parked_messages",
+                                search.messages.messages, "parked_messages_total",
+                                (json_int_t)search.messages.total, "outboxes", search.messages.outboxes);
     gathering->out_of_memory |= json_object_update_new(gathering->report, members) != 0;
     return result == TROTH_OK && search.runs.total == 0 && search.messages.total == 0;
 }

@@ -60,8 +60,10 @@ static const struct parked_kind {
     const char *lister;
     void (*view)(FILE *stream, const json_t *item);
 } parked_kinds[] = {
-    {"parked_runs", "parked_runs_total", "Parked runs of sagas and TCC", "troth saga list --parked", view_run},
-    {"parked_messages", "parked_messages_total", "Parked messages", "troth outbox list --parked", view_message},
+    {"parked_runs", "parked_runs_total", "Parked runs of sagas and TCC", "troth saga list --parked",
+     view_run},
+    {"parked_messages", "parked_messages_total", "Parked messages", "troth outbox list --parked",
+     view_message},
 };
 
 static void print_parked(const json_t *report, const struct parked_kind *kind, size_t most)

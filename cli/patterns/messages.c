@@ -52,10 +52,11 @@ static troth_result add_outbox(struct collecting *collecting, troth_session *ses
     troth_result result = troth_outbox_summarize(session, collecting->resource, &summary, err);
     if (result != TROTH_OK)
         return result;
-    json_t *report = json_pack("{s:s, s:s, s:I, s:I, s:I, s:I}", "resource", collecting->resource, "state",
-                               summary.backlog > 0 ? "waiting" : "empty", "backlog", (json_int_t)summary.backlog,
-                               "age_s", (json_int_t)(summary.oldest_age_ms / 1000), "parked",
-                               (json_int_t)summary.parked, "staged", (json_int_t)summary.staged);
+    json_t *report =
+        json_pack("{s:s, s:s, s:I, s:I, s:I, s:I}", "resource", collecting->resource, "state",
+                  summary.backlog > 0 ? "waiting" : "empty", "backlog", (json_int_t)summary.backlog, "age_s",
+                  (json_int_t)(summary.oldest_age_ms / 1000), "parked", (json_int_t)summary.parked, "staged",
+                  (json_int_t)summary.staged);
     collecting->out_of_memory |= json_array_append_new(collecting->search->outboxes, report) != 0;
     return TROTH_OK;
 }
@@ -65,8 +66,8 @@ troth_result list_messages(void *search, troth_session *session, const char *res
     struct message_search *wanted = search;
     struct collecting collecting = {.search = wanted, .resource = resource};
     size_t total = 0;
-    troth_result result =
-        troth_outbox_list(session, resource, wanted->filter, wanted->limit, collect, &collecting, &total, err);
+    troth_result result = troth_outbox_list(session, resource, wanted->filter, wanted->limit, collect,
+                                            &collecting, &total, err);
     wanted->total += GREATER(total, collecting.count); /* One may have left before they were counted. */
     if (result == TROTH_OK && wanted->outboxes != NULL)
         result = add_outbox(&collecting, session, err);

@@ -14,9 +14,9 @@ static void print_list(const json_t *report)
 
 static troth_result run_list(struct call *call)
 {
-    struct message_search search = {
-        .filter = call_option(call, "parked") != NULL ? TROTH_OUTBOX_LIST_PARKED : TROTH_OUTBOX_LIST_ALL,
-        .limit = USUAL_LIMIT};
+    struct message_search search = {.filter = call_option(call, "parked") != NULL ? TROTH_OUTBOX_LIST_PARKED
+                                                                                  : TROTH_OUTBOX_LIST_ALL,
+                                    .limit = USUAL_LIMIT};
     troth_result result =
         read_count(call, "limit", HIGHEST_LIMIT, &search.limit) ? check_resource_choice(call) : TROTH_EUSAGE;
     if (result != TROTH_OK)
@@ -44,13 +44,14 @@ static troth_result find(struct call *call, json_t **message)
                                     .limit = HIGHEST_LIMIT,
                                     .id = call->operands[0],
                                     .messages = json_array()};
-    result = visit_pattern_resources(call->config, call_option(call, "resource"), list_messages, &search, NULL,
-                                     &call->err);
+    result = visit_pattern_resources(call->config, call_option(call, "resource"), list_messages, &search,
+                                     NULL, &call->err);
     json_t *first = json_array_get(search.messages, 0);
     const char *last_home =
         json_member(json_array_get(search.messages, json_array_size(search.messages) - 1), "resource");
     if (result == TROTH_OK && first == NULL)
-        result = call_fail(call, TROTH_EUSAGE, "no parked message has that id; see `troth outbox list --parked`");
+        result =
+            call_fail(call, TROTH_EUSAGE, "no parked message has that id; see `troth outbox list --parked`");
     else if (result == TROTH_OK && !member_is(first, "resource", last_home))
         result = call_fail(call, TROTH_EUSAGE, "both %s and %s have such a message; choose with --resource",
                            json_member(first, "resource"), last_home);
@@ -89,8 +90,8 @@ static troth_result act(struct call *call, const struct action *action)
     if (result == TROTH_OK)
         result = deliver(call,
                          json_pack("{s:i, s:s, s:s, s:s, s:s}", "format", 1, "resource",
-                                   json_member(message, "resource"), "id", json_member(message, "id"), "action",
-                                   action->word, "message", action->outcome),
+                                   json_member(message, "resource"), "id", json_member(message, "id"),
+                                   "action", action->word, "message", action->outcome),
                          view_outcome);
     json_decref(message);
     return result;
@@ -98,8 +99,8 @@ static troth_result act(struct call *call, const struct action *action)
 
 static troth_result run_retry(struct call *call)
 {
-    return act(call,
-               &(struct action){"retry", NULL, "The message is due now. A relay will publish it.", retry_there});
+    return act(call, &(struct action){"retry", NULL, "The message is due now. A relay will publish it.",
+                                      retry_there});
 }
 
 static troth_result run_drop(struct call *call)
@@ -125,7 +126,8 @@ const struct command outbox_retry_command = {
     .name = "outbox retry",
     OF_ONE_MESSAGE,
     .summary = "give a parked message its attempts again",
-    .details = "Put right the error that `troth outbox list --parked` reports first. A relay then publishes it.\n",
+    .details =
+        "Put right the error that `troth outbox list --parked` reports first. A relay then publishes it.\n",
     .examples = "  troth outbox retry order-1042-placed\n",
     .options = {RESOURCE_OPTION},
     .run = run_retry,

@@ -5,6 +5,7 @@
 #include "cli/watch/service.h"
 #include "xa/base/os.h"
 
+#include <stdatomic.h>
 #include <string.h>
 #include <troth/patterns.h>
 
@@ -32,7 +33,8 @@ static void *keep_relaying(void *argument)
         relayer->published += published;
         if (result != TROTH_OK) {
             if (strcmp(told.message, err.message) != 0)
-                log_line(TROTH_LOG_WARNING, "the outbox in %s is waiting: %s", relayer->resource, err.message);
+                log_line(TROTH_LOG_WARNING, "the outbox in %s is waiting: %s", relayer->resource,
+                         err.message);
             told = err;
             os_sleep_ms(PAUSE_MS);
         } else if (published > 0 && told.code != TROTH_OK) {
@@ -64,7 +66,8 @@ static troth_result relay_until_stopped(struct call *call, troth_tm *tm, const t
     troth_result result = TROTH_OK;
     size_t count = 0;
     const char *resource;
-    for (size_t i = 0; result == TROTH_OK && (resource = troth_config_resource(call->config, i)) != NULL; i++) {
+    for (size_t i = 0; result == TROTH_OK && (resource = troth_config_resource(call->config, i)) != NULL;
+         i++) {
         if (!is_chosen_resource(call->config, call_option(call, "resource"), resource))
             continue;
         relayers[count].resource = resource;
@@ -102,9 +105,10 @@ static troth_result run(struct call *call)
 const struct command relay_command = {
     .name = "relay",
     .summary = "keep publishing the outboxes' messages",
-    .details = "It sends them to the configuration's `broker` until SIGINT or SIGTERM, and waits out a database\n"
-               "or a broker that is down. Any number may run at once. Like `troth watch`, it also settles what\n"
-               "dead processes leave. With --json, the log is lines of JSON on standard output.\n",
+    .details =
+        "It sends them to the configuration's `broker` until SIGINT or SIGTERM, and waits out a database\n"
+        "or a broker that is down. Any number may run at once. Like `troth watch`, it also settles what\n"
+        "dead processes leave. With --json, the log is lines of JSON on standard output.\n",
     .examples = "  troth relay\n"
                 "  troth relay --resource orders --attempts 5\n",
     .options = {{"attempts", "N", "park a message that has been refused this often (20)"},

@@ -12,7 +12,10 @@
     }
 
 enum { USUAL_LIMIT = 100, HIGHEST_LIMIT = 100000 };
-#define LIMIT_OPTION {"limit", "N", "list at most this many from each resource (100)"}
+#define LIMIT_OPTION                                                    \
+    {                                                                   \
+        "limit", "N", "list at most this many from each resource (100)" \
+    }
 
 /* Whether it has `patterns = true`, and is the `only` one unless that is NULL. */
 bool is_chosen_resource(const troth_config *config, const char *only, const char *resource);

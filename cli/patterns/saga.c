@@ -7,8 +7,9 @@
 
 static void print_list(const json_t *report)
 {
-    view_capped_list(report, "runs", (const char *[]){"resource", "name", "pattern", "state", "parked", "step",
-                                           "attempts", "age_s", "key", NULL});
+    view_capped_list(report, "runs",
+                     (const char *[]){"resource", "name", "pattern", "state", "parked", "step", "attempts",
+                                      "age_s", "key", NULL});
 }
 
 static troth_result read_search(struct call *call, struct run_search *search)
@@ -19,7 +20,8 @@ static troth_result read_search(struct call *call, struct run_search *search)
     search->limit = USUAL_LIMIT;
     if (all && parked)
         return call_fail(call, TROTH_EUSAGE, "give --all or --parked, not both");
-    return read_count(call, "limit", HIGHEST_LIMIT, &search->limit) ? check_resource_choice(call) : TROTH_EUSAGE;
+    return read_count(call, "limit", HIGHEST_LIMIT, &search->limit) ? check_resource_choice(call)
+                                                                    : TROTH_EUSAGE;
 }
 
 static troth_result run_list(struct call *call)

@@ -18,8 +18,16 @@ static const struct column run_columns[] = {{"name", "Saga"},
                                             {"error", "Error"},
                                             {"next", "Once that is put right"},
                                             {NULL, NULL}};
-static const struct column message_columns[] = {{"id", "Message"}, {"resource", "Outbox"}, {"age_s", "Age"}, {"exchange", "Exchange"}, {"routing_key", "Routing key"}, {"error", "Error"}, {"next", "Once that is put right"}, {NULL, NULL}};
-static const struct column outbox_columns[] = {{"resource", "Outbox"}, {"backlog", "Messages"}, {"age_s", "Oldest"}, {"parked", "Parked"}, {NULL, NULL}};
+static const struct column message_columns[] = {{"id", "Message"},
+                                                {"resource", "Outbox"},
+                                                {"age_s", "Age"},
+                                                {"exchange", "Exchange"},
+                                                {"routing_key", "Routing key"},
+                                                {"error", "Error"},
+                                                {"next", "Once that is put right"},
+                                                {NULL, NULL}};
+static const struct column outbox_columns[] = {
+    {"resource", "Outbox"}, {"backlog", "Messages"}, {"age_s", "Oldest"}, {"parked", "Parked"}, {NULL, NULL}};
 
 #define OF_TRANSACTIONS .identity = "id", .has_ages = true, .columns = transaction_columns
 
