@@ -4,6 +4,9 @@ if BUILD_MYSQL
 if BUILD_ODBC
 check_PROGRAMS += tests/bench/delay tests/bench/load
 endif
+if BUILD_AMQP
+check_PROGRAMS += tests/bench/outbox
+endif
 endif
 endif
 tests_bench_delay_LDADD =
@@ -17,4 +20,5 @@ tests_bench_load_SOURCES = \
 tests_bench_load_CPPFLAGS = $(AM_CPPFLAGS)
 tests_bench_load_LDADD = libtroth-patterns.la $(both_drivers) libtroth-odbc.la $(ODBC_LIBS) -lm
 tests_bench_load_LDFLAGS = $(AM_LDFLAGS) -export-dynamic -no-install
+tests_bench_outbox_LDADD = libtroth-patterns.la libtroth.la $(AMQP_LIBS)
 EXTRA_DIST += tests/bench/Peer.java tests/bench/run.py

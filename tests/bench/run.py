@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,10 @@ SAGA_CELLS = {
 CLAIM_CELL = "saga claims"
 # By server: its place among the load's databases, and the SQL for a number's key and to refresh statistics.
 CLAIM_SERVERS = {"orders": (1, "n::text::bytea", "VACUUM ANALYZE"), "billing": (2, "n", "ANALYZE TABLE")}
+OUTBOX_CELLS = ["outbox drain", "outbox latency", "outbox memory"]
+OUTBOX_SERVERS = {"orders": "billing", "billing": "orders"}  # Each with the other.
+OUTBOX_LANES = 4
+DRAINED_DIGITS = 5
 
 
 def sql(server, *statements, twin=False):
@@ -72,19 +77,24 @@ def sql(server, *statements, twin=False):
     return subprocess.run([SANDBOX, "sql", server], input=script, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+def numbers(digits):
+    """A table of 10 ** digits different numbers n, each of digits + 1 digits."""
+    ten = " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(10))
+    number = " + ".join(f"{10 ** place} * t{place}.d" for place in range(digits))
+    tables = ", ".join(f"({ten}) t{place}" for place in range(digits))
+    return f"(SELECT {10 ** digits} + {number} AS n FROM {tables}) numbers"
+
+
 def fill_runs(server, digits, twin):
     """10 ** digits runs: half finished, 40% waiting to be tried again, and 10% due."""
     _, key, analyze = CLAIM_SERVERS[server]
     now, week = int(time.time() * 1000), 7 * 24 * 3600 * 1000
-    ten = " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(10))
-    number = " + ".join(f"{10 ** place} * t{place}.d" for place in range(digits))
-    tables = ", ".join(f"({ten}) t{place}" for place in range(digits))
     sql(server, "TRUNCATE troth_runs",
         "INSERT INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at, epoch, state, attempts,"
         f" started_at, payload) SELECT 'bench', {key}, n, 1, 0, 'first second',"
         " CASE WHEN n % 2 = 0 THEN '' ELSE 'bench:1' END,"
         f" CASE WHEN n % 10 = 1 THEN {now} - n ELSE {now + week} + n END, 0, CASE WHEN n % 2 = 0 THEN 3 ELSE 0 END,"
-        f" 0, {now}, '{{}}' FROM (SELECT {10 ** digits} + {number} AS n FROM {tables}) numbers ORDER BY numbers.n",
+        f" 0, {now}, '{{}}' FROM {numbers(digits)} ORDER BY numbers.n",
         f"{analyze} troth_runs", *(["CHECKPOINT"] if server == "orders" else []), twin=twin)
     plan = sql(server, f"EXPLAIN SELECT run_key, payload FROM troth_runs WHERE queue = 'bench:1' AND due_at <= {now}"
                " ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED", twin=twin)
@@ -202,6 +212,86 @@ class Bench:
         return figures
 
 
+class OutboxBench:
+    def __init__(self, bench):
+        self.bench = bench
+        self.troth = bench.options.programs.parents[1] / "troth"
+        url = subprocess.check_output([SANDBOX, "rabbitmq", "up"], text=True).strip()
+        usual = (Path(os.environ["TROTH_SANDBOX"]) / "troth.ini").read_text()
+        config = Path(os.environ["BENCH_DIRECTORY"]) / "outbox.ini"
+        config.write_text(re.sub("(?m)^url = ", "patterns = true\nurl = ", usual).replace("[troth]", f"[troth]\nbroker = {url}"))
+        os.environ["TROTH_CONFIG"] = str(config)
+        subprocess.run([self.troth, "init"], check=True, stdout=subprocess.DEVNULL)
+
+    def run(self, *words):
+        return json.loads(subprocess.check_output([self.bench.options.programs / "outbox", *map(str, words)], timeout=300))
+
+    def fill(self, server, digits):
+        """Send one message, and replace it with 10 ** digits copies."""
+        _, key, analyze = CLAIM_SERVERS[server]
+        copied = "exchange, routing_key, ordering_key, content, body_size, delay_ms, sent_at, due_at"
+        sql(server, "TRUNCATE troth_outbox")
+        self.run("send", server)
+        sql(server, f"CREATE TEMPORARY TABLE model AS SELECT {copied} FROM troth_outbox", "TRUNCATE troth_outbox",
+            f"INSERT INTO troth_outbox (id, lane, {copied}) SELECT {key}, n % {OUTBOX_LANES}, {copied}"
+            f" FROM model, {numbers(digits)}",
+            f"{analyze} troth_outbox", *(["CHECKPOINT"] if server == "orders" else []))
+
+    @contextmanager
+    def relay(self, server):
+        relay = self.bench.start(self.troth, "relay", "--json", "--resource", server)
+        yield relay
+        relay.terminate()
+        relay.communicate(timeout=60)
+
+    def drain(self, name):
+        if name == "bare":
+            return self.run("bare", 10 ** DRAINED_DIGITS)
+        self.fill(name, DRAINED_DIGITS)
+        return self.run("drain", name, 10 ** DRAINED_DIGITS)
+
+    def drain_table(self):
+        runs = self.bench.interleave(["bare", *OUTBOX_SERVERS], self.drain)
+        return table([f"{10 ** DRAINED_DIGITS:,} messages of 256 bytes", "A second", "Against bare"],
+                     [[name if name == "bare" else f"relay from {name}", rate_and_spread(runs[name]), ratio(runs, name, "bare")]
+                      for name in runs])
+
+    def latency_table(self):
+        rows = []
+        for server, other in OUTBOX_SERVERS.items():
+            sql(server, "TRUNCATE troth_outbox")
+            with self.relay(server):
+                for commit, words in (("one phase", []), ("two phases", [other])):
+                    times = self.run("latency", server, *words)["ms"]
+                    rows.append([f"{server}, {commit}", f"{statistics.median(times):.1f}", f"{max(times):.1f}"])
+        return table(["Commit to arrival, in ms", "Median", "Longest"], rows)
+
+    def peak_mb(self, server, digits):
+        """Of `troth relay`, by the time that it has published 10,000 or more."""
+        self.fill(server, digits)
+        give_up = time.monotonic() + 120
+        with self.relay(server) as relay:
+            while int(sql(server, "SELECT count(*) FROM troth_outbox")) > 10 ** digits - 10_000:
+                if time.monotonic() > give_up:
+                    sys.exit(f"the relay is not draining {server}")
+                time.sleep(0.2)
+            peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{relay.pid}/status").read_text())[1]
+        sql(server, "TRUNCATE troth_outbox")
+        return f"{int(peak_kb) / 1024:.1f}"
+
+    def memory_table(self):
+        return table(["The relay's peak, in MB", "10,000 waiting", "1,000,000 waiting"],
+                     [[server, *(self.peak_mb(server, digits) for digits in (4, 6))] for server in OUTBOX_SERVERS])
+
+    def report(self, names):
+        tables = dict(zip(OUTBOX_CELLS, (self.drain_table, self.latency_table, self.memory_table)))
+        text = ""
+        for name in names:
+            print(name, file=sys.stderr)
+            text += "\n" + tables[name]()
+        return text
+
+
 def median(runs, key):
     return statistics.median(run[key] for run in runs)
 
@@ -274,7 +364,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--ports", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `saga` all on sagas and TCC")
+    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `saga` all on sagas and TCC, `outbox` all on the relay")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells")
@@ -291,9 +381,11 @@ def main():
         bench.stop_etcd()
         sagas = {cell.name: bench.run_saga_cell(cell) for cell in chosen(SAGA_CELLS)}
         claims = {server: bench.run_claims(server) for server in CLAIM_SERVERS if re.search(options.cells, CLAIM_CELL)}
+        outbox_cells = [name for name in OUTBOX_CELLS if re.search(options.cells, name)]
+        outbox_text = OutboxBench(bench).report(outbox_cells) if outbox_cells else ""
     finally:
         bench.stop()
-    text = (report(results, latencies) if results or latencies else "") + saga_report(sagas, claims)
+    text = (report(results, latencies) if results or latencies else "") + saga_report(sagas, claims) + outbox_text
     print(text)
     (options.programs / "results.md").write_text(text)
     if bench.peers and results:
