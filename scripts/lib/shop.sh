@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154  # scripts/demo sets the variables.
-# What the saga and tcc stories share.
+# What the saga, tcc and choreography stories share.
 
 open_shop() {
     export TROTH_CONFIG=$TROTH_SANDBOX/shop.ini
