@@ -23,7 +23,7 @@ enum outcome {
 
 struct entry {
     int64_t seq;
-    int64_t aside_before; /* The latest earlier message with its key that is set aside, or 0. */
+    int64_t aside_before; /* For a fresh one, the last with its key that is set aside, or 0. */
     unsigned attempts;
     bool is_aside;
     bool follows; /* It has to wait for the entry before it. */

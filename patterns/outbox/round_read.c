@@ -26,22 +26,26 @@ enum column {
 #define DUE_INDEX " FORCE INDEX (troth_outbox_due)"
 #define ASIDE_INDEX " FORCE INDEX (troth_outbox_aside)"
 
-#define POLL(index)                                                                          \
-    "SELECT lane FROM troth_outbox_lanes l WHERE l.due_at <= {now} AND"                      \
-    " (SELECT o.due_at FROM troth_outbox o" index " WHERE o.lane = l.lane AND o.due_at >= 0" \
-    " ORDER BY o.lane, o.due_at LIMIT 1) <= {now}"
+/* MySQL reads a range of an index only between constants, so each lane is spelled out. */
+#define FIRST_DUE(lane, index)                                                           \
+    " WHEN " #lane " THEN (SELECT due_at FROM troth_outbox" index " WHERE lane = " #lane \
+    " AND due_at >= 0 ORDER BY due_at LIMIT 1)"
+#define POLL(index)                                                                               \
+    "SELECT lane FROM troth_outbox_lanes WHERE due_at <= {now} AND CASE lane" FIRST_DUE(0, index) \
+        FIRST_DUE(1, index) FIRST_DUE(2, index) FIRST_DUE(3, index) " END <= {now}"
+_Static_assert(OUTBOX_LANES == 4, "POLL names each lane");
 
-#define READ(due_index, aside_index)                                                                        \
-    "SELECT id, exchange, routing_key, ordering_key,"                                                       \
-    " CASE WHEN octet_length(content) <= " SMALL_CONTENT " THEN content END,"                               \
-    " octet_length(content), seq, attempts, state,"                                                         \
-    " CASE WHEN delay_ms > 0 AND sent_at + delay_ms > {now} THEN 1 END,"                                    \
-    " CASE WHEN ordering_key <> '' THEN (SELECT b.seq FROM troth_outbox b" aside_index                      \
-    " WHERE b.aside_key = o.ordering_key AND b.seq < o.seq ORDER BY b.aside_key DESC, b.seq DESC LIMIT 1) " \
-    "END"                                                                                                   \
-    " FROM troth_outbox o" due_index " WHERE lane = ? AND "
-#define ASIDE "due_at > 0 AND due_at <= {now} ORDER BY due_at, seq LIMIT ?"
-#define FRESH "due_at = 0 ORDER BY due_at, seq LIMIT ?"
+#define READ                                                                                              \
+    "SELECT id, exchange, routing_key, ordering_key,"                                                     \
+    " CASE WHEN octet_length(content) <= " SMALL_CONTENT " THEN content END, octet_length(content), seq," \
+    " attempts, state, CASE WHEN delay_ms > 0 AND sent_at + delay_ms > {now} THEN 1 END, "
+#define READ_ASIDE(index)                                                                 \
+    READ "0 FROM troth_outbox" index " WHERE lane = ? AND due_at > 0 AND due_at <= {now}" \
+         " ORDER BY due_at, seq LIMIT ?"
+#define READ_FRESH(index, aside_index)                                                            \
+    READ "CASE WHEN ordering_key <> '' THEN (SELECT b.seq FROM troth_outbox b" aside_index        \
+         " WHERE b.aside_key = o.ordering_key ORDER BY b.aside_key DESC, b.seq DESC LIMIT 1) END" \
+         " FROM troth_outbox o" index " WHERE lane = ? AND due_at = 0 ORDER BY due_at, seq LIMIT ?"
 
 void round_insist_on_indexes(struct db *db)
 {
@@ -110,8 +114,8 @@ static bool add_entries(struct round *round, const struct db *db, size_t stateme
 
 static troth_result read_entries(struct round *round, struct db *db, int lane, troth_error *err)
 {
-    static const char *const asides[] = {READ("", "") ASIDE, READ(DUE_INDEX, ASIDE_INDEX) ASIDE};
-    static const char *const freshes[] = {READ("", "") FRESH, READ(DUE_INDEX, ASIDE_INDEX) FRESH};
+    static const char *const asides[] = {READ_ASIDE(""), READ_ASIDE(DUE_INDEX)};
+    static const char *const freshes[] = {READ_FRESH("", ""), READ_FRESH(DUE_INDEX, ASIDE_INDEX)};
     round_insist_on_indexes(db);
     size_t aside = db_add(db, TROTH_ANY_ROWS, asides[db->dialect]);
     db_int(db, lane);
@@ -133,19 +137,59 @@ static int by_key_and_seq(const void *left, const void *right)
     return order != 0 ? order : (a->seq > b->seq) - (a->seq < b->seq);
 }
 
-static bool follows(const struct round *round, size_t index)
+static void link_chains(struct round *round, size_t first)
 {
-    const char *key = round->entries[index].message.ordering_key;
-    return index > 0 && key[0] != '\0' && strcmp(key, round->entries[index - 1].message.ordering_key) == 0;
+    qsort(round->entries + first, round->count - first, sizeof round->entries[0], by_key_and_seq);
+    for (size_t i = first + 1; i < round->count; i++) {
+        struct entry *entry = &round->entries[i];
+        const char *key = entry->message.ordering_key;
+        entry->follows = key[0] != '\0' && strcmp(key, entry[-1].message.ordering_key) == 0;
+    }
+}
+
+/* If a key's entries start here, how many of them were set aside. */
+static size_t aside_run(const struct round *round, size_t start)
+{
+    const struct entry *entries = round->entries;
+    size_t end = start;
+    if (entries[start].follows || entries[start].message.ordering_key[0] == '\0')
+        return 0;
+    while (end < round->count && entries[end].is_aside && (end == start || entries[end].follows))
+        end++;
+    return end - start;
+}
+
+/* Those that came due need not be the first of their key, so compare them with the ones that are. */
+static troth_result find_gaps(struct round *round, struct db *db, size_t first, troth_error *err)
+{
+#define FIRST_ASIDE(index) \
+    "SELECT seq FROM troth_outbox" index " WHERE aside_key = ? ORDER BY aside_key, seq LIMIT ?"
+    for (size_t i = first; i < round->count; i++) {
+        if (aside_run(round, i) == 0)
+            continue;
+        if (db->has_run)
+            round_insist_on_indexes(db);
+        db_add(db, TROTH_ANY_ROWS, db->dialect == DIALECT_MYSQL ? FIRST_ASIDE(ASIDE_INDEX) : FIRST_ASIDE(""));
+        db_text_as_bytes(db, round->entries[i].message.ordering_key);
+        db_int(db, (int64_t)aside_run(round, i));
+    }
+    size_t statement = db->dialect == DIALECT_POSTGRESQL; /* After the one that insists. */
+    troth_result result = db->has_run ? TROTH_OK : db_run(db, err);
+    for (size_t i = first; i < round->count && result == TROTH_OK; i++) {
+        size_t run = aside_run(round, i);
+        for (size_t row = 0; row < run; row++) {
+            if (db_number(db, statement, row, 0) != round->entries[i + row].seq)
+                round->entries[i + row].outcome = OUTCOME_HELD;
+        }
+        statement += run > 0;
+    }
+    return result;
 }
 
 /* Hold whatever is behind a message that this round will not send. */
-static void arrange(struct round *round, size_t first)
+static void hold_followers(struct round *round, size_t first)
 {
-    qsort(round->entries + first, round->count - first, sizeof round->entries[0], by_key_and_seq);
-    for (size_t i = first; i < round->count; i++) {
-        struct entry *entry = &round->entries[i];
-        entry->follows = follows(round, i);
+    for (struct entry *entry = round->entries + first; entry < round->entries + round->count; entry++) {
         const struct entry *before = entry->follows ? entry - 1 : NULL;
         if (entry->aside_before > (before == NULL ? 0 : before->seq) ||
             (before != NULL && (before->outcome == OUTCOME_HELD || before->outcome == OUTCOME_DELAYED)))
@@ -195,7 +239,10 @@ troth_result round_take_lane(struct round *round, struct db *db, int lane, int64
     round->epochs[lane] = db_number(db, (size_t)claim, 0, 0);
     if ((result = read_entries(round, db, lane, err)) != TROTH_OK)
         return result;
-    arrange(round, first);
+    link_chains(round, first);
+    if ((result = find_gaps(round, db, first, err)) != TROTH_OK)
+        return result;
+    hold_followers(round, first);
     return read_large_contents(round, db, first, err);
 }
 

@@ -451,6 +451,56 @@ static void test_a_failing_message_is_parked_and_holds_up_only_its_key(void **st
     troth_close(passive);
 }
 
+/* Index entries and rows that the relay's connection has read. */
+static long long rows_read(void)
+{
+    static const char *const counts[] = {
+        [ORDERS] = "SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class WHERE relname IN"
+                   " ('troth_outbox', 'troth_outbox_pkey', 'troth_outbox_due', 'troth_outbox_aside')",
+        [BILLING] = "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler_read%' OR Variable_name = "
+                    "'Handler_icp_attempts'"};
+    troth_batch *batch;
+    long long sum = 0;
+    assert_ok(troth_batch_new(&batch, &bank->err));
+    troth_batch_add(batch, server_name(home), home == ORDERS ? "SELECT pg_stat_force_next_flush()" : "DO 0",
+                    TROTH_ANY_ROWS);
+    assert_ok(troth_batch_autocommit(bank->session, batch, &bank->err));
+    troth_batch_clear(batch);
+    troth_batch_add(batch, server_name(home), counts[home], TROTH_ANY_ROWS);
+    assert_ok(troth_batch_autocommit(bank->session, batch, &bank->err));
+    for (size_t row = 0; row < (size_t)troth_batch_rows(batch, 0); row++)
+        sum += strtoll(troth_batch_value(batch, 0, row, home == BILLING, NULL), NULL, 10);
+    troth_batch_free(batch);
+    return sum;
+}
+
+static void test_a_round_reads_little_of_a_long_backlog(void **state)
+{
+    (void)state;
+    enum { DOUBLINGS = 13, BACKLOG = 1 << DOUBLINGS };
+    commit_one("k", "bad");
+    commit_one("k", "behind");
+    commit_message(&(troth_message){.id = "delayed", .delay_ms = 3600000});
+    relay_until(summary().parked == 1);
+    for (int i = 0; i < DOUBLINGS; i++) {
+#define COLUMNS                                                                                             \
+    "id, exchange, routing_key, ordering_key, content, body_size, lane, delay_ms, sent_at, due_at, state, " \
+    "aside_key"
+        server_run(home, "INSERT INTO troth_outbox (" COLUMNS ") SELECT " COLUMNS
+                         " FROM troth_outbox WHERE state <> 2");
+    }
+    assert_ok(troth_outbox_drop(bank->session, server_name(home), "bad", &bank->err));
+    commit_one("k", "fresh");
+    long long before = rows_read();
+
+    size_t published = 0;
+    for (int i = 0; i < 3; i++)
+        published += relay_once();
+
+    assert_in_range(published, 1, 200);
+    assert_in_range(rows_read() - before, 1, BACKLOG / 2);
+}
+
 static void test_an_outage_uses_up_no_attempts(void **state)
 {
     (void)state;
@@ -683,6 +733,7 @@ int main(void)
         ON_BOTH(test_a_sender_waits_for_a_prepared_one_with_its_key),
         ON_BOTH(test_a_delay_holds_later_messages_with_its_key_only),
         ON_BOTH(test_a_failing_message_is_parked_and_holds_up_only_its_key),
+        ON_BOTH(test_a_round_reads_little_of_a_long_backlog),
         ON_BOTH(test_an_outage_uses_up_no_attempts),
         ON_BOTH(test_an_idle_relay_writes_nothing),
         ON_BOTH(test_order_holds_with_three_relays_and_failures),
