@@ -122,12 +122,15 @@ static bool take_delivery(struct link *link, const amqp_basic_deliver_t *deliver
     return true;
 }
 
+static bool limit_prefetch(struct link *link)
+{
+    amqp_basic_qos(link->conn, LINK_CHANNEL, 0, PREFETCH, false);
+    return link_check_call(link);
+}
+
 static bool subscribe(struct link *link, const char *queue)
 {
-    if (!link_open(link))
-        return false;
-    amqp_basic_qos(link->conn, LINK_CHANNEL, 0, PREFETCH, false);
-    if (!link_check_call(link))
+    if (!link_open(link) || !limit_prefetch(link))
         return false;
     amqp_basic_consume(link->conn, LINK_CHANNEL, bytes_of(queue), amqp_empty_bytes, false, false, false,
                        amqp_empty_table);
@@ -154,11 +157,16 @@ troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struc
     return fail_by_fault(err, &link->trouble);
 }
 
-void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival)
+void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner)
 {
     struct link *link = &consumer->link;
+    if (!arrival->is_in_hand)
+        return;
     link_begin(link, os_now_ms() + BROKER_TIMEOUT_MS);
-    (void)link_check(link, amqp_basic_ack(link->conn, LINK_CHANNEL, arrival->tag, false));
+    /* An acknowledgement has no reply, but a channel answers in order. */
+    if (link_check(link, amqp_basic_ack(link->conn, LINK_CHANNEL, arrival->tag, false)) &&
+        manner == ACK_AND_WAIT && !limit_prefetch(link))
+        link_drop(link);
     link_end(link);
     arrival->is_in_hand = false;
 }

@@ -23,8 +23,11 @@ void consumer_destroy(struct consumer *consumer);
 /* With none in hand, wait for the next, connecting if need be. */
 troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struct arrival *arrival,
                               troth_error *err);
-/* If this is lost, the broker sends the message again. */
-void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival);
+
+enum ack_manner { ACK_ONLY, ACK_AND_WAIT /* Until the broker has read it. */ };
+
+/* Does nothing with none in hand. If it is lost, the broker sends the message again. */
+void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner);
 
 troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
                               const troth_binding *bindings, size_t count, troth_error *err);

@@ -36,9 +36,9 @@ troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struc
     return refuse(err);
 }
 
-void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival)
+void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner)
 {
-    (void)consumer, (void)arrival;
+    (void)consumer, (void)arrival, (void)manner;
 }
 
 troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,

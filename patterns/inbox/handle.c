@@ -174,6 +174,9 @@ static troth_result attempt_on_record(troth_inbox *inbox, struct db *db, struct 
     line_format(receipt->reason, sizeof receipt->reason, "its consumer died during its last attempt");
     if (receipt_hold(db, receipt, GREATER(pause_ms, LEASE_MS), &taken, &failure) != TROTH_OK)
         return excuse(inbox, db, receipt, &failure, err);
+    /* The broker's copy must be gone by then, or it would outlive the row and start the count again. */
+    if (taken && receipt->letter == &inbox->arrival.letter)
+        consumer_acknowledge(inbox->consumer, &inbox->arrival, ACK_AND_WAIT);
     return taken ? attempt_once(inbox, db, receipt, err) : TROTH_OK;
 }
 

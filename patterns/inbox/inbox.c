@@ -155,7 +155,7 @@ static troth_result take_next(troth_inbox *inbox, struct db *db, int64_t wait_ms
     }
     *worked = inbox->arrival.is_in_hand;
     if (*worked && (result = handle_arrival(inbox, db, err)) == TROTH_OK)
-        consumer_acknowledge(inbox->consumer, &inbox->arrival);
+        consumer_acknowledge(inbox->consumer, &inbox->arrival, ACK_ONLY);
     return result;
 }
 
