@@ -1,0 +1,420 @@
+/* The inbox, against a real broker, with its table on each server in turn. The handler writes to both. */
+#include "tests/messages/broker.h"
+#include "tests/support/bank.h"
+#include "tests/support/intercept.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <troth/patterns.h>
+#include <unistd.h>
+
+enum { PATIENT_MS = 60000 };
+
+#define EACH_SERVER(server) for (enum server server = ORDERS; (server) <= BILLING; (server)++)
+
+/* A queue of its own, and an account of its own from which each effect moves 1. */
+struct desk {
+    enum server server;
+    troth_session *session;
+    troth_inbox *inbox;
+    char queue[32];
+    char dead[40];
+    int account;
+    int calls;
+    int errors;
+    char log[256];                   /* The first letter of each body that was handled. */
+    char last[256];                  /* What the last call was given. */
+    int failures_left;               /* Of "flaky". */
+    void (*once)(struct desk *desk); /* Runs in the next call. */
+};
+
+static void configure(struct bank *bank, const char *query)
+{
+    bank_configure(bank, text("broker = %s%s\n", broker_url(), query),
+                   text("[resource orders]\nurl = %s\npatterns = true\n"
+                        "[resource billing]\nurl = %s\npatterns = true\n",
+                        server_url(ORDERS), server_url(BILLING)));
+    bank_open(bank);
+}
+
+static int set_up(void **state)
+{
+    broker_up();
+    bank_set_up(state);
+    struct bank *bank = *state;
+    bank_drop_store_tables();
+    configure(bank, "");
+    return (int)troth_patterns_init(troth_tm_config(bank->tm), NULL);
+}
+
+static int tear_down(void **state)
+{
+    bank_tear_down(state);
+    broker_down();
+    return 0;
+}
+
+static troth_answer handle(troth_session *session, const troth_message *message, void *context)
+{
+    struct desk *desk = context;
+    const char *body = message->body;
+    void (*once)(struct desk *) = desk->once;
+    desk->log[desk->calls++ % 255] = body[0];
+    snprintf(desk->last, sizeof desk->last, "%s %s %s %zu", message->id, message->routing_key, body,
+             message->size);
+    desk->once = NULL;
+    if (once != NULL)
+        once(desk);
+    if (strcmp(body, "alone") == 0)
+        return TROTH_DONE;
+    if (!session_transfer(session, desk->account, 1))
+        return TROTH_AGAIN;
+    if (strcmp(body, "killer") == 0)
+        raise(SIGKILL);
+    if (strcmp(body, "bad") == 0 || (strcmp(body, "flaky") == 0 && desk->failures_left-- > 0))
+        return TROTH_AGAIN;
+    return strcmp(body, "refused") == 0 ? TROTH_REFUSED : TROTH_DONE;
+}
+
+static troth_result open_inbox(struct desk *desk, troth_tm *tm, unsigned attempts, troth_error *err)
+{
+    troth_inbox_options options = {.resource = server_name(desk->server),
+                                   .queue = desk->queue,
+                                   .handle = handle,
+                                   .context = desk,
+                                   .retries = {.attempts = attempts, .first_pause_ms = 100}};
+    troth_result result = troth_session_open(tm, &desk->session, err);
+    return result != TROTH_OK ? result : troth_inbox_open(tm, &options, &desk->inbox, err);
+}
+
+static void desk_open(struct desk *desk, struct bank *bank, enum server server, unsigned attempts)
+{
+    static int serial;
+    *desk = (struct desk){.server = server, .account = ++serial};
+    snprintf(desk->queue, sizeof desk->queue, "q'%d", serial);
+    snprintf(desk->dead, sizeof desk->dead, "%s.dead", desk->queue);
+    assert_result(open_inbox(desk, bank->tm, attempts, &bank->err), TROTH_OK, &bank->err);
+    assert_result(troth_inbox_declare(desk->inbox, NULL, 0, &bank->err), TROTH_OK, &bank->err);
+}
+
+static bool step(struct desk *desk)
+{
+    bool worked;
+    desk->errors += troth_inbox_work(desk->inbox, desk->session, 20, &worked, NULL) != TROTH_OK;
+    return worked;
+}
+
+#define work_until(desk, condition) assert_eventually((step(desk), condition), PATIENT_MS)
+
+static long long rows(const struct desk *desk, const char *condition)
+{
+    return server_number(desk->server, text("SELECT count(*) FROM troth_inbox WHERE queue = 'q''%d' AND %s",
+                                            desk->account, condition));
+}
+
+#define DONE "expires_at IS NOT NULL"
+#define WAITING "due_at IS NOT NULL"
+
+/* Everything was acknowledged, nothing waits, and that many took effect. */
+static void desk_close(struct desk *desk, int effects)
+{
+    troth_inbox_close(desk->inbox);
+    troth_session_close(desk->session);
+    assert_int_equal(broker_count(desk->queue), 0);
+    assert_int_equal(broker_count(desk->dead), 0);
+    assert_int_equal(rows(desk, WAITING), 0);
+    assert_moved(desk->account, effects);
+}
+
+static void assert_dead(struct desk *desk, const char *body, const char *reason)
+{
+    struct fetched dead;
+    work_until(desk, broker_fetch(desk->dead, &dead, 1) == 1);
+    assert_string_equal(dead.body, body);
+    assert_contains(dead.headers, reason);
+    assert_string_equal(dead.routing_key, desk->queue);
+    assert_true(dead.persistent);
+}
+
+static void test_a_copy_has_no_second_effect(void **state)
+{
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        for (int i = 0; i < 3; i++)
+            broker_publish(desk.queue, i < 2 ? "\xff'a" : "\xff'A", "ok");
+        work_until(&desk, desk.calls == 2);
+        assert_string_equal(desk.last, text("\xff'A %s ok 2", desk.queue));
+        assert_int_equal(desk.errors, 0);
+        desk_close(&desk, 2);
+    }
+}
+
+static void test_only_old_ids_are_pruned(void **state)
+{
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        server_run(server, text("INSERT INTO troth_inbox (queue, id, expires_at) VALUES ('q''%d', 'old', 1),"
+                                " ('q''%d', 'new', 9000000000000)",
+                                desk.account, desk.account));
+        step(&desk);
+        assert_int_equal(rows(&desk, "id = 'old'"), 0);
+        assert_int_equal(rows(&desk, "id = 'new'"), 1);
+        desk_close(&desk, 0);
+    }
+}
+
+static void *work_on_one(void *desk)
+{
+    int64_t give_up_ms = test_now_ms() + PATIENT_MS;
+    while (!step(desk) && test_now_ms() < give_up_ms)
+        continue;
+    return NULL;
+}
+
+static void linger(struct desk *desk)
+{
+    (void)desk;
+    test_sleep_ms(300);
+}
+
+static void test_two_consumers_with_the_same_message_take_effect_once(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct desk desk;
+        pthread_t thread;
+        desk_open(&desk, bank, server, 0);
+        desk.once = linger;
+        struct desk other = desk;
+        assert_result(open_inbox(&other, bank->tm, 0, &bank->err), TROTH_OK, &bank->err);
+        step(&desk);
+        step(&other);
+        broker_publish(desk.queue, "same", "ok"); /* The broker deals them out in turn. */
+        broker_publish(desk.queue, "same", "ok");
+        assert_int_equal(pthread_create(&thread, NULL, work_on_one, &other), 0);
+        work_on_one(&desk);
+        pthread_join(thread, NULL);
+        assert_int_equal(desk.calls + other.calls, 1);
+        desk_close(&other, 1);
+        desk_close(&desk, 1);
+    }
+}
+
+static void test_retries_hold_up_nothing_and_end_in_the_dead_letters(void **state)
+{
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 3);
+        desk.failures_left = 2;
+        broker_publish(desk.queue, "1", "flaky");
+        broker_publish(desk.queue, "2", "ok");
+        int64_t began_ms = test_now_ms();
+        work_until(&desk, rows(&desk, DONE) == 2);
+        assert_true(test_now_ms() - began_ms >= 50 + 100);
+        assert_int_equal(desk.log[3], 'f');
+        assert_string_equal(desk.last, text("1 %s flaky 5", desk.queue));
+
+        broker_publish(desk.queue, "3", "bad");
+        assert_dead(&desk, "bad", "its last attempt failed");
+        broker_publish(desk.queue, "4", "refused");
+        assert_dead(&desk, "refused", "the handler refused it");
+        broker_publish(desk.queue, NULL, "nameless");
+        assert_dead(&desk, "nameless", "no message_id");
+        broker_publish(desk.queue, "3", "ok"); /* A dead letter can be sent back. */
+        work_until(&desk, rows(&desk, DONE) == 3);
+        assert_string_equal(desk.log + 4, "bbbro");
+        assert_int_equal(desk.errors, 0);
+        desk_close(&desk, 3);
+    }
+}
+
+static void test_a_dead_letter_is_kept_until_it_has_somewhere_to_go(void **state)
+{
+    struct bank *bank = *state;
+    struct desk desk;
+    desk_open(&desk, bank, BILLING, 0);
+    broker_delete_exchange(desk.dead);
+    broker_publish(desk.queue, "1", "refused");
+    work_until(&desk, desk.errors > 0);
+    assert_int_equal(rows(&desk, WAITING), 1);
+    for (int i = 0; i < 2; i++)
+        assert_result(troth_inbox_declare(desk.inbox, &(troth_binding){"events", "a.*", NULL}, 1, &bank->err),
+                      TROTH_OK, &bank->err);
+    assert_int_equal(troth_inbox_declare(desk.inbox, &(troth_binding){"events", "", "direct"}, 1, &bank->err),
+                     TROTH_ERESOURCE);
+    server_run(BILLING, "UPDATE troth_inbox SET due_at = 0 WHERE " WAITING);
+    assert_dead(&desk, "refused", "the handler refused it");
+    desk_close(&desk, 0);
+}
+
+static void die_consuming(struct desk *desk, unsigned attempts)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        troth_tm *tm;
+        alarm(PATIENT_MS / 1000);
+        if (troth_inbox_work(desk->inbox, desk->session, 0, NULL, NULL) != TROTH_EUSAGE ||
+            troth_open(NULL, &tm, NULL) != TROTH_OK || open_inbox(desk, tm, attempts, NULL) != TROTH_OK)
+            _exit(1);
+        for (;;)
+            step(desk);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+static void test_a_message_that_kills_its_consumer_runs_out_of_attempts(void **state)
+{
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 2);
+        broker_publish(desk.queue, "1", "killer");
+        broker_publish(desk.queue, "2", "ok");
+        for (int death = 0; death < 3; death++) { /* The first is not counted. */
+            die_consuming(&desk, 2);
+            server_run(server, "UPDATE troth_inbox SET due_at = 0 WHERE " WAITING);
+        }
+        assert_dead(&desk, "killer", "its consumer died");
+        broker_publish(desk.queue, "3", "ok");
+        work_until(&desk, rows(&desk, DONE) == 2);
+        desk_close(&desk, 2);
+    }
+}
+
+static void kill_billing(struct desk *desk)
+{
+    (void)desk;
+    server_kill(BILLING);
+}
+
+/* Billing is the table's own database for one inbox, and just another for the other. */
+static void test_an_outage_uses_up_no_attempt(void **state)
+{
+    struct desk desks[2];
+    EACH_SERVER (server) {
+        desk_open(&desks[server], *state, server, 1);
+        broker_publish(desks[server].queue, "1", "ok");
+    }
+    desks[BILLING].once = kill_billing;
+    work_until(&desks[BILLING], desks[BILLING].errors >= 3);
+    work_until(&desks[ORDERS], desks[ORDERS].calls >= 2);
+    server_start(BILLING);
+    EACH_SERVER (server) {
+        work_until(&desks[server], rows(&desks[server], DONE) == 1);
+        desk_close(&desks[server], 1);
+    }
+}
+
+static int lose_the_commits_reply(const struct call *call)
+{
+    if (call->kind == CALL_SEND && call->moment == AFTER_CALL &&
+        memmem(call->data, call->size, "COMMIT", 6)) {
+        intercept_set(NULL);
+        shutdown(call->fd, SHUT_RDWR);
+    }
+    return 0;
+}
+
+static void doubt_the_commit(struct desk *desk)
+{
+    (void)desk;
+    intercept_set(lose_the_commits_reply);
+}
+
+static void test_a_commit_in_doubt_is_not_acknowledged(void **state)
+{
+    struct bank *bank = *state;
+    struct desk desk;
+    troth_result result;
+    desk_open(&desk, bank, BILLING, 1);
+    desk.once = doubt_the_commit;
+    broker_publish(desk.queue, "1", "alone"); /* One database, whose lost reply nobody can make up for. */
+    assert_eventually((result = troth_inbox_work(desk.inbox, desk.session, 20, NULL, NULL)) != TROTH_OK,
+                      PATIENT_MS);
+    assert_int_equal(result, TROTH_IN_DOUBT);
+    troth_inbox_close(desk.inbox);
+    assert_eventually(broker_count(desk.queue) == 1, PATIENT_MS);
+    assert_result(open_inbox(&desk, bank->tm, 1, &bank->err), TROTH_OK, &bank->err);
+    work_on_one(&desk);
+    assert_int_equal(rows(&desk, DONE), 1);
+    desk_close(&desk, 0);
+}
+
+static void outlast_the_heartbeat(struct desk *desk)
+{
+    assert_eventually(broker_count(desk->queue) == 1, PATIENT_MS); /* The broker has taken it back. */
+}
+
+static void test_a_handler_that_outlasts_the_heartbeat_takes_effect_once(void **state)
+{
+    struct bank *bank = *state;
+    struct desk desk;
+    bank_close(bank);
+    configure(bank, "?heartbeat=1");
+    desk_open(&desk, bank, ORDERS, 1);
+    desk.once = outlast_the_heartbeat;
+    broker_publish(desk.queue, "1", "ok");
+    work_until(&desk, desk.calls == 1);
+    broker_publish(desk.queue, "2", "ok");
+    work_until(&desk, rows(&desk, DONE) == 2);
+    assert_int_equal(desk.calls, 2);
+    desk_close(&desk, 2);
+    bank_close(bank);
+    configure(bank, "");
+}
+
+static void kill_broker(struct desk *desk)
+{
+    (void)desk;
+    broker_kill();
+}
+
+static void test_a_restart_of_the_broker_loses_and_doubles_nothing(void **state)
+{
+    struct desk desks[2];
+    EACH_SERVER (server) {
+        desk_open(&desks[server], *state, server, 0);
+        broker_publish(desks[server].queue, "0", "refused");
+        assert_dead(&desks[server], "refused", "refused");
+        broker_publish(desks[server].queue, "1", "ok");
+        broker_publish(desks[server].queue, "2", "refused");
+    }
+    desks[ORDERS].once = kill_broker;
+    EACH_SERVER (server)
+        work_until(&desks[server], desks[server].errors > 0);
+    broker_start();
+    EACH_SERVER (server) {
+        struct desk *desk = &desks[server];
+        broker_publish(desk->queue, "3", "ok");
+        work_until(desk, rows(desk, DONE) == 2 && rows(desk, WAITING) == 0);
+        struct fetched dead[4]; /* The crash may have brought back the first, and doubled the second. */
+        size_t count = broker_fetch(desk->dead, dead, 4);
+        assert_true(count > 0);
+        assert_string_equal(dead[count - 1].id, "2");
+        desk_close(desk, 2);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_copy_has_no_second_effect),
+        cmocka_unit_test(test_only_old_ids_are_pruned),
+        cmocka_unit_test(test_two_consumers_with_the_same_message_take_effect_once),
+        cmocka_unit_test(test_retries_hold_up_nothing_and_end_in_the_dead_letters),
+        cmocka_unit_test(test_a_dead_letter_is_kept_until_it_has_somewhere_to_go),
+        cmocka_unit_test(test_a_message_that_kills_its_consumer_runs_out_of_attempts),
+        cmocka_unit_test(test_an_outage_uses_up_no_attempt),
+        cmocka_unit_test(test_a_commit_in_doubt_is_not_acknowledged),
+        cmocka_unit_test(test_a_handler_that_outlasts_the_heartbeat_takes_effect_once),
+        cmocka_unit_test(test_a_restart_of_the_broker_loses_and_doubles_nothing),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
