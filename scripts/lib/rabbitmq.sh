@@ -109,7 +109,7 @@ rabbitmq_command() {
         [ -f "$dir/rabbitmq/ports" ] || rabbitmq_create "${2:-}"
         rabbitmq_load
         rabbitmq_start
-        rabbitmq_url
+        rabbitmq_url "${2:-}"
         ;;
     down) rabbitmq_down ;;
     url | start | ctl) rabbitmq_load && "rabbitmq_$1" "${@:2}" ;;
