@@ -595,7 +595,7 @@ static void test_order_holds_with_three_relays_and_failures(void **state)
         worker_start(&relays[i], keep_relaying);
     for (int i = 0; i < SENDERS; i++)
         worker_start(&senders[i], keep_sending);
-    assert_eventually(falters_until_drained() && sent[KEYS - 1] == SENDERS * PER_SENDER, 2 * PATIENCE_MS);
+    assert_eventually(falters_until_drained() && sent[KEYS - 1] == SENDERS * PER_SENDER, 2L * PATIENCE_MS);
     for (int i = 0; i < SENDERS; i++)
         worker_stop(&senders[i]);
     assert_eventually(falters_until_drained(), PATIENCE_MS);
