@@ -4,7 +4,7 @@ troth_HEADERS += patterns/troth/message.h patterns/troth/patterns.h patterns/tro
 pkgconfig_DATA += patterns/troth-patterns.pc
 libtroth_patterns_la_SOURCES = \
 	patterns/api.h \
-	patterns/db.c patterns/db.h \
+	patterns/database.c patterns/database.h \
 	patterns/failure.c patterns/failure.h \
 	patterns/id.c patterns/id.h \
 	patterns/post.h \

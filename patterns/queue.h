@@ -12,7 +12,7 @@
 #ifndef TROTH_PATTERNS_QUEUE_H
 #define TROTH_PATTERNS_QUEUE_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 
 struct queue_table {
     const char *name;

@@ -2,7 +2,7 @@
 #ifndef TROTH_PATTERNS_SCHEMA_H
 #define TROTH_PATTERNS_SCHEMA_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 
 /* A statement for each dialect, or one for both; NULL where a dialect needs none. */
 struct creation {

@@ -2,7 +2,7 @@
 #ifndef TROTH_PATTERNS_BARRIER_ROWS_H
 #define TROTH_PATTERNS_BARRIER_ROWS_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 
 /* These values are stored. */
 enum mark { MARK_ACTED = 0, MARK_CONFIRMED = 1, MARK_UNDONE = 2, MARK_BLOCKED = 3 };

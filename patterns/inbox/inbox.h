@@ -3,7 +3,7 @@
 #define TROTH_PATTERNS_INBOX_INBOX_H
 
 #include "patterns/amqp/consumer.h"
-#include "patterns/db.h"
+#include "patterns/database.h"
 #include "patterns/outbox/destination.h"
 
 struct troth_inbox {

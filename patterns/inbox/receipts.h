@@ -5,7 +5,7 @@
 #ifndef TROTH_PATTERNS_INBOX_RECEIPTS_H
 #define TROTH_PATTERNS_INBOX_RECEIPTS_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 #include "patterns/inbox/letter.h"
 
 enum { REASON_SIZE = 512 };

@@ -2,7 +2,7 @@
 #ifndef TROTH_PATTERNS_OUTBOX_STAGED_H
 #define TROTH_PATTERNS_OUTBOX_STAGED_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 
 /* Settle one overdue message whose work is in `resource`, if there is one. */
 troth_result staged_check_back(struct db *db, const char *resource, const troth_retries *retries, bool *found,

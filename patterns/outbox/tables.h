@@ -14,7 +14,7 @@
 #ifndef TROTH_PATTERNS_OUTBOX_TABLES_H
 #define TROTH_PATTERNS_OUTBOX_TABLES_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 
 /* Part of the format, as is the hash of a key. */
 #define OUTBOX_LANES 4

@@ -8,7 +8,7 @@
 #ifndef TROTH_PATTERNS_SAGA_RUNS_H
 #define TROTH_PATTERNS_SAGA_RUNS_H
 
-#include "patterns/db.h"
+#include "patterns/database.h"
 #include "patterns/id.h"
 #include "patterns/saga/plan.h"
 #include "xa/base/fault.h"

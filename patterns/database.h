@@ -1,10 +1,10 @@
 /*
- * db.h - statements on the patterns' tables, written once for both servers. In their text each ? is a
- * parameter, and a word in braces stands for what db.c lists, such as {now}: the server's clock, in Unix
- * milliseconds.
+ * database.h - statements on the patterns' tables, written once for both servers. In their text each ? is a
+ * parameter, and a word in braces stands for what database.c lists, such as {now}: the server's clock, in
+ * Unix milliseconds.
  */
-#ifndef TROTH_PATTERNS_DB_H
-#define TROTH_PATTERNS_DB_H
+#ifndef TROTH_PATTERNS_DATABASE_H
+#define TROTH_PATTERNS_DATABASE_H
 
 #include "patterns/api.h"
 #include "xa/base/buffer.h"

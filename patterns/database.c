@@ -1,4 +1,4 @@
-#include "patterns/db.h"
+#include "patterns/database.h"
 
 #include "patterns/failure.h"
 
