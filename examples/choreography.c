@@ -86,9 +86,11 @@ static troth_result serve(troth_tm *tm, troth_session *session, char *service, t
     if (result == TROTH_OK)
         result = troth_inbox_declare(inbox, bindings, count, err);
     while (result == TROTH_OK) {
-        if (troth_inbox_work(inbox, session, 1000, NULL, err) != TROTH_OK) {
+        result = troth_inbox_work(inbox, session, 1000, NULL, err);
+        if (result != TROTH_OK && err->retry != TROTH_RETRY_NEVER) {
             fprintf(stderr, "choreography: %s\n", err->message); /* Nothing is lost, so go on. */
             sleep(1);
+            result = TROTH_OK;
         }
     }
     troth_inbox_close(inbox);

@@ -36,9 +36,11 @@ int main(void)
         result = troth_inbox_declare(
             inbox, &(troth_binding){.exchange = "bank", .routing_key = "account.debited"}, 1, &err);
     while (result == TROTH_OK) {
-        if (troth_inbox_work(inbox, session, 1000, NULL, &err) != TROTH_OK) {
+        result = troth_inbox_work(inbox, session, 1000, NULL, &err);
+        if (result != TROTH_OK && err.retry != TROTH_RETRY_NEVER) {
             fprintf(stderr, "outbox_receive: %s\n", err.message); /* Nothing is lost, so go on. */
             sleep(1);
+            result = TROTH_OK;
         }
     }
     fprintf(stderr, "outbox_receive: %s\n", err.message);
