@@ -66,7 +66,7 @@ static void add_outboxes(struct buffer *out, const json_t *outboxes)
         {"age_s", "_oldest_age_seconds", "The longest that one has waited beyond its delay, or 0."},
         {"staged", "_staged", "Messages that wait to learn whether their work committed."},
     };
-    for (size_t f = 0; f < COUNT_OF(figures) && json_array_size(outboxes) > 0; f++) {
+    for (size_t f = 0; f < COUNT_OF(figures); f++) {
         add_heading(out, "outbox", figures[f].suffix, figures[f].help);
         for (size_t i = 0; i < json_array_size(outboxes); i++) {
             const json_t *outbox = json_array_get(outboxes, i);

@@ -28,7 +28,7 @@ struct monitor {
 
 static json_t *report_without_store(const troth_error *err)
 {
-    return json_pack("{si sb s[] s[] s[] s[] s[] si s[] s[o]}", "format", 1, "needs_attention", true,
+    return json_pack("{si sb s[] s[] s[] s[] si s[] si s[] s[o]}", "format", 1, "needs_attention", true,
                      "transactions", "unprovable", "foreign", "parked_runs", "parked_runs_total", 0,
                      "parked_messages", "parked_messages_total", 0, "outboxes", "problems",
                      problem_report(NULL, err->message));

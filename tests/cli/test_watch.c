@@ -171,7 +171,7 @@ static void test_metrics_show_a_branch_in_doubt_and_the_alerts_name_real_ones(vo
     assert_metrics_pass_promtool(bank);
     assert_runs(bank, "promtool check rules '" SOURCE_DIRECTORY "/contrib/alerts.yml'");
     assert_runs(bank, "for name in $(grep -o 'troth_[a-z_]*' '" SOURCE_DIRECTORY "/contrib/alerts.yml'); do "
-                      "grep -q \"^$name[ {]\" metrics || { echo $name; exit 1; }; done");
+                      "grep -q \"^# TYPE $name \" metrics || { echo $name; exit 1; }; done");
 }
 
 static void test_without_its_store_it_is_unhealthy_and_claims_no_counts(void **state)
