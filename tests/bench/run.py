@@ -271,7 +271,7 @@ class OutboxBench:
         self.fill(server, digits)
         give_up = time.monotonic() + 120
         with self.relay(server) as relay:
-            while int(sql(server, "SELECT count(*) FROM troth_outbox")) > 10 ** digits - 10_000:
+            while int(re.search(r"\d+", sql(server, "SELECT count(*) FROM troth_outbox"))[0]) > 10 ** digits - 10_000:
                 if time.monotonic() > give_up:
                     sys.exit(f"the relay is not draining {server}")
                 time.sleep(0.2)
