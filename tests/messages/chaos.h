@@ -17,8 +17,11 @@ enum { MOST_TOKENS = 1 << 22, KEYS_PER_OUTBOX = 4 };
 enum way { WAY_LOCAL, WAY_TWO_PHASE, WAY_STAGED, WAY_COUNT };
 enum told { TOLD_NOTHING, TOLD_COMMITTED, TOLD_ROLLED_BACK };
 
-/* One consumer has the first, and so must see each key in order. Several share the second, in two phases. */
-enum queue { QUEUE_ORDERED, QUEUE_SHARED, QUEUE_COUNT };
+/*
+ * One consumer has the first. Several share the second, and commit in two phases. The last has none: an inbox
+ * gives up order when it retries, so the order of publishing is read from there.
+ */
+enum queue { QUEUE_SINGLE, QUEUE_SHARED, QUEUE_WITNESS, QUEUE_COUNT };
 
 /* In memory that all the processes share. */
 struct board {

@@ -7,7 +7,7 @@
 
 enum { ROLL_BACK_ONE_IN = 4, PAUSE_MS = 50, BETWEEN_SENDS_MS = 15, TIMEOUT_MS = 3000 };
 
-const char *const queue_names[] = {"chaos-ordered", "chaos-shared"};
+const char *const queue_names[] = {"chaos-single", "chaos-shared", "chaos-witness"};
 
 static troth_session *open_session(troth_tm **tm)
 {
@@ -117,10 +117,10 @@ static bool add_effect(troth_session *session, enum server server, enum queue qu
                             (const char *)message->body));
 }
 
-static troth_answer handle_ordered(troth_session *session, const troth_message *message, void *unused)
+static troth_answer handle_single(troth_session *session, const troth_message *message, void *unused)
 {
     (void)unused;
-    return add_effect(session, ORDERS, QUEUE_ORDERED, message) ? TROTH_DONE : TROTH_AGAIN;
+    return add_effect(session, ORDERS, QUEUE_SINGLE, message) ? TROTH_DONE : TROTH_AGAIN;
 }
 
 static troth_answer handle_shared(troth_session *session, const troth_message *message, void *unused)
@@ -134,10 +134,10 @@ static troth_answer handle_shared(troth_session *session, const troth_message *m
 
 static troth_inbox_options inbox_options(enum queue queue)
 {
-    bool ordered = queue == QUEUE_ORDERED;
-    return (troth_inbox_options){.resource = server_name(ordered ? ORDERS : BILLING),
+    bool single = queue == QUEUE_SINGLE;
+    return (troth_inbox_options){.resource = server_name(single ? ORDERS : BILLING),
                                  .queue = queue_names[queue],
-                                 .handle = ordered ? handle_ordered : handle_shared,
+                                 .handle = single ? handle_single : handle_shared,
                                  .transaction.timeout_ms = TIMEOUT_MS,
                                  .retries = {.attempts = 1000, .longest_pause_ms = 200}};
 }

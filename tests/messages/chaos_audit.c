@@ -9,7 +9,7 @@ enum { PATIENCE_MS = 90000 };
 static const struct {
     enum server server;
     enum queue queue;
-} effects[] = {{ORDERS, QUEUE_ORDERED}, {ORDERS, QUEUE_SHARED}, {BILLING, QUEUE_SHARED}};
+} effects[] = {{ORDERS, QUEUE_SINGLE}, {ORDERS, QUEUE_SHARED}, {BILLING, QUEUE_SHARED}};
 enum { EFFECT_COUNT = sizeof effects / sizeof effects[0] };
 
 static bool is_empty(struct bank *bank, enum server outbox)
@@ -36,7 +36,7 @@ static bool has_settled(struct bank *bank)
             return false;
     }
     /* A stray or repeated message may be queued behind the last that was due. */
-    return broker_count(queue_names[QUEUE_ORDERED]) + broker_count(queue_names[QUEUE_SHARED]) == 0;
+    return broker_count(queue_names[QUEUE_SINGLE]) + broker_count(queue_names[QUEUE_SHARED]) == 0;
 }
 
 /* Add 1 to `counts` for each token that the query returns. */
@@ -88,14 +88,31 @@ static void check_effects(struct bank *bank, const struct board *board, const in
     }
 }
 
+/* A repeat is allowed, but no message may first appear before the one that committed ahead of it. */
 static void check_order(void)
 {
-    long long misplaced = server_number(
-        ORDERS,
-        text("SELECT count(*) FROM (SELECT place, row_number() OVER (PARTITION BY k ORDER BY n) AS arrival"
-             " FROM chaos_effects WHERE queue = %d AND k >= 0) e WHERE place <> arrival",
-             QUEUE_ORDERED));
-    assert_int_equal(misplaced, 0);
+    static struct fetched messages[500];
+    long reached[2 * KEYS_PER_OUTBOX] = {0};
+    int repeats = 0;
+    for (size_t count; (count = broker_fetch(queue_names[QUEUE_WITNESS], messages, 500)) > 0;) {
+        for (size_t i = 0; i < count; i++) {
+            char *rest;
+            long key = strtol(strchr(messages[i].body, ',') + 1, &rest, 10);
+            long place = strtol(rest + 1, NULL, 10);
+            if (key < 0)
+                continue;
+            if (place > reached[key] + 1)
+                fail_msg("key %ld: message %ld came straight after %ld", key, place, reached[key]);
+            if (place > reached[key])
+                reached[key] = place;
+            else
+                repeats++;
+        }
+    }
+    for (int key = 0; key < 2 * KEYS_PER_OUTBOX; key++)
+        assert_int_equal(reached[key], server_number(key < KEYS_PER_OUTBOX ? ORDERS : BILLING,
+                                                     text("SELECT place FROM chaos_keys WHERE k = %d", key)));
+    print_message("messages with a key that were published again: %d\n", repeats);
 }
 
 void audit(struct bank *bank, const struct board *board)

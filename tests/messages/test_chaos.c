@@ -16,9 +16,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum role { SENDER, RELAY, ORDERED_CONSUMER, SHARED_CONSUMER };
-static const enum role cast[] = {SENDER, SENDER,           SENDER,          RELAY,
-                                 RELAY,  ORDERED_CONSUMER, SHARED_CONSUMER, SHARED_CONSUMER};
+enum role { SENDER, RELAY, SINGLE_CONSUMER, SHARED_CONSUMER };
+static const enum role cast[] = {SENDER, SENDER,          SENDER,          RELAY,
+                                 RELAY,  SINGLE_CONSUMER, SHARED_CONSUMER, SHARED_CONSUMER};
 
 /* The deck's first cards kill servers; each of the rest kills an actor. */
 enum { KILL_ORDERS = ORDERS, KILL_BILLING = BILLING, KILL_BROKER, FIRST_ACTOR_CARD };
@@ -50,7 +50,7 @@ static void hire(const struct bank *bank, size_t actor)
         sender_live(board, its_seed);
     if (cast[actor] == RELAY)
         relay_live(bank);
-    consumer_live(cast[actor] == ORDERED_CONSUMER ? QUEUE_ORDERED : QUEUE_SHARED);
+    consumer_live(cast[actor] == SINGLE_CONSUMER ? QUEUE_SINGLE : QUEUE_SHARED);
 }
 
 /* Returns false if it had died by itself. */
@@ -116,7 +116,7 @@ static void create_tables(enum server server)
 {
     server_run(server, "CREATE TABLE chaos_keys (k int PRIMARY KEY, place int)");
     server_run(server, "CREATE TABLE chaos_sent (token int PRIMARY KEY)");
-    server_run(server, "CREATE TABLE chaos_effects (n serial, queue int, token int, k int, place int)");
+    server_run(server, "CREATE TABLE chaos_effects (queue int, token int, k int, place int)");
     for (int key = 0; key < KEYS_PER_OUTBOX; key++)
         server_run(server,
                    text("INSERT INTO chaos_keys VALUES (%d, 0)", (int)server * KEYS_PER_OUTBOX + key));
@@ -152,7 +152,7 @@ static int tear_down(void **state)
     return bank_tear_down(state) != 0 || !all_lived;
 }
 
-static void test_what_commits_takes_effect_once_and_in_order_whatever_is_killed(void **state)
+static void test_what_commits_goes_out_in_order_and_takes_effect_once_whatever_is_killed(void **state)
 {
     struct bank *bank = *state;
     print_message("%lu rounds of %d faults, seed %u\n", rounds, DECK_SIZE, seed);
@@ -172,6 +172,6 @@ int main(int argc, char **argv)
     rounds = argc > 1 ? strtoul(argv[1], NULL, 10) : rounds;
     seed = argc > 2 ? (unsigned)strtoul(argv[2], NULL, 10) : seed;
     const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
-        test_what_commits_takes_effect_once_and_in_order_whatever_is_killed, set_up, tear_down)};
+        test_what_commits_goes_out_in_order_and_takes_effect_once_whatever_is_killed, set_up, tear_down)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
