@@ -13,9 +13,6 @@ libtroth_patterns_la_SOURCES += \
 
 if BUILD_PQ
 if BUILD_MYSQL
-if BUILD_AMQP
-check_PROGRAMS += tests/patterns/test_outbox_broker
-endif
 if BUILD_CURL
 if BUILD_HTTP
 check_PROGRAMS += tests/patterns/test_outbox
@@ -24,4 +21,4 @@ endif
 endif
 endif
 tests_patterns_test_outbox_LDADD = libtroth-patterns.la $(bank_libraries) $(HTTP_LIBS)
-tests_patterns_test_outbox_broker_LDADD = libtroth-patterns.la tests/messages/libbroker.la $(bank_libraries)
+tests_patterns_test_outbox_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -81,11 +81,21 @@ static struct shape shape_of(const struct outgoing *outgoing)
                           delay_ms};
 }
 
+/* After a crash, InnoDB gives a prepared transaction back only its locks on rows that it changed. */
+static void add_lasting_lock(struct db *db, int stripe)
+{
+    if (db->dialect != DIALECT_MYSQL || stripe == NO_STRIPE)
+        return;
+    db_add(db, 1, "UPDATE troth_outbox_locks SET turns = turns + 1 WHERE stripe = ?");
+    db_int(db, stripe);
+}
+
 static troth_result insert(struct db *db, const struct outgoing *outgoing, troth_error *err)
 {
     char sql[2 * TAIL_SIZE];
     struct shape shape = shape_of(outgoing);
     line_format(sql, sizeof sql, "%s" MESSAGE_PARAMETERS "%s?%s", shape.before, shape.between, shape.after);
+    add_lasting_lock(db, outgoing->stripe);
     db_add(db, 1, sql);
     outgoing_bind(outgoing, db);
     db_int(db, shape.number);

@@ -44,8 +44,11 @@ static const struct creation creations[] = {
     {.only = {STAGED_TABLE "\n) {busy_table}",
               STAGED_TABLE ",\n    KEY troth_staged_due (queue, due_at)\n) {busy_table}"}},
     {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_staged_due ON troth_staged (queue, due_at)"},
-    {.both = "CREATE TABLE IF NOT EXISTS troth_outbox_locks (stripe int PRIMARY KEY) {busy_table}"},
-    {.both = "{insert_new} INTO troth_outbox_locks\n" COUNT_TO("64")
+    {.both = "CREATE TABLE IF NOT EXISTS troth_outbox_locks (\n"
+             "    stripe int PRIMARY KEY,\n"
+             "    turns bigint NOT NULL DEFAULT 0\n"
+             ") {busy_table}"},
+    {.both = "{insert_new} INTO troth_outbox_locks (stripe)\n" COUNT_TO("64")
              "    SELECT a.n * 64 + b.n FROM s a CROSS JOIN s b {if_absent}"},
     {.both = "CREATE TABLE IF NOT EXISTS troth_outbox_lanes (\n"
              "    queue {name} PRIMARY KEY,\n"

@@ -1,11 +1,13 @@
 /*
  * tables.h - the outbox's tables.
  *
- *   troth_outbox         the messages. A key's are numbered in commit order, because a sender takes its
- * number while it holds the key's row in troth_outbox_locks,  of which there are a fixed number, so that one
- * statement can both lock and insert. troth_outbox_lanes   what relays claim. All of a key's messages are in
- * one lane. troth_staged         messages whose work may or may not commit. They get a number when they are
- * released.
+ * troth_outbox holds the messages. A key's are numbered in commit order, because a sender takes its number
+ * while it holds the key's row in troth_outbox_locks. There are a fixed number of those, so that one
+ * statement can both lock and insert.
+ *
+ * troth_outbox_lanes is what relays claim. All of a key's messages are in one lane.
+ *
+ * troth_staged holds messages whose work may or may not commit. They get a number when they are released.
  *
  * A new message is fresh: its due_at is 0. One that has to wait is set aside, with a later due_at or none, so
  * that no relay reads it meanwhile; its ordering key is copied to aside_key, where later ones look for it.

@@ -26,7 +26,8 @@ typedef enum troth_dialect { TROTH_DIALECT_POSTGRESQL = 0, TROTH_DIALECT_MYSQL }
 
 /**
  * One statement that does the same in a transaction on the application's own connection. Release `*out` with
- * free(). <troth/outbox_pq.h> and <troth/outbox_mysql.h> make it and run it in one call.
+ * free(). Roll back unless it adds one row. <troth/outbox_pq.h> and <troth/outbox_mysql.h> make it, run it
+ * and check it in one call.
  */
 troth_result troth_outbox_sql(troth_dialect dialect, const troth_message *message, char **out,
                               troth_error *err);

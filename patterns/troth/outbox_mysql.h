@@ -16,13 +16,15 @@ static inline troth_result troth_outbox_send_mysql(MYSQL *conn, const troth_mess
     troth_result result = troth_outbox_sql(TROTH_DIALECT_MYSQL, message, &sql, err);
     if (result != TROTH_OK)
         return result;
-    result = mysql_query(conn, sql) == 0 ? TROTH_OK : TROTH_ERESOURCE;
+    bool ran = mysql_query(conn, sql) == 0;
+    result = ran && mysql_affected_rows(conn) == 1 ? TROTH_OK : TROTH_ERESOURCE;
     free(sql);
     if (result != TROTH_OK && err != NULL) {
         memset(err, 0, sizeof *err);
         err->code = result;
         snprintf(err->message, sizeof err->message, "cannot add to the outbox: %s; roll back",
-                 mysql_error(conn));
+                 ran ? "troth_outbox_locks has lost rows, which `troth init --sql` shows how to add"
+                     : mysql_error(conn));
     }
     return result;
 }

@@ -16,11 +16,13 @@ static inline troth_result troth_outbox_send_pq(PGconn *conn, const troth_messag
     if (result != TROTH_OK)
         return result;
     PGresult *reply = PQexec(conn, sql);
-    result = PQresultStatus(reply) == PGRES_COMMAND_OK ? TROTH_OK : TROTH_ERESOURCE;
+    bool ran = PQresultStatus(reply) == PGRES_COMMAND_OK;
+    result = ran && strcmp(PQcmdTuples(reply), "1") == 0 ? TROTH_OK : TROTH_ERESOURCE;
     PQclear(reply);
     free(sql);
     if (result != TROTH_OK && err != NULL) {
-        const char *why = PQerrorMessage(conn);
+        const char *why = ran ? "troth_outbox_locks has lost rows, which `troth init --sql` shows how to add"
+                              : PQerrorMessage(conn);
         memset(err, 0, sizeof *err);
         err->code = result;
         snprintf(err->message, sizeof err->message, "cannot add to the outbox: %.*s; roll back",

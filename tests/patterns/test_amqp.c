@@ -104,7 +104,7 @@ static void test_only_the_unroutable_and_misaddressed_fail(void **state)
 {
     (void)state;
     static struct delivery many[MANY];
-    static char ids[MANY][8];
+    static char ids[MANY][12];
     struct destination *to = create(broker_url());
     broker_declare("q", "x", "a.*");
     for (int i = 0; i < MANY; i++) {

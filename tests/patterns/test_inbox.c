@@ -1,4 +1,7 @@
-/* The inbox, against a real broker, with its table on each server in turn. The handler writes to both. */
+/*
+ * The inbox, against a real broker, with its table on each server in turn. The handler writes to both.
+ * The relay's cases that need a broker come last, so that they start none of their own.
+ */
 #include "tests/messages/broker.h"
 #include "tests/support/bank.h"
 #include "tests/support/intercept.h"
@@ -402,6 +405,99 @@ static void test_a_restart_of_the_broker_loses_and_doubles_nothing(void **state)
     }
 }
 
+#define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
+
+static troth_relay *open_relay(struct bank *bank, enum server server)
+{
+    troth_relay *relay;
+    assert_ok(troth_relay_open(bank->tm, server_name(server), &(troth_relay_options){.retries = {2, 1, 1}},
+                               &relay, &bank->err));
+    return relay;
+}
+
+static troth_outbox_summary after_a_round(struct bank *bank, troth_relay *relay, enum server server)
+{
+    troth_outbox_summary summary;
+    (void)troth_relay_work(relay, bank->session, 0, NULL, NULL);
+    assert_ok(troth_outbox_summarize(bank->session, server_name(server), &summary, &bank->err));
+    return summary;
+}
+
+static void add(struct bank *bank, enum server server, const char *routing_key, const char *key,
+                const char *id)
+{
+    troth_message message = {.exchange = "outbox",
+                             .routing_key = routing_key,
+                             .ordering_key = key,
+                             .id = id,
+                             .headers = &(troth_header){"colour", "red"},
+                             .header_count = 1,
+                             .body = "hi",
+                             .size = 2};
+    assert_ok(troth_outbox_send(bank->session, server_name(server), &message, &bank->err));
+}
+
+static void relay_past_an_unroutable_message(struct bank *bank, enum server server)
+{
+    enum { KEYS = 50, COUNT = 500 };
+    static struct fetched fetched[2 * COUNT];
+    long next[KEYS] = {0};
+    troth_relay *relay = open_relay(bank, server);
+    broker_declare("outbox.events", "outbox", "event");
+    bank_begin(bank, NULL);
+    add(bank, server, server_name(server), "stuck", "unroutable");
+    add(bank, server, server_name(server), "stuck", "behind");
+    for (int i = 0; i < COUNT; i++)
+        add(bank, server, "event", text("key%d", i % KEYS), text("%d", i));
+    assert_commit(bank, TROTH_OK);
+
+    assert_eventually(after_a_round(bank, relay, server).backlog == 2 &&
+                          after_a_round(bank, relay, server).parked == 1,
+                      PATIENT_MS);
+
+    size_t count = broker_fetch("outbox.events", fetched, sizeof fetched / sizeof fetched[0]);
+    for (size_t i = 0; i < count; i++) {
+        long number = strtol(fetched[i].id, NULL, 10);
+        assert_true(number / KEYS <= next[number % KEYS]);
+        next[number % KEYS] += number / KEYS == next[number % KEYS];
+    }
+    for (int key = 0; key < KEYS; key++)
+        assert_int_equal(next[key], COUNT / KEYS);
+    assert_true(fetched[0].persistent);
+    assert_contains(fetched[0].headers, "colour=red");
+    assert_string_equal(fetched[0].body, "hi");
+
+    const char *queue = server == ORDERS ? "outbox.orders" : "outbox.billing";
+    broker_declare(queue, "outbox", server_name(server));
+    assert_ok(troth_outbox_retry(bank->session, server_name(server), "unroutable", &bank->err));
+    assert_eventually(after_a_round(bank, relay, server).backlog == 0, PATIENT_MS);
+    assert_true(broker_fetch(queue, fetched, COUNT) >= 2);
+    assert_string_equal(fetched[0].id, "unroutable");
+    troth_relay_close(relay);
+}
+
+static void test_an_unroutable_message_is_kept_and_the_rest_arrive_in_order(void **state)
+{
+    EACH_SERVER (server)
+        relay_past_an_unroutable_message(*state, server);
+}
+
+static void test_a_dead_broker_uses_up_none_of_a_relays_attempts(void **state)
+{
+    struct bank *bank = *state;
+    broker_kill();
+    EACH_SERVER (server) {
+        troth_relay *relay = open_relay(bank, server);
+        bank_begin(bank, NULL);
+        add(bank, server, "event", "k", NULL);
+        assert_commit(bank, TROTH_OK);
+        for (int i = 0; i < 3; i++)
+            assert_int_equal(troth_relay_work(relay, bank->session, 0, NULL, NULL), TROTH_ERESOURCE);
+        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_outbox WHERE attempts = 0"), 1);
+        troth_relay_close(relay);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -415,6 +511,9 @@ int main(void)
         cmocka_unit_test(test_a_commit_in_doubt_is_not_acknowledged),
         cmocka_unit_test(test_a_handler_that_outlasts_the_heartbeat_takes_effect_once),
         cmocka_unit_test(test_a_restart_of_the_broker_loses_and_doubles_nothing),
+        cmocka_unit_test(test_an_unroutable_message_is_kept_and_the_rest_arrive_in_order),
+        /* Last: it kills the broker. */
+        cmocka_unit_test(test_a_dead_broker_uses_up_none_of_a_relays_attempts),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,14 +1,18 @@
 /* The outbox on each server, relayed to an HTTP endpoint on loopback that records what it takes. */
 #include "tests/support/bank.h"
+#include "tests/support/intercept.h"
 
 #include <arpa/inet.h>
 #include <microhttpd.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <troth/outbox_mysql.h>
 #include <troth/outbox_pq.h>
+#include <troth/recovery.h>
 #include <unistd.h>
 
 enum { MOST_ARRIVALS = 4096, PATIENCE_MS = 30000 };
@@ -303,11 +307,32 @@ static void own_run(const struct own *own, const char *sql)
     assert_true(home == ORDERS ? pq_run(own->pq, sql) : my_run(own->my, sql));
 }
 
+static troth_result own_send(const struct own *own, const troth_message *message)
+{
+    return home == ORDERS ? troth_outbox_send_pq(own->pq, message, &bank->err)
+                          : troth_outbox_send_mysql(own->my, message, &bank->err);
+}
+
 static void own_begin_and_send(const struct own *own, const troth_message *message)
 {
     own_run(own, "BEGIN");
-    assert_ok(home == ORDERS ? troth_outbox_send_pq(own->pq, message, &bank->err)
-                             : troth_outbox_send_mysql(own->my, message, &bank->err));
+    assert_ok(own_send(own, message));
+}
+
+static void test_a_local_send_that_adds_no_row_fails(void **state)
+{
+    (void)state;
+    struct own own = {server_connect_orders(), server_connect_billing()};
+    own_run(&own, "BEGIN");
+    own_run(&own, "DELETE FROM troth_outbox_locks"); /* As after a restore of the schema alone. */
+
+    troth_result result = own_send(&own, &(troth_message){.ordering_key = "k"});
+
+    own_run(&own, "ROLLBACK");
+    PQfinish(own.pq);
+    mysql_close(own.my);
+    assert_int_equal(result, TROTH_ERESOURCE);
+    assert_contains(bank->err.message, "troth_outbox_locks");
 }
 
 static void test_a_local_transaction_that_commits_late_is_not_skipped(void **state)
@@ -356,6 +381,51 @@ static void test_a_sender_waits_for_a_prepared_one_with_its_key(void **state)
     free(sql);
     PQfinish(own.pq);
     mysql_close(own.my);
+}
+
+static int die_once_decided(const struct call *call)
+{
+    if (call->kind == CALL_SEND && call->moment == BEFORE_CALL &&
+        memmem(call->data, call->size, "XA COMMIT", 9))
+        raise(SIGKILL);
+    return 0;
+}
+
+static void leave_decided_and_prepared(const char *key, const char *id)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        troth_tm *tm;
+        troth_session *session;
+        intercept_set(die_once_decided);
+        if (troth_open(NULL, &tm, NULL) == TROTH_OK && troth_session_open(tm, &session, NULL) == TROTH_OK &&
+            troth_begin(session, NULL, NULL) == TROTH_OK && session_transfer(session, 2, 1) &&
+            add(session, key, id) == TROTH_OK)
+            (void)troth_commit(session, NULL);
+        _exit(1);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+}
+
+static void test_a_prepared_sender_keeps_its_place_through_a_crash_of_the_server(void **state)
+{
+    (void)state;
+    leave_decided_and_prepared("k", "1");
+    server_kill(home);
+    server_start(home);
+
+    bank_begin(bank, &(troth_options){.timeout_ms = 300});
+    (void)add(bank->session, "k", "2");
+    bool is_sent = troth_commit(bank->session, NULL) == TROTH_OK; /* Only if recovery came first. */
+    assert_eventually(troth_relay_work(relay, bank->session, 0, NULL, NULL) == TROTH_OK, PATIENCE_MS);
+    assert_eventually(troth_recover(troth_tm_config(bank->tm), NULL, NULL, NULL) == TROTH_OK, PATIENCE_MS);
+    if (!is_sent)
+        commit_one("k", "2");
+
+    relay_until(summary().backlog == 0);
+    assert_string_equal(arrived("k"), "1 2 ");
 }
 
 static void test_a_delay_holds_later_messages_with_its_key_only(void **state)
@@ -730,6 +800,7 @@ int main(void)
         ON_BOTH(test_a_message_past_a_limit_dooms_its_transaction),
         ON_BOTH(test_the_largest_bodies_arrive_whole_and_a_few_at_a_time),
         ON_BOTH(test_a_local_transaction_that_commits_late_is_not_skipped),
+        ON_BOTH(test_a_local_send_that_adds_no_row_fails),
         ON_BOTH(test_a_sender_waits_for_a_prepared_one_with_its_key),
         ON_BOTH(test_a_delay_holds_later_messages_with_its_key_only),
         ON_BOTH(test_a_failing_message_is_parked_and_holds_up_only_its_key),
@@ -741,6 +812,7 @@ int main(void)
         ON_BOTH(test_a_transactional_send_follows_its_work),
         ON_BOTH(test_a_check_back_settles_for_a_dead_sender_and_shuts_out_late_work),
         ON_BOTH(test_a_check_back_waits_for_work_that_is_still_open),
+        ON(on_mysql, test_a_prepared_sender_keeps_its_place_through_a_crash_of_the_server),
     };
     return cmocka_run_group_tests(tests, set_up_group, tear_down_group);
 }
