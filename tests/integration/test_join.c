@@ -412,8 +412,10 @@ int main(void)
         join_test(test_a_guest_frees_its_locks_when_the_root_outstays_its_time),
         join_test(test_a_guest_may_have_guests),
         join_test(test_the_most_guests_commit_and_one_more_is_refused),
+#ifndef __SANITIZE_THREAD__ /* It cannot follow a child that starts threads, if its parent had several. */
         join_test(test_a_guest_that_dies_before_the_decision_takes_the_root_with_it),
         join_test(test_a_guest_that_dies_after_the_decision_is_committed_by_recovery),
+#endif
         join_test(test_a_guest_rolls_back_when_its_root_dies),
         join_test(test_a_guest_cannot_commit_by_itself),
         join_test(test_no_changed_or_cut_token_begins_anything),

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -284,7 +285,10 @@ static int lose_commits_elsewhere(const struct call *call)
 {
     const char *commit = home == ORDERS ? "XA COMMIT" : "COMMIT PREPARED";
     bool commits = call->kind == CALL_SEND && memmem(call->data, call->size, commit, strlen(commit)) != NULL;
-    return commits && call->moment == BEFORE_CALL ? ECONNRESET : 0;
+    if (!commits || call->moment != BEFORE_CALL)
+        return 0;
+    shutdown(call->fd, SHUT_RDWR); /* Or libpq would wait for the server to say why. */
+    return ECONNRESET;
 }
 
 static troth_answer transfer(troth_step *step, troth_session *session, void *context)

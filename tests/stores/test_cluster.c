@@ -74,6 +74,20 @@ static void test_nothing_commits_without_a_quorum_and_all_is_settled_once_it_is_
     assert_books_are_clean(bank);
 }
 
+/* Fails if a thread has had to reconnect, as a batch does after a slow flight, and so waits before preparing.
+ */
+static bool hold_every_thread_at_its_decision(void)
+{
+    relay_set(SPARE_RELAY, RELAY_BLACK_HOLE);
+    for (int64_t until_ms = test_now_ms() + 2000; test_now_ms() < until_ms; test_sleep_ms(10)) {
+        if (prepared_count() == 2 * TRAFFIC_THREADS)
+            return true;
+    }
+    relay_set(SPARE_RELAY, RELAY_PASS);
+    await_progress();
+    return false;
+}
+
 static void test_concurrent_decisions_share_a_request(void **state)
 {
     struct bank *bank = *state;
@@ -87,8 +101,7 @@ static void test_concurrent_decisions_share_a_request(void **state)
                                                  OPENING_BALANCE)) == TRAFFIC_THREADS,
                       HEALING_MS);
 
-    relay_set(SPARE_RELAY, RELAY_BLACK_HOLE);
-    assert_eventually(prepared_count() == 2 * TRAFFIC_THREADS, HEALING_MS);
+    assert_eventually(hold_every_thread_at_its_decision(), 4 * HEALING_MS);
     long long revision = etcd_number("any", "Revision"); /* Each request that writes adds one. */
     int committed = traffic_committed();
     traffic_wind_down();
