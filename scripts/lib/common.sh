@@ -11,6 +11,8 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
 test_packages=(libcmocka-dev libdb-dev libecpg-dev gnucobol odbc-postgresql odbc-mariadb curl chromium prometheus)
 # shellcheck disable=SC2034
 server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server rabbitmq-server etcd-client iproute2)
+# shellcheck disable=SC2034
+lint_packages=(clang-format clang-tidy shellcheck)
 
 fail() {
     echo "$(basename "$0"): $*" >&2
