@@ -1,10 +1,10 @@
 # shellcheck shell=bash disable=SC2154  # $root comes from common.sh.
 # Building and running the test programs, and counting their results.
 
-passed=0 failed=0
+passed=0 failed=0 lane_count=${TROTH_TEST_LANES:-3}
 serverless='^tests/(unit|tables|sim)/'
 
-# run_program BUILD PROGRAM TALLY: leave the numbers passed and failed in the file TALLY.
+# run_program BUILD PROGRAM TALLY: if it passes, leave its counts in the file TALLY.
 # A sanitizer's report fails the program even if it came from a child whose exit status nobody read.
 run_program() {
     local path=$root/build/$1/$2 status=0 count
@@ -24,19 +24,19 @@ run_program() {
     fi
 }
 
-# run_lane BUILD TALLIES PROGRAM...: run those that no other lane has taken, on servers of this lane's own.
+# run_lane BUILD TALLIES PROGRAM...: run this lane's share, on servers of its own. The programs are dealt in turn, so
+# that each follows the same ones in every run.
 run_lane() {
-    local build=$1 tallies=$2 program tally servers_up=false
+    local build=$1 tallies=$2 program index=0 servers_up=false
     shift 2
     export TROTH_LANE
     for program; do
-        tally=$tallies/${program//\//-}
-        (set -o noclobber && echo "0 1" >"$tally") 2>/dev/null || continue
+        [ $((index++ % lane_count + 1)) = "$TROTH_LANE" ] || continue
         if ! $servers_up && [[ ! $program =~ $serverless ]]; then
             start_sandbox
             servers_up=true
         fi
-        run_program "$build" "$program" "$tally"
+        run_program "$build" "$program" "$tallies/${program//\//-}"
     done
 }
 
@@ -55,14 +55,14 @@ run_suite() {
     quietly make -C "$directory" -j"$(nproc)" check check_PROGRAMS="${tests[*]} ${tools[*]}"
     need "${server_packages[@]}"
     tallies=$(mktemp -d)
-    while [ ${#lanes[@]} -lt "${TROTH_TEST_LANES:-3}" ]; do
+    while [ ${#lanes[@]} -lt "$lane_count" ]; do
         TROTH_LANE=$((${#lanes[@]} + 1)) run_lane "$1" "$tallies" "${tests[@]}" &
         lanes+=($!)
     done
     wait "${lanes[@]}" || true
     for program in "${tests[@]}"; do
         tally=$tallies/${program//\//-}
-        read -r its_passed its_failed <"$tally" || its_passed=0 its_failed=1
+        read -r its_passed its_failed 2>/dev/null <"$tally" || its_passed=0 its_failed=1
         passed=$((passed + its_passed)) failed=$((failed + its_failed))
     done
     rm -r "$tallies"

@@ -80,6 +80,7 @@ void bystander_leave(void)
 
 const char *create_clerk(enum server server)
 {
+    server_run(server, "DROP USER IF EXISTS clerk");
     undo_later(server, "DROP USER IF EXISTS clerk");
     server_run(server,
                server == ORDERS ? "CREATE USER clerk PASSWORD 'pw'" : "CREATE USER clerk IDENTIFIED BY 'pw'");
