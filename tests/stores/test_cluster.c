@@ -101,7 +101,7 @@ static void test_concurrent_decisions_share_a_request(void **state)
                                                  OPENING_BALANCE)) == TRAFFIC_THREADS,
                       HEALING_MS);
 
-    assert_eventually(hold_every_thread_at_its_decision(), 4 * HEALING_MS);
+    assert_eventually(hold_every_thread_at_its_decision(), 4L * HEALING_MS);
     long long revision = etcd_number("any", "Revision"); /* Each request that writes adds one. */
     int committed = traffic_committed();
     traffic_wind_down();
