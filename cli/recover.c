@@ -72,7 +72,7 @@ static troth_result run(struct call *call)
     work.shows_progress = !work.dry_run && isatty(STDERR_FILENO);
     show_progress(&work);
     troth_result result =
-        (work.dry_run ? troth_status : troth_recover)(call->config, add_finding, &work, &call->err);
+        (work.dry_run ? troth_recover_check : troth_recover)(call->config, add_finding, &work, &call->err);
     if (work.shows_progress)
         fprintf(stderr, "\r%50s\r", "");
     json_t *report =

@@ -166,11 +166,12 @@ static troth_result list_parked(void *context, troth_session *session, const cha
 /* Returns whether all is well with them. A backlog is in order: a working relay has one too. */
 static bool add_patterns(struct gathering *gathering, const troth_config *config)
 {
-    struct parked_search search = {{.filter = TROTH_RUNS_PARKED, .limit = MOST_PARKED, .runs = json_array()},
-                                   {.filter = TROTH_OUTBOX_LIST_PARKED,
-                                    .limit = MOST_PARKED,
-                                    .messages = json_array(),
-                                    .outboxes = json_array()}};
+    struct parked_search search = {
+        {.filter = TROTH_SAGA_LIST_PARKED, .limit = MOST_PARKED, .runs = json_array()},
+        {.filter = TROTH_OUTBOX_LIST_PARKED,
+         .limit = MOST_PARKED,
+         .messages = json_array(),
+         .outboxes = json_array()}};
     troth_result result = visit_pattern_resources(config, NULL, list_parked, &search,
                                                   json_object_get(gathering->report, "problems"), NULL);
     gathering->out_of_memory |= !sort_by_age(search.runs.runs) || !sort_by_age(search.messages.messages);

@@ -10,14 +10,14 @@
 
 static troth_result place(troth_engine *engine, troth_session *session, char **words, troth_error *err)
 {
-    troth_run_state state;
+    troth_saga_state state;
     troth_result result =
         troth_saga_run(engine, session, words[0], words[1], words[2], strlen(words[2]), &state, err);
     if (result == TROTH_OK)
         printf("%s: %s\n", words[1],
-               state == TROTH_RUN_DONE     ? "done"
-               : state == TROTH_RUN_UNDONE ? "undone"
-                                           : "unfinished");
+               state == TROTH_SAGA_DONE     ? "done"
+               : state == TROTH_SAGA_UNDONE ? "undone"
+                                            : "unfinished");
     return result;
 }
 
@@ -27,7 +27,8 @@ static troth_result work(troth_engine *engine, troth_session *session, troth_err
     for (size_t left = 1; result == TROTH_OK && left > 0;) {
         result = troth_engine_work(engine, session, 200, NULL, err);
         if (result == TROTH_OK)
-            result = troth_saga_list(session, "orders", TROTH_RUNS_UNFINISHED, 0, NULL, NULL, &left, err);
+            result =
+                troth_saga_list(session, "orders", TROTH_SAGA_LIST_UNFINISHED, 0, NULL, NULL, &left, err);
     }
     return result;
 }

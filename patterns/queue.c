@@ -95,7 +95,7 @@ troth_result queue_claim(struct db *db, const struct queue_table *table, const c
     return result;
 }
 
-troth_retries retries_completed(troth_retries given)
+troth_backoff retries_completed(troth_backoff given)
 {
     given.attempts = given.attempts != 0 ? given.attempts : ATTEMPTS;
     given.first_pause_ms = given.first_pause_ms != 0 ? given.first_pause_ms : FIRST_PAUSE_MS;
@@ -104,7 +104,7 @@ troth_retries retries_completed(troth_retries given)
     return given;
 }
 
-troth_result retries_check(troth_retries given, troth_error *err)
+troth_result retries_check(troth_backoff given, troth_error *err)
 {
     if (LESSER(given.first_pause_ms, given.longest_pause_ms) >= 0 &&
         GREATER(given.first_pause_ms, given.longest_pause_ms) <= DAY_MS)
@@ -113,7 +113,7 @@ troth_result retries_check(troth_retries given, troth_error *err)
                 "a pause between retries must be from 1 ms to a day, or 0 for the default");
 }
 
-int64_t retries_pause_ms(const troth_retries *retries, unsigned failed_attempts)
+int64_t retries_pause_ms(const troth_backoff *retries, unsigned failed_attempts)
 {
     unsigned doublings = LESSER(GREATER(failed_attempts, 1U) - 1, 30U);
     int64_t pause_ms = LESSER(retries->first_pause_ms * ((int64_t)1 << doublings), retries->longest_pause_ms);

@@ -27,8 +27,8 @@ troth_result queue_claim(struct db *db, const struct queue_table *table, const c
                          int *statement, troth_error *err);
 
 /* With its defaults filled in. */
-troth_retries retries_completed(troth_retries given);
-troth_result retries_check(troth_retries given, troth_error *err);
-int64_t retries_pause_ms(const troth_retries *retries, unsigned failed_attempts);
+troth_backoff retries_completed(troth_backoff given);
+troth_result retries_check(troth_backoff given, troth_error *err);
+int64_t retries_pause_ms(const troth_backoff *retries, unsigned failed_attempts);
 
 #endif

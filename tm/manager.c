@@ -98,7 +98,7 @@ troth_result manager_check(const troth_tm *tm, troth_error *err)
     return TROTH_OK;
 }
 
-void manager_log(const troth_tm *tm, troth_level level, const char *format, ...)
+void manager_log(const troth_tm *tm, troth_log_level level, const char *format, ...)
 {
     if (tm->config->log == NULL)
         return;

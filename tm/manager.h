@@ -74,7 +74,7 @@ static inline bool manager_is_inherited(const troth_tm *tm)
 }
 troth_result manager_check(const troth_tm *tm, troth_error *err);
 
-PRINTF_LIKE(3, 4) void manager_log(const troth_tm *tm, troth_level level, const char *format, ...);
+PRINTF_LIKE(3, 4) void manager_log(const troth_tm *tm, troth_log_level level, const char *format, ...);
 void manager_log_warning_of(const struct resource *resource, struct rm *rm);
 int64_t manager_server_deadline(const troth_tm *tm);
 

@@ -39,7 +39,7 @@ static troth_result check_patterns(void *checks, troth_session *session, const c
 {
     troth_result result = troth_patterns_check(session, resource, err);
     if (result == TROTH_OK) /* That looks only at their formats, so try a real read too. */
-        result = troth_saga_list(session, resource, TROTH_RUNS_PARKED, 0, NULL, NULL, NULL, err);
+        result = troth_saga_list(session, resource, TROTH_SAGA_LIST_PARKED, 0, NULL, NULL, NULL, err);
     troth_check check = {TROTH_GRADE_OK, resource, "patterns", "their tables can be read", ""};
     if (result != TROTH_OK)
         check =

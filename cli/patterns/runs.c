@@ -11,7 +11,7 @@ struct collecting {
     bool out_of_memory;
 };
 
-static void add_operands(struct buffer *out, const char *resource, const troth_run_info *run)
+static void add_operands(struct buffer *out, const char *resource, const troth_saga_info *run)
 {
     buffer_printf(out, "--resource %s %s", resource, run->name[0] == '-' || run->key[0] == '-' ? "-- " : "");
     add_shell_word(out, run->name);
@@ -19,14 +19,14 @@ static void add_operands(struct buffer *out, const char *resource, const troth_r
     add_shell_word(out, run->key);
 }
 
-static json_t *next_report(const troth_run_info *run, const char *operands)
+static json_t *next_report(const troth_saga_info *run, const char *operands)
 {
     if (!run->parked)
         return json_null();
     return json_sprintf("troth saga retry %s", operands);
 }
 
-static json_t *steps_report(const troth_run_info *run)
+static json_t *steps_report(const troth_saga_info *run)
 {
     json_t *steps = json_array();
     const char *name = run->steps;
@@ -47,16 +47,17 @@ static json_t *steps_report(const troth_run_info *run)
     return steps;
 }
 
-static json_t *run_report(const troth_run_info *run, const char *resource, const char *operands)
+static json_t *run_report(const troth_saga_info *run, const char *resource, const char *operands)
 {
-    static const char *const patterns[] = {
-        [TROTH_SAGA_BACKWARD] = "saga", [TROTH_SAGA_FORWARD] = "forward_saga", [TROTH_TCC] = "tcc"};
+    static const char *const patterns[] = {[TROTH_PATTERN_BACKWARD] = "saga",
+                                           [TROTH_PATTERN_FORWARD] = "forward_saga",
+                                           [TROTH_PATTERN_TCC] = "tcc"};
     static const char *const states[] = {
-        [TROTH_RUN_ACTING] = "acting",   [TROTH_RUN_CONFIRMING] = "confirming",
-        [TROTH_RUN_UNDOING] = "undoing", [TROTH_RUN_DONE] = "done",
-        [TROTH_RUN_UNDONE] = "undone",   [TROTH_RUN_ABANDONED] = "abandoned"};
+        [TROTH_SAGA_ACTING] = "acting",   [TROTH_SAGA_CONFIRMING] = "confirming",
+        [TROTH_SAGA_UNDOING] = "undoing", [TROTH_SAGA_DONE] = "done",
+        [TROTH_SAGA_UNDONE] = "undone",   [TROTH_SAGA_ABANDONED] = "abandoned"};
     json_t *steps = steps_report(run);
-    bool is_at_step = run->state != TROTH_RUN_DONE && run->state != TROTH_RUN_UNDONE;
+    bool is_at_step = run->state != TROTH_SAGA_DONE && run->state != TROTH_SAGA_UNDONE;
     json_t *step = is_at_step ? json_object_get(json_array_get(steps, run->step), "name") : NULL;
     return json_pack("{s:s, s:o, s:I, s:s, s:s, s:b, s:O?, s:I, s:I, s:o, s:o, s:o, s:o, s:s, s:o}",
                      "resource", resource, "name", json_text(run->name), "version", (json_int_t)run->version,
@@ -68,7 +69,7 @@ static json_t *run_report(const troth_run_info *run, const char *resource, const
                      steps, "operands", operands, "next", next_report(run, operands));
 }
 
-static void collect(void *context, const troth_run_info *run)
+static void collect(void *context, const troth_saga_info *run)
 {
     struct collecting *collecting = context;
     struct buffer operands = {0};

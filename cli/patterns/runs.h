@@ -8,9 +8,9 @@
 
 /* The context of list_runs() and find_run(), which are visitors for visit_pattern_resources(). */
 struct run_search {
-    troth_run_filter filter; /* For a list, */
-    size_t limit;            /* of at most this many from each resource. */
-    const char *name;        /* For one run. */
+    troth_saga_filter filter; /* For a list, */
+    size_t limit;             /* of at most this many from each resource. */
+    const char *name;         /* For one run. */
     const char *key;
     json_t *runs; /* The caller's array, which receives them. */
     size_t total; /* Including those past the limit. */

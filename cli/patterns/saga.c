@@ -16,7 +16,7 @@ static troth_result read_search(struct call *call, struct run_search *search)
 {
     bool all = call_option(call, "all") != NULL;
     bool parked = call_option(call, "parked") != NULL;
-    search->filter = all ? TROTH_RUNS_ALL : parked ? TROTH_RUNS_PARKED : TROTH_RUNS_UNFINISHED;
+    search->filter = all ? TROTH_SAGA_LIST_ALL : parked ? TROTH_SAGA_LIST_PARKED : TROTH_SAGA_LIST_UNFINISHED;
     search->limit = USUAL_LIMIT;
     if (all && parked)
         return call_fail(call, TROTH_EUSAGE, "give --all or --parked, not both");

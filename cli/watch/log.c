@@ -28,7 +28,7 @@ static void print_json(const char *level, const char *message)
     json_decref(line);
 }
 
-static void print_message(void *context, troth_level level, const char *message)
+static void print_message(void *context, troth_log_level level, const char *message)
 {
     static const char *const names[] = {
         [TROTH_LOG_INFO] = "info", [TROTH_LOG_WARNING] = "warning", [TROTH_LOG_ERROR] = "error"};
@@ -47,7 +47,7 @@ void log_start(struct call *call)
     troth_config_on_log(call->config, print_message, NULL);
 }
 
-void log_line(troth_level level, const char *format, ...)
+void log_line(troth_log_level level, const char *format, ...)
 {
     struct buffer message = {0};
     va_list args;

@@ -24,8 +24,8 @@ enum call {
 /* clang-format off */
 static const struct rule {
     enum mark first_mark;
-    troth_verdict if_first;
-    troth_verdict after[MARK_BLOCKED + 1];
+    troth_barrier_verdict if_first;
+    troth_barrier_verdict after[MARK_BLOCKED + 1];
     enum mark next_mark; /* With GO after another call. */
 } rules[] = {
     /*                                       acted      confirmed  undone     blocked */
@@ -76,7 +76,7 @@ static troth_result check(const char *id, troth_phase phase, troth_error *err)
     return TROTH_OK;
 }
 
-static troth_result judge(struct db *db, const char *id, enum call call, troth_verdict *verdict,
+static troth_result judge(struct db *db, const char *id, enum call call, troth_barrier_verdict *verdict,
                           troth_error *err)
 {
     const struct rule *rule = &rules[call];
@@ -102,7 +102,7 @@ static troth_result judge(struct db *db, const char *id, enum call call, troth_v
 }
 
 static troth_result enter(troth_session *session, const char *resource, const char *id, enum call call,
-                          troth_verdict *verdict, troth_error *err)
+                          troth_barrier_verdict *verdict, troth_error *err)
 {
     struct db db;
     troth_result result = db_open(&db, session, resource, err);
@@ -115,10 +115,10 @@ static troth_result enter(troth_session *session, const char *resource, const ch
 }
 
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
-                                 troth_phase phase, troth_verdict *verdict, troth_error *err)
+                                 troth_phase phase, troth_barrier_verdict *verdict, troth_error *err)
 {
     troth_error failure;
-    troth_verdict found = REFUSE;
+    troth_barrier_verdict found = REFUSE;
     troth_result result = verdict == NULL
                               ? fail(&failure, TROTH_EUSAGE, "`verdict` is NULL; pass its address")
                               : check(id, phase, &failure);
@@ -139,11 +139,11 @@ struct guard {
     const char *resource;
     const char *id;
     enum call call;
-    troth_guarded_fn *work;
+    troth_task_fn *work;
     void *context;
     /* Of the last attempt. */
     troth_error failure;
-    troth_verdict verdict;
+    troth_barrier_verdict verdict;
     troth_answer answer;
 };
 
@@ -176,7 +176,7 @@ static troth_answer transact(troth_session *session, const troth_options *option
 }
 
 troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
-                               troth_phase phase, const troth_options *options, troth_guarded_fn *work,
+                               troth_phase phase, const troth_options *options, troth_task_fn *work,
                                void *context, troth_error *err)
 {
     if (work == NULL) {

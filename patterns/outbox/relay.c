@@ -26,7 +26,7 @@ static const int64_t poll_periods_ms[] = {[DIALECT_POSTGRESQL] = 3, [DIALECT_MYS
 
 struct troth_relay {
     char resource[TROTH_NAME_SIZE];
-    troth_retries retries;
+    troth_backoff retries;
     int64_t timeout_ms;
     struct destination *destination;
     bool checked;

@@ -55,7 +55,7 @@ troth_result round_take_lane(struct round *round, struct db *db, int lane, int64
                              troth_error *err);
 /* Write the outcomes and free the lanes. It is no failure to have lost one: its new holder repeats the work.
  */
-troth_result round_record(const struct round *round, struct db *db, const troth_retries *retries,
+troth_result round_record(const struct round *round, struct db *db, const troth_backoff *retries,
                           troth_error *err);
 
 /* PostgreSQL would keep a plan that suited an empty table, however long the backlog grew. */

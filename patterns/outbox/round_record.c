@@ -40,7 +40,7 @@ static bool add_change(const struct round *round, struct db *db, enum outcome ou
     return listed;
 }
 
-static void add_failure(struct db *db, const struct entry *entry, const troth_retries *retries)
+static void add_failure(struct db *db, const struct entry *entry, const troth_backoff *retries)
 {
 #define FAIL "UPDATE troth_outbox" SET_ASIDE "attempts = attempts + 1, "
     if (entry->attempts + 1 >= retries->attempts) {
@@ -74,7 +74,7 @@ static void add_waking(struct db *db, const char *key)
     db_text_as_bytes(db, key);
 }
 
-static bool add_outcomes(const struct round *round, struct db *db, const troth_retries *retries)
+static bool add_outcomes(const struct round *round, struct db *db, const troth_backoff *retries)
 {
     for (enum outcome outcome = OUTCOME_GONE; outcome <= OUTCOME_DELAYED; outcome++) {
         if (!add_change(round, db, outcome))
@@ -89,7 +89,7 @@ static bool add_outcomes(const struct round *round, struct db *db, const troth_r
     return true;
 }
 
-troth_result round_record(const struct round *round, struct db *db, const troth_retries *retries,
+troth_result round_record(const struct round *round, struct db *db, const troth_backoff *retries,
                           troth_error *err)
 {
     size_t held = 0;

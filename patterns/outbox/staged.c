@@ -99,7 +99,7 @@ static troth_options waiting_for(int64_t patience_ms)
 static troth_result ask_barrier(troth_session *session, const char *resource, const char *id,
                                 const troth_options *options, bool *committed, troth_error *err)
 {
-    troth_verdict verdict = TROTH_BARRIER_REFUSE;
+    troth_barrier_verdict verdict = TROTH_BARRIER_REFUSE;
     troth_result result = troth_begin(session, options, err);
     if (result == TROTH_OK)
         result = troth_barrier_enter(session, resource, id, TROTH_PHASE_UNDO, &verdict, err);
@@ -163,7 +163,7 @@ static troth_result conclude(struct db *db, const char *resource, const char *id
 }
 
 troth_result troth_outbox_send_with(troth_session *session, const troth_staging *staging,
-                                    const troth_message *message, troth_outbox_work_fn *work, void *context,
+                                    const troth_message *message, troth_task_fn *work, void *context,
                                     troth_error *err)
 {
     struct db db;
@@ -185,7 +185,7 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
     return result;
 }
 
-troth_result staged_check_back(struct db *db, const char *resource, const troth_retries *retries, bool *found,
+troth_result staged_check_back(struct db *db, const char *resource, const troth_backoff *retries, bool *found,
                                troth_error *err)
 {
     static const struct queue_table table = {"troth_staged", {"barrier_id"}, "barrier_id, attempts"};

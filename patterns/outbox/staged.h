@@ -5,7 +5,7 @@
 #include "patterns/database.h"
 
 /* Settle one overdue message whose work is in `resource`, if there is one. */
-troth_result staged_check_back(struct db *db, const char *resource, const troth_retries *retries, bool *found,
+troth_result staged_check_back(struct db *db, const char *resource, const troth_backoff *retries, bool *found,
                                troth_error *err);
 
 #endif

@@ -69,9 +69,9 @@ static troth_result give_up(struct driver *driver, unsigned attempts, const char
 {
     const struct run *run = driver->run;
     const troth_saga *saga = &run->plan->saga;
-    if (saga->pattern != TROTH_TCC)
+    if (saga->pattern != TROTH_PATTERN_TCC)
         return set_back(driver, FOR_EVER, true, why);
-    if (run->at.state == TROTH_RUN_ACTING)
+    if (run->at.state == TROTH_SAGA_ACTING)
         return retreat(driver, attempts, why);
     return set_back(driver, retries_pause_ms(&saga->retries, run->attempts - run->pardoned), true, why);
 }
@@ -80,11 +80,11 @@ static troth_result handle_failure(struct driver *driver, troth_answer answer, c
 {
     const struct run *run = driver->run;
     const troth_saga *saga = &run->plan->saga;
-    bool acting = run->at.state == TROTH_RUN_ACTING;
+    bool acting = run->at.state == TROTH_SAGA_ACTING;
     struct fault text;
     describe(run, why, &text);
     /* A refusal speaks only for this attempt: an earlier one may still be on its way. */
-    if (answer == TROTH_REFUSED && acting && saga->pattern != TROTH_SAGA_FORWARD)
+    if (answer == TROTH_REFUSED && acting && saga->pattern != TROTH_PATTERN_FORWARD)
         return retreat(driver, run->attempts - 1, text.text);
     if (answer == TROTH_REFUSED || run->attempts - run->pardoned >= saga->retries.attempts)
         return give_up(driver, run->attempts, text.text);
@@ -97,7 +97,7 @@ static troth_result handle_failure(struct driver *driver, troth_answer answer, c
 /* Add the step's result to the run's. False if it cannot be kept. */
 static bool keep_result(struct run *run, troth_step *step)
 {
-    if (!step->has_result || run->at.state != TROTH_RUN_ACTING)
+    if (!step->has_result || run->at.state != TROTH_SAGA_ACTING)
         return true;
     size_t before = run->results.size;
     if (!step->result.failed && before + step->result.size <= TROTH_MAX_PAYLOAD) {
@@ -125,7 +125,7 @@ static troth_answer attempt(struct driver *driver, troth_step *step)
 static struct position next_position(const struct run *run, const char **cause)
 {
     struct position next = plan_after(run->plan, run->at);
-    bool is_late = run->plan->saga.pattern == TROTH_TCC && run->at.state == TROTH_RUN_ACTING &&
+    bool is_late = run->plan->saga.pattern == TROTH_PATTERN_TCC && run->at.state == TROTH_SAGA_ACTING &&
                    os_now_ms() >= run->deadline_ms;
     *cause = is_late ? "the deadline passed" : NULL;
     return is_late ? plan_retreat(run->plan, run->at.step, true) : next;
@@ -254,7 +254,7 @@ static troth_result advance(struct driver *driver)
 {
     const struct run *run = driver->run;
     const troth_saga *saga = &run->plan->saga;
-    bool acting = run->at.state == TROTH_RUN_ACTING;
+    bool acting = run->at.state == TROTH_SAGA_ACTING;
     unsigned earlier = run->attempts - 1;
     if (!run->fits)
         return set_back(
@@ -263,11 +263,11 @@ static troth_result advance(struct driver *driver)
     if (acting && run->aborted)
         return retreat(driver, earlier, "an operator aborted it");
     if (acting && os_now_ms() >= run->deadline_ms)
-        return saga->pattern == TROTH_SAGA_FORWARD ? give_up(driver, earlier, "the deadline passed")
-                                                   : retreat(driver, earlier, "the deadline passed");
+        return saga->pattern == TROTH_PATTERN_FORWARD ? give_up(driver, earlier, "the deadline passed")
+                                                      : retreat(driver, earlier, "the deadline passed");
     const char *ran_out = "its attempts ran out, and the last one's worker died or overran";
     bool has_run_out = earlier - run->pardoned >= saga->retries.attempts;
-    if (has_run_out && (acting || saga->pattern != TROTH_TCC))
+    if (has_run_out && (acting || saga->pattern != TROTH_PATTERN_TCC))
         return give_up(driver, earlier, ran_out);
     if (has_run_out && !run->parked)
         return mark_parked(driver, ran_out);

@@ -116,7 +116,7 @@ static troth_result make_run(const troth_engine *engine, const struct request *r
 
 /* With `state`, also advance it. */
 static troth_result start(troth_engine *engine, troth_session *session, const struct request *request,
-                          troth_run_state *state, troth_error *err)
+                          troth_saga_state *state, troth_error *err)
 {
     struct db db;
     struct run run = {0};
@@ -148,9 +148,9 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
 }
 
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,
-                            const void *payload, size_t size, troth_run_state *state, troth_error *err)
+                            const void *payload, size_t size, troth_saga_state *state, troth_error *err)
 {
-    troth_run_state unused;
+    troth_saga_state unused;
     return start(engine, session, &(struct request){name, key, payload, size},
                  state == NULL ? &unused : state, err);
 }

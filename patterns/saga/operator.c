@@ -26,14 +26,14 @@ enum info_column {
     RESULTS
 };
 
-static troth_run_info info_of(const struct db *db, size_t row)
+static troth_saga_info info_of(const struct db *db, size_t row)
 {
-    troth_run_info info = {
+    troth_saga_info info = {
         .name = db_value(db, 0, row, NAME, NULL),
         .key = db_value(db, 0, row, KEY, NULL),
         .version = (unsigned)db_number(db, 0, row, DEFINITION_VERSION),
         .pattern = (troth_pattern)db_number(db, 0, row, PATTERN),
-        .state = (troth_run_state)db_number(db, 0, row, STATE),
+        .state = (troth_saga_state)db_number(db, 0, row, STATE),
         .parked = db_number(db, 0, row, PARKED) != 0,
         .steps = db_value(db, 0, row, STEPS, NULL),
         .step = (size_t)db_number(db, 0, row, STEP),
@@ -53,13 +53,13 @@ static troth_result open_db(struct db *db, troth_session *session, const char *r
     return result != TROTH_OK ? result : schema_check(db, &runs_schema, err);
 }
 
-static troth_result select_runs(struct db *db, troth_run_filter filter, size_t limit, troth_error *err)
+static troth_result select_runs(struct db *db, troth_saga_filter filter, size_t limit, troth_error *err)
 {
-    static const char *const conditions[] = {[TROTH_RUNS_UNFINISHED] = "queue > ''",
-                                             [TROTH_RUNS_PARKED] = "parked = 1",
-                                             [TROTH_RUNS_ALL] = "1 = 1"};
+    static const char *const conditions[] = {[TROTH_SAGA_LIST_UNFINISHED] = "queue > ''",
+                                             [TROTH_SAGA_LIST_PARKED] = "parked = 1",
+                                             [TROTH_SAGA_LIST_ALL] = "1 = 1"};
     char sql[512];
-    if ((unsigned)filter > TROTH_RUNS_ALL)
+    if ((unsigned)filter > TROTH_SAGA_LIST_ALL)
         return fail(err, TROTH_EUSAGE, "the filter is out of range");
     line_format(sql, sizeof sql, SELECT_INFO " FROM troth_runs WHERE %s ORDER BY started_at LIMIT ?",
                 conditions[filter]);
@@ -70,8 +70,8 @@ static troth_result select_runs(struct db *db, troth_run_filter filter, size_t l
     return db_run(db, err);
 }
 
-troth_result troth_saga_list(troth_session *session, const char *resource, troth_run_filter filter,
-                             size_t limit, troth_run_fn *report, void *context, size_t *total,
+troth_result troth_saga_list(troth_session *session, const char *resource, troth_saga_filter filter,
+                             size_t limit, troth_saga_fn *report, void *context, size_t *total,
                              troth_error *err)
 {
     struct db db;
@@ -79,7 +79,7 @@ troth_result troth_saga_list(troth_session *session, const char *resource, troth
     if (result == TROTH_OK)
         result = select_runs(&db, filter, limit, err);
     for (int64_t row = 0; result == TROTH_OK && report != NULL && row < db_rows(&db, 0); row++) {
-        troth_run_info info = info_of(&db, (size_t)row);
+        troth_saga_info info = info_of(&db, (size_t)row);
         report(context, &info);
     }
     if (total != NULL)
@@ -101,7 +101,7 @@ static troth_result run_on_one(struct db *db, const char *sql, const char *name,
 }
 
 troth_result troth_saga_show(troth_session *session, const char *resource, const char *name, const char *key,
-                             troth_run_fn *report, void *context, troth_error *err)
+                             troth_saga_fn *report, void *context, troth_error *err)
 {
     struct db db;
     troth_result result = open_db(&db, session, resource, err);
@@ -110,7 +110,7 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
             run_on_one(&db, SELECT_INFO ", payload, results FROM troth_runs WHERE name = ? AND run_key = ?",
                        name, key, err);
     if (result == TROTH_OK && db_rows(&db, 0) == 1) {
-        troth_run_info info = info_of(&db, 0);
+        troth_saga_info info = info_of(&db, 0);
         size_t size;
         const char *results = db_value(&db, 0, 0, RESULTS, &size);
         info.payload = db_value(&db, 0, 0, PAYLOAD, &info.payload_size);

@@ -33,8 +33,8 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
         if (strcmp(plan->saga.steps[earlier].name, step->name) == 0)
             return fail(err, TROTH_EUSAGE, "step %zu has the same name", earlier);
     }
-    if (plan->saga.pattern != TROTH_TCC && kind_count(&step->confirm) > 0)
-        return fail(err, TROTH_EUSAGE, "only TCC confirms; set the pattern to TROTH_TCC");
+    if (plan->saga.pattern != TROTH_PATTERN_TCC && kind_count(&step->confirm) > 0)
+        return fail(err, TROTH_EUSAGE, "only TCC confirms; set the pattern to TROTH_PATTERN_TCC");
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         if (kind_count(actions[i]) > 1)
             return fail(err, TROTH_EUSAGE, "give only one of transact, call and url");
@@ -53,7 +53,7 @@ static troth_result check_settings(const troth_saga *saga, troth_error *err)
                              saga->step_timeout_ms, saga->keep_ms};
     if (saga->steps == NULL || saga->step_count == 0 || saga->step_count > TROTH_MAX_STEPS)
         return fail(err, TROTH_EUSAGE, "it needs from 1 to %d steps", TROTH_MAX_STEPS);
-    if ((unsigned)saga->pattern > TROTH_TCC || (unsigned)saga->isolation > TROTH_SERIALIZABLE)
+    if ((unsigned)saga->pattern > TROTH_PATTERN_TCC || (unsigned)saga->isolation > TROTH_SERIALIZABLE)
         return fail(err, TROTH_EUSAGE, "its pattern or isolation is out of range");
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         if (times[i] < 0 || times[i] > LONGEST_MS)
@@ -66,7 +66,7 @@ static troth_result check_settings(const troth_saga *saga, troth_error *err)
 static void fill_in_defaults(troth_saga *saga)
 {
     if (saga->deadline_ms == 0)
-        saga->deadline_ms = saga->pattern == TROTH_TCC ? TCC_DEADLINE_MS : TROTH_NO_TIMEOUT;
+        saga->deadline_ms = saga->pattern == TROTH_PATTERN_TCC ? TCC_DEADLINE_MS : TROTH_NO_TIMEOUT;
     saga->step_timeout_ms = saga->step_timeout_ms != 0 ? saga->step_timeout_ms : STEP_TIMEOUT_MS;
     saga->keep_ms = saga->keep_ms != 0 ? saga->keep_ms : KEEP_DAYS * DAY_MS;
     saga->retries = retries_completed(saga->retries);
@@ -95,28 +95,29 @@ void plan_release(struct plan *plan)
     buffer_release(&plan->steps);
 }
 
-bool has_ended(troth_run_state state)
+bool has_ended(troth_saga_state state)
 {
-    return state >= TROTH_RUN_DONE;
+    return state >= TROTH_SAGA_DONE;
 }
 
 const troth_action *plan_action(const struct plan *plan, struct position at)
 {
     const troth_step_definition *step = &plan->saga.steps[at.step];
-    if (at.state == TROTH_RUN_ACTING)
+    if (at.state == TROTH_SAGA_ACTING)
         return &step->action;
-    return at.state == TROTH_RUN_UNDOING ? &step->undo : &step->confirm;
+    return at.state == TROTH_SAGA_UNDOING ? &step->undo : &step->confirm;
 }
 
 static struct position next_of(const struct plan *plan, struct position at)
 {
-    if (at.state == TROTH_RUN_UNDOING)
-        return at.step == 0 ? (struct position){TROTH_RUN_UNDONE, 0}
+    if (at.state == TROTH_SAGA_UNDOING)
+        return at.step == 0 ? (struct position){TROTH_SAGA_UNDONE, 0}
                             : (struct position){at.state, at.step - 1};
     if (at.step + 1 < plan->saga.step_count)
         return (struct position){at.state, at.step + 1};
-    bool confirms = at.state == TROTH_RUN_ACTING && plan->saga.pattern == TROTH_TCC;
-    return confirms ? (struct position){TROTH_RUN_CONFIRMING, 0} : (struct position){TROTH_RUN_DONE, at.step};
+    bool confirms = at.state == TROTH_SAGA_ACTING && plan->saga.pattern == TROTH_PATTERN_TCC;
+    return confirms ? (struct position){TROTH_SAGA_CONFIRMING, 0}
+                    : (struct position){TROTH_SAGA_DONE, at.step};
 }
 
 static struct position first_with_work(const struct plan *plan, struct position at)
@@ -133,6 +134,6 @@ struct position plan_after(const struct plan *plan, struct position done)
 
 struct position plan_retreat(const struct plan *plan, size_t step, bool touched)
 {
-    struct position at = {TROTH_RUN_UNDOING, step};
+    struct position at = {TROTH_SAGA_UNDOING, step};
     return first_with_work(plan, touched ? at : next_of(plan, at));
 }

@@ -20,11 +20,11 @@ void plan_release(struct plan *plan);
 bool is_name(const char *text);
 
 struct position {
-    troth_run_state state;
+    troth_saga_state state;
     size_t step;
 };
 
-bool has_ended(troth_run_state state);
+bool has_ended(troth_saga_state state);
 const troth_action *plan_action(const struct plan *plan, struct position at);
 /* These pass over what has nothing to do. */
 struct position plan_after(const struct plan *plan, struct position done);

@@ -107,7 +107,7 @@ static troth_result compare_with_existing(struct db *db, struct run *run, troth_
     if (result != TROTH_OK || db_rows(db, 0) == 0)
         return result;
     const char *payload = db_value(db, 0, 0, 0, &size);
-    run->at.state = (troth_run_state)db_number(db, 0, 0, 1);
+    run->at.state = (troth_saga_state)db_number(db, 0, 0, 1);
     if (size == run->payload.size && memcmp(payload, run->payload.data, size) == 0)
         return TROTH_OK;
     return fail(err, TROTH_EUSAGE,
@@ -174,7 +174,7 @@ static bool take_row(const struct db *db, size_t statement, struct run *run)
     memccpy(run->key, db_value(db, statement, 0, KEY, NULL), '\0', TROTH_MAX_KEY);
     line_format(run->id, sizeof run->id, "%s", db_value(db, statement, 0, ID, NULL));
     run->epoch = db_number(db, statement, 0, EPOCH);
-    run->at = (struct position){(troth_run_state)db_number(db, statement, 0, STATE),
+    run->at = (struct position){(troth_saga_state)db_number(db, statement, 0, STATE),
                                 (size_t)db_number(db, statement, 0, STEP)};
     run->attempts = (unsigned)db_number(db, statement, 0, ATTEMPTS);
     run->pardoned = (unsigned)db_number(db, statement, 0, PARDONED);

@@ -57,8 +57,8 @@ troth_answer troth_step_explain(troth_step *step, troth_answer answer, const cha
 int64_t step_timeout_ms(const struct run *run)
 {
     int64_t timeout_ms = run->plan->saga.step_timeout_ms;
-    return run->at.state == TROTH_RUN_ACTING ? LESSER(timeout_ms, GREATER(run->deadline_ms - os_now_ms(), 1))
-                                             : timeout_ms;
+    return run->at.state == TROTH_SAGA_ACTING ? LESSER(timeout_ms, GREATER(run->deadline_ms - os_now_ms(), 1))
+                                              : timeout_ms;
 }
 
 static struct post_header header(const char *name, const char *value)
@@ -95,7 +95,7 @@ static size_t add_results(const struct run *run, struct result_headers *storage,
 static troth_answer post(troth_step *step, const char *url, struct poster *poster)
 {
     static const char *const phases[] = {
-        [TROTH_RUN_ACTING] = "action", [TROTH_RUN_CONFIRMING] = "confirm", [TROTH_RUN_UNDOING] = "undo"};
+        [TROTH_SAGA_ACTING] = "action", [TROTH_SAGA_CONFIRMING] = "confirm", [TROTH_SAGA_UNDOING] = "undo"};
     const struct run *run = step->run;
     const troth_saga *saga = &run->plan->saga;
     char idempotency_key[ID_SIZE + 16];

@@ -22,14 +22,14 @@ typedef enum troth_phase {
     TROTH_PHASE_UNDO /**< The compensation, or cancel. */
 } troth_phase;
 
-typedef enum troth_verdict {
+typedef enum troth_barrier_verdict {
     TROTH_BARRIER_REFUSE = 0, /**< Answer "refused". The transaction can no longer commit. */
     TROTH_BARRIER_GO,         /**< Do the work, and commit. */
     TROTH_BARRIER_DUPLICATE,  /**< The work was done before. Skip it, commit, and answer "done". */
     /** To an undo, however often: the action never took effect. Commit, so that it never can; answer "done".
      */
     TROTH_BARRIER_NOTHING_TO_UNDO
-} troth_verdict;
+} troth_barrier_verdict;
 
 /** Make an id, for a caller that is not a step. */
 troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err);
@@ -47,10 +47,7 @@ bool troth_phase_parse(const char *text, troth_phase *phase);
  * @retval TROTH_EUSAGE  Also for a confirm or undo so old that its row may have been pruned.
  */
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
-                                 troth_phase phase, troth_verdict *verdict, troth_error *err);
-
-/** A call's work, in an open transaction that commits if it answers TROTH_DONE. It may be run again. */
-typedef troth_answer troth_guarded_fn(troth_session *session, void *context);
+                                 troth_phase phase, troth_barrier_verdict *verdict, troth_error *err);
 
 /**
  * Begin, enter the barrier, call `work` if that says so, and commit, with the retries of troth_run(). An
@@ -61,7 +58,7 @@ typedef troth_answer troth_guarded_fn(troth_session *session, void *context);
  * @return What to answer the caller.
  */
 troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
-                               troth_phase phase, const troth_options *options, troth_guarded_fn *work,
+                               troth_phase phase, const troth_options *options, troth_task_fn *work,
                                void *context, troth_error *err);
 
 /**

@@ -40,7 +40,7 @@ typedef struct troth_inbox_options {
     void *context;
     /** For the handler's transaction. Its lists of names must outlast the inbox. */
     troth_options transaction;
-    troth_retries retries;            /**< After the last attempt, the message is dead-lettered. */
+    troth_backoff retries;            /**< After the last attempt, the message is dead-lettered. */
     const char *dead_letter_exchange; /**< Default: the queue's name and ".dead". */
     unsigned keep_days;               /**< How long an id is remembered. Default 30. */
 } troth_inbox_options;

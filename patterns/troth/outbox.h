@@ -60,9 +60,6 @@ troth_result troth_outbox_stage(troth_session *session, const troth_staging *sta
 troth_result troth_outbox_settle(troth_session *session, const troth_staging *staging, const char *id,
                                  bool *released, troth_error *err);
 
-/** As troth_guarded_fn. */
-typedef troth_answer troth_outbox_work_fn(troth_session *session, void *context);
-
 /**
  * Stage, run `work` as troth_barrier_run() does, and settle.
  *
@@ -72,7 +69,7 @@ typedef troth_answer troth_outbox_work_fn(troth_session *session, void *context)
  * @return Anything else if it could not be staged. `work` was not called.
  */
 troth_result troth_outbox_send_with(troth_session *session, const troth_staging *staging,
-                                    const troth_message *message, troth_outbox_work_fn *work, void *context,
+                                    const troth_message *message, troth_task_fn *work, void *context,
                                     troth_error *err);
 
 /* ---- The relay. One thread uses it at a time. Any number, in any processes, may share an outbox. ---- */
@@ -83,7 +80,7 @@ typedef struct troth_relay troth_relay;
 typedef struct troth_relay_options {
     unsigned version;      /**< Leave 0. It lets later releases add fields. */
     const char *url;       /**< amqp[s]:// or http[s]://. Default: the configuration's `broker`. */
-    troth_retries retries; /**< For a message that the destination does not take. */
+    troth_backoff retries; /**< For a message that the destination does not take. */
     /** For one round of sending. A dead relay's work is taken over a second after this. Default 3 s. */
     int64_t timeout_ms;
 } troth_relay_options;

@@ -20,12 +20,15 @@ typedef enum troth_answer {
     TROTH_REFUSED /**< It had no effect, and would be refused again. */
 } troth_answer;
 
+/** Work in an open transaction that commits if it answers TROTH_DONE. It may be run again. */
+typedef troth_answer troth_task_fn(troth_session *session, void *context);
+
 /** How something that fails is tried again. Zero is the default for every field. */
-typedef struct troth_retries {
+typedef struct troth_backoff {
     unsigned attempts;        /**< Then it is parked for a person. Default 20. */
     int64_t first_pause_ms;   /**< Doubled each time, less up to half at random. Default 100. */
     int64_t longest_pause_ms; /**< Default 5 minutes. */
-} troth_retries;
+} troth_backoff;
 
 /** Create the tables in each resource that has `patterns = true`. Safe to repeat. */
 troth_result troth_patterns_init(const troth_config *config, troth_error *err);

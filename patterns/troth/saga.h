@@ -47,9 +47,9 @@ typedef struct troth_step_definition {
 } troth_step_definition;
 
 typedef enum troth_pattern {
-    TROTH_SAGA_BACKWARD = 0, /**< A refusal, or the deadline, undoes the steps in reverse. */
-    TROTH_SAGA_FORWARD,      /**< A refusal, or the deadline, parks the run. */
-    TROTH_TCC                /**< Try all; then confirm all, or else cancel all. */
+    TROTH_PATTERN_BACKWARD = 0, /**< A refusal, or the deadline, undoes the steps in reverse. */
+    TROTH_PATTERN_FORWARD,      /**< A refusal, or the deadline, parks the run. */
+    TROTH_PATTERN_TCC           /**< Try all; then confirm all, or else cancel all. */
 } troth_pattern;
 
 /** Zero is the default for every field after `step_count`. Names are 1 to 40 letters, digits, `_`, `-` or
@@ -63,7 +63,7 @@ typedef struct troth_saga {
     int64_t deadline_ms;     /**< From the start, for the actions. Default: 60 s for TCC, otherwise none. */
     int64_t step_timeout_ms; /**< For one attempt. A dead worker's run is resumed after this. Default 30 s. */
     int64_t keep_ms;         /**< How long a finished run, and so its key, is remembered. Default 7 days. */
-    troth_retries retries;
+    troth_backoff retries;
     troth_isolation isolation; /**< For `transact`. */
     const char *content_type;  /**< Of the payload, for HTTP. Default application/json. */
 } troth_saga;
@@ -105,14 +105,14 @@ troth_result troth_engine_work(troth_engine *engine, troth_session *session, int
                                troth_error *err);
 
 /* These values are stored. */
-typedef enum troth_run_state {
-    TROTH_RUN_ACTING = 0,
-    TROTH_RUN_CONFIRMING = 1,
-    TROTH_RUN_UNDOING = 2,
-    TROTH_RUN_DONE = 3,
-    TROTH_RUN_UNDONE = 4,
-    TROTH_RUN_ABANDONED = 5
-} troth_run_state;
+typedef enum troth_saga_state {
+    TROTH_SAGA_ACTING = 0,
+    TROTH_SAGA_CONFIRMING = 1,
+    TROTH_SAGA_UNDOING = 2,
+    TROTH_SAGA_DONE = 3,
+    TROTH_SAGA_UNDONE = 4,
+    TROTH_SAGA_ABANDONED = 5
+} troth_saga_state;
 
 /**
  * Start a run of the highest version of `name`, for a worker to advance. In an open transaction it is part of
@@ -130,17 +130,17 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
  * @param state  Receives where the run stands. If it has not ended, workers go on with it.
  */
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,
-                            const void *payload, size_t size, troth_run_state *state, troth_error *err);
+                            const void *payload, size_t size, troth_saga_state *state, troth_error *err);
 
 /* ---- Looking at runs, and steering them. These need no engine, and work on a passive manager. ---- */
 
 /** The strings last until the callback returns, and may hold any bytes. */
-typedef struct troth_run_info {
+typedef struct troth_saga_info {
     const char *name;
     const char *key;
     unsigned version;
     troth_pattern pattern;
-    troth_run_state state;
+    troth_saga_state state;
     bool parked;
     const char *steps; /**< Their names, with a space between. */
     size_t step;       /**< The one that it is at, counting from 0. */
@@ -153,24 +153,24 @@ typedef struct troth_run_info {
     size_t payload_size;
     const char *results[TROTH_MAX_STEPS]; /**< NULL in a list, or where there is none. */
     size_t result_sizes[TROTH_MAX_STEPS];
-} troth_run_info;
+} troth_saga_info;
 
-typedef void troth_run_fn(void *context, const troth_run_info *run);
+typedef void troth_saga_fn(void *context, const troth_saga_info *run);
 
-typedef enum troth_run_filter {
-    TROTH_RUNS_UNFINISHED = 0,
-    TROTH_RUNS_PARKED,
-    TROTH_RUNS_ALL
-} troth_run_filter;
+typedef enum troth_saga_filter {
+    TROTH_SAGA_LIST_UNFINISHED = 0,
+    TROTH_SAGA_LIST_PARKED,
+    TROTH_SAGA_LIST_ALL
+} troth_saga_filter;
 
 /** Report at most `limit` runs, oldest first. `total`, which may be NULL, receives how many there are. */
-troth_result troth_saga_list(troth_session *session, const char *resource, troth_run_filter filter,
-                             size_t limit, troth_run_fn *report, void *context, size_t *total,
+troth_result troth_saga_list(troth_session *session, const char *resource, troth_saga_filter filter,
+                             size_t limit, troth_saga_fn *report, void *context, size_t *total,
                              troth_error *err);
 
 /** Report one run in full, or nothing if there is no such run. */
 troth_result troth_saga_show(troth_session *session, const char *resource, const char *name, const char *key,
-                             troth_run_fn *report, void *context, troth_error *err);
+                             troth_saga_fn *report, void *context, troth_error *err);
 
 typedef enum troth_steering {
     TROTH_STEER_RETRY,  /**< Give a parked run its attempts again, and a forward saga no further deadline. */

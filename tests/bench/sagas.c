@@ -76,7 +76,7 @@ static void open_engine(troth_pattern pattern)
         steps[i].action = steps[i].undo =
             cell.statements == 0 ? (troth_action){.call = do_nothing}
                                  : (troth_action){.transact = update_accounts, .context = &numbers[i]};
-        if (pattern == TROTH_TCC)
+        if (pattern == TROTH_PATTERN_TCC)
             steps[i].confirm = steps[i].action;
     }
     open_manager();
@@ -85,12 +85,12 @@ static void open_engine(troth_pattern pattern)
 
 static void open_saga(void)
 {
-    open_engine(TROTH_SAGA_BACKWARD);
+    open_engine(TROTH_PATTERN_BACKWARD);
 }
 
 static void open_tcc(void)
 {
-    open_engine(TROTH_TCC);
+    open_engine(TROTH_PATTERN_TCC);
 }
 
 static void close_engine(void)
@@ -113,10 +113,10 @@ static void close_session(struct client *client)
 static void run_at_once(struct client *client)
 {
     char key[KEY_SIZE];
-    troth_run_state state;
+    troth_saga_state state;
     write_key(client, key);
     check(troth_saga_run(engine, client->session, "bench", key, payload, sizeof payload - 1, &state, &err));
-    if (state != TROTH_RUN_DONE)
+    if (state != TROTH_SAGA_DONE)
         die("a run did not finish");
 }
 

@@ -42,8 +42,11 @@ static const troth_step_definition tcc_steps[] = {
 };
 static const troth_saga order = {
     .name = "order", .steps = saga_steps, .step_count = 2, .retries.attempts = 1};
-static const troth_saga booking = {
-    .name = "booking", .steps = tcc_steps, .step_count = 1, .pattern = TROTH_TCC, .retries.attempts = 1};
+static const troth_saga booking = {.name = "booking",
+                                   .steps = tcc_steps,
+                                   .step_count = 1,
+                                   .pattern = TROTH_PATTERN_TCC,
+                                   .retries.attempts = 1};
 
 static void configure(struct bank *bank)
 {

@@ -99,7 +99,7 @@ void configure_urls(struct bank *bank, const char *orders_url, const char *billi
         text("[resource orders]\nurl = %s\n[resource billing]\nurl = %s\n", orders_url, billing_url));
 }
 
-static void count_warning(void *unused, troth_level level, const char *message)
+static void count_warning(void *unused, troth_log_level level, const char *message)
 {
     (void)unused;
     warning_count += level == TROTH_LOG_WARNING && strstr(message, awaited_warning) != NULL;

@@ -198,7 +198,7 @@ static void test_dead_sockets_do_not_kill_the_process_and_its_sigpipe_is_respect
     }
 }
 
-static void log_to_file(void *file, troth_level level, const char *message)
+static void log_to_file(void *file, troth_log_level level, const char *message)
 {
     fprintf(file, "%d %s\n", level, message);
     fflush(file);

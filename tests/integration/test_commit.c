@@ -330,7 +330,7 @@ static void test_the_connect_callback_runs_once_for_each_connection(void **state
     assert_true(session_run(bank->session, BILLING, "SELECT * FROM marker"));
 }
 
-static void count_errors_about_stock(void *count, troth_level level, const char *message)
+static void count_errors_about_stock(void *count, troth_log_level level, const char *message)
 {
     if (level == TROTH_LOG_ERROR && strstr(message, "stock") != NULL)
         atomic_fetch_add((atomic_int *)count, 1);

@@ -70,7 +70,7 @@ static troth_answer make(struct call *call, troth_phase phase)
                                  &(troth_options){.isolation = call->level}, work, call, &call->err);
 }
 
-static troth_result enter(struct call *call, troth_phase phase, troth_verdict *verdict)
+static troth_result enter(struct call *call, troth_phase phase, troth_barrier_verdict *verdict)
 {
     return troth_barrier_enter(call->session, server_name(call->server), call->id, phase, verdict,
                                &call->err);
@@ -88,7 +88,7 @@ static void test_every_order_of_calls_gets_its_verdicts(void **state)
             char verdicts[8] = "";
             assert_int_equal(troth_barrier_id(call.id, NULL), TROTH_OK);
             for (size_t at = 0; stories[i][0][at] != '\0'; at++) {
-                troth_verdict verdict;
+                troth_barrier_verdict verdict;
                 bank_begin(bank, NULL);
                 troth_phase phase = (troth_phase)strcspn("acu", text("%c", stories[i][0][at]));
                 assert_result(enter(&call, phase, &verdict), TROTH_OK, &call.err);
@@ -186,7 +186,7 @@ static void test_pruning_lets_no_late_call_in(void **state)
         EACH_LEVEL(level)
         {
             struct call call = call_aged(bank, server, 20 - (int)level);
-            troth_verdict verdict;
+            troth_barrier_verdict verdict;
             assert_int_equal(troth_begin(late, &(troth_options){.isolation = level}, NULL), TROTH_OK);
             assert_true(session_run(late, server, "SELECT balance FROM accounts WHERE id = 9"));
             assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_DONE);
@@ -220,7 +220,7 @@ static void test_old_rows_go_without_being_asked(void **state)
         for (int round = 0; round < 100 && rows_of(&old) > 0; round++) {
             for (int i = 0; i < 100; i++) {
                 struct call call = call_aged(bank, server, 0);
-                troth_verdict verdict;
+                troth_barrier_verdict verdict;
                 bank_begin(bank, NULL);
                 assert_result(enter(&call, TROTH_PHASE_ACTION, &verdict), TROTH_OK, &call.err);
                 assert_int_equal(troth_rollback(bank->session, NULL), TROTH_OK);
@@ -235,7 +235,7 @@ static void test_a_bad_id_dooms_the_transaction(void **state)
 {
     static const char *const ids[] = {"", "order-1", "1800000000", "1800000000-", "1800000000000-a", "1-a b"};
     struct bank *bank = *state;
-    troth_verdict verdict;
+    troth_barrier_verdict verdict;
     for (size_t i = 0; i < sizeof ids / sizeof ids[0]; i++) {
         bank_begin(bank, NULL);
         assert_int_equal(

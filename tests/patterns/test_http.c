@@ -177,7 +177,7 @@ static char urls[2][128];
 static troth_step_definition steps[2];
 static troth_saga saga;
 static troth_engine *engine;
-static troth_run_info last_run;
+static troth_saga_info last_run;
 static char last_error[1024];
 
 static int set_up(void **state)
@@ -210,7 +210,7 @@ static void define(const char *scheme, const char *first, const char *second)
         steps[i] = (troth_step_definition){i == 0 ? "first" : "second",
                                            {.url = urls[i]},
                                            {.url = urls[i]},
-                                           {.url = saga.pattern == TROTH_TCC ? urls[i] : NULL}};
+                                           {.url = saga.pattern == TROTH_PATTERN_TCC ? urls[i] : NULL}};
     }
 }
 
@@ -219,7 +219,7 @@ static troth_result open_engine(struct bank *bank)
     return troth_engine_open(bank->tm, "orders", (const troth_saga *[]){&saga, NULL}, &engine, &bank->err);
 }
 
-static void keep_run(void *unused, const troth_run_info *run)
+static void keep_run(void *unused, const troth_saga_info *run)
 {
     (void)unused;
     last_run = *run;
@@ -230,10 +230,10 @@ static bool has_stopped(struct bank *bank, const char *key)
 {
     assert_result(troth_engine_work(engine, bank->session, 0, NULL, &bank->err), TROTH_OK, &bank->err);
     assert_int_equal(troth_saga_show(bank->session, "orders", "trip", key, keep_run, NULL, NULL), TROTH_OK);
-    return last_run.parked || last_run.state >= TROTH_RUN_DONE;
+    return last_run.parked || last_run.state >= TROTH_SAGA_DONE;
 }
 
-static troth_run_state run(struct bank *bank, const char *key)
+static troth_saga_state run(struct bank *bank, const char *key)
 {
     if (engine == NULL)
         assert_result(open_engine(bank), TROTH_OK, &bank->err);
@@ -253,7 +253,7 @@ static void assert_effects(int actions, int confirms, int undos)
 static void test_a_later_step_gets_the_payload_key_and_result_on_the_same_connection(void **state)
 {
     define("http", "/ok", "/ok");
-    assert_int_equal(run(*state, "a b\r\nX: \xff%"), TROTH_RUN_DONE);
+    assert_int_equal(run(*state, "a b\r\nX: \xff%"), TROTH_SAGA_DONE);
     assert_effects(2, 0, 0);
     assert_string_equal(participant.seen[1].body, "{}");
     assert_string_equal(participant.seen[1].key, "a%20b%0D%0AX%3A%20%FF%25");
@@ -264,7 +264,7 @@ static void test_a_later_step_gets_the_payload_key_and_result_on_the_same_connec
 static void test_a_result_too_large_for_a_header_is_named(void **state)
 {
     define("http", "/large", "/ok");
-    assert_int_equal(run(*state, "k"), TROTH_RUN_DONE);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
     assert_int_equal(last_run.result_sizes[0], TROTH_MAX_PAYLOAD / 2);
     assert_true(participant.seen[1].omitted);
 }
@@ -272,7 +272,7 @@ static void test_a_result_too_large_for_a_header_is_named(void **state)
 static void test_unclear_statuses_are_retried_with_one_key(void **state)
 {
     define("http", "/unclear", "/ok");
-    assert_int_equal(run(*state, "k"), TROTH_RUN_DONE);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
     assert_effects(2, 0, 0);
     assert_int_equal(participant.count, UNCLEAR_COUNT + 2);
     for (size_t i = 1; i <= UNCLEAR_COUNT; i++) {
@@ -291,9 +291,9 @@ static void replay_backwards(void)
 
 static void test_tcc_survives_lost_replies_and_replays(void **state)
 {
-    saga.pattern = TROTH_TCC;
+    saga.pattern = TROTH_PATTERN_TCC;
     define("http", "/lose", "/ok");
-    assert_int_equal(run(*state, "k"), TROTH_RUN_DONE);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
     assert_int_equal(participant.count, 6);
     replay_backwards();
     assert_effects(2, 2, 0);
@@ -302,17 +302,17 @@ static void test_tcc_survives_lost_replies_and_replays(void **state)
 static void test_422_undoes_the_run(void **state)
 {
     define("http", "/ok", "/refuse");
-    assert_int_equal(run(*state, "k"), TROTH_RUN_UNDONE);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_UNDONE);
     replay_backwards();
     assert_effects(1, 0, 1);
 }
 
 static void test_an_action_that_arrives_after_its_undo_is_refused(void **state)
 {
-    saga.pattern = TROTH_TCC;
+    saga.pattern = TROTH_PATTERN_TCC;
     saga.deadline_ms = 1500;
     define("http", "/late", "/ok");
-    assert_int_equal(run(*state, "k"), TROTH_RUN_UNDONE);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_UNDONE);
     assert_eventually(participant.late_status != 0, PATIENCE_MS);
     assert_int_equal(participant.late_status, 422);
     assert_effects(0, 0, 0);
@@ -320,9 +320,9 @@ static void test_an_action_that_arrives_after_its_undo_is_refused(void **state)
 
 static void assert_parks_with(struct bank *bank, const char *reason)
 {
-    saga.pattern = TROTH_SAGA_FORWARD;
+    saga.pattern = TROTH_PATTERN_FORWARD;
     saga.retries.attempts = 1;
-    assert_int_equal(run(bank, "k"), TROTH_RUN_ACTING);
+    assert_int_equal(run(bank, "k"), TROTH_SAGA_ACTING);
     assert_contains(last_error, reason);
     assert_null(strstr(last_error, "secret"));
 }
@@ -352,7 +352,7 @@ static void test_a_child_leaves_its_parents_connection_alone(void **state)
 {
     int status;
     define("http", "/ok", "/ok");
-    assert_int_equal(run(*state, "before"), TROTH_RUN_DONE);
+    assert_int_equal(run(*state, "before"), TROTH_SAGA_DONE);
     pid_t child = fork();
     if (child == 0) {
         troth_engine_close(engine);
@@ -360,7 +360,7 @@ static void test_a_child_leaves_its_parents_connection_alone(void **state)
     }
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
-    assert_int_equal(run(*state, "after"), TROTH_RUN_DONE);
+    assert_int_equal(run(*state, "after"), TROTH_SAGA_DONE);
     assert_int_equal(participant.seen[3].port, participant.seen[0].port);
 }
 

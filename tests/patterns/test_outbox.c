@@ -770,7 +770,7 @@ static void test_a_check_back_waits_for_work_that_is_still_open(void **state)
     (void)state;
     char id[TROTH_STAGED_ID_SIZE];
     troth_session *sender;
-    troth_verdict verdict;
+    troth_barrier_verdict verdict;
     stage("open", id);
     assert_ok(troth_session_open(bank->tm, &sender, &bank->err));
     assert_ok(troth_begin(sender, NULL, &bank->err));

@@ -89,9 +89,9 @@ static troth_result start(const char *key, const char *payload)
     return troth_saga_start(engine, bank->session, "order", key, payload, strlen(payload), &bank->err);
 }
 
-static troth_run_state run(void)
+static troth_saga_state run(void)
 {
-    troth_run_state state;
+    troth_saga_state state;
     assert_ok(troth_saga_run(engine, bank->session, "order", "k", NULL, 0, &state, &bank->err));
     return state;
 }
@@ -127,22 +127,22 @@ static void pass_deadline(void)
     server_run(home, "UPDATE troth_runs SET deadline_at = 1 WHERE deadline_at IS NOT NULL");
 }
 
-static void keep_info(void *copy, const troth_run_info *info)
+static void keep_info(void *copy, const troth_saga_info *info)
 {
-    *(troth_run_info *)copy = *info;
-    ((troth_run_info *)copy)->error = text("%s", info->error);
-    ((troth_run_info *)copy)->cause = text("%s", info->cause);
+    *(troth_saga_info *)copy = *info;
+    ((troth_saga_info *)copy)->error = text("%s", info->error);
+    ((troth_saga_info *)copy)->cause = text("%s", info->cause);
 }
 
-static troth_run_info shown(void)
+static troth_saga_info shown(void)
 {
-    troth_run_info info = {0};
+    troth_saga_info info = {0};
     assert_ok(troth_saga_show(bank->session, server_name(home), "order", "k", keep_info, &info, &bank->err));
     assert_non_null(info.error);
     return info;
 }
 
-static size_t count(troth_run_filter filter)
+static size_t count(troth_saga_filter filter)
 {
     size_t total;
     assert_ok(troth_saga_list(bank->session, server_name(home), filter, 0, NULL, NULL, &total, &bank->err));
@@ -170,9 +170,9 @@ static troth_session *another_session(void)
 static void test_a_refusal_undoes_the_earlier_steps_in_reverse(void **state)
 {
     (void)state;
-    use(calls, 3, TROTH_SAGA_BACKWARD, "DDR");
-    assert_int_equal(run(), TROTH_RUN_UNDONE);
-    assert_run(TROTH_RUN_UNDONE, "a b c -b -a ");
+    use(calls, 3, TROTH_PATTERN_BACKWARD, "DDR");
+    assert_int_equal(run(), TROTH_SAGA_UNDONE);
+    assert_run(TROTH_SAGA_UNDONE, "a b c -b -a ");
     assert_string_equal(shown().cause, "step c: no luck");
     assert_false(work());
 }
@@ -180,20 +180,20 @@ static void test_a_refusal_undoes_the_earlier_steps_in_reverse(void **state)
 static void test_a_call_of_unknown_outcome_is_undone_too(void **state)
 {
     (void)state;
-    use(calls, 3, TROTH_SAGA_BACKWARD, "DAR");
-    assert_int_equal(run(), TROTH_RUN_ACTING);
+    use(calls, 3, TROTH_PATTERN_BACKWARD, "DAR");
+    assert_int_equal(run(), TROTH_SAGA_ACTING);
     resume(1);
-    assert_run(TROTH_RUN_UNDONE, "a b b -b -a ");
+    assert_run(TROTH_SAGA_UNDONE, "a b b -b -a ");
 }
 
 static void test_a_transact_that_never_committed_is_not_undone(void **state)
 {
     (void)state;
-    use(transacts, 2, TROTH_SAGA_BACKWARD, "DAR");
+    use(transacts, 2, TROTH_PATTERN_BACKWARD, "DAR");
     run();
     assert_moved(1, 10);
     resume(1);
-    assert_run(TROTH_RUN_UNDONE, "a b b -a ");
+    assert_run(TROTH_SAGA_UNDONE, "a b b -a ");
     assert_moved(1, 0);
 }
 
@@ -231,7 +231,7 @@ static void test_a_later_claim_reads_the_payload_and_results_byte_for_byte(void 
     memset(key + strlen(key), 0xff, TROTH_MAX_KEY - strlen(key));
     const size_t sizes[] = {0, 300, sizeof payload};
     for (size_t i = 0; i < 3; i++) {
-        use(echoes, 2, TROTH_SAGA_BACKWARD, "DA");
+        use(echoes, 2, TROTH_PATTERN_BACKWARD, "DA");
         key[10] = (char)('0' + i);
         assert_ok(troth_saga_start(engine, bank->session, "order", key, payload, sizes[i], &bank->err));
         resume(2);
@@ -243,7 +243,7 @@ static void test_a_later_claim_reads_the_payload_and_results_byte_for_byte(void 
 static void test_a_run_keeps_the_version_that_it_started_with(void **state)
 {
     (void)state;
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
     assert_ok(start("k", ""));
     troth_saga newer = {.name = "order", .version = UINT32_MAX, .steps = calls + 1, .step_count = 2};
     assert_ok(open_engine(&newer, NULL));
@@ -252,46 +252,46 @@ static void test_a_run_keeps_the_version_that_it_started_with(void **state)
     assert_true(work());
     assert_ok(start("new", ""));
     assert_true(work());
-    assert_run(TROTH_RUN_DONE, "a b c ");
+    assert_run(TROTH_SAGA_DONE, "a b c ");
 }
 
 static void test_steps_changed_under_a_run_park_it_until_they_are_put_back(void **state)
 {
     (void)state;
-    use(calls, 2, TROTH_SAGA_BACKWARD, "");
+    use(calls, 2, TROTH_PATTERN_BACKWARD, "");
     assert_ok(start("k", ""));
-    use(calls + 1, 2, TROTH_SAGA_BACKWARD, "");
+    use(calls + 1, 2, TROTH_PATTERN_BACKWARD, "");
     assert_true(work());
     assert_contains(shown().error, "a new version");
-    use(calls, 2, TROTH_SAGA_BACKWARD, "");
+    use(calls, 2, TROTH_PATTERN_BACKWARD, "");
     assert_ok(steer(TROTH_STEER_RETRY));
     assert_true(work());
-    assert_run(TROTH_RUN_DONE, "a b ");
+    assert_run(TROTH_SAGA_DONE, "a b ");
 }
 
 static void test_forward_recovery_retries_and_parks_but_never_undoes(void **state)
 {
     (void)state;
     saga.deadline_ms = HOUR_MS;
-    use(calls, 3, TROTH_SAGA_FORWARD, "DARA");
+    use(calls, 3, TROTH_PATTERN_FORWARD, "DARA");
     run();
     resume(1);
     assert_true(shown().parked);
     assert_ok(steer(TROTH_STEER_RETRY));
     pass_deadline(); /* The retry has lifted it. */
     resume(2);
-    assert_run(TROTH_RUN_DONE, "a b b b b c ");
+    assert_run(TROTH_SAGA_DONE, "a b b b b c ");
 }
 
 static void test_the_deadline_parks_a_forward_saga(void **state)
 {
     (void)state;
     saga.deadline_ms = HOUR_MS;
-    use(calls, 3, TROTH_SAGA_FORWARD, "DA");
+    use(calls, 3, TROTH_PATTERN_FORWARD, "DA");
     run();
     pass_deadline();
     resume(1);
-    assert_run(TROTH_RUN_ACTING, "a b ");
+    assert_run(TROTH_SAGA_ACTING, "a b ");
     assert_true(shown().parked);
     assert_string_equal(shown().error, "the deadline passed");
 }
@@ -300,9 +300,9 @@ static void test_the_deadline_cuts_a_pause_short_and_undoes(void **state)
 {
     (void)state;
     saga.deadline_ms = 300;
-    use(calls, 3, TROTH_SAGA_BACKWARD, "A");
+    use(calls, 3, TROTH_PATTERN_BACKWARD, "A");
     run();
-    assert_eventually((work(), shown().state == TROTH_RUN_UNDONE), PATIENCE_MS);
+    assert_eventually((work(), shown().state == TROTH_SAGA_UNDONE), PATIENCE_MS);
     assert_string_equal(shown().cause, "the deadline passed");
     assert_null(strchr(trace, 'c'));
 }
@@ -311,8 +311,8 @@ static void test_the_longest_times_are_stored_whole(void **state)
 {
     (void)state;
     saga.deadline_ms = saga.keep_ms = saga.step_timeout_ms = INT64_C(3650) * 24 * HOUR_MS;
-    use(transacts, 2, TROTH_SAGA_BACKWARD, "");
-    assert_int_equal(run(), TROTH_RUN_DONE);
+    use(transacts, 2, TROTH_PATTERN_BACKWARD, "");
+    assert_int_equal(run(), TROTH_SAGA_DONE);
     assert_int_equal(server_number(home, "SELECT deadline_at - started_at FROM troth_runs"),
                      saga.deadline_ms);
 }
@@ -320,8 +320,8 @@ static void test_the_longest_times_are_stored_whole(void **state)
 static void test_pauses_double_up_to_a_limit_and_then_the_run_is_parked(void **state)
 {
     (void)state;
-    saga.retries = (troth_retries){5, HOUR_MS, INT64_C(5) * HOUR_MS};
-    use(calls, 1, TROTH_SAGA_BACKWARD, "AAAAAA");
+    saga.retries = (troth_backoff){5, HOUR_MS, INT64_C(5) * HOUR_MS};
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "AAAAAA");
     run();
     const int64_t hours[] = {1, 2, 4, 5};
     for (size_t i = 0; i < 4; i++) {
@@ -330,7 +330,7 @@ static void test_pauses_double_up_to_a_limit_and_then_the_run_is_parked(void **s
         assert_fails(steer(TROTH_STEER_RETRY), TROTH_EUSAGE, "is parked");
         resume(1);
     }
-    assert_int_equal(count(TROTH_RUNS_PARKED), 1);
+    assert_int_equal(count(TROTH_SAGA_LIST_PARKED), 1);
     assert_int_equal(shown().due_in_ms, -1);
     assert_string_equal(shown().error, "step a: no luck");
 
@@ -338,51 +338,51 @@ static void test_pauses_double_up_to_a_limit_and_then_the_run_is_parked(void **s
     assert_true(work());
     assert_false(shown().parked);
     resume(1);
-    assert_run(TROTH_RUN_DONE, "a a a a a a a ");
+    assert_run(TROTH_SAGA_DONE, "a a a a a a a ");
 }
 
 static void test_abort_undoes_what_was_attempted_and_no_more(void **state)
 {
     (void)state;
-    use(calls, 3, TROTH_SAGA_FORWARD, "DA");
+    use(calls, 3, TROTH_PATTERN_FORWARD, "DA");
     run();
     assert_ok(steer(TROTH_STEER_ABORT));
     assert_true(work());
-    assert_run(TROTH_RUN_UNDONE, "a b -b -a ");
+    assert_run(TROTH_SAGA_UNDONE, "a b -b -a ");
     assert_fails(steer(TROTH_STEER_ABORT), TROTH_EUSAGE, "still acting");
 
     server_run(home, "DELETE FROM troth_runs");
     assert_ok(start("k", ""));
     assert_ok(steer(TROTH_STEER_ABORT));
     assert_true(work());
-    assert_run(TROTH_RUN_UNDONE, "a b -b -a ");
+    assert_run(TROTH_SAGA_UNDONE, "a b -b -a ");
 }
 
 static void test_a_refused_undo_parks_the_run_until_it_is_abandoned(void **state)
 {
     (void)state;
-    use(calls, 3, TROTH_SAGA_BACKWARD, "DRR");
-    assert_int_equal(run(), TROTH_RUN_UNDOING);
-    assert_int_equal(count(TROTH_RUNS_PARKED), 1);
+    use(calls, 3, TROTH_PATTERN_BACKWARD, "DRR");
+    assert_int_equal(run(), TROTH_SAGA_UNDOING);
+    assert_int_equal(count(TROTH_SAGA_LIST_PARKED), 1);
     assert_ok(steer(TROTH_STEER_ABANDON));
     assert_false(work());
-    assert_run(TROTH_RUN_ABANDONED, "a b -a ");
-    assert_int_equal(count(TROTH_RUNS_UNFINISHED), 0);
+    assert_run(TROTH_SAGA_ABANDONED, "a b -a ");
+    assert_int_equal(count(TROTH_SAGA_LIST_UNFINISHED), 0);
 }
 
 static void test_starting_twice_makes_one_run(void **state)
 {
     (void)state;
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
-    assert_int_equal(run(), TROTH_RUN_DONE);
-    assert_int_equal(run(), TROTH_RUN_DONE);
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
+    assert_int_equal(run(), TROTH_SAGA_DONE);
+    assert_int_equal(run(), TROTH_SAGA_DONE);
     assert_ok(start("k", ""));
     assert_fails(start("k", "other"), TROTH_EUSAGE, "another payload");
     assert_false(work());
     assert_string_equal(trace, "a ");
     assert_ok(start("K", ""));
     assert_ok(start("k ", ""));
-    assert_int_equal(count(TROTH_RUNS_ALL), 3);
+    assert_int_equal(count(TROTH_SAGA_LIST_ALL), 3);
 }
 
 static void begin_order(void)
@@ -394,12 +394,12 @@ static void begin_order(void)
 static void test_a_start_shares_the_fate_of_the_callers_transaction(void **state)
 {
     (void)state;
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
     begin_order();
     assert_ok(start("k", ""));
     assert_false(work_on(another_session()));
     assert_ok(troth_rollback(bank->session, &bank->err));
-    assert_int_equal(count(TROTH_RUNS_ALL), 0);
+    assert_int_equal(count(TROTH_SAGA_LIST_ALL), 0);
 
     begin_order();
     assert_ok(start("k", ""));
@@ -410,21 +410,21 @@ static void test_a_start_shares_the_fate_of_the_callers_transaction(void **state
     assert_commit(bank, TROTH_ROLLED_BACK);
     assert_moved(1, 10);
     assert_true(work());
-    assert_run(TROTH_RUN_DONE, "a ");
+    assert_run(TROTH_SAGA_DONE, "a ");
 }
 
 static void test_tcc_confirms_until_it_succeeds_whatever_the_limit_and_deadline(void **state)
 {
     (void)state;
     saga.retries.attempts = 2;
-    use(tries, 2, TROTH_TCC, "DDDAARA");
-    assert_int_equal(run(), TROTH_RUN_CONFIRMING);
+    use(tries, 2, TROTH_PATTERN_TCC, "DDDAARA");
+    assert_int_equal(run(), TROTH_SAGA_CONFIRMING);
     assert_fails(steer(TROTH_STEER_ABORT), TROTH_EUSAGE, "still acting");
     pass_deadline();
     resume(3);
     assert_true(shown().parked);
     resume(1);
-    assert_run(TROTH_RUN_DONE, "a b +a +b +b +b +b +b ");
+    assert_run(TROTH_SAGA_DONE, "a b +a +b +b +b +b +b ");
     assert_false(shown().parked);
 }
 
@@ -432,20 +432,20 @@ static void test_tcc_cancels_until_it_succeeds_once_a_try_runs_out(void **state)
 {
     (void)state;
     saga.retries.attempts = 2;
-    use(tries, 2, TROTH_TCC, "DAAAAA");
+    use(tries, 2, TROTH_PATTERN_TCC, "DAAAAA");
     run();
     resume(4);
-    assert_run(TROTH_RUN_UNDONE, "a b b -b -b -b -b -a ");
+    assert_run(TROTH_SAGA_UNDONE, "a b b -b -b -b -b -a ");
 }
 
 static void test_tcc_cancels_on_its_deadline(void **state)
 {
     (void)state;
-    use(tries, 2, TROTH_TCC, "DA");
+    use(tries, 2, TROTH_PATTERN_TCC, "DA");
     run();
     pass_deadline();
     resume(1);
-    assert_run(TROTH_RUN_UNDONE, "a b -b -a ");
+    assert_run(TROTH_SAGA_UNDONE, "a b -b -a ");
 }
 
 static void outlast_deadline(void)
@@ -458,8 +458,8 @@ static void test_tcc_does_not_confirm_a_try_that_ended_late(void **state)
     (void)state;
     saga.deadline_ms = 300;
     meanwhile = outlast_deadline;
-    use(tries, 1, TROTH_TCC, "");
-    assert_int_equal(run(), TROTH_RUN_UNDONE);
+    use(tries, 1, TROTH_PATTERN_TCC, "");
+    assert_int_equal(run(), TROTH_SAGA_UNDONE);
     assert_null(strchr(trace, '+'));
 }
 
@@ -473,20 +473,20 @@ static void test_a_transact_that_was_taken_over_takes_effect_once(void **state)
 {
     (void)state;
     meanwhile = be_taken_over;
-    use(transacts, 2, TROTH_SAGA_BACKWARD, "");
+    use(transacts, 2, TROTH_PATTERN_BACKWARD, "");
     run();
-    assert_run(TROTH_RUN_DONE, "a a b ");
+    assert_run(TROTH_SAGA_DONE, "a a b ");
     assert_moved(1, 20);
 }
 
 static void test_a_refusal_from_a_worker_that_was_taken_over_undoes_nothing(void **state)
 {
     (void)state;
-    use(calls, 2, TROTH_SAGA_BACKWARD, "DAR");
+    use(calls, 2, TROTH_PATTERN_BACKWARD, "DAR");
     run();
     meanwhile = be_taken_over;
     resume(1);
-    assert_run(TROTH_RUN_DONE, "a b b b ");
+    assert_run(TROTH_SAGA_DONE, "a b b b ");
 }
 
 static troth_answer transfer_or_refuse(troth_step *step, troth_session *session, void *context)
@@ -501,14 +501,14 @@ static void test_a_database_that_cannot_be_reached_is_named_and_is_no_refusal(vo
     (void)state;
     static const troth_step_definition steps[] = {{.name = "a", .action.transact = transfer_or_refuse}};
     enum server away = home == ORDERS ? BILLING : ORDERS;
-    use(steps, 1, TROTH_SAGA_BACKWARD, "");
+    use(steps, 1, TROTH_PATTERN_BACKWARD, "");
     server_kill(away);
-    troth_run_state reached = run();
+    troth_saga_state reached = run();
     server_start(away);
-    assert_int_equal(reached, TROTH_RUN_ACTING);
+    assert_int_equal(reached, TROTH_SAGA_ACTING);
     assert_contains(shown().error, server_name(away));
     resume(1);
-    assert_int_equal(shown().state, TROTH_RUN_DONE);
+    assert_int_equal(shown().state, TROTH_SAGA_DONE);
     assert_moved(1, 10);
 }
 
@@ -522,14 +522,14 @@ static void note_parking(void)
 static void test_a_confirm_whose_workers_keep_dying_is_reported(void **state)
 {
     (void)state;
-    use(tries, 1, TROTH_TCC, "DA");
+    use(tries, 1, TROTH_PATTERN_TCC, "DA");
     run();
     server_run(home, "UPDATE troth_runs SET attempts = 20"); /* As claims that ended in no write leave it. */
     was_parked = false;
     meanwhile = note_parking;
     resume(1);
     assert_true(was_parked);
-    assert_run(TROTH_RUN_DONE, "a +a +a ");
+    assert_run(TROTH_SAGA_DONE, "a +a +a ");
     assert_false(shown().parked);
 }
 
@@ -545,7 +545,7 @@ static void test_a_transact_that_commits_by_itself_is_parked_and_not_repeated(vo
 {
     (void)state;
     static const troth_step_definition steps[] = {{.name = "a", .action.transact = commit_by_itself}};
-    use(steps, 1, TROTH_SAGA_BACKWARD, "");
+    use(steps, 1, TROTH_PATTERN_BACKWARD, "");
     run();
     assert_true(shown().parked);
     assert_contains(shown().error, "after its transaction had ended");
@@ -578,7 +578,7 @@ static void test_many_workers_never_take_the_same_run(void **state)
     static const troth_step_definition steps[] = {{.name = "a", .action.call = visit},
                                                   {.name = "b", .action.call = visit}};
     pthread_t workers[WORKERS];
-    use(steps, 2, TROTH_SAGA_BACKWARD, "");
+    use(steps, 2, TROTH_PATTERN_BACKWARD, "");
     visit_count = worker_failures = 0;
     bank_begin(bank, NULL);
     for (int i = 0; i < RUNS; i++) {
@@ -593,13 +593,13 @@ static void test_many_workers_never_take_the_same_run(void **state)
     assert_int_equal(worker_failures, 0);
     for (int i = 0; i < RUNS; i++)
         assert_int_equal(visits[i], 2);
-    assert_int_equal(count(TROTH_RUNS_UNFINISHED), 0);
+    assert_int_equal(count(TROTH_SAGA_LIST_UNFINISHED), 0);
 }
 
 static void test_pruning_takes_only_expired_runs_and_waits_for_no_lock(void **state)
 {
     (void)state;
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
     const char *const keys[] = {"expired", "locked", "recent"};
     for (size_t i = 0; i < 3; i++)
         assert_ok(troth_saga_run(engine, bank->session, "order", keys[i], NULL, 0, NULL, &bank->err));
@@ -611,7 +611,7 @@ static void test_pruning_takes_only_expired_runs_and_waits_for_no_lock(void **st
                             "UPDATE troth_runs SET epoch = 9 WHERE name = 'order' AND run_key = 'locked'"));
     assert_false(work_on(another_session()));
     assert_commit(bank, TROTH_OK);
-    assert_int_equal(count(TROTH_RUNS_ALL), 3);
+    assert_int_equal(count(TROTH_SAGA_LIST_ALL), 3);
     assert_int_equal(server_number(home, "SELECT count(*) FROM troth_runs WHERE run_key = 'expired'"), 0);
 }
 
@@ -637,7 +637,7 @@ static void test_bad_definitions_are_refused_by_name(void **state)
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         assert_fails(open_engine(&cases[i].saga, NULL), TROTH_EUSAGE, cases[i].words);
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
     assert_fails(open_engine(&saga, &saga), TROTH_EUSAGE, "two definitions");
     assert_fails(open_engine(NULL, NULL), TROTH_EUSAGE, "at least one");
     assert_fails(start("k", ""), TROTH_EUSAGE, "the engine is NULL");
@@ -649,7 +649,7 @@ static void test_bad_definitions_are_refused_by_name(void **state)
 static void test_bad_calls_are_refused(void **state)
 {
     (void)state;
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
     assert_fails(start("", ""), TROTH_EUSAGE, "a key of 1 to 200");
     assert_fails(start(text("%201d", 1), ""), TROTH_EUSAGE, "a key of 1 to 200");
     assert_fails(troth_saga_start(engine, bank->session, "order", "k", "", TROTH_MAX_PAYLOAD + 1, &bank->err),
@@ -664,7 +664,7 @@ static void test_bad_calls_are_refused(void **state)
     assert_fails(troth_engine_work(engine, bank->session, 0, NULL, &bank->err), TROTH_EUSAGE,
                  "a transaction is open");
     assert_commit(bank, TROTH_OK);
-    assert_int_equal(count(TROTH_RUNS_ALL), 0);
+    assert_int_equal(count(TROTH_SAGA_LIST_ALL), 0);
 }
 
 static void test_results_beyond_the_limit_are_not_kept(void **state)
@@ -672,28 +672,28 @@ static void test_results_beyond_the_limit_are_not_kept(void **state)
     (void)state;
     static char payload[TROTH_MAX_PAYLOAD / 2 + 1];
     const troth_step_definition steps[] = {echoes[0], {.name = "b", .action = echoes[0].action}};
-    use(steps, 2, TROTH_SAGA_BACKWARD, "");
+    use(steps, 2, TROTH_PATTERN_BACKWARD, "");
     assert_ok(troth_saga_run(engine, bank->session, "order", "k", payload, sizeof payload, NULL, &bank->err));
-    assert_run(TROTH_RUN_ACTING, "a a ");
+    assert_run(TROTH_SAGA_ACTING, "a a ");
     assert_contains(shown().error, "step b: its result cannot be kept");
 }
 
 static void test_a_newer_format_is_left_alone(void **state)
 {
     (void)state;
-    use(calls, 1, TROTH_SAGA_BACKWARD, "");
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
     server_run(home, "UPDATE troth_formats SET version = version + 1 WHERE name = 'runs'");
     assert_fails(start("k", ""), TROTH_ERESOURCE, "newer format");
     assert_int_not_equal(bank_troth(bank, "init"), 0);
     assert_contains(bank->shell.output, "upgrade Troth");
     server_run(home, "UPDATE troth_formats SET version = version - 1 WHERE name = 'runs'");
-    assert_int_equal(run(), TROTH_RUN_DONE);
+    assert_int_equal(run(), TROTH_SAGA_DONE);
 }
 
 static void test_a_live_session_works_again_once_dropped_tables_are_made_by_hand(void **state)
 {
     (void)state;
-    use(transacts, 2, TROTH_SAGA_BACKWARD, "");
+    use(transacts, 2, TROTH_PATTERN_BACKWARD, "");
     assert_ok(start("k", ""));
     assert_true(work());
     bank_drop_store_tables();
@@ -721,7 +721,7 @@ static void spoil_statements(void)
 static void test_stale_prepared_statements_go_unnoticed(void **state)
 {
     (void)state;
-    use(calls, 2, TROTH_SAGA_BACKWARD, "");
+    use(calls, 2, TROTH_PATTERN_BACKWARD, "");
     for (int i = 0; i < 8; i++) {
         if (i > 5)
             spoil_statements();
@@ -731,7 +731,7 @@ static void test_stale_prepared_statements_go_unnoticed(void **state)
         meanwhile = i > 5 ? spoil_statements : NULL;
         assert_true(work());
     }
-    assert_int_equal(count(TROTH_RUNS_UNFINISHED), 0);
+    assert_int_equal(count(TROTH_SAGA_LIST_UNFINISHED), 0);
 }
 
 static int set_up(void **state)

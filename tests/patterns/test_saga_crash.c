@@ -64,9 +64,9 @@ static troth_result place(const char *quantity)
                           &bank->err);
 }
 
-static void note_state(void *state, const troth_run_info *run)
+static void note_state(void *state, const troth_saga_info *run)
 {
-    *(troth_run_state *)state = run->state;
+    *(troth_saga_state *)state = run->state;
 }
 
 static void recover(void)
@@ -75,13 +75,13 @@ static void recover(void)
 }
 
 /* End the run's lease, and work. True once the run has ended. */
-static bool take_over(troth_run_state *state)
+static bool take_over(troth_saga_state *state)
 {
     assert_true(session_run(bank->session, home, "UPDATE troth_runs SET due_at = 0 WHERE queue > ''"));
     assert_ok(troth_engine_work(engine, bank->session, 0, NULL, &bank->err));
     assert_ok(
         troth_saga_show(bank->session, server_name(home), saga.name, key(), note_state, state, &bank->err));
-    return *state >= TROTH_RUN_DONE;
+    return *state >= TROTH_SAGA_DONE;
 }
 
 /* With nothing held. A new connection for each would be much of the sweep's time. */
@@ -107,11 +107,11 @@ static void assert_totals(void)
 /* The caller repeats its order, as it would after any failure, and a worker sees it through. */
 static void finish(const char *quantity)
 {
-    troth_run_state state = TROTH_RUN_ACTING;
+    troth_saga_state state = TROTH_SAGA_ACTING;
     assert_ok(
         troth_saga_start(engine, bank->session, saga.name, key(), quantity, strlen(quantity), &bank->err));
     assert_eventually(take_over(&state), PATIENCE_MS);
-    assert_int_equal(state, quantity == fits ? TROTH_RUN_DONE : TROTH_RUN_UNDONE);
+    assert_int_equal(state, quantity == fits ? TROTH_SAGA_DONE : TROTH_SAGA_UNDONE);
     sold += quantity == fits;
     assert_totals();
 }
@@ -238,7 +238,7 @@ static void test_a_stopped_worker_that_wakes_after_a_takeover_changes_nothing(vo
             deliver_late(&steps[step].action, fits, false);
             deliver_late(&steps[step].action, too_many, false);
             deliver_late(&steps[step].undo, too_many, false);
-            if (saga.pattern == TROTH_TCC)
+            if (saga.pattern == TROTH_PATTERN_TCC)
                 deliver_late(&steps[step].confirm, fits, false);
         }
     }
@@ -272,7 +272,7 @@ static void test_duplicated_and_reordered_calls_take_effect_once(void **state)
         held_back = payment.action;
         steps[PAYMENT].action = (troth_action){.call = stutter, .context = &payment.action};
         steps[PAYMENT].undo = (troth_action){.call = stutter, .context = &payment.undo};
-        if (saga.pattern == TROTH_TCC)
+        if (saga.pattern == TROTH_PATTERN_TCC)
             steps[PAYMENT].confirm = (troth_action){.call = stutter, .context = &payment.confirm};
         run_count++;
         finish(fits);
@@ -310,7 +310,7 @@ static void test_a_run_waits_until_its_last_commit_shows_everywhere(void **state
 {
     (void)state;
     long long seen = -1;
-    troth_run_state reached;
+    troth_saga_state reached;
     const troth_step_definition given[STEP_COUNT] = {
         {.name = "a", .action.transact = transfer},
         {.name = "b", .action = {.call = read_transfer, .context = &seen}},

@@ -258,7 +258,7 @@ void *run_recover(void *argument)
     if (command->adopts_first)
         (void)troth_adopt(configuration(), NULL, NULL, NULL);
     if (sim_one_in(8))
-        (void)troth_status(configuration(), NULL, NULL, NULL);
+        (void)troth_recover_check(configuration(), NULL, NULL, NULL);
     command->result = troth_recover(configuration(), see_finding, command, NULL);
     sim_trace("recover gives %d", (int)command->result);
     return NULL;

@@ -22,7 +22,7 @@ static _Noreturn void give_up(const char *reason)
     _exit(1);
 }
 
-static void log_line(void *fd, troth_level level, const char *message)
+static void log_line(void *fd, troth_log_level level, const char *message)
 {
     (void)level;
     dprintf(*(int *)fd, "%s\n", message);

@@ -32,7 +32,7 @@ static void log_finding(const troth_tm *tm, const troth_finding *finding)
 {
     bool settled = finding->kind <= TROTH_FOUND_ROLLED_BACK;
     bool needs_person = finding->kind == TROTH_FOUND_UNPROVABLE || finding->kind == TROTH_FOUND_HEURISTIC;
-    troth_level level = needs_person ? TROTH_LOG_ERROR : TROTH_LOG_WARNING;
+    troth_log_level level = needs_person ? TROTH_LOG_ERROR : TROTH_LOG_WARNING;
     if (settled || finding->kind >= TROTH_FOUND_IN_DOUBT)
         manager_log(tm, settled ? TROTH_LOG_INFO : level, "recovery: %s%s%s%s%s%s%s",
                     *finding->id ? "transaction " : "", finding->id, *finding->id ? ": " : "",

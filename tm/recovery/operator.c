@@ -31,8 +31,8 @@ troth_result troth_recover(const troth_config *config, troth_finding_fn *report,
                     err);
 }
 
-troth_result troth_status(const troth_config *config, troth_finding_fn *report, void *context,
-                          troth_error *err)
+troth_result troth_recover_check(const troth_config *config, troth_finding_fn *report, void *context,
+                                 troth_error *err)
 {
     return run_once(config, (struct recovery){.report = report, .report_context = context}, err);
 }

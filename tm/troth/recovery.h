@@ -42,8 +42,8 @@ troth_result troth_recover(const troth_config *config, troth_finding_fn *report,
                            troth_error *err);
 
 /** As troth_recover(), but it only looks. */
-troth_result troth_status(const troth_config *config, troth_finding_fn *report, void *context,
-                          troth_error *err);
+troth_result troth_recover_check(const troth_config *config, troth_finding_fn *report, void *context,
+                                 troth_error *err);
 
 /**
  * Vouch for something that recovery cannot prove.

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-enum { TROTH_LATENCY_BUCKETS = 18 };
+#define TROTH_LATENCY_BUCKETS 18
 
 /** As Prometheus has it: a bucket includes those before it, so the last counts everything. */
 typedef struct troth_bucket {

@@ -36,7 +36,8 @@ typedef enum troth_result {
     TROTH_ERESOURCE, /**< A database is unreachable or unfit. */
     TROTH_ESTORE,    /**< The decision store cannot be used. */
     TROTH_ESYSTEM,   /**< Memory, descriptors or threads ran out. */
-    TROTH_EUNSETTLED /**< From troth_recover() and troth_status(): something is left; see the findings. */
+    TROTH_EUNSETTLED /**< From troth_recover() and troth_recover_check(): something is left; see the findings.
+                      */
 } troth_result;
 
 typedef enum troth_retry {
@@ -83,10 +84,10 @@ const char *troth_config_broker(const troth_config *config);
 /** Where decisions are kept, fit to print: a directory's path, "resource:NAME", or "etcd". */
 const char *troth_config_store(const troth_config *config);
 
-typedef enum troth_level { TROTH_LOG_INFO, TROTH_LOG_WARNING, TROTH_LOG_ERROR } troth_level;
+typedef enum troth_log_level { TROTH_LOG_INFO, TROTH_LOG_WARNING, TROTH_LOG_ERROR } troth_log_level;
 
 /** Called from any thread, Troth's own included, and from several at once. It must not call Troth. */
-typedef void troth_log_fn(void *context, troth_level level, const char *message);
+typedef void troth_log_fn(void *context, troth_log_level level, const char *message);
 void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context);
 
 /**
