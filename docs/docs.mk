@@ -1,0 +1,1 @@
+# The manual and its man pages.

@@ -1,0 +1,70 @@
+noinst_LTLIBRARIES += libdriver.la
+libdriver_la_SOURCES = \
+	drivers/cache.c drivers/cache.h \
+	drivers/exam.c \
+	drivers/flight.c drivers/flight.h \
+	drivers/module.h \
+	drivers/shared.c \
+	drivers/sql.c drivers/sql.h \
+	drivers/wire.c drivers/wire.h \
+	drivers/work.c \
+	xa/export.c xa/export.h \
+	xa/pool.c xa/pool.h \
+	xa/route.c xa/route.h \
+	xa/trace.c xa/trace.h
+libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
+
+# A dialect needs no client library, and serves both its own link and ODBC's.
+postgresql_dialect = \
+	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
+	drivers/postgresql/exam.c \
+	drivers/postgresql/work.c
+mysql_dialect = \
+	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	drivers/mysql/exam.c \
+	drivers/mysql/server.c \
+	drivers/mysql/shared.c \
+	drivers/mysql/work.c
+
+if BUILD_PQ
+lib_LTLIBRARIES += libtroth-pq.la
+troth_HEADERS += drivers/postgresql/troth/pq.h
+pkgconfig_DATA += drivers/postgresql/troth-pq.pc
+endif
+libtroth_pq_la_SOURCES = \
+	$(postgresql_dialect) \
+	drivers/postgresql/exchange.c \
+	drivers/postgresql/link.c drivers/postgresql/connection.h \
+	drivers/postgresql/module.c \
+	drivers/postgresql/watch.c drivers/postgresql/watch.h
+libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
+libtroth_pq_la_LDFLAGS = $(shared_flags)
+
+if BUILD_MYSQL
+lib_LTLIBRARIES += libtroth-mysql.la
+troth_HEADERS += drivers/mysql/troth/mysql.h
+pkgconfig_DATA += drivers/mysql/troth-mysql.pc
+endif
+libtroth_mysql_la_SOURCES = \
+	drivers/mysql/address.c drivers/mysql/address.h \
+	drivers/mysql/client.c drivers/mysql/client.h \
+	$(mysql_dialect) \
+	drivers/mysql/link.c drivers/mysql/connection.h \
+	drivers/mysql/module.c
+libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
+libtroth_mysql_la_LDFLAGS = $(shared_flags)
+
+if BUILD_ODBC
+lib_LTLIBRARIES += libtroth-odbc.la
+troth_HEADERS += drivers/odbc/troth/odbc.h
+pkgconfig_DATA += drivers/odbc/troth-odbc.pc
+endif
+libtroth_odbc_la_SOURCES = \
+	$(postgresql_dialect) $(mysql_dialect) \
+	drivers/odbc/exchange.c \
+	drivers/odbc/link.c drivers/odbc/connection.h \
+	drivers/odbc/module.c \
+	drivers/odbc/socket.c \
+	drivers/odbc/source.c drivers/odbc/source.h
+libtroth_odbc_la_LIBADD = libdriver.la $(ODBC_LIBS)
+libtroth_odbc_la_LDFLAGS = $(shared_flags)

@@ -1,0 +1,16 @@
+libcore_la_SOURCES = \
+	xa/base/array.c xa/base/array.h \
+	xa/base/base64.c xa/base/base64.h \
+	xa/base/buffer.c xa/base/buffer.h \
+	xa/base/duration.c xa/base/duration.h \
+	xa/base/fault.c xa/base/fault.h \
+	xa/base/macros.h \
+	xa/driver.h \
+	xa/exam.h \
+	xa/rm.c xa/rm.h \
+	xa/rows.c xa/rows.h \
+	xa/url.c xa/url.h \
+	xa/work.h \
+	xa/xid.c xa/xid.h
+
+libos_la_SOURCES = xa/base/os.c xa/base/os.h
