@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MOST_COLUMNS = 12, CELL_SIZE = 32 };
@@ -142,8 +143,17 @@ const char *json_member(const json_t *object, const char *key)
     return text == NULL ? "" : text;
 }
 
+json_t *with_format(json_t *report)
+{
+    if (json_object_set_new(report, "format", json_integer(1)) == 0)
+        return report;
+    json_decref(report);
+    return NULL;
+}
+
 troth_result deliver(struct call *call, json_t *report, void (*print)(const json_t *report))
 {
+    report = with_format(report);
     if (report == NULL)
         return call_fail(call, TROTH_ESYSTEM, "out of memory");
     if (!call->json)
@@ -165,6 +175,14 @@ const char *age_text(json_int_t seconds, char text[AGE_SIZE])
     else
         snprintf(text, AGE_SIZE, "%lldd %lldh", seconds / 86400, seconds / 3600 % 24);
     return text;
+}
+
+const char *time_text(int64_t unix_time, char text[TIME_SIZE])
+{
+    struct tm parts;
+    bool known = unix_time > 0 && gmtime_r(&(time_t){unix_time}, &parts) != NULL &&
+                 strftime(text, TIME_SIZE, "%Y-%m-%dT%H:%M:%SZ", &parts) > 0;
+    return known ? text : "";
 }
 
 /* A member whose name ends in "_s" is a number of seconds. */

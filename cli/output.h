@@ -25,6 +25,8 @@ json_t *json_text_or_null(const char *text); /* "" gives null. */
 bool json_set_bytes(json_t *object, const char *key, const char *bytes, size_t size);
 const char *json_member(const json_t *object, const char *key); /* A string member, or "". */
 
+/* Add the version that every report carries. For lack of memory it releases `report`, and returns NULL. */
+json_t *with_format(json_t *report);
 /* Print `report` as JSON if that was asked for, or else with `print`, and release it. NULL is out of memory.
  */
 troth_result deliver(struct call *call, json_t *report, void (*print)(const json_t *report));
@@ -34,5 +36,8 @@ void print_table(const json_t *objects, const char *const *keys);
 
 enum { AGE_SIZE = 24 };
 const char *age_text(json_int_t seconds, char text[AGE_SIZE]); /* Such as "3m 20s". */
+
+enum { TIME_SIZE = 24 };
+const char *time_text(int64_t unix_time, char text[TIME_SIZE]); /* RFC 3339, in UTC; "" if it is no time. */
 
 #endif

@@ -75,10 +75,9 @@ static troth_result run(struct call *call)
         (work.dry_run ? troth_recover_check : troth_recover)(call->config, add_finding, &work, &call->err);
     if (work.shows_progress)
         fprintf(stderr, "\r%50s\r", "");
-    json_t *report =
-        json_pack("{s:i, s:b, s:b, s:I, s:I, s:o}", "format", 1, "needs_attention", result != TROTH_OK,
-                  "dry_run", work.dry_run, "committed", (json_int_t)work.committed, "rolled_back",
-                  (json_int_t)work.rolled_back, "findings", work.findings);
+    json_t *report = json_pack("{s:b, s:b, s:I, s:I, s:o}", "needs_attention", result != TROTH_OK, "dry_run",
+                               work.dry_run, "committed", (json_int_t)work.committed, "rolled_back",
+                               (json_int_t)work.rolled_back, "findings", work.findings);
     if (deliver(call, report, print) != TROTH_OK || work.out_of_memory)
         return call_fail(call, TROTH_ESYSTEM, "out of memory, so the report is incomplete; run it again");
     return result;

@@ -185,9 +185,9 @@ static bool add_patterns(struct gathering *gathering, const troth_config *config
 
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)
 {
-    struct gathering gathering = {.report = json_pack("{s:i, s:b, s:[], s:[], s:[], s:[]}", "format", 1,
-                                                      "needs_attention", true, "transactions", "unprovable",
-                                                      "foreign", "problems")};
+    struct gathering gathering = {.report =
+                                      json_pack("{s:b, s:[], s:[], s:[], s:[]}", "needs_attention", true,
+                                                "transactions", "unprovable", "foreign", "problems")};
     troth_observer observer = {.context = &gathering, .transaction = add_transaction, .problem = add_problem};
     troth_result result = troth_inspect(config, &observer, err);
     if (!add_patterns(&gathering, config) && result == TROTH_OK)
@@ -209,15 +209,6 @@ json_t *status_report(const troth_config *config, troth_error *err)
     return NULL;
 }
 
-static json_t *time_report(int64_t at)
-{
-    char text[32];
-    struct tm parts;
-    bool known = at > 0 && gmtime_r(&(time_t){at}, &parts) != NULL &&
-                 strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts) > 0;
-    return json_text(known ? text : NULL);
-}
-
 static void add_record(void *context, const troth_record *record)
 {
     static const char *const lists[] = {[TROTH_RECORD_OWNER] = "owners",
@@ -225,18 +216,18 @@ static void add_record(void *context, const troth_record *record)
                                         [TROTH_RECORD_OUTCOME] = "outcomes",
                                         [TROTH_RECORD_MOVE] = "moves",
                                         [TROTH_RECORD_AUDIT] = "audit"};
+    char at[TIME_SIZE];
     add(context, lists[record->kind],
         json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "id", json_text(record->id), "state", record->state,
-                  "at", time_report(record->at), "host", json_text_or_null(record->host), "pid",
-                  record->process_id == 0 ? json_null() : json_integer(record->process_id), "user",
+                  "at", json_text_or_null(time_text(record->at, at)), "host", json_text_or_null(record->host),
+                  "pid", record->process_id == 0 ? json_null() : json_integer(record->process_id), "user",
                   json_text_or_null(record->user), "detail", json_text_or_null(record->detail)));
 }
 
 troth_result log_gather(const troth_config *config, json_t **report, troth_error *err)
 {
-    struct gathering gathering = {.report = json_pack("{s:i, s:[], s:[], s:[], s:[], s:[], s:[]}", "format",
-                                                      1, "owners", "decisions", "outcomes", "moves", "audit",
-                                                      "problems")};
+    struct gathering gathering = {.report = json_pack("{s:[], s:[], s:[], s:[], s:[], s:[]}", "owners",
+                                                      "decisions", "outcomes", "moves", "audit", "problems")};
     troth_observer observer = {.context = &gathering, .problem = add_problem, .record = add_record};
     return conclude(&gathering, troth_dump(config, &observer, err), report, err);
 }
@@ -266,8 +257,8 @@ static void add_detail(void *context, const troth_detail *detail)
 
 troth_result show_gather(const troth_config *config, const char *id, json_t **report, troth_error *err)
 {
-    struct gathering gathering = {.report = json_pack("{s:i, s:[], s:[], s:[], s:[]}", "format", 1, "xids",
-                                                      "blocking", "audit", "problems")};
+    struct gathering gathering = {
+        .report = json_pack("{s:[], s:[], s:[], s:[]}", "xids", "blocking", "audit", "problems")};
     troth_observer observer = {&gathering, set_transaction, add_problem, add_detail, add_record};
     return conclude(&gathering, troth_show(config, id, &observer, err), report, err);
 }

@@ -74,7 +74,7 @@ static troth_result run(struct call *call)
     if (result != TROTH_OK)
         return result;
     return deliver(call,
-                   json_pack("{s:i, s:o, s:s, s:I}", "format", 1, "id", json_text(resolution.id), "decision",
+                   json_pack("{s:o, s:s, s:I}", "id", json_text(resolution.id), "decision",
                              resolution.commit ? "commit" : "rollback", "branches", (json_int_t)count),
                    print);
 }

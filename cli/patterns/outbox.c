@@ -25,11 +25,10 @@ static troth_result run_list(struct call *call)
     search.messages = json_array();
     result = visit_pattern_resources(call->config, call_option(call, "resource"), list_messages, &search,
                                      problems, NULL);
-    troth_result delivered =
-        deliver(call,
-                json_pack("{s:i, s:I, s:o, s:o}", "format", 1, "total", (json_int_t)search.total, "messages",
-                          search.messages, "problems", problems),
-                print_list);
+    troth_result delivered = deliver(call,
+                                     json_pack("{s:I, s:o, s:o}", "total", (json_int_t)search.total,
+                                               "messages", search.messages, "problems", problems),
+                                     print_list);
     return result != TROTH_OK && delivered == TROTH_OK ? TROTH_EUNSETTLED : delivered;
 }
 
@@ -88,11 +87,11 @@ static troth_result act(struct call *call, const struct action *action)
         result = visit_pattern_resources(call->config, json_member(message, "resource"), action->take,
                                          call->operands[0], NULL, &call->err);
     if (result == TROTH_OK)
-        result = deliver(call,
-                         json_pack("{s:i, s:s, s:s, s:s, s:s}", "format", 1, "resource",
-                                   json_member(message, "resource"), "id", json_member(message, "id"),
-                                   "action", action->word, "message", action->outcome),
-                         view_outcome);
+        result =
+            deliver(call,
+                    json_pack("{s:s, s:s, s:s, s:s}", "resource", json_member(message, "resource"), "id",
+                              json_member(message, "id"), "action", action->word, "message", action->outcome),
+                    view_outcome);
     json_decref(message);
     return result;
 }

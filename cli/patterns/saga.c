@@ -35,11 +35,10 @@ static troth_result run_list(struct call *call)
     result = visit_pattern_resources(call->config, call_option(call, "resource"), list_runs, &search,
                                      problems, NULL);
     (void)sort_by_age(search.runs); /* Without memory, they stay in each resource's order. */
-    troth_result delivered =
-        deliver(call,
-                json_pack("{s:i, s:I, s:o, s:o}", "format", 1, "total", (json_int_t)search.total, "runs",
-                          search.runs, "problems", problems),
-                print_list);
+    troth_result delivered = deliver(call,
+                                     json_pack("{s:I, s:o, s:o}", "total", (json_int_t)search.total, "runs",
+                                               search.runs, "problems", problems),
+                                     print_list);
     return result != TROTH_OK && delivered == TROTH_OK ? TROTH_EUNSETTLED : delivered;
 }
 
@@ -97,7 +96,6 @@ static troth_result run_show(struct call *call)
 {
     json_t *run;
     troth_result result = find(call, &run);
-    json_object_set_new(run, "format", json_integer(1));
     return deliver_with(result, call, run, print_in_full);
 }
 
@@ -138,10 +136,9 @@ static troth_result steer(struct call *call, troth_steering steering)
                                          &(struct steering_order){call, steering}, NULL, &call->err);
     if (result == TROTH_OK)
         result = deliver(call,
-                         json_pack("{s:i, s:s, s:s, s:s, s:s, s:s}", "format", 1, "resource",
-                                   json_member(run, "resource"), "name", json_member(run, "name"), "key",
-                                   json_member(run, "key"), "action", steerings[steering].word, "message",
-                                   steerings[steering].outcome),
+                         json_pack("{s:s, s:s, s:s, s:s, s:s}", "resource", json_member(run, "resource"),
+                                   "name", json_member(run, "name"), "key", json_member(run, "key"), "action",
+                                   steerings[steering].word, "message", steerings[steering].outcome),
                          view_outcome);
     json_decref(run);
     return result;

@@ -4,16 +4,7 @@
 #include "xa/base/buffer.h"
 #include "xa/base/os.h"
 
-#include <time.h>
-
 static bool as_json;
-
-const char *time_text(int64_t unix_time, char text[TIME_SIZE])
-{
-    struct tm parts;
-    strftime(text, TIME_SIZE, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){unix_time}, &parts));
-    return text;
-}
 
 static void print_json(const char *level, const char *message)
 {

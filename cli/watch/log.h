@@ -9,7 +9,4 @@
 void log_start(struct call *call);
 PRINTF_LIKE(2, 3) void log_line(troth_log_level level, const char *format, ...);
 
-enum { TIME_SIZE = 24 };
-const char *time_text(int64_t unix_time, char text[TIME_SIZE]); /* RFC 3339, in UTC. */
-
 #endif

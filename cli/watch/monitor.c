@@ -28,10 +28,9 @@ struct monitor {
 
 static json_t *report_without_store(const troth_error *err)
 {
-    return json_pack("{si sb s[] s[] s[] s[] si s[] si s[] s[o]}", "format", 1, "needs_attention", true,
-                     "transactions", "unprovable", "foreign", "parked_runs", "parked_runs_total", 0,
-                     "parked_messages", "parked_messages_total", 0, "outboxes", "problems",
-                     problem_report(NULL, err->message));
+    return json_pack("{sb s[] s[] s[] s[] si s[] si s[] s[o]}", "needs_attention", true, "transactions",
+                     "unprovable", "foreign", "parked_runs", "parked_runs_total", 0, "parked_messages",
+                     "parked_messages_total", 0, "outboxes", "problems", problem_report(NULL, err->message));
 }
 
 /*
@@ -69,7 +68,7 @@ static void take_report(struct monitor *monitor)
         report = report_without_store(&err);
     os_lock(&monitor->lock);
     json_decref(monitor->report);
-    monitor->report = report;
+    monitor->report = with_format(report);
     monitor->store_up = store_up;
     monitor->taken_at = os_unix_time();
     monitor->taken_ms = os_now_ms();
