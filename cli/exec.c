@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/exec_plan.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,12 +11,13 @@ static json_t *json_value(const char *bytes, size_t size)
     if (bytes == NULL)
         return json_null();
     json_t *value = strlen(bytes) == size ? json_string(bytes) : NULL;
-    char *hex = value == NULL ? malloc(2 * size + 1) : NULL;
-    for (size_t i = 0; hex != NULL && i < size; i++)
-        snprintf(hex + 2 * i, 3, "%02x", (unsigned char)bytes[i]);
-    if (hex != NULL)
-        value = json_sprintf("\\x%.*s", (int)(2 * size), hex);
-    free(hex);
+    if (value != NULL)
+        return value;
+    struct buffer hex = {0};
+    buffer_add_text(&hex, "\\x");
+    buffer_add_hex(&hex, bytes, size);
+    value = hex.failed ? NULL : json_string(hex.data);
+    buffer_release(&hex);
     return value;
 }
 
@@ -115,6 +117,7 @@ static troth_result run(struct call *call)
     troth_tm *tm = NULL;
     troth_session *session = NULL;
     json_t *statements = json_array();
+    signal(SIGPIPE, SIG_IGN); /* A reader that has gone must not make a commit look like a crash. */
     setenv("PGCLIENTENCODING", "UTF8", 1); /* The SQL is UTF-8, whatever the database's encoding. */
     troth_result result = troth_batch_new(&batch, &call->err);
     if (result == TROTH_OK)
@@ -136,18 +139,18 @@ const struct command exec_command = {
     .summary = "run SQL on several resources as one atomic transaction",
     .details =
         "Options are read in order: --on chooses a resource, --sql and --file give it statements, and\n"
-        "--param, --int, --null and --rows go with the statement before them. Placeholders are the\n"
+        "the values and --rows go with the statement before them. Placeholders are the\n"
         "server's own: $1 for PostgreSQL, ? for MySQL. Any error or wrong count rolls everything back.\n",
-    .examples =
-        "  troth exec --on orders --file orders.sql --on billing --file billing.sql\n"
-        "  troth exec \\\n"
-        "    --on orders --sql 'DELETE FROM carts WHERE id = $1' --int \"$cart\" --rows 1 \\\n"
-        "    --on billing --sql 'INSERT INTO notes VALUES (?, ?)' --int \"$cart\" --param \"$note\"\n",
+    .examples = "  troth exec --on orders --file orders.sql --on billing --file billing.sql\n"
+                "  troth exec \\\n"
+                "    --on orders --sql 'DELETE FROM carts WHERE id = $1' --int \"$cart\" --rows 1 \\\n"
+                "    --on billing --sql 'INSERT INTO notes VALUES (?, ?)' --int \"$cart\" --text \"$note\"\n",
     .options = {{"on", "RESOURCE", "where the statements after it run"},
                 {"sql", "SQL", "statements, separated by semicolons"},
                 {"file", "FILE", "the same from a file, or with - from standard input"},
-                {"param", "TEXT", "bind the next placeholder to text, a decimal or a date"},
+                {"text", "TEXT", "bind the next placeholder to text or a date"},
                 {"int", "NUMBER", "bind it to a whole number"},
+                {"decimal", "NUMBER", "bind it to an exact number, such as 12.50"},
                 {"null", NULL, "bind it to NULL"},
                 {"rows", "COUNT", "roll back unless the statement matches or returns this many rows"},
                 {"timeout", "TIME",

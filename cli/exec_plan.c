@@ -160,9 +160,12 @@ static troth_result qualify_statement(struct plan *plan, const struct given *opt
         return call_fail(plan->call, TROTH_EUSAGE,
                          "--%s must follow a --sql or --file that holds exactly one statement", option->name);
     size_t statement = json_array_size(plan->statements) - 1;
-    if (is(option, "param") || is(option, "null"))
-        troth_batch_text(plan->batch, statement, ++plan->parameter_count,
-                         is(option, "null") ? NULL : option->value);
+    if (is(option, "text"))
+        troth_batch_text(plan->batch, statement, ++plan->parameter_count, option->value);
+    else if (is(option, "decimal"))
+        troth_batch_decimal(plan->batch, statement, ++plan->parameter_count, option->value);
+    else if (is(option, "null"))
+        troth_batch_null(plan->batch, statement, ++plan->parameter_count);
     if (!is(option, "int"))
         return TROTH_OK;
     int64_t number;
@@ -177,7 +180,8 @@ static troth_result take_option(struct plan *plan, const struct given *option)
         return choose_resource(plan, option->value);
     if (starts_source(option))
         return add_source(plan, option);
-    if (is(option, "param") || is(option, "int") || is(option, "null") || is(option, "rows"))
+    if (is(option, "text") || is(option, "int") || is(option, "decimal") || is(option, "null") ||
+        is(option, "rows"))
         return qualify_statement(plan, option);
     if (is(option, "timeout"))
         return troth_config_set(plan->call->config, "troth", "timeout", option->value, &plan->call->err);

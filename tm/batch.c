@@ -177,6 +177,34 @@ void troth_batch_int(troth_batch *batch, size_t statement, size_t parameter, int
          strlen(digits));
 }
 
+/* Past these, MySQL would round, or turn to floating point. */
+enum { MOST_DIGITS = 65, MOST_PLACES = 30 };
+
+static bool is_decimal(const char *text)
+{
+    static const char digits[] = "0123456789";
+    text += *text == '-' || *text == '+';
+    size_t whole = strspn(text, digits);
+    const char *fraction = text + whole + (text[whole] == '.');
+    size_t places = strspn(fraction, digits);
+    return fraction[places] == '\0' && whole + places > 0 && whole + places <= MOST_DIGITS &&
+           places <= MOST_PLACES;
+}
+
+void troth_batch_decimal(troth_batch *batch, size_t statement, size_t parameter, const char *number)
+{
+    if (number == NULL)
+        troth_batch_null(batch, statement, parameter);
+    else if (is_decimal(number))
+        bind(batch, statement, parameter, RM_DECIMAL, number, strlen(number));
+    else if (batch != NULL)
+        error_set(
+            first_mistake(batch), TROTH_EUSAGE,
+            "parameter %zu of statement %zu is not a decimal; write it like -1234.50, with no grouping or "
+            "exponent, and at most %d digits, %d of them after the point",
+            parameter, statement, MOST_DIGITS, MOST_PLACES);
+}
+
 void troth_batch_text(troth_batch *batch, size_t statement, size_t parameter, const char *text)
 {
     bind(batch, statement, parameter, text == NULL ? RM_NULL : RM_TEXT, text,

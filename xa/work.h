@@ -8,8 +8,9 @@
 enum rm_type {
     RM_UNBOUND,
     RM_NULL,
-    RM_INT32, /* These two are decimal text, which the manager wrote. */
+    RM_INT32, /* These three are numerals, which the manager wrote or checked, and so are safe as SQL. */
     RM_INT64,
+    RM_DECIMAL,
     RM_TEXT,
     RM_BINARY,
 };

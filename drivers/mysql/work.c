@@ -22,7 +22,7 @@ static void add_string(struct sql_conn *conn, const char *charset, const char *b
 
 static void add_value(struct sql_conn *conn, const struct rm_value *value)
 {
-    if (value->type == RM_NULL || value->type == RM_INT32 || value->type == RM_INT64)
+    if (value->type != RM_TEXT && value->type != RM_BINARY)
         buffer_add_text(&conn->flight.text, value->type == RM_NULL ? "NULL" : value->bytes.data);
     else
         add_string(conn, value->type == RM_TEXT ? conn->link->charset(conn) : "binary", value->bytes.data,

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BYTEA_OID = 17, INT8_OID = 20, INT4_OID = 23, TEXT_OID = 25, VARCHAR_OID = 1043 };
+enum { BYTEA_OID = 17, INT8_OID = 20, INT4_OID = 23, TEXT_OID = 25, VARCHAR_OID = 1043, NUMERIC_OID = 1700 };
 
 struct parameters {
     int count;
@@ -18,7 +18,8 @@ struct parameters {
 /* Each has the type that it would have as a literal: the server infers that of text, and of NULL. */
 static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, struct parameters *out)
 {
-    static const Oid types[] = {[RM_INT32] = INT4_OID, [RM_INT64] = INT8_OID, [RM_BINARY] = BYTEA_OID};
+    static const Oid types[] = {
+        [RM_INT32] = INT4_OID, [RM_INT64] = INT8_OID, [RM_DECIMAL] = NUMERIC_OID, [RM_BINARY] = BYTEA_OID};
     size_t count = statement->values.count;
     buffer_clear(&conn->parameters);
     void *room = buffer_extend(&conn->parameters, count * (sizeof(char *) + sizeof(Oid) + 2 * sizeof(int)));

@@ -37,12 +37,14 @@ static void test_an_error_or_a_wrong_count_changes_nothing(void **state)
 
 static void test_values_stay_values(void **state)
 {
-    static const char value[] = "--param \"'; DROP TABLE accounts; --\\\\ \xc3\xa9\" --null";
+    static const char value[] = "--text \"'; DROP TABLE accounts; --\\\\ \xc3\xa9\" --null";
     static const char row[] = "\t'; DROP TABLE accounts; --\\ \xc3\xa9\tNULL\n";
     expect(*state, text("--on orders --sql 'SELECT $1::text, $2::text' %s", value), 0, row);
     expect(*state, text("--on billing --sql 'SELECT ?, ?' %s", value), 0, row);
     expect(*state, "--on billing --sql 'SELECT 0x00ff, 0x1b0a09'", 0, "\t\\x00ff\t\\x1b\\x0a\\x09\n");
     expect(*state, "--on billing --sql 'SELECT 0x41' --json", 0, "\"A\"");
+    expect(*state, "--on billing --sql 'SELECT 0.2 + ?' --decimal 0.1", 0, "\t0.3\n");
+    expect(*state, "--on billing --sql 'SELECT 0.2 + ?' --decimal 0,1", 2, "is not a decimal");
 }
 
 static void test_scripts_are_split_as_postgresql_reads_them(void **state)

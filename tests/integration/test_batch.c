@@ -88,6 +88,34 @@ static void test_values_come_back_as_they_went(void **state)
     }
 }
 
+/* Bound as text, MariaDB would add these in floating point. */
+static void test_decimals_are_exact(void **state)
+{
+    struct bank *bank = *state;
+    for (enum server server = ORDERS; server <= BILLING; server++) {
+        server_run(server, "DROP TABLE IF EXISTS kinds");
+        server_run(server, "CREATE TABLE kinds (amount decimal(38, 18))");
+        server_run(server, "INSERT INTO kinds VALUES (12345678901234567.000000000000000001)");
+        const char *update = text("UPDATE kinds SET amount = amount - %s", server == ORDERS ? "$1" : "?");
+        troth_batch_decimal(batch, troth_batch_add(batch, server_name(server), update, 1), 1, "-.10");
+        troth_batch_add(batch, server_name(server), "SELECT amount FROM kinds", 1);
+    }
+    for (int run = 1; run <= 3; run++) {
+        assert_batch(bank, TROTH_OK);
+        const char *sum = text("12345678901234567.%d00000000000000001", run);
+        assert_string_equal(troth_batch_value(batch, 1, 0, 0, NULL), sum);
+        assert_string_equal(troth_batch_value(batch, 3, 0, 0, NULL), sum);
+    }
+    static const char *const wrong[] = {
+        "", ".", "-", "1,50", "1e3", "1 OR 1", "--1", "1.2.3", " 1", "0.0000000000000000000000000000001"};
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+        troth_batch_clear(batch);
+        troth_batch_decimal(batch, troth_batch_add(batch, "billing", "SELECT ?", 1), 1, wrong[i]);
+        assert_batch(bank, TROTH_EUSAGE);
+        assert_contains(bank->err.message, "parameter 1 of statement 0 is not a decimal");
+    }
+}
+
 static void test_an_update_that_changes_nothing_still_counts_its_row(void **state)
 {
     struct bank *bank = *state;
@@ -296,6 +324,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         batch_test(test_a_batch_commits_and_runs_again_with_new_values),
         batch_test(test_values_come_back_as_they_went),
+        batch_test(test_decimals_are_exact),
         batch_test(test_an_update_that_changes_nothing_still_counts_its_row),
         batch_test(test_an_error_or_a_wrong_count_rolls_everything_back_and_names_the_statement),
         batch_test(test_one_resource_with_a_wrong_count_commits_nothing),
