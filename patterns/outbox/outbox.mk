@@ -20,5 +20,5 @@ endif
 endif
 endif
 endif
-tests_patterns_test_outbox_LDADD = libtroth-patterns.la $(bank_libraries) $(HTTP_LIBS)
+tests_patterns_test_outbox_LDADD = libtroth-patterns.la tests/support/libendpoint.la $(bank_libraries)
 tests_patterns_test_outbox_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -1,10 +1,10 @@
 /* troth doctor, on servers that are sound and on ones that are not. */
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static void set_orders(const char *change)
@@ -145,15 +145,11 @@ static void signal_while_prepared(int number)
     set_orders("SET synchronous_standby_names = 'absent'");
     assert_eventually(orders_has("synchronous_standby_names", "absent"), 10000);
     test_sleep_ms(300); /* It counts only once the checkpointer has seen it too, which nothing shows. */
-    pid_t child = fork();
-    if (child == 0) {
-        execl("/bin/sh", "sh", "-c", "exec \"$0\" doctor >/dev/null 2>&1", BUILD_DIRECTORY "/troth", NULL);
-        _exit(127);
-    }
+    pid_t child = child_start("exec '%s/troth' doctor >/dev/null 2>&1", BUILD_DIRECTORY);
     assert_eventually(server_prepared_count(ORDERS) == 1, 20000);
     kill(child, number);
     set_orders("RESET synchronous_standby_names");
-    assert_int_equal(waitpid(child, NULL, 0), child);
+    child_wait(child);
 }
 
 static void test_an_interrupted_doctor_rolls_back_first(void **state)

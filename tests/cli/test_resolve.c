@@ -3,11 +3,6 @@
 #include "tests/support/intercept.h"
 #include "tests/support/victim.h"
 
-static void in_directory(struct bank *bank, const char *command)
-{
-    assert_int_equal(shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command), 0);
-}
-
 static void assert_resolve(struct bank *bank, const char *id, const char *way, int status, const char *words)
 {
     assert_troth(bank, text("resolve \"%s\" --%s --yes", id, way), status, words);
@@ -18,7 +13,7 @@ static void test_a_lost_log_is_settled_on_the_operators_word_and_audited(void **
     struct bank *bank = *state;
     struct victim victim = {.account = 1, .step = STEP_DECIDED};
     victim_kill(&victim);
-    in_directory(bank, "rm -r decisions");
+    bank_run(bank, "rm -r decisions");
     assert_troth(bank, "status", 1, text("Next: run `troth show %s`", victim.id));
     assert_troth(bank, text("resolve %s", victim.id), 2, "either --commit or --rollback");
     assert_troth(bank, text("resolve %s --commit </dev/null", victim.id), 2, "add --yes");
@@ -42,7 +37,7 @@ static void test_a_known_decision_is_never_overruled_even_from_a_copied_log(void
 
     assert_resolve(bank, victim.id, "rollback", 2, "its decision is commit");
     assert_resolve(bank, victim.id, "commit", 2, "troth recover");
-    in_directory(bank, "mv decisions original && cp -r original decisions");
+    bank_run(bank, "mv decisions original && cp -r original decisions");
     assert_resolve(bank, victim.id, "rollback", 2, "its decision is commit");
 
     assert_int_equal(prepared_count(), 2);
@@ -53,7 +48,7 @@ static void test_a_live_owner_is_refused_even_if_the_store_does_not_know_it(void
     struct bank *bank = *state;
     struct victim victim = {.account = 1, .step = STEP_PREPARED};
     victim_stop(&victim);
-    in_directory(bank, "sed 's/= decisions/= other/' troth.ini >other.ini");
+    bank_run(bank, "sed 's/= decisions/= other/' troth.ini >other.ini");
 
     assert_resolve(bank, victim.id, "rollback", 2, "is running");
     assert_troth(bank, text("-c '%s/other.ini' resolve %s --rollback --yes", bank->directory, victim.id), 2,
@@ -68,7 +63,7 @@ static void test_another_troth_applications_branch_is_left_to_its_own_configurat
     struct bank *bank = *state;
     struct victim victim = {.account = 1, .step = STEP_DECIDED};
     victim_kill(&victim);
-    in_directory(bank, "sed 's/= decisions/= other/; s/^name *=.*/name = other/' troth.ini >other.ini");
+    bank_run(bank, "sed 's/= decisions/= other/; s/^name *=.*/name = other/' troth.ini >other.ini");
     const char *other = text("'%s/troth' -c other.ini", BUILD_DIRECTORY);
 
     shell_run(&bank->shell,
@@ -102,7 +97,7 @@ static void test_a_log_adopted_at_the_last_moment_withdraws_the_ruling(void **st
     struct victim victim = {.account = 1, .step = STEP_PREPARED};
     troth_config *config;
     victim_kill(&victim);
-    in_directory(bank, "mv decisions original && cp -r original decisions");
+    bank_run(bank, "mv decisions original && cp -r original decisions");
     assert_int_equal(troth_config_load(NULL, &config, &bank->err), TROTH_OK);
 
     intercept_set(adopt_at_goodbye);
@@ -131,7 +126,7 @@ static void test_an_unreachable_resource_is_refused(void **state)
     struct bank *bank = *state;
     struct victim victim = {.account = 1, .step = STEP_DECIDED};
     victim_kill(&victim);
-    in_directory(bank, "rm -r decisions");
+    bank_run(bank, "rm -r decisions");
     bank_configure(
         bank, "",
         text("%s%s", resource_section("orders", server_url(ORDERS)),
@@ -148,7 +143,7 @@ static void test_half_a_commit_binds_recovery_and_can_be_repeated(void **state)
     struct bank *bank = *state;
     struct victim victim = {.account = 1, .step = STEP_PREPARED};
     victim_kill(&victim);
-    in_directory(bank, "mv decisions original && cp -r original decisions");
+    bank_run(bank, "mv decisions original && cp -r original decisions");
     bank_configure(bank, "", resource_section("orders", server_url(ORDERS)));
     assert_resolve(bank, victim.id, "commit", 0, "Branches committed: 1");
     bank_configure(bank, "", NULL);

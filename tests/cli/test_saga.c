@@ -51,10 +51,7 @@ static const troth_saga booking = {.name = "booking",
 static void configure(struct bank *bank)
 {
     bank_drop_store_tables();
-    bank_configure(
-        bank, "",
-        text("[resource orders]\nurl = %s\npatterns = true\n[resource billing]\nurl = %s\npatterns = true\n",
-             server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, "");
 }
 
 static int set_up(void **state)
@@ -107,7 +104,7 @@ static bool work(struct bank *bank)
 static void test_status_leads_to_a_parked_run_and_retry_finishes_it(void **state)
 {
     struct bank *bank = *state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         const char *name = server_name(server);
         park(bank, server, "order", name);
         assert_says(bank, "status", 1,
@@ -152,7 +149,7 @@ static void test_a_confirming_tcc_run_can_be_abandoned_but_not_undone(void **sta
 static void test_any_bytes_are_escaped_and_the_printed_command_works(void **state)
 {
     struct bank *bank = *state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         park(bank, server, "order", odd_key);
         assert_says(bank, "saga list", 0, "<b>\\x0a\\x1b[2J\\xff\n");
         assert_says(bank, "status", 1, "<b>\\x0a\\x1b[2J\\xff  parked");

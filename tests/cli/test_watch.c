@@ -1,17 +1,16 @@
 /* `troth watch` as Prometheus, a browser and a hook see it. */
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
+#include "tests/support/loopback.h"
 #include "tests/support/victim.h"
 #include "tm/manager.h"
 
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 30000, FIRST_PORT = 15000, LAST_PORT = 16000 };
+enum { PATIENCE_MS = 30000 };
 
 static const char hostile_text[] =
     "</td><script>document.title='taken'</script> &amp; $(touch taken) \033[2J";
@@ -22,33 +21,16 @@ static int port;
 /* A port that stays ours until the program ends. It refuses connections unless a watcher listens on it. */
 static int reserve_port(void)
 {
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    for (uint16_t candidate = FIRST_PORT; fd >= 0 && candidate < LAST_PORT; candidate++) {
-        struct sockaddr_in address = {
-            .sin_family = AF_INET, .sin_port = htons(candidate), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-        if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-            setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0)
-            return candidate;
-    }
-    fail_msg("no port is free");
-    return 0;
+    int reserved;
+    assert_int_equal(setsockopt(loopback_bind(&reserved), SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)),
+                     0);
+    return reserved;
 }
-
-static bool run_there(struct bank *bank, const char *command)
-{
-    return shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command) == 0;
-}
-
-#define assert_runs(bank, command)                              \
-    do {                                                        \
-        if (!run_there(bank, command))                          \
-            fail_msg("%s: %s", #command, (bank)->shell.output); \
-    } while (0)
 
 /* The response, with its headers, is left in the bank's shell. */
 static const char *request(struct bank *bank, const char *options, const char *path)
 {
-    assert_runs(bank, text("curl -sSi --noproxy '*' -m 20 %s http://127.0.0.1:%d%s", options, port, path));
+    bank_run(bank, text("curl -sSi --noproxy '*' -m 20 %s http://127.0.0.1:%d%s", options, port, path));
     return bank->shell.output;
 }
 
@@ -59,40 +41,24 @@ static bool has_metric(struct bank *bank, const char *line)
 
 static void start_watcher(struct bank *bank, const char *options)
 {
-    const char *command = text("cd '%s' && exec '%s/troth' watch --interval 50ms %s >out 2>log",
-                               bank->directory, BUILD_DIRECTORY, options);
-    assert_runs(bank, "rm -f out log");
-    watcher = fork();
-    assert_true(watcher >= 0);
-    if (watcher == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        execl("/bin/sh", "sh", "-c", command, (char *)NULL);
-        _exit(127);
-    }
+    bank_run(bank, "rm -f out log");
+    watcher = child_start("cd '%s' && exec '%s/troth' watch --interval 50ms %s >out 2>log", bank->directory,
+                          BUILD_DIRECTORY, options);
 }
 
 static void start_serving(struct bank *bank, const char *options)
 {
     port = reserve_port();
     start_watcher(bank, text("--listen %d %s", port, options));
-    assert_eventually(run_there(bank, text("grep -q 'serving http://127.0.0.1:%d/' out log", port)),
+    assert_eventually(bank_try(bank, text("grep -q 'serving http://127.0.0.1:%d/' out log", port)),
                       PATIENCE_MS);
     assert_eventually(strstr(request(bank, "", "/metrics"), "200 OK") != NULL, PATIENCE_MS);
-}
-
-static void stop_watcher(void)
-{
-    int status;
-    kill(watcher, SIGTERM);
-    assert_eventually(waitpid(watcher, &status, WNOHANG) == watcher, PATIENCE_MS);
-    watcher = 0;
-    assert_int_equal(status, 0);
 }
 
 static int tear_down(void **state)
 {
     if (watcher != 0)
-        stop_watcher();
+        child_dismiss(&watcher, SIGTERM);
     return bank_tear_down(state);
 }
 #define watch_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, tear_down)
@@ -121,9 +87,9 @@ static void leave_in_doubt_with_billing_away(struct bank *bank)
 
 static void assert_metrics_pass_promtool(struct bank *bank)
 {
-    assert_runs(bank, text("curl -sSf --noproxy '*' -m 20 http://127.0.0.1:%d/metrics >metrics && "
-                           "promtool check metrics <metrics",
-                           port));
+    bank_run(bank, text("curl -sSf --noproxy '*' -m 20 http://127.0.0.1:%d/metrics >metrics && "
+                        "promtool check metrics <metrics",
+                        port));
 }
 
 static void test_it_only_reads_and_only_for_loopback_names(void **state)
@@ -169,9 +135,9 @@ static void test_metrics_show_a_branch_in_doubt_and_the_alerts_name_real_ones(vo
     assert_true(has_metric(bank, "troth_resource_up{resource=\"orders\"} 1"));
     assert_null(strstr(request(bank, "", "/"), sandbox_password()));
     assert_metrics_pass_promtool(bank);
-    assert_runs(bank, "promtool check rules '" SOURCE_DIRECTORY "/contrib/alerts.yml'");
-    assert_runs(bank, "for name in $(grep -o 'troth_[a-z_]*' '" SOURCE_DIRECTORY "/contrib/alerts.yml'); do "
-                      "grep -q \"^# TYPE $name \" metrics || { echo $name; exit 1; }; done");
+    bank_run(bank, "promtool check rules '" SOURCE_DIRECTORY "/contrib/alerts.yml'");
+    bank_run(bank, "for name in $(grep -o 'troth_[a-z_]*' '" SOURCE_DIRECTORY "/contrib/alerts.yml'); do "
+                   "grep -q \"^# TYPE $name \" metrics || { echo $name; exit 1; }; done");
 }
 
 static void test_without_its_store_it_is_unhealthy_and_claims_no_counts(void **state)
@@ -179,14 +145,14 @@ static void test_without_its_store_it_is_unhealthy_and_claims_no_counts(void **s
     struct bank *bank = *state;
     bank_use_store(bank, "resource:orders");
     start_serving(bank, "--hook 'echo $TROTH_REASONS >>told' --hook-after 100ms");
-    assert_eventually(run_there(bank, "grep -q watching log"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "grep -q watching log"), PATIENCE_MS);
     bank_drop_store_tables();
 
     assert_eventually(has_metric(bank, "troth_store_up 0"), PATIENCE_MS);
     assert_null(strstr(bank->shell.output, "troth_in_doubt"));
     assert_contains(request(bank, "", "/healthz"), "HTTP/1.1 503");
     assert_metrics_pass_promtool(bank);
-    assert_eventually(run_there(bank, "grep -qx problem told"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "grep -qx problem told"), PATIENCE_MS);
 }
 
 static void test_a_browser_shows_hostile_text_as_text(void **state)
@@ -200,12 +166,12 @@ static void test_a_browser_shows_hostile_text_as_text(void **state)
     server_run(ORDERS, "BEGIN; PREPARE TRANSACTION '1_PGltZyBzcmM9eD4=_Yg=='");
     start_serving(bank, "");
 
-    assert_runs(bank,
-                text("HOME=$PWD timeout 60 chromium --headless --disable-gpu --disable-quic --no-first-run "
-                     "--disable-background-networking --disable-component-update --disable-sync "
-                     "--no-proxy-server --user-data-dir=profile %s --dump-dom http://127.0.0.1:%d/ "
-                     "2>chromium.log || { tail chromium.log; exit 1; }",
-                     geteuid() == 0 ? "--no-sandbox" : "", port));
+    bank_run(bank,
+             text("HOME=$PWD timeout 60 chromium --headless --disable-gpu --disable-quic --no-first-run "
+                  "--disable-background-networking --disable-component-update --disable-sync "
+                  "--no-proxy-server --user-data-dir=profile %s --dump-dom http://127.0.0.1:%d/ "
+                  "2>chromium.log || { tail chromium.log; exit 1; }",
+                  geteuid() == 0 ? "--no-sandbox" : "", port));
 
     const char *dom = bank->shell.output;
     assert_contains(dom, "<title>Troth: something needs attention</title>");
@@ -226,18 +192,18 @@ static void test_the_hook_runs_once_for_each_thing_and_again_after_failing(void 
                "ls -l /proc/self/fd >files; cat >report; echo noise; echo \"$TROTH_SUMMARY\" >>told\n");
     record_heuristic(bank, 1);
     start_serving(bank, "--json --hook '. ./hook'");
-    assert_eventually(run_there(bank, "grep -q 'ran the hook' out"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "grep -q 'ran the hook' out"), PATIENCE_MS);
     record_heuristic(bank, 2);
-    assert_eventually(run_there(bank, "test $(grep -c 'ran the hook' out) -ge 2"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "test $(grep -c 'ran the hook' out) -ge 2"), PATIENCE_MS);
     test_sleep_ms(300);
-    stop_watcher();
+    child_dismiss(&watcher, SIGTERM);
 
-    assert_runs(bank, "cat told");
+    bank_run(bank, "cat told");
     assert_string_equal(bank->shell.output, "Heuristic outcomes: 1 new\nHeuristic outcomes: 1 new\n");
-    assert_runs(bank, "grep -q '\"state\":\"heuristic\".*touch taken' report && test ! -e taken");
-    assert_runs(bank, "grep -q report files && ! grep socket: files");
-    assert_runs(bank, "grep -q '\"level\":\"error\".*exited with status 7' out");
-    assert_runs(bank, "grep -q noise log && ! grep -v '^{\"time\":.*}$' out");
+    bank_run(bank, "grep -q '\"state\":\"heuristic\".*touch taken' report && test ! -e taken");
+    bank_run(bank, "grep -q report files && ! grep socket: files");
+    bank_run(bank, "grep -q '\"level\":\"error\".*exited with status 7' out");
+    bank_run(bank, "grep -q noise log && ! grep -v '^{\"time\":.*}$' out");
 }
 
 static void test_the_hook_waits_for_a_doubt_to_last_but_not_for_a_lost_store(void **state)
@@ -246,17 +212,17 @@ static void test_the_hook_waits_for_a_doubt_to_last_but_not_for_a_lost_store(voi
     leave_in_doubt_with_billing_away(bank);
     start_serving(bank, "--hook 'echo $TROTH_REASONS >>told' --hook-after 1h");
     test_sleep_ms(300);
-    stop_watcher();
-    assert_runs(bank, "test ! -e told");
+    child_dismiss(&watcher, SIGTERM);
+    bank_run(bank, "test ! -e told");
 
     start_watcher(bank, "--hook 'echo $TROTH_REASONS >>told' --hook-after 100ms");
-    assert_eventually(run_there(bank, "grep -q in_doubt told && grep -q problem told"), PATIENCE_MS);
-    stop_watcher();
+    assert_eventually(bank_try(bank, "grep -q in_doubt told && grep -q problem told"), PATIENCE_MS);
+    child_dismiss(&watcher, SIGTERM);
 
-    assert_runs(bank, "rm -r decisions told");
+    bank_run(bank, "rm -r decisions told");
     bank_configure(bank, "", NULL);
     start_watcher(bank, "--hook 'echo $TROTH_REASONS >>told' --hook-after 1h");
-    assert_eventually(run_there(bank, "grep -qx unprovable told"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "grep -qx unprovable told"), PATIENCE_MS);
 }
 
 static void test_a_hook_that_hangs_is_killed_with_its_children(void **state)
@@ -264,8 +230,8 @@ static void test_a_hook_that_hangs_is_killed_with_its_children(void **state)
     struct bank *bank = *state;
     record_heuristic(bank, 1);
     start_watcher(bank, "--hook 'sleep 100 & echo $! >>pids; wait' --hook-timeout 200ms");
-    assert_eventually(run_there(bank, "grep -q 'was killed' log && test -s pids"), PATIENCE_MS);
-    assert_eventually(run_there(bank, "! ps -o stat= -p $(head -1 pids) | grep -v Z"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "grep -q 'was killed' log && test -s pids"), PATIENCE_MS);
+    assert_eventually(bank_try(bank, "! ps -o stat= -p $(head -1 pids) | grep -v Z"), PATIENCE_MS);
 }
 
 static void test_a_hook_has_default_signals_and_does_not_hold_up_a_stop(void **state)
@@ -274,9 +240,9 @@ static void test_a_hook_has_default_signals_and_does_not_hold_up_a_stop(void **s
     record_heuristic(bank, 1);
     start_watcher(bank, "--hook 'test -e ran && touch again && exec sleep 100; touch ran; kill -PIPE $$' "
                         "--hook-timeout 1h");
-    assert_eventually(run_there(bank, "test -e again"), PATIENCE_MS);
-    assert_runs(bank, text("grep -q 'died of signal %d' log", SIGPIPE));
-    stop_watcher();
+    assert_eventually(bank_try(bank, "test -e again"), PATIENCE_MS);
+    bank_run(bank, text("grep -q 'died of signal %d' log", SIGPIPE));
+    child_dismiss(&watcher, SIGTERM);
 }
 
 int main(void)

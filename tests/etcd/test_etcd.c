@@ -1,14 +1,15 @@
 /* The etcd registry against real clusters: a plain one, and one with TLS and then authentication. */
 #include "tests/etcd/cluster.h"
 #include "tests/etcd/relay.h"
+#include "tests/support/child.h"
+#include "tests/support/loopback.h"
+#include "tests/support/sandbox.h"
 #include "tests/support/testing.h"
 #include "tm/registry/registry.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 extern const struct registry_module troth_etcd_module;
@@ -157,9 +158,8 @@ static pid_t start_attendee(const char *at, uint64_t owner)
 {
     int ready[2];
     assert_int_equal(pipe(ready), 0);
-    pid_t pid = fork();
+    pid_t pid = child_fork();
     if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         struct registry *own = create(at);
         own->attendee = owner;
         bool joined = WRITE(own, 0, PUT(MEMBER, owner, 0), PUT(LEASE, owner, 0)) == WRITE_DURABLE;
@@ -175,12 +175,6 @@ static pid_t start_attendee(const char *at, uint64_t owner)
     close(ready[0]);
     assert_true(joined);
     return pid;
-}
-
-static void end_process(pid_t pid)
-{
-    assert_int_equal(kill(pid, SIGKILL), 0);
-    assert_int_equal(waitpid(pid, NULL, 0), pid);
 }
 
 static int open_registry(void **state)
@@ -376,7 +370,7 @@ static void test_a_killed_process_is_absent_at_once_though_its_child_lives(void 
     (void)state;
     pid_t pid = start_attendee(url, OWNER);
     assert_true(member_of(registry, OWNER).present);
-    end_process(pid);
+    child_kill(pid);
     assert_eventually(!member_of(registry, OWNER).present, 2000);
     assert_true(member_of(registry, OWNER).leased);
 }
@@ -411,16 +405,14 @@ static void test_a_forked_child_cannot_disturb_its_parent(void **state)
     (void)state;
     registry->attendee = OWNER;
     assert_int_equal(WRITE(registry, 0, PUT(MEMBER, OWNER, 0)), WRITE_DURABLE);
-    pid_t pid = fork();
+    pid_t pid = child_fork();
     if (pid == 0) {
         bool refused =
             WRITE(registry, 0, PUT(VOTE, OWNER, 1)) == WRITE_FAILED && strstr(registry->fault.text, "fork");
         destroy(registry);
         _exit(refused ? 0 : 1);
     }
-    int status = -1;
-    assert_int_equal(waitpid(pid, &status, 0), pid);
-    assert_int_equal(status, 0);
+    assert_int_equal(child_wait(pid), 0);
     struct registry *other = create(url);
     assert_true(member_of(other, OWNER).present);
     assert_int_equal(look(NULL).count, 1);
@@ -431,7 +423,7 @@ static void test_a_silent_endpoint_is_passed_over_and_one_that_is_gone_fails(voi
 {
     (void)state;
     int port = 0;
-    int listener = relay_listen(&port);
+    int listener = loopback_listen(&port);
     struct registry *other = create(url_with_first(port));
     assert_ok(other, WRITE(other, 0, PUT(DECISION, OWNER, 1)) == WRITE_DURABLE);
     assert_true(other->deadline_ms - test_now_ms() > AMPLE_MS / 2);
@@ -448,7 +440,7 @@ static void test_a_write_whose_reply_is_lost_is_unknown_and_not_sent_again(void 
 {
     (void)state;
     int port = 0;
-    int listener = relay_listen(&port);
+    int listener = loopback_listen(&port);
     pid_t relay = relay_start(listener, port_of(1), "response_delete_range");
     struct registry *other = create(url_with_first(port));
     assert_int_equal(WRITE(other, 0, PUT(INVITATION, OWNER, 1)), WRITE_DURABLE);
@@ -457,7 +449,7 @@ static void test_a_write_whose_reply_is_lost_is_unknown_and_not_sent_again(void 
     assert_int_equal(WRITE(other, 0, TAKE(INVITATION, OWNER, 1)), WRITE_UNKNOWN);
     assert_int_equal(look(NULL).count, 0);
     destroy(other);
-    end_process(relay);
+    child_kill(relay);
     close(listener);
 }
 
@@ -573,7 +565,7 @@ static void test_tls_checks_both_ends(void **state)
     (void)state;
     pid_t pid = start_attendee(url, OWNER);
     assert_true(member_of(registry, OWNER).present);
-    end_process(pid);
+    child_kill(pid);
     assert_eventually(!member_of(registry, OWNER).present, 2000);
 
     const char *base = text("etcds://127.0.0.1:%d/%s", port_of(1), prefix);
@@ -642,17 +634,12 @@ static int start_cluster(void **state)
     return 0;
 }
 
-static char secure_sandbox[SCRATCH_PATH_SIZE];
-
 static int start_secure_cluster(void **state)
 {
     (void)state;
-    struct shell shell;
-    scratch_create(secure_sandbox);
-    setenv("TROTH_SANDBOX", secure_sandbox, 1);
-    if (shell_run(&shell, "'%s/scripts/sandbox' etcd up --tls", SOURCE_DIRECTORY) != 0)
-        print_error("%s", shell.output);
-    return shell.status;
+    sandbox_use_another();
+    sandbox_run("etcd up --tls");
+    return 0;
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, open_registry, close_registry)
@@ -689,7 +676,6 @@ int main(void)
 
     int failures = cmocka_run_group_tests(plain, start_cluster, NULL);
     failures += cmocka_run_group_tests(secure, start_secure_cluster, NULL);
-    struct shell shell;
-    return failures + shell_run(&shell, "TROTH_SANDBOX='%s' '%s/scripts/sandbox' down", secure_sandbox,
-                                SOURCE_DIRECTORY);
+    sandbox_run("down");
+    return failures;
 }

@@ -3,7 +3,6 @@
 #include "tests/facts/facts.h"
 
 #include <signal.h>
-#include <sys/wait.h>
 
 static const char *const count_preparing[] = {
     [ORDERS] = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%PREPARE TRANSACTION ''%' AND state "
@@ -20,8 +19,7 @@ static void assert_no_branch_appears_late(struct bank *bank, enum server server,
     bystander_run(server, block);
     assert_int_equal(kill(victim.pid, SIGCONT), 0);
     assert_eventually(server_number(server, count_preparing[server]) == 1, PATIENCE_MS);
-    assert_int_equal(kill(victim.pid, SIGKILL), 0);
-    assert_int_equal(waitpid(victim.pid, NULL, 0), victim.pid);
+    victim_kill_stopped(&victim);
     assert_int_equal(server_prepared_count(server), 0);
 
     assert_recovers(bank, 0);

@@ -7,24 +7,16 @@
 
 enum { HEALING_MS = 15000 }; /* For what has no promised time. */
 
-#define EACH_SERVER(each) for (enum server each = ORDERS; (each) <= BILLING; (each)++)
-
 /* As bank_test, but it also removes relays and hooks, which a failed test would leave behind. */
 int faults_tear_down(void **state);
 #define fault_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, faults_tear_down)
 
-enum server other_server(enum server server);
-const char *resource_section(const char *name, const char *url);
 void configure_through_relays(struct bank *bank, const char *troth_lines);
 void begin_transfer(struct bank *bank, int account, int64_t timeout_ms); /* Of 10. */
 const char *credit_sql(int account);                                     /* Of 10. */
 
-bool is_unlocked(enum server server, int account);
-int prepared_count(void); /* On both servers together. */
 /* With no help, both rows come free and show `amount` moved. */
 void assert_heals_to(int account, int amount);
-/* The troth command exits with `status`, and its output holds `words` and no password. */
-void assert_troth(struct bank *bank, const char *arguments, int status, const char *words);
 
 /* Run `action` once, on the calling thread, when its next decision is durable and no server has been told. */
 void once_decided(void (*action)(enum server), enum server server);

@@ -1,5 +1,6 @@
 #include "tests/faults/relay.h"
 
+#include "tests/support/loopback.h"
 #include "tests/support/testing.h"
 
 #include <netinet/in.h>
@@ -22,12 +23,6 @@ static struct relay {
     const char *_Atomic word;
     _Atomic int traffic;
 } relays[SPARE_RELAY + 1];
-
-static struct sockaddr_in loopback(int port)
-{
-    return (struct sockaddr_in){
-        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-}
 
 static bool is_client(int end)
 {
@@ -57,7 +52,7 @@ static void admit(struct relay *relay)
         end += 2;
     if (end == END_COUNT)
         return;
-    struct sockaddr_in address = loopback(relay->server_port);
+    struct sockaddr_in address = loopback_address(relay->server_port);
     relay->ends[end].fd = accept4(relay->ends[END_COUNT].fd, NULL, NULL, SOCK_CLOEXEC);
     relay->ends[end + 1].fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     relay->traffic++;
@@ -105,19 +100,6 @@ static void *run(void *argument)
     return NULL;
 }
 
-int relay_listen(int *port)
-{
-    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct sockaddr_in address;
-    *port = 10000 + getpid() % 9000; /* Below the sandbox's ports. */
-    do {
-        assert_in_range(++*port, 10000, 19999);
-        address = loopback(*port);
-    } while (bind(listener, (void *)&address, sizeof address) != 0);
-    assert_int_equal(listen(listener, END_COUNT), 0);
-    return listener;
-}
-
 void relay_start_on(enum server server, int listener, int to_port)
 {
     struct relay *relay = &relays[server];
@@ -131,7 +113,7 @@ void relay_start_on(enum server server, int listener, int to_port)
 void relay_start(enum server server)
 {
     int port;
-    relay_start_on(server, relay_listen(&port), server_port(server));
+    relay_start_on(server, loopback_listen(&port), server_port(server));
     relays[server].port = port;
 }
 

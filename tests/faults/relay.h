@@ -2,6 +2,7 @@
 #ifndef TROTH_TESTS_RELAY_H
 #define TROTH_TESTS_RELAY_H
 
+#include "tests/support/loopback.h"
 #include "tests/support/servers.h"
 
 /* What a relay holds back arrives late, once it passes again, as it would after a real partition. */
@@ -9,9 +10,6 @@ enum relay_mode { RELAY_PASS, RELAY_BLACK_HOLE, RELAY_HOLD_REPLIES, RELAY_CUT };
 
 /* A third relay, which the calls below take in place of a server. */
 #define SPARE_RELAY ((enum server)(BILLING + 1))
-
-/* A socket that listens on a loopback port which was free. */
-int relay_listen(int *port);
 
 void relay_start(enum server server);
 /* Carry what arrives at `listener`, which the relay now owns, to this loopback port. */

@@ -5,12 +5,6 @@
 
 #include <signal.h>
 
-static void in_directory(struct bank *bank, const char *command)
-{
-    if (shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command) != 0)
-        fail_msg("%s: %s", command, bank->shell.output);
-}
-
 static void crash_after_deciding(int account)
 {
     victim_kill(&(struct victim){.account = account, .step = STEP_DECIDED});
@@ -42,7 +36,7 @@ static void test_renaming_and_reordering_everything_does_not_disturb_recovery(vo
     bank_configure(bank, "",
                    text("%s%s", resource_section("orders", server_url(BILLING)),
                         resource_section("sales", server_url(ORDERS))));
-    in_directory(bank, "sed -i 's/= bank/= shop/; s/= decisions/= log/' troth.ini && mv decisions log");
+    bank_run(bank, "sed -i 's/= bank/= shop/; s/= decisions/= log/' troth.ini && mv decisions log");
 
     assert_recovers(bank, 1);
 }
@@ -52,10 +46,10 @@ static void test_a_missing_and_then_a_fresh_log_prove_nothing(void **state)
     struct bank *bank = *state;
     crash_after_deciding(1);
 
-    in_directory(bank, "mv decisions original");
+    bank_run(bank, "mv decisions original");
 
     assert_left_alone(bank, "not the store that was in use");
-    in_directory(bank, "rm -r decisions && mv original decisions");
+    bank_run(bank, "rm -r decisions && mv original decisions");
     assert_recovers(bank, 1);
 }
 
@@ -64,7 +58,7 @@ static void test_a_copied_log_proves_nothing_until_adopted(void **state)
     struct bank *bank = *state;
     crash_after_deciding(1);
 
-    in_directory(bank, "mv decisions original && cp -a original decisions");
+    bank_run(bank, "mv decisions original && cp -a original decisions");
 
     assert_left_alone(bank, "troth adopt");
     assert_troth(bank, "adopt", 0, "");
@@ -76,7 +70,7 @@ static void test_adopt_is_refused_while_the_original_is_in_use(void **state)
     struct bank *bank = *state;
     struct victim victim = {.account = 1, .step = STEP_PREPARED};
     victim_stop(&victim);
-    in_directory(bank, "cp -a decisions copy && sed 's/= decisions/= copy/' troth.ini >copy.ini");
+    bank_run(bank, "cp -a decisions copy && sed 's/= decisions/= copy/' troth.ini >copy.ini");
 
     assert_troth(bank, text("-c '%s/copy.ini' adopt", bank->directory), 2, "still connected");
     assert_troth(bank, text("-c '%s/copy.ini' recover", bank->directory), 1, "copy");
@@ -108,7 +102,7 @@ static void commit_after_a_backup(struct bank *bank)
 {
     bank_open(bank);
     assert_transfer_works(bank, 3);
-    in_directory(bank, "cp -a decisions backup");
+    bank_run(bank, "cp -a decisions backup");
     assert_transfer_works(bank, 4);
     begin_transfer(bank, 1, 0);
     die_committing(bank);
@@ -128,7 +122,7 @@ static void test_an_old_backup_restored_as_new_files_proves_nothing_even_if_adop
     struct bank *bank = *state;
     crash_in(bank, commit_after_a_backup);
 
-    in_directory(bank, "rm -r decisions && cp -a backup decisions");
+    bank_run(bank, "rm -r decisions && cp -a backup decisions");
 
     assert_left_alone(bank, "troth adopt");
     assert_troth(bank, "adopt", 0, "");
@@ -140,7 +134,7 @@ static void test_an_old_backup_restored_in_place_proves_nothing(void **state)
     struct bank *bank = *state;
     crash_in(bank, commit_after_a_backup);
 
-    in_directory(bank, "cp backup/* decisions/");
+    bank_run(bank, "cp backup/* decisions/");
 
     assert_left_alone(bank, "backup");
 }
@@ -150,7 +144,7 @@ static void test_a_damaged_log_proves_nothing_until_adopted(void **state)
     struct bank *bank = *state;
     crash_after_deciding(1);
 
-    in_directory(bank, "for f in decisions/*; do yes | head -c 16384 | dd of=$f conv=notrunc; done");
+    bank_run(bank, "for f in decisions/*; do yes | head -c 16384 | dd of=$f conv=notrunc; done");
 
     assert_left_alone(bank, "damaged");
     assert_troth(bank, "adopt", 0, "");
@@ -163,8 +157,8 @@ static void test_a_decision_lost_to_damage_is_never_taken_for_a_rollback(void **
     crash_after_deciding(1);
 
     /* The first two writes survive. They name the process, and come before its decision. */
-    in_directory(
-        bank, "for f in decisions/*; do yes | head -c 65536 | dd of=$f obs=8192 seek=2 conv=notrunc; done");
+    bank_run(bank,
+             "for f in decisions/*; do yes | head -c 65536 | dd of=$f obs=8192 seek=2 conv=notrunc; done");
 
     assert_left_alone(bank, "damaged");
     assert_troth(bank, "adopt", 0, "");
@@ -249,7 +243,7 @@ static void test_two_recoveries_at_once_agree(void **state)
         bool decided = account % 2 == 0;
         victim_kill(&(struct victim){.account = account, .step = decided ? STEP_DECIDED : STEP_PREPARED});
 
-        in_directory(bank, text("t='%s/troth'; \"$t\" recover & \"$t\" recover && wait $!", BUILD_DIRECTORY));
+        bank_run(bank, text("t='%s/troth'; \"$t\" recover & \"$t\" recover && wait $!", BUILD_DIRECTORY));
 
         assert_moved(account, decided ? VICTIM_AMOUNT : 0);
         assert_troth(bank, "status", 0, "");

@@ -159,12 +159,6 @@ static void test_a_black_hole_at_close_and_at_open_is_bounded(void **state)
     assert_transfer_works(bank, 1);
 }
 
-static void kill_stopped(const struct victim *victim)
-{
-    assert_int_equal(kill(victim->pid, SIGKILL), 0);
-    assert_int_equal(waitpid(victim->pid, NULL, 0), victim->pid);
-}
-
 static void test_a_live_process_settles_a_dead_neighbour_within_two_seconds(void **state)
 {
     struct victim decided = {.account = 1, .step = STEP_DECIDED};
@@ -173,9 +167,9 @@ static void test_a_live_process_settles_a_dead_neighbour_within_two_seconds(void
     victim_stop(&undecided);
     bank_open(*state);
 
-    kill_stopped(&decided);
+    victim_kill_stopped(&decided);
     assert_eventually(prepared_count() == 2, 2000);
-    kill_stopped(&undecided);
+    victim_kill_stopped(&undecided);
     assert_eventually(prepared_count() == 0, 2000);
 
     assert_moved(1, VICTIM_AMOUNT);

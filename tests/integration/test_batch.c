@@ -51,7 +51,7 @@ static void test_values_come_back_as_they_went(void **state)
     struct bank *bank = *state;
     static const char bytes[] = {0, '\'', '\\', (char)0xff, '?', 0};
     static const char words[] = "'); DROP TABLE kinds; -- \\' ? $1 \xf0\x9f\x92\xb0";
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         server_run(server, "DROP TABLE IF EXISTS kinds");
         server_run(server,
                    server == ORDERS
@@ -161,7 +161,7 @@ static void test_an_error_or_a_wrong_count_rolls_everything_back_and_names_the_s
 static void test_one_resource_with_a_wrong_count_commits_nothing(void **state)
 {
     struct bank *bank = *state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         troth_batch_clear(batch);
         troth_batch_add(batch, server_name(server), "UPDATE accounts SET balance = 0 WHERE id <= 2", 1);
         assert_batch(bank, TROTH_ROLLED_BACK);

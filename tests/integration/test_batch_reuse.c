@@ -203,7 +203,7 @@ static void test_batches_on_one_hot_row_all_commit_without_waiting_for_a_timeout
     }
 
     assert_int_equal(succeeded, CONTENDERS);
-    assert_eventually(server_prepared_count(ORDERS) + server_prepared_count(BILLING) == 0, 10000);
+    assert_eventually(prepared_count() == 0, 10000);
     assert_moved(1, CONTENDERS * ROUNDS);
 }
 

@@ -81,7 +81,7 @@ static void test_a_failed_log_sync_is_in_doubt_until_looked_up(void **state)
     intercept_set(NULL);
 
     assert_int_equal(result, TROTH_IN_DOUBT);
-    assert_eventually(server_prepared_count(ORDERS) + server_prepared_count(BILLING) == 0, 20000);
+    assert_eventually(prepared_count() == 0, 20000);
     assert_eventually(troth_lookup(bank->tm, troth_id(bank->session), &outcome, NULL) == TROTH_OK &&
                           outcome != TROTH_OUTCOME_PENDING,
                       20000);
@@ -94,8 +94,8 @@ static void test_one_writer_beside_a_reader_commits_with_no_log_sync(void **stat
 {
     struct bank *bank = *state;
     bank_open(bank);
-    for (enum server writer = ORDERS; writer <= BILLING; writer++) {
-        enum server reader = writer == ORDERS ? BILLING : ORDERS;
+    EACH_SERVER (writer) {
+        enum server reader = other_server(writer);
         bank_begin(bank, &(troth_options){.read_only = (const char *[]){server_name(reader), NULL}});
         assert_true(session_run(bank->session, reader, "SELECT * FROM accounts"));
         assert_true(session_run(bank->session, writer, credit));
@@ -109,7 +109,7 @@ static void test_one_writer_beside_a_reader_commits_with_no_log_sync(void **stat
 static void assert_writes_are_refused(struct bank *bank, const troth_options *options)
 {
     bank_begin(bank, options);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_true(session_run(bank->session, server, "SELECT * FROM accounts"));
         assert_false(session_run(bank->session, server, credit));
     }
@@ -158,7 +158,7 @@ static void test_the_isolation_level_reaches_each_server(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_true(sees_a_later_commit(bank, server, TROTH_READ_COMMITTED));
         assert_false(sees_a_later_commit(bank, server, TROTH_REPEATABLE_READ));
         assert_int_equal(sees_a_later_commit(bank, server, TROTH_ISOLATION_DEFAULT), server == ORDERS);
@@ -178,7 +178,7 @@ static void test_a_statement_on_a_kept_handle_is_refused_and_rolls_the_transacti
         bank_begin(bank, i / 2 % 2 == 0 ? NULL : &start_both);
 
         assert_false(server == ORDERS ? pq_run(orders, credit) : my_run(billing, credit));
-        assert_true(session_run(bank->session, server == ORDERS ? BILLING : ORDERS, credit));
+        assert_true(session_run(bank->session, other_server(server), credit));
         if (i >= 4)
             assert_false(session_run(bank->session, server, credit));
 
@@ -295,7 +295,7 @@ static void test_64_resources_configured_in_code_commit_together_on_two_servers(
 
     assert_commit(bank, TROTH_OK);
 
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_int_equal(server_number(server, "SELECT count(*) FROM accounts WHERE balance = 0"),
                          TROTH_MAX_RESOURCES / 2);
         assert_int_equal(server_prepared_count(server), 0);

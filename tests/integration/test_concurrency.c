@@ -1,8 +1,8 @@
 /* Transactions that run side by side, and collide. */
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 
 #include <pthread.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { THREAD_COUNT = 4, PROCESS_COUNT = 4, ROUNDS = 25 };
@@ -54,17 +54,13 @@ static void test_many_threads_in_many_processes_share_one_directory(void **state
 {
     pid_t children[PROCESS_COUNT];
     for (int i = 0; i < PROCESS_COUNT; i++) {
-        children[i] = fork();
-        assert_true(children[i] >= 0);
+        children[i] = child_fork();
         if (children[i] == 0)
             _exit(run_threads() ? 0 : 1);
     }
 
-    for (int i = 0; i < PROCESS_COUNT; i++) {
-        int status;
-        assert_int_equal(waitpid(children[i], &status, 0), children[i]);
-        assert_int_equal(status, 0);
-    }
+    for (int i = 0; i < PROCESS_COUNT; i++)
+        assert_int_equal(child_wait(children[i]), 0);
 
     for (int account = 1; account <= THREAD_COUNT; account++)
         assert_moved(account, PROCESS_COUNT * ROUNDS);

@@ -38,7 +38,7 @@ static void write_private_file(const char *path, const char *contents)
 static void test_a_host_with_a_port_means_tcp_even_for_localhost(void **state)
 {
     const char *const hosts[] = {"127.0.0.1", "localhost"};
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         for (size_t i = 0; i < sizeof hosts / sizeof *hosts; i++) {
             assert_connects(*state, server, url_with(server, hosts[i], ""));
             assert_false(is_on_unix_socket(*state, server));
@@ -95,7 +95,7 @@ static void test_punctuation_in_a_password_works_bare_escaped_and_from_a_variabl
                                      "clerk:a%40b%2Fc%23d%25z%3Be%3Af%3F" SECRET, "clerk:${CLERK_PASSWORD}"};
     const char *password = strchr(spellings[0], ':') + 1;
     setenv("CLERK_PASSWORD", password, 1);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         create_clerk(server, password);
         for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++)
             assert_connects(*state, server, url_as(server, spellings[i]));
@@ -106,7 +106,7 @@ static void test_a_password_from_a_variable_is_never_decoded(void **state)
 {
     const char *password = "%41 ;+?a=b&c@" SECRET;
     setenv("CLERK_PASSWORD", password, 1);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         create_clerk(server, password);
         assert_connects(*state, server, url_as(server, "clerk:${CLERK_PASSWORD}"));
         assert_connects(
@@ -119,7 +119,7 @@ static void test_a_wrong_password_fails_the_open_and_is_not_shown(void **state)
 {
     const char *const wrong[] = {"troth:" SECRET,   "troth:a@" SECRET, "troth:a/" SECRET,
                                  "troth:a#" SECRET, "troth:%" SECRET,  "troth:a:" SECRET};
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
             assert_open_fails(*state, server, url_as(server, wrong[i]), TROTH_ERESOURCE, denied[server]);
     }
@@ -127,7 +127,7 @@ static void test_a_wrong_password_fails_the_open_and_is_not_shown(void **state)
 
 static void test_a_malformed_url_is_refused_without_being_quoted(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_open_fails(*state, server, url_with(server, "127.0.0.1", "pasword=" SECRET), TROTH_ECONFIG,
                           "parameter");
         assert_open_fails(*state, server, url_with(server, "[::1", ""), TROTH_ECONFIG, "not valid");
@@ -140,7 +140,7 @@ static void test_a_malformed_url_is_refused_without_being_quoted(void **state)
 
 static void test_a_missing_database_fails_the_open(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++)
+    EACH_SERVER (server)
         assert_open_fails(*state, server, server_url_at(server, server_port(server), "absent"),
                           TROTH_ERESOURCE, "absent");
 }
@@ -148,7 +148,7 @@ static void test_a_missing_database_fails_the_open(void **state)
 static void test_a_server_that_is_down_does_not_fail_the_open(void **state)
 {
     struct bank *bank = *state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         server_kill(server);
 
         assert_result(open_url(bank, server, server_url(server)), TROTH_OK, &bank->err);

@@ -12,28 +12,19 @@ static const struct {
     [BILLING] = {"ssl-mode=verify_identity&ssl-ca=", "ssl-mode=required", "ssl-mode=disabled"},
 };
 
-static char sandbox[SCRATCH_PATH_SIZE];
-
-static int run_sandbox(const char *arguments)
-{
-    struct shell shell;
-    if (shell_run(&shell, "'%s/scripts/sandbox' %s", SOURCE_DIRECTORY, arguments) != 0)
-        print_error("%s", shell.output);
-    return shell.status;
-}
-
 static int start_tls_sandbox(void **state)
 {
     home_set_up(state);
-    scratch_create(sandbox);
-    setenv("TROTH_SANDBOX", sandbox, 1);
-    return run_sandbox("up --tls");
+    sandbox_use_another();
+    sandbox_run("up --tls");
+    return 0;
 }
 
 static int stop_tls_sandbox(void **state)
 {
     home_tear_down(state);
-    return run_sandbox("down");
+    sandbox_run("down");
+    return 0;
 }
 
 static bool is_encrypted(struct bank *bank, enum server server)
@@ -44,7 +35,7 @@ static bool is_encrypted(struct bank *bank, enum server server)
 
 static const char *authority(void)
 {
-    return text("%s/tls/ca.pem", sandbox);
+    return text("%s/tls/ca.pem", sandbox_directory());
 }
 
 /* It has the right name, but the wrong key. */
@@ -64,7 +55,7 @@ static const char *verifying_url(enum server server, const char *host, const cha
 
 static void test_the_right_authority_and_name_pass(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_connects(*state, server, verifying_url(server, "localhost", authority()));
         assert_true(is_encrypted(*state, server));
     }
@@ -72,7 +63,7 @@ static void test_the_right_authority_and_name_pass(void **state)
 
 static void test_the_wrong_authority_is_refused(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++)
+    EACH_SERVER (server)
         assert_open_fails(*state, server, verifying_url(server, "localhost", wrong_authority()),
                           TROTH_ERESOURCE, "SSL");
 }
@@ -101,7 +92,7 @@ static void test_verifying_with_no_authority_refuses_an_unknown_one(void **state
 
 static void test_tls_can_be_required_or_disabled(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_connects(*state, server, url_with(server, "127.0.0.1", queries[server].require));
         assert_true(is_encrypted(*state, server));
         assert_connects(*state, server, url_with(server, "127.0.0.1", queries[server].disable));
@@ -127,9 +118,9 @@ static const char *new_user_url(enum server server)
 
 static void test_required_tls_is_refused_by_a_server_without_it(void **state)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         server_kill(server);
-        assert_int_equal(run_sandbox(text("start %s --no-tls", server_name(server))), 0);
+        sandbox_run("start %s --no-tls", server_name(server));
 
         assert_open_fails(*state, server, url_with(server, "127.0.0.1", queries[server].require),
                           TROTH_ERESOURCE, "require");

@@ -143,7 +143,7 @@ static void test_recover_leaves_the_branches_of_a_live_process_alone(void **stat
 static void test_recover_fails_while_a_server_is_down_and_finishes_once_it_is_back(void **state)
 {
     struct bank *bank = *state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         int account = 1 + (int)server;
         victim_kill(&(struct victim){.account = account, .step = STEP_DECIDED});
         server_kill(server);

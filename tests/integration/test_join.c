@@ -1,13 +1,11 @@
 /* One transaction across processes: the root debits on orders, and its guests credit on billing. */
 #include "tests/etcd/cluster.h"
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 
 #include <ctype.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { AMOUNT = 10, SETTLE_MS = 10000 };
@@ -63,7 +61,7 @@ static void begin_and_export(struct bank *bank, const troth_options *options, ch
 
 static void assert_settles_to(int account, int amount)
 {
-    assert_eventually(server_prepared_count(ORDERS) + server_prepared_count(BILLING) == 0, SETTLE_MS);
+    assert_eventually(prepared_count() == 0, SETTLE_MS);
     assert_moved(account, amount);
 }
 
@@ -262,25 +260,15 @@ static void test_the_most_guests_commit_and_one_more_is_refused(void **state)
 /* Runs `part` in a child, which then stops, as if it were about to die. `ticket` goes in and comes out. */
 static pid_t run_and_stop(bool (*part)(char *ticket), char ticket[TROTH_TOKEN_SIZE])
 {
-    int status;
-    char *shared = mmap(NULL, TROTH_TOKEN_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    char *shared = shared_memory(TROTH_TOKEN_SIZE);
     memcpy(shared, ticket, TROTH_TOKEN_SIZE);
-    pid_t pid = fork();
+    pid_t pid = child_fork();
     if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         _exit(part(shared) ? raise(SIGSTOP) : 1);
     }
-    assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
-    assert_true(WIFSTOPPED(status));
+    child_await_signal(pid, SIGSTOP);
     memcpy(ticket, shared, TROTH_TOKEN_SIZE);
-    munmap(shared, TROTH_TOKEN_SIZE);
     return pid;
-}
-
-static void kill_child(pid_t pid)
-{
-    assert_int_equal(kill(pid, SIGKILL), 0);
-    assert_int_equal(waitpid(pid, NULL, 0), pid);
 }
 
 static bool be_guest(char *ticket)
@@ -303,7 +291,7 @@ static void test_a_guest_that_dies_before_the_decision_takes_the_root_with_it(vo
     begin_and_export(bank, NULL, ticket);
     pid_t guest = run_and_stop(be_guest, ticket);
     assert_accept(bank, ticket, TROTH_OK);
-    kill_child(guest);
+    child_kill(guest);
     assert_eventually(server_prepared_count(BILLING) == 0, SETTLE_MS);
 
     assert_commit(bank, TROTH_ROLLED_BACK);
@@ -321,7 +309,7 @@ static void test_a_guest_that_dies_after_the_decision_is_committed_by_recovery(v
     assert_accept(bank, ticket, TROTH_OK);
     assert_commit(bank, TROTH_OK);
 
-    kill_child(guest);
+    child_kill(guest);
 
     assert_settles_to(1, AMOUNT);
 }
@@ -334,7 +322,7 @@ static void test_a_guest_rolls_back_when_its_root_dies(void **state)
     pid_t root = run_and_stop(be_root, token);
     assert_true(guest_credit(&guest, token, 1));
 
-    kill_child(root);
+    child_kill(root);
 
     assert_settles_to(1, 0);
     assert_guest_ends(&guest, TROTH_ROLLED_BACK);

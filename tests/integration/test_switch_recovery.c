@@ -1,9 +1,9 @@
 /* The exported switches, when a branch outlives the thread, process or connection that made it. */
 #include "tests/integration/monitor.h"
+#include "tests/support/child.h"
 
 #include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { RETRY_LIMIT_MS = 10000 };
@@ -37,15 +37,12 @@ static int on_another_thread(int (*job)(XID *xid), const XID *xid)
 static void in_a_doomed_process(int (*job)(XID *xid), const XID *xid)
 {
     struct errand errand = {bank_drivers.url(subject->server), *xid, job, XA_OK};
-    pid_t child = fork();
-    assert_true(child >= 0);
+    pid_t child = child_fork();
     if (child == 0) {
         run_errand(&errand);
         _exit(errand.code == XA_OK ? raise(SIGKILL) : 1);
     }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    child_await_signal(child, SIGKILL);
 }
 
 static int work(XID *xid)

@@ -133,7 +133,7 @@ static void test_an_early_returning_commit_finishes_while_the_application_is_idl
     commit_returning_early();
     test_sleep_ms(1200); /* Long enough for housekeeping to take the transaction over. */
 
-    assert_eventually(server_prepared_count(ORDERS) + server_prepared_count(BILLING) == 0, 10000);
+    assert_eventually(prepared_count() == 0, 10000);
     assert_moved(1, 10);
     begin_transfer();
     assert_tx(tx_rollback(), TX_OK);
@@ -159,7 +159,7 @@ static void test_using_kept_handles_after_an_early_return_does_not_harm_the_comm
 static void test_begin_inside_a_local_transaction_is_outside_and_leaves_it_open(void **state)
 {
     open_and_keep_handles(state);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_true(session_run(troth_tx_session(), server, "BEGIN"));
         assert_true(session_run(troth_tx_session(), server, "UPDATE accounts SET balance = 7 WHERE id = 2"));
 

@@ -1,5 +1,6 @@
 #include "tests/messages/broker.h"
 
+#include "tests/support/sandbox.h"
 #include "tests/support/testing.h"
 
 #include <amqp.h>
@@ -12,45 +13,36 @@ enum { CHANNEL = 1, URL_SIZE = 1024 };
 static char plain_url[URL_SIZE];
 static char tls_url[URL_SIZE];
 
-static const char *sandbox(const char *arguments)
-{
-    static struct shell shell;
-    if (shell_run(&shell, "'%s/scripts/sandbox' rabbitmq %s", SOURCE_DIRECTORY, arguments) != 0)
-        fail_msg("scripts/sandbox rabbitmq %s: %s", arguments, shell.output);
-    shell.output[strcspn(shell.output, "\n")] = '\0';
-    return shell.output;
-}
-
 void broker_up(void)
 {
-    sandbox("up --tls");
-    snprintf(tls_url, sizeof tls_url, "%.1000s", sandbox("url"));
-    snprintf(plain_url, sizeof plain_url, "%.1000s", sandbox("url --no-tls"));
+    sandbox_run("rabbitmq up --tls");
+    snprintf(tls_url, sizeof tls_url, "%.1000s", sandbox_run("rabbitmq url"));
+    snprintf(plain_url, sizeof plain_url, "%.1000s", sandbox_run("rabbitmq url --no-tls"));
 }
 
 void broker_down(void)
 {
-    sandbox("down");
+    sandbox_run("rabbitmq down");
 }
 
 void broker_kill(void)
 {
-    sandbox("kill");
+    sandbox_run("rabbitmq kill");
 }
 
 void broker_start(void)
 {
-    sandbox("start");
+    sandbox_run("rabbitmq start");
 }
 
 void broker_block(void)
 {
-    sandbox("ctl set_vm_memory_high_watermark 0");
+    sandbox_run("rabbitmq ctl set_vm_memory_high_watermark 0");
 }
 
 void broker_unblock(void)
 {
-    sandbox("ctl set_vm_memory_high_watermark 0.4");
+    sandbox_run("rabbitmq ctl set_vm_memory_high_watermark 0.4");
 }
 
 const char *broker_url(void)

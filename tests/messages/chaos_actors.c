@@ -19,11 +19,6 @@ static troth_session *open_session(troth_tm **tm)
     return session;
 }
 
-static enum server other_than(enum server server)
-{
-    return server == ORDERS ? BILLING : ORDERS;
-}
-
 struct sending {
     int token;
     int key; /* Negative for none. */
@@ -97,7 +92,7 @@ void sender_live(struct board *board, unsigned seed)
         enum server outbox = attempt->outbox = rand_r(&seed) % 2 == 0 ? ORDERS : BILLING;
         attempt->way = (enum way)(rand_r(&seed) % WAY_COUNT);
         struct sending sending = {token, (int)outbox * KEYS_PER_OUTBOX + rand_r(&seed) % KEYS_PER_OUTBOX,
-                                  false, attempt->way == WAY_LOCAL ? outbox : other_than(outbox)};
+                                  false, attempt->way == WAY_LOCAL ? outbox : other_server(outbox)};
         sending.rolls_back = rand_r(&seed) % ROLL_BACK_ONE_IN == 0;
         troth_result result = attempt->way == WAY_STAGED ? send_staged(session, outbox, &sending)
                                                          : send_in_transaction(session, outbox, &sending);

@@ -25,8 +25,7 @@ static bool has_settled(struct bank *bank)
 {
     static const char count_sent[] = "SELECT count(*) FROM chaos_sent";
     test_sleep_ms(100);
-    if (server_prepared_count(ORDERS) + server_prepared_count(BILLING) > 0 || !is_empty(bank, ORDERS) ||
-        !is_empty(bank, BILLING))
+    if (prepared_count() > 0 || !is_empty(bank, ORDERS) || !is_empty(bank, BILLING))
         return false;
     long long sent = server_number(ORDERS, count_sent) + server_number(BILLING, count_sent);
     for (size_t i = 0; i < EFFECT_COUNT; i++) {
@@ -60,7 +59,7 @@ static void check_senders(const struct board *board, const int *sent)
             fail_msg("the sender of token %d, in way %d, was told wrongly", token, attempt->way);
         counts[attempt->outbox][attempt->way][sent[token] > 0]++;
     }
-    for (enum server outbox = ORDERS; outbox <= BILLING; outbox++) {
+    EACH_SERVER (outbox) {
         for (enum way way = 0; way < WAY_COUNT; way++) {
             static const char *const names[] = {"local", "two-phase", "staged"};
             const int *count = counts[outbox][way];
@@ -121,7 +120,7 @@ void audit(struct bank *bank, const struct board *board)
     for (int64_t give_up_ms = test_now_ms() + PATIENCE_MS; !settled && test_now_ms() < give_up_ms;)
         settled = has_settled(bank);
     int *sent = test_calloc((size_t)board->token_count, sizeof *sent);
-    for (enum server server = ORDERS; server <= BILLING; server++)
+    EACH_SERVER (server)
         tally(bank, server, "SELECT token FROM chaos_sent", sent);
     check_senders(board, sent);
     check_effects(bank, board, sent);

@@ -7,13 +7,11 @@
  */
 #include "tests/messages/broker.h"
 #include "tests/messages/chaos.h"
+#include "tests/support/child.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum role { SENDER, RELAY, SINGLE_CONSUMER, SHARED_CONSUMER };
@@ -41,11 +39,9 @@ static _Noreturn void relay_live(const struct bank *bank)
 static void hire(const struct bank *bank, size_t actor)
 {
     unsigned its_seed = (unsigned)rand_r(&seed);
-    actors[actor] = fork();
-    assert_true(actors[actor] >= 0);
+    actors[actor] = child_fork();
     if (actors[actor] > 0)
         return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (cast[actor] == SENDER)
         sender_live(board, its_seed);
     if (cast[actor] == RELAY)
@@ -56,9 +52,7 @@ static void hire(const struct bank *bank, size_t actor)
 /* Returns false if it had died by itself. */
 static bool dismiss(size_t actor)
 {
-    int status = SIGKILL;
-    if (actors[actor] > 0 && kill(actors[actor], SIGKILL) == 0)
-        waitpid(actors[actor], &status, 0);
+    int status = actors[actor] > 0 ? child_kill(actors[actor]) : SIGKILL;
     actors[actor] = 0;
     if (status != SIGKILL)
         print_error("an actor in role %d died by itself, with wait status %#x\n", cast[actor],
@@ -105,7 +99,7 @@ static void play_round(const struct bank *bank)
 
 static void drop_tables(void)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         server_reset(server);
         server_run(server, "DROP TABLE IF EXISTS chaos_keys, chaos_sent, chaos_effects");
     }
@@ -128,17 +122,14 @@ static int set_up(void **state)
     struct bank *bank = *state;
     drop_tables();
     broker_up();
-    bank_configure(
-        bank, text("broker = %s\n", broker_url()),
-        text("[resource orders]\nurl = %s\npatterns = true\n[resource billing]\nurl = %s\npatterns = true\n",
-             server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, text("broker = %s\n", broker_url()));
     assert_int_equal(bank_troth(bank, "init"), 0);
     create_tables(ORDERS);
     create_tables(BILLING);
     for (enum queue queue = 0; queue < QUEUE_COUNT; queue++)
         broker_declare(queue_names[queue], "chaos", "#");
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return board == MAP_FAILED;
+    board = shared_memory(sizeof *board);
+    return 0;
 }
 
 static int tear_down(void **state)
@@ -146,7 +137,6 @@ static int tear_down(void **state)
     bool all_lived = true;
     for (size_t actor = 0; actor < ACTOR_COUNT; actor++)
         all_lived &= dismiss(actor);
-    munmap(board, sizeof *board);
     bank_close(*state);
     drop_tables();
     return bank_tear_down(state) != 0 || !all_lived;

@@ -1,10 +1,9 @@
 /* `troth relay` and `troth outbox`, and outboxes in status, doctor and watch, with a real broker. */
 #include "tests/messages/broker.h"
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <troth/patterns.h>
 #include <unistd.h>
 
@@ -16,20 +15,12 @@ static const char odd_id[] = "-a'b $(touch taken) <b>\n\033[2J";
 
 static pid_t service;
 
-static void configure(struct bank *bank, const char *broker_line)
-{
-    bank_configure(
-        bank, broker_line,
-        text("[resource orders]\nurl = %s\npatterns = true\n[resource billing]\nurl = %s\npatterns = true\n",
-             server_url(ORDERS), server_url(BILLING)));
-}
-
 static int set_up(void **state)
 {
     bank_set_up(state);
     bank_drop_store_tables();
     broker_up();
-    configure(*state, text("broker = %s\n", broker_url()));
+    bank_configure_patterns(*state, text("broker = %s\n", broker_url()));
     assert_int_equal(bank_troth(*state, "init"), 0);
     bank_open(*state);
     return 0;
@@ -37,29 +28,13 @@ static int set_up(void **state)
 
 static void start_service(struct bank *bank, const char *arguments)
 {
-    const char *command = text("cd '%s' && exec " TROTH " %s >log 2>&1", bank->directory, arguments);
-    service = fork();
-    assert_true(service >= 0);
-    if (service == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        execl("/bin/sh", "sh", "-c", command, (char *)NULL);
-        _exit(127);
-    }
-}
-
-static void stop_service(int signal_number)
-{
-    int status;
-    kill(service, signal_number);
-    assert_eventually(waitpid(service, &status, WNOHANG) == service, PATIENCE_MS);
-    service = 0;
-    assert_int_equal(status, 0);
+    service = child_start("cd '%s' && exec " TROTH " %s >log 2>&1", bank->directory, arguments);
 }
 
 static int tear_down(void **state)
 {
     if (service != 0)
-        stop_service(SIGTERM);
+        child_dismiss(&service, SIGTERM);
     bank_close(*state);
     bank_drop_store_tables();
     return bank_tear_down(state);
@@ -98,7 +73,7 @@ static void test_a_parked_message_is_retried_or_dropped_and_frees_its_key(void *
 {
     struct bank *bank = *state;
     broker_declare("command-open", NULL, NULL);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         send_to(bank, server, server == ORDERS ? "command-late" : "command-never", "first");
         send_to(bank, server, "command-open", "second");
     }
@@ -120,7 +95,7 @@ static void test_a_parked_message_is_retried_or_dropped_and_frees_its_key(void *
     assert_says(bank, "status", 0, "Nothing is in doubt");
     assert_int_equal(broker_count("command-open"), 2);
     assert_int_equal(broker_count("command-late"), 1);
-    stop_service(SIGINT);
+    child_dismiss(&service, SIGINT);
     assert_true(has_logged(bank, "published 2 from the outbox in orders"));
 }
 
@@ -131,7 +106,7 @@ static void test_watch_tells_of_a_parked_message_and_an_old_backlog(void **state
     send_to(bank, BILLING, "command-never", "unrelayed");
     start_service(bank, "relay --attempts 1 --resource orders");
     assert_eventually(says(bank, "status", 1, "Parked messages (1)"), PATIENCE_MS);
-    stop_service(SIGTERM);
+    child_dismiss(&service, SIGTERM);
 
     start_service(bank,
                   "watch --listen 0 --interval 50ms --hook-after 1s --hook 'echo \"[$TROTH_REASONS]\"'");
@@ -175,7 +150,7 @@ static void test_wrong_usage_and_missing_tables_are_named(void **state)
     assert_says(bank, "relay --attempts 0", 2, "--attempts takes a number");
     assert_says(bank, "relay --timeout soon", 2, "--timeout takes a time");
     assert_says(bank, "relay --resource nowhere", 2, "no resource named nowhere");
-    configure(bank, "");
+    bank_configure_patterns(bank, "");
     assert_says(bank, "relay", 2, "broker");
     server_run(BILLING, "DELETE FROM troth_formats WHERE name = 'outbox'");
     assert_says(bank, "doctor", 1, "lacks troth_outbox");

@@ -1,10 +1,11 @@
 #include "tests/monitors/party.h"
 
+#include "tests/support/child.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { PARTY_LIMIT = 16, SCAN_LIMIT = 500 };
@@ -34,7 +35,7 @@ int run_on_switches(enum switch_style style, const struct CMUnitTest *tests, siz
 {
     int failed = 0;
     setenv("TROTH_XA_TRACE", "none", 1);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         choose_switch(server, style);
         failed += _cmocka_run_group_tests(subject->xa->name, tests, count, NULL, NULL);
     }
@@ -94,12 +95,11 @@ struct party *party_start(enum party_kind kind)
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, party->sockets), 0);
     if (kind == THREAD) {
         assert_int_equal(pthread_create(&party->thread, NULL, serve, party), 0);
-    } else if ((party->pid = fork()) == 0) {
+    } else if ((party->pid = child_fork()) == 0) {
         close(party->sockets[0]);
         serve(party);
         _exit(0);
     } else {
-        assert_true(party->pid > 0);
         close(party->sockets[1]);
     }
     assert_party(party, OPEN, NULL, TMNOFLAGS, XA_OK);
@@ -113,8 +113,7 @@ void party_stop(struct party *party)
         pthread_join(party->thread, NULL);
         close(party->sockets[1]);
     } else {
-        kill(party->pid, SIGKILL);
-        waitpid(party->pid, NULL, 0);
+        child_kill(party->pid);
     }
     close(party->sockets[0]);
     *place_of(party) = NULL;

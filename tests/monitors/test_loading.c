@@ -24,7 +24,7 @@ static void assert_empty_branch_commits(const struct xa_switch_t *xa, enum serve
 
 static void check_entry_point(const char *name, bool detaches)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         server_reset(server);
         void *library =
             dlopen(text("%s/.libs/libtroth-%s.so", BUILD_DIRECTORY, kinds[server]), RTLD_NOW | RTLD_GLOBAL);

@@ -28,7 +28,7 @@ static void test_prepared_statements_kept_from_before_belong_to_each_transaction
     SQLHSTMT statements[2];
     SQLINTEGER changes[2] = {-AMOUNT, AMOUNT};
     bank_open(bank);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         SQLAllocHandle(SQL_HANDLE_STMT, handle_for(bank, server), &statements[server]);
         SQLPrepare(statements[server], odbc_text("UPDATE accounts SET balance = balance + ? WHERE id = 1"),
                    SQL_NTS);
@@ -227,7 +227,7 @@ static void test_autocommit_may_be_turned_off_between_transactions(void **state)
     struct bank *bank = *state;
     bank_open(bank);
     for (int account = 1; account <= 3; account++) {
-        for (enum server server = ORDERS; server <= BILLING; server++)
+        EACH_SERVER (server)
             assert_int_equal(set_autocommit(handle_for(bank, server), false), SQL_SUCCESS);
         begin_transfer(bank, account);
         assert_moved(account, 0);
@@ -243,7 +243,7 @@ static void test_turning_autocommit_on_never_commits_a_local_transaction(void **
 {
     struct bank *bank = *state;
     bank_open(bank);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         SQLHDBC handle = handle_for(bank, server);
         set_autocommit(handle, false);
         assert_true(odbc_execute(handle, "UPDATE accounts SET balance = 0 WHERE id = 1"));
@@ -260,7 +260,7 @@ static void test_turning_autocommit_on_never_commits_a_local_transaction(void **
 static void test_a_monitor_finishes_anothers_branch_with_autocommit_off(void **state)
 {
     (void)state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         XID xid = xid_numbered(1);
         monitor_choose(server);
         assert_xa(monitor_open(odbc_url(server), RMID), XA_OK);
@@ -280,7 +280,7 @@ static void test_a_monitor_finishes_anothers_branch_with_autocommit_off(void **s
 static void test_the_tms_switch_prepares_at_the_end_and_another_connection_commits(void **state)
 {
     (void)state;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         XID xid = xid_numbered(1);
         struct subject detached = subjects[server];
         detached.xa = &troth_odbc_tms_switch;
@@ -384,7 +384,7 @@ static void test_a_lost_connection_is_not_reopened_inside_a_transaction(void **s
         odbc_open(bank, "", "", settings[account - 1]);
         begin_transfer(bank, account);
         SQLHDBC handles[] = {handle_for(bank, ORDERS), handle_for(bank, BILLING)};
-        for (enum server server = ORDERS; server <= BILLING; server++) {
+        EACH_SERVER (server) {
             server_reset(server);
             for (int attempt = 0; attempt < 3; attempt++)
                 assert_false(odbc_execute(handles[server], "UPDATE accounts SET balance = 0"));
@@ -403,7 +403,7 @@ static void test_the_timeout_ends_a_statement_that_is_stuck(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         int64_t began_ms = test_now_ms();
         bank_begin(bank, &(troth_options){.timeout_ms = 500});
 
@@ -440,7 +440,7 @@ static void test_a_read_only_branch_cannot_write(void **state)
     bank_begin(bank, &(troth_options){.read_only = (const char *[]){"orders", "billing", NULL},
                                       .isolation = TROTH_SERIALIZABLE});
     assert_false(session_run(bank->session, ORDERS, "SET TRANSACTION READ WRITE"));
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         assert_true(session_run(bank->session, server, "SELECT * FROM accounts"));
         assert_false(session_run(bank->session, server, "UPDATE accounts SET balance = 0"));
     }

@@ -53,7 +53,7 @@ static bool run_under_monitor(int rmid, const char *sql)
 __attribute__((constructor)) static void use_odbc(void)
 {
     bank_drivers = (struct bank_drivers){odbc_url, run_in_session, .take_batches = false};
-    for (enum server server = ORDERS; server <= BILLING; server++)
+    EACH_SERVER (server)
         subjects[server] =
             (struct subject){&troth_odbc_switch, server, run_under_monitor, troth_odbc_xa_error};
 }

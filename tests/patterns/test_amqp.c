@@ -1,6 +1,8 @@
 /* RabbitMQ as a destination, against a real broker. */
 #include "patterns/outbox/destination.h"
 #include "tests/messages/broker.h"
+#include "tests/support/child.h"
+#include "tests/support/loopback.h"
 #include "tests/support/testing.h"
 #include "xa/base/os.h"
 
@@ -8,7 +10,6 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { PATIENT_MS = 30000, MANY = 600, LATE_MS = 5000 };
@@ -170,20 +171,15 @@ static void test_no_error_shows_a_password(void **state)
 static void test_a_silent_server_is_given_up_on(void **state)
 {
     (void)state;
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof address;
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
-    assert_int_equal(listen(listener, 1), 0);
-    assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &size), 0);
-    assert_unavailable(text("amqp://127.0.0.1:%d", ntohs(address.sin_port)), 100, "in time");
+    int port;
+    int listener = loopback_listen(&port);
+    assert_unavailable(text("amqp://127.0.0.1:%d", port), 100, "in time");
     close(listener);
 }
 
 static void test_a_child_leaves_the_connection_alone(void **state)
 {
     (void)state;
-    int status;
     struct destination *to = create(broker_url());
     broker_declare("q", NULL, NULL);
     assert_delivers(to);
@@ -193,7 +189,7 @@ static void test_a_child_leaves_the_connection_alone(void **state)
         if (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 && peer.ss_family == AF_INET)
             assert_true(fcntl(fd, F_GETFD) & FD_CLOEXEC);
     }
-    pid_t child = fork();
+    pid_t child = child_fork();
     if (child == 0) {
         struct delivery one = addressed(NULL, "q", "child");
         bool delivered = to->deliver(to, &one, 1, os_now_ms() + PATIENT_MS, &trouble);
@@ -201,8 +197,7 @@ static void test_a_child_leaves_the_connection_alone(void **state)
         to->destroy(to);
         _exit(delivered);
     }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(child_wait(child), 0);
     assert_delivers(to);
     assert_int_equal(broker_count("q"), 2);
     to->destroy(to);

@@ -8,7 +8,6 @@
 
 enum { DAY_S = 24 * 3600, DAY_MS = DAY_S * 1000 };
 
-#define EACH_SERVER(server) for (enum server server = ORDERS; (server) <= BILLING; (server)++)
 #define EACH_LEVEL(level) \
     for (troth_isolation level = TROTH_READ_COMMITTED; (level) <= TROTH_SERIALIZABLE; (level)++)
 
@@ -17,10 +16,7 @@ static int set_up(void **state)
     bank_set_up(state);
     struct bank *bank = *state;
     bank_drop_store_tables();
-    bank_configure(bank, "",
-                   text("[resource orders]\nurl = %s\npatterns = true\n"
-                        "[resource billing]\nurl = %s\npatterns = true\n",
-                        server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, "");
     bank_open(bank);
     return (int)troth_patterns_init(troth_tm_config(bank->tm), NULL);
 }

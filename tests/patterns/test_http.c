@@ -1,12 +1,11 @@
 /* HTTP steps, in real runs against a participant on loopback that uses the barrier. */
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
+#include "tests/support/endpoint.h"
 
-#include <arpa/inet.h>
-#include <microhttpd.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <troth/patterns.h>
 #include <unistd.h>
 
@@ -34,8 +33,6 @@ static struct {
     _Atomic unsigned late_status;
 } participant = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
-static struct MHD_Daemon *server;
-
 /* Accounts 1, 2 and 3 count actions, confirms and undos. */
 static troth_answer count_phase(troth_session *session, void *context)
 {
@@ -59,28 +56,18 @@ static unsigned serve(struct request *request)
     return statuses[answer];
 }
 
-static const char *header(struct MHD_Connection *connection, const char *name)
-{
-    const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
-    return value == NULL ? "" : value;
-}
-
-#define KEEP(field, name) snprintf(request->field, sizeof request->field, "%s", header(connection, name))
-
 /* Returns how many came before it. */
-static size_t record(struct MHD_Connection *connection, const char *path, struct request *request)
+static size_t record(const struct http_request *http, struct request *request)
 {
-    snprintf(request->path, sizeof request->path, "%s", path);
-    KEEP(id, "Troth-Id");
-    KEEP(idempotency_key, "Idempotency-Key");
-    KEEP(key, "Troth-Key");
-    KEEP(first_result, "Troth-Result-first");
-    request->omitted = header(connection, "Troth-Omitted-first")[0] != '\0';
-    troth_phase_parse(header(connection, "Troth-Phase"), &request->phase);
-    struct sockaddr_in peer;
-    memcpy(&peer, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
-           sizeof peer);
-    request->port = peer.sin_port;
+    snprintf(request->path, sizeof request->path, "%s", http->path);
+    snprintf(request->body, sizeof request->body, "%s", http->body);
+    COPY_HEADER(request->id, http, "Troth-Id");
+    COPY_HEADER(request->idempotency_key, http, "Idempotency-Key");
+    COPY_HEADER(request->key, http, "Troth-Key");
+    COPY_HEADER(request->first_result, http, "Troth-Result-first");
+    request->omitted = http_header(http, "Troth-Omitted-first")[0] != '\0';
+    troth_phase_parse(http_header(http, "Troth-Phase"), &request->phase);
+    request->port = http->client_port;
     pthread_mutex_lock(&participant.mutex);
     size_t index = participant.count;
     if (index < MOST_REQUESTS)
@@ -89,24 +76,22 @@ static size_t record(struct MHD_Connection *connection, const char *path, struct
     return index;
 }
 
-static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, size_t size)
+static struct http_reply reply(unsigned status, size_t size)
 {
     static char body[TROTH_MAX_PAYLOAD + 1] = "r\r\n1";
-    struct MHD_Response *response = MHD_create_response_from_buffer(size, body, MHD_RESPMEM_PERSISTENT);
-    MHD_add_response_header(response, "Location", "/ok");
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
-    return result;
+    return (struct http_reply){status, body, size, .location = "/ok"};
 }
 
 static const unsigned unclear_statuses[] = {307, 400, 401, 404, 409, 429, 500};
 enum { UNCLEAR_COUNT = sizeof unclear_statuses / sizeof unclear_statuses[0] };
 
-static enum MHD_Result act_by_path(struct MHD_Connection *connection, struct request *request, size_t index)
+static struct http_reply act_by_path(const struct http_request *http)
 {
+    struct request *request = &(struct request){0};
+    size_t index = record(http, request);
     const char *path = request->path;
     if (strcmp(path, "/unclear") == 0 && index < UNCLEAR_COUNT)
-        return reply(connection, unclear_statuses[index], 4);
+        return reply(unclear_statuses[index], 4);
     bool is_late = strcmp(path, "/late") == 0 && request->phase == TROTH_PHASE_ACTION;
     for (int64_t until_ms = test_now_ms() + PATIENCE_MS;
          is_late && !participant.undone && test_now_ms() < until_ms;)
@@ -116,47 +101,10 @@ static enum MHD_Result act_by_path(struct MHD_Connection *connection, struct req
         participant.late_status = status;
     participant.undone += request->phase == TROTH_PHASE_UNDO;
     if (strcmp(path, "/lose") == 0 && index < 2)
-        return MHD_NO;
-    return reply(connection, status,
-                 strcmp(path, "/huge") == 0    ? TROTH_MAX_PAYLOAD + 1
-                 : strcmp(path, "/large") == 0 ? TROTH_MAX_PAYLOAD / 2
-                                               : 4);
-}
-
-static enum MHD_Result on_request(void *unused, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version, const char *upload, size_t *size,
-                                  void **state)
-{
-    (void)unused, (void)method, (void)version;
-    static _Thread_local struct request request;
-    if (*state == NULL) {
-        request = (struct request){0};
-        *state = &request;
-    } else if (*size > 0) {
-        strncat(request.body, upload, *size < 16 && strlen(request.body) < 16 ? *size : 0);
-        *size = 0;
-    } else {
-        return act_by_path(connection, &request, record(connection, path, &request));
-    }
-    return MHD_YES;
-}
-
-/* With a PEM key and certificate, it speaks TLS. */
-static void listen_on_loopback(const char *pem)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | (pem ? MHD_USE_TLS : 0);
-    if (server != NULL)
-        MHD_stop_daemon(server);
-    server = NULL;
-    for (int tries = 0; server == NULL && tries < 100; tries++) {
-        participant.port = 10000 + (getpid() + 97 * tries) % 10000;
-        address.sin_port = htons((uint16_t)participant.port);
-        server = MHD_start_daemon(flags, 0, NULL, NULL, on_request, NULL, MHD_OPTION_SOCK_ADDR, &address,
-                                  pem ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, pem,
-                                  MHD_OPTION_HTTPS_MEM_CERT, pem, MHD_OPTION_END);
-    }
-    assert_non_null(server);
+        return (struct http_reply){0};
+    return reply(status, strcmp(path, "/huge") == 0    ? TROTH_MAX_PAYLOAD + 1
+                         : strcmp(path, "/large") == 0 ? TROTH_MAX_PAYLOAD / 2
+                                                       : 4);
 }
 
 static int set_up_bank(void **state)
@@ -164,10 +112,7 @@ static int set_up_bank(void **state)
     bank_set_up(state);
     struct bank *bank = *state;
     bank_drop_store_tables();
-    bank_configure(bank, "",
-                   text("[resource orders]\nurl = %s\npatterns = true\n"
-                        "[resource billing]\nurl = %s\npatterns = true\n",
-                        server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, "");
     bank_open(bank);
     participant.tm = bank->tm;
     return (int)troth_patterns_init(troth_tm_config(bank->tm), NULL);
@@ -188,7 +133,7 @@ static int set_up(void **state)
     participant.count = 0;
     participant.undone = 0;
     saga = (troth_saga){.name = "trip", .steps = steps, .step_count = 2, .retries = {20, 1, 5}};
-    listen_on_loopback(NULL);
+    participant.port = endpoint_start(act_by_path, NULL);
     return 0;
 }
 
@@ -196,9 +141,8 @@ static int tear_down(void **state)
 {
     (void)state;
     troth_engine_close(engine);
-    MHD_stop_daemon(server);
+    endpoint_stop();
     engine = NULL;
-    server = NULL;
     return 0;
 }
 
@@ -342,7 +286,7 @@ static void test_an_unknown_certificate_gets_no_request(void **state)
                   "-subj /CN=127.0.0.1 -keyout key -out crt 2>/dev/null && cat key crt",
                   bank->directory),
         0);
-    listen_on_loopback(bank->shell.output);
+    participant.port = endpoint_start(act_by_path, bank->shell.output);
     define("https", "/ok", "/ok");
     assert_parks_with(bank, "certificate");
     assert_int_equal(participant.count, 0);
@@ -350,16 +294,14 @@ static void test_an_unknown_certificate_gets_no_request(void **state)
 
 static void test_a_child_leaves_its_parents_connection_alone(void **state)
 {
-    int status;
     define("http", "/ok", "/ok");
     assert_int_equal(run(*state, "before"), TROTH_SAGA_DONE);
-    pid_t child = fork();
+    pid_t child = child_fork();
     if (child == 0) {
         troth_engine_close(engine);
         _exit(0);
     }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(child_wait(child), 0);
     assert_int_equal(run(*state, "after"), TROTH_SAGA_DONE);
     assert_int_equal(participant.seen[3].port, participant.seen[0].port);
 }

@@ -4,6 +4,7 @@
  */
 #include "tests/messages/broker.h"
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 #include "tests/support/intercept.h"
 
 #include <pthread.h>
@@ -11,13 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <troth/patterns.h>
 #include <unistd.h>
 
 enum { PATIENT_MS = 60000 };
-
-#define EACH_SERVER(server) for (enum server server = ORDERS; (server) <= BILLING; (server)++)
 
 /* A queue of its own, and an account of its own from which each effect moves 1. */
 struct desk {
@@ -37,10 +35,7 @@ struct desk {
 
 static void configure(struct bank *bank, const char *query)
 {
-    bank_configure(bank, text("broker = %s%s\n", broker_url(), query),
-                   text("[resource orders]\nurl = %s\npatterns = true\n"
-                        "[resource billing]\nurl = %s\npatterns = true\n",
-                        server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, text("broker = %s%s\n", broker_url(), query));
     bank_open(bank);
 }
 
@@ -258,8 +253,7 @@ static void test_a_dead_letter_is_kept_until_it_has_somewhere_to_go(void **state
 
 static void die_consuming(struct desk *desk, unsigned attempts)
 {
-    int status;
-    pid_t child = fork();
+    pid_t child = child_fork();
     if (child == 0) {
         troth_tm *tm;
         alarm(PATIENT_MS / 1000);
@@ -269,8 +263,7 @@ static void die_consuming(struct desk *desk, unsigned attempts)
         for (;;)
             step(desk);
     }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    child_await_signal(child, SIGKILL);
 }
 
 static void test_a_message_that_kills_its_consumer_runs_out_of_attempts(void **state)

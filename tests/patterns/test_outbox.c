@@ -1,15 +1,14 @@
 /* The outbox on each server, relayed to an HTTP endpoint on loopback that records what it takes. */
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
+#include "tests/support/endpoint.h"
 #include "tests/support/intercept.h"
 
-#include <arpa/inet.h>
-#include <microhttpd.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <troth/outbox_mysql.h>
 #include <troth/outbox_pq.h>
 #include <troth/recovery.h>
@@ -29,7 +28,6 @@ struct arrival {
 
 /* It answers `status` to ids that start with "bad", and keeps the next one with "slow" while `stalls`. */
 static struct {
-    struct MHD_Daemon *daemon;
     char url[64];
     _Atomic unsigned status;
     _Atomic int refusals;
@@ -47,75 +45,32 @@ static troth_relay *relay;
 
 #define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
 
-static void keep_header(struct MHD_Connection *connection, const char *name, char *field, size_t size)
+static struct http_reply take(const struct http_request *request)
 {
-    const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
-    snprintf(field, size, "%s", value == NULL ? "" : value);
-}
-
-#define KEEP(field, name) keep_header(connection, name, arrival->field, sizeof arrival->field)
-
-static unsigned take(struct MHD_Connection *connection, struct arrival *arrival)
-{
-    KEEP(id, "Idempotency-Key");
-    KEEP(key, "Troth-Ordering-Key");
-    KEEP(routing_key, "Troth-Routing-Key");
-    KEEP(header, "Troth-Header-colour");
-    KEEP(content_type, "Content-Type");
-    unsigned status = strncmp(arrival->id, "bad", 3) == 0 ? endpoint.status : 200;
+    struct arrival arrival = {.size = request->size};
+    for (size_t i = 0; i < request->size; i++)
+        arrival.sum = arrival.sum * 31 + (unsigned char)request->body[i];
+    COPY_HEADER(arrival.id, request, "Idempotency-Key");
+    COPY_HEADER(arrival.key, request, "Troth-Ordering-Key");
+    COPY_HEADER(arrival.routing_key, request, "Troth-Routing-Key");
+    COPY_HEADER(arrival.header, request, "Troth-Header-colour");
+    COPY_HEADER(arrival.content_type, request, "Content-Type");
+    unsigned status = strncmp(arrival.id, "bad", 3) == 0 ? endpoint.status : 200;
     if (status != 200) {
         endpoint.refusals++;
-        return status;
+        return (struct http_reply){.status = status};
     }
     pthread_mutex_lock(&endpoint.mutex);
     if (endpoint.count < MOST_ARRIVALS) {
-        endpoint.taken[endpoint.count] = *arrival;
+        endpoint.taken[endpoint.count] = arrival;
         endpoint.count++;
     }
     pthread_mutex_unlock(&endpoint.mutex);
-    if (strcmp(arrival->id, "slow") == 0 && endpoint.stalled++ == 0) {
+    if (strcmp(arrival.id, "slow") == 0 && endpoint.stalled++ == 0) {
         while (endpoint.stalls)
             test_sleep_ms(5);
     }
-    return status;
-}
-
-static enum MHD_Result on_request(void *unused, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version, const char *upload, size_t *size,
-                                  void **state)
-{
-    (void)unused, (void)path, (void)method, (void)version;
-    static _Thread_local struct arrival arrival;
-    if (*state == NULL) {
-        arrival = (struct arrival){0};
-        *state = &arrival;
-        return MHD_YES;
-    }
-    if (*size > 0) {
-        for (size_t i = 0; i < *size; i++)
-            arrival.sum = arrival.sum * 31 + (unsigned char)upload[i];
-        arrival.size += *size;
-        *size = 0;
-        return MHD_YES;
-    }
-    struct MHD_Response *response = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
-    enum MHD_Result result = MHD_queue_response(connection, take(connection, &arrival), response);
-    MHD_destroy_response(response);
-    return result;
-}
-
-static void listen_on_loopback(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    for (int tries = 0; endpoint.daemon == NULL && tries < 100; tries++) {
-        int port = 10000 + (getpid() + 97 * tries) % 10000;
-        address.sin_port = htons((uint16_t)port);
-        snprintf(endpoint.url, sizeof endpoint.url, "http://127.0.0.1:%d/", port);
-        endpoint.daemon =
-            MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD, 0, NULL, NULL,
-                             on_request, NULL, MHD_OPTION_SOCK_ADDR, &address, MHD_OPTION_END);
-    }
-    assert_non_null(endpoint.daemon);
+    return (struct http_reply){.status = status};
 }
 
 /* The ids that arrived with this key, in order, each followed by a space. */
@@ -143,26 +98,23 @@ static int set_up_group(void **state)
     bank_set_up(state);
     bank = *state;
     bank_drop_store_tables();
-    bank_configure(bank, "",
-                   text("[resource orders]\nurl = %s\npatterns = true\n"
-                        "[resource billing]\nurl = %s\npatterns = true\n",
-                        server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, "");
     bank_open(bank);
-    listen_on_loopback();
+    snprintf(endpoint.url, sizeof endpoint.url, "http://127.0.0.1:%d/", endpoint_start(take, NULL));
     assert_ok(troth_patterns_init(troth_tm_config(bank->tm), &bank->err));
     return 0;
 }
 
 static int tear_down_group(void **state)
 {
-    MHD_stop_daemon(endpoint.daemon);
+    endpoint_stop();
     return bank_tear_down(state);
 }
 
 static int set_up(enum server server)
 {
     home = server;
-    other = server == ORDERS ? BILLING : ORDERS;
+    other = other_server(server);
     server_run(home, "DELETE FROM troth_outbox");
     server_run(home, "DELETE FROM troth_staged");
     server_run(other, "UPDATE accounts SET balance = 0");
@@ -393,8 +345,7 @@ static int die_once_decided(const struct call *call)
 
 static void leave_decided_and_prepared(const char *key, const char *id)
 {
-    int status;
-    pid_t child = fork();
+    pid_t child = child_fork();
     if (child == 0) {
         troth_tm *tm;
         troth_session *session;
@@ -405,8 +356,7 @@ static void leave_decided_and_prepared(const char *key, const char *id)
             (void)troth_commit(session, NULL);
         _exit(1);
     }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    child_await_signal(child, SIGKILL);
 }
 
 static void test_a_prepared_sender_keeps_its_place_through_a_crash_of_the_server(void **state)

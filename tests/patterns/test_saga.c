@@ -500,7 +500,7 @@ static void test_a_database_that_cannot_be_reached_is_named_and_is_no_refusal(vo
 {
     (void)state;
     static const troth_step_definition steps[] = {{.name = "a", .action.transact = transfer_or_refuse}};
-    enum server away = home == ORDERS ? BILLING : ORDERS;
+    enum server away = other_server(home);
     use(steps, 1, TROTH_PATTERN_BACKWARD, "");
     server_kill(away);
     troth_saga_state reached = run();
@@ -641,7 +641,7 @@ static void test_bad_definitions_are_refused_by_name(void **state)
     assert_fails(open_engine(&saga, &saga), TROTH_EUSAGE, "two definitions");
     assert_fails(open_engine(NULL, NULL), TROTH_EUSAGE, "at least one");
     assert_fails(start("k", ""), TROTH_EUSAGE, "the engine is NULL");
-    assert_fails(troth_engine_open(bank->tm, server_name(home == ORDERS ? BILLING : ORDERS),
+    assert_fails(troth_engine_open(bank->tm, server_name(other_server(home)),
                                    (const troth_saga *[]){&saga, NULL}, &engine, &bank->err),
                  TROTH_ECONFIG, "patterns = true");
 }
@@ -701,9 +701,7 @@ static void test_a_live_session_works_again_once_dropped_tables_are_made_by_hand
     assert_int_not_equal(troth_engine_work(engine, bank->session, 0, NULL, &bank->err), TROTH_OK);
     assert_contains(bank->err.message, "run `troth init`");
     assert_int_equal(bank_troth(bank, text("init --sql >'%s/init.sql'", bank->directory)), 0);
-    assert_int_equal(shell_run(&bank->shell, "'%s/scripts/sandbox' sql %s <'%s/init.sql'", SOURCE_DIRECTORY,
-                               server_name(home), bank->directory),
-                     0);
+    sandbox_run("sql %s <'%s/init.sql'", server_name(home), bank->directory);
     assert_ok(start("k", ""));
     assert_int_equal(bank_troth(bank, "init"), 0);
     assert_true(work());

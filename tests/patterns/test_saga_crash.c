@@ -1,12 +1,12 @@
 /* The order examples keep stock and money right when workers die or stall, and calls come twice or late. */
 #include "examples/shop.h"
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 #include "tests/support/intercept.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -129,7 +129,6 @@ static int die_when_due(const struct call *call)
 
 static _Noreturn void live(const char *quantity, int fatal_call)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL); /* A failed test must not leave it stopped for ever. */
     bool ready = troth_open(NULL, &bank->tm, NULL) == TROTH_OK &&
                  troth_session_open(bank->tm, &bank->session, NULL) == TROTH_OK && open_engine() == TROTH_OK;
     /* Connect first, so that the calls counted are the run's. */
@@ -144,11 +143,10 @@ static _Noreturn void live(const char *quantity, int fatal_call)
 static pid_t start_worker(const char *quantity, int fatal_call, int *status)
 {
     run_count++;
-    pid_t pid = fork();
-    assert_true(pid >= 0);
+    pid_t pid = child_fork();
     if (pid == 0)
         live(quantity, fatal_call);
-    assert_int_equal(waitpid(pid, status, WUNTRACED), pid);
+    *status = child_wait(pid);
     return pid;
 }
 
@@ -163,7 +161,7 @@ static void sweep(const troth_saga *example, const char *quantity)
         finish(quantity);
     } while (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     assert_int_equal(status, 0);
-    assert_int_equal(server_prepared_count(ORDERS) + server_prepared_count(BILLING), 0);
+    assert_int_equal(prepared_count(), 0);
     assert_true(fatal_call > 2 * STEP_COUNT);
     print_message("killed at each of %d calls\n", fatal_call - 1);
 }
@@ -222,8 +220,7 @@ static void deliver_late(troth_action *action, const char *quantity, bool aborts
                                    &bank->err));
     finish(quantity);
     assert_int_equal(kill(pid, SIGCONT), 0);
-    assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
-    assert_int_equal(status, 0);
+    assert_int_equal(child_wait(pid), 0);
     assert_totals();
     assert_int_equal(
         server_number(home, "SELECT count(*) FROM troth_runs WHERE queue > '' OR error IS NOT NULL"), 0);
@@ -339,10 +336,7 @@ static int set_up_group(void **state)
     server_run(BILLING, "DROP TABLE IF EXISTS wallets");
     server_run(BILLING, "CREATE TABLE wallets (id int PRIMARY KEY, available int, held int)");
     server_run(BILLING, text("INSERT INTO wallets VALUES (1, %d, 0)", MONEY));
-    bank_configure(
-        bank, "",
-        text("[resource orders]\nurl = %s\npatterns = true\n[resource billing]\nurl = %s\npatterns = true\n",
-             server_url(ORDERS), server_url(BILLING)));
+    bank_configure_patterns(bank, "");
     assert_int_equal(bank_troth(bank, "init"), 0);
     bank_open(bank);
     return 0;

@@ -5,7 +5,7 @@ enum { ON_BOTH = 1 << ORDERS | 1 << BILLING, SHOWN_AT_MOST = 10 };
 
 void audit_create_tables(void)
 {
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         for (int count = ACCOUNT_COUNT; count < SOAK_ACCOUNTS; count += ACCOUNT_COUNT)
             server_run(server,
                        text("INSERT INTO accounts SELECT id + %d, balance FROM accounts WHERE id <= %d",
@@ -69,7 +69,7 @@ struct audit audit_transfers(const struct journal *journal)
 void assert_balances_match_transfers(void)
 {
     long long total = 0;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         total += server_number(server, "SELECT sum(balance) FROM accounts");
         assert_int_equal(server_number(server, text("SELECT count(*) FROM accounts LEFT JOIN"
                                                     " (SELECT account, sum(amount) AS moved FROM transfers"

@@ -4,6 +4,7 @@
  * The seed fixes the deck; what each fault interrupts depends on timing.
  */
 #include "tests/soak/soak.h"
+#include "tests/support/child.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -25,25 +26,15 @@ static void hire(struct soak *soak, struct worker *worker)
 {
     unsigned way = random_below(soak->random, way_count);
     unsigned seed = (unsigned)nrand48(soak->random);
-    pid_t pid = fork();
-    assert_true(pid >= 0);
+    pid_t pid = child_fork();
     if (pid == 0)
         worker_live(soak, way, seed);
     *worker = (struct worker){.pid = pid};
 }
 
-/* Returns its wait status, which is SIGKILL unless it had ended already. */
-static int kill_child(pid_t pid)
-{
-    int status = 0;
-    kill(pid, SIGKILL);
-    assert_int_equal(waitpid(pid, &status, 0), pid);
-    return status;
-}
-
 static bool dismiss(struct worker *worker)
 {
-    int status = worker->pid == 0 ? SIGKILL : kill_child(worker->pid);
+    int status = worker->pid == 0 ? SIGKILL : child_kill(worker->pid);
     if (status != SIGKILL)
         print_error("a worker died by itself, with wait status %#x\n", (unsigned)status);
     *worker = (struct worker){0};
@@ -67,8 +58,7 @@ static bool kill_recover(struct soak *soak, enum server unused)
     struct worker *worker = any_worker(soak);
     assert_true(dismiss(worker));
     soak->faults[KILL_WORKER]++;
-    pid_t pid = fork();
-    assert_true(pid >= 0);
+    pid_t pid = child_fork();
     if (pid == 0) {
         dup2(soak->log_fd, STDOUT_FILENO);
         dup2(soak->log_fd, STDERR_FILENO);
@@ -76,7 +66,7 @@ static bool kill_recover(struct soak *soak, enum server unused)
         _exit(127);
     }
     test_sleep_ms(random_below(soak->random, LONGEST_RECOVER_MS));
-    int status = kill_child(pid);
+    int status = child_kill(pid);
     assert_true(status == SIGKILL || (WIFEXITED(status) && WEXITSTATUS(status) <= 1));
     hire(soak, worker);
     return status == SIGKILL;

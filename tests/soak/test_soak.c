@@ -1,9 +1,9 @@
 /* The bank soak. Usage: test_soak [KILLS [SEED [STORE]]] */
 #include "tests/soak/soak.h"
+#include "tests/support/child.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { SETTLE_LIMIT_MS = 30000 };
@@ -24,9 +24,7 @@ static int set_up(void **state)
     /* Shorter than the longest stop, so that some transactions expire while their process is stopped. */
     bank_configure(soak.bank, "timeout = 1s", NULL);
     audit_create_tables();
-    soak.journal = mmap(NULL, sizeof *soak.journal, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    assert_true(soak.journal != MAP_FAILED);
+    soak.journal = shared_memory(sizeof *soak.journal);
     soak.log_fd = open(text("%s/log", soak.bank->directory), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     assert_true(soak.log_fd >= 0);
     return status;
@@ -40,7 +38,6 @@ static int tear_down(void **state)
     if (keep != NULL)
         shell_run(&soak->bank->shell, "cp -a '%s' '%s'", soak->bank->directory, keep);
     close(soak->log_fd);
-    munmap(soak->journal, sizeof *soak->journal);
     return bank_tear_down(&(void *){soak->bank});
 }
 
@@ -122,7 +119,7 @@ static void test_money_is_neither_made_nor_lost_whatever_is_killed(void **state)
     recover(soak);
     /* A commit that MariaDB acknowledged but lost comes back, prepared, only when it restarts. */
     long hidden = audit_transfers(soak->journal).half_done;
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         server_kill(server);
         server_start(server);
     }

@@ -17,7 +17,7 @@ static bool post(troth_session *session, const struct transfer *transfer, enum s
 static bool work(troth_session *session, const struct transfer *transfer)
 {
     return post(session, transfer, transfer->first) &&
-           post(session, transfer, transfer->first == ORDERS ? BILLING : ORDERS) && !transfer->abandoned;
+           post(session, transfer, other_server(transfer->first)) && !transfer->abandoned;
 }
 
 static enum answer answer_of(troth_result result)
@@ -85,7 +85,7 @@ static enum answer by_batch_as(bool as_tail, struct teller *teller, const struct
         add_posting(batch, transfer, transfer->first);
     else if (!post(teller->session, transfer, transfer->first))
         troth_set_rollback_only(teller->session, NULL);
-    add_posting(batch, transfer, transfer->first == ORDERS ? BILLING : ORDERS);
+    add_posting(batch, transfer, other_server(transfer->first));
     troth_result result = troth_batch_commit(teller->session, batch, NULL, &teller->err);
     troth_batch_free(batch);
     return answer_of(result);

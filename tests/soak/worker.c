@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { BACK_OFF_MS = 50, ABANDON_ONE_IN = 50, LARGEST_AMOUNT = 100 };
@@ -35,7 +34,7 @@ static struct transfer invent_transfer(struct thread *thread)
         give_up("the journal is full");
     int amount = 1 + (int)random_below(thread->random, LARGEST_AMOUNT);
     unsigned payer = random_below(thread->random, 2);
-    for (enum server server = ORDERS; server <= BILLING; server++) {
+    EACH_SERVER (server) {
         transfer.account[server] = 1 + (int)random_below(thread->random, SOAK_ACCOUNTS);
         transfer.change[server] = server == payer ? -amount : amount;
     }
@@ -86,7 +85,6 @@ _Noreturn void worker_live(const struct soak *soak, unsigned way, unsigned seed)
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
     for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
         (void)signal(crashes[i], SIG_DFL); /* cmocka's handlers would carry on with the test in this child. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
 
     int log_fd = soak->log_fd;
     struct teller teller = open_for(&ways[way], soak->store, &log_fd);

@@ -1,6 +1,7 @@
 #include "tests/stores/far_host.h"
 
 #include "tests/stores/stores.h"
+#include "tests/support/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { RELAY_COUNT = SPARE_RELAY + 1, BACKLOG = 64 };
@@ -87,13 +87,9 @@ void far_host_run(struct bank *bank, void (*body)(struct bank *))
     const int ports[RELAY_COUNT] = {server_port(ORDERS), server_port(BILLING), etcd_member_port(1)};
     int channel[2];
     int listeners[RELAY_COUNT];
-    int status;
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel), 0);
-    fflush(NULL);
-    pid_t pid = fork();
-    assert_true(pid >= 0);
+    pid_t pid = child_fork();
     if (pid == 0) {
-        setenv("CMOCKA_TEST_ABORT", "1", 1); /* Or it would go on to run the remaining tests. */
         move_out(channel[1]);
         body(bank);
         _exit(0);
@@ -103,8 +99,7 @@ void far_host_run(struct bank *bank, void (*body)(struct bank *))
     close(channel[0]);
     for (int i = 0; i < RELAY_COUNT; i++)
         relay_start_on((enum server)i, listeners[i], ports[i]);
-    assert_int_equal(waitpid(pid, &status, 0), pid);
-    assert_int_equal(status, 0);
+    assert_int_equal(child_wait(pid), 0);
 }
 
 void far_host_unplug(void)

@@ -1,14 +1,11 @@
 #include "tests/stores/stores.h"
 
 #include "tests/stores/traffic.h"
+#include "tests/support/child.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum { MOST_WATCHERS = 16 };
 
@@ -130,16 +127,8 @@ pid_t watcher_start(const struct bank *bank)
     char log[SCRATCH_PATH_SIZE + 32];
     assert_in_range(watcher_count, 0, MOST_WATCHERS - 1);
     snprintf(log, sizeof log, "%s/watcher%d.log", bank->directory, watcher_count);
-    int log_fd = open(log, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    pid_t pid = fork();
-    assert_true(pid >= 0);
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        dup2(log_fd, STDERR_FILENO);
-        execl(BUILD_DIRECTORY "/troth", "troth", "watch", (char *)NULL);
-        _exit(127);
-    }
-    close(log_fd);
+    write_file(log, "");
+    pid_t pid = child_start("exec '%s/troth' watch 2>'%s'", BUILD_DIRECTORY, log);
     watchers[watcher_count++] = pid;
     assert_eventually(shell_run(&shell, "grep -q watching '%s'", log) == 0, HEALING_MS);
     return pid;
@@ -147,11 +136,8 @@ pid_t watcher_start(const struct bank *bank)
 
 void watchers_kill(void)
 {
-    while (watcher_count > 0) {
-        pid_t pid = watchers[--watcher_count];
-        kill(pid, SIGKILL);
-        waitpid(pid, NULL, 0);
-    }
+    while (watcher_count > 0)
+        child_kill(watchers[--watcher_count]);
 }
 
 int stores_tear_down(void **state)

@@ -92,7 +92,7 @@ static void test_concurrent_decisions_share_a_request(void **state)
 {
     struct bank *bank = *state;
     int port;
-    relay_start_on(SPARE_RELAY, relay_listen(&port), etcd_member_port(1));
+    relay_start_on(SPARE_RELAY, loopback_listen(&port), etcd_member_port(1));
     bank_use_store(bank, etcd_url_at(bank, "127.0.0.1", port));
     bank_open(bank);
     traffic_start(bank->tm, ENDLESSLY);

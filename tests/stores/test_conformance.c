@@ -19,28 +19,20 @@ static int set_up(void **state)
 
 #define store_test(function) cmocka_unit_test_setup_teardown(function, set_up, stores_tear_down)
 
-static void in_directory(struct bank *bank, const char *command)
-{
-    if (shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command) != 0)
-        fail_msg("%s: %s", command, bank->shell.output);
-}
-
 static void feed_to_server(struct bank *bank, const char *file)
 {
-    in_directory(bank, text("'%s/scripts/sandbox' sql %s <%s", SOURCE_DIRECTORY,
-                            server_name(store_server(store)), file));
+    sandbox_run("sql %s <'%s/%s'", server_name(store_server(store)), bank->directory, file);
 }
 
 static void etcdctl(struct bank *bank, const char *arguments)
 {
-    in_directory(bank,
-                 text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; etcdctl %s", etcd_member_port(1), arguments));
+    bank_run(bank, text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; etcdctl %s", etcd_member_port(1), arguments));
 }
 
 static void drop_store(struct bank *bank)
 {
     if (store == IN_DIRECTORY)
-        in_directory(bank, "rm -rf decisions");
+        bank_run(bank, "rm -rf decisions");
     else if (store == IN_ETCD)
         etcdctl(bank, text("del --prefix /%s/", etcd_prefix(bank)));
     else
@@ -50,14 +42,13 @@ static void drop_store(struct bank *bank)
 static void dump_store(struct bank *bank)
 {
     if (store == IN_DIRECTORY)
-        in_directory(bank, "mv decisions dump");
+        bank_run(bank, "mv decisions dump");
     else if (store == IN_ORDERS)
-        in_directory(bank, text("pg_dump -t 'troth_*' '%s' >dump", server_url(ORDERS)));
+        bank_run(bank, text("pg_dump -t 'troth_*' '%s' >dump", server_url(ORDERS)));
     else if (store == IN_BILLING)
-        in_directory(bank,
-                     text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --skip-lock-tables"
-                          " billing troth_entries troth_leases >dump",
-                          server_port(BILLING), sandbox_password()));
+        bank_run(bank, text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --skip-lock-tables"
+                            " billing troth_entries troth_leases >dump",
+                            server_port(BILLING), sandbox_password()));
     else
         etcdctl(bank, text("get --prefix /%s/ -w json >dump", etcd_prefix(bank)));
 }
@@ -67,13 +58,13 @@ static void restore_store(struct bank *bank)
     if (store == IN_BILLING)
         test_sleep_ms(1000); /* A table's creation time is in whole seconds. */
     if (store == IN_DIRECTORY)
-        in_directory(bank, "cp -a dump decisions");
+        bank_run(bank, "cp -a dump decisions");
     else if (store == IN_ETCD)
-        in_directory(
-            bank, text("grep -oE '\"key\":[^}]*' dump | sed -E 's/\"[a-z_]+\":[0-9]+,?//g; s/,$//' |"
-                       " while read -r pair; do"
-                       " curl -qfsS --noproxy '*' -d \"{$pair}\" http://127.0.0.1:%d/v3/kv/put || exit; done",
-                       etcd_member_port(1)));
+        bank_run(bank,
+                 text("grep -oE '\"key\":[^}]*' dump | sed -E 's/\"[a-z_]+\":[0-9]+,?//g; s/,$//' |"
+                      " while read -r pair; do"
+                      " curl -qfsS --noproxy '*' -d \"{$pair}\" http://127.0.0.1:%d/v3/kv/put || exit; done",
+                      etcd_member_port(1)));
     else
         feed_to_server(bank, "dump");
 }
@@ -198,7 +189,7 @@ static void kill_at_every_step(struct bank *bank, enum victim_api api)
     char options[SCRATCH_PATH_SIZE + 32];
     int committed = 0;
     int rolled_back = 0;
-    in_directory(bank, "mkdir elsewhere && cp troth.ini elsewhere");
+    bank_run(bank, "mkdir elsewhere && cp troth.ini elsewhere");
     snprintf(options, sizeof options, "-c '%s/elsewhere/troth.ini'", bank->directory);
     for (int step = 0;; step += 2) {
         /* A kill just after one call leaves what a kill just before the next does. */
@@ -217,7 +208,7 @@ static void kill_at_every_step(struct bank *bank, enum victim_api api)
     }
     print_message("%d kills ended in commit, %d in rollback\n", committed, rolled_back);
     assert_true(committed > 0 && rolled_back > 0);
-    in_directory(bank, "find . -type f | sort");
+    bank_run(bank, "find . -type f | sort");
     assert_string_equal(bank->shell.output, "./elsewhere/troth.ini\n./troth.ini\n");
 }
 
@@ -263,8 +254,7 @@ static void test_the_printed_sql_is_all_that_an_ordinary_user_needs(void **state
     server_run(server, "GRANT SELECT, UPDATE ON accounts TO application_user");
     if (server == BILLING && !billing_is_mariadb())
         server_run(server, "GRANT XA_RECOVER_ADMIN ON *.* TO application_user");
-    in_directory(bank,
-                 text("sed -i '/:%d\\//s|//troth:|//application_user:|' troth.ini", server_port(server)));
+    bank_run(bank, text("sed -i '/:%d\\//s|//troth:|//application_user:|' troth.ini", server_port(server)));
 
     assert_troth(bank, "init --sql", 0, "CREATE TABLE");
     write_file(text("%s/init.sql", bank->directory), bank->shell.output);
@@ -284,7 +274,7 @@ static void reach_store_through_a_relay(struct bank *bank)
 {
     if (store == IN_ETCD) {
         int port;
-        relay_start_on(SPARE_RELAY, relay_listen(&port), etcd_member_port(1));
+        relay_start_on(SPARE_RELAY, loopback_listen(&port), etcd_member_port(1));
         snprintf(bank->decisions, sizeof bank->decisions, "%s", etcd_url_at(bank, "127.0.0.1", port));
     }
     configure_through_relays(bank, "server_timeout = 1s");

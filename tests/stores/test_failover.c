@@ -19,8 +19,8 @@ static void run_pair(const char *arguments)
 
 static int set_up(void **state)
 {
-    int listener = relay_listen(&primary_port);
-    close(relay_listen(&standby_port));
+    int listener = loopback_listen(&primary_port);
+    close(loopback_listen(&standby_port));
     close(listener);
     run_pair(text("up %d %d", primary_port, standby_port));
     server_substitute(ORDERS, primary_port);

@@ -2,11 +2,11 @@
  */
 #include "tests/stores/far_host.h"
 #include "tests/stores/stores.h"
+#include "tests/support/child.h"
 #include "tests/support/victim.h"
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 enum {
@@ -207,6 +207,6 @@ int main(int argc, char **argv)
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    scene = mmap(NULL, sizeof *scene, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return scene == MAP_FAILED ? EXIT_FAILURE : cmocka_run_group_tests(tests, NULL, NULL);
+    scene = shared_memory(sizeof *scene);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,6 +36,11 @@ int bank_tear_down(void **state)
     return 0;
 }
 
+const char *resource_section(const char *name, const char *url)
+{
+    return text("[resource %s]\nurl = %s\n", name, url);
+}
+
 void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections)
 {
     if (resource_sections == NULL)
@@ -43,6 +48,14 @@ void bank_configure(struct bank *bank, const char *troth_lines, const char *reso
                                  bank_drivers.url(ORDERS), bank_drivers.url(BILLING));
     write_file(text("%s/troth.ini", bank->directory), text("[troth]\nname = bank\ndecisions = %s\n%s\n%s",
                                                            bank->decisions, troth_lines, resource_sections));
+}
+
+void bank_configure_patterns(struct bank *bank, const char *troth_lines)
+{
+    bank_configure(bank, troth_lines,
+                   text("%spatterns = true\n%spatterns = true\n",
+                        resource_section("orders", server_url(ORDERS)),
+                        resource_section("billing", server_url(BILLING))));
 }
 
 void bank_drop_store_tables(void)
@@ -102,6 +115,25 @@ int bank_troth(struct bank *bank, const char *arguments)
     return shell_run(&bank->shell, "'%s/troth' %s", BUILD_DIRECTORY, arguments);
 }
 
+void assert_troth(struct bank *bank, const char *arguments, int status, const char *words)
+{
+    if (bank_troth(bank, arguments) != status)
+        fail_msg("troth %s gave %d, not %d: %s", arguments, bank->shell.status, status, bank->shell.output);
+    assert_contains(bank->shell.output, words);
+    assert_null(strstr(bank->shell.output, sandbox_password()));
+}
+
+bool bank_try(struct bank *bank, const char *command)
+{
+    return shell_run(&bank->shell, "cd '%s' && %s", bank->directory, command) == 0;
+}
+
+void bank_run(struct bank *bank, const char *command)
+{
+    if (!bank_try(bank, command))
+        fail_msg("%s: %s", command, bank->shell.output);
+}
+
 bool pq_run(PGconn *conn, const char *sql)
 {
     PGresult *result = PQexec(conn, sql);
@@ -159,6 +191,11 @@ troth_outcome await_outcome(troth_tm *tm, const char *id)
             return outcome;
     }
     return TROTH_OUTCOME_PENDING;
+}
+
+bool is_unlocked(enum server server, int account)
+{
+    return server_try(server, text("SELECT 1 FROM accounts WHERE id = %d FOR UPDATE NOWAIT", account));
 }
 
 long long bank_balance(enum server server, int account)

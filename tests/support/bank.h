@@ -34,6 +34,9 @@ extern struct bank_drivers bank_drivers;
 
 /* Rewrite troth.ini with extra lines for [troth], and these sections; NULL means orders and billing. */
 void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections);
+const char *resource_section(const char *name, const char *url);
+/* The same, with `patterns = true` on orders and billing. */
+void bank_configure_patterns(struct bank *bank, const char *troth_lines);
 /*
  * Keep decisions there from now on: drop Troth's tables on both servers, write the usual configuration, and
  * create the store. Old etcd keys stay, so give each test a prefix of its own.
@@ -52,6 +55,11 @@ void assert_transfer_works(struct bank *bank, int account);
 
 /* Run the troth command, leaving its output in `shell`. Returns its exit status. */
 int bank_troth(struct bank *bank, const char *arguments);
+/* The troth command exits with `status`, and its output holds `words` and no password. */
+void assert_troth(struct bank *bank, const char *arguments, int status, const char *words);
+/* Run a shell command in the bank's directory, leaving its output in `shell`. The second asserts success. */
+bool bank_try(struct bank *bank, const char *command);
+void bank_run(struct bank *bank, const char *command);
 
 /* Run one statement on a handle, discarding any rows. These assert nothing, so any thread or child may. */
 bool pq_run(PGconn *conn, const char *sql);
@@ -66,6 +74,7 @@ void batch_add_transfer(troth_batch *batch, int account, int amount);
 /* What became of a transaction, once that is no longer pending; still pending after 30 s. Asserts nothing. */
 troth_outcome await_outcome(troth_tm *tm, const char *id);
 
+bool is_unlocked(enum server server, int account);
 long long bank_balance(enum server server, int account);
 /* `account` shows exactly this much moved from orders to billing, and nothing is left prepared. */
 void assert_moved(int account, int amount);

@@ -5,17 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum server other_server(enum server server)
+{
+    return server == ORDERS ? BILLING : ORDERS;
+}
+
 const char *server_name(enum server server)
 {
     return server == ORDERS ? "orders" : "billing";
-}
-
-const char *sandbox_directory(void)
-{
-    const char *directory = getenv("TROTH_SANDBOX");
-    if (directory == NULL)
-        fail_msg("%s", "TROTH_SANDBOX is not set; run the tests with scripts/test");
-    return directory;
 }
 
 static const char *setting(const char *key)
@@ -166,6 +163,11 @@ int server_prepared_count(enum server server)
         .row_count;
 }
 
+int prepared_count(void)
+{
+    return server_prepared_count(ORDERS) + server_prepared_count(BILLING);
+}
+
 /* Each of these returns whether it found anything to clear away. */
 static bool sweep_orders(void)
 {
@@ -222,19 +224,12 @@ void server_reset(enum server server)
     assert_eventually(!(server == ORDERS ? sweep_orders() : sweep_billing()), 20000);
 }
 
-static void run_sandbox(const char *command, enum server server)
-{
-    struct shell shell;
-    if (shell_run(&shell, "'%s/scripts/sandbox' %s %s", SOURCE_DIRECTORY, command, server_name(server)) != 0)
-        fail_msg("%s", shell.output);
-}
-
 void server_kill(enum server server)
 {
-    run_sandbox("kill", server);
+    sandbox_run("kill %s", server_name(server));
 }
 
 void server_start(enum server server)
 {
-    run_sandbox("start", server);
+    sandbox_run("start %s", server_name(server));
 }

@@ -2,14 +2,18 @@
 #ifndef TROTH_TESTS_SERVERS_H
 #define TROTH_TESTS_SERVERS_H
 
+#include "tests/support/sandbox.h"
+
 #include <libpq-fe.h>
 #include <mysql.h>
 #include <stdbool.h>
 
 enum server { ORDERS /* PostgreSQL */, BILLING /* MariaDB or MySQL */ };
 
+#define EACH_SERVER(each) for (enum server each = ORDERS; (each) <= BILLING; (each)++)
+
+enum server other_server(enum server server);
 const char *server_name(enum server server);
-const char *sandbox_directory(void);
 const char *sandbox_password(void); /* Of the all-powerful user "troth". */
 int server_port(enum server server);
 /* Take the server on this port for it from now on, or with 0 the sandbox's again. */
@@ -27,6 +31,7 @@ bool server_try(enum server server, const char *sql);
 void server_run(enum server server, const char *sql);
 long long server_number(enum server server, const char *sql); /* The first value of the first row. */
 int server_prepared_count(enum server server);
+int prepared_count(void); /* On both servers together. */
 /* End every other session and roll back whatever is prepared. */
 void server_reset(enum server server);
 

@@ -20,16 +20,20 @@ void test_sleep_ms(int64_t duration_ms)
     nanosleep(&(struct timespec){duration_ms / 1000, duration_ms % 1000 * 1000000}, NULL);
 }
 
-const char *text(const char *format, ...)
+const char *vtext(const char *format, va_list args)
 {
     static _Thread_local char texts[TEXT_COUNT][TEXT_SIZE];
     static _Thread_local unsigned next;
     char *result = texts[next++ % TEXT_COUNT];
-    va_list args;
-    va_start(args, format);
     int length = vsnprintf(result, TEXT_SIZE, format, args);
-    va_end(args);
     assert_in_range(length, 0, TEXT_SIZE - 1);
+    return result;
+}
+
+const char *text(const char *format, ...)
+{
+    const char *result;
+    FORMAT_TEXT(result, format);
     return result;
 }
 

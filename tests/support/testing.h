@@ -42,6 +42,16 @@ void test_sleep_ms(int64_t duration_ms);
 
 /* A formatted string that lasts for the next 31 calls on this thread. */
 __attribute__((format(printf, 1, 2))) const char *text(const char *format, ...);
+__attribute__((format(printf, 1, 0))) const char *vtext(const char *format, va_list args);
+
+/* In a function whose last named parameter is `format`: set `result` to the text() of its arguments. */
+#define FORMAT_TEXT(result, format)     \
+    do {                                \
+        va_list args;                   \
+        va_start(args, format);         \
+        (result) = vtext(format, args); \
+        va_end(args);                   \
+    } while (0)
 
 /* Run a shell command and return its exit status, or 128 plus its signal. `output` has both streams. */
 struct shell {

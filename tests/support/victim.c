@@ -1,13 +1,11 @@
 #include "tests/support/victim.h"
 
 #include "tests/support/bank.h"
+#include "tests/support/child.h"
 #include "tests/support/intercept.h"
 
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <tx.h>
 #include <unistd.h>
 
@@ -118,7 +116,6 @@ static bool transfer_in_a_batch(int signal_number)
 
 static _Noreturn void live(int signal_number)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL); /* A failed test must not leave it stopped for ever. */
     shared->acknowledged =
         shared->api == VICTIM_BATCH ? transfer_in_a_batch(signal_number) : transfer_on_handles(signal_number);
     if (shared->acknowledged)
@@ -128,10 +125,7 @@ static _Noreturn void live(int signal_number)
 
 static void await_signal(struct victim *victim, pid_t pid, int expected)
 {
-    int status;
-    assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
-    assert_false(WIFEXITED(status));
-    assert_int_equal(WIFSTOPPED(status) ? WSTOPSIG(status) : WTERMSIG(status), expected);
+    child_await_signal(pid, expected);
     *victim = *shared;
     victim->pid = pid;
 }
@@ -139,11 +133,9 @@ static void await_signal(struct victim *victim, pid_t pid, int expected)
 static void run_until(struct victim *victim, int signal_number)
 {
     if (shared == NULL)
-        shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_true(shared != MAP_FAILED);
+        shared = shared_memory(sizeof *shared);
     *shared = *victim;
-    pid_t pid = fork();
-    assert_true(pid >= 0);
+    pid_t pid = child_fork();
     if (pid == 0)
         live(signal_number);
     await_signal(victim, pid, signal_number);
@@ -168,6 +160,5 @@ void victim_resume(struct victim *victim)
 
 void victim_kill_stopped(const struct victim *victim)
 {
-    assert_int_equal(kill(victim->pid, SIGKILL), 0);
-    assert_int_equal(waitpid(victim->pid, NULL, 0), victim->pid);
+    child_kill(victim->pid);
 }

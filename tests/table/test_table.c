@@ -1,10 +1,10 @@
 /* The registry's contract, on the tables of both servers. */
 #include "tests/faults/relay.h"
+#include "tests/support/child.h"
 #include "tests/table/fixture.h"
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { SOON_MS = 10000 };
@@ -207,24 +207,15 @@ static void test_revocation_waits_for_a_draft_that_it_does_not_end(void **state)
 /* The child joins as ALICE, and stops. */
 static pid_t start_attendee(struct host *host)
 {
-    int status = 0;
-    pid_t pid = fork();
-    assert_true(pid >= 0);
+    pid_t pid = child_fork();
     if (pid == 0) {
         host->registry->attendee = ALICE;
         if (WRITE(host, 0, GRANT_LEASE(ALICE), PUT('A', ALICE, 0, "member")) == WRITE_DURABLE)
             (void)raise(SIGSTOP);
         _exit(1);
     }
-    assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
-    assert_true(WIFSTOPPED(status));
+    child_await_signal(pid, SIGSTOP);
     return pid;
-}
-
-static void kill_attendee(pid_t pid)
-{
-    assert_int_equal(kill(pid, SIGKILL), 0);
-    assert_int_equal(waitpid(pid, NULL, 0), pid);
 }
 
 static void test_a_killed_owner_is_absent_at_once(void **state)
@@ -233,7 +224,7 @@ static void test_a_killed_owner_is_absent_at_once(void **state)
     assert_int_equal(roll_of(&f->us, ALICE).owner, 0);
     pid_t pid = start_attendee(&f->them);
     struct member before = roll_of(&f->us, ALICE);
-    kill_attendee(pid);
+    child_kill(pid);
     assert_true(before.present && before.leased);
     assert_eventually(!roll_of(&f->us, ALICE).present, (PRESENCE_S - 2) * INT64_C(1000));
     assert_true(roll_of(&f->us, ALICE).leased);

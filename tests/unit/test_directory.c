@@ -1,4 +1,5 @@
 /* The directory store on a healthy disk. */
+#include "tests/support/child.h"
 #include "tests/unit/stores.h"
 #include "tm/directory/block.h"
 
@@ -6,7 +7,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,8 +56,7 @@ static void test_owner_that_resigned_cannot_decide(void **state)
 
 static pid_t stopped_child(struct stores *f, bool as_writer)
 {
-    pid_t child = fork();
-    assert_true(child >= 0);
+    pid_t child = child_fork();
     if (child == 0) {
         if (as_writer) {
             writer_start(f);
@@ -65,20 +64,14 @@ static pid_t stopped_child(struct stores *f, bool as_writer)
         }
         _exit(raise(SIGSTOP));
     }
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    child_await_signal(child, SIGSTOP);
     return child;
-}
-
-static void kill_child(pid_t child)
-{
-    assert_int_equal(kill(child, SIGKILL), 0);
-    assert_int_equal(waitpid(child, NULL, 0), child);
 }
 
 static void test_killed_owner_is_revoked_and_keeps_its_decision(void **state)
 {
     struct stores *f = *state;
-    kill_child(stopped_child(f, true));
+    child_kill(stopped_child(f, true));
     assert_true(f->onlooker->ops->has_news(f->onlooker));
     assert_int_equal(look(f)->decisions.count, 1);
     f->owner = ((const struct decision *)f->survey.ledger.decisions.items)->key.owner;
@@ -107,7 +100,7 @@ static void test_forked_child_does_not_keep_its_parent_alive(void **state)
     free(slot);
 
     revoke_and_look(f);
-    kill_child(child);
+    child_kill(child);
 
     assert_true(alive_beside_child);
     assert_int_equal(surveyed_owner(f)->state, OWNER_REVOKED);
