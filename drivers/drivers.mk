@@ -18,6 +18,7 @@ libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 postgresql_dialect = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
 	drivers/postgresql/exam.c \
+	drivers/postgresql/server.c \
 	drivers/postgresql/work.c
 mysql_dialect = \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
@@ -33,6 +34,7 @@ pkgconfig_DATA += drivers/postgresql/troth-pq.pc
 endif
 libtroth_pq_la_SOURCES = \
 	$(postgresql_dialect) \
+	drivers/postgresql/catalog.c \
 	drivers/postgresql/exchange.c \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/module.c \
@@ -47,6 +49,7 @@ pkgconfig_DATA += drivers/mysql/troth-mysql.pc
 endif
 libtroth_mysql_la_SOURCES = \
 	drivers/mysql/address.c drivers/mysql/address.h \
+	drivers/mysql/catalog.c \
 	drivers/mysql/client.c drivers/mysql/client.h \
 	$(mysql_dialect) \
 	drivers/mysql/link.c drivers/mysql/connection.h \

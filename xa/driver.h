@@ -117,11 +117,27 @@ bool rm_scan_add(struct rm_scan *scan, const XID *xid); /* False when memory ran
 void rm_scan_release(struct rm_scan *scan);
 bool rm_scan_has(const struct rm_scan *scan, const XID *xid);
 
+/*
+ * The server's own SQL for what an operator wants and XA has no verb for. Each function adds to `sql`.
+ * `name` is an XID's text, or else the name of a prepared transaction that is not an XID.
+ */
+struct rm_catalog {
+    void (*spell)(struct buffer *sql, const char *name); /* As the server's statements take it. */
+    /* Its rows are the session, user and seconds waited of each that waits for the branch's locks. */
+    void (*list_waiters)(struct buffer *sql, const char *name);
+    bool waiters_are_certain; /* Otherwise they wait for some prepared branch, perhaps another. */
+
+    /* NULL if the server names every prepared transaction by an XID. */
+    const char *list_names;
+    void (*finish_named)(struct buffer *sql, const char *name, bool commit);
+};
+
 struct rm_driver {
     unsigned abi;
     const char *kind;
     bool cannot_withhold; /* Once the application has the handle, it must be in every transaction. */
     bool cannot_run_work;
+    const struct rm_catalog *catalog; /* Optional. */
 
     struct rm_conn *(*create)(const struct rm_target *target, struct fault *fault);
     void (*destroy)(struct rm_conn *conn);

@@ -77,16 +77,22 @@ static int explain(struct sql_conn *conn, const struct reply *error)
 }
 
 /* Hex, because an XID is any bytes. */
-static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
+void mysql_add_xid(struct buffer *sql, const XID *xid)
 {
-    const XID *xid = conn->request.xid;
-    struct buffer *sql = flight_text(conn);
-    buffer_add_text(sql, verb);
-    buffer_add_text(sql, " X'");
+    buffer_add_text(sql, "X'");
     buffer_add_hex(sql, xid->data, (size_t)xid->gtrid_length);
     buffer_add_text(sql, "',X'");
     buffer_add_hex(sql, xid->data + xid->gtrid_length, (size_t)xid->bqual_length);
-    buffer_printf(sql, "',%ld%s", xid->formatID, suffix);
+    buffer_printf(sql, "',%ld", xid->formatID);
+}
+
+static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
+{
+    struct buffer *sql = flight_text(conn);
+    buffer_add_text(sql, verb);
+    buffer_add_text(sql, " ");
+    mysql_add_xid(sql, conn->request.xid);
+    buffer_add_text(sql, suffix);
 }
 
 /*

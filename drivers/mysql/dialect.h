@@ -5,6 +5,9 @@
 #include "drivers/sql.h"
 
 extern const struct dialect mysql_dialect;
+extern const struct rm_catalog mysql_catalog;
+
+void mysql_add_xid(struct buffer *sql, const XID *xid);
 
 /* Whether this error from one of the application's statements undid its whole branch. */
 bool mysql_error_ends_branch(unsigned number);

@@ -1,6 +1,7 @@
 /* module.c - what libtroth-mysql exports. */
 #include "drivers/module.h"
 #include "drivers/mysql/connection.h"
+#include "drivers/mysql/dialect.h"
 
 #include <pthread.h>
 
@@ -9,7 +10,7 @@
 extern const struct rm_driver troth_mysql_driver;
 #pragma GCC visibility pop
 
-const struct rm_driver troth_mysql_driver = {SQL_DRIVER("MySQL", my_create)};
+const struct rm_driver troth_mysql_driver = {SQL_DRIVER("MySQL", my_create), .catalog = &mysql_catalog};
 
 DEFINE_SWITCHES(mysql)
 

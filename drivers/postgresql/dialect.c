@@ -1,5 +1,5 @@
 /*
- * The fence is the session's application_name, which ends in "troth:OWNER.CONNECTION.".
+ * dialect.c - the steps of a branch on PostgreSQL: what each sends, and what its reply means.
  *
  * The guard is default_transaction_read_only, flipped for the transaction only, on which it has no effect.
  * That takes no snapshot, and the server reports when it flips back, so the link sees for free that a branch
@@ -15,100 +15,11 @@
 #include "xa/xid.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-/* The longest is 32 bytes, which leaves 28 of application_name's 63 for the application's own. */
-enum { FENCE_NAME_SIZE = 40 };
-
-enum { OLDEST_VERSION = 140000 }; /* The first that reports the guard. */
 
 #define DECLARE_GUARD "DECLARE troth_guard CURSOR WITH HOLD FOR SELECT 1/(random()*0)::int"
 #define CLOSE_GUARD "CLOSE troth_guard"
 #define GUARD_SAVEPOINT "SAVEPOINT troth_guard"
-
-static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
-{
-    int length = snprintf(name, FENCE_NAME_SIZE, "troth:%016" PRIx64 ".", fence.owner);
-    if (fence.connection != 0)
-        (void)snprintf(name + length, FENCE_NAME_SIZE - (size_t)length, "%" PRIx32 ".", fence.connection);
-}
-
-enum {
-    COLUMN_NAME,
-    COLUMN_SYSTEM,
-    COLUMN_DATABASE,
-    COLUMN_STANDBY,
-    COLUMN_SLOTS,
-    COLUMN_FSYNC,
-    COLUMN_VERSION,
-    COLUMN_COMMIT_LEVEL
-};
-
-/*
- * Pinning synchronous_commit keeps a one-phase commit durable even if the server's default is, or becomes,
- * off. The connection check makes a session that waits for a lock notice that its client is gone.
- */
-/* clang-format off */
-static const char set_up_sql[] =
-    "SELECT set_config('application_name', ltrim(left(translate(split_part("
-    "current_setting('application_name'), 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
-    " system_identifier, current_database(), pg_is_in_recovery()::int,"
-    " current_setting('max_prepared_transactions'), current_setting('fsync'),"
-    " current_setting('server_version_num'),"
-    " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
-    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false),"
-    " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false),"
-    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(KEEPALIVE_COUNT) "', false),"
-    " CASE WHEN current_setting('server_version_num')::int >= 140000 AND version() LIKE '%%linux%%'"
-    " THEN set_config('client_connection_check_interval', '500', false) END"
-    " FROM pg_control_system()";
-/* clang-format on */
-
-const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
-                                      "rtrim(split_part(current_setting('application_name'), 'troth:', 1)),"
-                                      " false)";
-
-static bool check_server(struct sql_conn *conn, const struct rows *row)
-{
-    if (strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0 &&
-        !sql_unfit(conn, FAULT_TRANSIENT, "point the URL at the primary, or declare read_only = true",
-                   "the server is a standby"))
-        return false;
-    if (strcmp(rows_text(row, 0, COLUMN_SLOTS), "0") == 0 &&
-        !sql_unfit(conn, FAULT_PERMANENT,
-                   "run `ALTER SYSTEM SET max_prepared_transactions = 100` (as many as max_connections) and "
-                   "restart it",
-                   "max_prepared_transactions is 0, so the server cannot prepare"))
-        return false;
-    return strcmp(rows_text(row, 0, COLUMN_FSYNC), "on") == 0 ||
-           sql_unfit(conn, FAULT_PERMANENT, "run `ALTER SYSTEM SET fsync = on` and `SELECT pg_reload_conf()`",
-                     "fsync is off, so a crash could lose a prepared transaction");
-}
-
-static bool set_up(struct sql_conn *conn, int64_t deadline_ms)
-{
-    char fence[FENCE_NAME_SIZE];
-    name_fence(fence, conn->fence);
-    if (flight_query(conn, deadline_ms, "read the server's settings", set_up_sql, fence) != XA_OK)
-        return false;
-
-    const struct rows *row = &conn->flight.rows;
-    if (strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) < OLDEST_VERSION &&
-        !sql_unfit(conn, FAULT_PERMANENT, "use PostgreSQL 14 or later", "the server is too old"))
-        return false;
-    /* A standby shares its primary's identifier, yet may lag, so its scan must not stand for the primary's.
-     */
-    bool standby = strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0;
-    conn->base.server = sql_identity(standby ? "postgresql standby" : "postgresql",
-                                     rows_text(row, 0, COLUMN_SYSTEM), rows_text(row, 0, COLUMN_DATABASE));
-    (void)snprintf(conn->fenced_name, sizeof conn->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
-    (void)snprintf(conn->commit_level, sizeof conn->commit_level, "%s",
-                   rows_text(row, 0, COLUMN_COMMIT_LEVEL));
-    conn->settings_touched = false;
-    return conn->read_only_target || check_server(conn, row);
-}
 
 /* What an error means for the branch that it ended. A two-character state stands for its class. */
 static const struct meaning {
@@ -356,55 +267,8 @@ static int judge(struct sql_conn *conn)
     }
 }
 
-static int scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
-{
-    int code = flight_query(conn, deadline_ms, "list prepared transactions",
-                            "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()");
-    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
-        XID xid;
-        if (!xid_from_text(&xid, rows_text(&conn->flight.rows, row, 0)))
-            found->unnamed_count++;
-        else if (!rm_scan_add(found, &xid))
-            code = sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
-    }
-    return code;
-}
-
-/* Ending a session that waits for a synchronous standby would publish a write that the standby lacks. */
-static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them, int64_t deadline_ms)
-{
-    int code = flight_query(conn, deadline_ms, "end a leftover session",
-                            "SELECT pid, CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
-                            " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
-                            " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()",
-                            end_them ? "true" : "false", condition);
-    if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
-        return code;
-    return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server process %s has not ended yet",
-                    rows_text(&conn->flight.rows, 0, 0));
-}
-
-static int fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
-{
-    char name[FENCE_NAME_SIZE];
-    char condition[FENCE_NAME_SIZE + 40];
-    name_fence(name, wanted);
-    (void)snprintf(condition, sizeof condition, "strpos(application_name, '%s') > 0", name);
-    return find_sessions(conn, condition, end_them, deadline_ms);
-}
-
-static int find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms)
-{
-    char condition[192];
-    (void)snprintf(condition, sizeof condition,
-                   "pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
-                   " AND classid = %" PRIu64 " AND objid = %" PRIu64 ")",
-                   key >> 32, key & UINT32_MAX);
-    return find_sessions(conn, condition, end_it, deadline_ms);
-}
-
 const struct dialect postgresql_dialect = {
-    .set_up = set_up,
+    .set_up = postgresql_set_up,
     .examine = postgresql_examine,
     .explain = explain,
     .add_statement = postgresql_add_statement,
@@ -412,7 +276,7 @@ const struct dialect postgresql_dialect = {
     .is_unreplicated = is_unreplicated,
     .send = send_step,
     .judge = judge,
-    .scan = scan,
-    .fence = fence,
-    .find_holder = find_holder,
+    .scan = postgresql_scan,
+    .fence = postgresql_fence,
+    .find_holder = postgresql_find_holder,
 };

@@ -5,6 +5,7 @@
 #include "drivers/sql.h"
 
 extern const struct dialect postgresql_dialect;
+extern const struct rm_catalog postgresql_catalog;
 
 /* exam.c */
 bool postgresql_examine(struct sql_conn *conn, int64_t deadline_ms);
@@ -13,6 +14,12 @@ bool postgresql_examine(struct sql_conn *conn, int64_t deadline_ms);
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
 bool postgresql_may_be_stale(const struct reply *error);
 
+/* server.c */
+bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms);
+int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms);
+int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms);
+int postgresql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms);
+extern const char postgresql_list_sql[]; /* The names of all that is prepared, XIDs or not. */
 /* For a connection that outlives its session, which recovery would otherwise end with its owner. */
 extern const char postgresql_unfence_sql[];
 

@@ -1,6 +1,7 @@
 /* module.c - what libtroth-pq exports. */
 #include "drivers/module.h"
 #include "drivers/postgresql/connection.h"
+#include "drivers/postgresql/dialect.h"
 
 #include <pthread.h>
 
@@ -9,7 +10,8 @@
 extern const struct rm_driver troth_pq_driver;
 #pragma GCC visibility pop
 
-const struct rm_driver troth_pq_driver = {SQL_DRIVER("PostgreSQL", pq_create), .adopt = pq_adopt};
+const struct rm_driver troth_pq_driver = {SQL_DRIVER("PostgreSQL", pq_create), .catalog = &postgresql_catalog,
+                                          .adopt = pq_adopt};
 
 DEFINE_SWITCHES(pq)
 

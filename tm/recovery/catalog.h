@@ -1,4 +1,4 @@
-/* catalog.h - what an operator wants of a server that XA has no verb for. Only the native drivers answer. */
+/* catalog.h - runs the statements of a driver's catalog (struct rm_catalog), if it has one. */
 #ifndef TROTH_TM_RECOVERY_CATALOG_H
 #define TROTH_TM_RECOVERY_CATALOG_H
 
