@@ -20,8 +20,11 @@ static troth_result credit(troth_session *session, const char *request, char *re
         return result;
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + %ld WHERE id = 1", amount);
-    if (mysql_query(troth_mysql(session, "billing"), sql) != 0)
-        troth_set_rollback_only(session, mysql_error(troth_mysql(session, "billing")));
+    MYSQL *billing = troth_mysql(session, "billing");
+    if (mysql_query(billing, sql) != 0)
+        troth_set_rollback_only(session, mysql_error(billing));
+    else if (mysql_affected_rows(billing) != 1)
+        troth_set_rollback_only(session, "no account was credited");
     return troth_prepare(session, receipt, err); /* Troth does the rest, once the caller has decided. */
 }
 

@@ -4,6 +4,7 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <troth/pq.h>
@@ -30,9 +31,13 @@ static troth_result transfer(troth_session *session, long amount, const char *pa
         return result;
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance - %ld WHERE id = 1", amount);
-    PQclear(PQexec(troth_pq(session, "orders"), sql));
-    if (troth_export(session, token, err) != TROTH_OK ||
-        !call_billing(path, amount, token, reply, sizeof reply))
+    PGresult *debit = PQexec(troth_pq(session, "orders"), sql);
+    bool debited = strcmp(PQcmdTuples(debit), "1") == 0;
+    PQclear(debit);
+    if (!debited)
+        troth_set_rollback_only(session, "no account was debited");
+    else if (troth_export(session, token, err) != TROTH_OK ||
+             !call_billing(path, amount, token, reply, sizeof reply))
         troth_set_rollback_only(session, "billing could not be asked");
     else if (troth_accept(session, reply, err) != TROTH_OK)
         troth_set_rollback_only(session, reply);

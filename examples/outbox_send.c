@@ -11,7 +11,7 @@ static troth_result debit(troth_session *session, const char *amount, troth_erro
         .exchange = "bank", .routing_key = "account.debited", .body = amount, .size = strlen(amount)};
     troth_batch *batch;
     troth_result result = troth_batch_new(&batch, err);
-    troth_batch_text(batch, troth_batch_add(batch, "orders", sql, 1), 1, amount);
+    troth_batch_int(batch, troth_batch_add(batch, "orders", sql, 1), 1, strtol(amount, NULL, 10));
     if (result == TROTH_OK)
         result = troth_begin(session, NULL, err);
     if (result == TROTH_OK)
@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     troth_tm *tm = NULL;
     troth_session *session = NULL;
     troth_error err;
-    if (argc != 2 || strtol(argv[1], NULL, 10) < 1) {
+    if (argc != 2 || argv[1][strspn(argv[1], "0123456789")] != '\0' || strtol(argv[1], NULL, 10) < 1) {
         fprintf(stderr, "usage: outbox_send AMOUNT\n");
         return 2;
     }

@@ -1,6 +1,7 @@
 /* Move money from an account in PostgreSQL to one in MySQL: both change, or neither does. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <troth/mysql.h>
 #include <troth/pq.h>
 #include <troth/troth.h>
@@ -12,11 +13,12 @@ static bool transfer(troth_session *session, void *context)
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance - %ld WHERE id = 1", amount);
     PGresult *debit = PQexec(troth_pq(session, "orders"), sql);
-    bool debited = PQresultStatus(debit) == PGRES_COMMAND_OK;
+    bool debited = strcmp(PQcmdTuples(debit), "1") == 0; /* A missing account is no error to the server. */
     PQclear(debit);
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + %ld WHERE id = 1", amount);
-    return debited && mysql_query(troth_mysql(session, "billing"), sql) == 0;
+    MYSQL *billing = troth_mysql(session, "billing");
+    return debited && mysql_query(billing, sql) == 0 && mysql_affected_rows(billing) == 1;
 }
 
 int main(int argc, char **argv)

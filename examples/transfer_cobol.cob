@@ -15,10 +15,11 @@
        01 TROTH-SESSION   USAGE POINTER.
        01 DB-HANDLE       USAGE POINTER.
        01 PG-RESULT       USAGE POINTER.
-       01 PG-STATUS       PIC S9(9) COMP-5.
+       01 PG-ROWS         PIC S9(9) COMP-5.
            88 DEBITED     VALUE 1.
        01 MYSQL-STATUS    PIC S9(9) COMP-5.
-           88 CREDITED    VALUE 0.
+       01 MYSQL-ROWS      PIC S9(9) COMP-5 VALUE 0.
+           88 CREDITED    VALUE 1.
 
        PROCEDURE DIVISION.
            ACCEPT ARGUMENT-TEXT FROM ARGUMENT-VALUE
@@ -51,13 +52,13 @@
 
        DEBIT-ORDERS.
            STRING "UPDATE accounts SET balance = balance - " AMOUNT
-               " WHERE id = 1" X"00" DELIMITED BY SIZE INTO SQL-TEXT
+               " WHERE id = 1 RETURNING id" X"00"
+               DELIMITED BY SIZE INTO SQL-TEXT
            CALL "troth_pq" USING BY VALUE TROTH-SESSION
                BY CONTENT Z"orders" RETURNING DB-HANDLE
            CALL "PQexec" USING BY VALUE DB-HANDLE
                BY REFERENCE SQL-TEXT RETURNING PG-RESULT
-           CALL "PQresultStatus" USING BY VALUE PG-RESULT
-               RETURNING PG-STATUS
+           CALL "PQntuples" USING BY VALUE PG-RESULT RETURNING PG-ROWS
            CALL "PQclear" USING BY VALUE PG-RESULT RETURNING OMITTED.
 
        CREDIT-BILLING.
@@ -66,7 +67,11 @@
            CALL "troth_mysql" USING BY VALUE TROTH-SESSION
                BY CONTENT Z"billing" RETURNING DB-HANDLE
            CALL "mysql_query" USING BY VALUE DB-HANDLE
-               BY REFERENCE SQL-TEXT RETURNING MYSQL-STATUS.
+               BY REFERENCE SQL-TEXT RETURNING MYSQL-STATUS
+           IF MYSQL-STATUS = 0
+               CALL "mysql_affected_rows" USING BY VALUE DB-HANDLE
+                   RETURNING MYSQL-ROWS
+           END-IF.
 
        STOP-UNLESS-OK.
            IF NOT TX-OK

@@ -1,6 +1,7 @@
 /* The same transfer through the X/Open TX calls. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <troth/mysql.h>
 #include <troth/pq.h>
 #include <troth/troth.h>
@@ -12,11 +13,11 @@ static bool transfer(PGconn *orders, MYSQL *billing, long amount)
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance - %ld WHERE id = 1", amount);
     PGresult *debit = PQexec(orders, sql);
-    bool debited = PQresultStatus(debit) == PGRES_COMMAND_OK;
+    bool debited = strcmp(PQcmdTuples(debit), "1") == 0; /* A missing account is no error to the server. */
     PQclear(debit);
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + %ld WHERE id = 1", amount);
-    return debited && mysql_query(billing, sql) == 0;
+    return debited && mysql_query(billing, sql) == 0 && mysql_affected_rows(billing) == 1;
 }
 
 int main(int argc, char **argv)

@@ -31,11 +31,25 @@ static void test_no_example_debits_when_the_credit_fails(void **state)
     }
 }
 
+static void test_no_example_moves_money_from_or_to_a_missing_account(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        server_run(server, "UPDATE accounts SET id = 0 WHERE id = 1");
+        for (int i = 0; i < EXAMPLE_COUNT; i++)
+            assert_int_equal(run_example(bank, i), 1);
+
+        server_run(server, "UPDATE accounts SET id = 1 WHERE id = 0");
+        assert_moved(1, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         bank_test(test_each_example_moves_the_money),
         bank_test(test_no_example_debits_when_the_credit_fails),
+        bank_test(test_no_example_moves_money_from_or_to_a_missing_account),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
