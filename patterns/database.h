@@ -9,7 +9,7 @@
 #include "patterns/api.h"
 #include "xa/base/buffer.h"
 
-enum dialect { DIALECT_POSTGRESQL, DIALECT_MYSQL };
+enum dialect { DIALECT_POSTGRESQL = TROTH_DIALECT_POSTGRESQL, DIALECT_MYSQL = TROTH_DIALECT_MYSQL };
 
 struct db {
     troth_session *session;

@@ -4,7 +4,10 @@ troth_HEADERS += patterns/troth/message.h patterns/troth/patterns.h patterns/tro
 pkgconfig_DATA += patterns/troth-patterns.pc
 libtroth_patterns_la_SOURCES = \
 	patterns/api.h \
+	patterns/commit.c patterns/commit.h \
+	patterns/content.c patterns/content.h \
 	patterns/database.c patterns/database.h \
+	patterns/destination.h \
 	patterns/failure.c patterns/failure.h \
 	patterns/id.c patterns/id.h \
 	patterns/post.h \

@@ -11,7 +11,8 @@ static const struct creation formats_creations[] = {
     {0},
 };
 
-static const struct schema formats_schema = {"formats", 1, "troth_formats", formats_creations};
+static const struct schema formats_schema = {
+    .name = "formats", .version = 1, .tables = "troth_formats", .creations = formats_creations};
 
 static const struct schema *const schemas[] = {
     &formats_schema, &runs_schema, &barrier_schema, &inbox_schema, &outbox_schema,
@@ -29,6 +30,29 @@ troth_result schema_check(struct db *db, const struct schema *schema, troth_erro
                     schema->tables, db->resource);
     return fail(err, TROTH_ERESOURCE, "resource \"%s\" lacks %s; run `troth init`", db->resource,
                 schema->tables);
+}
+
+troth_result schema_open(struct db *db, troth_session *session, const char *resource,
+                         const struct schema *schema, troth_error *err)
+{
+    troth_result result = db_open(db, session, resource, err);
+    return result != TROTH_OK ? result : schema_check(db, schema, err);
+}
+
+troth_result fail_for_lost_rows(troth_error *err, const char *table)
+{
+    return fail(err, TROTH_ERESOURCE, "rows were deleted from %s; run `troth init` to put them back", table);
+}
+
+static troth_result check_rows(struct db *db, const struct fixed_rows *fixed, troth_error *err)
+{
+    char sql[128];
+    line_format(sql, sizeof sql, "SELECT count(*) FROM %s", fixed->table);
+    db_add(db, 1, sql);
+    troth_result result = db_run(db, err);
+    return result != TROTH_OK || db_number(db, 0, 0, 0) >= fixed->count
+               ? result
+               : fail_for_lost_rows(err, fixed->table);
 }
 
 typedef void statement_fn(void *context, enum dialect dialect, const char *sql);
@@ -54,11 +78,20 @@ static void add_to_db(void *db, enum dialect dialect, const char *sql)
     db_add(db, TROTH_ANY_ROWS, sql);
 }
 
+static troth_result check_one(struct db *db, const struct schema *schema, troth_error *err)
+{
+    troth_result result = schema_check(db, schema, err);
+    for (size_t i = 0; i < COUNT_OF(schema->fixed) && schema->fixed[i].table != NULL && result == TROTH_OK;
+         i++)
+        result = check_rows(db, &schema->fixed[i], err);
+    return result;
+}
+
 static troth_result check_all(struct db *db, troth_error *err)
 {
     troth_result result = TROTH_OK;
     for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++)
-        result = schema_check(db, schemas[i], err);
+        result = check_one(db, schemas[i], err);
     return result;
 }
 

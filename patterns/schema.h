@@ -15,7 +15,15 @@ struct schema {
     int version;
     const char *tables;               /* For the grant, with commas between. */
     const struct creation *creations; /* Each is safe to repeat. Ends with a zeroed one. */
+    struct fixed_rows {               /* Tables that the creations fill, and that must stay full. */
+        const char *table;
+        int count;
+    } fixed[2];
 };
+
+/* Before a SELECT from `s`, whose column `n` counts from 0 to just below `limit`. */
+#define COUNT_TO(limit) \
+    "    WITH RECURSIVE s (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n + 1 < " limit ")\n"
 
 extern const struct schema runs_schema;
 extern const struct schema barrier_schema;
@@ -24,5 +32,9 @@ extern const struct schema outbox_schema;
 
 /* Fails if the tables are missing, or from a newer release. In an open transaction, it is part of that. */
 troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err);
+/* db_open(), and then that. */
+troth_result schema_open(struct db *db, troth_session *session, const char *resource,
+                         const struct schema *schema, troth_error *err);
+troth_result fail_for_lost_rows(troth_error *err, const char *table);
 
 #endif

@@ -2,10 +2,9 @@
 #ifndef TROTH_PATTERNS_AMQP_ADDRESS_H
 #define TROTH_PATTERNS_AMQP_ADDRESS_H
 
+#include "patterns/amqp/library.h"
 #include "patterns/api.h"
 #include "xa/base/buffer.h"
-
-#include <amqp.h>
 
 struct address {
     struct buffer text; /* The rest points into this. */

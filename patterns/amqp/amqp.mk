@@ -10,7 +10,9 @@ if BUILD_AMQP
 libtroth_patterns_la_SOURCES += \
 	patterns/amqp/address.c patterns/amqp/address.h \
 	patterns/amqp/consumer.c \
+	patterns/amqp/library.h \
 	patterns/amqp/link.c patterns/amqp/link.h \
+	patterns/amqp/properties.c patterns/amqp/properties.h \
 	patterns/amqp/publisher.c \
 	patterns/amqp/topology.c \
 	patterns/amqp/watchdog.c patterns/amqp/watchdog.h
@@ -32,7 +34,8 @@ tests_messages_libbroker_la_SOURCES = tests/messages/broker.c tests/messages/bro
 tests_messages_libbroker_la_LIBADD = $(AMQP_LIBS)
 # The library does not export a destination, so its test has objects of its own.
 tests_patterns_test_amqp_SOURCES = tests/patterns/test_amqp.c patterns/failure.c \
-	patterns/amqp/address.c patterns/amqp/link.c patterns/amqp/publisher.c patterns/amqp/watchdog.c
+	patterns/amqp/address.c patterns/amqp/link.c patterns/amqp/properties.c patterns/amqp/publisher.c \
+	patterns/amqp/watchdog.c
 tests_patterns_test_amqp_CFLAGS = $(AM_CFLAGS)
 tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libtesting.la libcore.la libos.la
 tests_patterns_test_inbox_LDADD = libtroth-patterns.la tests/messages/libbroker.la $(bank_libraries)

@@ -65,6 +65,17 @@ static bool text_of(const amqp_field_value_t *field, char digits[NUMBER_SIZE], a
     return true;
 }
 
+static bool is_shown(amqp_bytes_t name)
+{
+    size_t size = strlen(DEAD_HEADER);
+    return name.len > 0 && !has_nul(name) && (name.len < size || memcmp(name.bytes, DEAD_HEADER, size) != 0);
+}
+
+static void pack_text(struct arrival *arrival, amqp_bytes_t text)
+{
+    content_add_text(&arrival->letter.packed, text.bytes, text.len);
+}
+
 static void pack_headers(struct arrival *arrival, const amqp_table_t *headers)
 {
     size_t count = 0;
@@ -73,53 +84,52 @@ static void pack_headers(struct arrival *arrival, const amqp_table_t *headers)
         char digits[NUMBER_SIZE];
         amqp_bytes_t name = headers->entries[i].key;
         amqp_bytes_t value;
-        if (name.len == 0 || has_nul(name) || !text_of(&headers->entries[i].value, digits, &value))
+        if (!is_shown(name) || !text_of(&headers->entries[i].value, digits, &value))
             continue;
         if (++count > TROTH_MAX_HEADERS || (size += name.len + value.len) > TROTH_MAX_HEADER_BYTES) {
-            arrival->defect = "its headers are over the limit; those that fit are kept";
+            arrival->defect = "its headers are over the limit";
             return;
         }
-        letter_add_text(&arrival->letter, name.bytes, name.len);
-        letter_add_text(&arrival->letter, value.bytes, value.len);
+        pack_text(arrival, name);
+        pack_text(arrival, value);
     }
 }
 
-static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery, const amqp_message_t *content)
+/* All but the body. */
+static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
+                 const struct message_head *head)
 {
     struct letter *letter = &arrival->letter;
-    const amqp_basic_properties_t *has = &content->properties;
+    const amqp_basic_properties_t *has = head->properties;
     amqp_bytes_t id = has->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? has->message_id : amqp_empty_bytes;
-    amqp_bytes_t type = has->_flags & AMQP_BASIC_CONTENT_TYPE_FLAG ? has->content_type : amqp_empty_bytes;
-    buffer_release(&letter->packed);
-    *arrival = (struct arrival){.tag = delivery->delivery_tag, .is_redelivered = delivery->redelivered};
+    letter_release(letter);
+    *arrival = (struct arrival){.tag = delivery->delivery_tag,
+                                .is_redelivered = delivery->redelivered,
+                                .sent_s = has->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? has->timestamp : 0};
     if (id.len == 0 || has_nul(id))
         arrival->defect = "it has no message_id in text, by which a redelivery could be known";
     else
-        memcpy(letter->id, id.bytes, LESSER(id.len, (size_t)LONGEST_NAME));
-    if (content->body.len > TROTH_MAX_BODY)
+        memcpy(letter->id, id.bytes, LESSER(id.len, (size_t)LONGEST_STRING));
+    if (head->body_size > TROTH_MAX_BODY)
         arrival->defect = "its body is over the limit";
-    letter_add_text(letter, delivery->exchange.bytes, delivery->exchange.len);
-    letter_add_text(letter, delivery->routing_key.bytes, delivery->routing_key.len);
-    letter_add_text(letter, type.bytes, type.len);
+    pack_text(arrival, delivery->exchange);
+    pack_text(arrival, delivery->routing_key);
+    buffer_add_number(&letter->packed, head->encoded.len, 4);
+    buffer_add(&letter->packed, head->encoded.bytes, head->encoded.len);
+    pack_text(arrival, has->_flags & AMQP_BASIC_CONTENT_TYPE_FLAG ? has->content_type : amqp_empty_bytes);
     if (has->_flags & AMQP_BASIC_HEADERS_FLAG)
         pack_headers(arrival, &has->headers);
-    letter_add_text(letter, "", 0);
-    if (content->body.len > 0)
-        buffer_add(&letter->packed, content->body.bytes, content->body.len);
+    pack_text(arrival, amqp_empty_bytes);
 }
 
 static bool take_delivery(struct link *link, const amqp_basic_deliver_t *delivery, struct arrival *arrival)
 {
-    amqp_message_t content;
-    if (!link_check_reply(link, amqp_read_message(link->conn, LINK_CHANNEL, &content, 0)))
+    struct message_head head;
+    if (!link_read_head(link, &head))
         return false;
-    pack(arrival, delivery, &content);
-    amqp_destroy_message(&content);
-    if (arrival->letter.packed.failed)
-        return fault_no_memory(&link->trouble);
-    letter_unpack(&arrival->letter);
-    arrival->is_in_hand = true;
-    return true;
+    pack(arrival, delivery, &head);
+    return arrival->is_in_hand = link_read_body(link, head.body_size, &arrival->letter.packed) &&
+                                 (letter_unpack(&arrival->letter) || fault_no_memory(&link->trouble));
 }
 
 static bool limit_prefetch(struct link *link)

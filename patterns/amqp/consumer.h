@@ -13,6 +13,7 @@ struct arrival {
     bool is_in_hand; /* Received, and not acknowledged yet. */
     bool is_redelivered;
     const char *defect; /* Why no handler may have it, or NULL. */
+    uint64_t sent_s;    /* Its timestamp, or 0. */
     uint64_t tag;
 };
 

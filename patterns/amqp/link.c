@@ -1,7 +1,5 @@
 #include "patterns/amqp/link.h"
 
-#include <amqp_ssl_socket.h>
-#include <amqp_tcp_socket.h>
 #include <string.h>
 #include <sys/time.h>
 
@@ -11,6 +9,15 @@ enum { GRACE_MS = 250, FAREWELL_MS = 500 };
 amqp_bytes_t bytes_of(const char *text)
 {
     return amqp_cstring_bytes(text == NULL ? "" : text);
+}
+
+amqp_bytes_t bytes_at(const void *bytes, size_t size)
+{
+    union { /* rabbitmq-c only reads them, but does not say so. */
+        const void *given;
+        void *taken;
+    } same = {bytes};
+    return (amqp_bytes_t){size, same.taken};
 }
 
 bool bytes_equal(amqp_bytes_t bytes, const char *text)
@@ -122,7 +129,7 @@ static bool take_note(struct link *link, amqp_method_t method)
     return true;
 }
 
-bool link_check_reply(struct link *link, amqp_rpc_reply_t reply)
+static bool check_reply(struct link *link, amqp_rpc_reply_t reply)
 {
     if (reply.reply_type == AMQP_RESPONSE_NORMAL)
         return true;
@@ -133,7 +140,13 @@ bool link_check_reply(struct link *link, amqp_rpc_reply_t reply)
 
 bool link_check_call(struct link *link)
 {
-    return link_check_reply(link, amqp_get_rpc_reply(link->conn));
+    return check_reply(link, amqp_get_rpc_reply(link->conn));
+}
+
+static int wait_for_frame(struct link *link, int64_t until_ms, amqp_frame_t *frame)
+{
+    struct timeval limit = time_until(until_ms);
+    return amqp_simple_wait_frame_noblock(link->conn, frame, &limit);
 }
 
 bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method)
@@ -141,14 +154,47 @@ bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method)
     amqp_frame_t frame;
     *method = (amqp_method_t){0};
     do {
-        struct timeval limit = time_until(until_ms);
         amqp_maybe_release_buffers(link->conn);
-        int status = amqp_simple_wait_frame_noblock(link->conn, &frame, &limit);
+        int status = wait_for_frame(link, until_ms, &frame);
         if (status != AMQP_STATUS_OK)
             return status == AMQP_STATUS_TIMEOUT || link_check(link, status);
     } while (frame.frame_type != AMQP_FRAME_METHOD);
     *method = frame.payload.method;
     return take_note(link, *method);
+}
+
+/* amqp_read_message() would fail on a header with an empty name, and so at each redelivery of that message.
+ */
+static bool read_part(struct link *link, uint8_t type, amqp_frame_t *frame)
+{
+    do {
+        if (!link_check(link, wait_for_frame(link, link->deadline_ms, frame)) ||
+            (frame->frame_type == AMQP_FRAME_METHOD && !take_note(link, frame->payload.method)))
+            return false;
+    } while (frame->channel != LINK_CHANNEL);
+    return frame->frame_type == type || link_check(link, AMQP_STATUS_UNEXPECTED_STATE);
+}
+
+bool link_read_head(struct link *link, struct message_head *head)
+{
+    amqp_frame_t frame;
+    if (!read_part(link, AMQP_FRAME_HEADER, &frame))
+        return false;
+    *head = (struct message_head){frame.payload.properties.decoded, frame.payload.properties.raw,
+                                  frame.payload.properties.body_size};
+    return true;
+}
+
+bool link_read_body(struct link *link, uint64_t size, struct buffer *out)
+{
+    amqp_frame_t frame;
+    for (uint64_t done = 0; done < size; done += frame.payload.body_fragment.len) {
+        amqp_maybe_release_buffers(link->conn);
+        if (!read_part(link, AMQP_FRAME_BODY, &frame))
+            return false;
+        buffer_add(out, frame.payload.body_fragment.bytes, frame.payload.body_fragment.len);
+    }
+    return true;
 }
 
 /* A new TLS socket verifies both the chain and the host name. */
@@ -161,6 +207,7 @@ static amqp_socket_t *make_socket(struct link *link)
         fault_no_memory(&link->trouble);
     if (socket == NULL || !at->server.ssl)
         return socket;
+    amqp_ssl_socket_set_ssl_versions(socket, AMQP_TLSv1_2, AMQP_TLSvLATEST); /* 0.11 would go down to 1.0. */
     amqp_ssl_socket_set_key_passwd(socket, ""); /* Or OpenSSL would ask at the terminal. */
     if (amqp_ssl_socket_set_cacert(socket, at->cacert) != AMQP_STATUS_OK)
         fault_set(&link->trouble, FAULT_PERMANENT, "cannot read PEM certificates from %s", at->cacert);
@@ -183,7 +230,7 @@ static bool log_in(struct link *link)
         bytes_of("capabilities"),
         {.kind = AMQP_FIELD_KIND_TABLE, .value.table = {COUNT_OF(notices), notices}}};
     link_begin(link, link->deadline_ms);
-    return link_check_reply(
+    return check_reply(
         link, amqp_login_with_properties(link->conn, server->vhost, LINK_CHANNEL, AMQP_DEFAULT_FRAME_SIZE,
                                          link->address.heartbeat_s, &(amqp_table_t){1, &capabilities},
                                          AMQP_SASL_METHOD_PLAIN, server->user, server->password));

@@ -36,9 +36,8 @@ void link_end(struct link *link);
 bool link_open(struct link *link); /* A channel, where there is none. It connects if need be. */
 void link_drop(struct link *link);
 
-/* These judge what a call of rabbitmq-c gave: a status, a reply, or the last synchronous method's reply. */
+/* These judge what a call of rabbitmq-c gave: a status, or the last synchronous method's reply. */
 bool link_check(struct link *link, int status);
-bool link_check_reply(struct link *link, amqp_rpc_reply_t reply);
 bool link_check_call(struct link *link);
 
 /*
@@ -47,7 +46,19 @@ bool link_check_call(struct link *link);
  */
 bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method);
 
+/* It lasts, with the method before it, until the body or the next method is read. */
+struct message_head {
+    const amqp_basic_properties_t *properties;
+    amqp_bytes_t encoded;
+    uint64_t body_size;
+};
+
+/* After a method that brings a message. */
+bool link_read_head(struct link *link, struct message_head *head);
+bool link_read_body(struct link *link, uint64_t size, struct buffer *out);
+
 amqp_bytes_t bytes_of(const char *text); /* NULL gives none. */
+amqp_bytes_t bytes_at(const void *bytes, size_t size);
 bool bytes_equal(amqp_bytes_t bytes, const char *text);
 
 #endif

@@ -1,7 +1,7 @@
 /* no_amqp.c - what needs RabbitMQ, in a build without rabbitmq-c. */
 #include "patterns/amqp/consumer.h"
+#include "patterns/destination.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/destination.h"
 
 static troth_result refuse(troth_error *err)
 {

@@ -6,8 +6,9 @@
  * unanswered delivery that it could be: a message may be sent twice, but is never lost.
  */
 #include "patterns/amqp/link.h"
+#include "patterns/amqp/properties.h"
+#include "patterns/destination.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/destination.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@ enum {
     BYTES_BETWEEN_READS = 64 << 10,
     FRAMING_BYTES = 128,
     MOST_KNOWN_BYTES = 16 << 10,
-    MOST_HEADERS = TROTH_MAX_HEADERS + 8, /* A dead letter has a few more. */
+    POOL_PAGE_BYTES = 4096,
     IDLE_MS = 1000
 };
 
@@ -54,20 +55,26 @@ static void take_confirm(struct flight *flight, uint64_t tag, bool and_earlier, 
     }
 }
 
+/* A dead letter's id need not be text, so it is not compared. */
+static bool could_be(const struct delivery *delivery, const amqp_basic_return_t *returned, amqp_bytes_t id)
+{
+    const troth_message *message = &delivery->message;
+    return delivery->original != NULL ||
+           (bytes_equal(returned->exchange, message->exchange) &&
+            bytes_equal(returned->routing_key, message->routing_key) && bytes_equal(id, message->id));
+}
+
 static bool take_return(struct link *link, struct flight *flight, const amqp_basic_return_t *returned)
 {
-    amqp_message_t content;
-    if (!link_check_reply(link, amqp_read_message(link->conn, LINK_CHANNEL, &content, 0)))
+    struct message_head head;
+    if (!link_read_head(link, &head))
         return false;
-    bool has_id = (content.properties._flags & AMQP_BASIC_MESSAGE_ID_FLAG) != 0;
+    const amqp_basic_properties_t *has = head.properties;
+    amqp_bytes_t id = has->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? has->message_id : amqp_empty_bytes;
     for (size_t i = flight->oldest; i < flight->count; i++) {
-        const troth_message *message = &flight->sent[i]->message;
-        if (flight->sent[i]->fate == DELIVERY_UNKNOWN && bytes_equal(returned->exchange, message->exchange) &&
-            bytes_equal(returned->routing_key, message->routing_key) &&
-            bytes_equal(has_id ? content.properties.message_id : amqp_empty_bytes, message->id))
+        if (flight->sent[i]->fate == DELIVERY_UNKNOWN && could_be(flight->sent[i], returned, id))
             blame(flight->sent[i], "it is unroutable: no queue is bound to its exchange and routing key");
     }
-    amqp_destroy_message(&content);
     return true;
 }
 
@@ -109,29 +116,27 @@ static bool take_answers(struct link *link, struct flight *flight, enum patience
     }
 }
 
-static bool publish(struct link *link, const troth_message *message)
+/* Add it to the flight, unless it cannot be sent at all. False if the link failed. */
+static bool publish(struct publisher *publisher, struct flight *flight, struct delivery *delivery)
 {
-    amqp_table_entry_t headers[MOST_HEADERS];
-    size_t header_count = LESSER(message->header_count, COUNT_OF(headers));
-    for (size_t i = 0; i < header_count; i++)
-        headers[i] = (amqp_table_entry_t){
-            bytes_of(message->headers[i].name),
-            {.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = bytes_of(message->headers[i].value)}};
-    amqp_basic_properties_t properties = {.delivery_mode = AMQP_DELIVERY_PERSISTENT,
-                                          .message_id = bytes_of(message->id),
-                                          .content_type = bytes_of(message->content_type),
-                                          .headers = {(int)header_count, headers}};
-    properties._flags = AMQP_BASIC_DELIVERY_MODE_FLAG;
-    properties._flags |= properties.message_id.len > 0 ? AMQP_BASIC_MESSAGE_ID_FLAG : 0U;
-    properties._flags |= properties.content_type.len > 0 ? AMQP_BASIC_CONTENT_TYPE_FLAG : 0U;
-    properties._flags |= header_count > 0 ? AMQP_BASIC_HEADERS_FLAG : 0U;
-    union { /* rabbitmq-c only reads it, but does not say so. */
-        const void *given;
-        void *taken;
-    } body = {message->body};
-    return link_check(link, amqp_basic_publish(link->conn, LINK_CHANNEL, bytes_of(message->exchange),
-                                               bytes_of(message->routing_key), true, false, &properties,
-                                               (amqp_bytes_t){message->size, body.taken}));
+    struct link *link = &publisher->link;
+    const troth_message *message = &delivery->message;
+    amqp_basic_properties_t properties;
+    amqp_pool_t pool;
+    struct fault why;
+    int status = AMQP_STATUS_OK;
+    init_amqp_pool(&pool, POOL_PAGE_BYTES);
+    if (properties_make(&properties, delivery, amqp_get_frame_max(link->conn), &pool, &why)) {
+        flight->sent[flight->count++] = delivery;
+        publisher->next_tag++;
+        status = amqp_basic_publish(link->conn, LINK_CHANNEL, bytes_of(message->exchange),
+                                    bytes_of(message->routing_key), true, false, &properties,
+                                    bytes_at(message->body, message->size));
+    } else {
+        blame(delivery, why.text);
+    }
+    empty_amqp_pool(&pool);
+    return link_check(link, status);
 }
 
 static bool open_channel(struct publisher *publisher)
@@ -160,9 +165,7 @@ static bool fly(struct publisher *publisher, struct delivery *deliveries, size_t
     for (size_t i = 0; ok && flight.sent != NULL && i < count; i++) {
         if (deliveries[i].fate != DELIVERY_UNKNOWN)
             continue;
-        flight.sent[flight.count++] = &deliveries[i];
-        publisher->next_tag++;
-        ok = publish(link, &deliveries[i].message);
+        ok = publish(publisher, &flight, &deliveries[i]);
         unread_bytes += deliveries[i].message.size + FRAMING_BYTES;
         if (ok && unread_bytes >= BYTES_BETWEEN_READS) {
             ok = take_answers(link, &flight, WHAT_HAS_COME);

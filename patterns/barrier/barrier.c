@@ -1,5 +1,6 @@
 /* barrier.c - what each call to a participant may do, given the calls that committed before it. */
 #include "patterns/barrier/rows.h"
+#include "patterns/commit.h"
 #include "patterns/failure.h"
 #include "patterns/id.h"
 
@@ -76,11 +77,30 @@ static troth_result check(const char *id, troth_phase phase, troth_error *err)
     return TROTH_OK;
 }
 
+/* Then its row can be committed, and free to lock, while the rest of its work is still prepared elsewhere. */
+static bool may_span_resources(const troth_session *session, enum call call)
+{
+    return call == CALL_ACTION &&
+           troth_config_resource(troth_tm_config(troth_session_tm(session)), 1) != NULL;
+}
+
+/* A confirm or an undo must see all that the action wrote. */
+static troth_result follow_action(struct db *db, const struct barrier_row *row, enum mark mark,
+                                  troth_error *err)
+{
+    struct fault why;
+    if (row->last_commit[0] != '\0' && !commit_shows(db->session, row->last_commit, &why))
+        return fail_by_fault(err, &why);
+    return barrier_row_mark(db, row->id, mark, err);
+}
+
 static troth_result judge(struct db *db, const char *id, enum call call, troth_barrier_verdict *verdict,
                           troth_error *err)
 {
     const struct rule *rule = &rules[call];
     struct barrier_row row = {.id = id, .issued_s = strtoll(id, NULL, 10), .mark = rule->first_mark};
+    if (may_span_resources(db->session, call))
+        line_format(row.last_commit, sizeof row.last_commit, "%s", troth_id(db->session));
     troth_result result = barrier_row_take(db, &row, err);
     if (result != TROTH_OK)
         return result;
@@ -96,7 +116,7 @@ static troth_result judge(struct db *db, const char *id, enum call call, troth_b
         *verdict = rule->if_first;
         barrier_prune_in_passing(db, id);
     } else if ((*verdict = rule->after[row.mark]) == GO) {
-        result = barrier_row_mark(db, id, rule->next_mark, err);
+        result = follow_action(db, &row, rule->next_mark, err);
     }
     return result;
 }
@@ -175,6 +195,18 @@ static troth_answer transact(troth_session *session, const troth_options *option
     return TROTH_AGAIN;
 }
 
+/* This spares the confirm or undo from asking every resource. */
+static void note_if_shown(troth_session *session, const struct guard *guard)
+{
+    struct db db;
+    if (guard->verdict != GO || !may_span_resources(session, guard->call) ||
+        troth_pending(session, 0) != NULL)
+        return;
+    if (db_open(&db, session, guard->resource, NULL) == TROTH_OK)
+        barrier_row_note_shown(&db, guard->id);
+    db_close(&db);
+}
+
 troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
                                troth_phase phase, const troth_options *options, troth_task_fn *work,
                                void *context, troth_error *err)
@@ -188,6 +220,8 @@ troth_answer troth_barrier_run(troth_session *session, const char *resource, con
     struct guard guard = {
         .resource = resource, .id = id, .call = (enum call)phase, .work = work, .context = context};
     troth_answer answer = transact(session, options, &guard, err);
+    if (answer == TROTH_DONE)
+        note_if_shown(session, &guard);
     if (answer != TROTH_REFUSED || guard.call != CALL_ACTION || guard.verdict != GO)
         return answer;
 

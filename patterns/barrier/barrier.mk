@@ -19,4 +19,5 @@ endif
 endif
 endif
 tests_patterns_test_barrier_LDADD = libtroth-patterns.la $(bank_libraries)
+tests_patterns_test_barrier_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_patterns_test_http_LDADD = libtroth-patterns.la tests/support/libendpoint.la $(bank_libraries)

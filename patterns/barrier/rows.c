@@ -18,6 +18,7 @@
 #include <xxhash.h>
 
 #define STRIPES 64 /* Part of the format, as is the hash. */
+#define KEEP_DAYS "30"
 #define PRUNED_AT_ONCE 1000
 
 enum { NEW_ROWS_PER_PRUNING = 256, HOUR_S = 3600, DAY_S = 24 * HOUR_S };
@@ -27,7 +28,8 @@ enum { NEW_ROWS_PER_PRUNING = 256, HOUR_S = 3600, DAY_S = 24 * HOUR_S };
     "    id {name} PRIMARY KEY,\n"                 \
     "    issued_s bigint NOT NULL,\n"              \
     "    mark smallint NOT NULL,\n"                \
-    "    calls bigint NOT NULL DEFAULT 1"
+    "    calls bigint NOT NULL DEFAULT 1,\n"       \
+    "    last_commit {name}"
 
 /* clang-format off */
 static const struct creation creations[] = {
@@ -37,16 +39,25 @@ static const struct creation creations[] = {
     {.both = "CREATE TABLE IF NOT EXISTS troth_horizons (\n"
              "    stripe smallint PRIMARY KEY,\n"
              "    horizon_s bigint NOT NULL DEFAULT 0,\n"
-             "    keep_days int NOT NULL DEFAULT 30 CHECK (keep_days > 0)\n"
+             "    keep_days int NOT NULL DEFAULT " KEEP_DAYS " CHECK (keep_days > 0)\n"
              ") {busy_table}"},
-    {.both = "{insert_new} INTO troth_horizons (stripe)\n"
-             "    WITH RECURSIVE s (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < " NUMBER_TEXT(STRIPES) ")\n"
-             "    SELECT n FROM s {if_absent}"},
+    /* A copy that was deleted comes back no lower than what has been pruned. */
+    {.both = "{insert_new} INTO troth_horizons (stripe, horizon_s, keep_days)\n" COUNT_TO(NUMBER_TEXT(STRIPES))
+             "    SELECT n + 1, COALESCE(horizon, (SELECT min(issued_s) FROM troth_barrier), 0),"
+             " COALESCE(days, " KEEP_DAYS ")\n"
+             "    FROM s CROSS JOIN (SELECT max(horizon_s) AS horizon, max(keep_days) AS days FROM troth_horizons) kept"
+             " {if_absent}"},
     {0},
 };
 /* clang-format on */
 
-const struct schema barrier_schema = {"barrier", 1, "troth_barrier, troth_horizons", creations};
+const struct schema barrier_schema = {
+    .name = "barrier",
+    .version = 1,
+    .tables = "troth_barrier, troth_horizons",
+    .creations = creations,
+    .fixed = {{"troth_horizons", STRIPES}},
+};
 
 static uint64_t hash(const char *id)
 {
@@ -56,17 +67,19 @@ static uint64_t hash(const char *id)
 /* The update takes the exclusive lock at once; two callers that began with shared ones would deadlock. */
 static size_t add_upsert(struct db *db, const struct barrier_row *row)
 {
-#define INSERT_ROW "INSERT INTO troth_barrier (id, issued_s, mark) VALUES (?, ?, ?)"
+#define INSERT_ROW "INSERT INTO troth_barrier (id, issued_s, mark, last_commit) VALUES (?, ?, ?, ?)"
     static const char *const upserts[] = {
         [DIALECT_POSTGRESQL] = INSERT_ROW
-        " ON CONFLICT (id) DO UPDATE SET calls = troth_barrier.calls + 1 RETURNING mark, calls",
+        " ON CONFLICT (id) DO UPDATE SET calls = troth_barrier.calls + 1 RETURNING mark, calls, last_commit",
         [DIALECT_MYSQL] = INSERT_ROW " ON DUPLICATE KEY UPDATE calls = calls + 1"};
     size_t statement = db_add(db, TROTH_ANY_ROWS, upserts[db->dialect]);
     db_text(db, row->id);
     db_int(db, row->issued_s);
     db_int(db, row->mark);
+    db_text(db, row->last_commit[0] == '\0' ? NULL : row->last_commit);
     if (db->dialect == DIALECT_MYSQL) {
-        statement = db_add(db, 1, "SELECT mark, calls FROM troth_barrier WHERE id = ? FOR UPDATE");
+        statement =
+            db_add(db, 1, "SELECT mark, calls, last_commit FROM troth_barrier WHERE id = ? FOR UPDATE");
         db_text(db, row->id);
     }
     return statement;
@@ -83,8 +96,8 @@ static size_t add_horizon(struct db *db, const char *id)
                " AND current_setting('transaction_isolation') <> 'read committed' {for_share}");
         db_int(db, stripe);
     }
-    size_t statement =
-        db_add(db, 1, db->dialect == DIALECT_MYSQL ? SELECT_HORIZON " {for_share}" : SELECT_HORIZON);
+    size_t statement = db_add(db, TROTH_ANY_ROWS,
+                              db->dialect == DIALECT_MYSQL ? SELECT_HORIZON " {for_share}" : SELECT_HORIZON);
     db_int(db, stripe);
     return statement;
 }
@@ -97,8 +110,11 @@ troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_erro
     troth_result result = db_run(db, err);
     if (result != TROTH_OK)
         return result;
+    if (db_rows(db, horizon) == 0)
+        return fail_for_lost_rows(err, "troth_horizons");
     row->mark = (enum mark)db_number(db, taken, 0, 0);
     row->is_new = db_number(db, taken, 0, 1) == 1;
+    line_format(row->last_commit, sizeof row->last_commit, "%s", db_value(db, taken, 0, 2, NULL));
     row->may_have_been_pruned = row->is_new && row->issued_s < db_number(db, horizon, 0, 0);
     return db_number(db, format, 0, 0) == barrier_schema.version ? TROTH_OK
                                                                  : schema_check(db, &barrier_schema, err);
@@ -106,10 +122,17 @@ troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_erro
 
 troth_result barrier_row_mark(struct db *db, const char *id, enum mark mark, troth_error *err)
 {
-    db_add(db, 1, "UPDATE troth_barrier SET mark = ? WHERE id = ?");
+    db_add(db, 1, "UPDATE troth_barrier SET mark = ?, last_commit = NULL WHERE id = ?");
     db_int(db, mark);
     db_text(db, id);
     return db_run(db, err);
+}
+
+void barrier_row_note_shown(struct db *db, const char *id)
+{
+    db_add(db, TROTH_ANY_ROWS, "UPDATE troth_barrier SET last_commit = NULL WHERE id = ?");
+    db_text(db, id);
+    (void)db_run(db, NULL);
 }
 
 /* Just above the newest row that is old enough, so that a clock that leaps ahead shuts out no id yet to come.

@@ -11,14 +11,16 @@ struct barrier_row {
     const char *id;
     int64_t issued_s;
     enum mark mark;
+    char last_commit[TROTH_ID_SIZE]; /* The action's transaction, until it is known to show everywhere. */
     bool is_new;
     bool may_have_been_pruned;
 };
 
-/* Lock the row until the open transaction ends, inserting it with `mark` if there is none. Fills in the rest.
- */
+/* Lock the row until the open transaction ends, and read it. If there is none, insert it as it is given. */
 troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_error *err);
 troth_result barrier_row_mark(struct db *db, const char *id, enum mark mark, troth_error *err);
+/* Outside a transaction, clear `last_commit`. If that fails, a later call finds the same out for itself. */
+void barrier_row_note_shown(struct db *db, const char *id);
 
 /* Call for each new row. For one id in many, it prunes several times that many rows. */
 void barrier_prune_in_passing(const struct db *db, const char *id);

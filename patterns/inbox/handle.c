@@ -8,6 +8,9 @@
  * committed, done or waiting; and a waiting row is deleted only once the broker has confirmed the dead
  * letter.
  *
+ * Invariant: a message with a timestamp reaches the handler only while its row, had it one, would still be
+ * there.
+ *
  * A first delivery goes straight to the handler. Any later attempt is counted in the row before it starts, so
  * a message that kills its consumer runs out of attempts too.
  */
@@ -22,7 +25,8 @@
 enum {
     LEASE_MS = 2000, /* Until the handler's transaction locks the row, which then keeps other claims away. */
     OUTAGE_PAUSE_MS = 1000,
-    DAY_MS = 24 * 3600 * 1000
+    DAY_S = 24 * 3600,
+    SPARE_DAYS = 1 /* A row outlasts `keep_days` by this, for clocks that differ. */
 };
 
 struct attempt {
@@ -42,8 +46,8 @@ static bool sign_and_handle(troth_session *session, void *context)
     bool taken;
     attempt->reached = NOT_SIGNED;
     attempt->signing.code = TROTH_OK;
-    if (receipt_sign(attempt->db, attempt->receipt, (int64_t)options->keep_days * DAY_MS, &taken,
-                     &attempt->signing) != TROTH_OK)
+    if (receipt_sign(attempt->db, attempt->receipt, ((int64_t)options->keep_days + SPARE_DAYS) * DAY_S * 1000,
+                     &taken, &attempt->signing) != TROTH_OK)
         return false;
     attempt->reached = taken ? HANDLED : NOT_OURS;
     if (!taken)
@@ -82,7 +86,8 @@ static bool is_outage(troth_session *session, const troth_error *failure)
 }
 
 enum outcome {
-    SETTLED,    /* It took effect, or it is another's to deal with. */
+    TOOK_EFFECT,
+    ANOTHERS,   /* Its row is done, waiting, or claimed since. */
     FAILED,     /* The receipt says why. */
     INTERRUPTED /* By an outage, or in doubt; `failure` says which. It is not the message's fault. */
 };
@@ -94,7 +99,7 @@ static enum outcome run_handler(const troth_inbox *inbox, struct db *db, struct 
     troth_result result =
         troth_run(db->session, &inbox->options.transaction, sign_and_handle, &attempt, failure);
     if (result == TROTH_OK || attempt.reached == NOT_OURS)
-        return SETTLED;
+        return result == TROTH_OK ? TOOK_EFFECT : ANOTHERS;
     if (attempt.signing.code != TROTH_OK)
         *failure = attempt.signing;
     if (attempt.reached == NOT_SIGNED || result == TROTH_IN_DOUBT ||
@@ -102,7 +107,7 @@ static enum outcome run_handler(const troth_inbox *inbox, struct db *db, struct 
         return INTERRUPTED;
     /* A refusal that follows a passing error of a database may be the handler's reading of that. */
     bool is_refused = attempt.answer == TROTH_REFUSED && failure->retry == TROTH_RETRY_NEVER;
-    receipt->is_hopeless = is_refused || result == TROTH_MIXED;
+    receipt->prospect = is_refused || result == TROTH_MIXED ? PROSPECT_HOPELESS : PROSPECT_RETRY;
     line_format(receipt->reason, sizeof receipt->reason, "%s: %s",
                 is_refused ? "the handler refused it" : "its last attempt failed", failure->message);
     return FAILED;
@@ -110,13 +115,21 @@ static enum outcome run_handler(const troth_inbox *inbox, struct db *db, struct 
 
 static bool is_spent(const troth_inbox *inbox, const struct receipt *receipt)
 {
-    return receipt->is_hopeless || receipt->attempts >= inbox->options.retries.attempts;
+    return receipt->prospect != PROSPECT_RETRY || receipt->attempts >= inbox->options.retries.attempts;
 }
 
 static int64_t pause_after(const troth_inbox *inbox, const struct receipt *receipt)
 {
     return is_spent(inbox, receipt) ? 0
                                     : retries_pause_ms(&inbox->options.retries, (unsigned)receipt->attempts);
+}
+
+/* An arrival whose id has a row is a copy, unless it is a dead letter that was sent back before that row
+ * went. */
+static troth_result pass_over(struct db *db, const struct receipt *receipt, troth_error *err)
+{
+    return receipt->epoch == 0 && receipt->prospect == PROSPECT_RETRY ? receipt_readmit(db, receipt, err)
+                                                                      : TROTH_OK;
 }
 
 static troth_result put_off(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
@@ -126,7 +139,7 @@ static troth_result put_off(troth_inbox *inbox, struct db *db, struct receipt *r
     troth_result result = receipt_hold(db, receipt, pause_ms, &taken, err);
     int64_t due_ms = os_now_ms() + pause_ms;
     inbox->next_retry_ms = LESSER(inbox->next_retry_ms, due_ms);
-    return result;
+    return result != TROTH_OK || taken ? result : pass_over(db, receipt, err);
 }
 
 troth_result grant_pardon(troth_inbox *inbox, struct db *db, troth_error *err)
@@ -161,6 +174,8 @@ static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct recei
     enum outcome outcome = run_handler(inbox, db, receipt, &failure);
     if (outcome == INTERRUPTED)
         return excuse(inbox, db, receipt, &failure, err);
+    if (outcome == ANOTHERS)
+        return pass_over(db, receipt, err);
     return outcome == FAILED ? put_off(inbox, db, receipt, pause_after(inbox, receipt), err) : TROTH_OK;
 }
 
@@ -177,25 +192,21 @@ static troth_result attempt_on_record(troth_inbox *inbox, struct db *db, struct 
     /* The broker's copy must be gone by then, or it would outlive the row and start the count again. */
     if (taken && receipt->letter == &inbox->arrival.letter)
         consumer_acknowledge(inbox->consumer, &inbox->arrival, ACK_AND_WAIT);
-    return taken ? attempt_once(inbox, db, receipt, err) : TROTH_OK;
+    return taken ? attempt_once(inbox, db, receipt, err) : pass_over(db, receipt, err);
 }
 
-static troth_result send_dead_letter(const troth_inbox *inbox, const troth_message *message,
+static troth_result send_dead_letter(const troth_inbox *inbox, const struct letter *letter,
                                      const char *reason, troth_error *err)
 {
-    enum { OWN_HEADERS = 3 };
-    troth_header headers[OWN_HEADERS + TROTH_MAX_HEADERS] = {{"troth-dead-reason", reason},
-                                                             {"troth-dead-queue", inbox->queue},
-                                                             {"troth-dead-exchange", message->exchange}};
-    struct delivery delivery = {.message = *message};
+    troth_header headers[] = {{DEAD_HEADER "reason", reason},
+                              {DEAD_HEADER "queue", inbox->queue},
+                              {DEAD_HEADER "exchange", letter->message.exchange}};
+    struct delivery delivery = {
+        .message = letter->message, .original = letter->properties, .original_size = letter->properties_size};
     struct fault trouble;
     delivery.message.exchange = inbox->dead_letter_exchange;
     delivery.message.headers = headers;
-    delivery.message.header_count = OWN_HEADERS;
-    for (size_t i = 0; i < message->header_count; i++) {
-        if (strncmp(message->headers[i].name, "troth-dead-", strlen("troth-dead-")) != 0)
-            headers[delivery.message.header_count++] = message->headers[i];
-    }
+    delivery.message.header_count = COUNT_OF(headers);
     if (!inbox->dead_letters->deliver(inbox->dead_letters, &delivery, 1, os_now_ms() + BROKER_TIMEOUT_MS,
                                       &trouble))
         return fail_by_fault(err, &trouble);
@@ -211,15 +222,21 @@ static troth_result send_dead_letter(const troth_inbox *inbox, const troth_messa
 static troth_result bury(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
 {
     bool taken;
-    receipt->is_hopeless = true;
+    receipt->prospect = PROSPECT_BURYING;
     troth_result result = receipt_hold(db, receipt, (int64_t)2 * BROKER_TIMEOUT_MS, &taken, err);
     if (!taken)
         return result;
-    result = send_dead_letter(inbox, &receipt->letter->message, receipt->reason, err);
+    result = send_dead_letter(inbox, receipt->letter, receipt->reason, err);
     if (result == TROTH_OK)
         return receipt_discard(db, receipt, err);
     (void)put_off(inbox, db, receipt, LEASE_MS, NULL);
     return result;
+}
+
+static bool is_too_old(const troth_inbox *inbox, const struct arrival *arrival)
+{
+    int64_t oldest_s = os_unix_time() - (int64_t)inbox->options.keep_days * DAY_S;
+    return arrival->sent_s != 0 && oldest_s > 0 && arrival->sent_s < (uint64_t)oldest_s;
 }
 
 troth_result handle_arrival(troth_inbox *inbox, struct db *db, troth_error *err)
@@ -227,7 +244,15 @@ troth_result handle_arrival(troth_inbox *inbox, struct db *db, troth_error *err)
     struct arrival *arrival = &inbox->arrival;
     struct receipt receipt = {.queue = inbox->queue, .letter = &arrival->letter, .attempts = 1};
     if (arrival->defect != NULL)
-        return send_dead_letter(inbox, &arrival->letter.message, arrival->defect, err);
+        return send_dead_letter(inbox, &arrival->letter, arrival->defect, err);
+    if (is_too_old(inbox, arrival)) {
+        receipt.prospect = PROSPECT_HOPELESS;
+        line_format(receipt.reason, sizeof receipt.reason,
+                    "it is over %u days old, so it may be a copy of one whose id is forgotten; if it has not "
+                    "taken effect, publish it again",
+                    inbox->options.keep_days);
+        return put_off(inbox, db, &receipt, 0, err);
+    }
     if (arrival->is_redelivered)
         return attempt_on_record(inbox, db, &receipt, err);
     arrival->is_redelivered = true; /* If this fails, it stays in hand and comes here again. */
@@ -240,9 +265,9 @@ troth_result handle_due(troth_inbox *inbox, struct db *db, bool *found, troth_er
     struct receipt receipt = {.queue = inbox->queue, .letter = &letter};
     troth_result result = receipt_claim(db, &receipt, LEASE_MS, found, err);
     if (result == TROTH_OK && *found)
-        result = receipt.is_hopeless || receipt.attempts > inbox->options.retries.attempts
+        result = receipt.prospect != PROSPECT_RETRY || receipt.attempts > inbox->options.retries.attempts
                      ? bury(inbox, db, &receipt, err)
                      : attempt_on_record(inbox, db, &receipt, err);
-    buffer_release(&letter.packed);
+    letter_release(&letter);
     return result;
 }

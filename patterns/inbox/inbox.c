@@ -33,10 +33,10 @@ static troth_result check_options(const troth_tm *tm, const troth_inbox_options 
     if (!is_name(options->queue, TROTH_MAX_QUEUE))
         return fail(err, TROTH_EUSAGE, "an inbox needs a queue's name of 1 to %d bytes", TROTH_MAX_QUEUE);
     const char *dead = options->dead_letter_exchange;
-    if (dead != NULL && (!is_name(dead, LONGEST_NAME) || strcmp(dead, options->queue) == 0))
+    if (dead != NULL && (!is_name(dead, LONGEST_STRING) || strcmp(dead, options->queue) == 0))
         return fail(err, TROTH_EUSAGE,
                     "the dead-letter exchange needs a name of 1 to %d bytes, other than the queue's",
-                    LONGEST_NAME);
+                    LONGEST_STRING);
     troth_result result = retries_check(options->retries, err);
     return result != TROTH_OK ? result : db_dialect(troth_tm_config(tm), options->resource, &dialect, err);
 }
@@ -88,7 +88,7 @@ void troth_inbox_close(troth_inbox *inbox)
     consumer_destroy(inbox->consumer);
     if (inbox->dead_letters != NULL)
         inbox->dead_letters->destroy(inbox->dead_letters);
-    buffer_release(&inbox->arrival.letter.packed);
+    letter_release(&inbox->arrival.letter);
     free(inbox);
 }
 
@@ -108,10 +108,10 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
     if (result != TROTH_OK)
         return result;
     for (size_t i = 0; i < count; i++) {
-        if (bindings == NULL || !is_name(bindings[i].exchange, LONGEST_NAME) ||
-            !fits(bindings[i].routing_key, LONGEST_NAME) || !fits(bindings[i].type, LONGEST_NAME))
+        if (bindings == NULL || !is_name(bindings[i].exchange, LONGEST_STRING) ||
+            !fits(bindings[i].routing_key, LONGEST_STRING) || !fits(bindings[i].type, LONGEST_STRING))
             return fail(err, TROTH_EUSAGE, "binding %zu needs an exchange, and strings of at most %d bytes",
-                        i, LONGEST_NAME);
+                        i, LONGEST_STRING);
     }
     return topology_declare(inbox->url, inbox->queue, inbox->dead_letter_exchange, bindings, count, err);
 }

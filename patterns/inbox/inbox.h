@@ -4,20 +4,20 @@
 
 #include "patterns/amqp/consumer.h"
 #include "patterns/database.h"
-#include "patterns/outbox/destination.h"
+#include "patterns/destination.h"
 
 struct troth_inbox {
     troth_inbox_options options; /* With defaults filled in, and pointing at these three. */
     char resource[TROTH_NAME_SIZE];
     char queue[TROTH_MAX_QUEUE + 1];
-    char dead_letter_exchange[LONGEST_NAME + 1];
+    char dead_letter_exchange[LONGEST_STRING + 1];
     const char *url;
     unsigned fork_count;
 
     struct consumer *consumer;
     struct destination *dead_letters; /* A connection of its own, since the broker may block a publisher. */
     struct arrival arrival;
-    char owed_a_pardon[LONGEST_NAME + 1]; /* The id of a message that an outage cost an attempt, or "". */
+    char owed_a_pardon[LONGEST_STRING + 1]; /* The id of a message that an outage cost an attempt, or "". */
     int64_t next_retry_ms;
     int64_t next_pruning_ms;
     bool retried_last; /* Retries and new messages take turns. */

@@ -1,26 +1,29 @@
 /*
- * letter.h - a received message, packed as troth_inbox keeps it between attempts: its exchange, routing key
- * and content type, then each header's name and value, then an empty name, each ending in a NUL; then its
- * body.
+ * letter.h - a received message, packed as troth_inbox keeps it between attempts:
+ *
+ *   exchange NUL  routing-key NUL  size(4) properties  content
+ *
+ * The properties are AMQP's own encoding of them, kept for a dead letter. patterns/content.h has the rest.
  */
 #ifndef TROTH_PATTERNS_INBOX_LETTER_H
 #define TROTH_PATTERNS_INBOX_LETTER_H
 
-#include "patterns/api.h"
-#include "xa/base/buffer.h"
+#include "patterns/content.h"
 
-enum { LONGEST_NAME = 255 };
+/* Starts the names of the headers that a dead letter gains. A handler is not shown them. */
+#define DEAD_HEADER "troth-dead-"
 
 struct letter {
-    char id[LONGEST_NAME + 1];
+    char id[LONGEST_STRING + 1];
     struct buffer packed;
     /* From letter_unpack(), and pointing into the above. */
     troth_message message;
-    troth_header headers[TROTH_MAX_HEADERS];
+    struct buffer headers;
+    const char *properties;
+    size_t properties_size;
 };
 
-/* Add one of its strings, up to any NUL in it. */
-void letter_add_text(struct letter *letter, const char *text, size_t size);
-void letter_unpack(struct letter *letter);
+bool letter_unpack(struct letter *letter); /* False if it is malformed, or memory ran out. */
+void letter_release(struct letter *letter);
 
 #endif

@@ -31,9 +31,11 @@ static const struct creation creations[] = {
 };
 /* clang-format on */
 
-const struct schema inbox_schema = {"inbox", 1, "troth_inbox", creations};
+const struct schema inbox_schema = {
+    .name = "inbox", .version = 1, .tables = "troth_inbox", .creations = creations};
 
 #define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL"
+#define BURYING " AND hopeless = 2"
 #define STILL_OURS WAITING " AND epoch = ?"
 
 static void bind_key(struct db *db, const struct receipt *receipt)
@@ -75,7 +77,7 @@ troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_
                "?" STILL_OURS);
     }
     db_int(db, pause_ms);
-    db_int(db, receipt->is_hopeless);
+    db_int(db, receipt->prospect);
     db_text_as_bytes(db, receipt->reason);
     bind_key(db, receipt);
     troth_result result = db_commit(db, err);
@@ -102,14 +104,28 @@ troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease
     (void)snprintf(letter->id, sizeof letter->id, "%s", db_value(db, statement, 0, ID, NULL));
     receipt->epoch = db_number(db, statement, 0, EPOCH);
     receipt->attempts = db_number(db, statement, 0, ATTEMPTS);
-    receipt->is_hopeless = db_number(db, statement, 0, HOPELESS) != 0;
+    receipt->prospect = (enum prospect)db_number(db, statement, 0, HOPELESS);
     line_format(receipt->reason, sizeof receipt->reason, "%s", db_value(db, statement, 0, REASON, NULL));
     const char *packed = db_value(db, statement, 0, MESSAGE, &size);
     buffer_add(&letter->packed, packed, size);
-    if (letter->packed.failed)
-        return fail_for_memory(err);
-    letter_unpack(letter);
-    return TROTH_OK;
+    if (letter_unpack(letter))
+        return TROTH_OK;
+    return fail(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out", letter->id);
+}
+
+/* Raising the epoch stops the row's deletion. The insert is for one that was deleted a moment ago. */
+troth_result receipt_readmit(struct db *db, const struct receipt *receipt, troth_error *err)
+{
+    static const char *const steps[] = {"UPDATE troth_inbox SET message = ?, epoch = epoch + 1, attempts = "
+                                        "0, due_at = {now}, hopeless = 0" WAITING BURYING,
+                                        "{insert_new} INTO troth_inbox (message, queue, id, attempts, "
+                                        "due_at) VALUES (?, ?, ?, 0, {now}) {if_absent}"};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        db_add(db, TROTH_ANY_ROWS, steps[i]);
+        db_bytes(db, receipt->letter->packed.data, receipt->letter->packed.size);
+        bind_key(db, receipt);
+    }
+    return db_commit(db, err);
 }
 
 troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
@@ -125,7 +141,7 @@ troth_result receipt_pardon(struct db *db, const char *queue, const char *id, in
 
 troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth_error *err)
 {
-    db_add(db, TROTH_ANY_ROWS, "DELETE FROM troth_inbox" STILL_OURS);
+    db_add(db, TROTH_ANY_ROWS, "DELETE FROM troth_inbox" STILL_OURS BURYING);
     bind_key(db, receipt);
     return db_commit(db, err);
 }

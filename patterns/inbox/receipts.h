@@ -10,12 +10,19 @@
 
 enum { REASON_SIZE = 512 };
 
+/* The column `hopeless`. */
+enum prospect {
+    PROSPECT_RETRY = 0,
+    PROSPECT_HOPELESS = 1, /* It goes to the dead letters, whatever attempts are left. */
+    PROSPECT_BURYING = 2   /* Its dead letter may be out. */
+};
+
 struct receipt {
     const char *queue;
     struct letter *letter;
     int64_t epoch; /* 0 while the message has no row. */
     int64_t attempts;
-    bool is_hopeless; /* It goes to the dead letters, whatever attempts are left. */
+    enum prospect prospect;
     char reason[REASON_SIZE];
 };
 
@@ -31,6 +38,8 @@ troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_
 troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,
                            troth_error *err);
 
+/* For an arrival that found a row. If that is, or was, a dead letter's, the arrival waits in its place. */
+troth_result receipt_readmit(struct db *db, const struct receipt *receipt, troth_error *err);
 /* Take back one attempt of a waiting message. */
 troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
                             troth_error *err);

@@ -5,9 +5,9 @@
  * against the message only if one that was started later got through. The order starts at random, so that no
  * message is always the last, and none always blocks the way.
  */
+#include "patterns/content.h"
+#include "patterns/destination.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/content.h"
-#include "patterns/outbox/destination.h"
 #include "patterns/post.h"
 #include "xa/base/os.h"
 

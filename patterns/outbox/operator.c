@@ -1,24 +1,18 @@
 /* operator.c - looking at an outbox and steering it, with single statements, as a passive manager must. */
+#include "patterns/content.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/content.h"
 #include "patterns/outbox/tables.h"
 #include "patterns/schema.h"
 
 #define UNDROPPED " FROM troth_outbox WHERE state <> " STATE_DROPPED
 #define PARKED " WHERE due_at IS NULL AND state = " STATE_PARKED
 
-static troth_result open_db(struct db *db, troth_session *session, const char *resource, troth_error *err)
-{
-    troth_result result = db_open(db, session, resource, err);
-    return result != TROTH_OK ? result : schema_check(db, &outbox_schema, err);
-}
-
 troth_result troth_outbox_summarize(troth_session *session, const char *resource,
                                     troth_outbox_summary *summary, troth_error *err)
 {
     struct db db;
     *summary = (troth_outbox_summary){0};
-    troth_result result = open_db(&db, session, resource, err);
+    troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
     if (result == TROTH_OK) {
         db_add(&db, 1,
                "SELECT count(*), {now} - min(sent_at + delay_ms), count(CASE WHEN state = " STATE_PARKED
@@ -73,7 +67,7 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
     struct db db;
     if ((size_t)filter >= COUNT_OF(listings) || report == NULL)
         return fail(err, TROTH_EUSAGE, "a list needs a troth_outbox_filter, and a function to report to");
-    troth_result result = open_db(&db, session, resource, err);
+    troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
     if (result == TROTH_OK) {
         db_add(&db, TROTH_ANY_ROWS, listings[filter].rows);
         for (size_t i = 0; i < listings[filter].limit_count; i++)
@@ -114,7 +108,7 @@ static troth_result steer(troth_session *session, const char *resource, const ch
                           troth_error *err)
 {
     struct db db;
-    troth_result result = open_db(&db, session, resource, err);
+    troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
     if (result == TROTH_OK)
         result = change_parked(&db, or_empty(id), change, err);
     db_close(&db);

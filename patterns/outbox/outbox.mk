@@ -1,8 +1,6 @@
 # The outbox and its relay, with their tests.
 troth_HEADERS += patterns/troth/outbox.h patterns/troth/outbox_mysql.h patterns/troth/outbox_pq.h
 libtroth_patterns_la_SOURCES += \
-	patterns/outbox/content.c patterns/outbox/content.h \
-	patterns/outbox/destination.h \
 	patterns/outbox/http.c \
 	patterns/outbox/operator.c \
 	patterns/outbox/relay.c \

@@ -1,6 +1,6 @@
 /* relay.c - rounds of claiming lanes, publishing their messages in waves, and recording what came of it. */
+#include "patterns/content.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/content.h"
 #include "patterns/outbox/round.h"
 #include "patterns/outbox/staged.h"
 #include "patterns/queue.h"
@@ -104,12 +104,11 @@ static size_t gather_wave(troth_relay *relay)
         struct entry *entry = &round->entries[i];
         if (entry->outcome != OUTCOME_NONE || (entry->follows && entry[-1].outcome != OUTCOME_GONE))
             continue;
-        buffer_clear(&entry->headers);
         if (!content_unpack(entry->content, entry->content_size, &entry->message, &entry->headers)) {
             mark_failed(round, i, "its stored content cannot be read");
             continue;
         }
-        relay->wave[count] = (struct delivery){.message = entry->message};
+        relay->wave[count] = (struct delivery){.message = entry->message, .sent_s = entry->sent_s};
         relay->wave_entries[count++] = i;
     }
     return count;

@@ -8,7 +8,7 @@
 #ifndef TROTH_PATTERNS_OUTBOX_ROUND_H
 #define TROTH_PATTERNS_OUTBOX_ROUND_H
 
-#include "patterns/outbox/destination.h"
+#include "patterns/destination.h"
 #include "patterns/outbox/tables.h"
 
 enum { ASIDE_PER_LANE = 500, ROUND_CAPACITY = 4000, ROUND_BYTES = 16 << 20 };
@@ -24,6 +24,7 @@ enum outcome {
 struct entry {
     int64_t seq;
     int64_t aside_before; /* For a fresh one, the last with its key that is set aside, or 0. */
+    int64_t sent_s;       /* When its delay ended. */
     unsigned attempts;
     bool is_aside;
     bool follows; /* It has to wait for the entry before it. */

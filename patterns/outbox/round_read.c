@@ -1,8 +1,9 @@
 /* round_read.c - finding work, and reading a bounded amount of it. */
+#include "patterns/content.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/content.h"
 #include "patterns/outbox/round.h"
 #include "patterns/queue.h"
+#include "patterns/schema.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ enum column {
     COLUMN_ATTEMPTS,
     COLUMN_STATE,
     COLUMN_IS_EARLY,
+    COLUMN_SENT_AT,
     COLUMN_ASIDE_BEFORE
 };
 
@@ -30,15 +32,16 @@ enum column {
 #define FIRST_DUE(lane, index)                                                           \
     " WHEN " #lane " THEN (SELECT due_at FROM troth_outbox" index " WHERE lane = " #lane \
     " AND due_at >= 0 ORDER BY due_at LIMIT 1)"
-#define POLL(index)                                                                               \
-    "SELECT lane FROM troth_outbox_lanes WHERE due_at <= {now} AND CASE lane" FIRST_DUE(0, index) \
-        FIRST_DUE(1, index) FIRST_DUE(2, index) FIRST_DUE(3, index) " END <= {now}"
+#define POLL(index)                                                                                \
+    "SELECT lane, CASE WHEN due_at <= {now} AND CASE lane" FIRST_DUE(0, index) FIRST_DUE(1, index) \
+        FIRST_DUE(2, index) FIRST_DUE(3, index) " END <= {now} THEN 1 END FROM troth_outbox_lanes"
 _Static_assert(OUTBOX_LANES == 4, "POLL names each lane");
 
 #define READ                                                                                              \
     "SELECT id, exchange, routing_key, ordering_key,"                                                     \
     " CASE WHEN octet_length(content) <= " SMALL_CONTENT " THEN content END, octet_length(content), seq," \
-    " attempts, state, CASE WHEN delay_ms > 0 AND sent_at + delay_ms > {now} THEN 1 END, "
+    " attempts, state, CASE WHEN delay_ms > 0 AND sent_at + delay_ms > {now} THEN 1 END, sent_at + "      \
+    "delay_ms, "
 #define READ_ASIDE(index)                                                                 \
     READ "0 FROM troth_outbox" index " WHERE lane = ? AND due_at > 0 AND due_at <= {now}" \
          " ORDER BY due_at, seq LIMIT ?"
@@ -62,8 +65,10 @@ troth_result round_poll(struct db *db, bool ready[OUTBOX_LANES], troth_error *er
     round_insist_on_indexes(db);
     size_t poll = db_add(db, TROTH_ANY_ROWS, polls[db->dialect]);
     troth_result result = db_run(db, err);
-    for (int64_t row = 0; result == TROTH_OK && row < db_rows(db, poll); row++)
-        ready[(uint64_t)db_number(db, poll, (size_t)row, 0) % OUTBOX_LANES] = true;
+    if (result == TROTH_OK && db_rows(db, poll) < OUTBOX_LANES)
+        return fail_for_lost_rows(err, "troth_outbox_lanes");
+    for (size_t row = 0; result == TROTH_OK && row < OUTBOX_LANES; row++)
+        ready[(uint64_t)db_number(db, poll, row, 0) % OUTBOX_LANES] = db_number(db, poll, row, 1) != 0;
     return result;
 }
 
@@ -97,6 +102,7 @@ static bool add_entries(struct round *round, const struct db *db, size_t stateme
         struct entry *entry = &round->entries[round->count];
         *entry = (struct entry){.seq = db_number(db, statement, row, COLUMN_SEQ),
                                 .aside_before = db_number(db, statement, row, COLUMN_ASIDE_BEFORE),
+                                .sent_s = db_number(db, statement, row, COLUMN_SENT_AT) / 1000,
                                 .attempts = (unsigned)db_number(db, statement, row, COLUMN_ATTEMPTS),
                                 .content_size = (size_t)db_number(db, statement, row, COLUMN_CONTENT_SIZE),
                                 .is_aside = are_aside};

@@ -1,6 +1,6 @@
 /* round_record.c - writing what became of a round's messages, in one transaction. */
+#include "patterns/content.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/content.h"
 #include "patterns/outbox/round.h"
 #include "patterns/queue.h"
 

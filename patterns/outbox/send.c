@@ -1,8 +1,9 @@
-/* send.c - adding a message to the outbox, through a session or as a statement for the application to run. */
+/* send.c - adding a message to the outbox, through a session or on the application's own connection. */
 #include "patterns/outbox/send.h"
 
+#include "patterns/content.h"
 #include "patterns/failure.h"
-#include "patterns/outbox/content.h"
+#include "patterns/schema.h"
 #include "xa/base/os.h"
 
 #include <inttypes.h>
@@ -82,12 +83,16 @@ static struct shape shape_of(const struct outgoing *outgoing)
 }
 
 /* After a crash, InnoDB gives a prepared transaction back only its locks on rows that it changed. */
-static void add_lasting_lock(struct db *db, int stripe)
+#define LASTING_LOCK "UPDATE troth_outbox_locks SET turns = turns + 1 WHERE stripe = "
+
+static bool needs_lasting_lock(enum dialect dialect, const struct outgoing *outgoing)
 {
-    if (db->dialect != DIALECT_MYSQL || stripe == NO_STRIPE)
-        return;
-    db_add(db, 1, "UPDATE troth_outbox_locks SET turns = turns + 1 WHERE stripe = ?");
-    db_int(db, stripe);
+    return dialect == DIALECT_MYSQL && outgoing->stripe != NO_STRIPE;
+}
+
+static troth_result check_locked(int64_t rows, troth_error *err)
+{
+    return rows == 1 ? TROTH_OK : fail_for_lost_rows(err, "troth_outbox_locks");
 }
 
 static troth_result insert(struct db *db, const struct outgoing *outgoing, troth_error *err)
@@ -95,11 +100,15 @@ static troth_result insert(struct db *db, const struct outgoing *outgoing, troth
     char sql[2 * TAIL_SIZE];
     struct shape shape = shape_of(outgoing);
     line_format(sql, sizeof sql, "%s" MESSAGE_PARAMETERS "%s?%s", shape.before, shape.between, shape.after);
-    add_lasting_lock(db, outgoing->stripe);
-    db_add(db, 1, sql);
+    if (needs_lasting_lock(db->dialect, outgoing)) {
+        db_add(db, TROTH_ANY_ROWS, LASTING_LOCK "?");
+        db_int(db, outgoing->stripe);
+    }
+    size_t statement = db_add(db, TROTH_ANY_ROWS, sql);
     outgoing_bind(outgoing, db);
     db_int(db, shape.number);
-    return db_run(db, err);
+    troth_result result = db_run(db, err);
+    return result != TROTH_OK ? result : check_locked(db_rows(db, statement), err);
 }
 
 troth_result troth_outbox_send(troth_session *session, const char *resource, const troth_message *message,
@@ -141,22 +150,54 @@ static void spell_out(struct buffer *sql, enum dialect dialect, const struct out
     db_translate(sql, dialect, tail);
 }
 
-troth_result troth_outbox_sql(troth_dialect dialect, const troth_message *message, char **out,
+struct own_connection {
+    void *handle;
+    enum dialect dialect;
+    troth_execute_fn *execute;
+};
+
+static troth_result execute_on(const struct own_connection *own, const struct buffer *sql, troth_error *err)
+{
+    const char *why = NULL;
+    if (sql->failed)
+        return fail_for_memory(err);
+    int64_t rows = own->execute(own->handle, sql->data, &why);
+    if (rows >= 0)
+        return check_locked(rows, err);
+    why = or_empty(why);
+    return fail(err, TROTH_ERESOURCE, "cannot add to the outbox: %.*s; roll back", (int)strcspn(why, "\n"),
+                why);
+}
+
+static troth_result insert_on(const struct own_connection *own, const struct outgoing *outgoing,
                               troth_error *err)
 {
-    struct outgoing outgoing;
     struct buffer sql = {0};
-    *out = NULL;
-    if ((unsigned)dialect > TROTH_DIALECT_MYSQL)
-        return fail(err, TROTH_EUSAGE, "the dialect is not a troth_dialect");
+    troth_result result = TROTH_OK;
+    if (needs_lasting_lock(own->dialect, outgoing)) {
+        buffer_printf(&sql, LASTING_LOCK "%d", outgoing->stripe);
+        result = execute_on(own, &sql, err);
+        buffer_clear(&sql);
+    }
+    if (result == TROTH_OK) {
+        spell_out(&sql, own->dialect, outgoing);
+        result = execute_on(own, &sql, err);
+    }
+    buffer_release(&sql);
+    return result;
+}
+
+troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
+                                  const troth_message *message, troth_error *err)
+{
+    struct outgoing outgoing;
+    struct own_connection own = {connection, (enum dialect)dialect, execute};
+    if (connection == NULL || (unsigned)dialect > TROTH_DIALECT_MYSQL || execute == NULL)
+        return fail(err, TROTH_EUSAGE,
+                    "a send needs a connection, a troth_dialect, and a function to run SQL");
     troth_result result = outgoing_make(&outgoing, message, err);
     if (result == TROTH_OK)
-        spell_out(&sql, dialect == TROTH_DIALECT_MYSQL ? DIALECT_MYSQL : DIALECT_POSTGRESQL, &outgoing);
+        result = insert_on(&own, &outgoing, err);
     buffer_release(&outgoing.content);
-    if (sql.failed) {
-        buffer_release(&sql);
-        return fail_for_memory(err);
-    }
-    *out = sql.data;
     return result;
 }

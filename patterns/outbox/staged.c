@@ -19,8 +19,6 @@ enum {
     SENDER_PATIENCE_MS = 10000
 };
 
-_Static_assert(TROTH_STAGED_ID_SIZE == ID_SIZE, "a staged message's id is made by id_make()");
-
 #define OF_STAGED " FROM troth_staged WHERE barrier_id = ?"
 
 static troth_result open_db(struct db *db, troth_session *session, const troth_staging *staging,
@@ -120,7 +118,8 @@ static troth_result settle(struct db *db, const char *resource, const char *id, 
 }
 
 troth_result troth_outbox_stage(troth_session *session, const troth_staging *staging,
-                                const troth_message *message, char id[TROTH_STAGED_ID_SIZE], troth_error *err)
+                                const troth_message *message, char id[TROTH_BARRIER_ID_SIZE],
+                                troth_error *err)
 {
     struct db db;
     troth_result result = open_db(&db, session, staging, err);

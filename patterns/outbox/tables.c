@@ -27,9 +27,6 @@
     "    epoch bigint NOT NULL DEFAULT 0,\n"                                              \
     "    barrier_id {name} PRIMARY KEY"
 
-#define COUNT_TO(limit) \
-    "    WITH RECURSIVE s (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n + 1 < " limit ")\n"
-
 _Static_assert(OUTBOX_LOCKS == 64 * 64, "the locks are made as a square, since MySQL limits recursion");
 
 /* clang-format off */
@@ -64,4 +61,9 @@ static const struct creation creations[] = {
 /* clang-format on */
 
 const struct schema outbox_schema = {
-    "outbox", 1, "troth_outbox, troth_outbox_lanes, troth_outbox_locks, troth_staged", creations};
+    .name = "outbox",
+    .version = 1,
+    .tables = "troth_outbox, troth_outbox_lanes, troth_outbox_locks, troth_staged",
+    .creations = creations,
+    .fixed = {{"troth_outbox_lanes", OUTBOX_LANES}, {"troth_outbox_locks", OUTBOX_LOCKS}},
+};

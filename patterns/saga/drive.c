@@ -6,6 +6,7 @@
  * does nothing more: its lease runs out, and the next claim reads the truth. Nor is an action attempted while
  * a branch of the run's last `transact` may still be prepared, for it would not see that write.
  */
+#include "patterns/commit.h"
 #include "patterns/failure.h"
 #include "patterns/queue.h"
 #include "patterns/saga/engine.h"
@@ -211,31 +212,11 @@ static troth_result act_inside(struct driver *driver)
     return set_back(driver, FOR_EVER, true, text.text);
 }
 
-static void note_lagging(void *why, const troth_transaction *transaction)
-{
-    for (size_t i = 0; i < transaction->branch_count; i++) {
-        const troth_branch *branch = &transaction->branches[i];
-        if (branch->state == TROTH_BRANCH_PREPARED || branch->state == TROTH_BRANCH_UNREACHABLE)
-            fault_set(why, FAULT_TRANSIENT,
-                      "an earlier step's commit may not show on \"%s\" yet; see `troth show %s`",
-                      branch->resource, transaction->id);
-    }
-}
-
 /* This asks every resource, but only after a commit that was left pending, or whose worker was lost. */
 static bool last_commit_shows(struct driver *driver, struct fault *why)
 {
     struct run *run = driver->run;
-    troth_error failure;
-    if (run->last_commit[0] == '\0')
-        return true;
-    why->text[0] = '\0';
-    const troth_config *config = troth_tm_config(troth_session_tm(driver->db->session));
-    troth_observer observer = {.context = why, .transaction = note_lagging};
-    if (troth_show(config, run->last_commit, &observer, &failure) != TROTH_OK)
-        return fault_set(why, FAULT_TRANSIENT, "an earlier step's commit cannot be checked: %s",
-                         failure.message);
-    if (why->text[0] != '\0')
+    if (run->last_commit[0] != '\0' && !commit_shows(driver->db->session, run->last_commit, why))
         return false;
     run->last_commit[0] = '\0';
     return true;

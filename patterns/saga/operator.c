@@ -47,12 +47,6 @@ static troth_saga_info info_of(const struct db *db, size_t row)
     return info;
 }
 
-static troth_result open_db(struct db *db, troth_session *session, const char *resource, troth_error *err)
-{
-    troth_result result = db_open(db, session, resource, err);
-    return result != TROTH_OK ? result : schema_check(db, &runs_schema, err);
-}
-
 static troth_result select_runs(struct db *db, troth_saga_filter filter, size_t limit, troth_error *err)
 {
     static const char *const conditions[] = {[TROTH_SAGA_LIST_UNFINISHED] = "queue > ''",
@@ -75,7 +69,7 @@ troth_result troth_saga_list(troth_session *session, const char *resource, troth
                              troth_error *err)
 {
     struct db db;
-    troth_result result = open_db(&db, session, resource, err);
+    troth_result result = schema_open(&db, session, resource, &runs_schema, err);
     if (result == TROTH_OK)
         result = select_runs(&db, filter, limit, err);
     for (int64_t row = 0; result == TROTH_OK && report != NULL && row < db_rows(&db, 0); row++) {
@@ -104,7 +98,7 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
                              troth_saga_fn *report, void *context, troth_error *err)
 {
     struct db db;
-    troth_result result = open_db(&db, session, resource, err);
+    troth_result result = schema_open(&db, session, resource, &runs_schema, err);
     if (result == TROTH_OK)
         result =
             run_on_one(&db, SELECT_INFO ", payload, results FROM troth_runs WHERE name = ? AND run_key = ?",
@@ -148,7 +142,7 @@ troth_result troth_saga_steer(troth_session *session, const char *resource, cons
     struct db db;
     if ((unsigned)steering >= COUNT_OF(steerings))
         return fail(err, TROTH_EUSAGE, "the steering is out of range");
-    troth_result result = open_db(&db, session, resource, err);
+    troth_result result = schema_open(&db, session, resource, &runs_schema, err);
     if (result == TROTH_OK)
         result = run_on_one(&db, steerings[steering].sql, name, key, err);
     if (result == TROTH_OK && db_rows(&db, 0) == 0)

@@ -45,7 +45,8 @@ static const struct creation creations[] = {
     {0},
 };
 
-const struct schema runs_schema = {"runs", 1, "troth_runs", creations};
+const struct schema runs_schema = {
+    .name = "runs", .version = 1, .tables = "troth_runs", .creations = creations};
 
 #define OF_RUN " WHERE name = ? AND run_key = ?"
 #define OF_OWN_RUN OF_RUN " AND id = ? AND epoch = ?"

@@ -44,7 +44,8 @@ bool troth_phase_parse(const char *text, troth_phase *phase);
  * After a failure the transaction is over or cannot commit, and `*verdict` is TROTH_BARRIER_REFUSE; but the
  * answer to give is "again".
  *
- * @retval TROTH_EUSAGE  Also for a confirm or undo so old that its row may have been pruned.
+ * @retval TROTH_EUSAGE     Also for a confirm or undo so old that its row may have been pruned.
+ * @retval TROTH_ERESOURCE  Also for one whose action's commit does not show on every resource yet.
  */
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
                                  troth_phase phase, troth_barrier_verdict *verdict, troth_error *err);

@@ -42,7 +42,8 @@ typedef struct troth_inbox_options {
     troth_options transaction;
     troth_backoff retries;            /**< After the last attempt, the message is dead-lettered. */
     const char *dead_letter_exchange; /**< Default: the queue's name and ".dead". */
-    unsigned keep_days;               /**< How long an id is remembered. Default 30. */
+    /** How long an id is remembered. A message whose timestamp is older is dead-lettered. Default 30. */
+    unsigned keep_days;
 } troth_inbox_options;
 
 /**

@@ -24,17 +24,17 @@ troth_result troth_outbox_send(troth_session *session, const char *resource, con
 
 typedef enum troth_dialect { TROTH_DIALECT_POSTGRESQL = 0, TROTH_DIALECT_MYSQL } troth_dialect;
 
+/** Run one statement. Return how many rows it changed, or else -1 with the client's message in `*why`. */
+typedef int64_t troth_execute_fn(void *connection, const char *sql, const char **why);
+
 /**
- * One statement that does the same in a transaction on the application's own connection. Release `*out` with
- * free(). Roll back unless it adds one row. <troth/outbox_pq.h> and <troth/outbox_mysql.h> make it, run it
- * and check it in one call.
+ * The same in a transaction on the application's own connection, which the caller must roll back after a
+ * failure. <troth/outbox_pq.h> and <troth/outbox_mysql.h> supply `execute` for those clients.
  */
-troth_result troth_outbox_sql(troth_dialect dialect, const troth_message *message, char **out,
-                              troth_error *err);
+troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
+                                  const troth_message *message, troth_error *err);
 
 /* ---- Sending when the work is in a resource that does not hold the outbox ---- */
-
-#define TROTH_STAGED_ID_SIZE 64
 
 typedef struct troth_staging {
     unsigned version;       /**< Leave 0. It lets later releases add fields. */
@@ -48,7 +48,7 @@ typedef struct troth_staging {
  * with `id` and TROTH_PHASE_ACTION, and call troth_outbox_settle().
  */
 troth_result troth_outbox_stage(troth_session *session, const troth_staging *staging,
-                                const troth_message *message, char id[TROTH_STAGED_ID_SIZE],
+                                const troth_message *message, char id[TROTH_BARRIER_ID_SIZE],
                                 troth_error *err);
 
 /**

@@ -30,10 +30,10 @@ typedef struct troth_backoff {
     int64_t longest_pause_ms; /**< Default 5 minutes. */
 } troth_backoff;
 
-/** Create the tables in each resource that has `patterns = true`. Safe to repeat. */
+/** Create and fill the tables in each resource that has `patterns = true`, or what is missing of them. */
 troth_result troth_patterns_init(const troth_config *config, troth_error *err);
 
-/** Whether `resource` has all those tables, in this release's format. It works on a passive manager. */
+/** Whether `resource` has all of that, in this release's format. It works on a passive manager. */
 troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err);
 
 /** The SQL that troth_patterns_init() would run. Release `*out` with free(). */

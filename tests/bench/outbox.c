@@ -7,8 +7,8 @@
  * outbox send RESOURCE            add one message, for the caller to copy
  * outbox latency RESOURCE [OTHER] from commit to arrival, by the caller's relay; with OTHER, in two phases
  */
-#include <amqp.h>
-#include <amqp_tcp_socket.h>
+#include "patterns/amqp/library.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

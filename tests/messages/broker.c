@@ -1,10 +1,9 @@
 #include "tests/messages/broker.h"
 
+#include "patterns/amqp/library.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/testing.h"
 
-#include <amqp.h>
-#include <amqp_tcp_socket.h>
 #include <stdio.h>
 #include <sys/time.h>
 

@@ -1,5 +1,5 @@
 /* RabbitMQ as a destination, against a real broker. */
-#include "patterns/outbox/destination.h"
+#include "patterns/destination.h"
 #include "tests/messages/broker.h"
 #include "tests/support/child.h"
 #include "tests/support/loopback.h"

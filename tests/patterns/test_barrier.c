@@ -1,6 +1,8 @@
 /* The participants' barrier, on both servers and at every isolation level. */
 #include "tests/support/bank.h"
+#include "tests/support/intercept.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <time.h>
@@ -21,7 +23,7 @@ static int set_up(void **state)
     return (int)troth_patterns_init(troth_tm_config(bank->tm), NULL);
 }
 
-struct call {
+struct errand {
     troth_session *session;
     enum server server;
     troth_isolation level;
@@ -33,10 +35,10 @@ struct call {
     troth_error err;
 };
 
-static struct call call_aged(struct bank *bank, enum server server, int days)
+static struct errand call_aged(struct bank *bank, enum server server, int days)
 {
     static int serial;
-    struct call call = {.session = bank->session, .server = server};
+    struct errand call = {.session = bank->session, .server = server};
     snprintf(call.id, sizeof call.id, "%lld-'%d", (long long)time(NULL) - (long long)days * DAY_S, serial++);
     return call;
 }
@@ -44,7 +46,7 @@ static struct call call_aged(struct bank *bank, enum server server, int days)
 /* Account 1 counts actions, 2 confirms and 3 undos. */
 static troth_answer work(troth_session *session, void *context)
 {
-    struct call *call = context;
+    struct errand *call = context;
     call->worked++;
     if (!session_run(session, call->server,
                      text("UPDATE accounts SET balance = balance + 1 WHERE id = %d", 1 + (int)call->phase)))
@@ -57,7 +59,7 @@ static long long effects(enum server server, troth_phase phase)
     return bank_balance(server, 1 + (int)phase);
 }
 
-static troth_answer make(struct call *call, troth_phase phase)
+static troth_answer make(struct errand *call, troth_phase phase)
 {
     call->phase = phase;
     call->worked = 0;
@@ -66,7 +68,7 @@ static troth_answer make(struct call *call, troth_phase phase)
                                  &(troth_options){.isolation = call->level}, work, call, &call->err);
 }
 
-static troth_result enter(struct call *call, troth_phase phase, troth_barrier_verdict *verdict)
+static troth_result enter(struct errand *call, troth_phase phase, troth_barrier_verdict *verdict)
 {
     return troth_barrier_enter(call->session, server_name(call->server), call->id, phase, verdict,
                                &call->err);
@@ -80,7 +82,7 @@ static void test_every_order_of_calls_gets_its_verdicts(void **state)
     struct bank *bank = *state;
     EACH_SERVER (server) {
         for (size_t i = 0; i < sizeof stories / sizeof stories[0]; i++) {
-            struct call call = {.session = bank->session, .server = server};
+            struct errand call = {.session = bank->session, .server = server};
             char verdicts[8] = "";
             assert_int_equal(troth_barrier_id(call.id, NULL), TROTH_OK);
             for (size_t at = 0; stories[i][0][at] != '\0'; at++) {
@@ -99,7 +101,7 @@ static void test_every_order_of_calls_gets_its_verdicts(void **state)
 static void test_a_refused_action_stays_refused(void **state)
 {
     EACH_SERVER (server) {
-        struct call call = call_aged(*state, server, 0);
+        struct errand call = call_aged(*state, server, 0);
         long long before = effects(server, TROTH_PHASE_ACTION);
         call.refuses = true;
         assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_REFUSED);
@@ -113,16 +115,16 @@ static void test_a_refused_action_stays_refused(void **state)
 
 static void *make_in_thread(void *context)
 {
-    struct call *call = context;
+    struct errand *call = context;
     make(call, call->phase);
     return NULL;
 }
 
 enum { RACERS = 6 };
 
-static void race(troth_session *const *sessions, struct call call)
+static void race(troth_session *const *sessions, struct errand call)
 {
-    struct call calls[RACERS];
+    struct errand calls[RACERS];
     pthread_t threads[RACERS];
     long long before[3];
     for (troth_phase phase = 0; phase <= TROTH_PHASE_UNDO; phase++)
@@ -157,7 +159,7 @@ static void test_racing_calls_take_effect_once(void **state)
         EACH_LEVEL(level)
         {
             for (troth_phase first = 0; first <= TROTH_PHASE_UNDO; first++) {
-                struct call call = call_aged(bank, server, 0);
+                struct errand call = call_aged(bank, server, 0);
                 call.level = level;
                 call.phase = first;
                 race(sessions, call);
@@ -166,7 +168,7 @@ static void test_racing_calls_take_effect_once(void **state)
     }
 }
 
-static long long rows_of(const struct call *call)
+static long long rows_of(const struct errand *call)
 {
     return server_number(call->server, text("SELECT count(*) FROM troth_barrier WHERE id = '%.11s''%s'",
                                             call->id, call->id + 12));
@@ -181,7 +183,7 @@ static void test_pruning_lets_no_late_call_in(void **state)
     EACH_SERVER (server) {
         EACH_LEVEL(level)
         {
-            struct call call = call_aged(bank, server, 20 - (int)level);
+            struct errand call = call_aged(bank, server, 20 - (int)level);
             troth_barrier_verdict verdict;
             assert_int_equal(troth_begin(late, &(troth_options){.isolation = level}, NULL), TROTH_OK);
             assert_true(session_run(late, server, "SELECT balance FROM accounts WHERE id = 9"));
@@ -209,13 +211,13 @@ static void test_old_rows_go_without_being_asked(void **state)
     struct bank *bank = *state;
     EACH_SERVER (server) {
         server_run(server, "UPDATE troth_horizons SET horizon_s = 0");
-        struct call old = call_aged(bank, server, 31);
-        struct call young = call_aged(bank, server, 29);
+        struct errand old = call_aged(bank, server, 31);
+        struct errand young = call_aged(bank, server, 29);
         assert_int_equal(make(&old, TROTH_PHASE_ACTION), TROTH_DONE);
         assert_int_equal(make(&young, TROTH_PHASE_ACTION), TROTH_DONE);
         for (int round = 0; round < 100 && rows_of(&old) > 0; round++) {
             for (int i = 0; i < 100; i++) {
-                struct call call = call_aged(bank, server, 0);
+                struct errand call = call_aged(bank, server, 0);
                 troth_barrier_verdict verdict;
                 bank_begin(bank, NULL);
                 assert_result(enter(&call, TROTH_PHASE_ACTION, &verdict), TROTH_OK, &call.err);
@@ -225,6 +227,72 @@ static void test_old_rows_go_without_being_asked(void **state)
         assert_int_equal(rows_of(&old), 0);
         assert_int_equal(rows_of(&young), 1);
     }
+}
+
+static void test_deleted_horizons_come_back_as_high_as_they_were(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct errand call = call_aged(bank, server, 10);
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_DONE);
+        assert_int_equal(troth_barrier_prune(bank->session, server_name(server), DAY_MS, NULL, NULL),
+                         TROTH_OK);
+        server_run(server, "UPDATE troth_horizons SET keep_days = 90");
+        server_run(server, "DELETE FROM troth_horizons WHERE stripe > 1");
+
+        assert_result(troth_patterns_init(troth_tm_config(bank->tm), &bank->err), TROTH_OK, &bank->err);
+
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_REFUSED);
+        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_horizons WHERE keep_days = 90"),
+                         64);
+        server_run(server, "DELETE FROM troth_horizons");
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_AGAIN);
+        assert_contains(call.err.message, "troth_horizons; run `troth init`");
+        assert_result(troth_patterns_init(troth_tm_config(bank->tm), &bank->err), TROTH_OK, &bank->err);
+    }
+}
+
+/* The barrier is on billing. The action adds an account on orders, and the undo removes it. */
+static troth_answer reserve_elsewhere(troth_session *session, void *sql)
+{
+    return session_run(session, ORDERS, sql) ? TROTH_DONE : TROTH_AGAIN;
+}
+
+static int hold_back_orders(const struct call *call)
+{
+    bool is_commit = call->kind == CALL_SEND && call->moment == BEFORE_CALL &&
+                     memmem(call->data, call->size, "COMMIT PREPARED", 15) != NULL;
+    return is_commit ? ECONNRESET : 0;
+}
+
+static troth_answer make_elsewhere(struct errand *call, troth_phase phase)
+{
+    char action[] = "INSERT INTO accounts (id, balance) VALUES (1000, 0)";
+    char undo[] = "DELETE FROM accounts WHERE id = 1000";
+    return troth_barrier_run(call->session, "billing", call->id, phase, NULL, reserve_elsewhere,
+                             phase == TROTH_PHASE_ACTION ? action : undo, &call->err);
+}
+
+static void test_an_undo_waits_until_its_action_shows_on_every_resource(void **state)
+{
+    struct errand call = call_aged(*state, BILLING, 0);
+    intercept_set(hold_back_orders);
+    troth_answer action = make_elsewhere(&call, TROTH_PHASE_ACTION);
+    troth_answer undo = make_elsewhere(&call, TROTH_PHASE_UNDO);
+    intercept_set(NULL);
+
+    assert_int_equal(action, TROTH_DONE);
+    assert_int_equal(undo, TROTH_AGAIN);
+    assert_contains(call.err.message, "may not show on \"orders\"");
+    assert_eventually(make_elsewhere(&call, TROTH_PHASE_UNDO) == TROTH_DONE, 30000);
+    assert_int_equal(server_number(ORDERS, "SELECT count(*) FROM accounts WHERE id = 1000"), 0);
+
+    call = call_aged(*state, BILLING, 0);
+    assert_int_equal(make_elsewhere(&call, TROTH_PHASE_ACTION), TROTH_DONE);
+    assert_int_equal(
+        server_number(BILLING, text("SELECT count(last_commit) FROM troth_barrier WHERE id = '%.11s''%s'",
+                                    call.id, call.id + 12)),
+        0);
 }
 
 static void test_a_bad_id_dooms_the_transaction(void **state)
@@ -239,7 +307,7 @@ static void test_a_bad_id_dooms_the_transaction(void **state)
             TROTH_EUSAGE);
         assert_commit(bank, TROTH_ROLLED_BACK);
     }
-    struct call call = call_aged(bank, ORDERS, 0);
+    struct errand call = call_aged(bank, ORDERS, 0);
     assert_int_equal(enter(&call, TROTH_PHASE_ACTION, &verdict), TROTH_EUSAGE);
     assert_contains(call.err.message, "no transaction is open");
 }
@@ -252,6 +320,8 @@ int main(void)
         cmocka_unit_test(test_racing_calls_take_effect_once),
         cmocka_unit_test(test_pruning_lets_no_late_call_in),
         cmocka_unit_test(test_old_rows_go_without_being_asked),
+        cmocka_unit_test(test_deleted_horizons_come_back_as_high_as_they_were),
+        cmocka_unit_test(test_an_undo_waits_until_its_action_shows_on_every_resource),
         cmocka_unit_test(test_a_bad_id_dooms_the_transaction),
     };
     return cmocka_run_group_tests(tests, set_up, bank_tear_down);

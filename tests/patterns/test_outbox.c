@@ -287,6 +287,30 @@ static void test_a_local_send_that_adds_no_row_fails(void **state)
     assert_contains(bank->err.message, "troth_outbox_locks");
 }
 
+static void test_deleted_locks_and_lanes_are_reported_and_init_puts_them_back(void **state)
+{
+    (void)state;
+    commit_one("k", "1");
+    relay_once();
+    server_run(home, "DELETE FROM troth_outbox_locks WHERE stripe > 0");
+    bank_begin(bank, NULL);
+    assert_int_equal(troth_outbox_send(bank->session, server_name(home),
+                                       &(troth_message){.ordering_key = "k"}, &bank->err),
+                     TROTH_ERESOURCE);
+    assert_contains(bank->err.message, "troth_outbox_locks; run `troth init`");
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_int_equal(troth_patterns_check(bank->session, server_name(home), NULL), TROTH_ERESOURCE);
+    server_run(home, "DELETE FROM troth_outbox_lanes WHERE lane = 2");
+    assert_int_equal(troth_relay_work(relay, bank->session, 0, NULL, &bank->err), TROTH_ERESOURCE);
+    assert_contains(bank->err.message, "troth_outbox_lanes; run `troth init`");
+
+    assert_ok(troth_patterns_init(troth_tm_config(bank->tm), &bank->err));
+
+    commit_one("k", "2");
+    assert_int_equal(relay_once(), 1);
+    assert_string_equal(arrived("k"), "1 2 ");
+}
+
 static void test_a_local_transaction_that_commits_late_is_not_skipped(void **state)
 {
     (void)state;
@@ -311,14 +335,17 @@ static void test_a_local_transaction_that_commits_late_is_not_skipped(void **sta
 static void test_a_sender_waits_for_a_prepared_one_with_its_key(void **state)
 {
     (void)state;
-    char *sql;
-    troth_dialect dialect = home == ORDERS ? TROTH_DIALECT_POSTGRESQL : TROTH_DIALECT_MYSQL;
     struct own own = {server_connect_orders(), server_connect_billing()};
-    assert_ok(troth_outbox_sql(dialect, &(troth_message){.id = "1", .ordering_key = "k"}, &sql, &bank->err));
     own_run(&own, home == ORDERS ? "BEGIN" : "XA START 'first'");
-    own_run(&own, sql);
+    assert_ok(own_send(&own, &(troth_message){.id = "1", .ordering_key = "k"}));
     own_run(&own, home == ORDERS ? "SELECT 1" : "XA END 'first'");
     own_run(&own, home == ORDERS ? "PREPARE TRANSACTION 'first'" : "XA PREPARE 'first'");
+    if (home == BILLING) { /* Its crash frees the locks on rows that were only read. */
+        server_kill(home);
+        server_start(home);
+        mysql_close(own.my);
+        own.my = server_connect_billing();
+    }
 
     bank_begin(bank, &(troth_options){.timeout_ms = 300});
     troth_result overtaking = add(bank->session, "k", "0");
@@ -330,7 +357,6 @@ static void test_a_sender_waits_for_a_prepared_one_with_its_key(void **state)
     assert_int_not_equal(overtaking, TROTH_OK);
     relay_until(endpoint.count == 3);
     assert_string_equal(arrived("k"), "1 2 ");
-    free(sql);
     PQfinish(own.pq);
     mysql_close(own.my);
 }
@@ -694,8 +720,8 @@ static troth_answer pay_under_barrier(const char *id)
 static void test_a_check_back_settles_for_a_dead_sender_and_shuts_out_late_work(void **state)
 {
     (void)state;
-    char done[TROTH_STAGED_ID_SIZE];
-    char late[TROTH_STAGED_ID_SIZE];
+    char done[TROTH_BARRIER_ID_SIZE];
+    char late[TROTH_BARRIER_ID_SIZE];
     stage("done", done);
     stage("late", late);
     assert_int_equal(pay_under_barrier(done), TROTH_DONE);
@@ -718,7 +744,7 @@ static void test_a_check_back_settles_for_a_dead_sender_and_shuts_out_late_work(
 static void test_a_check_back_waits_for_work_that_is_still_open(void **state)
 {
     (void)state;
-    char id[TROTH_STAGED_ID_SIZE];
+    char id[TROTH_BARRIER_ID_SIZE];
     troth_session *sender;
     troth_barrier_verdict verdict;
     stage("open", id);
@@ -751,6 +777,7 @@ int main(void)
         ON_BOTH(test_the_largest_bodies_arrive_whole_and_a_few_at_a_time),
         ON_BOTH(test_a_local_transaction_that_commits_late_is_not_skipped),
         ON_BOTH(test_a_local_send_that_adds_no_row_fails),
+        ON_BOTH(test_deleted_locks_and_lanes_are_reported_and_init_puts_them_back),
         ON_BOTH(test_a_sender_waits_for_a_prepared_one_with_its_key),
         ON_BOTH(test_a_delay_holds_later_messages_with_its_key_only),
         ON_BOTH(test_a_failing_message_is_parked_and_holds_up_only_its_key),

@@ -1,10 +1,8 @@
-#include "patterns/outbox/content.h"
+#include "patterns/content.h"
 
 #include "patterns/failure.h"
 
 #include <string.h>
-
-enum { LONGEST_STRING = 255 };
 
 #define LONGEST_DELAY_MS ((int64_t)3650 * 24 * 3600 * 1000)
 
@@ -54,9 +52,16 @@ troth_result message_check(const troth_message *message, troth_error *err)
     return check_headers(message, err);
 }
 
+void content_add_text(struct buffer *out, const char *text, size_t size)
+{
+    if (size > 0)
+        buffer_add(out, text, strnlen(text, size));
+    buffer_add(out, "", 1);
+}
+
 static void add_string(struct buffer *out, const char *text)
 {
-    buffer_add(out, or_empty(text), strlen(or_empty(text)) + 1);
+    content_add_text(out, text, strlen(or_empty(text)));
 }
 
 void content_pack(struct buffer *out, const troth_message *message)
@@ -71,7 +76,7 @@ void content_pack(struct buffer *out, const troth_message *message)
         buffer_add(out, message->body, message->size);
 }
 
-static const char *take_string(struct reader *in)
+const char *content_take_text(struct reader *in)
 {
     return or_empty(reader_take(in, strnlen(in->at, in->left) + 1));
 }
@@ -79,11 +84,12 @@ static const char *take_string(struct reader *in)
 bool content_unpack(const char *content, size_t size, troth_message *message, struct buffer *headers)
 {
     struct reader in = {content, size, false};
-    const char *type = take_string(&in);
+    const char *type = content_take_text(&in);
     message->content_type = type[0] == '\0' ? NULL : type;
     message->header_count = 0;
-    for (const char *name; (name = take_string(&in))[0] != '\0'; message->header_count++)
-        buffer_add(headers, &(troth_header){name, take_string(&in)}, sizeof(troth_header));
+    buffer_clear(headers);
+    for (const char *name; (name = content_take_text(&in))[0] != '\0'; message->header_count++)
+        buffer_add(headers, &(troth_header){name, content_take_text(&in)}, sizeof(troth_header));
     message->headers = (const void *)headers->data;
     message->body = in.at;
     message->size = in.left;

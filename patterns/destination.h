@@ -1,7 +1,7 @@
 /* destination.h - where a relay sends messages: a broker, or an HTTP endpoint. One thread uses one at a time.
  */
-#ifndef TROTH_PATTERNS_OUTBOX_DESTINATION_H
-#define TROTH_PATTERNS_OUTBOX_DESTINATION_H
+#ifndef TROTH_PATTERNS_DESTINATION_H
+#define TROTH_PATTERNS_DESTINATION_H
 
 #include "patterns/api.h"
 #include "xa/base/fault.h"
@@ -14,6 +14,10 @@ enum delivery_fate {
 
 struct delivery {
     troth_message message; /* With its id. */
+    int64_t sent_s;        /* The Unix time before which no copy of it can have arrived, or 0. */
+    /* For a dead letter, its AMQP properties as they came. The message's headers are added to theirs. */
+    const char *original;
+    size_t original_size;
     enum delivery_fate fate;
     char why[256]; /* If it failed. */
 };
