@@ -8,7 +8,9 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
 
 # The libraries run threads and register fork handlers, so they must never be unloaded.
-shared_flags = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+shared_flags = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,-z,nodelete
+# A library exports only what its .map file lists. A released version's list never changes: add a new version.
+exports = -Wl,--version-script=$(srcdir)/
 
 trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
@@ -19,7 +21,9 @@ copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
-EXTRA_DIST = docs scripts .clang-format .clang-tidy
+EXTRA_DIST = docs scripts .ci .clang-format .clang-tidy tests/.clang-tidy \
+	drivers/mysql/libtroth-mysql.map drivers/odbc/libtroth-odbc.map drivers/postgresql/libtroth-pq.map \
+	patterns/libtroth-patterns.map tm/etcd/libtroth-etcd.map tm/libtroth.map
 
 # libcore and libprotocol reach the world only through libos and libsystem, which the simulator replaces.
 noinst_LTLIBRARIES = libcore.la libprotocol.la libos.la libsystem.la
@@ -29,45 +33,23 @@ lib_LTLIBRARIES = libtroth.la
 both_drivers = libtroth.la libtroth-pq.la libtroth-mysql.la $(PQ_LIBS) $(MYSQL_LIBS)
 
 noinst_PROGRAMS =
-# Unless it says otherwise, a test runs on real servers.
-LDADD = $(bank_libraries)
-check_PROGRAMS =
-check_LTLIBRARIES =
 MOSTLYCLEANFILES =
 include xa/xa.mk
-include tm/tm.mk
 include drivers/drivers.mk
-include examples/examples.mk
+include tm/tm.mk
+include tm/table/table.mk
+include tm/etcd/etcd.mk
 include patterns/patterns.mk
 include patterns/barrier/barrier.mk
 include patterns/outbox/outbox.mk
 include patterns/amqp/amqp.mk
-include tests/patterns/saga.mk
-include tests/messages/messages.mk
 include cli/cli.mk
 include cli/doctor/doctor.mk
 include cli/watch/watch.mk
-include tm/table/table.mk
-include tm/etcd/etcd.mk
-include tests/support/support.mk
-include tests/unit/unit.mk
-include tests/integration/integration.mk
-include tests/integration/drivers.mk
-include tests/bench/bench.mk
-include tests/sim/sim.mk
-include tests/soak/soak.mk
-include tests/tables/tables.mk
-include tests/fuzz/fuzz.mk
-include tests/facts/facts.mk
-include tests/faults/faults.mk
-include tests/stores/stores.mk
-include tests/monitors/monitors.mk
-include tests/vendors/vendors.mk
-include tests/odbc/odbc.mk
-include tests/formats/formats.mk
-include tests/manual/manual.mk
+include examples/examples.mk
 include docs/docs.mk
+include tests/tests.mk
 
-# For scripts/test and scripts/lint.
+# For scripts and tests.
 print-%:
 	@echo $($*)

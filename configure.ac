@@ -13,6 +13,11 @@ m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; install it an
 PKG_PROG_PKG_CONFIG
 PKG_INSTALLDIR
 AC_SEARCH_LIBS([dlopen], [dl])
+AM_CONDITIONAL([CROSS_COMPILING], [test "x$cross_compiling" = xyes])
+
+# So that a program built with pkg-config runs, whatever the prefix. The system's own directories need no help.
+AS_IF([test "x$prefix" != x/usr], [PC_RPATH='-Wl,-rpath,${libdir}'])
+AC_SUBST([PC_RPATH])
 
 PKG_CHECK_MODULES([INIH], [inih], [], [AC_MSG_ERROR([inih is missing; install libinih-dev])])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8], [], [AC_MSG_ERROR([xxHash is missing; install libxxhash-dev])])

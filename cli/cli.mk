@@ -22,17 +22,3 @@ troth_SOURCES = \
 	cli/status.c \
 	cli/view.c cli/view.h
 troth_LDADD = libtroth-patterns.la libtroth.la $(CLI_LIBS)
-
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += tests/cli/test_saga
-if BUILD_ETCD
-check_PROGRAMS += tests/cli/test_resolve tests/cli/test_status
-endif
-endif
-endif
-tests_cli_test_resolve_LDADD = $(stores_libraries)
-tests_cli_test_saga_LDADD = libtroth-patterns.la $(bank_libraries)
-tests_cli_test_status_LDADD = $(stores_libraries) $(CLI_LIBS)
-tests_cli_test_resolve_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
-tests_cli_test_status_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

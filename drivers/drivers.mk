@@ -40,7 +40,8 @@ libtroth_pq_la_SOURCES = \
 	drivers/postgresql/module.c \
 	drivers/postgresql/watch.c drivers/postgresql/watch.h
 libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
-libtroth_pq_la_LDFLAGS = $(shared_flags)
+libtroth_pq_la_LDFLAGS = $(shared_flags) $(exports)drivers/postgresql/libtroth-pq.map
+EXTRA_libtroth_pq_la_DEPENDENCIES = drivers/postgresql/libtroth-pq.map
 
 if BUILD_MYSQL
 lib_LTLIBRARIES += libtroth-mysql.la
@@ -55,7 +56,8 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/link.c drivers/mysql/connection.h \
 	drivers/mysql/module.c
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
-libtroth_mysql_la_LDFLAGS = $(shared_flags)
+libtroth_mysql_la_LDFLAGS = $(shared_flags) $(exports)drivers/mysql/libtroth-mysql.map
+EXTRA_libtroth_mysql_la_DEPENDENCIES = drivers/mysql/libtroth-mysql.map
 
 if BUILD_ODBC
 lib_LTLIBRARIES += libtroth-odbc.la
@@ -70,4 +72,5 @@ libtroth_odbc_la_SOURCES = \
 	drivers/odbc/socket.c \
 	drivers/odbc/source.c drivers/odbc/source.h
 libtroth_odbc_la_LIBADD = libdriver.la $(ODBC_LIBS)
-libtroth_odbc_la_LDFLAGS = $(shared_flags)
+libtroth_odbc_la_LDFLAGS = $(shared_flags) $(exports)drivers/odbc/libtroth-odbc.map
+EXTRA_libtroth_odbc_la_DEPENDENCIES = drivers/odbc/libtroth-odbc.map

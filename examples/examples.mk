@@ -1,7 +1,10 @@
 if BUILD_PQ
 if BUILD_MYSQL
 noinst_PROGRAMS += examples/transfer examples/transfer_batch examples/transfer_tx
-noinst_PROGRAMS += examples/billing_service examples/order_client
+noinst_PROGRAMS += examples/billing_service examples/order_client examples/shop
+if BUILD_AMQP
+noinst_PROGRAMS += examples/choreography examples/outbox_receive examples/outbox_send
+endif
 noinst_LTLIBRARIES += examples/kill_at_commit.la
 endif
 endif
@@ -11,3 +14,10 @@ examples_transfer_LDADD = $(both_drivers)
 examples_transfer_batch_LDADD = libtroth.la
 examples_transfer_tx_LDADD = $(both_drivers)
 examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
+
+shop_steps = examples/order_saga.c examples/order_tcc.c examples/shop.h examples/shop_steps.c
+examples_shop_SOURCES = examples/shop.c $(shop_steps)
+examples_shop_LDADD = libtroth-patterns.la libtroth.la
+examples_choreography_LDADD = libtroth-patterns.la libtroth.la
+examples_outbox_receive_LDADD = libtroth-patterns.la libtroth.la
+examples_outbox_send_LDADD = libtroth-patterns.la libtroth.la

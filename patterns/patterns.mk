@@ -20,4 +20,5 @@ libtroth_patterns_la_SOURCES = \
 	patterns/saga/step.c patterns/saga/step.h \
 	patterns/schema.c patterns/schema.h
 libtroth_patterns_la_LIBADD = libtroth.la libcore.la libos.la $(XXHASH_LIBS)
-libtroth_patterns_la_LDFLAGS = $(shared_flags)
+libtroth_patterns_la_LDFLAGS = $(shared_flags) $(exports)patterns/libtroth-patterns.map
+EXTRA_libtroth_patterns_la_DEPENDENCIES = patterns/libtroth-patterns.map

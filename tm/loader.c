@@ -55,7 +55,7 @@ bool loader_check_url(const char *url, struct fault *fault)
 static void *load_library(const struct module *module)
 {
     char path[PATH_MAX + 32];
-    (void)snprintf(path, sizeof path, "%slibtroth-%s.so.0", own_directory, module->name);
+    (void)snprintf(path, sizeof path, "%slibtroth-%s.so.1", own_directory, module->name);
     /* A program that calls troth_pq() has linked the driver already, and it must be that very one. */
     void *library = dlopen(path + strlen(own_directory), RTLD_NOW | RTLD_NOLOAD);
     return library != NULL ? library : dlopen(path, RTLD_NOW | RTLD_LOCAL);

@@ -66,4 +66,5 @@ libsystem_la_SOURCES = \
 
 libtroth_la_SOURCES = tm/cobol.c
 libtroth_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
-libtroth_la_LDFLAGS = $(shared_flags)
+libtroth_la_LDFLAGS = $(shared_flags) $(exports)tm/libtroth.map
+EXTRA_libtroth_la_DEPENDENCIES = tm/libtroth.map

@@ -6,18 +6,20 @@ troth_SOURCES += \
 	cli/exec_split.c cli/exec_split.h \
 	cli/manual.c
 
-nodist_man1_MANS = cli/troth.1
+# The tarball holds them, for a cross build, which cannot run the command.
+command_pages = cli/troth.1 cli/troth
+man1_MANS = cli/troth.1
 completiondir = $(datadir)/bash-completion/completions
-nodist_completion_DATA = cli/troth
-MOSTLYCLEANFILES += $(nodist_man1_MANS) $(nodist_completion_DATA)
+completion_DATA = cli/troth
+EXTRA_DIST += $(command_pages)
 
+if CROSS_COMPILING
+$(command_pages):
+	@echo 'A cross build cannot write $@; build from the tarball of a native `make dist`.' >&2; exit 1
+else
+MOSTLYCLEANFILES += $(command_pages)
 cli/troth.1: troth$(EXEEXT)
 	$(AM_V_GEN)./troth help manual >$@.new && mv $@.new $@
 cli/troth: troth$(EXEEXT)
 	$(AM_V_GEN)./troth help completion >$@.new && mv $@.new $@
-
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += tests/cli/test_conventions tests/cli/test_doctor tests/cli/test_exec
-endif
 endif

@@ -28,9 +28,3 @@ contrib/troth-relay.service: contrib/troth.service.in Makefile
 	$(AM_V_GEN)command=relay options=TROTH_RELAY_OPTIONS purpose='outbox relay'; $(write_unit)
 contrib/troth-watch.service: contrib/troth.service.in Makefile
 	$(AM_V_GEN)command=watch options=TROTH_WATCH_OPTIONS purpose='transaction recovery and monitoring'; $(write_unit)
-
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += tests/cli/test_stats tests/cli/test_watch
-endif
-endif

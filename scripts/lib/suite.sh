@@ -2,7 +2,6 @@
 # Building and running the test programs, and counting their results.
 
 passed=0 failed=0 lane_count=${TROTH_TEST_LANES:-3}
-serverless='^tests/(unit|tables|sim)/'
 
 # run_program BUILD PROGRAM TALLY: if it passes, leave its counts in the file TALLY.
 # A sanitizer's report fails the program even if it came from a child whose exit status nobody read.
@@ -32,7 +31,7 @@ run_lane() {
     export TROTH_LANE
     for program; do
         [ $((index++ % lane_count + 1)) = "$TROTH_LANE" ] || continue
-        if ! $servers_up && [[ ! $program =~ $serverless ]]; then
+        if ! $servers_up && [[ " $serverless " != *" $program "* ]]; then
             start_sandbox
             servers_up=true
         fi
@@ -43,16 +42,14 @@ run_lane() {
 # run_suite BUILD PATTERN [EXCEPT]: build and run the test programs whose paths match. They mostly wait for servers
 # and timeouts, so several run at once.
 run_suite() {
-    local directory=$root/build/$1 program tests=() tools=() lanes=() tallies tally its_passed its_failed
-    for program in $(make -s -C "$directory" print-check_PROGRAMS); do
-        if [[ $program != */test_* ]]; then
-            tools+=("$program")
-        elif [[ $program =~ $2 && $program != "${3:-}" ]]; then
-            tests+=("$program")
-        fi
+    local directory=$root/build/$1 program serverless tests=() tools lanes=() tallies tally its_passed its_failed
+    serverless=$(make -s -C "$directory" print-serverless_tests)
+    read -ra tools <<<"$(make -s -C "$directory" print-test_tools print-check_LTLIBRARIES | xargs)"
+    for program in $(make -s -C "$directory" print-server_tests print-check_PROGRAMS); do
+        [[ ! $program =~ $2 || $program = "${3:-}" ]] || tests+=("$program")
     done
     [ ${#tests[@]} -gt 0 ] || fail "no test program matches $2"
-    quietly make -C "$directory" -j"$(nproc)" check check_PROGRAMS="${tests[*]} ${tools[*]}"
+    quietly make -C "$directory" -j"$(nproc)" "${tests[@]}" "${tools[@]}"
     need "${server_packages[@]}"
     tallies=$(mktemp -d)
     while [ ${#lanes[@]} -lt "$lane_count" ]; do

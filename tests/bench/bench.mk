@@ -1,14 +1,5 @@
 # The programs of scripts/bench.
-if BUILD_PQ
-if BUILD_MYSQL
-if BUILD_ODBC
-check_PROGRAMS += tests/bench/delay tests/bench/load
-endif
-if BUILD_AMQP
-check_PROGRAMS += tests/bench/outbox
-endif
-endif
-endif
+test_tools += tests/bench/delay tests/bench/load tests/bench/outbox
 tests_bench_delay_LDADD =
 tests_bench_load_SOURCES = \
 	tests/bench/by_hand.c \

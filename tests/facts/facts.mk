@@ -1,9 +1,5 @@
 # The servers' odd behaviours under XA, each provoked on a real server to see that the driver copes.
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += tests/facts/test_facts
-endif
-endif
+server_tests += tests/facts/test_facts
 tests_facts_test_facts_SOURCES = \
 	tests/facts/facts.c tests/facts/facts.h \
 	tests/facts/late_prepare.c \

@@ -1,15 +1,11 @@
 # Faults on real servers, from which Troth must come back by itself or say why it cannot.
-if BUILD_PQ
-if BUILD_MYSQL
-check_LTLIBRARIES += tests/faults/libfaults.la
-check_PROGRAMS += \
+EXTRA_LTLIBRARIES += tests/faults/libfaults.la
+server_tests += \
 	tests/faults/test_deadlines \
 	tests/faults/test_guest \
 	tests/faults/test_moves \
 	tests/faults/test_outages \
 	tests/faults/test_shortages
-endif
-endif
 tests_faults_libfaults_la_SOURCES = \
 	tests/faults/faults.c tests/faults/faults.h \
 	tests/faults/relay.c tests/faults/relay.h

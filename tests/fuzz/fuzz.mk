@@ -1,6 +1,6 @@
 # libFuzzer targets. Only scripts/fuzz builds them, with clang.
 fuzz_targets = tests/fuzz/fuzz_config tests/fuzz/fuzz_log tests/fuzz/fuzz_xid
-EXTRA_PROGRAMS = $(fuzz_targets)
+EXTRA_PROGRAMS += $(fuzz_targets)
 EXTRA_DIST += tests/fuzz/fuzz_config.dict
 
 fuzz_libraries = libprotocol.la libsystem.la libcore.la libos.la

@@ -1,13 +1,10 @@
 # Tests of the drivers and their switches on real servers.
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += tests/integration/test_switch
-check_PROGRAMS += tests/integration/test_switch_recovery
-check_PROGRAMS += tests/integration/test_connect
-check_PROGRAMS += tests/integration/test_connect_tls
-check_PROGRAMS += tests/integration/test_fitness
-endif
-endif
+server_tests += \
+	tests/integration/test_connect \
+	tests/integration/test_connect_tls \
+	tests/integration/test_fitness \
+	tests/integration/test_switch \
+	tests/integration/test_switch_recovery
 
 monitor_sources = tests/integration/monitor.c tests/integration/monitor.h
 opening_sources = tests/integration/opening.c tests/integration/opening.h

@@ -1,7 +1,5 @@
 # Tests of the manager on real servers. A test's source is its name plus .c.
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += \
+server_tests += \
 	tests/integration/test_batch \
 	tests/integration/test_batch_reuse \
 	tests/integration/test_command \
@@ -12,8 +10,6 @@ check_PROGRAMS += \
 	tests/integration/test_join \
 	tests/integration/test_refusals \
 	tests/integration/test_tx
-endif
-endif
 tests_integration_test_commit_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_integration_test_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_integration_test_join_LDADD = tests/etcd/libcluster.la $(bank_libraries)

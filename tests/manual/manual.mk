@@ -1,9 +1,5 @@
 # The manual's code, commands, links and reference.
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += tests/manual/test_walkthroughs
-endif
-endif
+server_tests += tests/manual/test_walkthroughs
 
 tests_manual_test_walkthroughs_SOURCES = \
 	tests/manual/page.c tests/manual/page.h \

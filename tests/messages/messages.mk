@@ -1,15 +1,8 @@
-# The examples of the outbox and the inbox, the commands' tests, and the chaos test.
-if BUILD_PQ
-if BUILD_MYSQL
-if BUILD_AMQP
-noinst_PROGRAMS += examples/choreography examples/outbox_receive examples/outbox_send
-check_PROGRAMS += tests/messages/test_chaos tests/messages/test_command
-endif
-endif
-endif
-examples_choreography_LDADD = libtroth-patterns.la libtroth.la
-examples_outbox_receive_LDADD = libtroth-patterns.la libtroth.la
-examples_outbox_send_LDADD = libtroth-patterns.la libtroth.la
+# The commands of the outbox and the inbox, and the chaos test.
+EXTRA_LTLIBRARIES += tests/messages/libbroker.la
+server_tests += tests/messages/test_chaos tests/messages/test_command
+tests_messages_libbroker_la_SOURCES = tests/messages/broker.c tests/messages/broker.h
+tests_messages_libbroker_la_LIBADD = $(AMQP_LIBS)
 tests_messages_test_chaos_SOURCES = \
 	tests/messages/chaos.h \
 	tests/messages/chaos_actors.c \

@@ -1,17 +1,13 @@
 # The switches as TP monitors use them: from several threads and processes, on real servers.
-if BUILD_PQ
-if BUILD_MYSQL
-check_LTLIBRARIES += tests/monitors/libparty.la
-check_PROGRAMS += \
-	tests/monitors/race \
+EXTRA_LTLIBRARIES += tests/monitors/libparty.la
+test_tools += tests/monitors/race
+server_tests += \
 	tests/monitors/test_detached \
 	tests/monitors/test_dynamic \
 	tests/monitors/test_joining \
 	tests/monitors/test_loading \
 	tests/monitors/test_lost_commits \
 	tests/monitors/test_patterns
-endif
-endif
 
 tests_monitors_libparty_la_SOURCES = tests/monitors/party.c tests/monitors/party.h $(monitor_sources)
 tests_monitors_libparty_la_CFLAGS = $(AM_CFLAGS)

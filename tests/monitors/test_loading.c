@@ -26,8 +26,8 @@ static void check_entry_point(const char *name, bool detaches)
 {
     EACH_SERVER (server) {
         server_reset(server);
-        void *library =
-            dlopen(text("%s/.libs/libtroth-%s.so", BUILD_DIRECTORY, kinds[server]), RTLD_NOW | RTLD_GLOBAL);
+        const char *path = text("%s/.libs/libtroth-%s.so.1", BUILD_DIRECTORY, kinds[server]);
+        void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
         assert_non_null(library);
         struct xa_switch_t *(*entry)(void) = NULL;
         *(void **)&entry = dlsym(library, name);
@@ -36,7 +36,7 @@ static void check_entry_point(const char *name, bool detaches)
         assert_ptr_equal(entry(),
                          dlsym(library, text("troth_%s%s_switch", kinds[server], detaches ? "_tms" : "")));
         assert_empty_branch_commits(entry(), server, detaches ? 1 : 0);
-        assert_null(dlopen("libtroth.so.0", RTLD_NOW | RTLD_NOLOAD));
+        assert_null(dlopen("libtroth.so.1", RTLD_NOW | RTLD_NOLOAD));
         assert_int_equal(dlclose(library), 0);
     }
 }

@@ -1,21 +1,16 @@
 # The ODBC driver. Linked with through_odbc.c, a test of the native drivers runs on it instead.
-if BUILD_PQ
-if BUILD_MYSQL
-if BUILD_ODBC
-check_PROGRAMS += \
+server_tests += \
 	tests/odbc/test_connect \
 	tests/odbc/test_crash \
 	tests/odbc/test_handle \
 	tests/odbc/test_switch \
 	tests/odbc/test_switch_recovery
-check_LTLIBRARIES += tests/odbc/stranger.la
-endif
-endif
-endif
+EXTRA_LTLIBRARIES += tests/odbc/stranger.la
 
 odbc_sources = tests/odbc/through_odbc.c tests/odbc/through_odbc.h $(monitor_sources)
 odbc_libraries = $(bank_libraries) libtroth-odbc.la $(ODBC_LIBS)
 tests_odbc_stranger_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
+EXTRA_tests_odbc_test_connect_DEPENDENCIES = tests/odbc/stranger.la
 tests_odbc_test_connect_SOURCES = tests/odbc/test_connect.c $(odbc_sources)
 tests_odbc_test_connect_LDADD = $(odbc_libraries)
 tests_odbc_test_crash_SOURCES = tests/integration/test_crash.c $(odbc_sources)

@@ -1,5 +1,5 @@
 # The simulator. The three files that know a slot's geometry are built again, smaller.
-check_LTLIBRARIES += tests/sim/libsim.la
+EXTRA_LTLIBRARIES += tests/sim/libsim.la
 tests_sim_libsim_la_SOURCES = \
 	tests/sim/actors.c tests/sim/actors.h \
 	tests/sim/chance.c \
@@ -23,7 +23,8 @@ sim_libraries = tests/sim/libsim.la libprotocol.la libcore.la
 sim_flags = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free \
 	-Wl,-u,slot_read,-u,slot_compose
 
-check_PROGRAMS += tests/sim/simulate tests/sim/test_simulation
+serverless_tests += tests/sim/test_simulation
+test_tools += tests/sim/simulate
 tests_sim_simulate_LDADD = $(sim_libraries)
 tests_sim_simulate_LDFLAGS = $(sim_flags)
 tests_sim_test_simulation_LDADD = $(sim_libraries) $(CMOCKA_LIBS)

@@ -1,11 +1,5 @@
 # The bank soak on real servers. scripts/soak runs it for longer.
-if BUILD_PQ
-if BUILD_MYSQL
-if BUILD_ETCD
-check_PROGRAMS += tests/soak/test_soak
-endif
-endif
-endif
+server_tests += tests/soak/test_soak
 tests_soak_test_soak_SOURCES = \
 	tests/soak/audit.c \
 	tests/soak/nemesis.c \

@@ -1,17 +1,11 @@
 # The same promises on every decision store, and what the shared ones add: takeover and failover.
-check_PROGRAMS += tests/stores/test_members
-if BUILD_PQ
-if BUILD_MYSQL
-if BUILD_ETCD
-check_LTLIBRARIES += tests/stores/libstores.la
-check_PROGRAMS += \
+EXTRA_LTLIBRARIES += tests/stores/libstores.la
+server_tests += \
 	tests/stores/test_cluster \
 	tests/stores/test_conformance \
 	tests/stores/test_failover \
+	tests/stores/test_members \
 	tests/stores/test_takeover
-endif
-endif
-endif
 tests_stores_libstores_la_SOURCES = \
 	tests/stores/stores.c tests/stores/stores.h \
 	tests/stores/traffic.c tests/stores/traffic.h

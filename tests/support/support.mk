@@ -1,6 +1,6 @@
 AM_CPPFLAGS += -DSOURCE_DIRECTORY='"$(abs_top_srcdir)"' -DBUILD_DIRECTORY='"$(abs_top_builddir)"'
 
-check_LTLIBRARIES += tests/support/libtesting.la
+EXTRA_LTLIBRARIES += tests/support/libtesting.la
 tests_support_libtesting_la_SOURCES = \
 	tests/support/child.c tests/support/child.h \
 	tests/support/loopback.c tests/support/loopback.h \
@@ -8,25 +8,19 @@ tests_support_libtesting_la_SOURCES = \
 	tests/support/testing.c tests/support/testing.h
 tests_support_libtesting_la_LIBADD = $(CMOCKA_LIBS)
 
-if BUILD_PQ
-if BUILD_MYSQL
-check_LTLIBRARIES += tests/support/libbank.la
-endif
-endif
+EXTRA_LTLIBRARIES += tests/support/libbank.la
 tests_support_libbank_la_SOURCES = \
 	tests/support/bank.c tests/support/bank.h \
 	tests/support/intercept.c tests/support/intercept.h \
 	tests/support/servers.c tests/support/servers.h \
 	tests/support/victim.c tests/support/victim.h
 
-if BUILD_HTTP
-check_LTLIBRARIES += tests/support/libendpoint.la
-endif
+EXTRA_LTLIBRARIES += tests/support/libendpoint.la
 tests_support_libendpoint_la_SOURCES = tests/support/endpoint.c tests/support/endpoint.h
 tests_support_libendpoint_la_LIBADD = $(HTTP_LIBS)
 
 # One archive, because libprotocol and libsystem call each other.
-check_LTLIBRARIES += tests/support/libinternals.la
+EXTRA_LTLIBRARIES += tests/support/libinternals.la
 tests_support_libinternals_la_SOURCES =
 tests_support_libinternals_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
 

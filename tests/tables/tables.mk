@@ -1,6 +1,6 @@
 # The standards' tables, against a resource whose answers each test sets. It stands in for tm/loader.c.
-check_PROGRAMS += tests/tables/test_xa_states tests/tables/test_tx_states tests/tables/test_results
-check_PROGRAMS += tests/tables/test_native_states
+serverless_tests += tests/tables/test_xa_states tests/tables/test_tx_states tests/tables/test_results
+serverless_tests += tests/tables/test_native_states
 
 script_sources = tests/tables/script.c tests/tables/script.h
 tests_tables_test_xa_states_SOURCES = tests/tables/test_xa_states.c $(script_sources)

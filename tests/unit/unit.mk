@@ -1,5 +1,5 @@
 # Tests that need no server.
-check_PROGRAMS += \
+serverless_tests += \
 	tests/unit/test_config \
 	tests/unit/test_directory \
 	tests/unit/test_directory_damage \
@@ -7,7 +7,7 @@ check_PROGRAMS += \
 	tests/unit/test_url \
 	tests/unit/test_xid
 
-check_LTLIBRARIES += tests/unit/libstores.la
+EXTRA_LTLIBRARIES += tests/unit/libstores.la
 tests_unit_libstores_la_SOURCES = tests/unit/stores.c tests/unit/stores.h
 
 tests_unit_test_config_LDADD = $(unit_libraries)

@@ -1,14 +1,10 @@
 # Vendors' switches, COBOL and ECPG. Only these tests need Berkeley DB, cobc and ecpg.
-if BUILD_PQ
-if BUILD_MYSQL
-check_PROGRAMS += \
+server_tests += \
 	tests/vendors/test_berkeley \
 	tests/vendors/test_cobol \
 	tests/vendors/test_ecpg \
 	tests/vendors/test_mock_vendor
-check_LTLIBRARIES += tests/vendors/mock.la
-endif
-endif
+EXTRA_LTLIBRARIES += tests/vendors/mock.la
 
 tests_vendors_mock_la_SOURCES = tests/vendors/mock.c tests/vendors/mock.h
 tests_vendors_mock_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath $(libdir)

@@ -1,8 +1,6 @@
 # The etcd registry, which libtroth loads when a configuration names it.
 if BUILD_ETCD
 lib_LTLIBRARIES += libtroth-etcd.la
-check_LTLIBRARIES += tests/etcd/libcluster.la
-check_PROGRAMS += tests/etcd/test_etcd
 endif
 libtroth_etcd_la_SOURCES = \
 	tm/etcd/address.c tm/etcd/address.h \
@@ -18,8 +16,5 @@ libtroth_etcd_la_SOURCES = \
 	xa/base/curl_sockets.c xa/base/curl_sockets.h \
 	tm/etcd/write.c tm/etcd/write.h
 libtroth_etcd_la_LIBADD = libcore.la libos.la $(ETCD_LIBS) $(XXHASH_LIBS)
-libtroth_etcd_la_LDFLAGS = $(shared_flags)
-
-tests_etcd_libcluster_la_SOURCES = tests/etcd/cluster.c tests/etcd/cluster.h
-tests_etcd_test_etcd_SOURCES = tests/etcd/test_etcd.c tests/etcd/relay.c tests/etcd/relay.h
-tests_etcd_test_etcd_LDADD = tests/etcd/libcluster.la tests/support/libtesting.la libtroth-etcd.la libcore.la libos.la
+libtroth_etcd_la_LDFLAGS = $(shared_flags) $(exports)tm/etcd/libtroth-etcd.map
+EXTRA_libtroth_etcd_la_DEPENDENCIES = tm/etcd/libtroth-etcd.map

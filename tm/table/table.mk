@@ -4,5 +4,3 @@ libsystem_la_SOURCES += \
 	tm/table/script.c tm/table/script.h \
 	tm/table/table.c tm/table/table.h \
 	tm/table/write.c tm/table/write.h
-
-include tests/table/table.mk

@@ -1,0 +1,28 @@
+# Sagas, the barrier, the outbox and the inbox, on real servers.
+server_tests += \
+	tests/patterns/test_amqp \
+	tests/patterns/test_barrier \
+	tests/patterns/test_http \
+	tests/patterns/test_inbox \
+	tests/patterns/test_outbox \
+	tests/patterns/test_saga \
+	tests/patterns/test_saga_crash
+
+patterns_libraries = libtroth-patterns.la $(bank_libraries)
+# The library does not export a destination, so its test has objects of its own.
+tests_patterns_test_amqp_SOURCES = tests/patterns/test_amqp.c patterns/failure.c \
+	patterns/amqp/address.c patterns/amqp/link.c patterns/amqp/properties.c patterns/amqp/publisher.c \
+	patterns/amqp/watchdog.c
+tests_patterns_test_amqp_CFLAGS = $(AM_CFLAGS)
+tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libtesting.la libcore.la libos.la
+tests_patterns_test_barrier_LDADD = $(patterns_libraries)
+tests_patterns_test_barrier_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_patterns_test_http_LDADD = tests/support/libendpoint.la $(patterns_libraries)
+tests_patterns_test_inbox_LDADD = $(message_libraries)
+tests_patterns_test_inbox_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_patterns_test_outbox_LDADD = tests/support/libendpoint.la $(patterns_libraries)
+tests_patterns_test_outbox_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_patterns_test_saga_LDADD = $(patterns_libraries)
+tests_patterns_test_saga_crash_SOURCES = tests/patterns/test_saga_crash.c $(shop_steps)
+tests_patterns_test_saga_crash_LDADD = $(patterns_libraries)
+tests_patterns_test_saga_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
