@@ -18,18 +18,31 @@ static const struct schema *const schemas[] = {
     &formats_schema, &runs_schema, &barrier_schema, &inbox_schema, &outbox_schema,
 };
 
-troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err)
+size_t schema_ask(struct db *db, const struct schema *schema)
 {
-    db_add(db, TROTH_ANY_ROWS, "SELECT version FROM troth_formats WHERE name = ?");
+    size_t statement = db_add(db, TROTH_ANY_ROWS, "SELECT version FROM troth_formats WHERE name = ?");
     db_text(db, schema->name);
-    troth_result result = db_run(db, err);
-    if (result != TROTH_OK || db_number(db, 0, 0, 0) == schema->version)
-        return result;
-    if (db_number(db, 0, 0, 0) > schema->version)
+    return statement;
+}
+
+troth_result schema_judge(const struct db *db, size_t statement, const struct schema *schema,
+                          troth_error *err)
+{
+    int64_t version = db_number(db, statement, 0, 0);
+    if (version == schema->version)
+        return TROTH_OK;
+    if (version > schema->version)
         return fail(err, TROTH_ERESOURCE, "%s in resource \"%s\" is in a newer format; upgrade Troth",
                     schema->tables, db->resource);
     return fail(err, TROTH_ERESOURCE, "resource \"%s\" lacks %s; run `troth init`", db->resource,
                 schema->tables);
+}
+
+troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err)
+{
+    size_t statement = schema_ask(db, schema);
+    troth_result result = db_run(db, err);
+    return result != TROTH_OK ? result : schema_judge(db, statement, schema, err);
 }
 
 troth_result schema_open(struct db *db, troth_session *session, const char *resource,
@@ -105,13 +118,24 @@ troth_result troth_patterns_check(troth_session *session, const char *resource, 
     return result;
 }
 
+/* A later release may have dropped a table, or changed which rows it starts with. */
+static troth_result refuse_newer(struct db *db, troth_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        size_t statement = schema_ask(db, schemas[i]);
+        if (db_run(db, NULL) == TROTH_OK && db_number(db, statement, 0, 0) > schemas[i]->version)
+            return schema_judge(db, statement, schemas[i], err);
+    }
+    return TROTH_OK;
+}
+
 /* Looking first needs no right to create. MySQL goes on after a failure, so there each is run by itself. */
 static troth_result create_all(struct db *db, troth_error *err)
 {
     troth_result result = check_all(db, NULL);
     if (result == TROTH_OK)
         return result;
-    result = TROTH_OK;
+    result = refuse_newer(db, err);
     for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
         each_statement(schemas[i], db->dialect, add_to_db, db);
         if (db->dialect == DIALECT_MYSQL || i + 1 == COUNT_OF(schemas))

@@ -35,6 +35,10 @@ troth_result schema_check(struct db *db, const struct schema *schema, troth_erro
 /* db_open(), and then that. */
 troth_result schema_open(struct db *db, troth_session *session, const char *resource,
                          const struct schema *schema, troth_error *err);
+/* The same check in two halves, so that it can travel with other statements. */
+size_t schema_ask(struct db *db, const struct schema *schema);
+troth_result schema_judge(const struct db *db, size_t statement, const struct schema *schema,
+                          troth_error *err);
 troth_result fail_for_lost_rows(troth_error *err, const char *table);
 
 #endif

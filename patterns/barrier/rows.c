@@ -106,9 +106,9 @@ troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_erro
 {
     size_t taken = add_upsert(db, row);
     size_t horizon = add_horizon(db, row->id);
-    size_t format = db_add(db, TROTH_ANY_ROWS, "SELECT version FROM troth_formats WHERE name = 'barrier'");
+    size_t format = schema_ask(db, &barrier_schema);
     troth_result result = db_run(db, err);
-    if (result != TROTH_OK)
+    if (result != TROTH_OK || (result = schema_judge(db, format, &barrier_schema, err)) != TROTH_OK)
         return result;
     if (db_rows(db, horizon) == 0)
         return fail_for_lost_rows(err, "troth_horizons");
@@ -116,8 +116,7 @@ troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_erro
     row->is_new = db_number(db, taken, 0, 1) == 1;
     line_format(row->last_commit, sizeof row->last_commit, "%s", db_value(db, taken, 0, 2, NULL));
     row->may_have_been_pruned = row->is_new && row->issued_s < db_number(db, horizon, 0, 0);
-    return db_number(db, format, 0, 0) == barrier_schema.version ? TROTH_OK
-                                                                 : schema_check(db, &barrier_schema, err);
+    return TROTH_OK;
 }
 
 troth_result barrier_row_mark(struct db *db, const char *id, enum mark mark, troth_error *err)

@@ -107,7 +107,10 @@ static troth_result insert(struct db *db, const struct outgoing *outgoing, troth
     size_t statement = db_add(db, TROTH_ANY_ROWS, sql);
     outgoing_bind(outgoing, db);
     db_int(db, shape.number);
+    size_t format = schema_ask(db, &outbox_schema);
     troth_result result = db_run(db, err);
+    if (result == TROTH_OK)
+        result = schema_judge(db, format, &outbox_schema, err);
     return result != TROTH_OK ? result : check_locked(db_rows(db, statement), err);
 }
 

@@ -10,6 +10,7 @@
 #include "patterns/failure.h"
 #include "patterns/outbox/send.h"
 #include "patterns/queue.h"
+#include "patterns/schema.h"
 
 enum {
     CHECK_AFTER_MS = 10000,
@@ -33,7 +34,7 @@ static troth_result open_db(struct db *db, troth_session *session, const troth_s
     if (troth_in_transaction(session))
         return fail(err, TROTH_EUSAGE,
                     "a transaction is open; end it first, or use troth_outbox_send() in it");
-    troth_result result = db_open(db, session, staging->outbox, err);
+    troth_result result = schema_open(db, session, staging->outbox, &outbox_schema, err);
     if (result != TROTH_OK)
         return result;
     return db_dialect(troth_tm_config(troth_session_tm(session)), staging->resource, &unused, err);
