@@ -56,6 +56,7 @@ static struct rm_conn *create(const struct rm_target *target, struct fault *faul
     }
     const struct rm_vendor *vendor = &target->vendor;
     conn->vendor = *vendor;
+    /* Decision stores keep `server`, so it must never change. */
     uint64_t kind = XXH3_64bits(vendor->xa_switch->name, strnlen(vendor->xa_switch->name, RMNAMESZ));
     conn->base.server = XXH3_64bits_withSeed(vendor->open_string, strlen(vendor->open_string), kind);
     conn->rmid = control_rmid(XXH3_64bits_withSeed(vendor->name, strlen(vendor->name), conn->base.server));

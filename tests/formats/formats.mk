@@ -1,1 +1,27 @@
-# Samples of each stored format.
+# Samples of each stored format, which every later release must open.
+if BUILD_PQ
+if BUILD_MYSQL
+if BUILD_ETCD
+if BUILD_AMQP
+if BUILD_CURL
+if BUILD_HTTP
+check_PROGRAMS += tests/formats/test_formats
+endif
+endif
+endif
+endif
+endif
+endif
+tests_formats_test_formats_SOURCES = \
+	tests/formats/decisions.c \
+	tests/formats/formats.h \
+	tests/formats/messages.c \
+	tests/formats/monitors.c \
+	tests/formats/sagas.c \
+	tests/formats/sample.c \
+	tests/formats/test_formats.c \
+	$(monitor_sources)
+tests_formats_test_formats_LDADD = \
+	libtroth-patterns.la tests/messages/libbroker.la tests/support/libendpoint.la $(stores_libraries)
+tests_formats_test_formats_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+EXTRA_DIST += tests/formats/capture.sh tests/formats/samples

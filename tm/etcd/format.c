@@ -38,6 +38,7 @@ static bool check_format(const char *mark, const char *prefix, struct fault *fau
                      "Troth did not write what is under %s in etcd; choose another prefix", prefix);
 }
 
+/* Members' entries keep this value, so it must never change. */
 static bool place_of(const json_t *answer, const char *prefix, uint64_t *place, struct fault *fault)
 {
     const json_t *pair = json_array_get(json_object_get(answer, "kvs"), 0);

@@ -1,0 +1,32 @@
+/* What each release stored opens whole in this one. Usage: test_formats [--capture DIRECTORY] */
+#include "tests/formats/formats.h"
+
+#include <glob.h>
+#include <stdlib.h>
+
+static int run_release(const char *directory, bool capture)
+{
+    release_directory = directory;
+    print_message("%s\n", directory);
+    int failed = run_decisions(capture);
+    failed += run_monitors(capture);
+    failed += run_sagas(capture);
+    return failed + run_messages(capture);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], "--capture") == 0)
+        return run_release(argv[2], true);
+
+    glob_t releases;
+    int failed = 0;
+    if (glob(SOURCE_DIRECTORY "/tests/formats/samples/*", 0, NULL, &releases) != 0) {
+        print_error("tests/formats/samples is empty\n");
+        return EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < releases.gl_pathc; i++)
+        failed += run_release(releases.gl_pathv[i], false);
+    globfree(&releases);
+    return failed;
+}
