@@ -7,9 +7,7 @@
 
 static void expect(struct bank *bank, const char *arguments, int status, const char *output)
 {
-    bank_troth(bank, text("exec %s", arguments));
-    assert_contains(bank->shell.output, output);
-    assert_int_equal(bank->shell.status, status);
+    assert_troth(bank, text("exec %s", arguments), status, output);
 }
 
 static const char *script(const struct bank *bank, const char *contents)

@@ -93,32 +93,24 @@ static bool work(struct bank *bank)
     return worked;
 }
 
-#define assert_says(bank, arguments, status, part)         \
-    do {                                                   \
-        int actual_status = bank_troth(bank, arguments);   \
-        assert_contains((bank)->shell.output, part);       \
-        assert_int_equal(actual_status, status);           \
-        assert_null(strchr((bank)->shell.output, '\033')); \
-    } while (0)
-
 static void test_status_leads_to_a_parked_run_and_retry_finishes_it(void **state)
 {
     struct bank *bank = *state;
     EACH_SERVER (server) {
         const char *name = server_name(server);
         park(bank, server, "order", name);
-        assert_says(bank, "status", 1,
-                    text("Next: run `troth saga show --resource %s order %s`.\n", name, name));
-        assert_says(bank, text("saga show order %s", name), 0, "parked while acting");
+        assert_troth(bank, "status", 1,
+                     text("Next: run `troth saga show --resource %s order %s`.\n", name, name));
+        assert_troth(bank, text("saga show order %s", name), 0, "parked while acting");
         assert_contains(bank->shell.output, "result: seat 7\n");
         assert_contains(bank->shell.output, "step charge: no <i>card</i>");
-        assert_says(bank, text("saga retry order %s --json", name), 0, "\"action\": \"retry\"");
+        assert_troth(bank, text("saga retry order %s --json", name), 0, "\"action\": \"retry\"");
         is_broken = false;
         assert_true(work(bank));
-        assert_says(bank, "status", 0, "Nothing is in doubt");
-        assert_says(bank, "saga list", 0, "no such runs");
-        assert_says(bank, text("saga list --all --resource %s", name), 0, " done ");
-        assert_says(bank, text("saga retry order %s", name), 2, "is parked");
+        assert_troth(bank, "status", 0, "Nothing is in doubt");
+        assert_troth(bank, "saga list", 0, "no such runs");
+        assert_troth(bank, text("saga list --all --resource %s", name), 0, " done ");
+        assert_troth(bank, text("saga retry order %s", name), 2, "is parked");
     }
 }
 
@@ -126,24 +118,24 @@ static void test_abort_asks_and_then_has_the_run_undone(void **state)
 {
     struct bank *bank = *state;
     park(bank, BILLING, "order", "1");
-    assert_says(bank, "saga abort order 1 </dev/null", 2, "add --yes");
+    assert_troth(bank, "saga abort order 1 </dev/null", 2, "add --yes");
     assert_false(work(bank));
-    assert_says(bank, "saga abort order 1 --yes", 0, "is aborted");
+    assert_troth(bank, "saga abort order 1 --yes", 0, "is aborted");
     assert_true(work(bank));
     assert_int_equal(undone_count, 1);
-    assert_says(bank, "saga show order 1 --json", 0, "\"state\": \"undone\"");
+    assert_troth(bank, "saga show order 1 --json", 0, "\"state\": \"undone\"");
 }
 
 static void test_a_confirming_tcc_run_can_be_abandoned_but_not_undone(void **state)
 {
     struct bank *bank = *state;
     park(bank, ORDERS, "booking", "1");
-    assert_says(bank, "saga list --parked", 0, " confirming ");
-    assert_says(bank, "saga abort booking 1 --yes", 2, "still acting");
-    assert_says(bank, "saga abort booking 1 --abandon --yes", 0, "is abandoned");
+    assert_troth(bank, "saga list --parked", 0, " confirming ");
+    assert_troth(bank, "saga abort booking 1 --yes", 2, "still acting");
+    assert_troth(bank, "saga abort booking 1 --abandon --yes", 0, "is abandoned");
     assert_false(work(bank));
     assert_int_equal(undone_count, 0);
-    assert_says(bank, "status", 0, "Nothing is in doubt");
+    assert_troth(bank, "status", 0, "Nothing is in doubt");
 }
 
 static void test_any_bytes_are_escaped_and_the_printed_command_works(void **state)
@@ -151,8 +143,8 @@ static void test_any_bytes_are_escaped_and_the_printed_command_works(void **stat
     struct bank *bank = *state;
     EACH_SERVER (server) {
         park(bank, server, "order", odd_key);
-        assert_says(bank, "saga list", 0, "<b>\\x0a\\x1b[2J\\xff\n");
-        assert_says(bank, "status", 1, "<b>\\x0a\\x1b[2J\\xff  parked");
+        assert_troth(bank, "saga list", 0, "<b>\\x0a\\x1b[2J\\xff\n");
+        assert_troth(bank, "status", 1, "<b>\\x0a\\x1b[2J\\xff  parked");
         assert_int_equal(shell_run(&bank->shell,
                                    "cd '%s' && bash -c \"\\\"\\$0\\\" --json $(" TROTH
                                    " status | sed -n 's/^Next: run .troth \\(.*\\)..$/\\1/p')\" " TROTH
@@ -170,12 +162,12 @@ static void test_a_wrong_or_unclear_choice_is_refused(void **state)
     struct bank *bank = *state;
     park(bank, ORDERS, "order", "1");
     park(bank, BILLING, "order", "1");
-    assert_says(bank, "saga retry order 1", 2, "choose with --resource");
-    assert_says(bank, "saga retry order 2", 2, "no run with that key");
-    assert_says(bank, "saga list --resource ledger", 2, "no resource named ledger");
-    assert_says(bank, "saga list --limit -1", 2, "--limit takes");
-    assert_says(bank, "saga", 2, "troth saga list");
-    assert_says(bank, "saga retry order 1 --resource billing", 0, "due now");
+    assert_troth(bank, "saga retry order 1", 2, "choose with --resource");
+    assert_troth(bank, "saga retry order 2", 2, "no run with that key");
+    assert_troth(bank, "saga list --resource ledger", 2, "no resource named ledger");
+    assert_troth(bank, "saga list --limit -1", 2, "--limit takes");
+    assert_troth(bank, "saga", 2, "troth saga list");
+    assert_troth(bank, "saga retry order 1 --resource billing", 0, "due now");
     assert_int_equal(server_number(ORDERS, "SELECT parked FROM troth_runs"), 1);
     assert_int_equal(server_number(BILLING, "SELECT parked FROM troth_runs"), 0);
 }
@@ -185,10 +177,10 @@ static void test_missing_tables_are_a_problem_that_names_init(void **state)
     struct bank *bank = *state;
     assert_int_equal(bank_troth(bank, "doctor | grep -c '^ok .* patterns:' | grep -x 2"), 0);
     bank_drop_store_tables();
-    assert_says(bank, "status", 1, "run `troth init`");
-    assert_says(bank, "saga list", 1, "problem with billing");
-    assert_says(bank, "saga show order 1", 3, "run `troth init`");
-    assert_says(bank, "doctor", 1, "problem  billing patterns:");
+    assert_troth(bank, "status", 1, "run `troth init`");
+    assert_troth(bank, "saga list", 1, "problem with billing");
+    assert_troth(bank, "saga show order 1", 3, "run `troth init`");
+    assert_troth(bank, "doctor", 1, "problem  billing patterns:");
 }
 
 /* It notes what it was told, and what the metrics and the page say at that moment. */
@@ -207,8 +199,8 @@ static void test_watch_counts_and_tells_of_runs_past_the_cap_of_its_list(void **
                " parked, started_at, payload) SELECT name, n::text::bytea, n, version, pattern, steps, queue,"
                " epoch, attempts, (n < 150)::int, started_at + n, payload FROM troth_runs, "
                "generate_series(1, 152) n");
-    assert_says(bank, "saga list --parked --limit 3", 0, "... and 147 more");
-    assert_says(bank, "status", 1, "... and 140 more");
+    assert_troth(bank, "saga list --parked --limit 3", 0, "... and 147 more");
+    assert_troth(bank, "status", 1, "... and 140 more");
     write_file(text("%s/hook", bank->directory), hook);
     shell_run(
         &bank->shell,

@@ -123,14 +123,6 @@ int warnings_heard(void)
     return warning_count;
 }
 
-void start_transfer(struct bank *bank)
-{
-    if (bank->tm == NULL)
-        bank_open(bank);
-    bank_begin(bank, NULL);
-    assert_true(session_transfer(bank->session, 1, AMOUNT));
-}
-
 void kill_victim_at(int step)
 {
     victim_kill(&(struct victim){.api = VICTIM_NATIVE, .account = 1, .step = step});
@@ -140,11 +132,4 @@ void restart(enum server server)
 {
     server_kill(server);
     server_start(server);
-}
-
-void assert_recovers(struct bank *bank, int amount)
-{
-    if (bank_troth(bank, "recover") != 0)
-        fail_msg("troth recover: %s", bank->shell.output);
-    assert_moved(1, amount);
 }

@@ -34,11 +34,7 @@ void configure_urls(struct bank *bank, const char *orders_url, const char *billi
 void open_listening_for(struct bank *bank, const char *part);
 int warnings_heard(void);
 
-/* Opens the bank unless it is open, and leaves a transfer of AMOUNT on account 1 uncommitted. */
-void start_transfer(struct bank *bank);
 void kill_victim_at(int step);
 void restart(enum server server);
-/* `troth recover` exits with 0, leaving `amount` moved on account 1. */
-void assert_recovers(struct bank *bank, int amount);
 
 #endif

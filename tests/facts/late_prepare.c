@@ -22,7 +22,7 @@ static void assert_no_branch_appears_late(struct bank *bank, enum server server,
     victim_kill_stopped(&victim);
     assert_int_equal(server_prepared_count(server), 0);
 
-    assert_recovers(bank, 0);
+    assert_recovers(bank, 1, 0);
 
     assert_int_equal(server_number(server, count_preparing[server]), 0);
     bystander_run(server, unblock);

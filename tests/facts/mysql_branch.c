@@ -22,7 +22,7 @@ static void test_a_lock_wait_timeout_or_duplicate_key_undoes_only_its_statement(
     struct bank *bank = *state;
     bystander_run(BILLING, "BEGIN");
     bystander_run(BILLING, empty_account_2);
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     assert_true(my_run(billing_of(bank), "SET innodb_lock_wait_timeout = 1"));
 
     assert_statement_fails(bank, "INSERT INTO accounts VALUES (3, 0)", ER_DUP_ENTRY);
@@ -38,7 +38,7 @@ static void test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detect
     bool detects = billing_is_mariadb();
     if (detects)
         set_for_test(BILLING, "innodb_snapshot_isolation", "ON");
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     assert_true(my_run(billing_of(bank), "SELECT * FROM accounts"));
     server_run(BILLING, "UPDATE accounts SET balance = 5 WHERE id = 2");
 
@@ -53,7 +53,7 @@ static void test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detect
 static void test_only_mysql_refuses_a_temporary_table_and_the_rest_commits(void **state)
 {
     struct bank *bank = *state;
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     assert_int_equal(my_run(billing_of(bank), "CREATE TEMPORARY TABLE scrap (id int)"), billing_is_mariadb());
 
@@ -93,7 +93,7 @@ static void test_an_option_file_cannot_turn_auto_reconnect_on(void **state)
     write_file(text("%s/my.cnf", bank->directory), "[client]\nreconnect = 1\n");
     configure_urls(bank, server_url(ORDERS),
                    text("%s?option-file=%s/my.cnf", server_url(BILLING), bank->directory));
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     assert_false(a_write_gets_through_after_a_loss(bank));
 
@@ -104,7 +104,7 @@ static void test_an_option_file_cannot_turn_auto_reconnect_on(void **state)
 static void test_a_reconnect_that_the_application_asked_for_is_reported_as_mixed(void **state)
 {
     struct bank *bank = *state;
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     assert_int_equal(mysql_options(billing_of(bank), MYSQL_OPT_RECONNECT, &(bool){true}), 0);
 
     assert_true(a_write_gets_through_after_a_loss(bank));
@@ -116,7 +116,7 @@ static void test_a_reconnect_that_the_application_asked_for_is_reported_as_mixed
 static void test_a_reset_inside_a_branch_is_reported_as_mixed(void **state)
 {
     struct bank *bank = *state;
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     MYSQL *billing = billing_of(bank);
 
     assert_int_equal(mysql_reset_connection(billing), 0);
@@ -132,13 +132,13 @@ static void test_the_trailing_result_of_a_call_must_be_read_before_a_commit(void
     struct bank *bank = *state;
     undo_later(BILLING, "DROP PROCEDURE IF EXISTS answer");
     server_run(BILLING, "CREATE PROCEDURE answer() SELECT 42");
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     assert_true(my_run(billing_of(bank), "CALL answer()"));
 
     assert_commit(bank, TROTH_ROLLED_BACK);
 
     assert_contains(bank->err.message, "unread");
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     MYSQL *billing = billing_of(bank);
     assert_true(my_run(billing, "CALL answer()"));
     assert_int_equal(mysql_next_result(billing), 0);
@@ -150,7 +150,7 @@ static void test_a_prepare_that_a_global_read_lock_outlasts_rolls_back(void **st
 {
     struct bank *bank = *state;
     set_for_test(BILLING, "lock_wait_timeout", "1");
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
     bystander_run(BILLING, "FLUSH TABLES WITH READ LOCK");
 
     assert_commit(bank, TROTH_ROLLED_BACK);

@@ -87,7 +87,7 @@ static void test_recovery_works_on_a_server_whose_default_is_not_to_autocommit(v
     set_for_test(BILLING, "autocommit", "0");
     kill_victim_at(STEP_DECIDED);
 
-    assert_recovers(*state, VICTIM_AMOUNT);
+    assert_recovers(*state, 1, VICTIM_AMOUNT);
 }
 
 static void test_a_commit_that_a_global_read_lock_outlasts_is_to_be_retried(void **state)
@@ -119,7 +119,7 @@ static void test_a_decision_is_kept_while_the_server_is_read_only(void **state)
 
     assert_int_equal(server_prepared_count(BILLING), billing_is_mariadb());
     server_run(BILLING, "SET GLOBAL read_only = 0");
-    assert_recovers(bank, VICTIM_AMOUNT);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 /* MariaDB does not flush a rollback. Its flush once a second is put off here, so that the crash loses it. */
@@ -128,11 +128,11 @@ static void test_a_rollback_that_a_crash_undid_is_done_again(void **state)
     struct bank *bank = *state;
     set_for_test(BILLING, "innodb_flush_log_at_timeout", "600");
     kill_victim_at(STEP_PREPARED);
-    assert_recovers(bank, 0);
+    assert_recovers(bank, 1, 0);
     restart(BILLING);
     assert_int_equal(server_prepared_count(BILLING), billing_is_mariadb());
 
-    assert_recovers(bank, 0);
+    assert_recovers(bank, 1, 0);
 }
 
 int run_mysql_finish(void)

@@ -17,7 +17,7 @@ static void test_running_out_of_slots_rolls_back_and_names_the_setting(void **st
     struct bank *bank = *state;
     for (int i = 0; pq_run(bystander_orders(), text("BEGIN; PREPARE TRANSACTION 'filler %d'", i)); i++)
         continue;
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     assert_refused(bank, TROTH_RETRY_LATER, "raise max_prepared_transactions");
 
@@ -44,7 +44,7 @@ static void test_work_that_cannot_be_prepared_rolls_back_with_the_servers_reason
     bank_open(bank);
     assert_true(session_run(bank->session, ORDERS, "CREATE TEMPORARY TABLE earlier (id int)"));
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        start_transfer(bank);
+        bank_begin_transfer(bank, 1);
         assert_true(session_run(bank->session, ORDERS, cases[i].sql));
 
         assert_refused(bank, TROTH_RETRY_NEVER, cases[i].reason);
@@ -93,7 +93,7 @@ static void test_a_backend_that_is_terminated_or_times_out_is_a_passing_failure(
                                           "SET LOCAL idle_in_transaction_session_timeout = 1"};
     struct bank *bank = *state;
     for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
-        start_transfer(bank);
+        bank_begin_transfer(bank, 1);
         PGconn *orders = troth_pq(bank->session, "orders");
         int pid = PQbackendPID(orders);
         pq_run(orders, endings[i]);

@@ -64,7 +64,7 @@ static void assert_decision_outlasts_recovery_at(struct bank *bank, const char *
     assert_contains(bank->shell.output, part);
     assert_int_equal(server_prepared_count(ORDERS), 1);
     bank_configure(bank, "", NULL);
-    assert_recovers(bank, VICTIM_AMOUNT);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 static void test_recovery_as_another_role_reports_the_branch_and_keeps_its_decision(void **state)
@@ -174,7 +174,7 @@ static troth_result commit_with_its_wait_cancelled(struct bank *bank)
 static void test_a_prepare_that_no_standby_confirmed_is_not_a_yes(void **state)
 {
     struct bank *bank = *state;
-    start_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     assert_result(commit_with_its_wait_cancelled(bank), TROTH_ROLLED_BACK, &bank->err);
 

@@ -10,12 +10,6 @@ static void crash_after_deciding(int account)
     victim_kill(&(struct victim){.account = account, .step = STEP_DECIDED});
 }
 
-static void assert_recovers(struct bank *bank, int account)
-{
-    assert_troth(bank, "recover", 0, "");
-    assert_moved(account, VICTIM_AMOUNT);
-}
-
 /* Neither the command nor a running application touches the victim's two branches. */
 static void assert_left_alone(struct bank *bank, const char *reason)
 {
@@ -38,7 +32,7 @@ static void test_renaming_and_reordering_everything_does_not_disturb_recovery(vo
                         resource_section("sales", server_url(ORDERS))));
     bank_run(bank, "sed -i 's/= bank/= shop/; s/= decisions/= log/' troth.ini && mv decisions log");
 
-    assert_recovers(bank, 1);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 static void test_a_missing_and_then_a_fresh_log_prove_nothing(void **state)
@@ -50,7 +44,7 @@ static void test_a_missing_and_then_a_fresh_log_prove_nothing(void **state)
 
     assert_left_alone(bank, "not the store that was in use");
     bank_run(bank, "rm -r decisions && mv original decisions");
-    assert_recovers(bank, 1);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 static void test_a_copied_log_proves_nothing_until_adopted(void **state)
@@ -62,7 +56,7 @@ static void test_a_copied_log_proves_nothing_until_adopted(void **state)
 
     assert_left_alone(bank, "troth adopt");
     assert_troth(bank, "adopt", 0, "");
-    assert_recovers(bank, 1);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 static void test_adopt_is_refused_while_the_original_is_in_use(void **state)
@@ -148,7 +142,7 @@ static void test_a_damaged_log_proves_nothing_until_adopted(void **state)
 
     assert_left_alone(bank, "damaged");
     assert_troth(bank, "adopt", 0, "");
-    assert_recovers(bank, 1);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 static void test_a_decision_lost_to_damage_is_never_taken_for_a_rollback(void **state)
@@ -189,7 +183,7 @@ static void test_a_decision_waits_for_a_resource_that_was_dropped_or_replaced(vo
 
     assert_int_equal(server_prepared_count(ORDERS), 1);
     configure_orders_at(bank, server_url(ORDERS));
-    assert_recovers(bank, 1);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
 static void assert_adopting_orders_ends_the_complaint(struct bank *bank)
@@ -231,7 +225,7 @@ static void test_a_crash_with_two_resources_on_each_server_is_recovered(void **s
     crash_in(bank, commit_on_four_resources);
 
     assert_int_equal(prepared_count(), 4);
-    assert_recovers(bank, 1);
+    assert_recovers(bank, 1, VICTIM_AMOUNT);
     EACH_SERVER (server)
         assert_int_equal(bank_balance(server, 2), OPENING_BALANCE + 10);
 }
@@ -289,7 +283,7 @@ static void test_a_recovery_killed_at_any_step_is_finished_by_the_next(void **st
 
         killed = run_in_child(*state, recover_for_a_few_steps) == SIGKILL;
 
-        assert_recovers(*state, account);
+        assert_recovers(*state, account, VICTIM_AMOUNT);
     }
     assert_true(account > 3);
 }

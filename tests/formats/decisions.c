@@ -28,12 +28,6 @@ static const char *in_bank(const struct bank *bank, const char *file)
     return text("%s/%s", bank->directory, file);
 }
 
-static const char *etcdctl(const struct bank *bank)
-{
-    return text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; prefix=/%s/;", etcd_member_port(1),
-                etcd_prefix(bank));
-}
-
 /* It leaves out what is worded for people, and an owner's state, which a copy hides. */
 static void print_record(void *file, const troth_record *record)
 {
@@ -50,7 +44,7 @@ static void print_record(void *file, const troth_record *record)
 static void dump_records(struct bank *bank, const char *name, troth_result expected)
 {
     troth_config *config;
-    assert_ok(bank, troth_config_load(NULL, &config, &bank->err));
+    assert_ok(troth_config_load(NULL, &config, &bank->err));
     FILE *file = fopen(in_bank(bank, name), "we");
     assert_non_null(file);
     troth_result result = troth_dump(config, &(troth_observer){file, .record = print_record}, &bank->err);
@@ -89,7 +83,7 @@ static void drop_a_dead_owners_resource(struct bank *bank)
     pid_t pid = child_fork();
     if (pid == 0) {
         bank_open(bank);
-        begin_transfer(bank, RECOVERED, 0);
+        bank_begin_transfer(bank, RECOVERED);
         assert_true(pq_run(troth_pq(bank->session, "archive"), "SELECT 1"));
         assert_commit(bank, TROTH_OK);
         raise(SIGKILL);
@@ -101,8 +95,7 @@ static void drop_a_dead_owners_resource(struct bank *bank)
 
 static const char *break_atomicity(struct bank *bank, int account)
 {
-    bank_open(bank);
-    begin_transfer(bank, account, 0);
+    bank_begin_transfer(bank, account);
     (void)session_run(bank->session, ORDERS, "COMMIT");
     assert_commit(bank, TROTH_MIXED);
     const char *id = text("%s", troth_id(bank->session));
@@ -114,9 +107,8 @@ static void resolve_a_foreign_branch(struct bank *bank)
 {
     troth_config *config;
     server_run(ORDERS, "BEGIN; PREPARE TRANSACTION '" FOREIGN_XID "'");
-    assert_ok(bank, troth_config_load(NULL, &config, &bank->err));
-    assert_ok(bank,
-              troth_resolve(config, &(troth_resolution){FOREIGN_XID, true, OPERATOR}, NULL, &bank->err));
+    assert_ok(troth_config_load(NULL, &config, &bank->err));
+    assert_ok(troth_resolve(config, &(troth_resolution){FOREIGN_XID, true, OPERATOR}, NULL, &bank->err));
     troth_config_free(config);
 }
 
@@ -128,11 +120,11 @@ static pid_t stop_after_a_guests_vote(struct bank *bank)
     if (pid == 0) {
         bank_open(bank);
         bank_begin(bank, NULL);
-        assert_ok(bank, troth_export(bank->session, token, &bank->err));
+        assert_ok(troth_export(bank->session, token, &bank->err));
         bank_open(bank);
-        assert_ok(bank, troth_join(bank->session, token, NULL, &bank->err));
+        assert_ok(troth_join(bank->session, token, NULL, &bank->err));
         assert_true(session_transfer(bank->session, JOINED, 10));
-        assert_ok(bank, troth_prepare(bank->session, receipt, &bank->err));
+        assert_ok(troth_prepare(bank->session, receipt, &bank->err));
         write_file(in_bank(bank, "token"), text("%s\n", token));
         write_file(in_bank(bank, "receipt"), text("%s\n", receipt));
         _exit(raise(SIGSTOP));
@@ -177,11 +169,9 @@ static void capture_store(void **state)
     dump_records(bank, "records", TROTH_OK);
     /* Presence goes with etcd's leases, so it is not stored. */
     if (store == IN_ETCD)
-        bank_run(bank,
-                 text("%s etcdctl get --prefix --keys-only $prefix | sed -n \"s|^$prefix||p\" | grep -v ^P |"
-                      " while read -r key; do echo $key $(etcdctl get --print-value-only $prefix$key |"
-                      " head -c -1 | base64 -w0); done >keys",
-                      etcdctl(bank)));
+        etcd_run(bank, "etcdctl get --prefix --keys-only $prefix | sed -n \"s|^$prefix||p\" | grep -v ^P |"
+                       " while read -r key; do echo $key $(etcdctl get --print-value-only $prefix$key |"
+                       " head -c -1 | base64 -w0); done >keys");
     sample_save(bank, text("decisions-%s", store_name(store)), text("branches records %s", files[store]));
 }
 
@@ -191,10 +181,8 @@ static void load_store(struct bank *bank)
     snprintf(bank->decisions, sizeof bank->decisions, "%s", store_decisions(bank, store));
     bank_configure(bank, "", NULL);
     if (store == IN_ETCD)
-        bank_run(bank,
-                 text("%s while read -r key value; do if [ -z \"$value\" ]; then etcdctl put $prefix$key '';"
-                      " else echo $value | base64 -d | etcdctl put $prefix$key; fi || exit; done <keys",
-                      etcdctl(bank)));
+        etcd_run(bank, "while read -r key value; do if [ -z \"$value\" ]; then etcdctl put $prefix$key '';"
+                       " else echo $value | base64 -d | etcdctl put $prefix$key; fi || exit; done <keys");
     sample_prepare_branches(bank);
 }
 
@@ -227,9 +215,9 @@ static void assert_tickets_are(struct bank *bank, bool open)
     assert_result(troth_join(bank->session, sample_line(bank, "token"), NULL, &bank->err),
                   open ? TROTH_OK : TROTH_ROLLED_BACK, &bank->err);
     if (open)
-        assert_ok(bank, troth_rollback(bank->session, &bank->err));
+        assert_ok(troth_rollback(bank->session, &bank->err));
     bank_begin(bank, NULL);
-    assert_ok(bank, troth_export(bank->session, own_token, &bank->err));
+    assert_ok(troth_export(bank->session, own_token, &bank->err));
     assert_result(troth_accept(bank->session, sample_line(bank, "receipt"), &bank->err),
                   open ? TROTH_EUSAGE : TROTH_ROLLED_BACK, &bank->err);
     assert_contains(bank->err.message, open ? "another transaction's token" : "has since died");
@@ -287,7 +275,7 @@ static void test_a_newer_shared_store_is_refused(void **state)
     EACH_SHARED_STORE (shared) {
         store_use(bank, shared);
         if (shared == IN_ETCD)
-            bank_run(bank, text("%s etcdctl put ${prefix}V/%016d/%016d " NEWER_VERSION, etcdctl(bank), 0, 0));
+            etcd_run(bank, text("etcdctl put ${prefix}V/%016d/%016d " NEWER_VERSION, 0, 0));
         else
             server_run(store_server(shared),
                        "UPDATE troth_entries SET body = '" NEWER_VERSION "' WHERE kind = 86");

@@ -26,7 +26,6 @@ extern const char *release_directory;
 int sample_set_up(void **state);
 int sample_tear_down(void **state);
 #define sample_test(function) cmocka_unit_test_setup_teardown(function, sample_set_up, sample_tear_down)
-#define assert_ok(bank, call) assert_result(call, TROTH_OK, &(bank)->err)
 
 /* Record the branches that were prepared since the last call, as a transfer of 10 on `account`. */
 void sample_note_branches(struct bank *bank, int account, const char *more_sql_for_billing);

@@ -99,15 +99,15 @@ static troth_relay *open_relay(const char *url)
 {
     troth_relay *relay;
     troth_relay_options options = {.url = url, .retries.attempts = 1, .timeout_ms = PATIENCE_MS};
-    assert_ok(bank, troth_relay_open(bank->tm, server_name(home), &options, &relay, &bank->err));
+    assert_ok(troth_relay_open(bank->tm, server_name(home), &options, &relay, &bank->err));
     return relay;
 }
 
 static bool is_left(troth_relay *relay, int64_t backlog, int64_t parked)
 {
     troth_outbox_summary summary;
-    assert_ok(bank, troth_relay_work(relay, bank->session, 0, NULL, &bank->err));
-    assert_ok(bank, troth_outbox_summarize(bank->session, server_name(home), &summary, &bank->err));
+    assert_ok(troth_relay_work(relay, bank->session, 0, NULL, &bank->err));
+    assert_ok(troth_outbox_summarize(bank->session, server_name(home), &summary, &bank->err));
     return summary.backlog == backlog && summary.parked == parked && summary.staged == 0;
 }
 
@@ -135,7 +135,7 @@ static troth_inbox *open_inbox(void)
                                    .handle = handle,
                                    .retries = {9, 60000, 60000},
                                    .keep_days = CENTURY_DAYS};
-    assert_ok(bank, troth_inbox_open(bank->tm, &options, &inbox, &bank->err));
+    assert_ok(troth_inbox_open(bank->tm, &options, &inbox, &bank->err));
     return inbox;
 }
 
@@ -143,7 +143,7 @@ static void consume(int count)
 {
     troth_inbox *inbox = open_inbox();
     for (bool worked; count > 0; count--) {
-        assert_ok(bank, troth_inbox_work(inbox, bank->session, PATIENCE_MS, &worked, &bank->err));
+        assert_ok(troth_inbox_work(inbox, bank->session, PATIENCE_MS, &worked, &bank->err));
         assert_true(worked);
     }
     troth_inbox_close(inbox);
@@ -158,8 +158,8 @@ static troth_answer do_nothing(troth_session *session, void *unused)
 static void fill_inbox(void)
 {
     broker_declare(server_name(home), EXCHANGE, server_name(home));
-    assert_ok(bank, send_message("done"));
-    assert_ok(bank, send_message("waiting"));
+    assert_ok(send_message("done"));
+    assert_ok(send_message("waiting"));
     relay_until_left(NULL, 0, 0);
     consume(2);
 }
@@ -167,13 +167,13 @@ static void fill_inbox(void)
 static void fill_outbox(void)
 {
     char id[TROTH_BARRIER_ID_SIZE];
-    assert_ok(bank, send_message("keyed-parked"));
-    assert_ok(bank, send_message("keyed-held"));
+    assert_ok(send_message("keyed-parked"));
+    assert_ok(send_message("keyed-held"));
     post_until_left(2, 1);
-    assert_ok(bank, send_message("fresh"));
-    assert_ok(bank, send_message("delayed"));
-    assert_ok(bank, stage("never-worked", id));
-    assert_ok(bank, stage("keyed-staged", id));
+    assert_ok(send_message("fresh"));
+    assert_ok(send_message("delayed"));
+    assert_ok(stage("never-worked", id));
+    assert_ok(stage("keyed-staged", id));
     assert_int_equal(troth_barrier_run(bank->session, server_name(other_server(home)), id, TROTH_PHASE_ACTION,
                                        NULL, do_nothing, NULL, &bank->err),
                      TROTH_DONE);
@@ -209,8 +209,8 @@ static void test_the_relay_sends_each_message_whole_and_in_its_keys_order(void *
         const char *ids = post_until_left(3, 1);
         assert_true(strcmp(ids, "fresh delayed ") == 0 || strcmp(ids, "delayed fresh ") == 0);
 
-        assert_ok(bank, send_message("keyed-later"));
-        assert_ok(bank, troth_outbox_retry(bank->session, server_name(home), "keyed-parked", &bank->err));
+        assert_ok(send_message("keyed-later"));
+        assert_ok(troth_outbox_retry(bank->session, server_name(home), "keyed-parked", &bank->err));
 
         assert_string_equal(post_until_left(0, 0), "keyed-parked keyed-held keyed-staged keyed-later ");
     }
@@ -222,7 +222,7 @@ static void test_a_key_keeps_its_lane_and_its_lock(void **state)
     char id[TROTH_BARRIER_ID_SIZE];
     load(state);
     for (home = ORDERS; home <= BILLING; home++) {
-        assert_ok(bank, stage("keyed-later", id));
+        assert_ok(stage("keyed-later", id));
 
         assert_int_equal(server_number(home, "SELECT count(*) FROM troth_staged WHERE ordering_key = '" KEY
                                              "' GROUP BY lane, stripe"),

@@ -28,7 +28,7 @@ static troth_answer call_barrier(const char *id, troth_phase phase, const char *
     troth_session *session;
     char own[64];
     snprintf(own, sizeof own, "%s", what);
-    assert_ok(bank, troth_session_open(bank->tm, &session, &bank->err));
+    assert_ok(troth_session_open(bank->tm, &session, &bank->err));
     troth_answer answer =
         troth_barrier_run(session, server_name(home), id, phase, NULL, work, own, &bank->err);
     troth_session_close(session);
@@ -114,8 +114,7 @@ enum { RUN_COUNT = sizeof runs / sizeof *runs };
 static troth_engine *open_engine(void)
 {
     troth_engine *engine;
-    assert_ok(bank,
-              troth_engine_open(bank->tm, server_name(home),
+    assert_ok(troth_engine_open(bank->tm, server_name(home),
                                 (const troth_saga *[]){&order, &hasty, &trip, NULL}, &engine, &bank->err));
     return engine;
 }
@@ -129,13 +128,13 @@ static troth_result start(troth_engine *engine, size_t run)
 static void work_until_idle(troth_engine *engine)
 {
     for (bool worked = true; worked;)
-        assert_ok(bank, troth_engine_work(engine, bank->session, 0, &worked, &bank->err));
+        assert_ok(troth_engine_work(engine, bank->session, 0, &worked, &bank->err));
 }
 
 static void capture_barrier(void)
 {
     assert_int_equal(call_barrier(PRUNED_ID, TROTH_PHASE_ACTION, "pruned"), TROTH_DONE);
-    assert_ok(bank, troth_barrier_prune(bank->session, server_name(home), 1, NULL, &bank->err));
+    assert_ok(troth_barrier_prune(bank->session, server_name(home), 1, NULL, &bank->err));
     assert_int_equal(call_barrier(BARRIER_ID("done"), TROTH_PHASE_ACTION, "done"), TROTH_DONE);
     assert_int_equal(call_barrier(BARRIER_ID("confirmed"), TROTH_PHASE_ACTION, "tried"), TROTH_DONE);
     assert_int_equal(call_barrier(BARRIER_ID("confirmed"), TROTH_PHASE_CONFIRM, "confirmed"), TROTH_DONE);
@@ -163,9 +162,9 @@ static void capture_runs(void **state)
     for (home = ORDERS; home <= BILLING; home++) {
         troth_engine *engine = open_engine();
         for (size_t run = 1; run < RUN_COUNT; run++)
-            assert_ok(bank, start(engine, run));
+            assert_ok(start(engine, run));
         work_until_idle(engine);
-        assert_ok(bank, start(engine, 0));
+        assert_ok(start(engine, 0));
         troth_engine_close(engine);
     }
     sample_save(bank, "sagas", "");
@@ -196,8 +195,8 @@ static void describe(void *context, const troth_saga_info *run)
 static struct shown show(size_t run)
 {
     struct shown shown = {0};
-    assert_ok(bank, troth_saga_show(bank->session, server_name(home), runs[run].name, runs[run].key, describe,
-                                    &shown, &bank->err));
+    assert_ok(troth_saga_show(bank->session, server_name(home), runs[run].name, runs[run].key, describe,
+                              &shown, &bank->err));
     return shown;
 }
 
@@ -210,11 +209,11 @@ static void test_each_run_goes_on_from_where_it_stood(void **state)
             struct shown shown = show(run);
             assert_string_equal(shown.description, runs[run].captured);
             assert_contains(shown.reasons, runs[run].reason);
-            assert_ok(bank, start(engine, run)); /* Its key is known, so this does nothing. */
+            assert_ok(start(engine, run)); /* Its key is known, so this does nothing. */
         }
 
-        assert_ok(bank, troth_saga_steer(bank->session, server_name(home), "hasty", "parked",
-                                         TROTH_STEER_RETRY, &bank->err));
+        assert_ok(troth_saga_steer(bank->session, server_name(home), "hasty", "parked", TROTH_STEER_RETRY,
+                                   &bank->err));
         work_until_idle(engine);
 
         troth_engine_close(engine);
@@ -275,7 +274,7 @@ static void test_init_adds_nothing_beside_newer_tables(void **state)
             assert_int_equal(server_number(home, "SELECT count(*) FROM troth_horizons"), 0);
             server_run(home, "DELETE FROM troth_formats");
         }
-        assert_ok(bank, troth_patterns_init(troth_tm_config(bank->tm), &bank->err));
+        assert_ok(troth_patterns_init(troth_tm_config(bank->tm), &bank->err));
     }
 }
 

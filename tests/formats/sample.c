@@ -85,7 +85,7 @@ const char *sample_line(struct bank *bank, const char *file)
 void patterns_create(struct bank *bank)
 {
     bank_open(bank);
-    assert_ok(bank, troth_patterns_init(troth_tm_config(bank->tm), &bank->err));
+    assert_ok(troth_patterns_init(troth_tm_config(bank->tm), &bank->err));
     EACH_SERVER (server) {
         server_run(server, "CREATE TABLE effects (what varchar(64) NOT NULL)");
         server_run(server, text("UPDATE troth_horizons SET keep_days = %d", CENTURY_DAYS));

@@ -24,17 +24,10 @@ static int commit_counting_syncs(struct bank *bank)
     return sync_count;
 }
 
-static void begin_transfer(struct bank *bank)
-{
-    bank_open(bank);
-    bank_begin(bank, NULL);
-    assert_true(session_transfer(bank->session, 1, 10));
-}
-
 static void test_a_transfer_commits_on_both_servers_with_one_log_sync(void **state)
 {
     struct bank *bank = *state;
-    begin_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     assert_int_equal(commit_counting_syncs(bank), 1);
 
@@ -45,7 +38,7 @@ static void test_a_transfer_commits_on_both_servers_with_one_log_sync(void **sta
 static void test_rollback_undoes_both_sides(void **state)
 {
     struct bank *bank = *state;
-    begin_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
 
@@ -56,7 +49,7 @@ static void test_rollback_undoes_both_sides(void **state)
 static void test_rollback_only_turns_a_commit_into_a_rollback(void **state)
 {
     struct bank *bank = *state;
-    begin_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     troth_set_rollback_only(bank->session, "over the limit");
 
@@ -74,7 +67,7 @@ static void test_a_failed_log_sync_is_in_doubt_until_looked_up(void **state)
 {
     struct bank *bank = *state;
     troth_outcome outcome;
-    begin_transfer(bank);
+    bank_begin_transfer(bank, 1);
 
     intercept_set(fail_syncs);
     troth_result result = troth_commit(bank->session, &bank->err);
@@ -251,7 +244,7 @@ static void test_a_branch_is_fenced_even_after_its_session_was_wiped(void **stat
 static void test_a_kept_handle_autocommits_between_transactions(void **state)
 {
     struct bank *bank = *state;
-    begin_transfer(bank);
+    bank_begin_transfer(bank, 1);
     PGconn *orders = troth_pq(bank->session, "orders");
     MYSQL *billing = troth_mysql(bank->session, "billing");
     assert_commit(bank, TROTH_OK);

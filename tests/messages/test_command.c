@@ -53,12 +53,6 @@ static bool says(struct bank *bank, const char *arguments, int status, const cha
            strchr(bank->shell.output, '\033') == NULL;
 }
 
-#define assert_says(bank, arguments, expected, part)                                    \
-    do {                                                                                \
-        if (!says(bank, arguments, expected, part))                                     \
-            fail_msg("exit status %d: %s", (bank)->shell.status, (bank)->shell.output); \
-    } while (0)
-
 /* Until the queue is declared, it is unroutable. */
 static void send_to(struct bank *bank, enum server server, const char *queue, const char *id)
 {
@@ -77,22 +71,22 @@ static void test_a_parked_message_is_retried_or_dropped_and_frees_its_key(void *
         send_to(bank, server, server == ORDERS ? "command-late" : "command-never", "first");
         send_to(bank, server, "command-open", "second");
     }
-    assert_says(bank, "status", 0, "The outbox in billing has a backlog of 2");
+    assert_troth(bank, "status", 0, "The outbox in billing has a backlog of 2");
     start_service(bank, "relay --attempts 1");
     assert_eventually(says(bank, "status", 1, "Parked messages (2)"), PATIENCE_MS);
     assert_contains(bank->shell.output, "then run `troth outbox retry --resource ");
-    assert_says(bank, "outbox list --limit 1", 0, "... and 2 more");
-    assert_says(bank, "outbox list --json", 0, "\"state\": \"held\"");
-    assert_says(bank, "outbox retry first", 2, "choose with --resource");
-    assert_says(bank, "outbox drop second --yes", 2, "no parked message");
-    assert_says(bank, "outbox drop first --resource billing </dev/null", 2, "add --yes");
+    assert_troth(bank, "outbox list --limit 1", 0, "... and 2 more");
+    assert_troth(bank, "outbox list --json", 0, "\"state\": \"held\"");
+    assert_troth(bank, "outbox retry first", 2, "choose with --resource");
+    assert_troth(bank, "outbox drop second --yes", 2, "no parked message");
+    assert_troth(bank, "outbox drop first --resource billing </dev/null", 2, "add --yes");
     assert_int_equal(broker_count("command-open"), 0);
 
     broker_declare("command-late", NULL, NULL);
-    assert_says(bank, "outbox drop first --resource billing --yes", 0, "is dropped");
-    assert_says(bank, "outbox retry first --json", 0, "\"resource\": \"orders\"");
+    assert_troth(bank, "outbox drop first --resource billing --yes", 0, "is dropped");
+    assert_troth(bank, "outbox retry first --json", 0, "\"resource\": \"orders\"");
     assert_eventually(says(bank, "outbox list", 0, "no such messages"), PATIENCE_MS);
-    assert_says(bank, "status", 0, "Nothing is in doubt");
+    assert_troth(bank, "status", 0, "Nothing is in doubt");
     assert_int_equal(broker_count("command-open"), 2);
     assert_int_equal(broker_count("command-late"), 1);
     child_dismiss(&service, SIGINT);
@@ -147,13 +141,13 @@ static void test_the_relay_waits_out_a_trouble_and_says_when_it_is_over(void **s
 static void test_wrong_usage_and_missing_tables_are_named(void **state)
 {
     struct bank *bank = *state;
-    assert_says(bank, "relay --attempts 0", 2, "--attempts takes a number");
-    assert_says(bank, "relay --timeout soon", 2, "--timeout takes a time");
-    assert_says(bank, "relay --resource nowhere", 2, "no resource named nowhere");
+    assert_troth(bank, "relay --attempts 0", 2, "--attempts takes a number");
+    assert_troth(bank, "relay --timeout soon", 2, "--timeout takes a time");
+    assert_troth(bank, "relay --resource nowhere", 2, "no resource named nowhere");
     bank_configure_patterns(bank, "");
-    assert_says(bank, "relay", 2, "broker");
+    assert_troth(bank, "relay", 2, "broker");
     server_run(BILLING, "DELETE FROM troth_formats WHERE name = 'outbox'");
-    assert_says(bank, "doctor", 1, "lacks troth_outbox");
+    assert_troth(bank, "doctor", 1, "lacks troth_outbox");
 }
 
 int main(void)

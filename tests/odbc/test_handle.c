@@ -11,12 +11,6 @@ static SQLHDBC handle_for(struct bank *bank, enum server server)
     return troth_odbc(bank->session, server_name(server));
 }
 
-static void begin_transfer(struct bank *bank, int account)
-{
-    bank_begin(bank, NULL);
-    assert_true(session_transfer(bank->session, account, AMOUNT));
-}
-
 static SQLRETURN set_autocommit(SQLHDBC handle, bool on)
 {
     return SQLSetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, on ? (SQLPOINTER)SQL_AUTOCOMMIT_ON : NULL, 0);
@@ -77,7 +71,7 @@ static void test_the_application_cannot_commit_a_postgresql_branch(void **state)
     struct bank *bank = *state;
     bank_open(bank);
     for (int way = 0; way < 4; way++) {
-        begin_transfer(bank, 1);
+        bank_begin_transfer(bank, 1);
         SQLHDBC orders = handle_for(bank, ORDERS);
 
         if (way == 0)
@@ -101,7 +95,7 @@ static void test_work_after_a_stray_rollback_is_reported_as_mixed_by_commit_and_
     struct bank *bank = *state;
     bank_open(bank);
     for (int account = 1; account <= 2; account++) {
-        begin_transfer(bank, account);
+        bank_begin_transfer(bank, account);
         assert_int_equal(SQLEndTran(SQL_HANDLE_DBC, handle_for(bank, ORDERS), SQL_ROLLBACK), SQL_SUCCESS);
         assert_true(session_transfer(bank->session, account, AMOUNT));
 
@@ -117,7 +111,7 @@ static void test_an_error_in_a_later_transaction_does_not_hide_a_stray_rollback(
     struct bank *bank = *state;
     for (int account = 1; account <= 4; account++) {
         odbc_open(bank, "", account <= 2 ? "Protocol=7.4-0" : "Protocol=7.4-2", "");
-        begin_transfer(bank, account);
+        bank_begin_transfer(bank, account);
         assert_true(session_run(bank->session, ORDERS, "ROLLBACK"));
         assert_true(session_transfer(bank->session, account, AMOUNT));
         assert_false(session_run(bank->session, ORDERS, text("BEGIN; %s", duplicate_key)));
@@ -137,7 +131,7 @@ static void test_a_lost_connection_does_not_hide_work_committed_with_autocommit_
     struct bank *bank = *state;
     bank_open(bank);
     for (int account = 1; account <= 2; account++) {
-        begin_transfer(bank, account);
+        bank_begin_transfer(bank, account);
         SQLHDBC orders = handle_for(bank, ORDERS);
         set_autocommit(orders, false);
         assert_true(session_transfer(bank->session, account, AMOUNT));
@@ -158,7 +152,7 @@ static void test_the_applications_savepoints_work_inside_a_branch(void **state)
     struct bank *bank = *state;
     for (int account = 1; account <= 2; account++) {
         odbc_open(bank, "", account == 1 ? "Protocol=7.4-0" : "Protocol=7.4-2", "");
-        begin_transfer(bank, account);
+        bank_begin_transfer(bank, account);
         assert_true(session_run(bank->session, ORDERS, "SAVEPOINT mine"));
         assert_false(session_run(bank->session, ORDERS, duplicate_key));
         assert_true(session_run(bank->session, ORDERS, "ROLLBACK TO mine"));
@@ -209,7 +203,7 @@ static void test_the_application_cannot_end_a_mariadb_branch(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     SQLHDBC billing = handle_for(bank, BILLING);
 
     set_autocommit(billing, false);
@@ -229,7 +223,7 @@ static void test_autocommit_may_be_turned_off_between_transactions(void **state)
     for (int account = 1; account <= 3; account++) {
         EACH_SERVER (server)
             assert_int_equal(set_autocommit(handle_for(bank, server), false), SQL_SUCCESS);
-        begin_transfer(bank, account);
+        bank_begin_transfer(bank, account);
         assert_moved(account, 0);
 
         assert_commit(bank, TROTH_OK);
@@ -304,7 +298,7 @@ static void test_by_default_an_error_undoes_only_its_statement(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_false(session_run(bank->session, ORDERS, duplicate_key));
     assert_false(session_run(bank->session, BILLING, duplicate_key));
 
@@ -321,12 +315,12 @@ static void test_an_error_that_aborts_the_branch_is_never_reported_as_a_commit(v
     assert_false(session_run(bank->session, ORDERS, duplicate_key));
     assert_commit(bank, TROTH_ROLLED_BACK);
 
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_false(session_run(bank->session, ORDERS, duplicate_key));
     assert_commit(bank, TROTH_ROLLED_BACK);
     assert_contains(bank->err.message, "a statement failed");
 
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_false(session_run(bank->session, ORDERS, duplicate_key));
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
     assert_transfer_works(bank, 1);
@@ -337,7 +331,7 @@ static void test_a_refused_prepare_rolls_back_and_quotes_no_row(void **state)
     struct bank *bank = *state;
     server_run(ORDERS, "DROP TABLE IF EXISTS late; CREATE TABLE late (id int UNIQUE INITIALLY DEFERRED)");
     bank_open(bank);
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_true(session_run(bank->session, ORDERS, "INSERT INTO late VALUES (424242), (424242)"));
 
     assert_commit(bank, TROTH_ROLLED_BACK);
@@ -352,7 +346,7 @@ static void test_a_write_that_cannot_be_rolled_back_is_reported(void **state)
     struct bank *bank = *state;
     server_run(BILLING, "CREATE OR REPLACE TABLE plain (id int) ENGINE=MyISAM");
     bank_open(bank);
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_true(session_run(bank->session, BILLING, "INSERT INTO plain VALUES (1)"));
 
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_MIXED, &bank->err);
@@ -365,11 +359,11 @@ static void test_a_rollback_after_an_error_or_a_warning_on_mariadb_is_clean(void
 {
     struct bank *bank = *state;
     bank_open(bank);
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_false(session_run(bank->session, BILLING, duplicate_key));
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
 
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     assert_true(session_run(bank->session, BILLING, "INSERT IGNORE INTO accounts VALUES (1, 0)"));
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
 
@@ -382,7 +376,7 @@ static void test_a_lost_connection_is_not_reopened_inside_a_transaction(void **s
     const char *const settings[] = {"AUTO_RECONNECT=1", "OPTION=4194304"};
     for (int account = 1; account <= 2; account++) {
         odbc_open(bank, "", "", settings[account - 1]);
-        begin_transfer(bank, account);
+        bank_begin_transfer(bank, account);
         SQLHDBC handles[] = {handle_for(bank, ORDERS), handle_for(bank, BILLING)};
         EACH_SERVER (server) {
             server_reset(server);
@@ -420,7 +414,7 @@ static void test_a_silent_server_does_not_hold_up_a_commit(void **state)
 {
     struct bank *bank = *state;
     odbc_open(bank, "server_timeout = 500ms", "", "");
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
     pid_t backend =
         (pid_t)server_number(ORDERS, "SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL"
                                      " AND application_name LIKE '%troth:%'");
@@ -467,7 +461,7 @@ static void test_an_unknown_resource_gives_a_handle_that_fails(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
-    begin_transfer(bank, 1);
+    bank_begin_transfer(bank, 1);
 
     SQLHDBC handle = troth_odbc(bank->session, "absent");
 

@@ -398,8 +398,6 @@ static void test_a_restart_of_the_broker_loses_and_doubles_nothing(void **state)
     }
 }
 
-#define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
-
 static troth_relay *open_relay(struct bank *bank, enum server server)
 {
     troth_relay *relay;

@@ -43,8 +43,6 @@ static enum server home;  /* Holds the outbox. */
 static enum server other; /* Holds the work of a transactional send. */
 static troth_relay *relay;
 
-#define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
-
 static struct http_reply take(const struct http_request *request)
 {
     struct arrival arrival = {.size = request->size};

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <troth/patterns.h>
 
-#define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
 #define assert_fails(call, expected, words)        \
     do {                                           \
         assert_result(call, expected, &bank->err); \

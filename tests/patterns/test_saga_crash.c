@@ -11,8 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
-
 enum {
     WIDGETS = 1000,
     BOXES = 500,

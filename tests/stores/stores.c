@@ -63,6 +63,12 @@ const char *etcd_url_at(const struct bank *bank, const char *address, int port)
     return text("etcd://%s:%d/%s", address, port, etcd_prefix(bank));
 }
 
+void etcd_run(struct bank *bank, const char *command)
+{
+    bank_run(bank, text("export ETCDCTL_ENDPOINTS=%s; prefix=/%s/; %s", etcd_endpoints(), etcd_prefix(bank),
+                        command));
+}
+
 long long etcd_number(const char *arguments, const char *field)
 {
     struct shell shell;

@@ -25,6 +25,8 @@ void store_use(struct bank *bank, enum store store);
 const char *etcd_url_at(const struct bank *bank, const char *address, int port);
 const char *etcd_prefix(const struct bank *bank);
 int etcd_member_port(int member);
+/* As bank_run(), with etcdctl aimed at the cluster, and $prefix set to what the bank's keys start with. */
+void etcd_run(struct bank *bank, const char *command);
 long long etcd_number(const char *arguments, const char *field); /* A field of what `etcdctl get` answers. */
 
 /*

@@ -24,17 +24,12 @@ static void feed_to_server(struct bank *bank, const char *file)
     sandbox_run("sql %s <'%s/%s'", server_name(store_server(store)), bank->directory, file);
 }
 
-static void etcdctl(struct bank *bank, const char *arguments)
-{
-    bank_run(bank, text("export ETCDCTL_ENDPOINTS=127.0.0.1:%d; etcdctl %s", etcd_member_port(1), arguments));
-}
-
 static void drop_store(struct bank *bank)
 {
     if (store == IN_DIRECTORY)
         bank_run(bank, "rm -rf decisions");
     else if (store == IN_ETCD)
-        etcdctl(bank, text("del --prefix /%s/", etcd_prefix(bank)));
+        etcd_run(bank, "etcdctl del --prefix $prefix");
     else
         bank_drop_store_tables();
 }
@@ -50,7 +45,7 @@ static void dump_store(struct bank *bank)
                             " billing troth_entries troth_leases >dump",
                             server_port(BILLING), sandbox_password()));
     else
-        etcdctl(bank, text("get --prefix /%s/ -w json >dump", etcd_prefix(bank)));
+        etcd_run(bank, "etcdctl get --prefix $prefix -w json >dump");
 }
 
 static void restore_store(struct bank *bank)

@@ -102,10 +102,17 @@ void bank_begin(struct bank *bank, const troth_options *options)
     assert_result(troth_begin(bank->session, options, &bank->err), TROTH_OK, &bank->err);
 }
 
-void assert_transfer_works(struct bank *bank, int account)
+void bank_begin_transfer(struct bank *bank, int account)
 {
+    if (bank->tm == NULL)
+        bank_open(bank);
     bank_begin(bank, NULL);
     assert_true(session_transfer(bank->session, account, 10));
+}
+
+void assert_transfer_works(struct bank *bank, int account)
+{
+    bank_begin_transfer(bank, account);
     assert_commit(bank, TROTH_OK);
     assert_moved(account, 10);
 }
@@ -121,6 +128,7 @@ void assert_troth(struct bank *bank, const char *arguments, int status, const ch
         fail_msg("troth %s gave %d, not %d: %s", arguments, bank->shell.status, status, bank->shell.output);
     assert_contains(bank->shell.output, words);
     assert_null(strstr(bank->shell.output, sandbox_password()));
+    assert_null(strchr(bank->shell.output, '\033'));
 }
 
 bool bank_try(struct bank *bank, const char *command)
@@ -209,4 +217,10 @@ void assert_moved(int account, int amount)
     assert_int_equal(bank_balance(BILLING, account), OPENING_BALANCE + amount);
     assert_int_equal(server_prepared_count(ORDERS), 0);
     assert_int_equal(server_prepared_count(BILLING), 0);
+}
+
+void assert_recovers(struct bank *bank, int account, int amount)
+{
+    assert_troth(bank, "recover", 0, "");
+    assert_moved(account, amount);
 }

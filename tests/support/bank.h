@@ -24,6 +24,9 @@ int bank_set_up(void **state);
 int bank_tear_down(void **state);
 #define bank_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, bank_tear_down)
 
+/* For a call that is given &bank->err. */
+#define assert_ok(call) assert_result(call, TROTH_OK, &bank->err)
+
 /* How the library reaches the servers. A test program may put other drivers here before it starts. */
 struct bank_drivers {
     const char *(*url)(enum server server);
@@ -46,8 +49,10 @@ void bank_drop_store_tables(void);
 void bank_open(struct bank *bank);
 void bank_close(struct bank *bank);
 
-/* Begin on the bank's session; commit on it, and assert the result. */
 void bank_begin(struct bank *bank, const troth_options *options);
+/* Open the bank if need be, begin, and move 10 on `account`. */
+void bank_begin_transfer(struct bank *bank, int account);
+/* Commit on the bank's session, and assert the result. */
 #define assert_commit(bank, expected) \
     assert_result(troth_commit((bank)->session, &(bank)->err), expected, &(bank)->err)
 /* A whole transfer on an untouched `account` commits: the session is fit for use. */
@@ -55,7 +60,7 @@ void assert_transfer_works(struct bank *bank, int account);
 
 /* Run the troth command, leaving its output in `shell`. Returns its exit status. */
 int bank_troth(struct bank *bank, const char *arguments);
-/* The troth command exits with `status`, and its output holds `words` and no password. */
+/* The troth command exits with `status`, and its output holds `words`, but no password or escape. */
 void assert_troth(struct bank *bank, const char *arguments, int status, const char *words);
 /* Run a shell command in the bank's directory, leaving its output in `shell`. The second asserts success. */
 bool bank_try(struct bank *bank, const char *command);
@@ -78,5 +83,7 @@ bool is_unlocked(enum server server, int account);
 long long bank_balance(enum server server, int account);
 /* `account` shows exactly this much moved from orders to billing, and nothing is left prepared. */
 void assert_moved(int account, int amount);
+/* `troth recover` finds nothing that needs attention, and then that holds. */
+void assert_recovers(struct bank *bank, int account, int amount);
 
 #endif
