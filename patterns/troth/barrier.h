@@ -5,10 +5,10 @@
  * An id names one piece of work, and is the same for its action, confirm and undo. It is the time of its
  * issue in Unix seconds, "-", and then any printable ASCII without spaces. troth_step_id() is one.
  */
+#include <troth/patterns.h> /* Outside the guard: it includes headers that need this one first. */
+
 #ifndef TROTH_BARRIER_H
 #define TROTH_BARRIER_H
-
-#include <troth/patterns.h>
 
 #ifdef __cplusplus
 extern "C" {

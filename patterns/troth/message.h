@@ -1,8 +1,8 @@
 /* troth/message.h - what the outbox sends and the inbox receives. <troth/patterns.h> includes this. */
+#include <troth/patterns.h> /* Outside the guard: it includes headers that need this one first. */
+
 #ifndef TROTH_MESSAGE_H
 #define TROTH_MESSAGE_H
-
-#include <troth/patterns.h>
 
 #ifdef __cplusplus
 extern "C" {
