@@ -4,6 +4,7 @@ serverless_tests += \
 	tests/unit/test_directory \
 	tests/unit/test_directory_damage \
 	tests/unit/test_headers \
+	tests/unit/test_libraries \
 	tests/unit/test_url \
 	tests/unit/test_xid
 
@@ -14,5 +15,6 @@ tests_unit_test_config_LDADD = $(unit_libraries)
 tests_unit_test_directory_LDADD = tests/unit/libstores.la $(unit_libraries)
 tests_unit_test_directory_damage_LDADD = tests/unit/libstores.la $(unit_libraries)
 tests_unit_test_headers_LDADD = $(unit_libraries)
+tests_unit_test_libraries_LDADD = tests/support/libtesting.la
 tests_unit_test_url_LDADD = $(unit_libraries)
 tests_unit_test_xid_LDADD = $(unit_libraries)
