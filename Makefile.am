@@ -1,9 +1,10 @@
 ACLOCAL_AMFLAGS = -I m4
 
+client_cflags = $(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm -I$(srcdir)/patterns \
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
 	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) $(AMQP_CFLAGS) \
-	$(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
+	$(client_cflags)
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
 
@@ -21,7 +22,7 @@ copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
-EXTRA_DIST = docs scripts .ci .clang-format .clang-tidy tests/.clang-tidy \
+EXTRA_DIST = debian docs scripts .ci .clang-format .clang-tidy tests/.clang-tidy tests/release/transfer.c \
 	drivers/mysql/libtroth-mysql.map drivers/odbc/libtroth-odbc.map drivers/postgresql/libtroth-pq.map \
 	patterns/libtroth-patterns.map tm/etcd/libtroth-etcd.map tm/libtroth.map
 
