@@ -52,5 +52,5 @@ in_code { print; next }
 
 END {
     print "\n# SEE ALSO\n\n**troth**(1), " (name == "troth" ? "**troth.conf**(5)" : "**troth**(3)") ","
-    print "and the *.md* pages in Troth's documentation directory."
+    print "and the *.md* pages, under *docs/* in Troth's source or in the package troth-doc."
 }
