@@ -150,8 +150,7 @@ void txn_prepare(troth_session *session)
         prepare_writers(session);
 }
 
-/* Neither outcome is safe to act on. The branches stay prepared, for recovery to read the store and settle.
- */
+/* Neither outcome is safe to act on. The branches stay prepared, for recovery to settle. */
 enum verdict txn_leave_in_doubt(troth_session *session, const struct fault *fault)
 {
     char id[TROTH_ID_SIZE];

@@ -185,8 +185,8 @@ const char *troth_config_store(const troth_config *config)
 {
     if (config->decisions == NULL)
         return "";
-    return config_store_kind(config) == STORE_IN_ETCD ? "etcd"
-                                                      : config->decisions; /* A URL may hold a password. */
+    /* A URL may hold a password. */
+    return config_store_kind(config) == STORE_IN_ETCD ? "etcd" : config->decisions;
 }
 
 const struct resource_config *config_site(const troth_config *config)

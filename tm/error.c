@@ -1,12 +1,5 @@
 #include "tm/error.h"
 
-#include <stdio.h>
-
-const char *troth_version(void)
-{
-    return PACKAGE_VERSION;
-}
-
 troth_result error_set(troth_error *err, troth_result code, const char *format, ...)
 {
     if (err == NULL)

@@ -86,8 +86,8 @@ static int reap_once(struct resource *resource, struct rm **rm)
             ask(tm, NULL);
             continue;
         }
-        *(struct loose_end *)array_push(&tm->loose_ends, sizeof loose_end) =
-            loose_end; /* Into the room just made. */
+        /* Into the room just made. */
+        *(struct loose_end *)array_push(&tm->loose_ends, sizeof loose_end) = loose_end;
         worst = worst == XA_OK || code != XA_RETRY ? code : worst;
     }
     return worst;

@@ -16,8 +16,7 @@ bool housekeeping_is_done(troth_tm *tm);
 
 /* Have recovery look at our own branches, after fencing `loose_end` if it is not NULL. */
 void housekeeping_ask(troth_tm *tm, const struct loose_end *loose_end);
-/* A scan lists this transaction of ours. If its session has left the second phase unattended, take it over.
- */
+/* A scan lists this transaction of ours. If its session has left the second phase, take it over. */
 void housekeeping_reclaim(troth_tm *tm, struct txid txid);
 
 #endif

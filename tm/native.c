@@ -102,8 +102,8 @@ const char *troth_pending(const troth_session *session, size_t index)
 
 static troth_result give_up(troth_session *session, troth_error *err)
 {
-    if (!session->open &&
-        session->doomed) /* A batch that failed has ended it, and may have lost a conflict. */
+    /* A batch that failed has ended it, and may have lost a conflict. */
+    if (!session->open && session->doomed)
         return error_copy(err, &session->doom);
     troth_result result = troth_rollback(session, err);
     if (result != TROTH_OK)

@@ -4,6 +4,11 @@
 #include "tm/housekeeping.h"
 #include "tm/recovery/recovery.h"
 
+const char *troth_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
 static troth_result start(troth_tm *tm, troth_error *err)
 {
     struct claim claim;

@@ -212,6 +212,11 @@ troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *
     return result;
 }
 
+troth_tm *troth_session_tm(const troth_session *session)
+{
+    return session->tm;
+}
+
 void troth_session_close(troth_session *session)
 {
     if (session_check(session, NULL) != TROTH_OK)

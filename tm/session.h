@@ -21,9 +21,8 @@ struct branch {
     struct rm *rm;   /* NULL until first used. */
     bool introduced; /* The store and the application have been told of this connection. */
 
-    bool
-        always_enlists; /* The application may use it unasked: a vendor's, ODBC's, or one that was adopted. */
-    atomic_bool lent;   /* The application has had the handle, and may have kept it. */
+    bool always_enlists; /* The application may use it unasked: a vendor's, ODBC's, or an adopted one. */
+    atomic_bool lent;    /* The application has had the handle, and may have kept it. */
 
     bool enlisted;
     struct rm_mode mode;

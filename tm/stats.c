@@ -67,8 +67,3 @@ void troth_stats(const troth_tm *tm, troth_counters *counters)
         counters->commit_latency[i] = (troth_bucket){bounds_us[i], so_far};
     }
 }
-
-troth_tm *troth_session_tm(const troth_session *session)
-{
-    return session->tm;
-}

@@ -51,8 +51,7 @@ struct store_ops {
     bool (*claim)(struct store *store, struct claim *claim, struct fault *fault);
     /* Record durably that the owner uses this server, before any branch starts there. */
     bool (*enroll)(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
-    /* Optional. Whether the owner may prepare: false unless recovery will see to what its connections leave.
-     */
+    /* Optional. Whether the owner may prepare: only if recovery will see to what its connections leave. */
     bool (*vouch)(struct store *store, uint64_t owner, struct fault *fault);
     enum store_write (*decide)(struct store *store, const struct decision *decision, struct fault *fault);
     /* Note the parties' new states, forgetting the decision if all are done. Need not be durable. */
@@ -109,6 +108,15 @@ static inline void answer_all(struct waiter *waiters, enum store_write answer, c
         if (answer != STORE_DURABLE)
             *waiter->fault = *fault;
     }
+}
+
+/* False when memory ran out. */
+static inline bool survey_add_problem(struct survey *survey, const struct fault *fault)
+{
+    struct fault *problem = array_push(&survey->problems, sizeof *problem);
+    if (problem != NULL)
+        *problem = *fault;
+    return problem != NULL;
 }
 
 static inline void survey_release(struct survey *survey)

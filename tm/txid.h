@@ -36,8 +36,7 @@ enum gtrid_format { GTRID_FOREIGN, GTRID_CURRENT, GTRID_NEWER /* Only `applicati
 
 void gtrid_to_xid(const struct gtrid *gtrid, const char *resource, XID *xid);
 enum gtrid_format gtrid_from_xid(struct gtrid *gtrid, const XID *xid);
-/* Rebuild one of our XIDs from its data alone, as Berkeley DB lists it after a crash. False if it is not
- * ours. */
+/* Rebuild one of our XIDs from its data alone, as Berkeley DB lists it after a crash. False if not ours. */
 bool xid_repair(XID *xid);
 /* The resource that one of our branches was started on, or "" if its bqual is not a name. */
 void xid_resource(const XID *xid, char name[TROTH_NAME_SIZE]);

@@ -135,8 +135,7 @@ void txn_enlist_for_work(troth_session *session, struct branch *branch)
     }
     if (!join(session, branch))
         return;
-    /* Work that carries a prepare cannot be sent twice, so a connection that died while idle is looked for.
-     */
+    /* Work that carries a prepare cannot be sent twice, so look for a connection that died idle. */
     if (branch->rm != NULL && rm_is_broken(branch->rm))
         rm_close(branch->rm);
     (void)connect_and_expose(session, branch);

@@ -1,5 +1,4 @@
-/* control.h - what XA keeps for each thread of control and rmid, and the ax_ calls that vendors make on it.
- */
+/* control.h - what XA keeps for each thread of control and rmid, and vendors' ax_ calls on it. */
 #ifndef TROTH_XA_CONTROL_H
 #define TROTH_XA_CONTROL_H
 

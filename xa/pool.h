@@ -29,8 +29,7 @@ struct member {
     struct member *next;
     struct rm *rm;
     int rmid;
-    /* Who alone may start branches on it; NULL once they closed. Others only join, so it always comes back.
-     */
+    /* Who alone may start branches on it; NULL once they closed. Others only join, so it comes back. */
     const struct opening *home;
     const struct opening *worker;
     struct array suspenders; /* Of opening pointers, one for each suspension; NULL once they closed. */

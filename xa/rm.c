@@ -30,8 +30,7 @@ enum event {
     BAD_FLAGS = EVENT_COUNT,
 };
 
-/* A legal move may take a step on the server. If it takes none, or the step succeeds, it has a fixed answer.
- */
+/* A legal move may take a step on the server. If it takes none, or the step succeeds, its answer is fixed. */
 struct move {
     bool legal;
     enum rm_step step;

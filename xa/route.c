@@ -142,8 +142,7 @@ static int call_associated(struct opening *opening, struct member *member, const
     /* xa_prepare has no code for it, so it waits for xa_rollback. Without memory, only the trace has it. */
     if (call->verb == RM_PREPARE && xa_is_heuristic(code))
         (void)pool_add_heuristic(&(struct heuristic){opening->rmid, *call->xid, code, *fault});
-    /* Its xa_rollback will go to another process, so this one would never hear that the connection is free.
-     */
+    /* Its xa_rollback will go to another process, so this one would never free the connection. */
     if (opening->sharing == RM_DETACHED && rm_state(member->rm) == RM_ROLLBACK_ONLY &&
         member->suspenders.count == 0)
         (void)call_member(member, (struct rm_call){.verb = RM_ROLLBACK, .xid = call->xid});

@@ -1,5 +1,4 @@
-/* route.h - takes a thread's XA call to the connection that it is about. Failures are explained in `fault`.
- */
+/* route.h - takes a thread's XA call to the connection that it is about. `fault` explains a failure. */
 #ifndef TROTH_XA_ROUTE_H
 #define TROTH_XA_ROUTE_H
 

@@ -4,8 +4,7 @@
 
 #include <xa.h>
 
-/* Write one line to the file that $TROTH_XA_TRACE names, to syslog if it is unset, or nowhere if it is
- * "none". */
+/* Write one line to the file that $TROTH_XA_TRACE names: to syslog if it is unset, and nowhere for "none". */
 void trace_call(const char *call, int rmid, const XID *xid, int code, const char *text);
 
 #endif

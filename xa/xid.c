@@ -1,6 +1,7 @@
 #include "xa/xid.h"
 
 #include "xa/base/base64.h"
+#include "xa/base/macros.h"
 
 #include <stdint.h>
 #include <stdio.h>
@@ -77,7 +78,7 @@ const char *xa_code_name(int code)
                  NAMED(XA_HEURMIX),    NAMED(XA_RETRY),      NAMED(XA_RDONLY),     NAMED(XA_OK),
                  NAMED(XAER_ASYNC),    NAMED(XAER_RMERR),    NAMED(XAER_NOTA),     NAMED(XAER_INVAL),
                  NAMED(XAER_PROTO),    NAMED(XAER_RMFAIL),   NAMED(XAER_DUPID),    NAMED(XAER_OUTSIDE)};
-    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (names[i].code == code)
             return names[i].name;
     }

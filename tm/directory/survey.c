@@ -57,8 +57,9 @@ static int read_after_revoking(const char *path, unsigned number, bool revoke, s
 
 static bool add_problem(struct survey *survey, const char *path, const struct slot *slot, int errnum)
 {
-    struct fault *problem = array_push(&survey->problems, sizeof *problem);
-    return problem != NULL && !slot_fault(path, slot, errnum, problem);
+    struct fault problem;
+    slot_fault(path, slot, errnum, &problem);
+    return survey_add_problem(survey, &problem);
 }
 
 static bool survey_slot(const char *path, unsigned number, bool revoke, struct survey *survey,

@@ -19,7 +19,7 @@ enum { WRITER_LOCK = 0, MOST_SLOTS = 4096 };
 int slot_lock(const char *directory, unsigned number, enum disk_access access, struct slot *slot);
 /* As slot_lock; then, if the slot is sound, revoke the owner that died there. */
 int slot_take(const char *directory, unsigned number, enum disk_access access, struct slot *slot);
-/* Take the first sound slot that is free, creating it if need be. `avoid` is tried last. */
+/* Take the first sound slot that is free, creating it if need be. `avoid` is passed over. */
 bool slot_take_any(const char *directory, unsigned avoid, struct slot *slot, struct fault *fault);
 
 /* Explain an errno, or if that is 0, the slot's health. Returns false. */

@@ -23,8 +23,7 @@ static void take_note(void *context, const troth_finding *finding)
     (void)snprintf(note->resource, sizeof note->resource, "%s", finding->resource);
 }
 
-/* Replace the note that counts a resource's branches without an XID by one for each, if they can be listed.
- */
+/* Replace the note that counts a resource's branches without an XID by one for each that is listed. */
 static void name_the_unnamed(struct inspection *inspection, const struct visit *visit)
 {
     const char *resource = visit->resource->config->name;
@@ -71,7 +70,7 @@ troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth
     if (inspection->notes.count > 0)
         qsort(inspection->notes.items, inspection->notes.count, sizeof(struct note), note_order);
     if (pass->out_of_memory)
-        return error_set(err, TROTH_ESYSTEM, "out of memory");
+        return error_no_memory(err);
     return examined ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 }
 

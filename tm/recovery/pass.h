@@ -48,8 +48,8 @@ struct pass {
 
 /* recovery.c. Starting makes observations 1 and 2; end the pass whether or not that worked. */
 bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault);
-bool pass_examine(struct pass *pass,
-                  struct fault *fault); /* Observations 3 and 4, and what follows from them. */
+/* Observations 3 and 4, and what follows from them. */
+bool pass_examine(struct pass *pass, struct fault *fault);
 /* After either of those failed in a pass that only looks: see what the servers alone can tell. */
 void pass_examine_blindly(struct pass *pass, const struct fault *why);
 void pass_end(struct pass *pass);

@@ -55,10 +55,7 @@ void pass_end(struct pass *pass)
 
 static void add_problem(struct pass *pass, const struct fault *fault)
 {
-    struct fault *problem = array_push(&pass->survey.problems, sizeof *problem);
-    if (problem != NULL)
-        *problem = *fault;
-    pass->out_of_memory |= problem == NULL;
+    pass->out_of_memory |= !survey_add_problem(&pass->survey, fault);
 }
 
 static void save_changes(struct pass *pass)

@@ -307,8 +307,7 @@ static void take_chores(struct shared *shared, uint64_t owner, struct changes *c
     array_release(&finished);
 }
 
-/* Chores that fail are put back, or recovery would take each for a branch that another connection finished.
- */
+/* Or recovery would take each chore that failed for a branch that another connection finished. */
 static void put_back(struct shared *shared, const struct changes *failed)
 {
     os_lock(&shared->lock);

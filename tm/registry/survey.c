@@ -23,14 +23,6 @@ struct reading {
     uint64_t place;
 };
 
-static bool add_problem(struct survey *survey, const struct fault *fault)
-{
-    struct fault *problem = array_push(&survey->problems, sizeof *problem);
-    if (problem != NULL)
-        *problem = *fault;
-    return problem != NULL;
-}
-
 static bool holds_record(enum entry_kind kind)
 {
     return kind == ENTRY_OWNER || kind == ENTRY_DECISION || kind == ENTRY_SETTLED || kind == ENTRY_MIXED ||
@@ -57,8 +49,7 @@ static struct txid txid_of(struct entry_key key)
     return (struct txid){key.owner, key.serial};
 }
 
-/* A decision that cannot be read still says "commit". Only its list of resources is lost, so it is never
- * forgotten. */
+/* A decision that cannot be read still says "commit". Its list of resources is lost, so it is kept. */
 static bool check_decision(struct reading *reading, struct entry_key key)
 {
     struct ledger *ledger = &reading->survey->ledger;
@@ -71,7 +62,7 @@ static bool check_decision(struct reading *reading, struct entry_key key)
               " is damaged; recovery commits its branches all the same, and once none is left anywhere, "
               "delete the entry",
               key.owner, key.serial);
-    return ledger_put_outcome(ledger, &committed) && add_problem(reading->survey, &fault);
+    return ledger_put_outcome(ledger, &committed) && survey_add_problem(reading->survey, &fault);
 }
 
 /* An owner counts as revoked until a lease or a vote shows that it can still be decided for. */
@@ -99,7 +90,7 @@ static bool interpret(struct shared *shared, struct reading *reading)
     fault_set(&fault, FAULT_PERMANENT,
               "the decision store was copied or restored since some of its processes wrote to it; if this is "
               "the only one and the latest, run `troth adopt`");
-    return had_memory && (!copied || add_problem(reading->survey, &fault));
+    return had_memory && (!copied || survey_add_problem(reading->survey, &fault));
 }
 
 /* The place is asked for last, so that it cannot be the original's when the entries are a copy's. */
@@ -196,7 +187,7 @@ static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct
         bool revoked = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
         changes_release(&changes);
         if (!revoked) /* The rest of the reading still holds. */
-            return add_problem(reading->survey, fault) || fault_no_memory(fault);
+            return survey_add_problem(reading->survey, fault) || fault_no_memory(fault);
         if (finished)
             return true;
     }

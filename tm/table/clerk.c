@@ -245,8 +245,7 @@ static bool has_written(const troth_batch *batch)
     return false;
 }
 
-/* A commit that wrote nothing waits for neither the disk nor the standby, which may lack what it found done.
- */
+/* A commit that wrote nothing waits for neither disk nor standby, which may lack what it found done. */
 static bool ensure_a_write(struct clerk *clerk, const XID *xid)
 {
     size_t count = clerk->script.batch.statements.count;

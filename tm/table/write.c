@@ -31,8 +31,7 @@ static void add_seat_lock(struct script *script, uint64_t owner, int64_t rows)
     script_bind(script, owner);
 }
 
-/* Without the lock, a lease that is put again while it is being erased could be left with some of its seats.
- */
+/* Without the lock, a lease that is put again while it is being erased could keep some of its seats. */
 static void add_seats(struct script *script, uint64_t owner)
 {
     add_seat_lock(script, owner, TROTH_ANY_ROWS);

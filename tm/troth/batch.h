@@ -2,8 +2,10 @@
  * troth/batch.h - hand Troth a transaction's statements, and it sends them with the prepare: two round trips
  * in all. <troth/troth.h> includes this.
  *
- *     size_t debit = troth_batch_add(batch, "orders", "UPDATE accounts SET balance = balance - $1 WHERE id =
- * $2", 1); troth_batch_int(batch, debit, 1, amount); troth_batch_int(batch, debit, 2, account);
+ *     const char *sql = "UPDATE accounts SET balance = balance - $1 WHERE id = $2";
+ *     size_t debit = troth_batch_add(batch, "orders", sql, 1);
+ *     troth_batch_int(batch, debit, 1, amount);
+ *     troth_batch_int(batch, debit, 2, account);
  *     ...
  *     result = troth_batch_commit(session, batch, NULL, &err);
  *

@@ -115,8 +115,11 @@ troth_result troth_inspect(const troth_config *config, const troth_observer *obs
 troth_result troth_show(const troth_config *config, const char *id, const troth_observer *observer,
                         troth_error *err);
 
-/** Tell each record in the store. TROTH_EUNSETTLED if part of it is damaged or copied; the rest is still
- * told. */
+/**
+ * Tell each record in the store.
+ *
+ * @retval TROTH_EUNSETTLED  Part of it is damaged or copied. The rest was told all the same.
+ */
 troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err);
 
 #ifdef __cplusplus

@@ -34,8 +34,7 @@ troth_result troth_export(troth_session *session, char token[TROTH_TOKEN_SIZE], 
  * Hand in a guest's receipt. The same receipt may come twice. On failure the transaction stays open, and
  * still lacks what it lacked.
  *
- * @retval TROTH_EUSAGE       It is no receipt, is another transaction's, or is a second guest's for one
- * token.
+ * @retval TROTH_EUSAGE       It is no receipt, is another transaction's, or is a token's second.
  * @retval TROTH_ROLLED_BACK  Its guest has died or run out of time. The token may be sent again.
  */
 troth_result troth_accept(troth_session *session, const char *receipt, troth_error *err);
@@ -44,8 +43,7 @@ troth_result troth_accept(troth_session *session, const char *receipt, troth_err
  * Begin a part of the transaction that exported `token`. It ends with troth_prepare() or troth_rollback(),
  * and has no more time than that transaction had left. Each part that is under way needs its own session.
  *
- * @retval TROTH_EUSAGE       It is no token, or the session's last part of that transaction is still
- * prepared.
+ * @retval TROTH_EUSAGE       It is no token, or this session has a part of it prepared already.
  * @retval TROTH_ROLLED_BACK  That transaction is over, so nothing was begun.
  */
 troth_result troth_join(troth_session *session, const char *token, const troth_options *options,

@@ -68,7 +68,7 @@ typedef struct troth_resolution {
  *
  * @param finished  Receives how many branches it finished; may be NULL.
  * @retval TROTH_EUSAGE     Refused, with no branch touched: it goes against a decision or an earlier call,
- * the owner is alive, or recovery can settle it.
+ *                          the owner is alive, or recovery can settle it.
  * @retval TROTH_ERESOURCE  A resource that may hold a branch is out of reach, or would not finish it.
  */
 troth_result troth_resolve(const troth_config *config, const troth_resolution *resolution, size_t *finished,

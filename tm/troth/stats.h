@@ -45,10 +45,6 @@ typedef struct troth_counters {
  */
 void troth_stats(const troth_tm *tm, troth_counters *counters);
 
-/** A session's manager. A TX program passes troth_tx_session(); its threads share one until the last closes.
- */
-troth_tm *troth_session_tm(const troth_session *session);
-
 #ifdef __cplusplus
 }
 #endif

@@ -36,8 +36,7 @@ typedef enum troth_result {
     TROTH_ERESOURCE, /**< A database is unreachable or unfit. */
     TROTH_ESTORE,    /**< The decision store cannot be used. */
     TROTH_ESYSTEM,   /**< Memory, descriptors or threads ran out. */
-    TROTH_EUNSETTLED /**< From troth_recover() and troth_recover_check(): something is left; see the findings.
-                      */
+    TROTH_EUNSETTLED /**< From an operator's call, such as troth_recover(): something needs attention. */
 } troth_result;
 
 typedef enum troth_retry {
@@ -132,6 +131,9 @@ void troth_close(troth_tm *tm);
 /** Open a session, once per thread. It connects to each resource when it first needs it. */
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err);
 
+/** Its manager. The threads of a TX program share one, until the last of them closes. */
+troth_tm *troth_session_tm(const troth_session *session);
+
 /** Rolls back a transaction that is still open. */
 void troth_session_close(troth_session *session);
 
@@ -185,8 +187,7 @@ bool troth_in_transaction(const troth_session *session);
 /** Make troth_commit() roll back. `reason`, which may be NULL, goes into its error. */
 void troth_set_rollback_only(troth_session *session, const char *reason);
 
-/** The id of the current transaction, or else of the last; "" before the first. Valid until the next begins.
- */
+/** The id of the current transaction, or else of the last; "" before the first. Valid until the next. */
 const char *troth_id(troth_session *session);
 
 /** After a commit, the name of the `index`th resource that does not show the write yet, or NULL. */
