@@ -172,6 +172,11 @@ static bool expand(struct buffer *out, const char *text, bool in_url, struct fau
     return text != NULL && (*text == '\0' || fault_set(fault, FAULT_PERMANENT, "the value is over 1 MiB"));
 }
 
+static bool takes_url(const char *key)
+{
+    return strcasecmp(key, "url") == 0 || strcasecmp(key, "decisions") == 0 || strcasecmp(key, "broker") == 0;
+}
+
 static bool assign(struct parse *parse, const char *key)
 {
     if (!parse->in_section)
@@ -179,7 +184,7 @@ static bool assign(struct parse *parse, const char *key)
                          "this line is outside any section; put [troth] above it");
     struct buffer value = {0};
     const char *text = unquote(parse);
-    bool assigned = text != NULL && expand(&value, text, strcasecmp(key, "url") == 0, &parse->fault) &&
+    bool assigned = text != NULL && expand(&value, text, takes_url(key), &parse->fault) &&
                     config_assign(parse->config,
                                   &(struct config_entry){parse->resource, key, value.data, parse->directory},
                                   &parse->fault) &&

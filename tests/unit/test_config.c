@@ -113,6 +113,15 @@ static void test_urls_keep_their_passwords_and_expand_variables(void **state)
                             cases[i][1]);
 }
 
+static void test_a_password_from_a_variable_is_literal_for_the_store_and_the_broker_too(void **state)
+{
+    setenv("SECRET", "1?a=%41", 1);
+    const troth_config *config = load(*state, "[troth]\nname = shop\ndecisions = etcd://u:${SECRET}@h\n"
+                                              "broker = amqp://u:${SECRET}@h\n" ORDERS URL);
+    assert_string_equal(config->decisions, "etcd://u:1%3Fa%3D%2541@h");
+    assert_string_equal(config->broker, "amqp://u:1%3Fa%3D%2541@h");
+}
+
 static void test_mistakes_name_the_line_and_never_the_password(void **state)
 {
     static const char *const cases[][2] = {
@@ -236,6 +245,7 @@ int main(void)
         config_test(test_times_are_read_in_their_units),
         config_test(test_editors_and_habits_do_not_change_the_meaning),
         config_test(test_urls_keep_their_passwords_and_expand_variables),
+        config_test(test_a_password_from_a_variable_is_literal_for_the_store_and_the_broker_too),
         config_test(test_mistakes_name_the_line_and_never_the_password),
         config_test(test_relative_directory_is_taken_from_the_file),
         config_test(test_long_lines_are_read_whole),
