@@ -3,6 +3,7 @@
 #include "xa/control.h"
 #include "xa/xid.h"
 
+#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -47,19 +48,45 @@ static int refuse(struct vendor_conn *conn, int code, const char *reason)
     return code;
 }
 
+/* The ways in which open strings give a password. */
+static const char password_forms[] = "(pw|pwd|pass|passwd|password|secret) *= *[^,;+& ]*"
+                                     "|Acc=P/[^+@]*"
+                                     "|(^| )-P[^ ]+"
+                                     "|://[^:/@]*:[^@]*@";
+
+/*
+ * Decision stores keep this hash, so it must never change. If it covered the password, whoever reads the
+ * store could guess that from it.
+ */
+static bool identify(const struct rm_vendor *vendor, uint64_t *server)
+{
+    regex_t forms;
+    regmatch_t found;
+    if (regcomp(&forms, password_forms, REG_EXTENDED | REG_ICASE) != 0)
+        return false;
+    const char *rest = vendor->open_string;
+    int code;
+    *server = XXH3_64bits(vendor->xa_switch->name, strnlen(vendor->xa_switch->name, RMNAMESZ));
+    for (; (code = regexec(&forms, rest, 1, &found, 0)) == 0; rest += found.rm_eo)
+        *server = XXH3_64bits_withSeed(rest, (size_t)found.rm_so, *server);
+    *server = XXH3_64bits_withSeed(rest, strlen(rest), *server);
+    regfree(&forms);
+    return code == REG_NOMATCH;
+}
+
 static struct rm_conn *create(const struct rm_target *target, struct fault *fault)
 {
+    const struct rm_vendor *vendor = &target->vendor;
     struct vendor_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL) {
+    if (conn == NULL || !identify(vendor, &conn->base.server)) {
+        free(conn);
         fault_no_memory(fault);
         return NULL;
     }
-    const struct rm_vendor *vendor = &target->vendor;
     conn->vendor = *vendor;
-    /* Decision stores keep `server`, so it must never change. */
-    uint64_t kind = XXH3_64bits(vendor->xa_switch->name, strnlen(vendor->xa_switch->name, RMNAMESZ));
-    conn->base.server = XXH3_64bits_withSeed(vendor->open_string, strlen(vendor->open_string), kind);
-    conn->rmid = control_rmid(XXH3_64bits_withSeed(vendor->name, strlen(vendor->name), conn->base.server));
+    uint64_t login =
+        XXH3_64bits_withSeed(vendor->open_string, strlen(vendor->open_string), conn->base.server);
+    conn->rmid = control_rmid(XXH3_64bits_withSeed(vendor->name, strlen(vendor->name), login));
     if (conn->rmid != 0)
         return &conn->base;
     free(conn);
