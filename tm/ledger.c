@@ -68,16 +68,29 @@ struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key)
     return find(&ledger->rulings, sizeof(struct ruling), key);
 }
 
-bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit)
+static const struct ruling *last_ruling(const struct ledger *ledger, const char *id, bool only_made)
 {
     struct txid first = {name_hash(id), 0};
     const struct ruling *rulings = ledger->rulings.items;
+    const struct ruling *last = NULL;
     for (size_t i = position_of(&ledger->rulings, sizeof *rulings, first);
          i < ledger->rulings.count && rulings[i].key.owner == first.owner; i++) {
-        if (!rulings[i].withdrawn && rulings[i].commit == commit)
-            return true;
+        if (!only_made || rulings[i].stage == RULING_MADE)
+            last = &rulings[i];
     }
-    return false;
+    return last;
+}
+
+bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit)
+{
+    const struct ruling *last = last_ruling(ledger, id, true);
+    return last != NULL && last->commit == commit;
+}
+
+uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id)
+{
+    const struct ruling *last = last_ruling(ledger, id, false);
+    return last == NULL ? 0 : last->key.sequence;
 }
 
 static bool copy_parties(struct array *copy, const struct array *parties)
@@ -178,7 +191,7 @@ bool ledger_put_move(struct ledger *ledger, const struct move *move)
 bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling)
 {
     struct ruling *entry = find_or_add(&ledger->rulings, sizeof *entry, ruling->key);
-    if (entry != NULL && !entry->withdrawn)
+    if (entry != NULL && entry->stage <= ruling->stage)
         *entry = *ruling;
     return entry != NULL;
 }

@@ -89,11 +89,18 @@ struct move {
 
 enum { RULING_KEPT_S = 400 * 24 * 3600 };
 
-/* The audit record of one troth_resolve(). Its key is {name_hash(id), a random number}. */
+/* A later stage replaces an earlier, never the reverse. */
+enum ruling_stage {
+    RULING_PROPOSED = 0,
+    RULING_MADE = 1,      /* Branches may have been finished by it. */
+    RULING_WITHDRAWN = 2, /* Before it had touched anything. */
+};
+
+/* The audit record of one troth_resolve(). Its key is {name_hash(id), its ballot}; see resolve.c. */
 struct ruling {
     struct txid key;
     bool commit;
-    bool withdrawn; /* It met a contrary one before it had touched anything. Never undone. */
+    enum ruling_stage stage;
     int64_t at;
     char id[XID_TEXT_SIZE];
     char user[65];
@@ -113,8 +120,9 @@ struct decision *ledger_decision(const struct ledger *ledger, struct txid txid);
 struct outcome *ledger_outcome(const struct ledger *ledger, struct txid txid);
 struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char *resource);
 struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key);
-/* Whether an operator has resolved `id` that way, and not withdrawn. */
+/* Whether, of the rulings on `id` that were made, the one with the highest ballot goes that way. */
 bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit);
+uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id); /* At any stage; or 0. */
 
 /* These copy the entry in, replacing one with the same key. They return false when memory ran out. */
 bool ledger_put_owner(struct ledger *ledger, const struct owner *owner);

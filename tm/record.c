@@ -80,7 +80,7 @@ void record_ruling(struct buffer *out, const struct ruling *ruling)
 {
     add_head(out, 'U', ruling->key);
     buffer_add_number(out, ruling->commit, 1);
-    buffer_add_number(out, ruling->withdrawn, 1);
+    buffer_add_number(out, ruling->stage, 1);
     buffer_add_number(out, (uint64_t)ruling->at, 8);
     add_text(out, ruling->id);
     add_text(out, ruling->user);
@@ -189,7 +189,7 @@ static bool apply_ruling(struct ledger *ledger, struct reader *in)
 {
     struct ruling ruling = {.key = read_key(in)};
     ruling.commit = read_choice(in, true);
-    ruling.withdrawn = read_choice(in, true);
+    ruling.stage = (enum ruling_stage)read_choice(in, RULING_WITHDRAWN);
     ruling.at = (int64_t)reader_number(in, 8);
     read_text(in, ruling.id, sizeof ruling.id);
     read_text(in, ruling.user, sizeof ruling.user);

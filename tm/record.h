@@ -7,7 +7,7 @@
  *   'F' forget    owner(8) sequence(8)
  *   'R' outcome   owner(8) sequence(8) kind(1) at(8) text
  *   'M' move      owner(8) name_hash(8) from(8) to(8) at(8)
- *   'U' ruling    id_hash(8) number(8) commit(1) withdrawn(1) at(8) id(text) user(text) host(text)
+ *   'U' ruling    id_hash(8) ballot(8) commit(1) stage(1) at(8) id(text) user(text) host(text)
  *
  *   parties       count(2), then for each: name(text) server(8) state(1), and run(8) if it is parked
  */

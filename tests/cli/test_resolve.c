@@ -1,7 +1,10 @@
 /* troth resolve: it settles what recovery cannot prove, and makes the wrong choice hard. */
 #include "tests/stores/stores.h"
+#include "tests/support/child.h"
 #include "tests/support/intercept.h"
 #include "tests/support/victim.h"
+
+#include <stdlib.h>
 
 static void assert_resolve(struct bank *bank, const char *id, const char *way, int status, const char *words)
 {
@@ -78,12 +81,17 @@ static void test_another_troth_applications_branch_is_left_to_its_own_configurat
 
 static struct bank *adopter;
 
-/* Resolve says goodbye to PostgreSQL between its first look and its ruling. */
-static int adopt_at_goodbye(const struct call *call)
+/* Resolve says goodbye to PostgreSQL between each look and the write that follows it. */
+static bool is_goodbye(const struct call *call)
 {
     static const char goodbye[] = {'X', 0, 0, 0, 4};
-    if (call->kind == CALL_SEND && call->size == sizeof goodbye &&
-        memcmp(call->data, goodbye, sizeof goodbye) == 0) {
+    return call->kind == CALL_SEND && call->moment == BEFORE_CALL && call->size == sizeof goodbye &&
+           memcmp(call->data, goodbye, sizeof goodbye) == 0;
+}
+
+static int adopt_at_goodbye(const struct call *call)
+{
+    if (is_goodbye(call)) {
         intercept_set(NULL);
         bank_troth(adopter, "adopt");
     }
@@ -156,6 +164,54 @@ static void test_half_a_commit_binds_recovery_and_can_be_repeated(void **state)
     assert_moved(1, VICTIM_AMOUNT);
 }
 
+static int looks_left;
+
+static int stop_after_a_look_and_die_after_the_write(const struct call *call)
+{
+    static bool has_written;
+    if (has_written && call->kind == CALL_SEND)
+        raise(SIGKILL);
+    has_written |= looks_left == 0 && call->kind == CALL_FDATASYNC;
+    if (is_goodbye(call) && --looks_left == 0)
+        raise(SIGSTOP);
+    return 0;
+}
+
+static pid_t start_rolling_back(const char *id, int looks)
+{
+    troth_config *config;
+    pid_t pid = child_fork();
+    if (pid == 0) {
+        looks_left = looks;
+        assert_int_equal(troth_config_load(NULL, &config, NULL), TROTH_OK);
+        intercept_set(stop_after_a_look_and_die_after_the_write);
+        _Exit((int)troth_resolve(config, &(troth_resolution){id, false, "a"}, NULL, NULL));
+    }
+    child_await_signal(pid, SIGSTOP);
+    return pid;
+}
+
+static void test_a_contrary_call_that_is_killed_does_not_block_the_one_that_acted(void **state)
+{
+    struct bank *bank = *state;
+    for (int looks = 1; looks <= 2; looks++) {
+        struct victim victim = {.account = looks, .step = STEP_PREPARED};
+        victim_kill(&victim);
+        bank_run(bank, "rm -r decisions");
+        pid_t contrary = start_rolling_back(victim.id, looks);
+        bank_configure(bank, "", resource_section("orders", server_url(ORDERS)));
+        assert_resolve(bank, victim.id, "commit", 0, "Branches committed: 1");
+        bank_configure(bank, "", NULL);
+
+        assert_int_equal(kill(contrary, SIGCONT), 0);
+        child_await_signal(contrary, SIGKILL);
+
+        assert_resolve(bank, victim.id, "rollback", 2, "resolved earlier");
+        assert_resolve(bank, victim.id, "commit", 0, "Branches committed: 1");
+        assert_moved(victim.account, VICTIM_AMOUNT);
+    }
+}
+
 static void test_foreign_branches_are_resolved_and_audited_in_every_store(void **state)
 {
     struct bank *bank = *state;
@@ -195,6 +251,7 @@ int main(void)
         stores_test(test_a_newline_in_a_foreign_name_cannot_forge_a_line),
         stores_test(test_an_unreachable_resource_is_refused),
         stores_test(test_half_a_commit_binds_recovery_and_can_be_repeated),
+        stores_test(test_a_contrary_call_that_is_killed_does_not_block_the_one_that_acted),
         stores_test(test_foreign_branches_are_resolved_and_audited_in_every_store),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

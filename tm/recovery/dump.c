@@ -68,11 +68,12 @@ static void tell_move(const troth_observer *observer, const troth_config *config
 void tell_ruling(const troth_observer *observer, const struct ruling *ruling)
 {
     const char *way = ruling->commit ? "commit" : "rollback";
-    troth_record record =
-        record_of(TROTH_RECORD_AUDIT, ruling->id, ruling->withdrawn ? "withdrawn" : way, ruling->at);
+    const char *states[] = {
+        [RULING_PROPOSED] = "proposed", [RULING_MADE] = way, [RULING_WITHDRAWN] = "withdrawn"};
+    troth_record record = record_of(TROTH_RECORD_AUDIT, ruling->id, states[ruling->stage], ruling->at);
     record.host = ruling->host;
     record.user = ruling->user;
-    tell(observer, record, ruling->withdrawn ? way : "");
+    tell(observer, record, ruling->stage == RULING_MADE ? "" : way);
 }
 
 static void tell_ledger(const troth_observer *observer, const troth_config *config,

@@ -2,7 +2,12 @@
  * resolve.c - finishes branches on an operator's word.
  *
  * Invariant: no branch is touched until the ruling is durable and a fresh look, taken after that, still finds
- * nothing against it. Of two contrary calls at once, at least one therefore sees the other and withdraws.
+ * nothing against it.
+ *
+ * Calls that run at once, or are killed, agree as in Paxos. Each proposes its ruling under a ballot above all
+ * that it has seen, looks, records the ruling as made, and looks again; it withdraws on seeing a higher
+ * ballot. So once a call has acted, every higher one finds its ruling, and can only repeat it. The highest
+ * ruling that was made therefore binds, and is never at odds with what was done.
  */
 #include "tm/error.h"
 #include "tm/fate.h"
@@ -133,7 +138,7 @@ static void set_aside(struct ledger *ledger, const struct ruling *own)
 {
     struct ruling *stored = own == NULL ? NULL : ledger_ruling(ledger, own->key);
     if (stored != NULL)
-        stored->withdrawn = true;
+        stored->stage = RULING_WITHDRAWN;
 }
 
 /* `own` is this call's ruling, once it is stored. End the inspection whatever this returns. */
@@ -147,6 +152,10 @@ static troth_result hear(struct hearing *hearing, troth_tm *tm, const troth_reso
     hearing->prepared_count = 0;
     for (size_t i = 0; i < hearing->dossier.transaction.branch_count; i++)
         hearing->prepared_count += hearing->dossier.branches[i].state == TROTH_BRANCH_PREPARED;
+    const struct ledger *ledger = &hearing->inspection.pass.survey.ledger;
+    if (result == TROTH_OK && own != NULL && ledger_highest_ballot(ledger, own->id) > own->key.sequence)
+        return error_set(err, TROTH_EUSAGE,
+                         "refused: another `troth resolve` of it began meanwhile; `troth show` says by whom");
     return result != TROTH_OK ? result : check(hearing, err);
 }
 
@@ -200,23 +209,46 @@ static troth_result finish(const struct hearing *hearing, const troth_branch *br
                                        : rm_fault(visit->rm)->text);
 }
 
-static troth_result carry_out(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
-                              size_t *finished, troth_error *err)
+static troth_result finish_all(const struct hearing *hearing, size_t *finished, troth_error *err)
 {
-    struct hearing hearing;
-    troth_result result = hear(&hearing, tm, resolution, ruling, err);
-    ruling->withdrawn = result != TROTH_OK;
-    if (ruling->withdrawn)
-        (void)record(tm, ruling, NULL); /* If it stands after all, that only forbids the other way. */
-    for (size_t i = 0; !ruling->withdrawn && i < hearing.dossier.transaction.branch_count; i++) {
-        if (hearing.dossier.branches[i].state != TROTH_BRANCH_PREPARED)
+    troth_result result = TROTH_OK;
+    for (size_t i = 0; i < hearing->dossier.transaction.branch_count; i++) {
+        if (hearing->dossier.branches[i].state != TROTH_BRANCH_PREPARED)
             continue;
-        troth_result done = finish(&hearing, &hearing.dossier.branches[i], result == TROTH_OK ? err : NULL);
+        troth_result done = finish(hearing, &hearing->dossier.branches[i], result == TROTH_OK ? err : NULL);
         *finished += done == TROTH_OK;
         result = result == TROTH_OK ? done : result;
     }
+    return result;
+}
+
+/* Record the ruling at its present stage and look again. Once it is made, finish the branches. */
+static troth_result advance(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
+                            size_t *finished, troth_error *err)
+{
+    struct hearing hearing;
+    troth_result result = record(tm, ruling, err);
+    if (result != TROTH_OK)
+        return result;
+    result = hear(&hearing, tm, resolution, ruling, err);
+    if (result != TROTH_OK) {
+        ruling->stage = RULING_WITHDRAWN;
+        (void)record(tm, ruling, NULL); /* If this fails, it is as if the call had been killed. */
+    } else if (ruling->stage == RULING_MADE) {
+        result = finish_all(&hearing, finished, err);
+    }
     inspection_end(&hearing.inspection);
     return result;
+}
+
+static troth_result carry_out(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
+                              size_t *finished, troth_error *err)
+{
+    troth_result result = advance(tm, resolution, ruling, finished, err);
+    if (result != TROTH_OK)
+        return result;
+    ruling->stage = RULING_MADE;
+    return advance(tm, resolution, ruling, finished, err);
 }
 
 static troth_result draft(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
@@ -224,9 +256,13 @@ static troth_result draft(troth_tm *tm, const troth_resolution *resolution, stru
 {
     struct hearing hearing;
     troth_result result = hear(&hearing, tm, resolution, NULL, err);
-    /* A shared store's keys have 63 bits. */
-    *ruling = (struct ruling){.key = {name_hash(hearing.dossier.id), os_random() >> 1},
+    const struct ledger *ledger = &hearing.inspection.pass.survey.ledger;
+    /* A random step keeps two calls' ballots apart, and a small one leaves room in a shared store's 63 bits.
+     */
+    uint64_t ballot = ledger_highest_ballot(ledger, hearing.dossier.id) + 1 + (os_random() >> 24);
+    *ruling = (struct ruling){.key = {name_hash(hearing.dossier.id), ballot},
                               .commit = resolution->commit,
+                              .stage = RULING_PROPOSED,
                               .at = os_unix_time()};
     (void)snprintf(ruling->id, sizeof ruling->id, "%s", hearing.dossier.id);
     (void)snprintf(ruling->user, sizeof ruling->user, "%s", resolution->user == NULL ? "" : resolution->user);
@@ -246,7 +282,7 @@ static troth_result resolve(const troth_config *config, const troth_resolution *
     troth_result result = manager_create(config, &tm, err);
     if (result == TROTH_OK) {
         result = draft(tm, resolution, &ruling, &prepared, err);
-        if (result == TROTH_OK && act && prepared > 0 && (result = record(tm, &ruling, err)) == TROTH_OK)
+        if (result == TROTH_OK && act && prepared > 0)
             result = carry_out(tm, resolution, &ruling, &finished, err);
         manager_destroy(tm);
     }
