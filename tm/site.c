@@ -78,6 +78,9 @@ enum store_write site_decide(troth_session *session, struct fault *fault)
 {
     struct store *store = session->tm->store;
     struct branch *site = session->site;
+    /* The lease that the statement found may be one that a restore brought back. */
+    if (!store->ops->vouch(store, session->gtrid.txid.owner, fault))
+        return STORE_REFUSED;
     branch_end(session, site);
     if (!session->doomed)
         branch_commit_one_phase(session, site);

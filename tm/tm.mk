@@ -36,6 +36,7 @@ libprotocol_la_SOURCES = \
 	tm/recovery/show.c \
 	tm/registry/amend.c \
 	tm/registry/changes.c tm/registry/changes.h \
+	tm/registry/continuity.c \
 	tm/registry/members.c \
 	tm/registry/own.c \
 	tm/registry/registry.h \

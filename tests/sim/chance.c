@@ -106,7 +106,7 @@ static void strike(enum mishap mishap, const char *where)
         registry_lose_next_reply();
         break;
     case MISHAP_OUTAGE:
-        registry_go_down();
+        registry_go_down(sim_below(2500));
         break;
     case MISHAP_CUT_OFF:
         registry_cut_off(process_current(), sim_below(2500));

@@ -1,5 +1,7 @@
 #include "tests/sim/fake_map.h"
 
+#include "tm/registry/shared.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -282,22 +284,32 @@ static bool is_in_use(void)
     return false;
 }
 
-void registry_restore_backup(bool in_place)
+/* A stated limit: a process that was never out of touch cannot tell that a lease or a vote came back. */
+static void keep_the_dead_out_of_backup(void)
 {
-    if (!in_place) {
-        current = &backup;
-        return;
-    }
-    /* Dropping a table waits for the branches that use it. */
-    while (is_in_use())
-        os_sleep_ms(10);
-    maps_advance();
-    /* A stated limit: a running process cannot tell that a lease or a vote came back from the dead. */
     for (size_t i = backup.count; i-- > 0;) {
         struct entry_key key = backup.entries[i].key;
         if ((key.kind == ENTRY_LEASE || key.kind == ENTRY_VOTE) && find(&original, key) == NULL)
             apply(&backup, &(struct change){CHANGE_TAKE, key, 0, 0, 0}, "");
     }
+}
+
+void registry_restore_backup(enum restore how)
+{
+    if (how == RESTORE_ELSEWHERE) {
+        current = &backup;
+        return;
+    }
+    if (how == RESTORE_AFTER_OUTAGE) {
+        registry_go_down(LONGEST_SILENCE_MS + 1);
+        os_sleep_ms(LONGEST_SILENCE_MS);
+    }
+    /* Dropping a table waits for the branches that use it. */
+    while (is_in_use())
+        os_sleep_ms(10);
+    maps_advance();
+    if (how == RESTORE_AT_ONCE)
+        keep_the_dead_out_of_backup();
     copy_entries(&original, &backup);
     original.place = 3;
 }

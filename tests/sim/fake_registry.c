@@ -50,9 +50,9 @@ void registry_lose_next_reply(void)
     loses_next_reply = true;
 }
 
-void registry_go_down(void)
+void registry_go_down(int64_t duration_ms)
 {
-    down_until_ms = os_now_ms() + sim_below(2500);
+    down_until_ms = GREATER(down_until_ms, os_now_ms() + duration_ms);
 }
 
 void registry_cut_off(int process, int64_t duration_ms)

@@ -57,10 +57,10 @@ static void back_up_store(void)
         disk_back_up();
 }
 
-static void restore_store(bool in_place)
+static void restore_store(enum restore how)
 {
     if (has_registry())
-        registry_restore_backup(in_place);
+        registry_restore_backup(how);
     else
         disk_restore_backup();
 }
@@ -74,8 +74,9 @@ static void meddle_with_log(void)
     log_was_tampered_with = true;
     if (!sim_one_in(4))
         back_up_store();
-    os_sleep_ms(sim_below(60));
-    restore_store(sim_one_in(2));
+    enum restore how = (enum restore)sim_below(RESTORE_COUNT);
+    os_sleep_ms(sim_below(how == RESTORE_AFTER_OUTAGE ? 1500 : 60)); /* Time to be revoked. */
+    restore_store(how);
     sim_trace("the store is lost, or replaced by a backup");
 }
 
@@ -177,7 +178,7 @@ static void reckon(void)
     if (sim_below(16) == 0 && !log_was_tampered_with) {
         os_sleep_ms(5000);
         back_up_store();
-        restore_store(true);
+        restore_store(RESTORE_AT_ONCE);
         (void)recover(true);
     }
     bool whole = recover_fully();

@@ -118,14 +118,19 @@ void registry_reset(void);
 void registry_release(int process, bool silently);
 void registry_see_crash(unsigned server);
 void registry_lose_next_reply(void);
-void registry_go_down(void);
+void registry_go_down(int64_t duration_ms);
 void registry_cut_off(int process, int64_t duration_ms); /* It is absent at once. */
 void registry_stop_failing(void);
 
 /* fake_map.c */
 void registry_back_up(void);
-/* Unless `in_place`, running processes keep the original. With no backup, it is created again, empty. */
-void registry_restore_backup(bool in_place);
+enum restore {
+    RESTORE_ELSEWHERE, /* Running processes keep the original. */
+    RESTORE_AT_ONCE,
+    RESTORE_AFTER_OUTAGE,
+    RESTORE_COUNT,
+};
+void registry_restore_backup(enum restore how); /* With no backup, it is created again, empty. */
 /* The kind of an entry that should not outlast its process and recovery, or 0. */
 char registry_find_stray(void);
 

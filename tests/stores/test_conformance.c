@@ -389,6 +389,86 @@ static void test_a_store_restored_from_a_dump_proves_nothing_until_adopted(void 
     assert_both_recover(bank);
 }
 
+/* Changes whenever the only process raises its mark. */
+static long long mark_version(const struct bank *bank)
+{
+    if (store == IN_ETCD)
+        return etcd_number(text("--prefix /%s/K/", etcd_prefix(bank)), "ModRevision");
+    return server_number(store_server(store), "SELECT serial FROM troth_entries WHERE kind = 75");
+}
+
+static long long take_snapshot(struct bank *bank)
+{
+    if (store == IN_ETCD)
+        etcdctl(bank, text("get --prefix /%s/K/ --keys-only >mark", etcd_prefix(bank)));
+    return mark_version(bank);
+}
+
+/* As a physical backup would, with the store's identity unchanged. */
+static void go_back_to_snapshot(struct bank *bank, long long snapshot)
+{
+    if (store == IN_ETCD) {
+        etcdctl(bank, text("del --prefix /%s/D/", etcd_prefix(bank)));
+        etcdctl(bank, text("del --prefix /%s/K/ && etcdctl put $(cat mark) ''", etcd_prefix(bank)));
+    } else {
+        server_run(store_server(store), "DELETE FROM troth_entries WHERE kind = 68");
+        server_run(store_server(store),
+                   text("UPDATE troth_entries SET serial = %lld WHERE kind = 75", snapshot));
+    }
+}
+
+/* Commit on account 1, with one server cut off before it hears of that. Returns the server. */
+static enum server commit_with_one_pending(struct bank *bank)
+{
+    enum server server = store == IN_BILLING ? ORDERS : BILLING;
+    begin_transfer(bank, 1, 0);
+    relay_set_at(server, server == ORDERS ? "COMMIT PREPARED" : "XA COMMIT", RELAY_CUT);
+    assert_commit(bank, TROTH_OK);
+    assert_non_null(troth_pending(bank->session, 0));
+    return server;
+}
+
+static void test_a_store_that_went_back_in_place_proves_nothing_about_later_transactions(void **state)
+{
+    struct bank *bank = *state;
+    char id[TROTH_ID_SIZE];
+    configure_through_relays(bank, "");
+    bank_open(bank);
+    long long snapshot = take_snapshot(bank);
+    assert_transfer_works(bank, 2);
+    assert_eventually(mark_version(bank) != snapshot, HEALING_MS);
+    test_sleep_ms(200); /* For the process to hear that it has risen. */
+    enum server server = commit_with_one_pending(bank);
+    snprintf(id, sizeof id, "%s", troth_id(bank->session));
+    bank_close(bank);
+
+    go_back_to_snapshot(bank, snapshot);
+    relay_set(server, RELAY_PASS);
+
+    assert_troth(bank, "recover", 1, "restored from a backup");
+    assert_troth(bank, text("resolve %s --commit --yes", id), 0, "Branches committed: 1");
+    assert_moved(1, 10);
+}
+
+static void test_a_running_process_notices_that_its_store_went_back_in_place(void **state)
+{
+    struct bank *bank = *state;
+    configure_through_relays(bank, "");
+    bank_open(bank);
+    long long snapshot = take_snapshot(bank);
+    enum server server = commit_with_one_pending(bank);
+    assert_eventually(mark_version(bank) != snapshot, HEALING_MS);
+
+    go_back_to_snapshot(bank, snapshot);
+    relay_set(server, RELAY_PASS);
+
+    assert_eventually(bank_troth(bank, "recover") == 1 &&
+                          strstr(bank->shell.output, "damaged or lost") != NULL,
+                      HEALING_MS);
+    assert_int_equal(prepared_count(), 1);
+    assert_eventually(commit_transfer(bank, 2), HEALING_MS);
+}
+
 static void switch_to(struct bank *bank, enum store other)
 {
     snprintf(bank->decisions, sizeof bank->decisions, "%s", store_decisions(bank, other));
@@ -449,6 +529,8 @@ static int run_on_store(void)
         store_test(test_a_missing_store_names_the_command_that_creates_it),
         store_test(test_a_lookup_tells_the_truth_about_a_deciding_write_that_arrives_late),
         store_test(test_a_running_process_cannot_decide_in_a_new_store_until_it_has_joined_it),
+        store_test(test_a_store_that_went_back_in_place_proves_nothing_about_later_transactions),
+        store_test(test_a_running_process_notices_that_its_store_went_back_in_place),
         store_test(test_the_store_stays_small_under_load),
     };
     const struct CMUnitTest tables[] = {

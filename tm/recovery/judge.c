@@ -106,8 +106,9 @@ static struct judgement judge_by_store(const struct pass *pass, struct judgement
              (outcome && outcome->kind == OUTCOME_COMMITTED))
         judgement.standing = STANDING_COMMIT;
     else if (owner->proof == PROOF_GAPS)
-        return unprovable(judgement, "its decision may have been in the damaged part of the log; "
-                                     "settle it with `troth resolve`");
+        return unprovable(judgement,
+                          "its decision may have been in a part of the store that was damaged or lost; "
+                          "settle it with `troth resolve`");
     else if (owner->state != OWNER_ACTIVE && mark > owner->last_mark)
         return unprovable(judgement,
                           "the log is older than the transaction, so it was restored from a backup; "

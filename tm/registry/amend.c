@@ -28,7 +28,7 @@ static void add_decision(struct changes *changes, const struct decision *decisio
 static void add_settled_owner(struct changes *changes, const struct owner *owner)
 {
     record_owner(changes_add(changes, CHANGE_REPLACE, entry_key_of(ENTRY_OWNER, owner->key)), owner);
-    changes_add(changes, CHANGE_ERASE, entry_key_of(ENTRY_MEMBER, owner->key));
+    changes_erase_member(changes, owner->key.owner);
 }
 
 bool shared_amend(struct store *store, const struct ledger *ledger, struct fault *fault)

@@ -30,6 +30,12 @@ void changes_erase_range(struct changes *changes, struct entry_key first, uint64
     add(changes, CHANGE_ERASE, first, last_serial);
 }
 
+void changes_erase_member(struct changes *changes, uint64_t owner)
+{
+    changes_erase_range(changes, entry_key_of_owner(ENTRY_MARK, owner), LAST_SERIAL);
+    changes_add(changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_MEMBER, owner));
+}
+
 void changes_erase_votes(struct changes *changes, uint64_t owner)
 {
     changes_erase_range(changes, entry_key_of_owner(ENTRY_INVITATION, owner), LAST_SERIAL);

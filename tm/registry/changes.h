@@ -16,6 +16,7 @@ struct entry_key entry_key_of_owner(enum entry_kind kind, uint64_t owner);
 /* Returns the buffer in which to write the entry's body. */
 struct buffer *changes_add(struct changes *changes, enum change_action action, struct entry_key key);
 void changes_erase_range(struct changes *changes, struct entry_key first, uint64_t last_serial);
+void changes_erase_member(struct changes *changes, uint64_t owner); /* With its mark. */
 /* All of the owner's invitations and votes. */
 void changes_erase_votes(struct changes *changes, uint64_t owner);
 

@@ -79,14 +79,30 @@ static bool is_leased(const struct array *members, uint64_t owner)
     return false;
 }
 
+static bool stay_in_touch(struct shared *shared, const struct array *members, int64_t since_ms,
+                          struct fault *fault)
+{
+    uint64_t owner = shared->registry->attendee;
+    if (!is_leased(members, owner)) {
+        shared_renounce(&shared->store, owner);
+        return true;
+    }
+    enum lookup lookup = continuity_check(shared, fault);
+    if (lookup == LOOKUP_FOUND)
+        continuity_keep(shared, since_ms);
+    return lookup != LOOKUP_FAILED;
+}
+
 bool members_call_roll(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;
     struct array members = {0};
+    int64_t since_ms = os_now_ms();
     bool called = registry->ops->call_roll(registry, &members) || shared_fail(shared, fault);
-    if (called && !is_leased(&members, registry->attendee))
-        shared_renounce(&shared->store, registry->attendee);
-    called = called && (note_absentees(shared, &members) || fault_no_memory(fault));
+    if (!called)
+        continuity_doubt(shared);
+    called = called && stay_in_touch(shared, &members, since_ms, fault) &&
+             (note_absentees(shared, &members) || fault_no_memory(fault));
     array_release(&members);
     return called;
 }
@@ -111,6 +127,8 @@ void shared_tend(struct store *store)
     if (!turn_begin(shared, &turn, TEND_PATIENCE_MS, &unused))
         return;
     bool reachable = members_call_roll(shared, &unused) && shared_do_chores(shared, &unused);
+    if (reachable)
+        continuity_raise_mark(shared);
     turn_end(shared, &turn);
     if (reachable) /* A process that begins no transaction must still become a member again. */
         (void)shared_claim(store, &claim, &unused);

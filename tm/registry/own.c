@@ -35,14 +35,6 @@ void shared_renounce(struct store *store, uint64_t owner)
     os_unlock(&shared->lock);
 }
 
-void shared_check_place(struct shared *shared, uint64_t place)
-{
-    os_lock(&shared->lock);
-    uint64_t misplaced = shared->place == place ? 0 : shared->self.key.owner;
-    os_unlock(&shared->lock);
-    shared_renounce(&shared->store, misplaced);
-}
-
 static void put_owner(struct changes *changes, const struct owner *owner)
 {
     record_owner(changes_add(changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, owner->key)), owner);
@@ -56,7 +48,8 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     uint64_t place;
     if (self.key.owner == 0)
         return fault_set(fault, FAULT_TRANSIENT, "the kernel gave no random number");
-    self.last_mark = (uint64_t)self.opened_at; /* Marks are all 0 here, so it only orders past owners. */
+    self.last_mark = (uint64_t)self.opened_at;
+    int64_t since_ms = os_now_ms();
     registry->attendee = self.key.owner;
     if (!registry->ops->locate(registry, &place))
         return shared_fail(shared, fault);
@@ -64,11 +57,15 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_LEASE, self.key));
     member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), place,
                   shared->application);
+    changes_add(&changes, CHANGE_PUT, (struct entry_key){ENTRY_MARK, self.key.owner, self.last_mark});
     put_owner(&changes, &self);
     bool claimed = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
     changes_release(&changes);
     if (!claimed)
         return false;
+
+    shared->continuity.next_mark = 0;
+    continuity_keep(shared, since_ms);
     os_lock(&shared->lock);
     array_release(&shared->self.parties);
     shared->self = self;
@@ -79,22 +76,29 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     return true;
 }
 
+static bool get_claim(struct shared *shared, struct claim *claim)
+{
+    os_lock(&shared->lock);
+    *claim = (struct claim){shared->self.key.owner, shared->self.last_mark};
+    os_unlock(&shared->lock);
+    return claim->owner != 0;
+}
+
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct turn turn;
-    *claim = (struct claim){shared_owner(shared), 0};
-    if (claim->owner != 0)
+    if (get_claim(shared, claim))
         return true;
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
     bool claimed = shared->registry->attendee != 0 || make_claim(shared, fault);
-    claim->owner = claimed ? shared->registry->attendee : 0;
+    *claim = (struct claim){claimed ? shared->registry->attendee : 0, shared->self.last_mark};
     turn_end(shared, &turn);
     return claimed;
 }
 
-/* The owner's parties change only with both the turn and the lock. */
+/* The owner's parties, like its mark, change only with both the turn and the lock. */
 static bool has_party(struct shared *shared, const struct party *party)
 {
     os_lock(&shared->lock);
@@ -112,6 +116,7 @@ static bool add_party(struct shared *shared, uint64_t owner, const struct party 
         *added = *party;
         struct owner self = shared->self;
         self.key.owner = owner;
+        self.last_mark = (uint64_t)self.opened_at; /* The latest would hide a restore. */
         put_owner(&changes, &self);
         shared->self.parties.count--;
     }
@@ -152,6 +157,16 @@ bool shared_enroll(struct store *store, uint64_t owner, const struct party *part
     return enrolled;
 }
 
+static bool get_in_touch(struct shared *shared, struct fault *fault)
+{
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool looked = shared->registry->attendee == 0 || continuity_check(shared, fault) != LOOKUP_FAILED;
+    turn_end(shared, &turn);
+    return looked;
+}
+
 /*
  * Recovery ends a revoked owner's sessions only once. An owner that has not heard of that could connect
  * again, prepare and die, with nobody watching it. So the lease must be seen after the last connection was
@@ -160,6 +175,8 @@ bool shared_enroll(struct store *store, uint64_t owner, const struct party *part
 bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
+    if (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault))
+        return false;
     os_lock(&shared->lock);
     uint64_t count = shared->connection_count;
     bool claims = shared->self.key.owner == owner;
@@ -264,6 +281,7 @@ void shared_progress(struct store *store, const struct decision *decision)
 {
     struct shared *shared = (struct shared *)store;
     os_lock(&shared->lock);
+    shared->has_decided = true;
     if (decision->key.owner == shared->self.key.owner && decision_is_done(decision)) {
         uint64_t *finished = array_push(&shared->finished, sizeof *finished);
         if (finished != NULL)
@@ -354,7 +372,7 @@ static void add_closing(struct shared *shared, uint64_t id, struct changes *chan
     closed.state = OWNER_CLOSED;
     changes_erase_votes(changes, id);
     put_owner(changes, &closed);
-    changes_add(changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_MEMBER, id));
+    changes_erase_member(changes, id);
 }
 
 /* If this fails, the next recovery does the same for an owner that is no longer present. */

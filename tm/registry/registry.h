@@ -31,6 +31,7 @@ enum entry_kind {
     ENTRY_FORMAT = 'V',   /* The registry's own. */
     ENTRY_LEASE = 'L',    /* Empty. */
     ENTRY_MEMBER = 'A',   /* Until the owner has closed or been settled: place(8) application(8). */
+    ENTRY_MARK = 'K',     /* For as long, and empty. The serial is the owner's mark: see continuity.c. */
     ENTRY_OWNER = 'O',    /* The next seven each hold one record of tm/record.h. */
     ENTRY_DECISION = 'D', /* The serial is the transaction's sequence number, but for a move or a ruling. */
     ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */

@@ -45,8 +45,8 @@ bool shared_fail(const struct shared *shared, struct fault *fault)
     return fault_set(fault, cause->kind, "decision store: %s", cause->text);
 }
 
-enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
-                               struct fault *fault)
+static enum write_result write_and_explain(struct shared *shared, struct changes *changes, uint64_t lessee,
+                                           struct fault *fault)
 {
     enum write_result result = changes_write(changes, shared->registry, lessee);
     if (result == WRITE_NO_LEASE) {
@@ -59,6 +59,62 @@ enum write_result shared_write(struct shared *shared, struct changes *changes, u
         shared_fail(shared, fault);
     }
     return result;
+}
+
+/* A lease that a restore brought back must not count. A pause can come at any point, so look on both sides.
+ */
+enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
+                               struct fault *fault)
+{
+    if (lessee == 0)
+        return write_and_explain(shared, changes, lessee, fault);
+    if (lessee != shared->registry->attendee) {
+        fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
+        return WRITE_NO_LEASE;
+    }
+    enum lookup before = continuity_check(shared, fault);
+    if (before != LOOKUP_FOUND)
+        return before == LOOKUP_MISSING ? WRITE_NO_LEASE : WRITE_FAILED;
+    enum write_result result = write_and_explain(shared, changes, lessee, fault);
+    return result == WRITE_DURABLE && continuity_check(shared, fault) != LOOKUP_FOUND ? WRITE_UNKNOWN
+                                                                                      : result;
+}
+
+struct found {
+    bool exists;
+    struct buffer *body;
+};
+
+static bool keep_entry(void *context, struct entry_key key, const char *body, size_t size)
+{
+    struct found *found = context;
+    (void)key;
+    found->exists = true;
+    if (found->body != NULL)
+        buffer_add(found->body, body, size);
+    return found->body == NULL || !found->body->failed;
+}
+
+enum lookup shared_read(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct found found = {.body = body};
+    if (registry->ops->read(registry, &key, certainty, keep_entry, &found))
+        return found.exists ? LOOKUP_FOUND : LOOKUP_MISSING;
+    shared_fail(shared, fault);
+    return LOOKUP_FAILED;
+}
+
+enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault)
+{
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return LOOKUP_FAILED;
+    enum lookup lookup = shared_read(shared, key, certainty, body, fault);
+    turn_end(shared, &turn);
+    return lookup;
 }
 
 enum write_result shared_submit(struct shared *shared, struct changes *changes, uint64_t lessee,

@@ -14,6 +14,7 @@
 enum {
     BRIEF_MS = 1000, /* For a write that recovery can do without. */
     MEMBER_BODY_SIZE = 16,
+    LONGEST_SILENCE_MS = 2000, /* Between roll calls, for an owner that is still in touch. */
 };
 
 /* A member that the roll call has been missing. */
@@ -23,9 +24,16 @@ struct absentee {
     bool told;
 };
 
+struct continuity {
+    _Atomic int64_t in_touch_until_ms; /* Any thread may read this one. */
+    int64_t raise_after_ms;
+    uint64_t next_mark; /* Of a raise that is not known to have landed, or 0. */
+};
+
 struct shared {
     struct store store;
-    struct registry *registry; /* For whoever has the turn. */
+    struct registry *registry; /* These two are for whoever has the turn. */
+    struct continuity continuity;
     uint64_t application;
     int64_t patience_ms;
 
@@ -33,6 +41,7 @@ struct shared {
     struct turn *turns;        /* The first has the registry. */
     struct owner self;         /* Its id is 0 while there is no claim. */
     uint64_t place;            /* Where it claimed. */
+    bool has_decided;          /* Since its mark was last raised. */
     uint64_t former;           /* The last claim that was given up. */
     uint64_t connection_count; /* Made with no word to the registry. */
     uint64_t vouched_count;    /* How many of those the lease was since seen to outlast. */
@@ -48,10 +57,15 @@ struct turn {
 };
 bool turn_begin(struct shared *shared, struct turn *turn, int64_t within_ms, struct fault *fault);
 void turn_end(struct shared *shared, struct turn *turn);
-/* These two need the turn. The first gives up the claim of a lessee that turns out to be revoked. */
+/* These three need the turn. The first gives up the claim of a lessee that turns out to be revoked. */
 enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
                                struct fault *fault);
+enum lookup shared_read(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault);
 bool shared_fail(const struct shared *shared, struct fault *fault); /* With the registry's fault. */
+/* Take a turn and read one entry. `body` may be NULL. */
+enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault);
 /* Take a turn, write, and release the changes. */
 enum write_result shared_submit(struct shared *shared, struct changes *changes, uint64_t lessee,
                                 int64_t within_ms, struct fault *fault);
@@ -59,8 +73,6 @@ enum write_result shared_submit(struct shared *shared, struct changes *changes, 
 /* own.c: this process's claim and decisions. */
 uint64_t shared_owner(struct shared *shared);
 bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault);
-void shared_check_place(struct shared *shared,
-                        uint64_t place); /* Gives up a claim that was made elsewhere. */
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
 bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault);
@@ -71,6 +83,18 @@ bool shared_holds(struct store *store, uint64_t owner);
 void shared_renounce(struct store *store, uint64_t owner);
 void shared_resign(struct store *store, bool in_good_order);
 bool shared_do_chores(struct shared *shared, struct fault *fault); /* Needs the turn. */
+
+/*
+ * continuity.c. All need the turn, and the first two an attendee. Those give LOOKUP_MISSING, having given up
+ * the claim, if the registry is not as the attendee left it. The second looks only if it has been out of
+ * touch.
+ */
+enum lookup continuity_confirm(struct shared *shared, struct fault *fault);
+enum lookup continuity_check(struct shared *shared, struct fault *fault);
+bool continuity_is_in_touch(const struct shared *shared);      /* Needs no turn. */
+void continuity_keep(struct shared *shared, int64_t since_ms); /* The attendee was in touch then. */
+void continuity_doubt(struct shared *shared);
+void continuity_raise_mark(struct shared *shared); /* If it is due. */
 
 /* members.c: who is running, and who sees to those that are not. */
 void member_encode(struct buffer *body, uint64_t place, uint64_t application);
@@ -87,9 +111,7 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
 bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault);
 bool shared_amend(struct store *store, const struct ledger *ledger, struct fault *fault);
 
-/* votes.c. The first takes a turn, and `body` may be NULL. */
-enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
-                        struct buffer *body, struct fault *fault);
+/* votes.c */
 extern const struct vote_ops shared_vote_ops;
 
 #endif

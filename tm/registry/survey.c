@@ -80,6 +80,8 @@ static bool interpret(struct shared *shared, struct reading *reading)
             had_memory = check_decision(reading, sighting->key) && had_memory;
         if (owner != NULL && owner->state == OWNER_REVOKED && (kind == ENTRY_LEASE || kind == ENTRY_VOTE))
             owner->state = OWNER_ACTIVE;
+        if (owner != NULL && kind == ENTRY_MARK)
+            owner->last_mark = GREATER(owner->last_mark, sighting->key.serial);
         if (owner == NULL || kind != ENTRY_MEMBER)
             continue;
         owner->neighbour = sighting->application != shared->application;
@@ -93,6 +95,17 @@ static bool interpret(struct shared *shared, struct reading *reading)
     return had_memory && (!copied || survey_add_problem(reading->survey, &fault));
 }
 
+/* If the reading lacks some of what we wrote, it must not be used to judge our own transactions. */
+static bool check_self(struct shared *shared, const struct reading *reading, struct fault *fault)
+{
+    struct owner *self = ledger_owner(&reading->survey->ledger, shared->registry->attendee);
+    bool is_behind = self != NULL && self->last_mark < shared->self.last_mark;
+    if (is_behind)
+        self->proof = GREATER(self->proof, PROOF_GAPS);
+    return shared_owner(shared) == 0 || (!is_behind && reading->place == shared->place) ||
+           continuity_confirm(shared, fault) != LOOKUP_FAILED;
+}
+
 /* The place is asked for last, so that it cannot be the original's when the entries are a copy's. */
 static bool read_all(struct shared *shared, enum certainty certainty, struct reading *reading,
                      struct fault *fault)
@@ -103,8 +116,7 @@ static bool read_all(struct shared *shared, enum certainty certainty, struct rea
     if (!registry->ops->read(registry, NULL, certainty, take_entry, reading) ||
         !registry->ops->locate(registry, &reading->place))
         return shared_fail(shared, fault);
-    shared_check_place(shared, reading->place);
-    return interpret(shared, reading) || fault_no_memory(fault);
+    return (interpret(shared, reading) || fault_no_memory(fault)) && check_self(shared, reading, fault);
 }
 
 static void mark_living(struct shared *shared, struct ledger *ledger, enum survey_mode mode)

@@ -10,40 +10,6 @@
 
 _Static_assert(3 * TROTH_MAX_GUESTS + 2 <= MOST_CHANGES, "the root's decision must be one write");
 
-struct found {
-    bool exists;
-    struct buffer body;
-};
-
-static bool keep_entry(void *context, struct entry_key key, const char *body, size_t size)
-{
-    struct found *found = context;
-    (void)key;
-    found->exists = true;
-    buffer_add(&found->body, body, size);
-    return !found->body.failed;
-}
-
-enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
-                        struct buffer *body, struct fault *fault)
-{
-    struct registry *registry = shared->registry;
-    struct found found = {0};
-    struct turn turn;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
-        return LOOKUP_FAILED;
-    bool read =
-        registry->ops->read(registry, &key, certainty, keep_entry, &found) || shared_fail(shared, fault);
-    turn_end(shared, &turn);
-    if (body != NULL)
-        *body = found.body;
-    else
-        buffer_release(&found.body);
-    if (!read)
-        return LOOKUP_FAILED;
-    return found.exists ? LOOKUP_FOUND : LOOKUP_MISSING;
-}
-
 static enum write_result submit_as(struct shared *shared, uint64_t owner, struct changes *changes,
                                    struct fault *fault)
 {
@@ -135,21 +101,23 @@ static enum store_write decide_all(struct store *store, struct txid root, const 
     return STORE_IN_DOUBT;
 }
 
-/* A registry that was restored has the guest's lease, but may lack the root's decision. */
-static enum vote_fate confirm_withdrawal(struct shared *shared, uint64_t owner, struct fault *fault)
+/*
+ * A registry that was restored has the guest's lease. It may lack the root's decision, or have one that took
+ * a vote which another guest had withdrawn. A commit, being the usual case, is checked only when out of
+ * touch.
+ */
+static enum vote_fate confirm(struct shared *shared, uint64_t owner, enum vote_fate fate, struct fault *fault)
 {
-    struct registry *registry = shared->registry;
     struct turn turn;
-    uint64_t place;
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return VOTE_UNKNOWN;
-    bool located = registry->ops->locate(registry, &place) || shared_fail(shared, fault);
-    if (located)
-        shared_check_place(shared, place);
+    enum lookup lookup = LOOKUP_MISSING;
+    if (shared->registry->attendee == owner)
+        lookup = fate == VOTE_TAKEN ? continuity_check(shared, fault) : continuity_confirm(shared, fault);
     turn_end(shared, &turn);
-    if (!located)
+    if (lookup == LOOKUP_FAILED)
         return VOTE_UNKNOWN;
-    return shared_check_claim(shared, owner, fault) ? VOTE_WITHDRAWN : VOTE_LOST;
+    return shared_check_claim(shared, owner, fault) ? fate : VOTE_LOST;
 }
 
 /*
@@ -164,13 +132,13 @@ static enum vote_fate conclude(struct store *store, struct txid guest, struct fa
         enum lookup lookup =
             shared_find(shared, entry_key_of(ENTRY_DECISION, guest), READ_DURABLE, NULL, fault);
         if (lookup != LOOKUP_MISSING)
-            return lookup == LOOKUP_FOUND ? VOTE_TAKEN : VOTE_UNKNOWN;
+            return lookup == LOOKUP_FOUND ? confirm(shared, guest.owner, VOTE_TAKEN, fault) : VOTE_UNKNOWN;
         changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, guest));
         enum write_result result = submit_as(shared, guest.owner, &changes, fault);
         if (result != WRITE_DURABLE)
             return result == WRITE_NO_LEASE ? VOTE_LOST : VOTE_UNKNOWN;
     }
-    return confirm_withdrawal(shared, guest.owner, fault);
+    return confirm(shared, guest.owner, VOTE_WITHDRAWN, fault);
 }
 
 const struct vote_ops shared_vote_ops = {invite,    find_invitation, dismiss, cast,
