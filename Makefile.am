@@ -22,7 +22,7 @@ copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
-EXTRA_DIST = debian docs scripts .ci .clang-format .clang-tidy tests/.clang-tidy tests/release/transfer.c \
+EXTRA_DIST = CONTRIBUTING.md debian docs scripts .ci .clang-format .clang-tidy \
 	drivers/mysql/libtroth-mysql.map drivers/odbc/libtroth-odbc.map drivers/postgresql/libtroth-pq.map \
 	patterns/libtroth-patterns.map tm/etcd/libtroth-etcd.map tm/libtroth.map
 

@@ -16,6 +16,7 @@ check_LTLIBRARIES =
 EXTRA_PROGRAMS = $(server_tests) $(test_tools)
 EXTRA_LTLIBRARIES =
 MOSTLYCLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
+EXTRA_DIST += tests/.clang-tidy tests/release/transfer.c
 
 # Unless it says otherwise, a test links the libraries as a user would.
 LDADD = $(bank_libraries)
