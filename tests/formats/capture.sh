@@ -10,7 +10,7 @@ samples=$root/tests/formats/samples/$1
 
 need "${build_packages[@]}" "${test_packages[@]}" "${server_packages[@]}" libfaketime
 build test --enable-werror
-quietly make -C "$root/build/test" check check_PROGRAMS=tests/formats/test_formats
+quietly make -C "$root/build/test" tests/formats/test_formats
 start_sandbox
 "$root/scripts/sandbox" rabbitmq up --tls >/dev/null
 

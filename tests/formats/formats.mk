@@ -5,7 +5,7 @@ if BUILD_ETCD
 if BUILD_AMQP
 if BUILD_CURL
 if BUILD_HTTP
-check_PROGRAMS += tests/formats/test_formats
+server_tests += tests/formats/test_formats
 endif
 endif
 endif

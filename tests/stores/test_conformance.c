@@ -400,7 +400,7 @@ static long long mark_version(const struct bank *bank)
 static long long take_snapshot(struct bank *bank)
 {
     if (store == IN_ETCD)
-        etcdctl(bank, text("get --prefix /%s/K/ --keys-only >mark", etcd_prefix(bank)));
+        etcd_run(bank, text("etcdctl get --prefix /%s/K/ --keys-only >mark", etcd_prefix(bank)));
     return mark_version(bank);
 }
 
@@ -408,8 +408,8 @@ static long long take_snapshot(struct bank *bank)
 static void go_back_to_snapshot(struct bank *bank, long long snapshot)
 {
     if (store == IN_ETCD) {
-        etcdctl(bank, text("del --prefix /%s/D/", etcd_prefix(bank)));
-        etcdctl(bank, text("del --prefix /%s/K/ && etcdctl put $(cat mark) ''", etcd_prefix(bank)));
+        etcd_run(bank, text("etcdctl del --prefix /%s/D/", etcd_prefix(bank)));
+        etcd_run(bank, text("etcdctl del --prefix /%s/K/ && etcdctl put $(cat mark) ''", etcd_prefix(bank)));
     } else {
         server_run(store_server(store), "DELETE FROM troth_entries WHERE kind = 68");
         server_run(store_server(store),
