@@ -14,7 +14,7 @@
 
 extern const struct registry_module troth_etcd_module;
 
-enum { AMPLE_MS = 20000, OWNER = 0x71, OTHER = 0x72, BODY_SIZE = 256 };
+enum { AMPLE_MS = 20000, OWNER = 0x71, OTHER = 0x72, BODY_SIZE = 256, SMALL_QUOTA = 16 << 20 };
 
 #define KEY(kind, owner, serial) ((struct entry_key){ENTRY_##kind, owner, serial})
 #define PUT(kind, owner, serial) ((struct change){.action = CHANGE_PUT, .key = KEY(kind, owner, serial)})
@@ -453,6 +453,24 @@ static void test_a_write_whose_reply_is_lost_is_unknown_and_not_sent_again(void 
     close(listener);
 }
 
+static void test_a_proxy_in_the_environment_is_not_used(void **state)
+{
+    (void)state;
+    int port = 0;
+    int listener = loopback_listen(&port);
+    uint64_t place = place_at(url);
+    pid_t pid = child_fork();
+    if (pid == 0) {
+        unsetenv("no_proxy");
+        unsetenv("NO_PROXY");
+        setenv("http_proxy", text("http://127.0.0.1:%d", port), 1);
+        allowed_ms = 5000;
+        _exit(place_at(url) == place ? 0 : 1);
+    }
+    assert_int_equal(child_wait(pid), 0);
+    close(listener);
+}
+
 static void test_a_full_cluster_names_the_fix_and_can_be_read(void **state)
 {
     (void)state;
@@ -587,6 +605,42 @@ static void test_tls_checks_both_ends(void **state)
     destroy(anonymous);
 }
 
+static bool has_early_history(void)
+{
+    return strstr(etcdctl("get none --rev 2 || true"), "has been compacted") == NULL;
+}
+
+static long long bytes_in_use(void)
+{
+    return strtoll(etcdctl("endpoint status -w json | grep -oP '\"dbSizeInUse\":\\K[0-9]+'"), NULL, 10);
+}
+
+static void write_until_revision(long long wanted)
+{
+    for (long long left = wanted - revision(); left > 0; left--)
+        assert_ok(registry, WRITE(registry, 0, PUT(DECISION, OWNER, 1)) == WRITE_DURABLE);
+}
+
+static void test_history_is_compacted_only_when_it_is_about_to_fill_the_cluster(void **state)
+{
+    (void)state;
+    const long long look_every = 1021;
+    struct change group[MOST_CHANGES];
+    for (uint64_t i = 0; i < MOST_CHANGES; i++)
+        group[i] = (struct change){CHANGE_PUT, KEY(DECISION, OWNER, i), .body_size = BODY_SIZE};
+    write_until_revision(2 * look_every);
+    assert_true(has_early_history());
+
+    while (bytes_in_use() < SMALL_QUOTA * 78LL / 100) {
+        for (int i = 0; i < 10; i++)
+            assert_ok(registry, write_changes(registry, 0, group, MOST_CHANGES) == WRITE_DURABLE);
+    }
+    write_until_revision(3 * look_every);
+
+    assert_false(has_early_history());
+    assert_int_equal(look(NULL).count, MOST_CHANGES);
+}
+
 static const char *url_as(const char *credentials)
 {
     return text("etcds://%s@%s", credentials, url + strlen("etcds://"));
@@ -638,6 +692,7 @@ static int start_secure_cluster(void **state)
 {
     (void)state;
     sandbox_use_another();
+    setenv("ETCD_QUOTA_BACKEND_BYTES", text("%d", SMALL_QUOTA), 1);
     sandbox_run("etcd up --tls");
     return 0;
 }
@@ -662,6 +717,7 @@ int main(void)
         TEST(test_a_forked_child_cannot_disturb_its_parent),
         TEST(test_a_silent_endpoint_is_passed_over_and_one_that_is_gone_fails),
         TEST(test_a_write_whose_reply_is_lost_is_unknown_and_not_sent_again),
+        TEST(test_a_proxy_in_the_environment_is_not_used),
         TEST(test_a_full_cluster_names_the_fix_and_can_be_read),
         ROUGH_TEST(test_work_and_presence_outlive_the_leader),
         TEST(test_a_frozen_leader_is_left_for_another_member),
@@ -669,6 +725,7 @@ int main(void)
     };
     const struct CMUnitTest secure[] = {
         TEST(test_tls_checks_both_ends),
+        TEST(test_history_is_compacted_only_when_it_is_about_to_fill_the_cluster),
         TEST(test_a_user_needs_the_password_and_only_the_prefix),
     };
     for (size_t i = 0; i < BODY_SIZE; i++)

@@ -7,6 +7,7 @@ libtroth_etcd_la_SOURCES = \
 	tm/etcd/bytes.c tm/etcd/bytes.h \
 	tm/etcd/format.c tm/etcd/format.h \
 	tm/etcd/gateway.c tm/etcd/gateway.h \
+	tm/etcd/history.c tm/etcd/history.h \
 	tm/etcd/http.c tm/etcd/http.h \
 	tm/etcd/keys.c tm/etcd/keys.h \
 	tm/etcd/module.c \

@@ -14,12 +14,10 @@ bool etcd_set_up(struct gateway *gateway)
     const char *prefix = gateway->address.parts[ETCD_PREFIX];
     char mark[32];
     line_format(mark, sizeof mark, "%d %016" PRIx64, REGISTRY_FORMAT, os_random());
-    json_t *answer = gateway_ask(gateway, "kv/txn",
+    bool answered = gateway_tell(gateway, "kv/txn",
                                  json_pack("{s[o]s[{s{soso}}]}", "compare", keys_exists(prefix, FORMAT_KEY),
                                            "failure", "request_put", "key", keys_name(prefix, FORMAT_KEY),
                                            "value", bytes_to_json(mark, strlen(mark))));
-    bool answered = answer != NULL;
-    json_decref(answer);
     uint64_t place = 0;
     return answered && etcd_locate(gateway, &place); /* What was there already may be newer. */
 }

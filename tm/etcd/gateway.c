@@ -12,6 +12,7 @@ enum {
     WRITE_PATIENCE_MS = (PRESENCE_S - 2) * 1000,
     PAUSE_MS = 50, /* Between rounds. */
     LONGEST_CALL_MS = 60000,
+    BRIEF_MS = 500, /* For what can be done without. */
 };
 
 struct call {
@@ -26,6 +27,9 @@ struct call {
 bool gateway_open(struct gateway *gateway, struct registry *registry, const char *url)
 {
     *gateway = (struct gateway){.registry = registry, .fork_count = os_fork_count()};
+    /* Never undone. Without a count of our own, the application's curl_global_cleanup() would be the last. */
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return fault_set(&registry->fault, FAULT_TRANSIENT, "libcurl cannot start");
     if (!etcd_address_parse(&gateway->address, url, &registry->fault))
         return false;
     gateway->http = http_create(&gateway->address);
@@ -198,6 +202,34 @@ json_t *gateway_ask(struct gateway *gateway, const char *method, json_t *body)
     struct call call = {.method = method, .body = body};
     run(gateway, &call);
     return call.answer;
+}
+
+bool gateway_tell(struct gateway *gateway, const char *method, json_t *body)
+{
+    json_t *answer = gateway_ask(gateway, method, body);
+    bool answered = answer != NULL;
+    json_decref(answer);
+    return answered;
+}
+
+void gateway_mention(struct gateway *gateway, const char *method, json_t *body)
+{
+    struct registry *registry = gateway->registry;
+    struct registry callers = *registry;
+    registry->deadline_ms = LESSER(callers.deadline_ms, os_now_ms() + BRIEF_MS);
+    (void)gateway_tell(gateway, method, body);
+    registry->deadline_ms = callers.deadline_ms;
+    registry->fault = callers.fault;
+}
+
+const char *gateway_read_metrics(struct gateway *gateway)
+{
+    struct http_request request = request_of(gateway, "metrics", NULL);
+    const struct http_result *result = http_result(gateway->http);
+    bool ended = http_start(gateway->http, &request) &&
+                 http_wait(gateway->http, LESSER(gateway->registry->deadline_ms, os_now_ms() + BRIEF_MS));
+    http_abandon(gateway->http);
+    return ended && result->code == CURLE_OK && result->body.data != NULL ? result->body.data : "";
 }
 
 json_t *gateway_ask_once(struct gateway *gateway, const char *method, json_t *body, bool *unknown)

@@ -29,7 +29,13 @@ bool gateway_is_ours(const struct gateway *gateway);
 
 /* For a request that does no harm if it is carried out twice, or late. */
 json_t *gateway_ask(struct gateway *gateway, const char *method, json_t *body);
-/* For one that must be carried out at most once. `*unknown` says that it may have been, without an answer. */
+bool gateway_tell(struct gateway *gateway, const char *method, json_t *body); /* Whether it was answered. */
+/* The same for one that can be done without: it waits only briefly, and leaves the fault as it was. */
+void gateway_mention(struct gateway *gateway, const char *method, json_t *body);
+/* The current member's, in Prometheus's text, until the next request. "" if they do not come at once. */
+const char *gateway_read_metrics(struct gateway *gateway);
+/* For a request that must be carried out at most once. `*unknown` says that it may have been, without an
+ * answer. */
 json_t *gateway_ask_once(struct gateway *gateway, const char *method, json_t *body, bool *unknown);
 
 /* Start a request to the current endpoint on connections of its own, and do not wait for it. */

@@ -92,17 +92,22 @@ static bool set_headers(struct http *http, const struct http_request *request)
     return ok && SET(HTTPHEADER, http->headers);
 }
 
+static bool set_body(struct http *http, const json_t *body)
+{
+    free(http->body);
+    http->body = body == NULL ? NULL : json_dumps(body, JSON_COMPACT);
+    return SET(POSTFIELDS, http->body) && (body == NULL ? SET(HTTPGET, 1L) : http->body != NULL);
+}
+
 bool http_start(struct http *http, const struct http_request *request)
 {
     http_abandon(http);
     buffer_release(&http->result.body);
     http->result = (struct http_result){0};
-    free(http->body);
-    http->body = json_dumps(request->body, JSON_COMPACT);
 
     struct buffer url = {0};
-    buffer_printf(&url, "%sv3/%s", request->endpoint, request->method);
-    http->running = http->body != NULL && !url.failed && SET(URL, url.data) && SET(POSTFIELDS, http->body) &&
+    buffer_printf(&url, "%s%s%s", request->endpoint, request->body == NULL ? "" : "v3/", request->method);
+    http->running = !url.failed && SET(URL, url.data) && set_body(http, request->body) &&
                     set_headers(http, request) && curl_multi_add_handle(http->multi, http->easy) == CURLM_OK;
     buffer_release(&url);
     return http->running;

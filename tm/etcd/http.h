@@ -1,4 +1,4 @@
-/* http.h - one POST at a time, on connections that stay open. A request is sent at most once. */
+/* http.h - one request at a time, on connections that stay open. A request is sent at most once. */
 #ifndef TROTH_TM_ETCD_HTTP_H
 #define TROTH_TM_ETCD_HTTP_H
 
@@ -13,9 +13,9 @@ struct http;
 struct http_request {
     const char *endpoint;
     const char *method; /* Such as "kv/range". */
-    const json_t *body;
-    const char *token; /* May be NULL. */
-    bool needs_leader; /* A member that knows of none refuses at once. */
+    const json_t *body; /* NULL to GET `method`, which is then a page outside the API. */
+    const char *token;  /* May be NULL. */
+    bool needs_leader;  /* A member that knows of none refuses at once. */
 };
 
 struct http_result {

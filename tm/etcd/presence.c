@@ -17,7 +17,6 @@
 
 enum {
     RENEW_AFTER_MS = 500,
-    FAREWELL_MS = 500,
     LOOK_EVERY_MS = 2,
     MOST_TRIES = 3,
 };
@@ -32,25 +31,10 @@ static struct entry_key key_of(const struct presence *presence)
     return (struct entry_key){KIND_PRESENCE, presence->owner, presence->lease};
 }
 
-static bool tell(struct gateway *gateway, const char *method, json_t *body)
-{
-    json_t *answer = gateway_ask(gateway, method, body);
-    bool answered = answer != NULL;
-    json_decref(answer);
-    return answered;
-}
-
-/* The lease would run out by itself, so this waits only briefly, and its failure is nobody's concern. */
 void presence_drop(struct presence *presence, struct gateway *gateway)
 {
-    struct registry *registry = gateway->registry;
-    if (presence->lease != 0) {
-        struct registry callers = *registry;
-        registry->deadline_ms = LESSER(callers.deadline_ms, os_now_ms() + FAREWELL_MS);
-        tell(gateway, "lease/revoke", json_pack("{so}", "ID", lease_id(presence)));
-        registry->deadline_ms = callers.deadline_ms;
-        registry->fault = callers.fault;
-    }
+    if (presence->lease != 0) /* It would run out by itself. */
+        gateway_mention(gateway, "lease/revoke", json_pack("{so}", "ID", lease_id(presence)));
     http_destroy(presence->waiter);
     *presence = (struct presence){0};
 }
@@ -60,14 +44,15 @@ static bool take_lease(struct presence *presence, struct gateway *gateway)
 {
     presence->renewed_ms = os_now_ms();
     presence->lease = os_random() >> 2 | UINT64_C(1) << 62;
-    return tell(gateway, "lease/grant", json_pack("{siso}", "TTL", PRESENCE_S, "ID", lease_id(presence)));
+    return gateway_tell(gateway, "lease/grant",
+                        json_pack("{siso}", "TTL", PRESENCE_S, "ID", lease_id(presence)));
 }
 
 static bool start_waiting(struct presence *presence, struct gateway *gateway)
 {
     const char *prefix = gateway->address.parts[ETCD_PREFIX];
     json_t *blocker = keys_name_with(prefix, key_of(presence), "-blocker");
-    if (!tell(gateway, "kv/put", json_pack("{soso}", "key", blocker, "lease", lease_id(presence))))
+    if (!gateway_tell(gateway, "kv/put", json_pack("{soso}", "key", blocker, "lease", lease_id(presence))))
         return false;
     json_t *lock =
         json_pack("{soso}", "name", keys_folder(prefix, key_of(presence)), "lease", lease_id(presence));

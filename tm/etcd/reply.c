@@ -36,9 +36,7 @@ static const struct known_error known_errors[] = {
     /* A write that crosses the quota as it is applied takes effect, and gets this error all the same. */
     {"database space exceeded", VERDICT_FULL, FAULT_TRANSIENT,
      "; run `etcdctl compact --physical REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`, "
-     "and start "
-     "etcd "
-     "with --auto-compaction-retention=5m so that it does not fill again"},
+     "and start etcd with --auto-compaction-retention=5m so that it does not fill again"},
 };
 
 static enum verdict judge_error(const char *message, const char *endpoint, struct fault *fault)

@@ -1,6 +1,7 @@
 #include "tm/etcd/write.h"
 
 #include "tm/etcd/bytes.h"
+#include "tm/etcd/history.h"
 #include "tm/etcd/keys.h"
 
 static json_t *put(const char *prefix, const struct write *write, const struct change *change)
@@ -65,6 +66,7 @@ enum write_result etcd_write(struct gateway *gateway, const struct write *write)
         bool leased = write->lessee == 0 || reply_number(reply_range(answer, 0), "count") > 0;
         result = leased ? WRITE_NOTHING_TO_TAKE : WRITE_NO_LEASE;
     }
+    history_limit(gateway, reply_number(json_object_get(answer, "header"), "revision"));
     json_decref(answer);
     return result;
 }

@@ -1,0 +1,10 @@
+/* history.h - keeps deleted decisions from filling a cluster that nobody compacts. */
+#ifndef TROTH_TM_ETCD_HISTORY_H
+#define TROTH_TM_ETCD_HISTORY_H
+
+#include "tm/etcd/gateway.h"
+
+/* Call it with the revision of each write. It seldom does anything, waits only briefly, and cannot fail. */
+void history_limit(struct gateway *gateway, uint64_t revision);
+
+#endif
