@@ -75,3 +75,36 @@ int run_in_child(struct bank *bank, void (*body)(struct bank *))
     }
     return child_wait(pid);
 }
+
+troth_result try_transfer(struct bank *bank)
+{
+    troth_result result = troth_open(NULL, &bank->tm, &bank->err);
+    if (result == TROTH_OK)
+        result = troth_session_open(bank->tm, &bank->session, &bank->err);
+    if (result == TROTH_OK)
+        result = troth_begin(bank->session, NULL, &bank->err);
+    if (result != TROTH_OK)
+        return result;
+    (void)session_transfer(bank->session, 1, 10);
+    return troth_commit(bank->session, &bank->err);
+}
+
+void assert_true_result(struct bank *bank, troth_result result, int *moved)
+{
+    troth_outcome outcome = result == TROTH_OK ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_ROLLED_BACK;
+    if (result == TROTH_MIXED || result == TROTH_ECONFIG || result == TROTH_EUSAGE)
+        fail_msg("a shortage gave %d: %s", result, bank->err.message);
+    if (bank->tm == NULL)
+        return; /* No statement ran. */
+    if (result == TROTH_IN_DOUBT) {
+        assert_eventually(troth_lookup(bank->tm, troth_id(bank->session), &outcome, NULL) == TROTH_OK &&
+                              outcome != TROTH_OUTCOME_PENDING,
+                          HEALING_MS);
+        assert_true(outcome == TROTH_OUTCOME_COMMITTED || outcome == TROTH_OUTCOME_ROLLED_BACK);
+    }
+    *moved += outcome == TROTH_OUTCOME_COMMITTED ? 10 : 0;
+    assert_eventually(prepared_count() == 0, HEALING_MS);
+    assert_int_equal(bank_balance(ORDERS, 1), OPENING_BALANCE - *moved);
+    assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + *moved);
+    bank_close(bank);
+}

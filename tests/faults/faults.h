@@ -18,6 +18,11 @@ const char *credit_sql(int account);                                     /* Of 1
 /* With no help, both rows come free and show `amount` moved. */
 void assert_heals_to(int account, int amount);
 
+/* Open, transfer 10 on account 1 and commit, as far as that gets. */
+troth_result try_transfer(struct bank *bank);
+/* Once a shortage is over, the data agree with that `result`. Adds what was moved to `*moved`, and closes. */
+void assert_true_result(struct bank *bank, troth_result result, int *moved);
+
 /* Run `action` once, on the calling thread, when its next decision is durable and no server has been told. */
 void once_decided(void (*action)(enum server), enum server server);
 

@@ -8,6 +8,7 @@ server_tests += \
 	tests/integration/test_crash \
 	tests/integration/test_examples \
 	tests/integration/test_join \
+	tests/integration/test_misuse \
 	tests/integration/test_refusals \
 	tests/integration/test_tx
 tests_integration_test_commit_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -5,6 +5,7 @@ server_tests += \
 	tests/stores/test_conformance \
 	tests/stores/test_failover \
 	tests/stores/test_members \
+	tests/stores/test_memory \
 	tests/stores/test_takeover
 tests_stores_libstores_la_SOURCES = \
 	tests/stores/stores.c tests/stores/stores.h \
@@ -16,6 +17,9 @@ tests_stores_test_members_LDADD = $(unit_libraries)
 tests_stores_test_cluster_LDADD = $(stores_libraries)
 tests_stores_test_conformance_LDADD = $(stores_libraries)
 tests_stores_test_failover_LDADD = $(stores_libraries)
+tests_stores_test_memory_LDADD = $(stores_libraries)
+tests_stores_test_memory_SOURCES = tests/faults/allocator.c tests/faults/allocator.h tests/stores/test_memory.c
+tests_stores_test_memory_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_stores_test_takeover_LDADD = $(stores_libraries)
 tests_stores_test_takeover_SOURCES = tests/stores/far_host.c tests/stores/far_host.h tests/stores/test_takeover.c
 tests_stores_test_conformance_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -143,6 +143,15 @@ static void test_mistakes_name_the_line_and_never_the_password(void **state)
         {HEAD ORDERS "url = \"mysql://u:hunter2@h/d\n", ":5: the value's opening quote"},
         {HEAD ORDERS "url = mysql://u:hunter2@${NOT_SET}/d\n", ":5: ${NOT_SET} is not set"},
         {HEAD ORDERS "url = mysql://u:${hunter2@h/d\n", ":5: `${` must be followed"},
+        {HEAD ORDERS "url = mysql://u:${}@h/d\n", ":5: `${` must be followed"},
+        {HEAD ORDERS "url = 'mysql://u:hunter2@h/d' x\n", ":5: the value's opening quote"},
+        {HEAD "[password=hunter2]\n", ":4: unknown section"},
+        {HEAD "[reserves orders]\n", ":4: unknown section"},
+        {HEAD "[resource a123456789b123456789c123456789d123456789e]\n", ":4: a resource's name"},
+        {HEAD ORDERS URL "open = a\n", ": [resource orders]"},
+        {HEAD "timeout = 1234567890123\n", ":4: timeout must be"},
+        {"[troth]\ndecisions =\n", ":2: decisions must be"},
+        {"[troth]\ndecisions = a/b://c\n", ":2: decisions must be"},
         {HEAD ORDERS "read_only = maybe\n", ":5: read_only must be"},
         {HEAD "timeout = 1.5s\n", ":4: timeout must be"},
         {HEAD "timeout = 99999999999h\n", ":4: timeout must be"},
@@ -166,6 +175,23 @@ static void test_mistakes_name_the_line_and_never_the_password(void **state)
         assert_null(f->config);
         assert_contains(f->err.message, text("%s/troth.ini%s", f->directory, cases[i][1]));
         assert_null(strstr(f->err.message, "hunter2"));
+    }
+}
+
+static void test_what_is_no_configuration_is_named_as_such(void **state)
+{
+    static const char *const cases[][2] = {{"mkdir", "directory"},
+                                           {"printf 'a\\0' >", "UTF-8"},
+                                           {"yes '; a comment' | head -c 2000000 >", "MiB"}};
+    struct fixture *f = *state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct shell shell;
+        const char *path = text("%s/%zu.ini", f->directory, i);
+        assert_int_equal(shell_run(&shell, "%s '%s'", cases[i][0], path), 0);
+
+        assert_result(troth_config_load(path, &f->config, &f->err), TROTH_ECONFIG, &f->err);
+
+        assert_contains(f->err.message, cases[i][1]);
     }
 }
 
@@ -247,6 +273,7 @@ int main(void)
         config_test(test_urls_keep_their_passwords_and_expand_variables),
         config_test(test_a_password_from_a_variable_is_literal_for_the_store_and_the_broker_too),
         config_test(test_mistakes_name_the_line_and_never_the_password),
+        config_test(test_what_is_no_configuration_is_named_as_such),
         config_test(test_relative_directory_is_taken_from_the_file),
         config_test(test_long_lines_are_read_whole),
         config_test(test_sixty_four_resources_are_the_most),

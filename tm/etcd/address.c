@@ -59,10 +59,13 @@ static bool add_endpoint(struct etcd_address *address, bool tls, const char *hos
     buffer_printf(&text, "%s://%s%s/", tls ? "https" : "http", host, has_port ? "" : ":2379");
 
     CURLU *url = curl_url();
-    bool valid = url != NULL && !text.failed && (!has_port || strtol(colon + 1, NULL, 10) > 0) &&
-                 strchr(host, '#') == NULL && curl_url_set(url, CURLUPART_URL, text.data, 0) == CURLUE_OK;
+    bool had_memory = url != NULL && !text.failed;
+    bool valid = had_memory && (!has_port || strtol(colon + 1, NULL, 10) > 0) && strchr(host, '#') == NULL &&
+                 curl_url_set(url, CURLUPART_URL, text.data, 0) == CURLUE_OK;
     curl_url_cleanup(url);
     address->endpoints[address->endpoint_count++] = text.data;
+    if (!had_memory)
+        return fault_no_memory(fault);
     return valid || malformed(fault, "has a host or port that is missing or not valid");
 }
 
