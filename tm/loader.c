@@ -67,8 +67,9 @@ static const void *load_export(const struct module *module, const char *kind, un
 {
     void *library = load_library(module);
     if (library == NULL) {
-        fault_set(fault, FAULT_PERMANENT, "cannot load the %s: %s; install %s and build Troth with it", kind,
-                  dlerror(), module->needs);
+        fault_set(fault, FAULT_PERMANENT,
+                  "cannot load the %s: %s; install the package libtroth-%s1, or build Troth with %s", kind,
+                  dlerror(), module->name, module->needs);
         return NULL;
     }
     char symbol[32];
