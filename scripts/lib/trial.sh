@@ -53,7 +53,7 @@ build_program() {
 }
 
 try_installation() {
-    ldd transfer | grep -qE "libtroth.so.1 => ($prefix|${prefix#/usr})/lib" || fail "it is not the Troth under $prefix"
+    grep -qE "libtroth.so.1 => ($prefix|${prefix#/usr})/lib" <(ldd transfer) || fail "it is not the Troth under $prefix"
     ./transfer 100
     expect_balances 900 1100
     be_killed ./transfer 250

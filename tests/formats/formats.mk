@@ -1,17 +1,5 @@
 # Samples of each stored format, which every later release must open.
-if BUILD_PQ
-if BUILD_MYSQL
-if BUILD_ETCD
-if BUILD_AMQP
-if BUILD_CURL
-if BUILD_HTTP
 server_tests += tests/formats/test_formats
-endif
-endif
-endif
-endif
-endif
-endif
 tests_formats_test_formats_SOURCES = \
 	tests/formats/decisions.c \
 	tests/formats/formats.h \
