@@ -6,4 +6,7 @@
 #include <troth/patterns.h>
 #pragma GCC visibility pop
 
+#define DAY_MS INT64_C(86400000)
+#define LONGEST_TIME_MS (3650 * DAY_MS) /* Of any that an application gives. */
+
 #endif

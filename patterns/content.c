@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define LONGEST_DELAY_MS ((int64_t)3650 * 24 * 3600 * 1000)
-
 static troth_result check_headers(const troth_message *message, troth_error *err)
 {
     size_t size = 0;
@@ -47,7 +45,7 @@ troth_result message_check(const troth_message *message, troth_error *err)
                     message->size, TROTH_MAX_BODY);
     if (message->body == NULL && message->size > 0)
         return fail(err, TROTH_EUSAGE, "the body is NULL, but its size is not 0");
-    if (message->delay_ms < 0 || message->delay_ms > LONGEST_DELAY_MS)
+    if (message->delay_ms < 0 || message->delay_ms > LONGEST_TIME_MS)
         return fail(err, TROTH_EUSAGE, "a message's delay must be from 0 to 3,650 days, in milliseconds");
     return check_headers(message, err);
 }

@@ -1,6 +1,7 @@
 #include "patterns/database.h"
 
 #include "patterns/failure.h"
+#include "xa/base/placeholders.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,16 +63,12 @@ static size_t add_word(struct buffer *out, enum dialect dialect, const char *sql
 
 void db_translate(struct buffer *out, enum dialect dialect, const char *sql)
 {
-    for (size_t count = 0; *sql != '\0';) {
-        size_t plain = strcspn(sql, dialect == DIALECT_POSTGRESQL ? "?{" : "{");
+    while (*sql != '\0') {
+        size_t plain = strcspn(sql, "{");
         buffer_add(out, sql, plain);
         sql += plain;
-        if (*sql == '{') {
+        if (*sql == '{')
             sql += add_word(out, dialect, sql);
-        } else if (*sql == '?') {
-            buffer_printf(out, "$%zu", ++count);
-            sql++;
-        }
     }
 }
 
@@ -97,6 +94,8 @@ size_t db_add(struct db *db, int64_t rows, const char *sql)
     db->has_run = false;
     buffer_clear(&db->sql);
     db_translate(&db->sql, db->dialect, sql);
+    if (db->dialect == DIALECT_POSTGRESQL)
+        placeholders_number(&db->sql);
     db->last = troth_batch_add(db->batch, db->resource, db->sql.failed ? NULL : db->sql.data, rows);
     db->bound_count = 0;
     return db->last;
@@ -137,17 +136,27 @@ troth_result db_run(struct db *db, troth_error *err)
     return explain(db, (inside ? troth_batch_run : troth_batch_autocommit)(db->session, db->batch, err), err);
 }
 
-static const troth_options own_options = {.isolation = TROTH_READ_COMMITTED, .timeout_ms = OWN_TIMEOUT_MS};
+troth_options db_own_options(int64_t timeout_ms)
+{
+    return (troth_options){.isolation = TROTH_READ_COMMITTED, .timeout_ms = timeout_ms};
+}
+
+troth_result db_commit_within(struct db *db, int64_t timeout_ms, troth_error *err)
+{
+    troth_options own = db_own_options(timeout_ms);
+    const troth_options *options = troth_in_transaction(db->session) ? NULL : &own;
+    return explain(db, troth_batch_commit(db->session, db->batch, options, err), err);
+}
 
 troth_result db_commit(struct db *db, troth_error *err)
 {
-    const troth_options *options = troth_in_transaction(db->session) ? NULL : &own_options;
-    return explain(db, troth_batch_commit(db->session, db->batch, options, err), err);
+    return db_commit_within(db, OWN_TIMEOUT_MS, err);
 }
 
 troth_result db_begin(struct db *db, troth_error *err)
 {
-    return troth_begin(db->session, &own_options, err);
+    troth_options own = db_own_options(OWN_TIMEOUT_MS);
+    return troth_begin(db->session, &own, err);
 }
 
 int64_t db_rows(const struct db *db, size_t statement)

@@ -25,6 +25,7 @@ struct db {
 /* Fails unless the resource has `patterns = true`, and can. */
 troth_result db_dialect(const troth_config *config, const char *resource, enum dialect *dialect,
                         troth_error *err);
+/* Add `sql` with its words in braces spelled out. */
 void db_translate(struct buffer *out, enum dialect dialect, const char *sql);
 
 /* Touches no server. Close it whether or not that worked. */
@@ -43,8 +44,10 @@ void db_text_as_bytes(struct db *db, const char *text);       /* For text that n
 troth_result db_run(struct db *db, troth_error *err);
 /* As the end of the open transaction, or else as one of their own. */
 troth_result db_commit(struct db *db, troth_error *err);
-/* A short transaction of the patterns' own, in which MySQL locks no gaps. */
+troth_result db_commit_within(struct db *db, int64_t timeout_ms, troth_error *err);
 troth_result db_begin(struct db *db, troth_error *err);
+/* For a short transaction of the patterns' own, as those above are. MySQL locks no gaps in it. */
+troth_options db_own_options(int64_t timeout_ms);
 
 /* What the last run gave. A value lasts until the next statement is added, and SQL's NULL reads as "" or 0.
  */

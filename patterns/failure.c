@@ -25,3 +25,10 @@ troth_result fail_by_fault(troth_error *err, const struct fault *fault)
         err->retry = TROTH_RETRY_LATER;
     return TROTH_ERESOURCE;
 }
+
+troth_result pass_on(troth_result result, const troth_error *failure, troth_error *err)
+{
+    if (result != TROTH_OK && err != NULL)
+        *err = *failure;
+    return result;
+}

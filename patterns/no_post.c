@@ -26,10 +26,10 @@ void poster_destroy(struct poster *poster)
     (void)poster;
 }
 
-troth_answer poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
-                         struct fault *why)
+enum post_outcome poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
+                              struct fault *why)
 {
     (void)poster, (void)post, (void)reply;
     fault_set(why, FAULT_PERMANENT, NO_CURL);
-    return TROTH_AGAIN;
+    return POST_FAILED;
 }

@@ -12,6 +12,7 @@ libtroth_patterns_la_SOURCES = \
 	patterns/id.c patterns/id.h \
 	patterns/post.h \
 	patterns/queue.c patterns/queue.h \
+	patterns/retries.c patterns/retries.h \
 	patterns/saga/drive.c \
 	patterns/saga/engine.c patterns/saga/engine.h \
 	patterns/saga/operator.c \

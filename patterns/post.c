@@ -2,8 +2,8 @@
 #include "patterns/post.h"
 
 #include "patterns/failure.h"
-#include "xa/base/curl_sockets.h"
 #include "xa/base/os.h"
+#include "xa/base/transfer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,8 +101,9 @@ static void give_back(struct poster *poster, CURL *easy)
 struct exchange {
     CURL *easy;
     struct curl_slist *headers;
-    struct buffer *reply;
+    struct buffer reply;
     bool too_large;
+    bool sent;
     char error[CURL_ERROR_SIZE];
 };
 
@@ -152,72 +153,76 @@ static size_t collect(char *bytes, size_t one, size_t size, void *context)
 {
     (void)one;
     struct exchange *exchange = context;
-    exchange->too_large = exchange->reply->size + size > TROTH_MAX_PAYLOAD;
+    exchange->too_large = exchange->reply.size + size > TROTH_MAX_PAYLOAD;
     if (!exchange->too_large)
-        buffer_add(exchange->reply, bytes, size);
-    return exchange->too_large || exchange->reply->failed ? 0 : size;
+        buffer_add(&exchange->reply, bytes, size);
+    return exchange->too_large || exchange->reply.failed ? 0 : size;
 }
 
 #define SET(option, value) (curl_easy_setopt(exchange->easy, CURLOPT_##option, value) == CURLE_OK)
 
-/* By default libcurl verifies certificates and follows no redirect. */
 static bool set_options(struct exchange *exchange, const struct post *post)
 {
-    /* QUICK_EXIT: a name lookup that hangs is left behind, not waited for. */
-    return SET(NOSIGNAL, 1L) && SET(QUICK_EXIT, 1L) && SET(PROXY, "") && SET(TCP_KEEPALIVE, 1L) &&
-           SET(PROTOCOLS_STR, "http,https") && SET(OPENSOCKETFUNCTION, sockets_open) &&
-           SET(CLOSESOCKETFUNCTION, sockets_close) && SET(ERRORBUFFER, exchange->error) &&
-           SET(WRITEFUNCTION, collect) && SET(WRITEDATA, exchange) && SET(URL, post->url) &&
+    const char *authorities =
+        secure_getenv("SSL_CERT_FILE"); /* The curl command reads it, but libcurl does not. */
+    return transfer_set_up(exchange->easy, &exchange->sent, exchange->error) &&
+           (or_empty(authorities)[0] == '\0' || SET(CAINFO, authorities)) && SET(WRITEFUNCTION, collect) &&
+           SET(WRITEDATA, exchange) && SET(URL, post->url) &&
            SET(TIMEOUT_MS, (long)LESSER(GREATER(post->timeout_ms, 1), INT32_MAX)) &&
            SET(HTTPHEADER, exchange->headers) && SET(POSTFIELDSIZE_LARGE, (curl_off_t)post->size) &&
            SET(POSTFIELDS, post->size == 0 ? "" : post->body);
 }
 
-/* No message has the URL, whose user, path or query may hold a secret. */
-static troth_answer perform(struct exchange *exchange, struct fault *why)
+static enum post_outcome judge_status(long status, const struct buffer *reply, struct fault *why)
 {
-    long status = 0;
-    const struct buffer *reply = exchange->reply;
-    CURLcode code = curl_easy_perform(exchange->easy);
-    curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
     if (status == STATUS_REFUSED) {
         fault_set(why, FAULT_PERMANENT, "refused with HTTP status %ld%s%.*s", status,
-                  reply->size == 0 ? "" : ": ", LONGEST_REASON, reply->size == 0 ? "" : reply->data);
-        return TROTH_REFUSED;
+                  reply->size == 0 ? "" : ": ", LONGEST_REASON, or_empty(reply->data));
+        return POST_REFUSED;
     }
-    if (exchange->too_large)
+    fault_set(why, FAULT_TRANSIENT, "the endpoint answered with HTTP status %ld", status);
+    return status == 429 || (status >= 502 && status <= 504) ? POST_UNAVAILABLE : POST_FAILED;
+}
+
+/* No message has the URL, whose user, path or query may hold a secret. */
+static enum post_outcome perform(struct exchange *exchange, bool needs_body, struct fault *why)
+{
+    long status = 0;
+    CURLcode code = curl_easy_perform(exchange->easy);
+    curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (status / 100 > 2)
+        return judge_status(status, &exchange->reply, why);
+    if (status / 100 == 2 && (code == CURLE_OK || !needs_body))
+        return POST_DONE;
+    if (exchange->too_large) {
         fault_set(why, FAULT_PERMANENT,
                   "the reply, with HTTP status %ld, is over %d bytes; send a smaller one", status,
                   TROTH_MAX_PAYLOAD);
-    else if (code != CURLE_OK)
-        fault_set(why, FAULT_TRANSIENT, "the HTTP call failed: %s",
-                  exchange->error[0] != '\0' ? exchange->error : curl_easy_strerror(code));
-    else if (status / 100 != 2)
-        fault_set(why, FAULT_TRANSIENT, "HTTP status %ld, which is neither done (2xx) nor refused (%d)",
-                  status, STATUS_REFUSED);
-    else
-        return TROTH_DONE;
-    return TROTH_AGAIN;
+        return POST_FAILED;
+    }
+    const char *cause = exchange->error[0] != '\0' ? exchange->error : curl_easy_strerror(code);
+    fault_set(why, FAULT_TRANSIENT, "the HTTP call failed: %s",
+              code == CURLE_ABORTED_BY_CALLBACK ? "the connection was lost" : cause);
+    return POST_UNAVAILABLE;
 }
 
-troth_answer poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
-                         struct fault *why)
+enum post_outcome poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
+                              struct fault *why)
 {
-    troth_answer answer = TROTH_AGAIN;
-    struct exchange exchange = {.easy = borrow(poster), .reply = reply};
-    buffer_clear(reply);
+    enum post_outcome outcome = POST_FAILED;
+    struct exchange exchange = {.easy = borrow(poster)};
     if (exchange.easy == NULL) {
         fault_no_memory(why);
-        return answer;
+        return outcome;
     }
     if (add_headers(&exchange, post, why) &&
         (set_options(&exchange, post) || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request")))
-        answer = perform(&exchange, why);
-    if (post->status != NULL)
-        curl_easy_getinfo(exchange.easy, CURLINFO_RESPONSE_CODE, post->status);
+        outcome = perform(&exchange, reply != NULL, why);
     give_back(poster, exchange.easy);
     curl_slist_free_all(exchange.headers);
-    if (answer != TROTH_DONE)
-        buffer_release(reply);
-    return answer;
+    if (outcome == POST_DONE && reply != NULL)
+        *reply = exchange.reply;
+    else
+        buffer_release(&exchange.reply);
+    return outcome;
 }

@@ -2,9 +2,11 @@
 #ifndef TROTH_PATTERNS_POST_H
 #define TROTH_PATTERNS_POST_H
 
-#include "patterns/api.h"
+#include "patterns/content.h"
 #include "xa/base/buffer.h"
 #include "xa/base/fault.h"
+
+#include <string.h>
 
 struct poster; /* Keeps connections open between requests. */
 
@@ -22,8 +24,19 @@ struct post {
     const char *body;
     size_t size;
     int64_t timeout_ms;
-    long *status; /* Receives the HTTP status, or 0 if none came; may be NULL. */
 };
+
+enum post_outcome {
+    POST_DONE,
+    POST_REFUSED,    /* It had no effect, and never will. */
+    POST_FAILED,     /* It could not be sent as it is, or its answer proves nothing. */
+    POST_UNAVAILABLE /* No answer came, or one that says to come back later. */
+};
+
+static inline struct post_header post_header_of(const char *name, const char *text)
+{
+    return (struct post_header){name, or_empty(text), strlen(or_empty(text))};
+}
 
 /* Whether it is a URL that a poster can use. The error never shows a password. */
 troth_result post_check_url(const char *url, troth_error *err);
@@ -32,8 +45,11 @@ troth_result post_check_content_type(const char *type, troth_error *err);
 struct poster *poster_create(void);         /* NULL when memory ran out. */
 void poster_destroy(struct poster *poster); /* Takes NULL. */
 
-/* With TROTH_DONE, `reply` has the body, of at most TROTH_MAX_PAYLOAD. Otherwise `why` is set. */
-troth_answer poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
-                         struct fault *why);
+/*
+ * Send it once. With POST_DONE, `reply`, which was empty, has the body, of at most TROTH_MAX_PAYLOAD; if
+ * `reply` is NULL, the status alone decides. Otherwise `why` is set.
+ */
+enum post_outcome poster_send(struct poster *poster, const struct post *post, struct buffer *reply,
+                              struct fault *why);
 
 #endif

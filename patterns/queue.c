@@ -1,13 +1,10 @@
 #include "patterns/queue.h"
 
 #include "patterns/failure.h"
-#include "xa/base/os.h"
 
 #include <string.h>
 
-enum { ATTEMPTS = 20, FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 5 * 60 * 1000, DAY_MS = 24 * 3600 * 1000 };
-
-enum { SQL_SIZE = 1024, KEY_SIZE = 256 };
+enum { SQL_SIZE = 1024, KEY_SIZE = 256, PRUNED_AT_ONCE = 500 };
 
 #define CLAIM "UPDATE %s SET epoch = epoch + 1, attempts = attempts + 1, due_at = {now} + ? WHERE "
 #define NEXT_DUE " FROM %s WHERE queue = ? AND due_at <= {now} ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED"
@@ -89,33 +86,27 @@ troth_result queue_claim(struct db *db, const struct queue_table *table, const c
     if (result != TROTH_OK &&
         failure.retry == TROTH_RETRY_NOW) /* A stale prepared statement, or a deadlock. */
         result = attempt(db, &claim, &failure);
-    if (result != TROTH_OK && err != NULL)
-        *err = failure;
     *statement = claim.statement;
+    return pass_on(result, &failure, err);
+}
+
+troth_result queue_prune(struct db *db, const struct queue_table *table, const char *expired, bool *more,
+                         troth_error *err)
+{
+    char from[SQL_SIZE];
+    char sql[SQL_SIZE];
+    line_format(from, sizeof from, "FROM %s WHERE %s LIMIT ? FOR UPDATE SKIP LOCKED", table->name, expired);
+    if (db->dialect == DIALECT_POSTGRESQL)
+        line_format(sql, sizeof sql, "DELETE FROM %s WHERE ctid = ANY (ARRAY(SELECT ctid %s))", table->name,
+                    from);
+    else /* A plain DELETE would also wait for the row after its range, which a caller may be adding. */
+        line_format(sql, sizeof sql,
+                    "DELETE kept FROM (SELECT %s, %s %s) expired STRAIGHT_JOIN %s kept FORCE INDEX (PRIMARY) "
+                    "USING (%s, %s)",
+                    table->key[0], table->key[1], from, table->name, table->key[0], table->key[1]);
+    db_add(db, TROTH_ANY_ROWS, sql);
+    db_int(db, PRUNED_AT_ONCE);
+    troth_result result = db_commit(db, err);
+    *more = result == TROTH_OK && db_rows(db, 0) == PRUNED_AT_ONCE;
     return result;
-}
-
-troth_backoff retries_completed(troth_backoff given)
-{
-    given.attempts = given.attempts != 0 ? given.attempts : ATTEMPTS;
-    given.first_pause_ms = given.first_pause_ms != 0 ? given.first_pause_ms : FIRST_PAUSE_MS;
-    if (given.longest_pause_ms == 0)
-        given.longest_pause_ms = GREATER(given.first_pause_ms, LONGEST_PAUSE_MS);
-    return given;
-}
-
-troth_result retries_check(troth_backoff given, troth_error *err)
-{
-    if (LESSER(given.first_pause_ms, given.longest_pause_ms) >= 0 &&
-        GREATER(given.first_pause_ms, given.longest_pause_ms) <= DAY_MS)
-        return TROTH_OK;
-    return fail(err, TROTH_EUSAGE,
-                "a pause between retries must be from 1 ms to a day, or 0 for the default");
-}
-
-int64_t retries_pause_ms(const troth_backoff *retries, unsigned failed_attempts)
-{
-    unsigned doublings = LESSER(GREATER(failed_attempts, 1U) - 1, 30U);
-    int64_t pause_ms = LESSER(retries->first_pause_ms * ((int64_t)1 << doublings), retries->longest_pause_ms);
-    return pause_ms - (int64_t)(os_random() % (uint64_t)(pause_ms / 2 + 1));
 }

@@ -1,5 +1,5 @@
 /*
- * queue.h - claiming, retrying and parking, for any table with these columns:
+ * queue.h - claiming and pruning, for any table with these columns:
  *
  *   queue     which workers want the row, indexed with due_at
  *   due_at    when one may next take it, or NULL for never
@@ -26,9 +26,9 @@ enum { NOTHING_CLAIMED = -1 };
 troth_result queue_claim(struct db *db, const struct queue_table *table, const char *queue, int64_t lease_ms,
                          int *statement, troth_error *err);
 
-/* With its defaults filled in. */
-troth_backoff retries_completed(troth_backoff given);
-troth_result retries_check(troth_backoff given, troth_error *err);
-int64_t retries_pause_ms(const troth_backoff *retries, unsigned failed_attempts);
+/* Delete some rows that nobody has locked. `expired` is a condition and an ORDER BY; the key has both
+ * columns. */
+troth_result queue_prune(struct db *db, const struct queue_table *table, const char *expired, bool *more,
+                         troth_error *err);
 
 #endif

@@ -5,6 +5,7 @@ libcore_la_SOURCES = \
 	xa/base/duration.c xa/base/duration.h \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \
+	xa/base/placeholders.c xa/base/placeholders.h \
 	xa/driver.h \
 	xa/exam.h \
 	xa/rm.c xa/rm.h \

@@ -62,7 +62,7 @@ void link_drop(struct link *link)
         amqp_destroy_connection(link->conn);
     link->conn = NULL;
     link->has_channel = link->is_blocked = false;
-    link->channel_error = 0;
+    link->refusal = 0;
 }
 
 void link_release(struct link *link)
@@ -112,16 +112,19 @@ static bool take_note(struct link *link, amqp_method_t method)
     if (method.id == AMQP_CONNECTION_BLOCKED_METHOD || method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
         link->is_blocked = method.id == AMQP_CONNECTION_BLOCKED_METHOD;
     } else if (method.id == AMQP_CONNECTION_CLOSE_METHOD) {
-        describe(link, "closed the connection", ((amqp_connection_close_t *)method.decoded)->reply_text);
+        const amqp_connection_close_t *closing = method.decoded;
+        uint16_t code = closing->reply_code;
+        describe(link, "closed the connection", closing->reply_text);
         amqp_send_method(link->conn, 0, AMQP_CONNECTION_CLOSE_OK_METHOD, &(amqp_connection_close_ok_t){0});
         link_drop(link);
+        link->refusal = code == AMQP_FRAME_ERROR ? code : 0; /* Such as a name that is not UTF-8. */
         return false;
     } else if (method.id == AMQP_CHANNEL_CLOSE_METHOD) {
         const amqp_channel_close_t *closing = method.decoded;
         describe(link, "refused", closing->reply_text);
         link->trouble.kind = FAULT_PERMANENT;
         link->has_channel = false;
-        link->channel_error = closing->reply_code;
+        link->refusal = closing->reply_code;
         (void)link_check(link, amqp_send_method(link->conn, LINK_CHANNEL, AMQP_CHANNEL_CLOSE_OK_METHOD,
                                                 &(amqp_channel_close_ok_t){0}));
         return false;
@@ -253,7 +256,7 @@ static bool connect_to_broker(struct link *link)
 
 bool link_open(struct link *link)
 {
-    link->channel_error = 0;
+    link->refusal = 0;
     if (link->conn == NULL && !connect_to_broker(link))
         return false;
     amqp_channel_open(link->conn, LINK_CHANNEL);

@@ -1,8 +1,9 @@
 /*
  * link.h - a connection to the broker with one channel. Use it only between link_begin() and link_end().
  *
- * A function that returns false has set `trouble`, and has dropped the connection, unless the broker closed
- * just the channel: then `channel_error` has its code, and link_open() makes another.
+ * A function that returns false has set `trouble`. If the broker refused what was sent, `refusal` has its
+ * code, and it may have closed just the channel. Otherwise the connection is dropped. link_open() makes up
+ * for either.
  */
 #ifndef TROTH_PATTERNS_AMQP_LINK_H
 #define TROTH_PATTERNS_AMQP_LINK_H
@@ -19,7 +20,7 @@ struct link {
     struct watchdog watchdog;
     int64_t deadline_ms;
     bool has_channel;
-    uint16_t channel_error;
+    uint16_t refusal;
     bool is_blocked; /* The broker is short of memory or disk, and reads nothing from us. */
     struct fault trouble;
 };

@@ -204,10 +204,11 @@ static bool check_exchanges(struct publisher *publisher, struct delivery *delive
             if (publisher->known.size > MOST_KNOWN_BYTES)
                 buffer_clear(&publisher->known);
             buffer_add(&publisher->known, name.bytes, name.len + 1);
-        } else if (link->channel_error == 0) {
+        } else if (link->refusal == 0) {
             return false;
         }
-        for (size_t k = i; link->channel_error == AMQP_NOT_FOUND && k < count; k++) {
+        bool is_missing = link->refusal == AMQP_NOT_FOUND || link->refusal == AMQP_FRAME_ERROR;
+        for (size_t k = i; is_missing && k < count; k++) {
             if (bytes_equal(name, deliveries[k].message.exchange))
                 blame(&deliveries[k], link->trouble.text);
         }
@@ -221,7 +222,7 @@ static bool fly_singly(struct publisher *publisher, struct delivery *deliveries,
     for (size_t i = 0; i < count; i++) {
         if (deliveries[i].fate != DELIVERY_UNKNOWN || fly(publisher, &deliveries[i], 1))
             continue;
-        if (publisher->link.channel_error == 0)
+        if (publisher->link.refusal == 0)
             return false;
         blame(&deliveries[i], publisher->link.trouble.text);
     }
@@ -256,7 +257,7 @@ static bool deliver(struct destination *destination, struct delivery *deliveries
     link_begin(link, deadline_ms);
     bool ok = catch_up(link) && check_exchanges(publisher, deliveries, count) &&
               (fly(publisher, deliveries, count) ||
-               (link->channel_error != 0 && fly_singly(publisher, deliveries, count)));
+               (link->refusal != 0 && fly_singly(publisher, deliveries, count)));
     link_end(link);
     if (!ok)
         *trouble = link->trouble;

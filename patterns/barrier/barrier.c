@@ -150,9 +150,7 @@ troth_result troth_barrier_enter(troth_session *session, const char *resource, c
         troth_set_rollback_only(session, failure.message);
     else if (found == REFUSE) /* This also discards a row that was inserted only for its lock. */
         troth_set_rollback_only(session, "the barrier refused the call");
-    if (result != TROTH_OK && err != NULL)
-        *err = failure;
-    return result;
+    return pass_on(result, &failure, err);
 }
 
 struct guard {

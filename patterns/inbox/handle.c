@@ -17,7 +17,7 @@
 #include "patterns/failure.h"
 #include "patterns/inbox/inbox.h"
 #include "patterns/inbox/receipts.h"
-#include "patterns/queue.h"
+#include "patterns/retries.h"
 #include "xa/base/os.h"
 
 #include <string.h>
@@ -25,7 +25,6 @@
 enum {
     LEASE_MS = 2000, /* Until the handler's transaction locks the row, which then keeps other claims away. */
     OUTAGE_PAUSE_MS = 1000,
-    DAY_S = 24 * 3600,
     SPARE_DAYS = 1 /* A row outlasts `keep_days` by this, for clocks that differ. */
 };
 
@@ -46,7 +45,7 @@ static bool sign_and_handle(troth_session *session, void *context)
     bool taken;
     attempt->reached = NOT_SIGNED;
     attempt->signing.code = TROTH_OK;
-    if (receipt_sign(attempt->db, attempt->receipt, ((int64_t)options->keep_days + SPARE_DAYS) * DAY_S * 1000,
+    if (receipt_sign(attempt->db, attempt->receipt, ((int64_t)options->keep_days + SPARE_DAYS) * DAY_MS,
                      &taken, &attempt->signing) != TROTH_OK)
         return false;
     attempt->reached = taken ? HANDLED : NOT_OURS;
@@ -163,9 +162,7 @@ static troth_result excuse(troth_inbox *inbox, struct db *db, struct receipt *re
         receipt->attempts = 0;
         (void)put_off(inbox, db, receipt, OUTAGE_PAUSE_MS, NULL);
     }
-    if (err != NULL)
-        *err = *failure;
-    return failure->code;
+    return pass_on(failure->code, failure, err);
 }
 
 static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
@@ -235,7 +232,7 @@ static troth_result bury(troth_inbox *inbox, struct db *db, struct receipt *rece
 
 static bool is_too_old(const troth_inbox *inbox, const struct arrival *arrival)
 {
-    int64_t oldest_s = os_unix_time() - (int64_t)inbox->options.keep_days * DAY_S;
+    int64_t oldest_s = os_unix_time() - inbox->options.keep_days * (DAY_MS / 1000);
     return arrival->sent_s != 0 && oldest_s > 0 && arrival->sent_s < (uint64_t)oldest_s;
 }
 

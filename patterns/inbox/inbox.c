@@ -3,7 +3,7 @@
 
 #include "patterns/failure.h"
 #include "patterns/inbox/receipts.h"
-#include "patterns/queue.h"
+#include "patterns/retries.h"
 #include "patterns/schema.h"
 #include "xa/base/os.h"
 

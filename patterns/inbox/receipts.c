@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-enum { PRUNED_AT_ONCE = 1000 };
-
 #define COLUMNS                                   \
     "CREATE TABLE IF NOT EXISTS troth_inbox (\n"  \
     "    queue {name} NOT NULL,\n"                \
@@ -33,6 +31,10 @@ static const struct creation creations[] = {
 
 const struct schema inbox_schema = {
     .name = "inbox", .version = 1, .tables = "troth_inbox", .creations = creations};
+
+static const struct queue_table table = {.name = "troth_inbox",
+                                         .key = {"queue", "id"},
+                                         .columns = "id, epoch, attempts, hopeless, reason, message"};
 
 #define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL"
 #define BURYING " AND hopeless = 2"
@@ -90,9 +92,6 @@ troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease
                            troth_error *err)
 {
     enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE };
-    static const struct queue_table table = {.name = "troth_inbox",
-                                             .key = {"queue", "id"},
-                                             .columns = "id, epoch, attempts, hopeless, reason, message"};
     struct letter *letter = receipt->letter;
     int claimed;
     size_t size;
@@ -148,16 +147,5 @@ troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth
 
 troth_result receipts_prune(struct db *db, bool *more, troth_error *err)
 {
-#define EXPIRED \
-    " FROM troth_inbox WHERE expires_at < {now} ORDER BY expires_at LIMIT ? FOR UPDATE SKIP LOCKED"
-    static const char *const deletes[] = {
-        [DIALECT_POSTGRESQL] = "DELETE FROM troth_inbox WHERE ctid = ANY (ARRAY(SELECT ctid" EXPIRED "))",
-        [DIALECT_MYSQL] = "DELETE receipts FROM (SELECT queue, id" EXPIRED ") expired"
-                          " STRAIGHT_JOIN troth_inbox receipts FORCE INDEX (PRIMARY) USING (queue, id)",
-    };
-    db_add(db, TROTH_ANY_ROWS, deletes[db->dialect]);
-    db_int(db, PRUNED_AT_ONCE);
-    troth_result result = db_commit(db, err);
-    *more = result == TROTH_OK && db_rows(db, 0) == PRUNED_AT_ONCE;
-    return result;
+    return queue_prune(db, &table, "expires_at < {now} ORDER BY expires_at", more, err);
 }

@@ -34,30 +34,19 @@ struct flight {
     _Atomic size_t unanswered;
 };
 
-static struct post_header header_of(const char *name, const char *value)
-{
-    return (struct post_header){name, or_empty(value), strlen(or_empty(value))};
-}
-
-static bool means_unavailable(long status)
-{
-    return status == 429 || (status >= 502 && status <= 504);
-}
-
 static void post_one(const struct endpoint *endpoint, struct delivery *delivery, int64_t timeout_ms)
 {
     const troth_message *message = &delivery->message;
     char names[TROTH_MAX_HEADERS][HEADER_NAME_SIZE];
     struct post_header headers[OWN_HEADERS + TROTH_MAX_HEADERS] = {
-        header_of("Idempotency-Key", message->id), header_of("Troth-Exchange", message->exchange),
-        header_of("Troth-Routing-Key", message->routing_key),
-        header_of("Troth-Ordering-Key", message->ordering_key)};
-    for (size_t i = 0; i < message->header_count;
-         i++) { /* The prefix keeps them from steering the request. */
+        post_header_of("Idempotency-Key", message->id), post_header_of("Troth-Exchange", message->exchange),
+        post_header_of("Troth-Routing-Key", message->routing_key),
+        post_header_of("Troth-Ordering-Key", message->ordering_key)};
+    /* The prefix keeps them from steering the request. */
+    for (size_t i = 0; i < message->header_count; i++) {
         line_format(names[i], sizeof names[i], "Troth-Header-%s", message->headers[i].name);
-        headers[OWN_HEADERS + i] = header_of(names[i], message->headers[i].value);
+        headers[OWN_HEADERS + i] = post_header_of(names[i], message->headers[i].value);
     }
-    long status = 0;
     struct post post = {.url = endpoint->url,
                         .content_type = message->content_type != NULL ? message->content_type
                                                                       : "application/octet-stream",
@@ -65,21 +54,14 @@ static void post_one(const struct endpoint *endpoint, struct delivery *delivery,
                         .header_count = OWN_HEADERS + message->header_count,
                         .body = message->body,
                         .size = message->size,
-                        .timeout_ms = timeout_ms,
-                        .status = &status};
-    struct buffer reply = {0};
+                        .timeout_ms = timeout_ms};
     struct fault why;
-    troth_answer answer = poster_send(endpoint->poster, &post, &reply, &why);
-    buffer_release(&reply);
-    bool is_malformed = answer != TROTH_DONE && why.kind == FAULT_PERMANENT && status == 0;
-    if (answer == TROTH_DONE) {
+    enum post_outcome outcome = poster_send(endpoint->poster, &post, NULL, &why);
+    if (outcome == POST_DONE) {
         delivery->fate = DELIVERY_CONFIRMED;
         return;
     }
-    if (is_malformed || (status != 0 && !means_unavailable(status)))
-        delivery->fate = DELIVERY_FAILED;
-    if (status / 100 > 2 && answer != TROTH_REFUSED)
-        fault_set(&why, why.kind, "the endpoint answered with HTTP status %ld", status);
+    delivery->fate = outcome == POST_UNAVAILABLE ? DELIVERY_UNKNOWN : DELIVERY_FAILED;
     line_format(delivery->why, sizeof delivery->why, "%s", why.text);
 }
 

@@ -3,7 +3,7 @@
 #include "patterns/failure.h"
 #include "patterns/outbox/round.h"
 #include "patterns/outbox/staged.h"
-#include "patterns/queue.h"
+#include "patterns/retries.h"
 #include "patterns/schema.h"
 #include "xa/base/os.h"
 
@@ -130,9 +130,8 @@ static troth_result publish(troth_relay *relay, size_t *published, troth_error *
             }
         }
         if (!is_up) {
-            fail(err, TROTH_ERESOURCE, "%s", trouble.text);
-            err->retry = TROTH_RETRY_LATER;
-            return TROTH_ERESOURCE;
+            trouble.kind = FAULT_TRANSIENT;
+            return fail_by_fault(err, &trouble);
         }
         if (os_now_ms() - began_ms >= LESSER(WAVES_MS, relay->timeout_ms / 4))
             break;
@@ -253,7 +252,5 @@ troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_
     db_close(&db);
     if (published != NULL)
         *published = count;
-    if (result != TROTH_OK && err != NULL)
-        *err = failure;
-    return result;
+    return pass_on(result, &failure, err);
 }

@@ -2,7 +2,7 @@
 #include "patterns/content.h"
 #include "patterns/failure.h"
 #include "patterns/outbox/round.h"
-#include "patterns/queue.h"
+#include "patterns/retries.h"
 
 #include <inttypes.h>
 

@@ -127,12 +127,9 @@ troth_result troth_outbox_send(troth_session *session, const char *resource, con
         result = insert(&db, &outgoing, &failure);
     buffer_release(&outgoing.content);
     db_close(&db);
-    if (result == TROTH_OK)
-        return result;
-    troth_set_rollback_only(session, failure.message); /* The work must not commit without its message. */
-    if (err != NULL)
-        *err = failure;
-    return result;
+    if (result != TROTH_OK) /* The work must not commit without its message. */
+        troth_set_rollback_only(session, failure.message);
+    return pass_on(result, &failure, err);
 }
 
 /* Hex means the same whatever the connection's character set and quoting rules. */

@@ -10,11 +10,11 @@
 #include "patterns/failure.h"
 #include "patterns/outbox/send.h"
 #include "patterns/queue.h"
+#include "patterns/retries.h"
 #include "patterns/schema.h"
 
 enum {
     CHECK_AFTER_MS = 10000,
-    DAY_MS = 24 * 3600 * 1000,
     CHECK_LEASE_MS = 3000,
     RELAY_PATIENCE_MS = 1000, /* For work that is still running. A relay publishes nothing while it waits. */
     SENDER_PATIENCE_MS = 10000
@@ -60,22 +60,15 @@ static troth_result stage(struct db *db, const troth_staging *staging, const tro
     return result;
 }
 
-/* As db_commit(), but with a timeout of the caller's. */
-static troth_result commit(struct db *db, const troth_options *options, troth_error *err)
-{
-    db->has_run = true;
-    return troth_batch_commit(db->session, db->batch, options, err);
-}
-
 /* Each of these does nothing if someone else has settled it. */
-static troth_result drop(struct db *db, const char *id, const troth_options *options, troth_error *err)
+static troth_result drop(struct db *db, const char *id, int64_t patience_ms, troth_error *err)
 {
     db_add(db, TROTH_ANY_ROWS, "DELETE" OF_STAGED);
     db_text(db, id);
-    return commit(db, options, err);
+    return db_commit_within(db, patience_ms, err);
 }
 
-static troth_result release(struct db *db, const char *id, const troth_options *options, troth_error *err)
+static troth_result release(struct db *db, const char *id, int64_t patience_ms, troth_error *err)
 {
     static const char *const steps[] = {
         "SELECT 1" OF_STAGED " FOR UPDATE",
@@ -86,20 +79,16 @@ static troth_result release(struct db *db, const char *id, const troth_options *
         db_add(db, TROTH_ANY_ROWS, steps[i]);
         db_text(db, id);
     }
-    return drop(db, id, options, err);
-}
-
-static troth_options waiting_for(int64_t patience_ms)
-{
-    return (troth_options){.isolation = TROTH_READ_COMMITTED, .timeout_ms = patience_ms};
+    return drop(db, id, patience_ms, err);
 }
 
 /* An undo that finds nothing is committed, to shut the work out. Any other is only a question. */
 static troth_result ask_barrier(troth_session *session, const char *resource, const char *id,
-                                const troth_options *options, bool *committed, troth_error *err)
+                                int64_t patience_ms, bool *committed, troth_error *err)
 {
     troth_barrier_verdict verdict = TROTH_BARRIER_REFUSE;
-    troth_result result = troth_begin(session, options, err);
+    troth_options options = db_own_options(patience_ms);
+    troth_result result = troth_begin(session, &options, err);
     if (result == TROTH_OK)
         result = troth_barrier_enter(session, resource, id, TROTH_PHASE_UNDO, &verdict, err);
     if (result == TROTH_OK && verdict == TROTH_BARRIER_NOTHING_TO_UNDO)
@@ -113,9 +102,8 @@ static troth_result ask_barrier(troth_session *session, const char *resource, co
 static troth_result settle(struct db *db, const char *resource, const char *id, int64_t patience_ms,
                            bool *released, troth_error *err)
 {
-    troth_options options = waiting_for(patience_ms);
-    troth_result result = ask_barrier(db->session, resource, id, &options, released, err);
-    return result != TROTH_OK ? result : (*released ? release : drop)(db, id, &options, err);
+    troth_result result = ask_barrier(db->session, resource, id, patience_ms, released, err);
+    return result != TROTH_OK ? result : (*released ? release : drop)(db, id, patience_ms, err);
 }
 
 troth_result troth_outbox_stage(troth_session *session, const troth_staging *staging,
@@ -148,14 +136,13 @@ troth_result troth_outbox_settle(troth_session *session, const troth_staging *st
 static troth_result conclude(struct db *db, const char *resource, const char *id, troth_answer answer,
                              troth_error *cause)
 {
-    troth_options options = waiting_for(SENDER_PATIENCE_MS);
     bool committed = answer == TROTH_DONE;
     if (answer == TROTH_AGAIN &&
-        ask_barrier(db->session, resource, id, &options, &committed, NULL) != TROTH_OK)
+        ask_barrier(db->session, resource, id, SENDER_PATIENCE_MS, &committed, NULL) != TROTH_OK)
         return fail(cause, TROTH_IN_DOUBT,
                     "the work may have committed; do not repeat it, a relay settles its message: %s",
                     cause->message);
-    (void)(committed ? release : drop)(db, id, &options, NULL);
+    (void)(committed ? release : drop)(db, id, SENDER_PATIENCE_MS, NULL);
     if (answer == TROTH_REFUSED)
         return fail(cause, TROTH_ROLLED_BACK,
                     "the work was refused, or came after its check-back; nothing was sent");
@@ -180,9 +167,7 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
         result = failure.code = TROTH_ROLLED_BACK;
     }
     db_close(&db);
-    if (result != TROTH_OK && err != NULL)
-        *err = failure;
-    return result;
+    return pass_on(result, &failure, err);
 }
 
 troth_result staged_check_back(struct db *db, const char *resource, const troth_backoff *retries, bool *found,
@@ -204,8 +189,7 @@ troth_result staged_check_back(struct db *db, const char *resource, const troth_
     db_int(db, pause_ms);
     db_text_as_bytes(db, failure.message);
     db_text(db, id);
-    troth_options options = waiting_for(RELAY_PATIENCE_MS);
-    (void)commit(db, &options, NULL); /* Otherwise the lease runs out. */
+    (void)db_commit_within(db, RELAY_PATIENCE_MS, NULL); /* Otherwise the lease runs out. */
     return fail(err, TROTH_ERESOURCE, "cannot settle staged message %s yet, and will try again: %s", id,
                 failure.message);
 }

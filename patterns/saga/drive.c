@@ -8,14 +8,14 @@
  */
 #include "patterns/commit.h"
 #include "patterns/failure.h"
-#include "patterns/queue.h"
+#include "patterns/retries.h"
 #include "patterns/saga/engine.h"
 #include "patterns/saga/step.h"
 #include "xa/base/os.h"
 
 #include <string.h>
 
-enum { CONFLICT_ATTEMPTS = 5, CONFLICT_PAUSE_MS = 10, FOR_EVER = -1 };
+enum { CONFLICT_ATTEMPTS = 5, CONFLICT_PAUSE_MS = 10 };
 
 struct driver {
     troth_engine *engine;
@@ -49,11 +49,23 @@ static troth_result move(struct driver *driver, struct position to, const char *
     return result;
 }
 
-static troth_result set_back(struct driver *driver, int64_t pause_ms, bool parks, const char *why)
+static troth_result set_back(struct driver *driver, struct setback setback)
 {
     driver->holds = false;
-    runs_add_setback(driver->db, driver->run, pause_ms, parks, why);
+    runs_add_setback(driver->db, driver->run, setback);
     return db_run(driver->db, &driver->err);
+}
+
+static troth_result park(struct driver *driver, const char *why)
+{
+    return set_back(driver, (struct setback){.pause_ms = FOR_EVER, .parks = true, .why = why});
+}
+
+static int64_t pause_after(const struct run *run, unsigned attempts)
+{
+    int64_t pause_ms = retries_pause_ms(&run->plan->saga.retries, attempts);
+    return run->at.state == TROTH_SAGA_ACTING ? LESSER(pause_ms, GREATER(run->deadline_ms - os_now_ms(), 0))
+                                              : pause_ms;
 }
 
 /* `attempts` is how many at the current action are of unknown outcome, if it works outside our transaction.
@@ -71,28 +83,39 @@ static troth_result give_up(struct driver *driver, unsigned attempts, const char
     const struct run *run = driver->run;
     const troth_saga *saga = &run->plan->saga;
     if (saga->pattern != TROTH_PATTERN_TCC)
-        return set_back(driver, FOR_EVER, true, why);
+        return park(driver, why);
     if (run->at.state == TROTH_SAGA_ACTING)
         return retreat(driver, attempts, why);
-    return set_back(driver, retries_pause_ms(&saga->retries, run->attempts - run->pardoned), true, why);
+    int64_t pause_ms = pause_after(run, run->attempts - run->pardoned);
+    return set_back(driver, (struct setback){.pause_ms = pause_ms, .parks = true, .why = why});
 }
 
-static troth_result handle_failure(struct driver *driver, troth_answer answer, const char *why)
+/* A saga outlasts any outage. One that is as long as all its attempts is reported, and still waited out. */
+static troth_result wait_out(struct driver *driver, const char *why)
+{
+    const struct run *run = driver->run;
+    return set_back(driver, (struct setback){.pause_ms = pause_after(run, run->attempts),
+                                             .parks = run->attempts >= run->plan->saga.retries.attempts,
+                                             .pardons = true,
+                                             .why = why});
+}
+
+static troth_result handle_failure(struct driver *driver, troth_answer answer, const troth_step *step)
 {
     const struct run *run = driver->run;
     const troth_saga *saga = &run->plan->saga;
-    bool acting = run->at.state == TROTH_SAGA_ACTING;
+    unsigned counted = run->attempts - run->pardoned;
     struct fault text;
-    describe(run, why, &text);
+    describe(run, step->why.text, &text);
     /* A refusal speaks only for this attempt: an earlier one may still be on its way. */
-    if (answer == TROTH_REFUSED && acting && saga->pattern != TROTH_PATTERN_FORWARD)
+    if (answer == TROTH_REFUSED && run->at.state == TROTH_SAGA_ACTING &&
+        saga->pattern != TROTH_PATTERN_FORWARD)
         return retreat(driver, run->attempts - 1, text.text);
-    if (answer == TROTH_REFUSED || run->attempts - run->pardoned >= saga->retries.attempts)
+    if (answer == TROTH_AGAIN && step->is_outage && saga->pattern != TROTH_PATTERN_TCC)
+        return wait_out(driver, text.text);
+    if (answer == TROTH_REFUSED || counted >= saga->retries.attempts)
         return give_up(driver, run->attempts, text.text);
-    int64_t pause_ms = retries_pause_ms(&saga->retries, run->attempts - run->pardoned);
-    if (acting)
-        pause_ms = LESSER(pause_ms, GREATER(run->deadline_ms - os_now_ms(), 0));
-    return set_back(driver, pause_ms, false, text.text);
+    return set_back(driver, (struct setback){.pause_ms = pause_after(run, counted), .why = text.text});
 }
 
 /* Add the step's result to the run's. False if it cannot be kept. */
@@ -142,9 +165,15 @@ static troth_result act_outside(struct driver *driver)
         answer = troth_step_explain(&step, TROTH_AGAIN, "it left a transaction open; make it a `transact`");
     }
     if (answer != TROTH_DONE)
-        return handle_failure(driver, answer, step.why.text);
+        return handle_failure(driver, answer, &step);
     struct position next = next_position(driver->run, &cause);
     return move(driver, next, cause);
+}
+
+static troth_answer blame_database(troth_step *step, const troth_error *failure)
+{
+    step->is_outage = failure->retry == TROTH_RETRY_LATER;
+    return troth_step_explain(step, TROTH_AGAIN, failure->message);
 }
 
 /* Unlike a rollback, a commit that cannot succeed tells of an earlier cause. An outage is not a refusal. */
@@ -154,7 +183,7 @@ static troth_result discard(struct driver *driver, troth_step *step, troth_answe
     if (troth_commit(driver->db->session, &driver->err) == TROTH_MIXED)
         return TROTH_MIXED;
     if (driver->err.retry != TROTH_RETRY_NEVER)
-        *answer = troth_step_explain(step, TROTH_AGAIN, driver->err.message);
+        *answer = blame_database(step, &driver->err);
     return TROTH_ROLLED_BACK;
 }
 
@@ -166,6 +195,10 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
     troth_options options = {.isolation = run->plan->saga.isolation, .timeout_ms = step_timeout_ms(run)};
     const char *cause;
     troth_result result = troth_begin(session, &options, &driver->err);
+    if (result == TROTH_ERESOURCE) { /* One that joins every transaction could not. */
+        *answer = blame_database(step, &driver->err);
+        return TROTH_ROLLED_BACK;
+    }
     if (result != TROTH_OK)
         return result;
     char id[TROTH_ID_SIZE];
@@ -188,7 +221,7 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
     if (result == TROTH_OK)
         note_arrival(driver, next);
     else
-        *answer = troth_step_explain(step, TROTH_AGAIN, driver->err.message);
+        *answer = blame_database(step, &driver->err);
     return result;
 }
 
@@ -196,20 +229,20 @@ static troth_result act_inside(struct driver *driver)
 {
     struct run *run = driver->run;
     size_t results_size = run->results.size;
-    troth_step step;
+    troth_step step = {0};
     troth_answer answer = TROTH_AGAIN;
     troth_result result;
     for (int count = 1; (result = transact(driver, &step, &answer)) == TROTH_ROLLED_BACK; count++) {
         run->results.size = results_size;
         if (driver->err.retry != TROTH_RETRY_NOW || count == CONFLICT_ATTEMPTS)
-            return handle_failure(driver, answer, step.why.text);
+            return handle_failure(driver, answer, &step);
         os_sleep_ms((int64_t)(os_random() % CONFLICT_PAUSE_MS));
     }
     if (result != TROTH_MIXED)
         return result;
     struct fault text;
     describe(run, driver->err.message, &text);
-    return set_back(driver, FOR_EVER, true, text.text);
+    return park(driver, text.text);
 }
 
 /* This asks every resource, but only after a commit that was left pending, or whose worker was lost. */
@@ -225,7 +258,8 @@ static bool last_commit_shows(struct driver *driver, struct fault *why)
 /* Before the attempt, and keeping the claim, because this worker may die at it too. */
 static troth_result mark_parked(struct driver *driver, const char *why)
 {
-    troth_result result = set_back(driver, lease_ms(driver->run), true, why);
+    troth_result result =
+        set_back(driver, (struct setback){.pause_ms = lease_ms(driver->run), .parks = true, .why = why});
     driver->run->parked = true;
     driver->holds = result == TROTH_OK && db_rows(driver->db, 0) == 1;
     return result;
@@ -238,8 +272,8 @@ static troth_result advance(struct driver *driver)
     bool acting = run->at.state == TROTH_SAGA_ACTING;
     unsigned earlier = run->attempts - 1;
     if (!run->fits)
-        return set_back(
-            driver, FOR_EVER, true,
+        return park(
+            driver,
             "the definition's steps or pattern changed; put them back, and give the new ones a new version");
     if (acting && run->aborted)
         return retreat(driver, earlier, "an operator aborted it");
@@ -252,9 +286,9 @@ static troth_result advance(struct driver *driver)
         return give_up(driver, earlier, ran_out);
     if (has_run_out && !run->parked)
         return mark_parked(driver, ran_out);
-    struct fault why;
-    if (!last_commit_shows(driver, &why))
-        return handle_failure(driver, TROTH_AGAIN, why.text);
+    troth_step waiting = {.is_outage = true};
+    if (!last_commit_shows(driver, &waiting.why))
+        return handle_failure(driver, TROTH_AGAIN, &waiting);
     return plan_action(run->plan, run->at)->transact != NULL ? act_inside(driver) : act_outside(driver);
 }
 
@@ -264,7 +298,5 @@ troth_result drive(troth_engine *engine, struct db *db, struct run *run, troth_e
     troth_result result = TROTH_OK;
     while (driver.holds && result == TROTH_OK)
         result = advance(&driver);
-    if (result != TROTH_OK && err != NULL)
-        *err = driver.err;
-    return result;
+    return pass_on(result, &driver.err, err);
 }

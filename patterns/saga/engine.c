@@ -138,13 +138,9 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
 {
     troth_error failure;
     troth_result result = start(engine, session, &(struct request){name, key, payload, size}, NULL, &failure);
-    if (result == TROTH_OK)
-        return result;
-    troth_set_rollback_only(session,
-                            failure.message); /* The caller's work must not commit without its run. */
-    if (err != NULL)
-        *err = failure;
-    return result;
+    if (result != TROTH_OK) /* The caller's work must not commit without its run. */
+        troth_set_rollback_only(session, failure.message);
+    return pass_on(result, &failure, err);
 }
 
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,

@@ -3,9 +3,14 @@
 #include "patterns/saga/runs.h"
 #include "patterns/schema.h"
 
+/* A run that has been due for five minutes needs a person as much as one that a worker parked. */
+#define UNTAKEN "(queue > '' AND due_at < {now} - 300000)"
+#define NEEDS_A_PERSON "(parked = 1 OR " UNTAKEN ")"
+
 #define SELECT_INFO                                                                                     \
     "SELECT name, run_key, version, pattern, state, parked, steps, step, attempts, {now} - started_at," \
-    " COALESCE(due_at - {now}, -1), CASE WHEN due_at IS NULL THEN 0 ELSE 1 END, error, cause"
+    " COALESCE(due_at - {now}, -1), CASE WHEN due_at IS NULL THEN 0 ELSE 1 END,"                        \
+    " CASE WHEN " UNTAKEN " THEN 1 END, error, cause"
 
 enum info_column {
     NAME,
@@ -20,21 +25,24 @@ enum info_column {
     AGE,
     DUE_IN,
     IS_DUE,
+    IS_UNTAKEN,
     ERROR,
     CAUSE,
     PAYLOAD,
     RESULTS
 };
 
-static troth_saga_info info_of(const struct db *db, size_t row)
+/* `untaken` holds the error of a run that is so. */
+static troth_saga_info info_of(const struct db *db, size_t row, struct fault *untaken)
 {
+    bool is_untaken = db_number(db, 0, row, IS_UNTAKEN) != 0;
     troth_saga_info info = {
         .name = db_value(db, 0, row, NAME, NULL),
         .key = db_value(db, 0, row, KEY, NULL),
         .version = (unsigned)db_number(db, 0, row, DEFINITION_VERSION),
         .pattern = (troth_pattern)db_number(db, 0, row, PATTERN),
         .state = (troth_saga_state)db_number(db, 0, row, STATE),
-        .parked = db_number(db, 0, row, PARKED) != 0,
+        .parked = db_number(db, 0, row, PARKED) != 0 || is_untaken,
         .steps = db_value(db, 0, row, STEPS, NULL),
         .step = (size_t)db_number(db, 0, row, STEP),
         .attempts = (unsigned)db_number(db, 0, row, ATTEMPTS),
@@ -44,15 +52,21 @@ static troth_saga_info info_of(const struct db *db, size_t row)
     };
     bool is_due = !has_ended(info.state) && db_number(db, 0, row, IS_DUE) != 0;
     info.due_in_ms = is_due ? GREATER(db_number(db, 0, row, DUE_IN), 0) : -1;
+    if (is_untaken) {
+        fault_set(untaken, FAULT_TRANSIENT,
+                  "no worker takes it; start one that has version %u of the saga%s%s", info.version,
+                  info.error[0] == '\0' ? "" : ". Before that: ", info.error);
+        info.error = untaken->text;
+    }
     return info;
 }
 
 static troth_result select_runs(struct db *db, troth_saga_filter filter, size_t limit, troth_error *err)
 {
     static const char *const conditions[] = {[TROTH_SAGA_LIST_UNFINISHED] = "queue > ''",
-                                             [TROTH_SAGA_LIST_PARKED] = "parked = 1",
+                                             [TROTH_SAGA_LIST_PARKED] = NEEDS_A_PERSON,
                                              [TROTH_SAGA_LIST_ALL] = "1 = 1"};
-    char sql[512];
+    char sql[1024];
     if ((unsigned)filter > TROTH_SAGA_LIST_ALL)
         return fail(err, TROTH_EUSAGE, "the filter is out of range");
     line_format(sql, sizeof sql, SELECT_INFO " FROM troth_runs WHERE %s ORDER BY started_at LIMIT ?",
@@ -73,7 +87,7 @@ troth_result troth_saga_list(troth_session *session, const char *resource, troth
     if (result == TROTH_OK)
         result = select_runs(&db, filter, limit, err);
     for (int64_t row = 0; result == TROTH_OK && report != NULL && row < db_rows(&db, 0); row++) {
-        troth_saga_info info = info_of(&db, (size_t)row);
+        troth_saga_info info = info_of(&db, (size_t)row, &(struct fault){0});
         report(context, &info);
     }
     if (total != NULL)
@@ -104,7 +118,7 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
             run_on_one(&db, SELECT_INFO ", payload, results FROM troth_runs WHERE name = ? AND run_key = ?",
                        name, key, err);
     if (result == TROTH_OK && db_rows(&db, 0) == 1) {
-        troth_saga_info info = info_of(&db, 0);
+        troth_saga_info info = info_of(&db, 0, &(struct fault){0});
         size_t size;
         const char *results = db_value(&db, 0, 0, RESULTS, &size);
         info.payload = db_value(&db, 0, 0, PAYLOAD, &info.payload_size);
@@ -116,9 +130,7 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
     return result;
 }
 
-/*
- * Each takes the run from any worker that has it. An abandoned run is kept for 30 days.
- */
+/* Each takes the run from any worker that has it. An abandoned run is kept for 30 days. */
 #define STEER "UPDATE troth_runs SET epoch = epoch + 1, parked = 0, "
 #define OF_RUN " WHERE name = ? AND run_key = ? AND "
 
@@ -128,11 +140,11 @@ static const struct {
 } steerings[] = {
     [TROTH_STEER_RETRY] = {STEER "due_at = {now}, pardoned = attempts,"
                                  " deadline_at = CASE WHEN pattern = 1 THEN NULL ELSE deadline_at END" OF_RUN
-                                 "parked = 1 AND state < 3",
+                                     NEEDS_A_PERSON " AND state < 3",
                            "is parked"},
     [TROTH_STEER_ABORT] = {STEER "due_at = {now}, aborted = 1" OF_RUN "state = 0",
                            "is still acting, so that it could be undone"},
-    [TROTH_STEER_ABANDON] = {STEER "due_at = {now} + 2592000000, queue = '', state = 5" OF_RUN "parked = 1",
+    [TROTH_STEER_ABANDON] = {STEER "due_at = {now} + 2592000000, queue = '', state = 5" OF_RUN NEEDS_A_PERSON,
                              "is parked"},
 };
 

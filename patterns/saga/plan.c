@@ -2,12 +2,9 @@
 
 #include "patterns/failure.h"
 #include "patterns/post.h"
-#include "patterns/queue.h"
+#include "patterns/retries.h"
 
 #include <string.h>
-
-#define DAY_MS INT64_C(86400000)
-#define LONGEST_MS (3650 * DAY_MS)
 
 enum { TCC_DEADLINE_MS = 60000, STEP_TIMEOUT_MS = 30000, KEEP_DAYS = 7 };
 
@@ -56,7 +53,7 @@ static troth_result check_settings(const troth_saga *saga, troth_error *err)
     if ((unsigned)saga->pattern > TROTH_PATTERN_TCC || (unsigned)saga->isolation > TROTH_SERIALIZABLE)
         return fail(err, TROTH_EUSAGE, "its pattern or isolation is out of range");
     for (size_t i = 0; i < COUNT_OF(times); i++) {
-        if (times[i] < 0 || times[i] > LONGEST_MS)
+        if (times[i] < 0 || times[i] > LONGEST_TIME_MS)
             return fail(err, TROTH_EUSAGE,
                         "each of its times must be from 1 ms to ten years, or 0 for the default");
     }

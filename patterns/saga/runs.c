@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { LEASE_MARGIN_MS = 1000, PRUNED_AT_ONCE = 500 };
+enum { LEASE_MARGIN_MS = 1000 };
 
 #define RUNS_COLUMNS                             \
     "CREATE TABLE IF NOT EXISTS troth_runs (\n"  \
@@ -99,14 +99,21 @@ static void bind_own_run(struct db *db, const struct run *run)
     db_int(db, run->epoch);
 }
 
+/* On MySQL only a locking read sees past the caller's snapshot. The insert has taken that lock already. */
 static troth_result compare_with_existing(struct db *db, struct run *run, troth_error *err)
 {
+#define EXISTING "SELECT payload, state FROM troth_runs" OF_RUN
     size_t size;
-    db_add(db, TROTH_ANY_ROWS, "SELECT payload, state FROM troth_runs" OF_RUN);
+    db_add(db, TROTH_ANY_ROWS, db->dialect == DIALECT_MYSQL ? EXISTING " {for_share}" : EXISTING);
     bind_run(db, run);
     troth_result result = db_run(db, err);
-    if (result != TROTH_OK || db_rows(db, 0) == 0)
+    if (result != TROTH_OK)
         return result;
+    if (db_rows(db, 0) == 0)
+        return fail(err, TROTH_ERESOURCE,
+                    "saga %s had a finished run with this key, which has just been pruned; starting it again "
+                    "makes a new one",
+                    run->plan->saga.name);
     const char *payload = db_value(db, 0, 0, 0, &size);
     run->at.state = (troth_saga_state)db_number(db, 0, 0, 1);
     if (size == run->payload.size && memcmp(payload, run->payload.data, size) == 0)
@@ -160,6 +167,12 @@ enum claim_column {
     RESULTS
 };
 
+static const struct queue_table table = {
+    .name = "troth_runs",
+    .key = {"name", "run_key"},
+    .columns = "run_key, id, epoch, state, step, attempts, pardoned, aborted, parked, last_commit, "
+               "deadline_at - {now}, pattern, steps, payload, results"};
+
 static void copy_column(const struct db *db, size_t statement, enum claim_column column, struct buffer *to)
 {
     size_t size;
@@ -194,33 +207,15 @@ static bool take_row(const struct db *db, size_t statement, struct run *run)
 
 troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_error *err)
 {
-    static const struct queue_table table = {"troth_runs",
-                                             {"name", "run_key"},
-                                             "run_key, id, epoch, state, step, attempts, pardoned, aborted, "
-                                             "parked, last_commit, deadline_at - {now}, pattern, steps, "
-                                             "payload, results"};
     int statement;
     troth_result result = queue_claim(db, &table, run->plan->queue, lease_ms(run), &statement, err);
     *claimed = statement != NOTHING_CLAIMED && take_row(db, (size_t)statement, run);
     return *claimed || statement == NOTHING_CLAIMED ? result : fail_for_memory(err);
 }
 
-#define EXPIRED \
-    " FROM troth_runs WHERE queue = '' AND due_at <= {now} ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED"
-
-/* A plain DELETE on MySQL would also wait for the row after its range, which a caller may be starting. */
 troth_result runs_prune(struct db *db, bool *more, troth_error *err)
 {
-    static const char *const deletes[] = {
-        [DIALECT_POSTGRESQL] = "DELETE FROM troth_runs WHERE ctid = ANY (ARRAY(SELECT ctid" EXPIRED "))",
-        [DIALECT_MYSQL] = "DELETE runs FROM (SELECT name, run_key" EXPIRED ") expired"
-                          " STRAIGHT_JOIN troth_runs runs FORCE INDEX (PRIMARY) USING (name, run_key)",
-    };
-    db_add(db, TROTH_ANY_ROWS, deletes[db->dialect]);
-    db_int(db, PRUNED_AT_ONCE);
-    troth_result result = db_commit(db, err);
-    *more = result == TROTH_OK && db_rows(db, 0) == PRUNED_AT_ONCE;
-    return result;
+    return queue_prune(db, &table, "queue = '' AND due_at <= {now} ORDER BY due_at", more, err);
 }
 
 void runs_add_progress(struct db *db, const struct run *run, struct position to, const char *cause)
@@ -241,14 +236,15 @@ void runs_add_progress(struct db *db, const struct run *run, struct position to,
 }
 
 /* After a mixed outcome the run may have moved on or ended, so this leaves its position alone. */
-void runs_add_setback(struct db *db, const struct run *run, int64_t pause_ms, bool parks, const char *why)
+void runs_add_setback(struct db *db, const struct run *run, struct setback setback)
 {
     db_add(db, 1,
-           "UPDATE troth_runs SET due_at = {now} + NULLIF(?, -1), parked = ?, error = ?, last_commit = "
-           "?" OF_OWN_RUN);
-    db_int(db, GREATER(pause_ms, -1));
-    db_int(db, parks);
-    db_text_as_bytes(db, why);
+           "UPDATE troth_runs SET due_at = {now} + NULLIF(?, -1), parked = ?, pardoned = pardoned + ?,"
+           " error = ?, last_commit = ?" OF_OWN_RUN);
+    db_int(db, setback.pause_ms);
+    db_int(db, setback.parks);
+    db_int(db, setback.pardons);
+    db_text_as_bytes(db, setback.why);
     db_text(db, run->last_commit);
     bind_own_run(db, run);
 }

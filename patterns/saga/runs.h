@@ -20,8 +20,7 @@ struct run {
     int64_t epoch;
     struct position at;
     unsigned attempts;
-    unsigned pardoned; /* Of those, how many came before an operator's retry, and do not count against the
-                          limit. */
+    unsigned pardoned; /* Of those, how many met an outage or came before an operator's retry. */
     bool aborted;
     bool parked;
     char last_commit[TROTH_ID_SIZE]; /* The id of a `transact` that may not show everywhere yet, or "". */
@@ -36,8 +35,7 @@ int64_t lease_ms(const struct run *run);
 void results_add(struct buffer *results, size_t step, const void *bytes, size_t size);
 const char *results_find(const char *results, size_t results_size, size_t step, size_t *size);
 
-/* With `claimed`, it starts as this worker's. If the key is in use, `run->at` is that run's, where it can be
- * seen. */
+/* With `claimed`, it starts as this worker's. If the key is in use, `run->at.state` is that run's. */
 troth_result runs_insert(struct db *db, struct run *run, bool claimed, bool *inserted, troth_error *err);
 troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_error *err);
 troth_result runs_prune(struct db *db, bool *more, troth_error *err);
@@ -45,7 +43,16 @@ troth_result runs_prune(struct db *db, bool *more, troth_error *err);
 /* These add a statement that counts one row unless the run was taken over. */
 /* Move on, keeping the claim for a first attempt there. `cause` is why undoing starts, or NULL. */
 void runs_add_progress(struct db *db, const struct run *run, struct position to, const char *cause);
-/* Let another claim it after the pause, which if negative is for ever. */
-void runs_add_setback(struct db *db, const struct run *run, int64_t pause_ms, bool parks, const char *why);
+
+enum { FOR_EVER = -1 };
+
+struct setback {
+    int64_t pause_ms; /* Until another may claim it, or FOR_EVER. */
+    bool parks;
+    bool pardons; /* This attempt does not count against the limit. */
+    const char *why;
+};
+
+void runs_add_setback(struct db *db, const struct run *run, struct setback setback);
 
 #endif

@@ -54,16 +54,17 @@ troth_answer troth_step_explain(troth_step *step, troth_answer answer, const cha
     return answer;
 }
 
+troth_answer troth_step_outage(troth_step *step, const char *why)
+{
+    step->is_outage = true;
+    return troth_step_explain(step, TROTH_AGAIN, why);
+}
+
 int64_t step_timeout_ms(const struct run *run)
 {
     int64_t timeout_ms = run->plan->saga.step_timeout_ms;
     return run->at.state == TROTH_SAGA_ACTING ? LESSER(timeout_ms, GREATER(run->deadline_ms - os_now_ms(), 1))
                                               : timeout_ms;
-}
-
-static struct post_header header(const char *name, const char *value)
-{
-    return (struct post_header){name, value, strlen(value)};
 }
 
 /* Servers limit a request's headers, so only the results that fit in a budget are sent; the rest are named.
@@ -85,8 +86,8 @@ static size_t add_results(const struct run *run, struct result_headers *storage,
         bool fits = size <= left;
         line_format(storage->names[i], sizeof storage->names[i], "Troth-%s-%s", fits ? "Result" : "Omitted",
                     run->plan->saga.steps[i].name);
-        headers[count++] =
-            fits ? (struct post_header){storage->names[i], result, size} : header(storage->names[i], "1");
+        headers[count++] = fits ? (struct post_header){storage->names[i], result, size}
+                                : post_header_of(storage->names[i], "1");
         left -= fits ? size : 0;
     }
     return count;
@@ -103,21 +104,26 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
     enum { FIXED_HEADERS = 6 };
     struct result_headers storage;
     struct post_header headers[FIXED_HEADERS + TROTH_MAX_STEPS] = {
-        header("Idempotency-Key", idempotency_key),           header("Troth-Id", step->id),
-        header("Troth-Phase", phases[run->at.state]),         header("Troth-Saga", saga->name),
-        header("Troth-Step", saga->steps[run->at.step].name), header("Troth-Key", run->key),
+        post_header_of("Idempotency-Key", idempotency_key),
+        post_header_of("Troth-Id", step->id),
+        post_header_of("Troth-Phase", phases[run->at.state]),
+        post_header_of("Troth-Saga", saga->name),
+        post_header_of("Troth-Step", saga->steps[run->at.step].name),
+        post_header_of("Troth-Key", run->key),
     };
-    struct post request = {url,
-                           saga->content_type,
-                           headers,
-                           FIXED_HEADERS + add_results(run, &storage, headers + FIXED_HEADERS),
-                           run->payload.data,
-                           run->payload.size,
-                           step_timeout_ms(run),
-                           NULL};
-    troth_answer answer = poster_send(poster, &request, &step->result, &step->why);
-    step->has_result = step->result.size > 0 || step->result.failed;
-    return answer;
+    struct post request = {.url = url,
+                           .content_type = saga->content_type,
+                           .headers = headers,
+                           .header_count =
+                               FIXED_HEADERS + add_results(run, &storage, headers + FIXED_HEADERS),
+                           .body = run->payload.data,
+                           .size = run->payload.size,
+                           .timeout_ms = step_timeout_ms(run)};
+    struct buffer *reply = run->at.state == TROTH_SAGA_ACTING ? &step->result : NULL;
+    enum post_outcome outcome = poster_send(poster, &request, reply, &step->why);
+    step->has_result = step->result.size > 0;
+    step->is_outage = outcome == POST_UNAVAILABLE;
+    return outcome == POST_DONE ? TROTH_DONE : outcome == POST_REFUSED ? TROTH_REFUSED : TROTH_AGAIN;
 }
 
 troth_answer step_attempt(troth_step *step, troth_session *session, struct poster *poster)

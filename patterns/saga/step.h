@@ -11,6 +11,7 @@ struct troth_step {
     bool has_result;
     struct buffer result;
     struct fault why;
+    bool is_outage; /* With TROTH_AGAIN: it is a server that failed, and not the step. */
 };
 
 void step_init(troth_step *step, const struct run *run);

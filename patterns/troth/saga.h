@@ -41,8 +41,8 @@ typedef struct troth_action {
 typedef struct troth_step_definition {
     const char *name;
     troth_action action; /**< For TCC, the try. */
-    troth_action
-        undo; /**< The compensation, or cancel. Unless `action` is a `transact`, that may never have run. */
+    /** The compensation, or cancel. Unless `action` is a `transact`, that may never have run. */
+    troth_action undo;
     troth_action confirm; /**< TCC only. */
 } troth_step_definition;
 
@@ -52,8 +52,7 @@ typedef enum troth_pattern {
     TROTH_PATTERN_TCC           /**< Try all; then confirm all, or else cancel all. */
 } troth_pattern;
 
-/** Zero is the default for every field after `step_count`. Names are 1 to 40 letters, digits, `_`, `-` or
- * `.`. */
+/** Zero is the default for each field after `step_count`. Names are 1 to 40 letters, digits, _, - or . */
 typedef struct troth_saga {
     const char *name;
     unsigned version; /**< Raise it when the steps change, and keep the old definition until its runs end. */
@@ -84,6 +83,9 @@ void troth_step_set_result(troth_step *step, const void *bytes, size_t size);
 
 /** Say why, for `troth saga show`. Returns `answer`, so that a step can end with it. */
 troth_answer troth_step_explain(troth_step *step, troth_answer answer, const char *why);
+
+/** The same with TROTH_AGAIN, for a server that is down or overloaded: it uses up no attempt. */
+troth_answer troth_step_outage(troth_step *step, const char *why);
 
 /* ---- The engine ---- */
 
@@ -141,7 +143,7 @@ typedef struct troth_saga_info {
     unsigned version;
     troth_pattern pattern;
     troth_saga_state state;
-    bool parked;
+    bool parked;       /**< It needs a person. That includes one that no worker has taken for five minutes. */
     const char *steps; /**< Their names, with a space between. */
     size_t step;       /**< The one that it is at, counting from 0. */
     unsigned attempts; /**< At that. */

@@ -188,7 +188,8 @@ static void describe(void *context, const troth_saga_info *run)
     struct shown *shown = context;
     shown->state = run->state;
     snprintf(shown->description, sizeof shown->description, "version %u, state %d, step %zu, attempts %u%s",
-             run->version, (int)run->state, run->step, run->attempts, run->parked ? ", parked" : "");
+             run->version, (int)run->state, run->step, run->attempts,
+             run->parked && run->due_in_ms < 0 ? ", parked" : "");
     snprintf(shown->reasons, sizeof shown->reasons, "%s; %s", run->error, run->cause);
 }
 

@@ -1,6 +1,5 @@
 #include "tests/messages/broker.h"
 
-#include "patterns/amqp/library.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/testing.h"
 
@@ -116,22 +115,27 @@ int broker_count(const char *queue)
     return count;
 }
 
-void broker_publish(const char *queue, const char *id, const char *body)
+void broker_publish_with(const char *queue, const amqp_basic_properties_t *properties, const char *body)
 {
     amqp_connection_state_t conn = visit();
     amqp_method_t confirm;
+    assert_non_null(amqp_confirm_select(conn, CHANNEL));
+    assert_int_equal(amqp_basic_publish(conn, CHANNEL, amqp_empty_bytes, amqp_cstring_bytes(queue), true,
+                                        false, properties, amqp_cstring_bytes(body)),
+                     0);
+    assert_int_equal(amqp_simple_wait_method(conn, CHANNEL, AMQP_BASIC_ACK_METHOD, &confirm), 0);
+    leave(conn);
+}
+
+void broker_publish(const char *queue, const char *id, const char *body)
+{
     amqp_basic_properties_t properties = {._flags = AMQP_BASIC_DELIVERY_MODE_FLAG,
                                           .delivery_mode = AMQP_DELIVERY_PERSISTENT};
     if (id != NULL) {
         properties._flags |= AMQP_BASIC_MESSAGE_ID_FLAG;
         properties.message_id = amqp_cstring_bytes(id);
     }
-    assert_non_null(amqp_confirm_select(conn, CHANNEL));
-    assert_int_equal(amqp_basic_publish(conn, CHANNEL, amqp_empty_bytes, amqp_cstring_bytes(queue), true,
-                                        false, &properties, amqp_cstring_bytes(body)),
-                     0);
-    assert_int_equal(amqp_simple_wait_method(conn, CHANNEL, AMQP_BASIC_ACK_METHOD, &confirm), 0);
-    leave(conn);
+    broker_publish_with(queue, &properties, body);
 }
 
 static const char *text_of(amqp_bytes_t bytes)
@@ -156,6 +160,9 @@ static void copy_content(struct fetched *out, const amqp_message_t *message)
     }
     out->persistent =
         (has->_flags & AMQP_BASIC_DELIVERY_MODE_FLAG) && has->delivery_mode == AMQP_DELIVERY_PERSISTENT;
+    out->properties = has->_flags;
+    out->header_count = has->headers.num_entries;
+    out->timestamp = has->timestamp;
     out->size = message->body.len;
     if (out->size > 0)
         memcpy(out->body, message->body.bytes,

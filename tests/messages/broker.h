@@ -2,6 +2,8 @@
 #ifndef TROTH_TESTS_BROKER_H
 #define TROTH_TESTS_BROKER_H
 
+#include "patterns/amqp/library.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -23,6 +25,7 @@ void broker_declare(const char *queue, const char *exchange, const char *pattern
 void broker_delete_exchange(const char *exchange);
 int broker_count(const char *queue); /* Ready ones: not those that a consumer holds. */
 void broker_publish(const char *queue, const char *id, const char *body); /* `id` may be NULL. */
+void broker_publish_with(const char *queue, const amqp_basic_properties_t *properties, const char *body);
 
 /* Each text is cut to fit. */
 struct fetched {
@@ -34,6 +37,9 @@ struct fetched {
     char body[1024];
     size_t size; /* Of the whole body. */
     bool persistent;
+    amqp_flags_t properties; /* Which it has. */
+    int header_count;        /* Of any type. */
+    uint64_t timestamp;
 };
 
 /* Take up to `room` messages off the queue, in order, and return how many there were. */

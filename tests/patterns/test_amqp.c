@@ -1,4 +1,5 @@
 /* RabbitMQ as a destination, against a real broker. */
+#include "patterns/amqp/library.h"
 #include "patterns/destination.h"
 #include "tests/messages/broker.h"
 #include "tests/support/child.h"
@@ -140,6 +141,36 @@ static void test_an_exchange_that_vanishes_fails_only_its_own(void **state)
     to->destroy(to);
 }
 
+static void assert_only_the_middle_fails(struct destination *to, struct delivery middle, const char *why)
+{
+    struct delivery three[] = {addressed("", "q", "1"), middle, addressed("", "q", "3")};
+    if (!deliver(to, three, 3, PATIENT_MS))
+        fail_msg("%s", trouble.text);
+    assert_int_equal(three[0].fate, DELIVERY_CONFIRMED);
+    assert_int_equal(three[1].fate, DELIVERY_FAILED);
+    assert_contains(three[1].why, why);
+    assert_int_equal(three[2].fate, DELIVERY_CONFIRMED);
+}
+
+static void test_a_message_that_the_broker_cannot_take_is_no_outage(void **state)
+{
+    (void)state;
+    static char
+        wide[AMQP_DEFAULT_FRAME_SIZE]; /* As TROTH_MAX_HEADER_BYTES is to a broker with a small frame_max. */
+    struct destination *to = create(broker_url());
+    struct delivery odd = addressed("", "q", "2");
+    broker_declare("q", NULL, NULL);
+    memset(wide, 'x', sizeof wide - 1);
+    odd.message.header_count = 1;
+    odd.message.headers = &(troth_header){"wide", wide};
+    assert_only_the_middle_fails(to, odd, "frame_max");
+    odd.message.headers = &(troth_header){"CC", "not an array"};
+    assert_only_the_middle_fails(to, odd, "PRECONDITION_FAILED");
+    assert_only_the_middle_fails(to, addressed("", "\xff", "2"), "unroutable");
+    assert_only_the_middle_fails(to, addressed("\xff", "q", "2"), "UTF-8");
+    to->destroy(to);
+}
+
 static void test_tls_checks_the_authority_and_the_host(void **state)
 {
     (void)state;
@@ -241,6 +272,7 @@ int main(void)
         cmocka_unit_test(test_a_message_arrives_whole_and_persistent),
         cmocka_unit_test(test_only_the_unroutable_and_misaddressed_fail),
         cmocka_unit_test(test_an_exchange_that_vanishes_fails_only_its_own),
+        cmocka_unit_test(test_a_message_that_the_broker_cannot_take_is_no_outage),
         cmocka_unit_test(test_tls_checks_the_authority_and_the_host),
         cmocka_unit_test(test_no_error_shows_a_password),
         cmocka_unit_test(test_a_silent_server_is_given_up_on),

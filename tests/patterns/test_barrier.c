@@ -275,6 +275,9 @@ static troth_answer make_elsewhere(struct errand *call, troth_phase phase)
 
 static void test_an_undo_waits_until_its_action_shows_on_every_resource(void **state)
 {
+    bank_close(*state);
+    bank_configure_patterns(*state, "server_timeout = 2s\n"); /* For so long a commit keeps trying. */
+    bank_open(*state);
     struct errand call = call_aged(*state, BILLING, 0);
     intercept_set(hold_back_orders);
     troth_answer action = make_elsewhere(&call, TROTH_PHASE_ACTION);

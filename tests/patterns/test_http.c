@@ -9,7 +9,7 @@
 #include <troth/patterns.h>
 #include <unistd.h>
 
-enum { MOST_REQUESTS = 64, PATIENCE_MS = 30000 };
+enum { MOST_REQUESTS = 64, DOWN_COUNT = 6, PATIENCE_MS = 30000 };
 
 struct request {
     char path[32];
@@ -92,6 +92,10 @@ static struct http_reply act_by_path(const struct http_request *http)
     const char *path = request->path;
     if (strcmp(path, "/unclear") == 0 && index < UNCLEAR_COUNT)
         return reply(unclear_statuses[index], 4);
+    if (strcmp(path, "/down") == 0 && index < DOWN_COUNT)
+        return index % 2 == 0 ? reply(503, 4) : (struct http_reply){0};
+    if (strcmp(path, "/fickle") == 0 && request->phase == TROTH_PHASE_ACTION && index > 1)
+        return reply(422, 4);
     bool is_late = strcmp(path, "/late") == 0 && request->phase == TROTH_PHASE_ACTION;
     for (int64_t until_ms = test_now_ms() + PATIENCE_MS;
          is_late && !participant.undone && test_now_ms() < until_ms;)
@@ -100,7 +104,7 @@ static struct http_reply act_by_path(const struct http_request *http)
     if (is_late)
         participant.late_status = status;
     participant.undone += request->phase == TROTH_PHASE_UNDO;
-    if (strcmp(path, "/lose") == 0 && index < 2)
+    if ((strcmp(path, "/lose") == 0 || strcmp(path, "/fickle") == 0) && index < 2)
         return (struct http_reply){0};
     return reply(status, strcmp(path, "/huge") == 0    ? TROTH_MAX_PAYLOAD + 1
                          : strcmp(path, "/large") == 0 ? TROTH_MAX_PAYLOAD / 2
@@ -142,6 +146,8 @@ static int tear_down(void **state)
     (void)state;
     troth_engine_close(engine);
     endpoint_stop();
+    unsetenv("SSL_CERT_FILE");
+    unsetenv("all_proxy");
     engine = NULL;
     return 0;
 }
@@ -277,18 +283,79 @@ static void test_a_reply_over_the_limit_is_not_done(void **state)
     assert_parks_with(*state, "is over 1048576 bytes");
 }
 
-static void test_an_unknown_certificate_gets_no_request(void **state)
+static void test_a_large_reply_to_an_undo_is_done(void **state)
 {
-    struct bank *bank = *state;
+    define("http", "/huge", "/refuse");
+    steps[0].action.url = NULL;
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_UNDONE);
+}
+
+static void test_an_endpoint_that_is_down_uses_up_no_attempt(void **state)
+{
+    saga.retries.attempts = 2;
+    define("http", "/down", "/ok");
+    run(*state, "k");
+    assert_true(last_run.parked);
+    assert_eventually(has_stopped(*state, "k") && last_run.state == TROTH_SAGA_DONE, PATIENCE_MS);
+    assert_int_equal(participant.count, DOWN_COUNT + 2);
+}
+
+/* On a reused connection, libcurl would send it again unseen, and the refusal would seem to be the only
+ * answer. */
+static void test_an_action_whose_reply_was_lost_is_undone_though_its_copy_is_refused(void **state)
+{
+    define("http", "/ok", "/fickle");
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_UNDONE);
+    assert_effects(2, 0, 2);
+}
+
+static void test_a_proxy_in_the_environment_is_ignored(void **state)
+{
+    setenv("all_proxy", text("socks5://127.0.0.1:%d", participant.port), 1); /* Which speaks no SOCKS. */
+    saga.retries.attempts = 1;
+    define("http", "/ok", "/ok");
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
+}
+
+static void serve_tls_as(struct bank *bank, const char *name)
+{
     assert_int_equal(
-        shell_run(&bank->shell,
-                  "cd '%s' && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
-                  "-subj /CN=127.0.0.1 -keyout key -out crt 2>/dev/null && cat key crt",
-                  bank->directory),
+        shell_run(
+            &bank->shell,
+            "cd '%s' && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+            "-addext subjectAltName=%s -keyout key -out crt 2>/dev/null && cat key crt",
+            bank->directory, name),
         0);
     participant.port = endpoint_start(act_by_path, bank->shell.output);
     define("https", "/ok", "/ok");
-    assert_parks_with(bank, "certificate");
+}
+
+static void trust_that_certificate(const struct bank *bank)
+{
+    setenv("SSL_CERT_FILE", text("%s/crt", bank->directory), 1);
+}
+
+static void test_https_steps_run_on_one_connection(void **state)
+{
+    serve_tls_as(*state, "IP:127.0.0.1");
+    trust_that_certificate(*state);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
+    assert_effects(2, 0, 0);
+    assert_int_equal(participant.seen[1].port, participant.seen[0].port);
+}
+
+static void test_an_unknown_certificate_gets_no_request(void **state)
+{
+    serve_tls_as(*state, "IP:127.0.0.1");
+    assert_parks_with(*state, "certificate");
+    assert_int_equal(participant.count, 0);
+}
+
+static void test_a_certificate_for_another_host_gets_no_request(void **state)
+{
+    serve_tls_as(*state, "DNS:other.invalid");
+    trust_that_certificate(*state);
+    assert_parks_with(*state, "subject name");
     assert_int_equal(participant.count, 0);
 }
 
@@ -330,6 +397,12 @@ int main(void)
         http_test(test_422_undoes_the_run),
         http_test(test_an_action_that_arrives_after_its_undo_is_refused),
         http_test(test_a_reply_over_the_limit_is_not_done),
+        http_test(test_a_large_reply_to_an_undo_is_done),
+        http_test(test_an_endpoint_that_is_down_uses_up_no_attempt),
+        http_test(test_an_action_whose_reply_was_lost_is_undone_though_its_copy_is_refused),
+        http_test(test_a_proxy_in_the_environment_is_ignored),
+        http_test(test_https_steps_run_on_one_connection),
+        http_test(test_a_certificate_for_another_host_gets_no_request),
         http_test(test_an_unknown_certificate_gets_no_request),
         http_test(test_a_child_leaves_its_parents_connection_alone),
         http_test(test_bad_definitions_are_refused_at_open),

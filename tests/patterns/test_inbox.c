@@ -12,10 +12,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <troth/patterns.h>
 #include <unistd.h>
 
 enum { PATIENT_MS = 60000 };
+
+#define DAY_S UINT64_C(86400)
 
 /* A queue of its own, and an account of its own from which each effect moves 1. */
 struct desk {
@@ -29,6 +32,7 @@ struct desk {
     int errors;
     char log[256];                   /* The first letter of each body that was handled. */
     char last[256];                  /* What the last call was given. */
+    size_t size;                     /* Of its body. */
     int failures_left;               /* Of "flaky". */
     void (*once)(struct desk *desk); /* Runs in the next call. */
 };
@@ -64,6 +68,7 @@ static troth_answer handle(troth_session *session, const troth_message *message,
     desk->log[desk->calls++ % 255] = body[0];
     snprintf(desk->last, sizeof desk->last, "%s %s %s %zu", message->id, message->routing_key, body,
              message->size);
+    desk->size = message->size;
     desk->once = NULL;
     if (once != NULL)
         once(desk);
@@ -128,7 +133,7 @@ static void desk_close(struct desk *desk, int effects)
     assert_moved(desk->account, effects);
 }
 
-static void assert_dead(struct desk *desk, const char *body, const char *reason)
+static struct fetched assert_dead(struct desk *desk, const char *body, const char *reason)
 {
     struct fetched dead;
     work_until(desk, broker_fetch(desk->dead, &dead, 1) == 1);
@@ -136,6 +141,7 @@ static void assert_dead(struct desk *desk, const char *body, const char *reason)
     assert_contains(dead.headers, reason);
     assert_string_equal(dead.routing_key, desk->queue);
     assert_true(dead.persistent);
+    return dead;
 }
 
 static void test_a_copy_has_no_second_effect(void **state)
@@ -249,6 +255,130 @@ static void test_a_dead_letter_is_kept_until_it_has_somewhere_to_go(void **state
     server_run(BILLING, "UPDATE troth_inbox SET due_at = 0 WHERE " WAITING);
     assert_dead(&desk, "refused", "the handler refused it");
     desk_close(&desk, 0);
+}
+
+static amqp_basic_properties_t identified(const char *id, amqp_flags_t others)
+{
+    return (amqp_basic_properties_t){._flags = AMQP_BASIC_MESSAGE_ID_FLAG | others,
+                                     .message_id = amqp_cstring_bytes(id)};
+}
+
+static amqp_table_entry_t text_header(const char *name, const char *value)
+{
+    return (amqp_table_entry_t){amqp_cstring_bytes(name),
+                                {.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(value)}};
+}
+
+static void test_a_dead_letter_keeps_what_the_handler_is_not_shown(void **state)
+{
+    enum { KEPT = AMQP_BASIC_CORRELATION_ID_FLAG | AMQP_BASIC_CONTENT_ENCODING_FLAG };
+    amqp_table_entry_t headers[] = {
+        {amqp_cstring_bytes("rate"), {.kind = AMQP_FIELD_KIND_F64, .value.f64 = 0.5}},
+        text_header("troth-dead-reason", "an earlier one")};
+    amqp_basic_properties_t properties =
+        identified("1", KEPT | AMQP_BASIC_HEADERS_FLAG | AMQP_BASIC_EXPIRATION_FLAG);
+    properties.correlation_id = amqp_cstring_bytes("c");
+    properties.content_encoding = amqp_cstring_bytes("gzip");
+    properties.expiration = amqp_cstring_bytes("600000");
+    properties.headers = (amqp_table_t){2, headers};
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        broker_publish_with(desk.queue, &properties, "refused");
+
+        struct fetched dead = assert_dead(&desk, "refused", "troth-dead-expiration=600000");
+
+        assert_int_equal(dead.properties & (KEPT | AMQP_BASIC_EXPIRATION_FLAG), KEPT);
+        assert_int_equal(dead.header_count, 5); /* The rate, and a reason, queue, exchange and expiration. */
+        assert_contains(dead.headers, "the handler refused it");
+        desk_close(&desk, 0);
+    }
+}
+
+static void test_odd_headers_and_long_bodies_hold_up_nothing(void **state)
+{
+    static char wide[AMQP_DEFAULT_FRAME_SIZE - 64]; /* It leaves no room for a dead letter's own headers. */
+    static char body[3 * AMQP_DEFAULT_FRAME_SIZE];
+    struct desk desk;
+    amqp_table_entry_t header = text_header("", "nameless");
+    amqp_basic_properties_t properties = identified("1", AMQP_BASIC_HEADERS_FLAG);
+    properties.headers = (amqp_table_t){1, &header};
+    memset(wide, 'w', sizeof wide - 1);
+    memset(body, 'b', sizeof body - 1);
+    desk_open(&desk, *state, ORDERS, 0);
+
+    broker_publish_with(desk.queue, &properties, body);
+    header = text_header("wide", wide);
+    broker_publish_with(desk.queue, &properties, "over the limit");
+
+    assert_int_equal(assert_dead(&desk, "over the limit", "wide=www").header_count, 1);
+    assert_int_equal(desk.size, sizeof body - 1);
+    assert_int_equal(desk.errors, 0);
+    desk_close(&desk, 1);
+}
+
+static void test_a_copy_that_outlives_its_id_is_dead_lettered(void **state)
+{
+    amqp_basic_properties_t properties = identified("1", AMQP_BASIC_TIMESTAMP_FLAG);
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        properties.timestamp = (uint64_t)time(NULL) - 29 * DAY_S;
+        broker_publish_with(desk.queue, &properties, "ok");
+        work_on_one(&desk);
+        properties.timestamp -= 2 * DAY_S;
+        broker_publish_with(desk.queue, &properties, "ok"); /* While its row is there, it is a plain copy. */
+        work_on_one(&desk);
+        assert_int_equal(rows(&desk, WAITING), 0);
+        server_run(server, "DELETE FROM troth_inbox");
+
+        broker_publish_with(desk.queue, &properties, "ok");
+
+        assert_int_equal(assert_dead(&desk, "ok", "over 30 days old").timestamp, 0);
+        desk_close(&desk, 1);
+    }
+}
+
+static struct desk *neighbour;
+
+/* The first thing that goes to another server after the dead letter is the deletion of its row. */
+static int send_back_before_the_deletion(const struct call *call)
+{
+    static _Thread_local int broker = -1;
+    struct fetched dead;
+    if (call->kind != CALL_SEND || call->moment != BEFORE_CALL)
+        return 0;
+    if (memmem(call->data, call->size, "troth-dead-reason", strlen("troth-dead-reason")) != NULL)
+        broker = call->fd;
+    if (broker < 0 || call->fd == broker)
+        return 0;
+    broker = -1;
+    intercept_set(NULL);
+    assert_int_equal(broker_fetch(neighbour->dead, &dead, 1), 1);
+    broker_publish(neighbour->queue, dead.id, "ok");
+    work_on_one(neighbour);
+    return 0;
+}
+
+static void test_a_dead_letter_that_is_sent_back_at_once_is_no_copy(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, bank, server, 0);
+        struct desk burier = desk;
+        assert_result(open_inbox(&burier, bank->tm, 0, &bank->err), TROTH_OK, &bank->err);
+        broker_publish(desk.queue, "1", "refused");
+        work_on_one(&desk);
+
+        neighbour = &desk;
+        intercept_set(send_back_before_the_deletion);
+        assert_true(step(&burier));
+
+        work_until(&desk, rows(&desk, DONE) == 1);
+        desk_close(&burier, 1);
+        desk_close(&desk, 1);
+    }
 }
 
 static void die_consuming(struct desk *desk, unsigned attempts)
@@ -455,6 +585,7 @@ static void relay_past_an_unroutable_message(struct bank *bank, enum server serv
     for (int key = 0; key < KEYS; key++)
         assert_int_equal(next[key], COUNT / KEYS);
     assert_true(fetched[0].persistent);
+    assert_in_range(fetched[0].timestamp, (uint64_t)time(NULL) - 600, (uint64_t)time(NULL));
     assert_contains(fetched[0].headers, "colour=red");
     assert_string_equal(fetched[0].body, "hi");
 
@@ -497,6 +628,10 @@ int main(void)
         cmocka_unit_test(test_two_consumers_with_the_same_message_take_effect_once),
         cmocka_unit_test(test_retries_hold_up_nothing_and_end_in_the_dead_letters),
         cmocka_unit_test(test_a_dead_letter_is_kept_until_it_has_somewhere_to_go),
+        cmocka_unit_test(test_a_dead_letter_keeps_what_the_handler_is_not_shown),
+        cmocka_unit_test(test_odd_headers_and_long_bodies_hold_up_nothing),
+        cmocka_unit_test(test_a_copy_that_outlives_its_id_is_dead_lettered),
+        cmocka_unit_test(test_a_dead_letter_that_is_sent_back_at_once_is_no_copy),
         cmocka_unit_test(test_a_message_that_kills_its_consumer_runs_out_of_attempts),
         cmocka_unit_test(test_an_outage_uses_up_no_attempt),
         cmocka_unit_test(test_a_commit_in_doubt_is_not_acknowledged),

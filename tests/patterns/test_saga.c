@@ -19,8 +19,8 @@ static enum server home; /* Where the engine's table is. */
 static struct bank *bank;
 static troth_engine *engine;
 static troth_saga saga;
-static char trace[512];         /* The actions attempted, each followed by a space. */
-static const char *script;      /* Their answers in turn: Done, Again or Refused. Then all are done. */
+static char trace[512];    /* The actions attempted, each followed by a space. */
+static const char *script; /* Their answers in turn: Done, Again, Outage or Refused. Then all are done. */
 static void (*meanwhile)(void); /* Happens within the next action. */
 
 static troth_answer scripted(troth_step *step, void *label)
@@ -32,6 +32,8 @@ static troth_answer scripted(troth_step *step, void *label)
     meanwhile = NULL;
     if (event != NULL)
         event();
+    if (letter == 'O')
+        return troth_step_outage(step, "it is down");
     return letter == 'D' ? TROTH_DONE
                          : troth_step_explain(step, letter == 'R' ? TROTH_REFUSED : TROTH_AGAIN, "no luck");
 }
@@ -340,6 +342,40 @@ static void test_pauses_double_up_to_a_limit_and_then_the_run_is_parked(void **s
     assert_run(TROTH_SAGA_DONE, "a a a a a a a ");
 }
 
+static void test_an_outage_uses_up_no_attempt_and_a_long_one_is_reported(void **state)
+{
+    (void)state;
+    saga.retries.attempts = 2;
+    use(calls, 2, TROTH_PATTERN_BACKWARD, "OOOADROOO");
+    run();
+    assert_false(shown().parked);
+    resume(2);
+    assert_true(shown().parked);
+    assert_string_equal(shown().error, "step a: it is down");
+    resume(1);
+    assert_false(shown().parked);
+    resume(4);
+    assert_run(TROTH_SAGA_UNDONE, "a a a a a b -a -a -a -a ");
+}
+
+static void test_a_run_that_no_worker_takes_counts_as_parked(void **state)
+{
+    (void)state;
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
+    assert_ok(troth_saga_run(engine, bank->session, "order", "finished", NULL, 0, NULL, &bank->err));
+    assert_ok(start("k", ""));
+    assert_int_equal(count(TROTH_SAGA_LIST_PARKED), 0);
+
+    server_run(home, "UPDATE troth_runs SET due_at = started_at - 301000");
+
+    assert_int_equal(count(TROTH_SAGA_LIST_PARKED), 1);
+    assert_true(shown().parked);
+    assert_int_equal(bank_troth(bank, "status"), 1);
+    assert_contains(bank->shell.output, "no worker takes it");
+    assert_ok(steer(TROTH_STEER_ABANDON));
+    assert_int_equal(bank_troth(bank, "status"), 0);
+}
+
 static void test_abort_undoes_what_was_attempted_and_no_more(void **state)
 {
     (void)state;
@@ -410,6 +446,19 @@ static void test_a_start_shares_the_fate_of_the_callers_transaction(void **state
     assert_moved(1, 10);
     assert_true(work());
     assert_run(TROTH_SAGA_DONE, "a ");
+}
+
+static void test_a_start_sees_a_run_that_is_newer_than_its_snapshot(void **state)
+{
+    (void)state;
+    use(calls, 1, TROTH_PATTERN_BACKWARD, "");
+    bank_begin(bank, &(troth_options){.isolation = TROTH_REPEATABLE_READ});
+    assert_true(session_run(bank->session, home, "SELECT count(*) FROM troth_runs"));
+    assert_ok(troth_saga_start(engine, another_session(), "order", "k", "first", 5, &bank->err));
+
+    assert_int_not_equal(start("k", "other"), TROTH_OK);
+
+    assert_int_not_equal(troth_commit(bank->session, NULL), TROTH_OK);
 }
 
 static void test_tcc_confirms_until_it_succeeds_whatever_the_limit_and_deadline(void **state)
@@ -500,6 +549,7 @@ static void test_a_database_that_cannot_be_reached_is_named_and_is_no_refusal(vo
     (void)state;
     static const troth_step_definition steps[] = {{.name = "a", .action.transact = transfer_or_refuse}};
     enum server away = other_server(home);
+    saga.retries.attempts = 1; /* Nor does it use that up. */
     use(steps, 1, TROTH_PATTERN_BACKWARD, "");
     server_kill(away);
     troth_saga_state reached = run();
@@ -783,6 +833,9 @@ int main(void)
         saga_test(test_the_deadline_cuts_a_pause_short_and_undoes),
         saga_test(test_the_longest_times_are_stored_whole),
         saga_test(test_pauses_double_up_to_a_limit_and_then_the_run_is_parked),
+        saga_test(test_an_outage_uses_up_no_attempt_and_a_long_one_is_reported),
+        saga_test(test_a_run_that_no_worker_takes_counts_as_parked),
+        saga_test(test_a_start_sees_a_run_that_is_newer_than_its_snapshot),
         saga_test(test_abort_undoes_what_was_attempted_and_no_more),
         saga_test(test_a_refused_undo_parks_the_run_until_it_is_abandoned),
         saga_test(test_starting_twice_makes_one_run),

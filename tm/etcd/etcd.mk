@@ -14,7 +14,7 @@ libtroth_etcd_la_SOURCES = \
 	tm/etcd/presence.c tm/etcd/presence.h \
 	tm/etcd/read.c tm/etcd/read.h \
 	tm/etcd/reply.c tm/etcd/reply.h \
-	xa/base/curl_sockets.c xa/base/curl_sockets.h \
+	xa/base/transfer.c xa/base/transfer.h \
 	tm/etcd/write.c tm/etcd/write.h
 libtroth_etcd_la_LIBADD = libcore.la libos.la $(ETCD_LIBS) $(XXHASH_LIBS)
 libtroth_etcd_la_LDFLAGS = $(shared_flags) $(exports)tm/etcd/libtroth-etcd.map

@@ -1,7 +1,7 @@
 #include "tm/etcd/http.h"
 
-#include "xa/base/curl_sockets.h"
 #include "xa/base/os.h"
+#include "xa/base/transfer.h"
 
 #include <stdlib.h>
 
@@ -24,18 +24,6 @@ static size_t collect(char *bytes, size_t one, size_t size, void *context)
     return body->failed || body->size > LARGEST_REPLY ? 0 : size;
 }
 
-/* Left alone, libcurl sends a request again when a reused connection dies before the reply. */
-/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl gives the type. */
-static int send_once(void *context, char *remote_ip, char *local_ip, int remote_port, int local_port)
-{
-    (void)remote_ip, (void)local_ip, (void)remote_port, (void)local_port;
-    struct http_result *result = context;
-    if (result->sent)
-        return CURL_PREREQFUNC_ABORT;
-    result->sent = true;
-    return CURL_PREREQFUNC_OK;
-}
-
 #define SET(option, value) (curl_easy_setopt(http->easy, CURLOPT_##option, value) == CURLE_OK)
 
 static bool set_certificates(struct http *http, const struct etcd_address *address)
@@ -49,12 +37,8 @@ static bool set_certificates(struct http *http, const struct etcd_address *addre
 
 static bool set_options(struct http *http)
 {
-    /* QUICK_EXIT: a name lookup that hangs is left behind, not waited for. */
-    return SET(NOSIGNAL, 1L) && SET(QUICK_EXIT, 1L) && SET(PROXY, "") && SET(TCP_KEEPALIVE, 1L) &&
-           SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(ERRORBUFFER, http->result.error) &&
-           SET(OPENSOCKETFUNCTION, sockets_open) && SET(CLOSESOCKETFUNCTION, sockets_close) &&
-           SET(PREREQFUNCTION, send_once) && SET(PREREQDATA, &http->result) && SET(WRITEFUNCTION, collect) &&
-           SET(WRITEDATA, &http->result.body);
+    return transfer_set_up(http->easy, &http->result.sent, http->result.error) &&
+           SET(WRITEFUNCTION, collect) && SET(WRITEDATA, &http->result.body);
 }
 
 struct http *http_create(const struct etcd_address *address)

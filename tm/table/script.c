@@ -1,9 +1,9 @@
 #include "tm/table/script.h"
 
 #include "tm/error.h"
+#include "xa/base/placeholders.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 void script_clear(struct script *script)
 {
@@ -25,22 +25,10 @@ void script_write(struct script *script, const char *format, ...)
     va_end(args);
 }
 
-static void number_parameters(struct buffer *sql)
-{
-    struct buffer numbered = {0};
-    const char *rest = sql->data;
-    size_t count = 0;
-    for (const char *mark; (mark = strchr(rest, '?')) != NULL; rest = mark + 1)
-        buffer_printf(&numbered, "%.*s$%zu", (int)(mark - rest), rest, ++count);
-    buffer_add_text(&numbered, rest);
-    buffer_release(sql);
-    *sql = numbered;
-}
-
 void script_end(struct script *script, int64_t rows)
 {
-    if (!script->sql.failed && script->flavour->numbers_parameters)
-        number_parameters(&script->sql);
+    if (script->flavour->numbers_parameters)
+        placeholders_number(&script->sql);
     if (script->sql.failed)
         error_no_memory(&script->batch.mistake);
     else
