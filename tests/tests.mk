@@ -12,7 +12,6 @@ check-local:
 	@echo 'The tests need cmocka; install libcmocka-dev and run configure again.' >&2; exit 1
 endif
 check_PROGRAMS = $(TESTS)
-check_LTLIBRARIES =
 EXTRA_PROGRAMS = $(server_tests) $(test_tools)
 EXTRA_LTLIBRARIES =
 MOSTLYCLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)

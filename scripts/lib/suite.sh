@@ -44,8 +44,8 @@ run_lane() {
 run_suite() {
     local directory=$root/build/$1 program serverless tests=() tools lanes=() tallies tally its_passed its_failed
     serverless=$(make -s -C "$directory" print-serverless_tests)
-    read -ra tools <<<"$(make -s -C "$directory" print-test_tools print-check_LTLIBRARIES | xargs)"
-    for program in $(make -s -C "$directory" print-server_tests print-check_PROGRAMS); do
+    read -ra tools <<<"$(make -s -C "$directory" print-test_tools)"
+    for program in $(make -s -C "$directory" print-server_tests) $serverless; do
         [[ ! $program =~ $2 || $program = "${3:-}" ]] || tests+=("$program")
     done
     [ ${#tests[@]} -gt 0 ] || fail "no test program matches $2"

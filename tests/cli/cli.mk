@@ -10,7 +10,5 @@ server_tests += \
 	tests/cli/test_watch
 
 tests_cli_test_resolve_LDADD = $(stores_libraries)
-tests_cli_test_resolve_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_cli_test_saga_LDADD = $(patterns_libraries)
 tests_cli_test_status_LDADD = $(stores_libraries) $(CLI_LIBS)
-tests_cli_test_status_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -9,4 +9,3 @@ tests_facts_test_facts_SOURCES = \
 	tests/facts/postgresql_finish.c \
 	tests/facts/test_facts.c \
 	$(monitor_sources)
-tests_facts_test_facts_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

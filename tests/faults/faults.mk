@@ -16,7 +16,4 @@ tests_faults_test_guest_LDADD = $(faults_libraries)
 tests_faults_test_moves_LDADD = $(faults_libraries)
 tests_faults_test_outages_LDADD = $(faults_libraries)
 tests_faults_test_shortages_LDADD = $(faults_libraries)
-tests_faults_test_guest_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
-tests_faults_test_moves_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
-tests_faults_test_outages_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_faults_test_shortages_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -11,5 +11,4 @@ tests_formats_test_formats_SOURCES = \
 	$(monitor_sources)
 tests_formats_test_formats_LDADD = \
 	libtroth-patterns.la tests/messages/libbroker.la tests/support/libendpoint.la $(stores_libraries)
-tests_formats_test_formats_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 EXTRA_DIST += tests/formats/capture.sh tests/formats/samples

@@ -11,6 +11,4 @@ server_tests += \
 	tests/integration/test_misuse \
 	tests/integration/test_refusals \
 	tests/integration/test_tx
-tests_integration_test_commit_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
-tests_integration_test_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_integration_test_join_LDADD = tests/etcd/libcluster.la $(bank_libraries)

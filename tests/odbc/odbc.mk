@@ -15,7 +15,6 @@ tests_odbc_test_connect_SOURCES = tests/odbc/test_connect.c $(odbc_sources)
 tests_odbc_test_connect_LDADD = $(odbc_libraries)
 tests_odbc_test_crash_SOURCES = tests/integration/test_crash.c $(odbc_sources)
 tests_odbc_test_crash_LDADD = $(odbc_libraries)
-tests_odbc_test_crash_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_odbc_test_handle_SOURCES = tests/odbc/test_handle.c $(odbc_sources)
 tests_odbc_test_handle_LDADD = $(odbc_libraries)
 tests_odbc_test_switch_SOURCES = tests/integration/test_switch.c $(odbc_sources)

@@ -1,7 +1,7 @@
 /*
  * intercept.h - see, fail, or die at the calls by which the libraries reach the servers and the disk.
  *
- * The test program defines these C library functions itself, so it must be linked with -export-dynamic.
+ * The test program defines these C library functions itself, and so takes the libraries' calls.
  */
 #ifndef TROTH_TESTS_INTERCEPT_H
 #define TROTH_TESTS_INTERCEPT_H

@@ -8,10 +8,8 @@ EXTRA_LTLIBRARIES += tests/vendors/mock.la
 
 tests_vendors_mock_la_SOURCES = tests/vendors/mock.c tests/vendors/mock.h
 tests_vendors_mock_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath $(libdir)
-tests_vendors_test_mock_vendor_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 EXTRA_tests_vendors_test_mock_vendor_DEPENDENCIES = tests/vendors/mock.la
 tests_vendors_test_berkeley_LDADD = $(bank_libraries) -ldb
-tests_vendors_test_berkeley_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 EXTRA_tests_vendors_test_cobol_DEPENDENCIES = examples/transfer_cobol
 tests_vendors_test_ecpg_SOURCES = tests/vendors/test_ecpg.c tests/vendors/embedded.h
 tests_vendors_test_ecpg_LDADD = tests/vendors/embedded.o $(bank_libraries) -lecpg
