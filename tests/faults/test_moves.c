@@ -192,6 +192,8 @@ static void assert_adopting_orders_ends_the_complaint(struct bank *bank)
     assert_troth(bank, "adopt --resource orders", 0, "");
     assert_eventually(bank_troth(bank, "recover") == 0, 5000);
     assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + VICTIM_AMOUNT);
+    assert_troth(bank, "log", 0, "Moves: uses of `troth adopt --resource`");
+    assert_contains(bank->shell.output, "Outcomes of what recovery settled");
 }
 
 static void test_adopt_accepts_a_dropped_resource(void **state)
