@@ -16,12 +16,6 @@ const char *export_error(void)
     return last_fault.text;
 }
 
-static int refuse(int code, const char *reason)
-{
-    fault_set(&last_fault, FAULT_PERMANENT, "%s", reason);
-    return code;
-}
-
 static int traced(const char *call, int rmid, const XID *xid, int code)
 {
     if (code != XA_OK)
@@ -32,13 +26,15 @@ static int traced(const char *call, int rmid, const XID *xid, int code)
 static int check_flags(long flags, long allowed)
 {
     if ((flags & TMASYNC) != 0)
-        return refuse(XAER_ASYNC, "asynchronous calls are not supported");
-    return (flags & ~allowed) == 0 ? XA_OK : refuse(XAER_INVAL, "these flags are not valid for this call");
+        return fault_refuse(&last_fault, XAER_ASYNC, "asynchronous calls are not supported");
+    return (flags & ~allowed) == 0
+               ? XA_OK
+               : fault_refuse(&last_fault, XAER_INVAL, "these flags are not valid for this call");
 }
 
 static int refuse_unopened(void)
 {
-    return refuse(XAER_PROTO, "this thread has not called xa_open for this rmid");
+    return fault_refuse(&last_fault, XAER_PROTO, "this thread has not called xa_open for this rmid");
 }
 
 static int open_rmid(const struct rm_driver *driver, enum export_style style, const char *open_string,
@@ -83,7 +79,8 @@ int export_close(char *close_string, int rmid, long flags)
         return code;
     if (opening->working != NULL)
         return traced("xa_close", rmid, NULL,
-                      refuse(XAER_PROTO, "this thread is still working on a branch; call xa_end first"));
+                      fault_refuse(&last_fault, XAER_PROTO,
+                                   "this thread is still working on a branch; call xa_end first"));
     pool_close(opening);
     return XA_OK;
 }
@@ -95,11 +92,13 @@ static int call_switch(enum rm_verb verb, const XID *xid, int rmid, long flags)
         return check_flags(flags, TMNOFLAGS);
     /* A monitor that could not reopen must try again later, and some take XAER_PROTO for "finished". */
     if (opening == NULL && an_open_has_failed && (verb == RM_COMMIT || verb == RM_ROLLBACK))
-        return refuse(XAER_RMFAIL, "this rmid is not open on this thread, where an xa_open has failed");
+        return fault_refuse(&last_fault, XAER_RMFAIL,
+                            "this rmid is not open on this thread, where an xa_open has failed");
     if (opening == NULL)
         return refuse_unopened();
     if (!xid_is_valid(xid))
-        return refuse(XAER_INVAL, "the XID is null, or its format or lengths are out of range");
+        return fault_refuse(&last_fault, XAER_INVAL,
+                            "the XID is null, or its format or lengths are out of range");
     return route_call(opening, (struct rm_call){.verb = verb, .xid = xid, .flags = flags}, &last_fault);
 }
 
@@ -150,8 +149,8 @@ static int recover(XID *xids, long count, int rmid, long flags)
     if (opening == NULL)
         return refuse_unopened();
     if ((flags & ~(TMSTARTRSCAN | TMENDRSCAN)) != 0 || count < 0 || (xids == NULL && count > 0))
-        return refuse(XAER_INVAL,
-                      "xa_recover needs room for `count` XIDs, and takes only the two scan flags");
+        return fault_refuse(&last_fault, XAER_INVAL,
+                            "xa_recover needs room for `count` XIDs, and takes only the two scan flags");
     if ((flags & TMSTARTRSCAN) != 0) {
         int code = route_scan(opening, &last_fault);
         opening->scanning = code == XA_OK;
@@ -160,7 +159,7 @@ static int recover(XID *xids, long count, int rmid, long flags)
             return code;
     }
     if (!opening->scanning)
-        return refuse(XAER_INVAL, "no scan is open; pass TMSTARTRSCAN");
+        return fault_refuse(&last_fault, XAER_INVAL, "no scan is open; pass TMSTARTRSCAN");
 
     const XID *found = opening->scan.xids.items;
     int given = 0;
@@ -180,7 +179,7 @@ int export_recover(XID *xids, long count, int rmid, long flags)
 int export_complete(int *handle, int *result, int rmid, long flags)
 {
     (void)handle, (void)result, (void)rmid, (void)flags;
-    return refuse(XAER_PROTO, "no asynchronous call is in progress");
+    return fault_refuse(&last_fault, XAER_PROTO, "no asynchronous call is in progress");
 }
 
 /* The monitor's own, which a library cannot be linked against. */
@@ -193,7 +192,8 @@ static bool register_with_monitor(int rmid)
     XID xid = {.formatID = -1};
     int answer = enter == NULL || leave == NULL ? TMER_TMERR : enter(rmid, &xid, TMNOFLAGS);
     if (answer < TM_OK)
-        return traced("ax_reg", rmid, NULL, refuse(XAER_PROTO, "the monitor has no ax_reg, or refused it")) ==
+        return traced("ax_reg", rmid, NULL,
+                      fault_refuse(&last_fault, XAER_PROTO, "the monitor has no ax_reg, or refused it")) ==
                XA_OK;
     /* Outside a transaction each statement commits by itself, so there is no local work to keep open. */
     if (xid.formatID == -1)

@@ -42,12 +42,6 @@ static void advise(struct vendor_conn *conn, enum fault_kind kind, const char *a
     fault_set(&conn->base.fault, kind, "%s; %s", cause.text, advice);
 }
 
-static int refuse(struct vendor_conn *conn, int code, const char *reason)
-{
-    fault_set(&conn->base.fault, FAULT_PERMANENT, "%s", reason);
-    return code;
-}
-
 /* The ways in which open strings give a password. */
 static const char password_forms[] = "(pw|pwd|pass|passwd|password|secret) *= *[^,;+& ]*"
                                      "|Acc=P/[^+@]*"
@@ -165,11 +159,12 @@ static int begin(struct vendor_conn *conn)
     struct control *control = control_of(conn->rmid);
     bool registers_itself = (entries->flags & TMREGISTER) != 0;
     if (control->in_branch)
-        return refuse(
-            conn, XAER_PROTO,
+        return fault_refuse(
+            &conn->base.fault, XAER_PROTO,
             "another session's transaction is open on this thread, and XA allows only one; end it first");
     if (control->working_locally)
-        return refuse(conn, XAER_OUTSIDE, "work outside the transaction is still open; finish it first");
+        return fault_refuse(&conn->base.fault, XAER_OUTSIDE,
+                            "work outside the transaction is still open; finish it first");
     int code = registers_itself ? XA_OK : call(conn, "xa_start", entries->xa_start_entry, TMNOFLAGS);
     if (xa_is_rollback(code))
         (void)undo(conn);
@@ -218,7 +213,8 @@ static int end_branch(struct vendor_conn *conn)
     if (!was_associated)
         return conn->step == STEP_PREPARE ? XA_RDONLY : XA_OK;
     int code = control->is_open ? call(conn, "xa_end", conn->vendor.xa_switch->xa_end_entry, TMSUCCESS)
-                                : refuse(conn, XAER_RMFAIL, "the resource failed during the transaction");
+                                : fault_refuse(&conn->base.fault, XAER_RMFAIL,
+                                               "the resource failed during the transaction");
     if (code != XA_OK)
         return abandon(conn, code);
     if (conn->step == STEP_ABORT)
@@ -250,8 +246,8 @@ static int take_step(struct vendor_conn *conn)
     if (ends && began_here(conn))
         return end_branch(conn);
     if (ends)
-        return refuse(
-            conn, XA_RBPROTO,
+        return fault_refuse(
+            &conn->base.fault, XA_RBPROTO,
             "the transaction began on another thread, and what was done here on this one was outside "
             "it; keep each transaction on one thread");
     if (!open_here(conn))
@@ -297,7 +293,8 @@ static int scan_chunk(struct vendor_conn *conn, struct rm_scan *found, long flag
     if (count < 0)
         return answer(conn, "xa_recover", count);
     if (count > SCAN_CHUNK || found->xids.count + found->malformed.count > MOST_SCANNED)
-        return refuse(conn, XAER_RMERR, "the switch's xa_recover overran its array, or its list never ends");
+        return fault_refuse(&conn->base.fault, XAER_RMERR,
+                            "the switch's xa_recover overran its array, or its list never ends");
     for (int i = 0; i < count; i++) {
         if (!add_scanned(found, &chunk[i])) {
             fault_no_memory(&conn->base.fault);

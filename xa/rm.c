@@ -215,12 +215,6 @@ static enum event event_of(const struct rm_call *call)
     return BAD_FLAGS;
 }
 
-static int refuse(struct rm *rm, int code, const char *reason)
-{
-    fault_set(&rm->conn->fault, FAULT_PERMANENT, "%s", reason);
-    return code;
-}
-
 static const struct move *move_for(const struct rm *rm, enum event event)
 {
     const struct move *special = &detached_moves[rm->state][event];
@@ -230,15 +224,18 @@ static const struct move *move_for(const struct rm *rm, enum event event)
 static int admit(struct rm *rm, const struct rm_call *call, enum event event)
 {
     if (event == BAD_FLAGS)
-        return refuse(rm, XAER_INVAL, "these flags are not valid for this call");
+        return fault_refuse(&rm->conn->fault, XAER_INVAL, "these flags are not valid for this call");
     if (!xid_is_valid(call->xid))
-        return refuse(rm, XAER_INVAL, "the XID is null, or its format or lengths are out of range");
+        return fault_refuse(&rm->conn->fault, XAER_INVAL,
+                            "the XID is null, or its format or lengths are out of range");
     if (rm->state == RM_CLOSED)
         return XAER_RMFAIL; /* The fault still says why it closed. */
     if (rm->state != RM_READY && !rm_carries(rm, call->xid))
-        return refuse(rm, call->verb == RM_END ? XAER_NOTA : XAER_PROTO, "another branch is in progress");
+        return fault_refuse(&rm->conn->fault, call->verb == RM_END ? XAER_NOTA : XAER_PROTO,
+                            "another branch is in progress");
     if (!move_for(rm, event)->legal)
-        return refuse(rm, XAER_PROTO, "this call is not legal in the branch's present state");
+        return fault_refuse(&rm->conn->fault, XAER_PROTO,
+                            "this call is not legal in the branch's present state");
     return XA_OK;
 }
 
@@ -246,15 +243,19 @@ static int move_locally(struct rm *rm, const struct move *move, enum rm_verb ver
 {
     rm->state = move->next;
     if (move->answer == XAER_NOTA)
-        return refuse(rm, XAER_NOTA, "this process has no such branch in progress");
+        return fault_refuse(&rm->conn->fault, XAER_NOTA, "this process has no such branch in progress");
     if (move->answer == XAER_DUPID)
-        return refuse(rm, XAER_DUPID, "a branch with this XID exists already");
+        return fault_refuse(&rm->conn->fault, XAER_DUPID, "a branch with this XID exists already");
     if (verb != RM_END && verb != RM_LEAVE)
-        return move->answer == XA_OK ? XA_OK : refuse(rm, move->answer, "the branch can only roll back");
+        return move->answer == XA_OK
+                   ? XA_OK
+                   : fault_refuse(&rm->conn->fault, move->answer, "the branch can only roll back");
 
     int verdict = rm->driver->check(rm->conn);
     if (verdict == XA_OK)
-        return move->answer == XA_OK ? XA_OK : refuse(rm, move->answer, "the branch was ended as failed");
+        return move->answer == XA_OK
+                   ? XA_OK
+                   : fault_refuse(&rm->conn->fault, move->answer, "the branch was ended as failed");
     rm->state = RM_ROLLBACK_ONLY;
     return verdict;
 }
@@ -301,7 +302,7 @@ int rm_collect(struct rm *rm)
     else if (code != XA_RETRY)
         rm->state = RM_READY;
     if (code == XA_OK && rm->under_way->answer != XA_OK)
-        code = refuse(rm, rm->under_way->answer, "the branch was ended as failed");
+        code = fault_refuse(&rm->conn->fault, rm->under_way->answer, "the branch was ended as failed");
     rm->under_way = NULL;
     rm->answer = close_if_lost(rm, code);
     return code;
@@ -369,7 +370,8 @@ int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms)
     if (rm->state != RM_READY)
         return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
     if (rm->driver->cannot_run_work || rm->driver->run == NULL)
-        return refuse(rm, XAER_INVAL, "this kind of resource cannot run statements for Troth");
+        return fault_refuse(&rm->conn->fault, XAER_INVAL,
+                            "this kind of resource cannot run statements for Troth");
     if (work->statements.count == 0)
         return XA_OK;
     return close_if_lost(rm, rm->driver->run(rm->conn, work, deadline_ms));

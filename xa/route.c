@@ -14,12 +14,6 @@
 
 enum { CONNECT_TIMEOUT_MS = 5000, CALL_TIMEOUT_MS = 30000 };
 
-static int refuse(struct fault *fault, int code, const char *reason)
-{
-    fault_set(fault, FAULT_PERMANENT, "%s", reason);
-    return code;
-}
-
 static bool connect_member(struct member *member)
 {
     if (rm_state(member->rm) == RM_READY && rm_is_broken(member->rm))
@@ -59,7 +53,7 @@ int route_scan(struct opening *opening, struct fault *fault)
     explained(member, code, fault);
     pool_return(member, NULL);
     if (code == XA_OK && !pool_add_heuristics_to_scan(opening->rmid, &opening->scan))
-        return refuse(fault, XAER_RMERR, "out of memory");
+        return fault_refuse(fault, XAER_RMERR, "out of memory");
     return code;
 }
 
@@ -89,21 +83,23 @@ static int check_association(const struct opening *opening, const struct member 
                              const struct rm_call *call, struct fault *fault)
 {
     if (call->verb == RM_START && opening->working != NULL)
-        return refuse(fault, XAER_PROTO, "this thread is already working on a branch; call xa_end first");
+        return fault_refuse(fault, XAER_PROTO,
+                            "this thread is already working on a branch; call xa_end first");
     if (carrier == NULL || carrier->worker == opening)
         return XA_OK;
     if (carrier->worker != NULL && starts_anew(call))
-        return refuse(fault, XAER_DUPID, "a branch with this XID exists already");
+        return fault_refuse(fault, XAER_DUPID, "a branch with this XID exists already");
     if (carrier->worker != NULL && starts_with(call, TMJOIN) && opening->sharing == RM_DETACHED)
-        return refuse(fault, XAER_RMERR,
-                      "cannot join a branch that another thread is working on; it must suspend first");
+        return fault_refuse(fault, XAER_RMERR,
+                            "cannot join a branch that another thread is working on; it must suspend first");
     if (call->verb != RM_END && !starts_with(call, TMRESUME))
         return XA_OK;
     if (carrier->worker != NULL)
-        return refuse(fault, XAER_PROTO, "another thread is working on the branch");
+        return fault_refuse(fault, XAER_PROTO, "another thread is working on the branch");
     return pool_has_suspender(carrier, opening)
                ? XA_OK
-               : refuse(fault, XAER_PROTO, "this thread has not suspended the branch, and it cannot migrate");
+               : fault_refuse(fault, XAER_PROTO,
+                              "this thread has not suspended the branch, and it cannot migrate");
 }
 
 static bool leaves_others(const struct opening *opening, const struct member *member,
@@ -153,12 +149,12 @@ static int answer_from_heuristic(const struct heuristic *heuristic, const struct
                                  struct fault *fault)
 {
     if (starts_anew(call))
-        return refuse(fault, XAER_DUPID, "a branch with this XID exists already");
+        return fault_refuse(fault, XAER_DUPID, "a branch with this XID exists already");
     if (call->verb != RM_ROLLBACK && call->verb != RM_COMMIT && call->verb != RM_FORGET)
-        return refuse(fault, XAER_PROTO,
-                      "the branch has ended heuristically; call xa_rollback, then xa_forget");
+        return fault_refuse(fault, XAER_PROTO,
+                            "the branch has ended heuristically; call xa_rollback, then xa_forget");
     if (call->flags != TMNOFLAGS)
-        return refuse(fault, XAER_INVAL, "these flags are not valid for this call");
+        return fault_refuse(fault, XAER_INVAL, "these flags are not valid for this call");
     if (call->verb == RM_FORGET) {
         pool_remove_heuristic(heuristic->rmid, call->xid);
         return XA_OK;

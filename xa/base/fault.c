@@ -62,3 +62,9 @@ bool fault_no_memory(struct fault *fault)
 {
     return fault_set(fault, FAULT_TRANSIENT, "out of memory");
 }
+
+int fault_refuse(struct fault *fault, int code, const char *reason)
+{
+    fault_set(fault, FAULT_PERMANENT, "%s", reason);
+    return code;
+}

@@ -23,6 +23,7 @@ struct fault {
 PRINTF_LIKE(3, 4) bool fault_set(struct fault *fault, enum fault_kind kind, const char *format, ...);
 PRINTF_LIKE(3, 4) bool fault_errno(struct fault *fault, int errnum, const char *format, ...);
 bool fault_no_memory(struct fault *fault);
+int fault_refuse(struct fault *fault, int code, const char *reason); /* A permanent one. Returns `code`. */
 
 /* Format one line that is safe for a terminal or a log. The arguments may point into `line`. */
 PRINTF_LIKE(3, 0) void line_vformat(char *line, size_t size, const char *format, va_list args);
