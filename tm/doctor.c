@@ -85,10 +85,6 @@ static const char *flaw_of_file_system(const char *directory)
         return "the directory is in memory (tmpfs), so a reboot loses every decision";
     case OVERLAYFS_SUPER_MAGIC:
         return "the directory is on an overlay, so its decisions go when the container does";
-    case NFS_SUPER_MAGIC:
-    case CIFS_SUPER_MAGIC:
-    case SMB2_SUPER_MAGIC:
-        return "the directory is on NFS or SMB, where a lock can lapse while its process still runs";
     default:
         return NULL;
     }
@@ -110,8 +106,9 @@ static bool examine_store(struct doctor *doctor)
              "to resource:NAME");
     if (!store->ops->claim(store, &claim, &fault)) {
         tell(doctor, TROTH_GRADE_PROBLEM, "store", fault.text,
-             is_directory ? "make the directory writable by the application's user, and run this as that user"
-                          : "make sure that the store's server is up and fit, and run `troth init`");
+             is_directory
+                 ? "use a local directory that the application's user can write, and run this as that user"
+                 : "make sure that the store's server is up and fit, and run `troth init`");
         return false;
     }
     line_format(fault.text, sizeof fault.text, "%s can be written", troth_config_store(config));

@@ -3,10 +3,12 @@
 #include "tests/unit/stores.h"
 #include "tm/directory/block.h"
 
+#include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -267,6 +269,30 @@ static void test_live_owner_moves_out_of_a_deleted_directory(void **state)
     assert_decided(f, 3);
 }
 
+static bool seems_on_nfs;
+
+/* In place of the C library's. */
+int statfs(const char *file, struct statfs *buf)
+{
+    (void)file;
+    *buf = (struct statfs){.f_type = seems_on_nfs ? NFS_SUPER_MAGIC : EXT4_SUPER_MAGIC};
+    return 0;
+}
+
+static void test_nothing_is_decided_on_a_network_file_system(void **state)
+{
+    struct stores *f = *state;
+    struct claim claim;
+
+    seems_on_nfs = true;
+    bool claimed = f->onlooker->ops->claim(f->onlooker, &claim, &f->fault);
+    seems_on_nfs = false;
+
+    assert_false(claimed);
+    assert_contains(f->fault.text, "is on NFS or SMB");
+    assert_int_equal(slot_size(f, 1), -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +308,7 @@ int main(void)
         stores_test(test_outcomes_expire_but_a_mixed_one_must_be_forgotten),
         stores_test(test_past_owners_are_bounded_but_an_unsettled_one_stays),
         stores_test(test_live_owner_moves_out_of_a_deleted_directory),
+        stores_test(test_nothing_is_decided_on_a_network_file_system),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

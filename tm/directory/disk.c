@@ -7,10 +7,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 struct disk_file {
@@ -68,6 +70,15 @@ int disk_sync_directory(const char *directory)
     return errnum;
 }
 
+static int check_is_local(const char *directory)
+{
+    struct statfs system;
+    if (statfs(directory, &system) != 0)
+        return errno;
+    uint32_t type = (uint32_t)system.f_type;
+    return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC ? EREMOTE : 0;
+}
+
 int disk_make_directory(const char *directory)
 {
     char path[PATH_MAX];
@@ -83,7 +94,7 @@ int disk_make_directory(const char *directory)
         if (errnum != 0)
             return errnum;
     }
-    return 0;
+    return check_is_local(directory);
 }
 
 static bool is_slot_name(const char *name, unsigned *number)

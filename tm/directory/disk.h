@@ -23,7 +23,7 @@ struct disk_facts {
     bool unlinked;
 };
 
-/* Creates missing parents too, and syncs each new entry. */
+/* Creates missing parents too, and syncs each new entry. EREMOTE if it is on NFS or SMB. */
 int disk_make_directory(const char *directory);
 /* Append the number of each slot file, as unsigned, in no order. A missing directory has none. */
 int disk_list_slots(const char *directory, struct array *numbers);

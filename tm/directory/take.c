@@ -89,6 +89,12 @@ static enum attempt try_slot(const char *directory, unsigned number, struct slot
 bool slot_take_any(const char *directory, unsigned avoid, struct slot *slot, struct fault *fault)
 {
     int errnum = disk_make_directory(directory);
+    if (errnum == EREMOTE)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "the decisions directory %s is on NFS or SMB, where a lock can lapse while its process "
+            "still decides; use a local disk, or resource:NAME",
+            directory);
     if (errnum != 0)
         return fault_errno(fault, errnum, "cannot create the decisions directory %s", directory);
     fault_set(fault, FAULT_TRANSIENT, "%d processes are using %s already; give some another directory",
