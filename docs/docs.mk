@@ -1,5 +1,3 @@
-EXTRA_DIST += CONTRIBUTING.md
-
 # Two pages of the manual are also man pages. The tarball carries those, so only a clone needs lowdown.
 dist_man3_MANS = docs/troth.3
 dist_man5_MANS = docs/troth.conf.5
