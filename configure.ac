@@ -35,7 +35,8 @@ AS_CASE([$with_mysql],
     [auto|yes|no], [PKG_CHECK_EXISTS([libmariadb], [MY_CLIENT_MODULE=libmariadb], [MY_CLIENT_MODULE=mysqlclient])],
     [AC_MSG_ERROR([--with-mysql takes libmariadb or mysqlclient])])
 AC_SUBST([MY_CLIENT_MODULE])
-TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE liburiparser],
+AS_IF([test "$MY_CLIENT_MODULE" = libmariadb], [my_client_version=">= 3.3"], [my_client_version=])
+TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE $my_client_version liburiparser],
     [liburiparser-dev, and libmariadb-dev or libmysqlclient-dev])
 
 AC_ARG_WITH([odbc], [AS_HELP_STRING([--without-odbc], [do not build the ODBC driver])], [], [with_odbc=auto])

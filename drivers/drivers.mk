@@ -22,6 +22,7 @@ postgresql_dialect = \
 	drivers/postgresql/work.c
 mysql_dialect = \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	drivers/mysql/errors.c drivers/mysql/errors.h \
 	drivers/mysql/exam.c \
 	drivers/mysql/server.c \
 	drivers/mysql/shared.c \
@@ -37,6 +38,7 @@ libtroth_pq_la_SOURCES = \
 	drivers/postgresql/catalog.c \
 	drivers/postgresql/exchange.c \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
+	drivers/postgresql/login.c \
 	drivers/postgresql/module.c \
 	drivers/postgresql/watch.c drivers/postgresql/watch.h
 libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
@@ -53,8 +55,11 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/catalog.c \
 	drivers/mysql/client.c drivers/mysql/client.h \
 	$(mysql_dialect) \
+	drivers/mysql/exchange.c \
 	drivers/mysql/link.c drivers/mysql/connection.h \
-	drivers/mysql/module.c
+	drivers/mysql/login.c \
+	drivers/mysql/module.c \
+	drivers/mysql/quiet_pipe.c drivers/mysql/quiet_pipe.h
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
 libtroth_mysql_la_LDFLAGS = $(shared_flags) $(exports)drivers/mysql/libtroth-mysql.map
 EXTRA_libtroth_mysql_la_DEPENDENCIES = drivers/mysql/libtroth-mysql.map

@@ -2,8 +2,6 @@
 
 #include "xa/base/os.h"
 
-#include <string.h>
-
 void flight_start(struct sql_conn *conn)
 {
     struct flight *flight = &conn->flight;
@@ -24,6 +22,16 @@ struct item *flight_add(struct sql_conn *conn, enum item_kind kind)
     item = item == NULL ? &flight->spare_item : item;
     item->kind = kind;
     item->text_at = flight->text.size;
+    return item;
+}
+
+struct item *flight_add_for(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
+                            struct cached *cached)
+{
+    struct item *item = flight_add(conn, kind);
+    item->statement = statement;
+    item->cached = cached;
+    item->name = cached == NULL ? 0 : cached->name;
     return item;
 }
 

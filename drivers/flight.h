@@ -60,6 +60,9 @@ struct sql_conn;
 void flight_start(struct sql_conn *conn);
 /* Add an item, which stays valid until the next is added. Its text is what then goes into `flight.text`. */
 struct item *flight_add(struct sql_conn *conn, enum item_kind kind);
+/* Add one on behalf of an application's statement. `cached` may be NULL. */
+struct item *flight_add_for(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
+                            struct cached *cached);
 /* Add an ITEM_TEXT, and return the buffer in which to write it. */
 struct buffer *flight_text(struct sql_conn *conn);
 struct item *flight_item(const struct flight *flight, size_t index);

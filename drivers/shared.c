@@ -44,8 +44,7 @@ int sql_find_prepared(struct sql_conn *conn)
     rm_scan_release(&scan);
     if (code != XA_OK)
         return XAER_RMFAIL;
-    return listed ? XA_OK
-                  : sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+    return listed ? XA_OK : sql_not_prepared(conn);
 }
 
 static int locate(struct sql_conn *conn)

@@ -45,6 +45,31 @@ int sql_escaped(struct sql_conn *conn, int code)
                     "transaction to the transaction manager");
 }
 
+int sql_not_prepared(struct sql_conn *conn)
+{
+    return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+}
+
+int sql_local_transaction(struct sql_conn *conn)
+{
+    return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
+                    "a local transaction is open; commit or roll it back first");
+}
+
+int sql_add_found(struct sql_conn *conn, struct rm_scan *scan, const XID *xid)
+{
+    if (xid == NULL)
+        scan->unnamed_count++;
+    else if (!rm_scan_add(scan, xid))
+        return sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+    return XA_OK;
+}
+
+unsigned sql_whole_seconds(int64_t duration_ms)
+{
+    return (unsigned)((duration_ms + 999) / 1000);
+}
+
 const char *sql_isolation_name(enum rm_isolation isolation)
 {
     static const char *const names[] = {
@@ -161,9 +186,10 @@ static int admit_begin(struct sql_conn *conn)
         return XA_OK;
     if (state == LINK_LOST)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost");
-    return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
-                    state == LINK_BUSY ? "a result from before the transaction is still unread; read it first"
-                                       : "a local transaction is open; commit or roll it back first");
+    if (state == LINK_BUSY)
+        return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
+                        "a result from before the transaction is still unread; read it first");
+    return sql_local_transaction(conn);
 }
 
 /* Take the connection back from the application. XA_OK if the branch can still be spoken to. */

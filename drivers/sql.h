@@ -109,8 +109,10 @@ struct sql_conn {
     bool read_only_default; /* PostgreSQL: default_transaction_read_only outside the branch. */
     char commit_level[16];  /* PostgreSQL: the synchronous_commit that the session began with. */
     bool settings_touched;  /* PostgreSQL: the application has run SET, RESET or DISCARD. */
+    long greeted_pid;       /* PostgreSQL: the process id given at login, or 0 if the link cannot tell. */
     bool is_mariadb;
-    bool autocommit_off; /* MySQL */
+    size_t longest_packet; /* MySQL */
+    bool autocommit_off;   /* MySQL */
     char mark_table[300];
     bool cleaning_up;        /* MySQL: the flight that is out is the XA ROLLBACK that clears the XID. */
     bool end_failed;         /* MySQL: before that, XA END was refused. */
@@ -156,6 +158,11 @@ int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *
 int sql_lost(struct sql_conn *conn);
 /* Say that the application ended the branch itself, and return `code`. */
 int sql_escaped(struct sql_conn *conn, int code);
+int sql_not_prepared(struct sql_conn *conn);      /* Explains and returns XAER_NOTA. */
+int sql_local_transaction(struct sql_conn *conn); /* Explains and returns XAER_OUTSIDE. */
+/* Add a branch to a scan, or with NULL count one that has no XID. */
+int sql_add_found(struct sql_conn *conn, struct rm_scan *scan, const XID *xid);
+unsigned sql_whole_seconds(int64_t duration_ms); /* Rounded up. */
 const char *sql_isolation_name(enum rm_isolation isolation);
 uint64_t sql_identity(const char *kind, const char *first, const char *second);
 

@@ -1,6 +1,7 @@
 #include "drivers/mysql/client.h"
 
 #include <dlfcn.h>
+#include <errmsg.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -74,15 +75,20 @@ static void set_tls_files(MYSQL *handle, const struct address *address)
 
 #ifdef LIBMARIADB
 
-void client_set_tls(MYSQL *handle, const struct address *address)
+void client_set_security(MYSQL *handle, const struct address *address)
 {
-    /* It has no mode that checks the authority alone, so verify_ca checks the name as well. */
     bool wanted = address->tls == TLS_UNSTATED ? !address_is_socket(address) : address->tls != TLS_DISABLED;
-    my_bool attempt = (my_bool)wanted;
-    my_bool verify = (my_bool)(address->tls >= TLS_VERIFY_CA);
+    /* It has no mode that checks the authority alone, so verify_ca checks the name as well. */
+    bool verified = address->tls >= TLS_VERIFY_CA;
     set_tls_files(handle, address);
-    mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &attempt);
-    mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
+    mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &(my_bool){(my_bool)wanted});
+    if (address->tls != TLS_UNSTATED || !wanted) /* From 3.4 on its default is to verify, and that stands. */
+        mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){(my_bool)verified});
+    /* Otherwise it hands the password itself to any server that asks, with TLS or without. */
+    if (!verified && address->parts[PART_SOCKET] == NULL)
+        mysql_options(handle, MARIADB_OPT_RESTRICTED_AUTH,
+                      "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519,parsec,"
+                      "auth_gssapi_client");
 }
 
 static bool verified_server(MYSQL *handle)
@@ -108,7 +114,7 @@ bool client_can_raise_sigpipe(MYSQL *handle)
 
 #else
 
-void client_set_tls(MYSQL *handle, const struct address *address)
+void client_set_security(MYSQL *handle, const struct address *address)
 {
     static const unsigned modes[] = {
         [TLS_DISABLED] = SSL_MODE_DISABLED,
@@ -148,6 +154,24 @@ bool client_can_raise_sigpipe(MYSQL *handle)
 }
 
 #endif
+
+const char *client_advice(unsigned number)
+{
+    switch (number) {
+    case CR_SSL_CONNECTION_ERROR:
+        return "check the URL's ssl-mode and ssl-ca";
+    case CR_CANT_READ_CHARSET:
+        return "check the URL's charset";
+    case CR_AUTH_PLUGIN_CANNOT_LOAD:
+        return "install or enable the client's plugin for this user's kind of login";
+#ifdef LIBMARIADB
+    case CR_PLUGIN_NOT_ALLOWED:
+        return "it would send the password itself, so have the server verified: put ssl-ca=FILE in the URL";
+#endif
+    default:
+        return NULL;
+    }
+}
 
 bool client_check_tls(MYSQL *handle, const struct address *address, struct fault *fault)
 {

@@ -17,7 +17,10 @@
 /* Call before mysql_init(), on any thread. Fails if the program uses the other client library. */
 bool client_start(struct fault *fault);
 
-void client_set_tls(MYSQL *handle, const struct address *address);
+/* What to do about an error of the library's own from logging in, or NULL if waiting may cure it. */
+const char *client_advice(unsigned number);
+
+void client_set_security(MYSQL *handle, const struct address *address); /* TLS, and the kinds of login. */
 /* libmariadb falls back to plain text, and lets an option file weaken what the URL demands. */
 bool client_check_tls(MYSQL *handle, const struct address *address, struct fault *fault);
 

@@ -1,79 +1,9 @@
+/* dialect.c - the steps of a branch on MySQL and MariaDB: what each sends, and what its reply means. */
 #include "drivers/mysql/dialect.h"
-
-#include <string.h>
-
-enum {
-    SERVER_SHUTDOWN = 1053,
-    LOCK_WAIT_TIMEOUT = 1205,
-    DEADLOCK = 1213,
-    SNAPSHOT_CONFLICT = 1020,
-    SERVER_READ_ONLY = 1290,
-    UNKNOWN_XID = 1397,
-    WRONG_STATE = 1399, /* The server calls it XAER_RMFAIL, though nothing has failed. */
-    WORK_OUTSIDE = 1400,
-    ROLLED_BACK = 1402,
-    DUPLICATE_XID = 1440,
-    TRANSACTION_IN_PROGRESS = 1568,
-    ROLLED_BACK_TIMEOUT = 1613,
-    ROLLED_BACK_DEADLOCK = 1614,
-    CONNECTION_KILLED = 1927,
-    CLIENT_TIMED_OUT = 4031,
-};
-
-/* The errors from ending a branch which prove that it did not commit. */
-static const struct meaning {
-    unsigned number;
-    int code;
-    enum fault_kind kind;
-} meanings[] = {
-    {DEADLOCK, XA_RBDEADLOCK, FAULT_CONFLICT},
-    {ROLLED_BACK_DEADLOCK, XA_RBDEADLOCK, FAULT_CONFLICT},
-    {SNAPSHOT_CONFLICT, XA_RBTRANSIENT, FAULT_CONFLICT},
-    {LOCK_WAIT_TIMEOUT, XA_RBTIMEOUT, FAULT_TRANSIENT},
-    {ROLLED_BACK_TIMEOUT, XA_RBTIMEOUT, FAULT_TRANSIENT},
-    {SERVER_READ_ONLY, XA_RBOTHER, FAULT_TRANSIENT},
-    {ROLLED_BACK, XA_RBROLLBACK, FAULT_TRANSIENT},
-};
-
-static const struct meaning *meaning_of(unsigned number)
-{
-    for (size_t i = 0; i < COUNT_OF(meanings); i++) {
-        if (meanings[i].number == number)
-            return &meanings[i];
-    }
-    return NULL;
-}
-
-bool mysql_error_ends_branch(unsigned number)
-{
-    return number == DEADLOCK;
-}
-
-bool mysql_error_is_the_clients(unsigned number)
-{
-    return (number >= 2000 && number < 3000) || (number >= 5000 && number < 6000);
-}
-
-bool mysql_error_loses_connection(unsigned number)
-{
-    return number == 0 || mysql_error_is_the_clients(number) || number == SERVER_SHUTDOWN ||
-           number == CONNECTION_KILLED || number == CLIENT_TIMED_OUT;
-}
-
-static int explain_as(struct sql_conn *conn, const char *what, const struct reply *error)
-{
-    const struct meaning *meaning = meaning_of(error->number);
-    /* MariaDB's way of saying that it undid the branch earlier, which a conflict is what makes it do. */
-    if (error->number == WRONG_STATE && strstr(error->message, "ROLLBACK ONLY") != NULL)
-        return sql_fail(conn, XA_RBDEADLOCK, FAULT_CONFLICT,
-                        "the server rolled the transaction back, after a deadlock or a like conflict");
-    return sql_fail(conn, meaning ? meaning->code : XA_RBOTHER, meaning ? meaning->kind : FAULT_PERMANENT,
-                    "%s: %s (error %u)", what, error->message, error->number);
-}
 
 static int explain(struct sql_conn *conn, const struct reply *error)
 {
-    return explain_as(conn, "a statement failed", error);
+    return mysql_explain_as(conn, "a statement failed", error);
 }
 
 /* Hex, because an XID is any bytes. */
@@ -205,9 +135,9 @@ static int clean_up(struct sql_conn *conn)
     bool refused = flight->reply.status == REPLY_ERROR;
     conn->end_failed = refused && flight->failed_at == flight->work_to;
     conn->may_have_committed = conn->request.step == STEP_COMMIT_ONE_PHASE && !conn->end_failed &&
-                               meaning_of(flight->reply.number) == NULL;
+                               !mysql_error_proves_rollback(flight->reply.number);
     if (refused)
-        conn->verdict = explain_as(
+        conn->verdict = mysql_explain_as(
             conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &flight->reply);
     conn->cleaning_up = true;
     flight_start(conn);
@@ -247,7 +177,7 @@ static int judge_finishing(struct sql_conn *conn)
     if (reply->number != UNKNOWN_XID)
         return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "%s (error %u)", reply->message, reply->number);
     if (step == STEP_COMMIT || step == STEP_ROLLBACK)
-        return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+        return sql_not_prepared(conn);
 
     /* From another connection, "unknown" also means "still attached to the connection that prepared it". */
     int code = sql_find_prepared(conn);

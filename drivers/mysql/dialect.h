@@ -2,19 +2,12 @@
 #ifndef TROTH_DRIVERS_MYSQL_DIALECT_H
 #define TROTH_DRIVERS_MYSQL_DIALECT_H
 
-#include "drivers/sql.h"
+#include "drivers/mysql/errors.h"
 
 extern const struct dialect mysql_dialect;
 extern const struct rm_catalog mysql_catalog;
 
 void mysql_add_xid(struct buffer *sql, const XID *xid);
-
-/* Whether this error from one of the application's statements undid its whole branch. */
-bool mysql_error_ends_branch(unsigned number);
-
-bool mysql_error_is_the_clients(unsigned number);
-/* Whether this error leaves it unknown what the server did. 0 stands for one without a number. */
-bool mysql_error_loses_connection(unsigned number);
 
 /* shared.c */
 bool mysql_uses_marks(const struct sql_conn *conn);
@@ -32,7 +25,7 @@ bool mysql_examine(struct sql_conn *conn, int64_t deadline_ms);
 void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
 bool mysql_may_be_stale(const struct reply *error);
 
-/* The dialect's operations outside any branch, from server.c. */
+/* server.c */
 enum { FENCE_SQL_SIZE = 192 };
 void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE]); /* Takes it, if lost. */
 bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms);

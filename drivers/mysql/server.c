@@ -15,13 +15,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NO_SUCH_SESSION = 1094, XA_RECOVER_FAILED = 1401 };
+/* The first takes the owner and the connection. The second is an SQL expression, and takes the owner. */
+#define CONNECTION_LOCK "troth:%016" PRIx64 ".%" PRIx32
+#define SESSION_LOCK(id) "CONCAT('troth:%016" PRIx64 ":', " id ")"
 
 /* Not every server has every variable, so they are listed rather than selected. */
-static const char settings_sql[] = "SHOW VARIABLES WHERE Variable_name IN ('version', 'server_uuid', "
-                                   "'server_uid', 'hostname', 'port',"
-                                   " 'datadir', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', "
-                                   "'xa_detach_on_prepare', 'wsrep_on')";
+static const char settings_sql[] =
+    "SHOW VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_uid', 'hostname', 'port',"
+    " 'datadir', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'xa_detach_on_prepare',"
+    " 'wsrep_on', 'max_allowed_packet')";
 
 static const char *setting(const struct rows *settings, const char *name)
 {
@@ -47,15 +49,6 @@ static uint64_t identify(const struct rows *settings)
                         setting(settings, "datadir"));
 }
 
-static void warn_of_binlog(struct sql_conn *conn, const char *sync)
-{
-    char cause[128];
-    line_format(cause, sizeof cause, "sync_binlog is %s, so after a crash replicas may miss a commit", sync);
-    line_format(conn->base.warning, sizeof conn->base.warning, "%s; set it to 1", cause);
-    sql_tell(conn, EXAM_RISK, "settings", cause,
-             "run `SET GLOBAL sync_binlog = 1`, and set it in the server's option file too");
-}
-
 static bool check_settings(struct sql_conn *conn, const struct rows *settings)
 {
     const char *flush = setting(settings, "innodb_flush_log_at_trx_commit");
@@ -74,9 +67,12 @@ static bool check_settings(struct sql_conn *conn, const struct rows *settings)
                    "innodb_flush_log_at_trx_commit is %s, so a crash could lose a prepared transaction",
                    flush))
         return false;
-    if (is_set_to(settings, "log_bin", "ON") && !is_set_to(settings, "sync_binlog", "1"))
-        warn_of_binlog(conn, setting(settings, "sync_binlog"));
-    return true;
+    /* With a binary log, that is the record of a one-phase commit, and recovery undoes one that it lacks. */
+    return !is_set_to(settings, "log_bin", "ON") || is_set_to(settings, "sync_binlog", "1") ||
+           sql_unfit(conn, FAULT_PERMANENT,
+                     "run `SET GLOBAL sync_binlog = 1`, and set it in the server's option file too",
+                     "sync_binlog is %s, so a power cut could undo a commit",
+                     setting(settings, "sync_binlog"));
 }
 
 static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
@@ -113,13 +109,12 @@ static bool detach_on_prepare(struct sql_conn *conn, int64_t deadline_ms)
 
 void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE])
 {
-    char own_name[40];
-    (void)snprintf(own_name, sizeof own_name, "'troth:%016" PRIx64 ".%" PRIx32 "'", conn->fence.owner,
-                   conn->fence.connection);
-    (void)snprintf(sql, FENCE_SQL_SIZE,
-                   "IF(IS_FREE_LOCK(%s), GET_LOCK(%s, 0) + GET_LOCK(CONCAT('troth:%016" PRIx64
-                   ":', CONNECTION_ID()), 0), 0)",
-                   own_name, own_name, conn->fence.owner);
+    char name[40];
+    (void)snprintf(name, sizeof name, CONNECTION_LOCK, conn->fence.owner, conn->fence.connection);
+    (void)snprintf(
+        sql, FENCE_SQL_SIZE,
+        "IF(IS_FREE_LOCK('%s'), GET_LOCK('%s', 0) + GET_LOCK(" SESSION_LOCK("CONNECTION_ID()") ", 0), 0)",
+        name, name, conn->fence.owner);
 }
 
 static bool check_recovery(struct sql_conn *conn, int64_t deadline_ms)
@@ -138,6 +133,7 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
     if (flight_query(conn, deadline_ms, "read the server's settings", "%s", settings_sql) != XA_OK)
         return false;
     conn->is_mariadb = strstr(setting(settings, "version"), "MariaDB") != NULL;
+    conn->longest_packet = strtoul(setting(settings, "max_allowed_packet"), NULL, 10);
     conn->base.server = identify(settings);
     bool must_prepare = !conn->read_only_target;
     if (must_prepare && !check_settings(conn, settings))
@@ -184,10 +180,8 @@ int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t dead
     int code = list_prepared(conn, deadline_ms);
     for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
         XID xid;
-        if (!xid_of_row(&xid, &conn->flight.rows, row))
-            found->unnamed_count++;
-        else if (!rm_scan_add(found, &xid))
-            code = sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+        bool is_xid = xid_of_row(&xid, &conn->flight.rows, row);
+        code = sql_add_found(conn, found, is_xid ? &xid : NULL);
     }
     return code == XA_OK && conn->is_mariadb ? read_run(conn, found, deadline_ms) : code;
 }
@@ -229,12 +223,12 @@ int mysql_find_lock_holder(struct sql_conn *conn, const char *name, bool end_it,
 int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
 {
     char name[40];
-    (void)snprintf(name, sizeof name, "troth:%016" PRIx64 ".%" PRIx32, wanted.owner, wanted.connection);
+    (void)snprintf(name, sizeof name, CONNECTION_LOCK, wanted.owner, wanted.connection);
     if (wanted.connection != 0)
         return mysql_find_lock_holder(conn, name, end_them, deadline_ms);
     int code = flight_query(conn, deadline_ms, "look for leftover sessions",
                             "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
-                            " AND IS_USED_LOCK(CONCAT('troth:%016" PRIx64 ":', id)) IS NOT NULL",
+                            " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL",
                             wanted.owner);
     return deal_with_sessions(conn, code, end_them, deadline_ms);
 }

@@ -4,8 +4,8 @@
  * MariaDB can answer OK to a second connection's XA COMMIT without committing, if the first is still letting
  * go of the branch. Two things guard against that:
  *
- * - A detached branch is prepared in pseudo_slave_mode, the mode in which a binary log is replayed. The
- * server then lets go before it answers, so the race needs a prepare that was never answered.
+ * - A detached branch is prepared in pseudo_slave_mode, the mode in which a binary log is replayed.
+ *   The server then lets go before it answers, so the race needs a prepare that was never answered.
  * - Every branch inserts and deletes a row of its own in a table that therefore stays empty. That row's lock
  *   lasts exactly as long as the branch, even one that XA RECOVER no longer lists.
  */
@@ -14,10 +14,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define BRANCH_LOCK "troth:%016" PRIx64
 #define MARK_TABLE "troth_branch_marks"
 #define MARK_COLUMNS "(id BIGINT PRIMARY KEY) ENGINE=InnoDB"
-
-enum { NO_SUCH_TABLE = 1146, LOCK_IS_HELD = 1205 };
 
 bool mysql_uses_marks(const struct sql_conn *conn)
 {
@@ -48,8 +47,7 @@ bool mysql_set_up_marks(struct sql_conn *conn, int64_t deadline_ms)
 
 void mysql_add_branch_lock(struct sql_conn *conn)
 {
-    buffer_printf(flight_text(conn), "DO GET_LOCK('troth:%016" PRIx64 "', 0)",
-                  sql_branch_key(conn->request.xid));
+    buffer_printf(flight_text(conn), "DO GET_LOCK('" BRANCH_LOCK "', 0)", sql_branch_key(conn->request.xid));
 }
 
 void mysql_add_mark(struct sql_conn *conn)
@@ -64,7 +62,7 @@ int mysql_let_go(struct sql_conn *conn, int code)
     struct fault cause = conn->base.fault;
     bool switched_mode = conn->is_mariadb && conn->request.step == STEP_PREPARE;
     if (flight_query(conn, conn->request.deadline_ms, "let go of the branch",
-                     "SET %s@troth_fence = RELEASE_LOCK('troth:%016" PRIx64 "')",
+                     "SET %s@troth_fence = RELEASE_LOCK('" BRANCH_LOCK "')",
                      switched_mode ? "pseudo_slave_mode = 0, " : "",
                      sql_branch_key(conn->request.xid)) != XA_OK)
         sql_disconnect(&conn->base);
@@ -75,7 +73,7 @@ int mysql_let_go(struct sql_conn *conn, int code)
 int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms)
 {
     char name[32];
-    (void)snprintf(name, sizeof name, "troth:%016" PRIx64, key);
+    (void)snprintf(name, sizeof name, BRANCH_LOCK, key);
     return mysql_find_lock_holder(conn, name, end_it, deadline_ms);
 }
 
@@ -86,7 +84,7 @@ int mysql_confirm(struct sql_conn *conn, uint64_t key, int64_t deadline_ms)
     int code = flight_query(conn, deadline_ms, "confirm the outcome",
                             "SELECT 1 FROM %s WHERE id = %" PRIu64 " LOCK IN SHARE MODE NOWAIT",
                             conn->mark_table, key);
-    if (code == XAER_RMERR && conn->flight.reply.number == LOCK_IS_HELD)
+    if (code == XAER_RMERR && conn->flight.reply.number == LOCK_WAIT_TIMEOUT)
         return sql_fail(
             conn, XAER_RMFAIL, FAULT_TRANSIENT,
             "the branch still holds its locks, though the server does not list it; if that lasts, "

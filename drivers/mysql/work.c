@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-enum { UNKNOWN_STATEMENT = 1243, NEEDS_PREPARING_AGAIN = 1615 };
+/* The most that is written around one value or statement, besides its hex. */
+enum { WRAPPING_SIZE = 40 };
 
 static void add_string(struct sql_conn *conn, const char *charset, const char *bytes, size_t size)
 {
@@ -29,12 +30,13 @@ static void add_value(struct sql_conn *conn, const struct rm_value *value)
                    value->bytes.size);
 }
 
-static struct item *add_item(struct sql_conn *conn, struct rm_statement *statement, struct cached *cached)
+/*
+ * If a SET fails, as it does for text that is not in the character set, what was sent behind it runs with the
+ * variables' earlier values. A branch is then rolled back; outside one, nothing may be sent behind.
+ */
+static bool autocommits(const struct sql_conn *conn)
 {
-    struct item *item = flight_add(conn, ITEM_TEXT);
-    item->statement = statement;
-    item->cached = cached;
-    return item;
+    return conn->request.step == STEP_NONE;
 }
 
 /* Preparing under a name replaces what had it, so an entry keeps one name for good. */
@@ -43,10 +45,10 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
     cached->name = cached->name != 0 ? cached->name : ++conn->cache.last_name;
     cached->prepared = true;
     cached->prepared_in = conn->flight.number;
-    add_item(conn, statement, cached);
+    flight_add_for(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
     buffer_add_text(&conn->flight.text, "SET @troth_sql = ");
     add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
-    add_item(conn, statement, cached);
+    flight_add_for(conn, ITEM_TEXT, statement, cached);
     buffer_printf(&conn->flight.text, "PREPARE " PREPARED_NAME_FORMAT " FROM @troth_sql", cached->name);
 }
 
@@ -54,8 +56,9 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
 static void add_variables(struct sql_conn *conn, struct rm_statement *statement)
 {
     size_t index = 0;
-    add_item(conn, statement, NULL);
+    struct item *item = flight_add_for(conn, ITEM_TEXT, statement, NULL);
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
+        item->awaited |= (value->type == RM_TEXT || value->type == RM_DECIMAL) && autocommits(conn);
         buffer_printf(&conn->flight.text, "%s@troth_%zu = ", index == 0 ? "SET " : ", ", index);
         add_value(conn, value);
         index++;
@@ -77,10 +80,34 @@ static void add_execute(struct sql_conn *conn, const struct rm_statement *statem
     }
 }
 
+static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement *statement)
+{
+    size_t sql_size = (statement->values.count == 0 ? 1 : 2) * strlen(statement->sql);
+    size_t values_size = 0;
+    ARRAY_EACH (const struct rm_value, value, &statement->values)
+        values_size += 2 * value->bytes.size + WRAPPING_SIZE;
+    return GREATER(sql_size, values_size) + WRAPPING_SIZE <= conn->longest_packet;
+}
+
+/* The server would hang up, which looks like a passing failure. This fails in the statement's turn instead.
+ */
+static void add_too_large(struct sql_conn *conn, struct rm_statement *statement)
+{
+    flight_add_for(conn, ITEM_TEXT, statement, NULL);
+    buffer_printf(&conn->flight.text,
+                  "SIGNAL SQLSTATE '54000' SET MESSAGE_TEXT = 'it is too large to send in hex;"
+                  " raise max_allowed_packet, which is %zu, or send less'",
+                  conn->longest_packet);
+}
+
 void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
 {
+    if (!fits_a_packet(conn, statement)) {
+        add_too_large(conn, statement);
+        return;
+    }
     if (statement->values.count == 0) {
-        add_item(conn, statement, NULL)->gives_result = true;
+        flight_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
         buffer_add_text(&conn->flight.text, statement->sql);
         return;
     }
@@ -94,7 +121,7 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
         prepare(conn, statement, cached);
     if (!conn->is_mariadb)
         add_variables(conn, statement);
-    struct item *item = add_item(conn, statement, cached);
+    struct item *item = flight_add_for(conn, ITEM_TEXT, statement, cached);
     item->gives_result = true;
     item->was_prepared = cached->prepared_in != conn->flight.number;
     add_execute(conn, statement, cached->name);

@@ -75,6 +75,7 @@ static bool explain_refusal(struct odbc_conn *conn)
     bool refused = starts_with_any(error->sqlstate, states);
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         refused |= strstr(error->message, phrases[i]) != NULL;
+    refused &= !mysql_error_is_a_shortage(error->number);
     return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT,
                      "cannot connect: %s (SQLSTATE %s)", error->message, error->sqlstate);
 }
@@ -85,8 +86,8 @@ static bool log_in(struct odbc_conn *conn, int64_t timeout_ms)
     char settings[4096] = "";
     SQLSMALLINT size = 0;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC takes numbers as pointers. */
-    (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT, (SQLPOINTER)(intptr_t)((timeout_ms + 999) / 1000),
-                            0);
+    (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT,
+                            (SQLPOINTER)(uintptr_t)sql_whole_seconds(timeout_ms), 0);
     if (!SQL_SUCCEEDED(SQLDriverConnect(handle, NULL, (SQLCHAR *)conn->source.string.data, SQL_NTS,
                                         (SQLCHAR *)settings, sizeof settings, &size, SQL_DRIVER_NOPROMPT)))
         return explain_refusal(conn);

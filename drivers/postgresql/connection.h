@@ -17,8 +17,13 @@ struct pq_conn {
     char notice[256];         /* The last warning since the last send. */
 };
 
+/* link.c */
 struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault);
 bool pq_adopt(struct rm_conn *base, void *handle);
+
+/* login.c */
+bool pq_check_url(const char *url, struct fault *fault);
+bool pq_connect(struct sql_conn *sql, int64_t timeout_ms);
 
 /* exchange.c */
 bool pq_send(struct sql_conn *sql, const struct parcel *parcel);

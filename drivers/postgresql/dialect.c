@@ -181,7 +181,7 @@ static int judge_finishing(struct sql_conn *conn)
     if (reply->status == REPLY_OK)
         return XA_OK;
     if (strcmp(reply->sqlstate, "42704") == 0)
-        return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");
+        return sql_not_prepared(conn);
     /* Busy, another role's, or another database's: it is still prepared. */
     bool busy = strcmp(reply->sqlstate, "55000") == 0;
     return sql_fail(conn, XA_RETRY, busy ? FAULT_TRANSIENT : FAULT_PERMANENT, "%s (SQLSTATE %s)",
@@ -229,8 +229,7 @@ static int refuse_outside(struct sql_conn *conn)
         flight_query(conn, conn->request.deadline_ms, "remove the guard",
                      "RELEASE " GUARD_SAVEPOINT ";" CLOSE_GUARD) != XA_OK)
         return XAER_RMFAIL;
-    return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
-                    "a local transaction is open; commit or roll it back first");
+    return sql_local_transaction(conn);
 }
 
 static int judge(struct sql_conn *conn)

@@ -33,6 +33,7 @@ enum {
     COLUMN_SLOTS,
     COLUMN_FSYNC,
     COLUMN_VERSION,
+    COLUMN_PID,
     COLUMN_COMMIT_LEVEL
 };
 
@@ -46,7 +47,7 @@ static const char set_up_sql[] =
     "current_setting('application_name'), 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
     " system_identifier, current_database(), pg_is_in_recovery()::int,"
     " current_setting('max_prepared_transactions'), current_setting('fsync'),"
-    " current_setting('server_version_num'),"
+    " current_setting('server_version_num'), pg_backend_pid(),"
     " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
     " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false),"
     " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false),"
@@ -60,7 +61,19 @@ const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
                                       "rtrim(split_part(current_setting('application_name'), 'troth:', 1)),"
                                       " false)";
 
-static bool check_server(struct sql_conn *conn, const struct rows *row)
+/* A pooler makes up the process id. Behind one, the fence and prepared statements could be another client's.
+ */
+static bool check_for_reading(struct sql_conn *conn, const struct rows *row)
+{
+    if (conn->greeted_pid != 0 && conn->greeted_pid != strtol(rows_text(row, 0, COLUMN_PID), NULL, 10) &&
+        !sql_unfit(conn, FAULT_PERMANENT, "point the URL at the server itself",
+                   "the connection goes through a pooler, which hides its session"))
+        return false;
+    return strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) >= OLDEST_VERSION ||
+           sql_unfit(conn, FAULT_PERMANENT, "use PostgreSQL 14 or later", "the server is too old");
+}
+
+static bool check_for_writing(struct sql_conn *conn, const struct rows *row)
 {
     if (strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0 &&
         !sql_unfit(conn, FAULT_TRANSIENT, "point the URL at the primary, or declare read_only = true",
@@ -85,11 +98,9 @@ bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms)
         return false;
 
     const struct rows *row = &conn->flight.rows;
-    if (strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) < OLDEST_VERSION &&
-        !sql_unfit(conn, FAULT_PERMANENT, "use PostgreSQL 14 or later", "the server is too old"))
+    if (!check_for_reading(conn, row))
         return false;
-    /* A standby shares its primary's identifier, yet may lag, so its scan must not stand for the primary's.
-     */
+    /* A standby has its primary's identifier, yet may lag, so its scan must not stand for the primary's. */
     bool standby = strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0;
     conn->base.server = sql_identity(standby ? "postgresql standby" : "postgresql",
                                      rows_text(row, 0, COLUMN_SYSTEM), rows_text(row, 0, COLUMN_DATABASE));
@@ -97,7 +108,7 @@ bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms)
     (void)snprintf(conn->commit_level, sizeof conn->commit_level, "%s",
                    rows_text(row, 0, COLUMN_COMMIT_LEVEL));
     conn->settings_touched = false;
-    return conn->read_only_target || check_server(conn, row);
+    return conn->read_only_target || check_for_writing(conn, row);
 }
 
 const char postgresql_list_sql[] = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()";
@@ -107,10 +118,8 @@ int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadli
     int code = flight_query(conn, deadline_ms, "list prepared transactions", "%s", postgresql_list_sql);
     for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
         XID xid;
-        if (!xid_from_text(&xid, rows_text(&conn->flight.rows, row, 0)))
-            found->unnamed_count++;
-        else if (!rm_scan_add(found, &xid))
-            code = sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+        bool is_xid = xid_from_text(&xid, rows_text(&conn->flight.rows, row, 0));
+        code = sql_add_found(conn, found, is_xid ? &xid : NULL);
     }
     return code;
 }

@@ -1,18 +1,11 @@
-/* work.c - the application's statements, as PostgreSQL runs them: bound by the protocol, and prepared if
- * reused. */
+/* work.c - the application's statements on PostgreSQL: bound by the protocol, and prepared if reused. */
 #include "drivers/postgresql/dialect.h"
 
 #include <string.h>
 
-static struct item *add_item(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
-                             struct cached *cached)
-{
-    struct item *item = flight_add(conn, kind);
-    item->statement = statement;
-    item->cached = cached;
-    item->name = cached == NULL ? 0 : cached->name;
-    return item;
-}
+/* Most releases of libpq take a description of parameters that is over 30,000 bytes for a broken connection.
+ */
+enum { MOST_DESCRIBED = 7498 };
 
 static void prepare(struct sql_conn *conn, struct rm_statement *statement, struct cached *cached)
 {
@@ -21,8 +14,8 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
     cached->name = ++conn->cache.last_name;
     cached->prepared = true;
     cached->prepared_in = conn->flight.number;
-    add_item(conn, ITEM_PARSE, statement, cached);
-    add_item(conn, ITEM_DESCRIBE, statement, cached);
+    flight_add_for(conn, ITEM_PARSE, statement, cached);
+    flight_add_for(conn, ITEM_DESCRIBE, statement, cached);
 }
 
 /*
@@ -49,13 +42,14 @@ static bool is_safe_to_reuse(const struct sql_conn *conn, const struct cached *c
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
 {
     bool seen = false;
-    struct cached *cached = cache_use(&conn->cache, statement, &seen);
+    struct cached *cached =
+        statement->values.count > MOST_DESCRIBED ? NULL : cache_use(&conn->cache, statement, &seen);
     if (cached != NULL && seen && !cached->prepared)
         prepare(conn, statement, cached);
     bool is_prepared = cached != NULL && cached->prepared;
     bool is_fresh = is_prepared && cached->prepared_in == conn->flight.number;
 
-    struct item *item = add_item(conn, ITEM_EXECUTE, statement, cached);
+    struct item *item = flight_add_for(conn, ITEM_EXECUTE, statement, cached);
     item->gives_result = true;
     item->was_prepared = is_prepared && !is_fresh && is_safe_to_reuse(conn, cached, statement);
     item->name = is_fresh || item->was_prepared ? item->name : 0;

@@ -1,5 +1,7 @@
 #include "tests/facts/facts.h"
 
+#include "tests/facts/impostor.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -26,6 +28,7 @@ void undo_later(enum server server, const char *sql)
 int facts_tear_down(void **state)
 {
     bystander_leave();
+    impostor_stop();
     if (subject != NULL)
         monitor_close(RMID);
     int status = bank_tear_down(state);

@@ -3,12 +3,17 @@
 #define TROTH_TESTS_FACTS_H
 
 #include "tests/integration/monitor.h"
+#include "tests/integration/opening.h"
+#include "tests/support/child.h"
 #include "tests/support/victim.h"
 
 enum { PATIENCE_MS = 20000 };
 
 int run_late_prepare(void);
+int run_libpq(void);
+int run_limits(void);
 int run_mysql_branch(void);
+int run_mysql_client(void);
 int run_mysql_finish(void);
 int run_postgresql_branch(void);
 int run_postgresql_finish(void);

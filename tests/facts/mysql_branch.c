@@ -2,6 +2,7 @@
 #include "tests/facts/facts.h"
 
 #include <mysqld_error.h>
+#include <troth/batch.h>
 
 static const char empty_account_2[] = "UPDATE accounts SET balance = 0 WHERE id = 2";
 
@@ -17,19 +18,65 @@ static void assert_statement_fails(struct bank *bank, const char *sql, unsigned 
     assert_int_equal(mysql_errno(billing), number);
 }
 
-static void test_a_lock_wait_timeout_or_duplicate_key_undoes_only_its_statement(void **state)
+static void transfer_and_time_out(struct bank *bank)
 {
-    struct bank *bank = *state;
     bystander_run(BILLING, "BEGIN");
     bystander_run(BILLING, empty_account_2);
     bank_begin_transfer(bank, 1);
     assert_true(my_run(billing_of(bank), "SET innodb_lock_wait_timeout = 1"));
-
-    assert_statement_fails(bank, "INSERT INTO accounts VALUES (3, 0)", ER_DUP_ENTRY);
     assert_statement_fails(bank, empty_account_2, ER_LOCK_WAIT_TIMEOUT);
+}
 
+static void test_a_commit_straight_after_a_failed_statement_rolls_back(void **state)
+{
+    struct bank *bank = *state;
+    transfer_and_time_out(bank);
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+
+    assert_int_equal(bank->err.retry, TROTH_RETRY_LATER);
+    assert_moved(1, 0);
+    bank_begin_transfer(bank, 1);
+    assert_statement_fails(bank, "UPDATE accounts SET balance = NULL WHERE id = 1", ER_BAD_NULL_ERROR);
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_contains(bank->err.message, "cannot be null");
+    assert_transfer_works(bank, 1);
+}
+
+static void test_a_duplicate_key_or_a_failure_that_a_statement_follows_undoes_only_itself(void **state)
+{
+    struct bank *bank = *state;
+    transfer_and_time_out(bank);
+    assert_true(my_run(billing_of(bank), "DO 0"));
     assert_commit(bank, TROTH_OK);
-    assert_moved(1, AMOUNT);
+
+    bank_begin_transfer(bank, 1);
+    assert_statement_fails(bank, "INSERT INTO accounts VALUES (3, 0)", ER_DUP_ENTRY);
+    assert_commit(bank, TROTH_OK);
+
+    assert_moved(1, 2 * AMOUNT);
+}
+
+/* On MySQL the values are set by a statement of their own, which this text fails. */
+static void test_a_statement_whose_text_is_refused_does_not_run_with_earlier_values(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch;
+    bank_open(bank);
+    assert_int_equal(troth_batch_new(&batch, NULL), TROTH_OK);
+    troth_batch_add(batch, "billing", "UPDATE accounts SET balance = balance + length(?) WHERE id = 1", 1);
+    troth_batch_text(batch, 0, 1, "x");
+    assert_result(troth_batch_autocommit(bank->session, batch, &bank->err), TROTH_OK, &bank->err);
+
+    troth_batch_text(batch, 0, 1, "\xff");
+    assert_result(troth_batch_autocommit(bank->session, batch, &bank->err), TROTH_ERESOURCE, &bank->err);
+    troth_batch_clear(batch);
+    troth_batch_add(batch, "billing", "SELECT ? AS `\xff`", 1);
+    troth_batch_int(batch, 0, 1, 1);
+    assert_result(troth_batch_autocommit(bank->session, batch, &bank->err), TROTH_ERESOURCE, &bank->err);
+
+    assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + 1);
+    troth_batch_free(batch);
 }
 
 static void test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detects_it(void **state)
@@ -50,15 +97,15 @@ static void test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detect
     assert_transfer_works(bank, 3);
 }
 
-static void test_only_mysql_refuses_a_temporary_table_and_the_rest_commits(void **state)
+static void test_only_mysql_refuses_a_temporary_table(void **state)
 {
     struct bank *bank = *state;
     bank_begin_transfer(bank, 1);
 
     assert_int_equal(my_run(billing_of(bank), "CREATE TEMPORARY TABLE scrap (id int)"), billing_is_mariadb());
 
-    assert_commit(bank, TROTH_OK);
-    assert_moved(1, AMOUNT);
+    assert_commit(bank, billing_is_mariadb() ? TROTH_OK : TROTH_ROLLED_BACK);
+    assert_moved(1, billing_is_mariadb() ? AMOUNT : 0);
 }
 
 static void test_rolling_back_a_myisam_write_is_reported_as_mixed(void **state)
@@ -191,23 +238,25 @@ static void test_an_xid_that_differs_only_in_its_format_is_a_duplicate(void **st
     assert_credited(1, 1);
 }
 
-static void test_an_unsynced_binary_log_draws_a_warning_only_if_it_is_on(void **state)
+static void test_an_unsynced_binary_log_is_refused_only_if_it_is_on(void **state)
 {
-    struct bank *bank = *state;
     set_for_test(BILLING, "sync_binlog", "0");
 
-    open_listening_for(bank, "sync_binlog");
-    assert_transfer_works(bank, 1);
-
-    assert_int_equal(warnings_heard() > 0, server_number(BILLING, "SELECT @@log_bin"));
+    if (server_number(BILLING, "SELECT @@log_bin"))
+        assert_open_fails(*state, BILLING, server_url(BILLING), TROTH_ERESOURCE,
+                          "SET GLOBAL sync_binlog = 1");
+    else
+        assert_connects(*state, BILLING, server_url(BILLING));
 }
 
 int run_mysql_branch(void)
 {
     const struct CMUnitTest tests[] = {
-        fact_test(test_a_lock_wait_timeout_or_duplicate_key_undoes_only_its_statement),
+        fact_test(test_a_commit_straight_after_a_failed_statement_rolls_back),
+        fact_test(test_a_duplicate_key_or_a_failure_that_a_statement_follows_undoes_only_itself),
+        fact_test(test_a_statement_whose_text_is_refused_does_not_run_with_earlier_values),
         fact_test(test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detects_it),
-        fact_test(test_only_mysql_refuses_a_temporary_table_and_the_rest_commits),
+        fact_test(test_only_mysql_refuses_a_temporary_table),
         fact_test(test_rolling_back_a_myisam_write_is_reported_as_mixed),
         fact_test(test_an_option_file_cannot_turn_auto_reconnect_on),
         fact_test(test_a_reconnect_that_the_application_asked_for_is_reported_as_mixed),
@@ -216,7 +265,7 @@ int run_mysql_branch(void)
         fact_test(test_a_prepare_that_a_global_read_lock_outlasts_rolls_back),
         fact_test(test_a_format_id_that_a_crash_could_change_is_refused),
         fact_test(test_an_xid_that_differs_only_in_its_format_is_a_duplicate),
-        fact_test(test_an_unsynced_binary_log_draws_a_warning_only_if_it_is_on),
+        fact_test(test_an_unsynced_binary_log_is_refused_only_if_it_is_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

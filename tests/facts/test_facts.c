@@ -6,6 +6,9 @@ int main(int argc, char **argv)
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     int failed = run_late_prepare();
+    failed += run_libpq();
+    failed += run_mysql_client();
+    failed += run_limits();
     monitor_choose(ORDERS);
     failed += run_postgresql_branch();
     failed += run_postgresql_finish();

@@ -18,8 +18,9 @@ struct troth_session;
  * Never NULL. If the resource cannot take part, the transaction is doomed, every call on the handle fails,
  * and troth_commit() says why.
  *
- * Check every statement's result: unlike PostgreSQL, these servers undo only the statement that failed,
- * and will commit the rest.
+ * Check every statement's result: unlike PostgreSQL, these servers undo only the statement that failed.
+ * Troth sees only the last one's error, and rolls back for any but a duplicate key. To commit after handling
+ * such an error, run another statement first; `DO 0` will do.
  *
  * Ownership: the session's. Do not close or reset it, or change its user. Its address is the same after a
  *            reconnect.

@@ -1,0 +1,86 @@
+/* exchange.c - sends a flight through a MySQL client, and reads its replies. */
+#include "drivers/mysql/connection.h"
+
+#include "drivers/mysql/errors.h"
+#include "drivers/mysql/quiet_pipe.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void my_describe_error(MYSQL *handle, struct reply *reply)
+{
+    unsigned number = mysql_errno(handle);
+    reply->status = mysql_error_loses_connection(number) ? REPLY_LOST : REPLY_ERROR;
+    reply->number = number;
+    (void)snprintf(reply->sqlstate, sizeof reply->sqlstate, "%s", mysql_sqlstate(handle));
+    line_format(reply->message, sizeof reply->message, "%s", mysql_error(handle));
+}
+
+bool my_send(struct sql_conn *sql, const struct parcel *parcel)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    /* One packet for the window wakes the server once. */
+    if (parcel->opens_window && !parcel->closes_window)
+        wire_cork(&sql->wire, true);
+    client_disable_reconnect(&conn->handle);
+    bool sent = mysql_send_query(&conn->handle, parcel->text, parcel->size) == 0;
+    if (parcel->closes_window && !parcel->opens_window)
+        wire_cork(&sql->wire, false);
+    quiet_pipe_end(&quiet, !sent);
+    return sent;
+}
+
+static bool copy_rows(MYSQL *handle, struct rows *rows)
+{
+    MYSQL_RES *result = mysql_store_result(handle);
+    if (result == NULL)
+        return false;
+    rows_clear(rows);
+    rows->column_count = mysql_num_fields(result);
+    for (MYSQL_ROW row; (row = mysql_fetch_row(result)) != NULL;) {
+        const unsigned long *sizes = mysql_fetch_lengths(result);
+        for (size_t column = 0; column < rows->column_count; column++)
+            rows_add(rows, row[column], sizes[column]);
+    }
+    mysql_free_result(result);
+    return true;
+}
+
+/* An UPDATE counts the rows that it changed, but in every language its message starts with those matched. */
+static int64_t first_number_in(const char *message)
+{
+    return message == NULL ? -1 : strtoll(message + strcspn(message, "0123456789"), NULL, 10);
+}
+
+/* A CALL answers several times. The last rows that it returns are kept. */
+static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
+{
+    for (bool read = !mysql_read_query_result(handle); read; read = mysql_next_result(handle) == 0) {
+        if (mysql_field_count(handle) > 0 && !copy_rows(handle, rows))
+            return false;
+        reply->row_count = (int64_t)mysql_affected_rows(handle);
+        reply->matched_count = first_number_in(mysql_info(handle));
+        if (!mysql_more_results(handle))
+            return true;
+    }
+    return false;
+}
+
+void my_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+{
+    (void)closes_window;
+    struct my_conn *conn = (struct my_conn *)sql;
+    MYSQL *handle = &conn->handle;
+    /* Reading writes too, when TLS reports a broken connection to its peer. */
+    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    bool done = read_results(handle, reply, rows);
+    quiet_pipe_end(&quiet, !done);
+    reply->status = REPLY_OK;
+    reply->number = 0;
+    reply->warned = done && mysql_warning_count(handle) > 0;
+    if (!done)
+        my_describe_error(handle, reply);
+    handle->affected_rows = UNTOUCHED;
+}

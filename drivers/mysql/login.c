@@ -1,0 +1,124 @@
+/*
+ * login.c - connects through a MySQL client.
+ *
+ * Both libraries read option files last, so those overrule what is set here. What the URL must decide is
+ * therefore checked, or set again, once connected.
+ */
+#include "drivers/mysql/connection.h"
+
+#include "drivers/mysql/errors.h"
+#include "drivers/mysql/quiet_pipe.h"
+#include "xa/base/os.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+void my_close_handle(struct my_conn *conn)
+{
+    struct quiet_pipe quiet = quiet_pipe_start(true);
+    if (conn->initialised)
+        mysql_close(&conn->handle);
+    quiet_pipe_end(&quiet, true);
+}
+
+bool my_renew_handle(struct my_conn *conn)
+{
+    my_close_handle(conn);
+    conn->in_branch = conn->withheld = false;
+    conn->initialised = mysql_init(&conn->handle) != NULL;
+    return conn->initialised;
+}
+
+static const char *charset_of(const struct address *address)
+{
+    return address->parts[PART_CHARSET] != NULL ? address->parts[PART_CHARSET] : "utf8mb4";
+}
+
+static void set_options(MYSQL *handle, const struct address *address, int64_t timeout_ms)
+{
+    char *const *parts = address->parts;
+    /* Left alone, the library takes "localhost" to mean its socket, whatever the port. */
+    unsigned protocol = address_is_socket(address) ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
+    if (parts[PART_HOST] != NULL || parts[PART_SOCKET] != NULL)
+        mysql_options(handle, MYSQL_OPT_PROTOCOL, &protocol);
+    if (parts[PART_OPTION_FILE] != NULL)
+        mysql_options(handle, MYSQL_READ_DEFAULT_FILE, parts[PART_OPTION_FILE]);
+    mysql_options(handle, MYSQL_READ_DEFAULT_GROUP, "troth");
+    mysql_options(handle, MYSQL_OPT_CONNECT_TIMEOUT, &(unsigned){sql_whole_seconds(timeout_ms)});
+    mysql_options(handle, MYSQL_SET_CHARSET_NAME, charset_of(address));
+    /* It is the server that names the file to send, and libmariadb agrees by default. */
+    mysql_options(handle, MYSQL_OPT_LOCAL_INFILE, &(unsigned){0});
+    client_set_security(handle, address);
+}
+
+static bool explain_failure(struct my_conn *conn)
+{
+    unsigned number = mysql_errno(&conn->handle);
+    const char *advice = client_advice(number);
+    bool may_pass =
+        advice == NULL && (mysql_error_loses_connection(number) || mysql_error_is_a_shortage(number));
+    return fault_set(&conn->sql.base.fault, may_pass ? FAULT_TRANSIENT : FAULT_PERMANENT,
+                     "cannot connect: %s (error %u)%s%s", mysql_error(&conn->handle), number,
+                     advice == NULL ? "" : "; ", advice == NULL ? "" : advice);
+}
+
+static bool check_option_file(const char *path, struct fault *fault)
+{
+    if (path == NULL || access(path, R_OK) == 0)
+        return true;
+    fault_errno(fault, errno, "cannot read the option file %s", path);
+    fault->kind = FAULT_PERMANENT;
+    return false;
+}
+
+/* The socket could be another server's than the port's. */
+static bool check_transport(const struct my_conn *conn, struct fault *fault)
+{
+    return address_is_socket(&conn->address) || conn->handle.unix_socket == NULL ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "an option file's `protocol` turns the URL's host into a Unix socket; remove it there, "
+                     "or write the host as an IP address");
+}
+
+/* A server can be set to ignore the login's character set, too. */
+static bool set_charset(struct my_conn *conn, int64_t timeout_ms)
+{
+    wire_arm(&conn->sql.wire, os_now_ms() + timeout_ms);
+    bool is_set = mysql_set_character_set(&conn->handle, charset_of(&conn->address)) == 0;
+    wire_disarm(&conn->sql.wire);
+    return is_set || explain_failure(conn);
+}
+
+static bool log_in(struct my_conn *conn, int64_t timeout_ms)
+{
+    struct fault *fault = &conn->sql.base.fault;
+    char *const *parts = conn->address.parts;
+    set_options(&conn->handle, &conn->address, timeout_ms);
+    if (mysql_real_connect(&conn->handle, parts[PART_SOCKET] != NULL ? "localhost" : parts[PART_HOST],
+                           parts[PART_USER], parts[PART_PASSWORD], parts[PART_DATABASE], conn->address.port,
+                           parts[PART_SOCKET], 0) == NULL)
+        return explain_failure(conn);
+    client_disable_reconnect(&conn->handle);
+    return check_transport(conn, fault) && client_check_tls(&conn->handle, &conn->address, fault) &&
+           wire_attach(&conn->sql.wire, client_socket(&conn->handle), fault) && set_charset(conn, timeout_ms);
+}
+
+bool my_connect(struct sql_conn *sql, int64_t timeout_ms)
+{
+    struct my_conn *conn = (struct my_conn *)sql;
+    struct fault *fault = &sql->base.fault;
+    if (!client_start(fault) || !check_option_file(conn->address.parts[PART_OPTION_FILE], fault))
+        return false;
+    if (!my_renew_handle(conn))
+        return fault_no_memory(fault);
+
+    struct quiet_pipe quiet = quiet_pipe_start(true);
+    bool connected = log_in(conn, timeout_ms);
+    quiet_pipe_end(&quiet, !connected);
+    if (!connected)
+        return false;
+    wire_keep_alive(&sql->wire);
+    conn->session_id = mysql_thread_id(&conn->handle);
+    conn->can_raise_sigpipe = client_can_raise_sigpipe(&conn->handle);
+    return true;
+}
