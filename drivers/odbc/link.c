@@ -85,10 +85,10 @@ static bool log_in(struct odbc_conn *conn, int64_t timeout_ms)
     SQLHDBC handle = conn->handles.connection;
     char settings[4096] = "";
     SQLSMALLINT size = 0;
+    uintptr_t timeout_s = sql_whole_seconds(timeout_ms);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC takes numbers as pointers. */
-    (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT,
-                            (SQLPOINTER)(uintptr_t)sql_whole_seconds(timeout_ms), 0);
-    if (!SQL_SUCCEEDED(SQLDriverConnect(handle, NULL, (SQLCHAR *)conn->source.string.data, SQL_NTS,
+    (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT, (SQLPOINTER)timeout_s, 0);
+    if (!SQL_SUCCEEDED(SQLDriverConnect(handle, NULL, (SQLCHAR *)source_next_string(&conn->source), SQL_NTS,
                                         (SQLCHAR *)settings, sizeof settings, &size, SQL_DRIVER_NOPROMPT)))
         return explain_refusal(conn);
     /* psqlODBC gives back the settings in force, wherever they came from. A1 is its short name for this. */

@@ -1,7 +1,10 @@
 #include "drivers/odbc/source.h"
 
+#include "xa/base/os.h"
 #include "xa/url.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -11,6 +14,10 @@
 
 /* After a silent reconnect, MariaDB's driver would autocommit the rest of a branch. Others ignore the key. */
 #define OVERRIDES "AUTO_RECONNECT=0"
+
+/* unixODBC's pool would hand back a connection whose socket we have cut, but only for the same string. */
+#define UNIQUE_KEY ";TROTH_LOGIN="
+enum { UNIQUE_DIGITS = 16 };
 
 static bool refuse(struct fault *fault)
 {
@@ -119,10 +126,18 @@ bool source_parse(struct source *source, const char *url, struct fault *fault)
     } else if (strncasecmp(url, STRING_SCHEME, strlen(STRING_SCHEME)) == 0) {
         valid = parse_string(source, url + strlen(STRING_SCHEME));
     }
-    buffer_add_text(&source->string, OVERRIDES);
+    buffer_printf(&source->string, OVERRIDES UNIQUE_KEY "%0*d", UNIQUE_DIGITS, 0);
     bool failed = normal.failed || source->string.failed || source->password.failed;
     buffer_release(&normal);
     return failed ? fault_no_memory(fault) : valid || refuse(fault);
+}
+
+char *source_next_string(struct source *source)
+{
+    struct buffer *string = &source->string;
+    (void)snprintf(string->data + string->size - UNIQUE_DIGITS, UNIQUE_DIGITS + 1, "%0*" PRIx64,
+                   UNIQUE_DIGITS, os_random());
+    return string->data;
 }
 
 void source_release(struct source *source)

@@ -14,6 +14,9 @@ struct source {
 bool source_parse(struct source *source, const char *url, struct fault *fault);
 void source_release(struct source *source);
 
+/* The connection string for one login. */
+char *source_next_string(struct source *source);
+
 /* Blank out the password wherever a driver has quoted it. */
 void source_hide_password(const struct source *source, char *message);
 

@@ -11,6 +11,8 @@ static struct undo {
 } undos[8];
 static size_t undo_count;
 
+static bool billing_has_option;
+
 static PGconn *orders;
 static MYSQL *billing;
 
@@ -38,6 +40,11 @@ int facts_tear_down(void **state)
             server_reset(undo->server); /* A branch that was left behind would block it. */
         server_run(undo->server, undo->sql);
     }
+    if (billing_has_option) {
+        server_run(BILLING, "FLUSH ENGINE LOGS"); /* Or recovery could need a binary log that is gone. */
+        restart(BILLING);
+    }
+    billing_has_option = false;
     return status;
 }
 
@@ -135,4 +142,11 @@ void restart(enum server server)
 {
     server_kill(server);
     server_start(server);
+}
+
+void restart_billing_with(const char *option)
+{
+    billing_has_option = true;
+    server_kill(BILLING);
+    sandbox_run("start billing %s", option);
 }

@@ -41,5 +41,6 @@ int warnings_heard(void);
 
 void kill_victim_at(int step);
 void restart(enum server server);
+void restart_billing_with(const char *option); /* Until tear-down. */
 
 #endif

@@ -57,6 +57,21 @@ static void test_a_duplicate_key_or_a_failure_that_a_statement_follows_undoes_on
     assert_moved(1, 2 * AMOUNT);
 }
 
+static void test_a_timeout_that_undid_the_whole_branch_rolls_back_whatever_follows_it(void **state)
+{
+    struct bank *bank = *state;
+    restart_billing_with("--innodb-rollback-on-timeout");
+    transfer_and_time_out(bank);
+    (void)my_run(billing_of(bank), "UPDATE accounts SET balance = 0 WHERE id = 3");
+    (void)my_run(billing_of(bank), "DO 0");
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+
+    assert_int_not_equal(bank->err.retry, TROTH_RETRY_NEVER);
+    assert_moved(3, 0);
+    assert_transfer_works(bank, 1);
+}
+
 /* On MySQL the values are set by a statement of their own, which this text fails. */
 static void test_a_statement_whose_text_is_refused_does_not_run_with_earlier_values(void **state)
 {
@@ -238,15 +253,17 @@ static void test_an_xid_that_differs_only_in_its_format_is_a_duplicate(void **st
     assert_credited(1, 1);
 }
 
-static void test_an_unsynced_binary_log_is_refused_only_if_it_is_on(void **state)
+static void test_an_unsynced_binary_log_is_refused_until_the_named_fix_is_run(void **state)
 {
+    const char *fix = "SET GLOBAL sync_binlog = 1";
+    if (billing_is_mariadb()) /* MySQL has one by default. */
+        restart_billing_with("--log-bin");
     set_for_test(BILLING, "sync_binlog", "0");
 
-    if (server_number(BILLING, "SELECT @@log_bin"))
-        assert_open_fails(*state, BILLING, server_url(BILLING), TROTH_ERESOURCE,
-                          "SET GLOBAL sync_binlog = 1");
-    else
-        assert_connects(*state, BILLING, server_url(BILLING));
+    assert_open_fails(*state, BILLING, server_url(BILLING), TROTH_ERESOURCE, fix);
+
+    server_run(BILLING, fix);
+    assert_connects(*state, BILLING, server_url(BILLING));
 }
 
 int run_mysql_branch(void)
@@ -254,6 +271,7 @@ int run_mysql_branch(void)
     const struct CMUnitTest tests[] = {
         fact_test(test_a_commit_straight_after_a_failed_statement_rolls_back),
         fact_test(test_a_duplicate_key_or_a_failure_that_a_statement_follows_undoes_only_itself),
+        fact_test(test_a_timeout_that_undid_the_whole_branch_rolls_back_whatever_follows_it),
         fact_test(test_a_statement_whose_text_is_refused_does_not_run_with_earlier_values),
         fact_test(test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detects_it),
         fact_test(test_only_mysql_refuses_a_temporary_table),
@@ -265,7 +283,7 @@ int run_mysql_branch(void)
         fact_test(test_a_prepare_that_a_global_read_lock_outlasts_rolls_back),
         fact_test(test_a_format_id_that_a_crash_could_change_is_refused),
         fact_test(test_an_xid_that_differs_only_in_its_format_is_a_duplicate),
-        fact_test(test_an_unsynced_binary_log_is_refused_only_if_it_is_on),
+        fact_test(test_an_unsynced_binary_log_is_refused_until_the_named_fix_is_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

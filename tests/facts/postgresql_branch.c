@@ -55,6 +55,52 @@ static void test_work_that_cannot_be_prepared_rolls_back_with_the_servers_reason
     assert_transfer_works(bank, 1);
 }
 
+static void test_a_write_to_a_foreign_table_rolls_back_on_both_sides(void **state)
+{
+    struct bank *bank = *state;
+    undo_later(ORDERS, "DROP EXTENSION IF EXISTS postgres_fdw CASCADE");
+    server_run(ORDERS,
+               text("CREATE EXTENSION postgres_fdw; CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw"
+                    " OPTIONS (host '127.0.0.1', port '%d', dbname 'orders');"
+                    " CREATE USER MAPPING FOR troth SERVER far OPTIONS (user 'troth', password '%s');"
+                    " CREATE FOREIGN TABLE far_accounts (id int, balance bigint) SERVER far"
+                    " OPTIONS (table_name 'accounts')",
+                    server_port(ORDERS), sandbox_password()));
+    bank_begin_transfer(bank, 1);
+    assert_true(session_run(bank->session, ORDERS, "UPDATE far_accounts SET balance = 0 WHERE id = 2"));
+
+    assert_refused(bank, TROTH_RETRY_NEVER, "postgres_fdw");
+
+    assert_moved(2, 0);
+    assert_transfer_works(bank, 1);
+}
+
+/* Before 17 the nearest thing is the limit on idling. */
+static void test_the_servers_own_timeout_ends_an_open_branch_but_not_a_prepared_one(void **state)
+{
+    (void)state;
+    bool is_new = server_number(ORDERS, "SHOW server_version_num") >= 170000;
+    const char *limit =
+        text("SET %s = 500", is_new ? "transaction_timeout" : "idle_in_transaction_session_timeout");
+    XID prepared = xid_numbered(1);
+    XID open = xid_numbered(2);
+    assert_xa(monitor_open(server_url(ORDERS), RMID), XA_OK);
+    assert_true(subject->run(RMID, limit));
+    assert_xa(monitor_prepare(&prepared, 1), XA_OK);
+    test_sleep_ms(700);
+    assert_call(commit, &prepared, TMNOFLAGS, XA_OK);
+
+    assert_call(start, &open, TMNOFLAGS, XA_OK);
+    assert_true(monitor_credit(RMID, 2));
+    assert_eventually(server_number(ORDERS, "SELECT count(backend_xid) FROM pg_stat_activity") == 0,
+                      PATIENCE_MS);
+    assert_call(end, &open, TMSUCCESS, XA_OK);
+
+    assert_int_not_equal(subject->xa->xa_prepare_entry(&open, RMID, TMNOFLAGS), XA_OK);
+    assert_credited(1, 1);
+    assert_credited(2, 0);
+}
+
 static void test_a_serialization_failure_at_prepare_may_be_retried_at_once(void **state)
 {
     struct bank *bank = *state;
@@ -192,6 +238,8 @@ int run_postgresql_branch(void)
     const struct CMUnitTest tests[] = {
         fact_test(test_running_out_of_slots_rolls_back_and_names_the_setting),
         fact_test(test_work_that_cannot_be_prepared_rolls_back_with_the_servers_reason),
+        fact_test(test_a_write_to_a_foreign_table_rolls_back_on_both_sides),
+        fact_test(test_the_servers_own_timeout_ends_an_open_branch_but_not_a_prepared_one),
         fact_test(test_a_serialization_failure_at_prepare_may_be_retried_at_once),
         fact_test(test_a_reset_before_a_one_phase_commit_is_a_rollback),
         fact_test(test_a_backend_that_is_terminated_or_times_out_is_a_passing_failure),

@@ -2,6 +2,8 @@
 #include "tests/facts/facts.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #define GID "'42_dHgtMDAwMDE=_Yg=='" /* How pgjdbc spells xid_numbered(1). */
 #define AWAITING_STANDBY " FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
@@ -79,6 +81,31 @@ static void test_an_empty_scan_of_another_database_does_not_count_as_finished(vo
     kill_victim_at(STEP_DECIDED);
 
     assert_decision_outlasts_recovery_at(*state, other_database_url(), "orders");
+}
+
+static char own_sandbox[SCRATCH_PATH_SIZE];
+static char other_sandbox[SCRATCH_PATH_SIZE];
+
+static void test_an_empty_scan_of_a_namesake_in_another_cluster_does_not_count_as_finished(void **state)
+{
+    char url[256];
+    snprintf(own_sandbox, sizeof own_sandbox, "%s", sandbox_directory());
+    sandbox_use_another();
+    snprintf(other_sandbox, sizeof other_sandbox, "%s", sandbox_directory());
+    sandbox_run("up");
+    snprintf(url, sizeof url, "%s", server_url(ORDERS));
+    setenv("TROTH_SANDBOX", own_sandbox, 1);
+    kill_victim_at(STEP_DECIDED);
+
+    assert_decision_outlasts_recovery_at(*state, url, "orders");
+}
+
+static int remove_other_sandbox(void **state)
+{
+    setenv("TROTH_SANDBOX", other_sandbox, 1);
+    sandbox_run("down");
+    setenv("TROTH_SANDBOX", own_sandbox, 1);
+    return facts_tear_down(state);
 }
 
 static void test_a_prepared_branch_outlives_its_terminated_backend(void **state)
@@ -203,6 +230,9 @@ int run_postgresql_finish(void)
         fact_test(test_a_branch_in_another_database_is_neither_listed_nor_taken_for_finished),
         fact_test(test_recovery_as_another_role_reports_the_branch_and_keeps_its_decision),
         fact_test(test_an_empty_scan_of_another_database_does_not_count_as_finished),
+        cmocka_unit_test_setup_teardown(
+            test_an_empty_scan_of_a_namesake_in_another_cluster_does_not_count_as_finished, bank_set_up,
+            remove_other_sandbox),
         fact_test(test_a_prepared_branch_outlives_its_terminated_backend),
         fact_test(test_a_gid_that_another_backend_is_finishing_is_to_be_retried),
         fact_test(test_a_prepare_that_no_standby_confirmed_is_not_a_yes),

@@ -218,11 +218,6 @@ static void suffer_with_output_captured(struct bank *bank)
     begin_transfer(bank, 2, 0);
     (void)session_run(bank->session, ORDERS, "COMMIT");
     assert_commit(bank, TROTH_MIXED);
-    /* So that recovery is not connecting as its session is ended, which libpq would print before we can stop
-     * it. */
-    bank_close(bank);
-    assert_int_equal(troth_open_config(config, &bank->tm, NULL), TROTH_OK);
-    assert_int_equal(troth_session_open(bank->tm, &bank->session, NULL), TROTH_OK);
     write_to_dead_connections(bank);
 
     const char *wrong[] = {server_url_at(ORDERS, server_port(ORDERS), "absent"),

@@ -215,7 +215,7 @@ static void test_a_branch_ended_as_failed_is_undone_at_once(void **state)
     assert_call(commit, &xid, TMONEPHASE, XAER_NOTA);
 }
 
-/* PostgreSQL gives up the whole branch; the other servers refuse only the statement. */
+/* PostgreSQL gives up the whole branch; the other servers refuse only the statement, and go on. */
 static void check_branch_after(const char *sql, int code_on_postgresql, int credits_on_postgresql)
 {
     XID xid = xid_numbered(1);
@@ -223,6 +223,7 @@ static void check_branch_after(const char *sql, int code_on_postgresql, int cred
     assert_call(start, &xid, TMNOFLAGS, XA_OK);
     assert_true(monitor_credit(RMID, 1));
     (void)subject->run(RMID, sql);
+    assert_true(!survives || subject->run(RMID, "DO 0"));
 
     assert_call(end, &xid, TMSUCCESS, survives ? XA_OK : code_on_postgresql);
 

@@ -3,6 +3,7 @@ server_tests += \
 	tests/odbc/test_connect \
 	tests/odbc/test_crash \
 	tests/odbc/test_handle \
+	tests/odbc/test_pooling \
 	tests/odbc/test_switch \
 	tests/odbc/test_switch_recovery
 EXTRA_LTLIBRARIES += tests/odbc/stranger.la
@@ -17,6 +18,8 @@ tests_odbc_test_crash_SOURCES = tests/integration/test_crash.c $(odbc_sources)
 tests_odbc_test_crash_LDADD = $(odbc_libraries)
 tests_odbc_test_handle_SOURCES = tests/odbc/test_handle.c $(odbc_sources)
 tests_odbc_test_handle_LDADD = $(odbc_libraries)
+tests_odbc_test_pooling_SOURCES = tests/odbc/test_pooling.c $(odbc_sources)
+tests_odbc_test_pooling_LDADD = $(odbc_libraries)
 tests_odbc_test_switch_SOURCES = tests/integration/test_switch.c $(odbc_sources)
 tests_odbc_test_switch_LDADD = $(odbc_libraries)
 tests_odbc_test_switch_recovery_SOURCES = tests/integration/test_switch_recovery.c $(odbc_sources)
