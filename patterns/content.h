@@ -17,8 +17,7 @@ void content_pack(struct buffer *out, const troth_message *message);
 void content_add_text(struct buffer *out, const char *text, size_t size);
 const char *content_take_text(struct reader *in);
 
-/* Point the message into `content`, with its array of headers in `headers`. False if it is malformed.
- */
+/* Point the message into `content`, with its array in `headers`. False if it is malformed. */
 bool content_unpack(const char *content, size_t size, troth_message *message, struct buffer *headers);
 
 static inline const char *or_empty(const char *text)

@@ -49,8 +49,7 @@ troth_result db_begin(struct db *db, troth_error *err);
 /* For a short transaction of the patterns' own, as those above are. MySQL locks no gaps in it. */
 troth_options db_own_options(int64_t timeout_ms);
 
-/* What the last run gave. A value lasts until the next statement is added, and SQL's NULL reads as "" or 0.
- */
+/* What the last run gave. A value lasts until the next db_add(), and SQL's NULL reads as "" or 0. */
 int64_t db_rows(const struct db *db, size_t statement);
 const char *db_value(const struct db *db, size_t statement, size_t row, size_t column, size_t *size);
 int64_t db_number(const struct db *db, size_t statement, size_t row, size_t column);

@@ -1,5 +1,4 @@
-/* destination.h - where a relay sends messages: a broker, or an HTTP endpoint. One thread uses one at a time.
- */
+/* destination.h - where messages are sent: a broker, or an HTTP endpoint. One thread uses one at a time. */
 #ifndef TROTH_PATTERNS_DESTINATION_H
 #define TROTH_PATTERNS_DESTINATION_H
 

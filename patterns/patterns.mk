@@ -23,3 +23,9 @@ libtroth_patterns_la_SOURCES = \
 libtroth_patterns_la_LIBADD = libtroth.la libcore.la libos.la $(XXHASH_LIBS)
 libtroth_patterns_la_LDFLAGS = $(shared_flags) $(exports)patterns/libtroth-patterns.map
 EXTRA_libtroth_patterns_la_DEPENDENCIES = patterns/libtroth-patterns.map
+if BUILD_CURL
+libtroth_patterns_la_SOURCES += patterns/post.c xa/base/transfer.c xa/base/transfer.h
+libtroth_patterns_la_LIBADD += $(CURL_LIBS)
+else
+libtroth_patterns_la_SOURCES += patterns/no_post.c
+endif

@@ -73,7 +73,7 @@ static void print_choices(const json_t *run)
     say(stdout, TONE_PLAIN, "  %s    # once the error's cause is gone\n", json_member(run, "next"));
     if (member_is(run, "state", "acting"))
         say(stdout, TONE_PLAIN, "  troth saga abort %s    # to undo its steps\n", operands);
-    say(stdout, TONE_PLAIN, "  troth saga abort --abandon %s    # once you have put the data right\n",
+    say(stdout, TONE_PLAIN, "  troth saga abort --abandon %s    # and then put the data right yourself\n",
         operands);
 }
 
@@ -159,7 +159,8 @@ static troth_result run_abort(struct call *call)
 const struct command saga_list_command = {
     .name = "saga list",
     .summary = "list the unfinished runs of sagas and TCC",
-    .details = "It changes nothing, and puts the oldest first. A parked run is waiting for a person.\n",
+    .details = "It changes nothing, and puts the oldest first. A parked run is waiting for a person.\n"
+               "One that no worker has taken for five minutes counts as parked.\n",
     .examples = "  troth saga list\n"
                 "  troth saga list --parked --json | jq -r '.runs[].error'\n",
     .options = {{"parked", NULL, "list only those that are parked"},

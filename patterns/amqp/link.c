@@ -166,8 +166,7 @@ bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method)
     return take_note(link, *method);
 }
 
-/* amqp_read_message() would fail on a header with an empty name, and so at each redelivery of that message.
- */
+/* amqp_read_message() would fail on a header with an empty name, and again at each redelivery. */
 static bool read_part(struct link *link, uint8_t type, amqp_frame_t *frame)
 {
     do {

@@ -186,8 +186,7 @@ static bool is_known(const struct buffer *known, const char *exchange)
     return false;
 }
 
-/* Publishing to a missing exchange would close the channel, and lose the answers to all that are in flight.
- */
+/* Publishing to a missing exchange would close the channel, and lose the answers to all in flight. */
 static bool check_exchanges(struct publisher *publisher, struct delivery *deliveries, size_t count)
 {
     struct link *link = &publisher->link;

@@ -42,19 +42,6 @@ troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err)
     return id_make(id, err);
 }
 
-bool troth_phase_parse(const char *text, troth_phase *phase)
-{
-    static const char *const names[] = {
-        [TROTH_PHASE_ACTION] = "action", [TROTH_PHASE_CONFIRM] = "confirm", [TROTH_PHASE_UNDO] = "undo"};
-    for (size_t i = 0; text != NULL && i < COUNT_OF(names); i++) {
-        if (strcmp(text, names[i]) == 0) {
-            *phase = (troth_phase)i;
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool is_id(const char *id)
 {
     size_t digits = strspn(id, "0123456789");

@@ -1,9 +1,6 @@
-# The barrier and HTTP calls.
+# The barrier.
 troth_HEADERS += patterns/troth/barrier.h
-libtroth_patterns_la_SOURCES += patterns/barrier/barrier.c patterns/barrier/rows.c patterns/barrier/rows.h
-if BUILD_CURL
-libtroth_patterns_la_SOURCES += patterns/post.c xa/base/transfer.c xa/base/transfer.h
-libtroth_patterns_la_LIBADD += $(CURL_LIBS)
-else
-libtroth_patterns_la_SOURCES += patterns/no_post.c
-endif
+libtroth_patterns_la_SOURCES += \
+	patterns/barrier/barrier.c \
+	patterns/barrier/phase.c patterns/barrier/phase.h \
+	patterns/barrier/rows.c patterns/barrier/rows.h

@@ -1,6 +1,8 @@
 /*
  * rows.c - the barrier's rows, and their pruning.
  *
+ * A row has the id, its time, an enum mark, how many calls have locked it, and `last_commit` as in rows.h.
+ *
  * Invariant: a row is deleted only once a horizon above its id's time is committed, and horizons only rise. A
  * call takes its row first and reads the horizon second. So if its insert succeeded because of a deletion, it
  * sees the horizon that came before that deletion.
@@ -134,8 +136,7 @@ void barrier_row_note_shown(struct db *db, const char *id)
     (void)db_run(db, NULL);
 }
 
-/* Just above the newest row that is old enough, so that a clock that leaps ahead shuts out no id yet to come.
- */
+/* Just above the newest row that is old enough, so that a clock that leaps ahead shuts out no new id. */
 static troth_result choose_horizon(struct db *db, int64_t age_ms, int64_t *horizon_s, troth_error *err)
 {
     db_add(db, 1, "SELECT {now}, max(keep_days) FROM troth_horizons");
@@ -152,8 +153,7 @@ static troth_result choose_horizon(struct db *db, int64_t age_ms, int64_t *horiz
     return result;
 }
 
-/* Both take `horizon_s` first. `change` is run for each key that `select` locks, which is its last parameter.
- */
+/* Both take `horizon_s` first. `change` is run for each key that `select` locks, and takes that last. */
 struct sweep {
     const char *select;
     const char *change;

@@ -187,8 +187,7 @@ static troth_result run_round(troth_relay *relay, struct db *db, bool *worked, s
     return result != TROTH_OK ? result : recorded;
 }
 
-/* While check-backs succeed they alternate with rounds. One that fails leaves the rounds time of their own.
- */
+/* While check-backs succeed they alternate with rounds. One that fails leaves the rounds some time. */
 static troth_result do_chores(troth_relay *relay, struct db *db, bool *worked, troth_error *err)
 {
     const troth_config *config = troth_tm_config(troth_session_tm(db->session));

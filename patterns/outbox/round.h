@@ -54,8 +54,7 @@ troth_result round_poll(struct db *db, bool ready[OUTBOX_LANES], troth_error *er
 /* Claim a lane, unless another relay has, and add what is due in it. */
 troth_result round_take_lane(struct round *round, struct db *db, int lane, int64_t lease_ms,
                              troth_error *err);
-/* Write the outcomes and free the lanes. It is no failure to have lost one: its new holder repeats the work.
- */
+/* Write the outcomes and free the lanes. Losing one is no failure: its new holder repeats the work. */
 troth_result round_record(const struct round *round, struct db *db, const troth_backoff *retries,
                           troth_error *err);
 

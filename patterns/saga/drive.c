@@ -68,8 +68,7 @@ static int64_t pause_after(const struct run *run, unsigned attempts)
                                               : pause_ms;
 }
 
-/* `attempts` is how many at the current action are of unknown outcome, if it works outside our transaction.
- */
+/* `attempts` is how many at the current action are of unknown outcome, unless it is a `transact`. */
 static troth_result retreat(struct driver *driver, unsigned attempts, const char *cause)
 {
     const struct run *run = driver->run;
@@ -195,7 +194,8 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
     troth_options options = {.isolation = run->plan->saga.isolation, .timeout_ms = step_timeout_ms(run)};
     const char *cause;
     troth_result result = troth_begin(session, &options, &driver->err);
-    if (result == TROTH_ERESOURCE) { /* One that joins every transaction could not. */
+    if (result == TROTH_ESTORE ||
+        result == TROTH_ERESOURCE) { /* The store, or a resource that always joins. */
         *answer = blame_database(step, &driver->err);
         return TROTH_ROLLED_BACK;
     }

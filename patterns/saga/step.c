@@ -1,5 +1,6 @@
 #include "patterns/saga/step.h"
 
+#include "patterns/barrier/phase.h"
 #include "xa/base/os.h"
 
 #include <string.h>
@@ -67,8 +68,7 @@ int64_t step_timeout_ms(const struct run *run)
                                               : timeout_ms;
 }
 
-/* Servers limit a request's headers, so only the results that fit in a budget are sent; the rest are named.
- */
+/* Servers limit a request's headers, so results that are over a budget are only named. */
 struct result_headers {
     char names[TROTH_MAX_STEPS][sizeof "Troth-Omitted-" + TROTH_NAME_SIZE];
 };
@@ -95,18 +95,20 @@ static size_t add_results(const struct run *run, struct result_headers *storage,
 
 static troth_answer post(troth_step *step, const char *url, struct poster *poster)
 {
-    static const char *const phases[] = {
-        [TROTH_SAGA_ACTING] = "action", [TROTH_SAGA_CONFIRMING] = "confirm", [TROTH_SAGA_UNDOING] = "undo"};
+    static const troth_phase phases[] = {[TROTH_SAGA_ACTING] = TROTH_PHASE_ACTION,
+                                         [TROTH_SAGA_CONFIRMING] = TROTH_PHASE_CONFIRM,
+                                         [TROTH_SAGA_UNDOING] = TROTH_PHASE_UNDO};
     const struct run *run = step->run;
     const troth_saga *saga = &run->plan->saga;
+    const char *phase = phase_name(phases[run->at.state]);
     char idempotency_key[ID_SIZE + 16];
-    line_format(idempotency_key, sizeof idempotency_key, "%s-%s", step->id, phases[run->at.state]);
+    line_format(idempotency_key, sizeof idempotency_key, "%s-%s", step->id, phase);
     enum { FIXED_HEADERS = 6 };
     struct result_headers storage;
     struct post_header headers[FIXED_HEADERS + TROTH_MAX_STEPS] = {
         post_header_of("Idempotency-Key", idempotency_key),
         post_header_of("Troth-Id", step->id),
-        post_header_of("Troth-Phase", phases[run->at.state]),
+        post_header_of("Troth-Phase", phase),
         post_header_of("Troth-Saga", saga->name),
         post_header_of("Troth-Step", saga->steps[run->at.step].name),
         post_header_of("Troth-Key", run->key),

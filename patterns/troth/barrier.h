@@ -26,8 +26,7 @@ typedef enum troth_barrier_verdict {
     TROTH_BARRIER_REFUSE = 0, /**< Answer "refused". The transaction can no longer commit. */
     TROTH_BARRIER_GO,         /**< Do the work, and commit. */
     TROTH_BARRIER_DUPLICATE,  /**< The work was done before. Skip it, commit, and answer "done". */
-    /** To an undo, however often: the action never took effect. Commit, so that it never can; answer "done".
-     */
+    /** To any undo whose action never took effect. Commit, so that it never can; answer "done". */
     TROTH_BARRIER_NOTHING_TO_UNDO
 } troth_barrier_verdict;
 

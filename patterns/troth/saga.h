@@ -177,7 +177,7 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
 typedef enum troth_steering {
     TROTH_STEER_RETRY,  /**< Give a parked run its attempts again, and a forward saga no further deadline. */
     TROTH_STEER_ABORT,  /**< Undo a run that is still acting. */
-    TROTH_STEER_ABANDON /**< End a parked run where it stands, once a person has put things right. */
+    TROTH_STEER_ABANDON /**< End a parked run where it stands, for a person to put things right. */
 } troth_steering;
 
 /** @retval TROTH_EUSAGE  There is no such run, or its state does not allow that. */
