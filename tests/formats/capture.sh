@@ -15,14 +15,8 @@ start_sandbox
 "$root/scripts/sandbox" rabbitmq up --tls >/dev/null
 
 # The writers' clocks are set back past every expiry, so that a sample behaves today as it will years from now.
-set_back() {
-    LD_PRELOAD=$(dpkg -L libfaketime | grep MT.so) FAKETIME=-3y FAKETIME_DONT_FAKE_MONOTONIC=1 "$@"
-}
-for server in orders billing; do
-    "$root/scripts/sandbox" kill $server
-    set_back "$root/scripts/sandbox" start $server
-done
-if ! set_back "$root/build/test/tests/formats/test_formats" --capture "$samples"; then
+clock=("LD_PRELOAD=$(dpkg -L libfaketime | grep MT.so)" FAKETIME=-3y FAKETIME_DONT_FAKE_MONOTONIC=1)
+if ! env "${clock[@]}" "$root/build/test/tests/formats/test_formats" --capture "$samples"; then
     rm -rf "$samples"
     fail "the capture failed, and nothing was kept"
 fi

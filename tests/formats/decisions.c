@@ -134,6 +134,12 @@ static pid_t stop_after_a_guests_vote(struct bank *bank)
     return pid;
 }
 
+/* The branch on a table's own server is never prepared. */
+static int unfinished_count(void)
+{
+    return (store_is_table(store) ? 2 : 4) + (store == IN_DIRECTORY ? 0 : 2);
+}
+
 /* All are stopped before any is killed, so that none recovers another. */
 static void leave_unfinished(struct bank *bank)
 {
@@ -147,6 +153,7 @@ static void leave_unfinished(struct bank *bank)
         child_kill(stop_after_a_guests_vote(bank));
     for (size_t i = 0; i < 2; i++)
         victim_kill_stopped(&victims[i]);
+    assert_int_equal(prepared_count(), unfinished_count());
 }
 
 static void capture_store(void **state)
@@ -228,12 +235,11 @@ static void test_a_restored_store_is_whole_and_once_adopted_settles_its_branches
 {
     struct bank *bank = *state;
     load_store(bank);
-    int prepared = prepared_count();
-    assert_int_equal(prepared, (store_is_table(store) ? 2 : 4) + (store == IN_DIRECTORY ? 0 : 2));
+    assert_int_equal(prepared_count(), unfinished_count());
     assert_records_are_whole(bank);
     assert_tickets_are(bank, true);
     assert_troth(bank, "recover", 1, "troth adopt");
-    assert_int_equal(prepared_count(), prepared);
+    assert_int_equal(prepared_count(), unfinished_count());
 
     assert_troth(bank, "adopt", 0, "");
     assert_troth(bank, "adopt --resource orders", 0, "");

@@ -4,12 +4,26 @@
 #include <glob.h>
 #include <stdlib.h>
 
+/*
+ * The patterns take the time from the servers, so those must inherit the clock that capture.sh has set back.
+ * The decision tables must not have it: under libfaketime, PostgreSQL ends idle sessions early.
+ */
+static void restart_servers(void)
+{
+    EACH_SERVER (server) {
+        server_kill(server);
+        server_start(server);
+    }
+}
+
 static int run_release(const char *directory, bool capture)
 {
     release_directory = directory;
     print_message("%s\n", directory);
     int failed = run_decisions(capture);
     failed += run_monitors(capture);
+    if (capture)
+        restart_servers();
     failed += run_sagas(capture);
     return failed + run_messages(capture);
 }
