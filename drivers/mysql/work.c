@@ -10,6 +10,8 @@
 
 /* The most that is written around one value or statement, besides its hex. */
 enum { WRAPPING_SIZE = 40 };
+/* MySQL parses a SET by recursion, and a long one overruns its stack. */
+enum { MOST_SET_AT_ONCE = 1000 };
 
 static void add_string(struct sql_conn *conn, const char *charset, const char *bytes, size_t size)
 {
@@ -55,13 +57,15 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
 /* MySQL's EXECUTE takes only variables. */
 static void add_variables(struct sql_conn *conn, struct rm_statement *statement)
 {
-    size_t index = 0;
-    struct item *item = flight_add_for(conn, ITEM_TEXT, statement, NULL);
-    ARRAY_EACH (const struct rm_value, value, &statement->values) {
-        item->awaited |= (value->type == RM_TEXT || value->type == RM_DECIMAL) && autocommits(conn);
-        buffer_printf(&conn->flight.text, "%s@troth_%zu = ", index == 0 ? "SET " : ", ", index);
-        add_value(conn, value);
-        index++;
+    const struct rm_value *values = statement->values.items;
+    struct item *item = NULL;
+    for (size_t i = 0; i < statement->values.count; i++) {
+        bool starts_set = i % MOST_SET_AT_ONCE == 0;
+        if (starts_set)
+            item = flight_add_for(conn, ITEM_TEXT, statement, NULL);
+        item->awaited |= (values[i].type == RM_TEXT || values[i].type == RM_DECIMAL) && autocommits(conn);
+        buffer_printf(&conn->flight.text, "%s@troth_%zu = ", starts_set ? "SET " : ", ", i);
+        add_value(conn, &values[i]);
     }
 }
 

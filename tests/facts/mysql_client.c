@@ -28,6 +28,7 @@ static void test_a_server_that_is_not_verified_cannot_ask_for_the_password_itsel
     }
 }
 
+#ifdef LIBMARIADB /* libmysqlclient bounds the wait for the greeting, and none after it. */
 static void test_a_server_that_falls_silent_during_the_login_is_given_up(void **state)
 {
     struct bank *bank = *state;
@@ -40,6 +41,7 @@ static void test_a_server_that_falls_silent_during_the_login_is_given_up(void **
     assert_in_range(status, 1, 123); /* 124 is timeout's own. */
     assert_contains(bank->shell.output, "cannot connect");
 }
+#endif
 
 static bool loads_a_local_file(struct bank *bank, const char *options)
 {
@@ -83,7 +85,9 @@ int run_mysql_client(void)
 {
     const struct CMUnitTest tests[] = {
         fact_test(test_a_server_that_is_not_verified_cannot_ask_for_the_password_itself),
+#ifdef LIBMARIADB
         fact_test(test_a_server_that_falls_silent_during_the_login_is_given_up),
+#endif
         fact_test(test_the_server_can_read_no_local_file_unless_an_option_file_allows_it),
         fact_test(test_an_option_file_cannot_change_the_character_set),
         fact_test(test_an_option_file_cannot_turn_a_port_into_a_socket),
