@@ -26,6 +26,7 @@ struct fiber {
     jmp_buf jump;
 };
 
+static int64_t epoch_s;
 static struct fiber fibers[MOST_FIBERS];
 static _Alignas(64) char stacks[MOST_FIBERS][STACK_BYTES];
 static unsigned fiber_limit; /* No fiber from here on is alive. */
@@ -44,6 +45,7 @@ void fibers_reset(void)
     fiber_limit = 1;
     process_count = 1;
     now_ms = 1;
+    epoch_s = EPOCH_S;
 }
 
 #ifdef __SANITIZE_ADDRESS__
@@ -224,9 +226,14 @@ int64_t os_now_us(void)
     return now_ms * 1000;
 }
 
+void calendar_advance(int64_t duration_s)
+{
+    epoch_s += duration_s;
+}
+
 int64_t os_unix_time(void)
 {
-    return EPOCH_S + now_ms / 1000;
+    return epoch_s + now_ms / 1000;
 }
 
 void os_sleep_ms(int64_t duration_ms)

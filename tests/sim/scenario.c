@@ -1,6 +1,7 @@
 /* scenario.c - one run: applications and recoveries amid mishaps, then calm, and then the reckoning. */
 #include "tests/sim/actors.h"
 #include "tests/sim/errands.h"
+#include "tm/ledger.h"
 #include "tm/registry/registry.h"
 
 #include <string.h>
@@ -169,6 +170,13 @@ static void restart_servers(void)
         server_crash(server, 0);
 }
 
+/* Outcomes expire, and the next process to open drops them. Until then they cover for a lost decision. */
+static void let_a_day_pass(void)
+{
+    calendar_advance(OUTCOME_KEPT_S + 1);
+    process_wait(process_start(run_application, &(struct application){0}));
+}
+
 static void reckon(void)
 {
     sim_calm_down();
@@ -183,6 +191,8 @@ static void reckon(void)
     }
     bool whole = recover_fully();
     os_sleep_ms(1500); /* MariaDB has flushed its rollbacks by then. */
+    if (sim_below(8) == 0)
+        let_a_day_pass();
     restart_servers();
     whole = recover_fully() && whole;
     if (sim_below(8) == 0)

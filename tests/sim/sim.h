@@ -96,6 +96,7 @@ void process_kill(int process);
 void process_kill_all(void);
 void fiber_wait(const void *channel, int64_t deadline_ms);
 void fiber_wake(const void *channel);
+void calendar_advance(int64_t duration_s); /* The monotonic clock stays. */
 
 /* heap.c */
 size_t heap_release(int process); /* Returns how many blocks it still had. */
