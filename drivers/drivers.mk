@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += libdriver.la
 libdriver_la_SOURCES = \
 	drivers/cache.c drivers/cache.h \
 	drivers/exam.c \
+	drivers/failure.c \
 	drivers/flight.c drivers/flight.h \
 	drivers/module.h \
 	drivers/shared.c \

@@ -151,7 +151,7 @@ void sql_add_work(struct sql_conn *conn);
 void sql_blame_statement(struct sql_conn *conn); /* Tell the request's work why its flight failed. */
 int sql_fail_work(struct sql_conn *conn);
 
-/* Set the connection's fault and return `code`. */
+/* failure.c: each sets the connection's fault. This one returns `code`. */
 PRINTF_LIKE(4, 5)
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...);
 /* Explain a flight whose reply is REPLY_LOST. Returns XAER_RMFAIL. */
@@ -160,6 +160,7 @@ int sql_lost(struct sql_conn *conn);
 int sql_escaped(struct sql_conn *conn, int code);
 int sql_not_prepared(struct sql_conn *conn);      /* Explains and returns XAER_NOTA. */
 int sql_local_transaction(struct sql_conn *conn); /* Explains and returns XAER_OUTSIDE. */
+
 /* Add a branch to a scan, or with NULL count one that has no XID. */
 int sql_add_found(struct sql_conn *conn, struct rm_scan *scan, const XID *xid);
 unsigned sql_whole_seconds(int64_t duration_ms); /* Rounded up. */

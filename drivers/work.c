@@ -17,8 +17,7 @@ void sql_add_work(struct sql_conn *conn)
     conn->flight.work_to = conn->flight.items.count;
 }
 
-/* What was to be prepared from the failure on may not have been, and what failed may need preparing afresh.
- */
+/* What was to be prepared after the failure may not have been, and what failed may need it afresh. */
 static void doubt_cache(struct sql_conn *conn, bool stale)
 {
     const struct flight *flight = &conn->flight;

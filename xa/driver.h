@@ -167,8 +167,7 @@ struct rm_driver {
     void *(*handle)(struct rm_conn *conn);
     /* Optional. Use the application's own connection from the next connect on, and never close it. */
     bool (*adopt)(struct rm_conn *conn, void *handle);
-    /* Optional. The application is about to get the handle, and may use it between transactions from now on.
-     */
+    /* Optional. The application is about to get the handle, and may then use it between transactions. */
     void (*lend)(struct rm_conn *conn, int64_t deadline_ms);
     /* While withheld, connected or not, statements on the handle fail instead of running outside a branch. */
     void (*withhold)(struct rm_conn *conn);

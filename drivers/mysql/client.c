@@ -82,7 +82,7 @@ void client_set_security(MYSQL *handle, const struct address *address)
     bool verified = address->tls >= TLS_VERIFY_CA;
     set_tls_files(handle, address);
     mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &(my_bool){(my_bool)wanted});
-    if (address->tls != TLS_UNSTATED || !wanted) /* From 3.4 on its default is to verify, and that stands. */
+    if (address->tls != TLS_UNSTATED || !wanted) /* From 3.4 on its default may be to verify, which stands. */
         mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){(my_bool)verified});
     /* Otherwise it hands the password itself to any server that asks, with TLS or without. */
     if (!verified && address->parts[PART_SOCKET] == NULL)

@@ -93,8 +93,7 @@ static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement
     return GREATER(sql_size, values_size) + WRAPPING_SIZE <= conn->longest_packet;
 }
 
-/* The server would hang up, which looks like a passing failure. This fails in the statement's turn instead.
- */
+/* The server would hang up, which looks like a passing failure. This fails in its turn instead. */
 static void add_too_large(struct sql_conn *conn, struct rm_statement *statement)
 {
     flight_add_for(conn, ITEM_TEXT, statement, NULL);

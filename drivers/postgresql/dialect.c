@@ -221,8 +221,7 @@ static int judge_guarded_failure(struct sql_conn *conn)
     return explain_as(conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &error);
 }
 
-/* Only BEGIN's complaint shows such a link that a local transaction is open, which must be left able to
- * commit. */
+/* Such a link learns of a local transaction only from BEGIN's complaint, and must leave it committable. */
 static int refuse_outside(struct sql_conn *conn)
 {
     if (conn->flight.reply.status == REPLY_OK &&

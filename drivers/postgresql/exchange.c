@@ -1,5 +1,4 @@
-/* exchange.c - sends a flight through libpq and reads its replies: a lone text plainly, the rest as a
- * pipeline. */
+/* exchange.c - sends a flight through libpq, as a pipeline unless it is one text, and reads its replies. */
 #include "drivers/postgresql/connection.h"
 
 #include <stdio.h>

@@ -61,8 +61,7 @@ const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
                                       "rtrim(split_part(current_setting('application_name'), 'troth:', 1)),"
                                       " false)";
 
-/* A pooler makes up the process id. Behind one, the fence and prepared statements could be another client's.
- */
+/* A pooler makes up the process id. Behind one, the fence and prepared statements could be shared. */
 static bool check_for_reading(struct sql_conn *conn, const struct rows *row)
 {
     if (conn->greeted_pid != 0 && conn->greeted_pid != strtol(rows_text(row, 0, COLUMN_PID), NULL, 10) &&

@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-/* Most releases of libpq take a description of parameters that is over 30,000 bytes for a broken connection.
- */
+/* Older releases of libpq take a description of more, at over 30,000 bytes, for a broken connection. */
 enum { MOST_DESCRIBED = 7498 };
 
 static void prepare(struct sql_conn *conn, struct rm_statement *statement, struct cached *cached)

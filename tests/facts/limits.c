@@ -15,7 +15,7 @@ static const char *query_with_parameters(enum server server, size_t count)
     return sql;
 }
 
-/* libpq takes the description of more than 7,498 parameters for a broken connection. */
+/* Older libpq takes the description of more than 7,498 parameters for a broken connection. */
 static void test_a_statement_with_the_most_parameters_can_be_run_again(void **state)
 {
     struct bank *bank = *state;
