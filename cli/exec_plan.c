@@ -11,7 +11,7 @@ struct plan {
     troth_batch *batch;
     json_t *statements;
     const char *resource; /* From the last --on. */
-    enum syntax syntax;
+    troth_dialect dialect;
     bool awaits_sql;
     /* The last --sql or --file: */
     size_t statement_count;
@@ -49,18 +49,16 @@ static troth_result check_has_sql(const struct plan *plan)
 
 static troth_result choose_resource(struct plan *plan, const char *name)
 {
-    const char *kind = "";
     troth_result result = check_has_sql(plan);
     if (result == TROTH_OK)
-        result = troth_resource_kind(plan->call->config, name, &kind, &plan->call->err);
+        result = troth_config_dialect(plan->call->config, name, &plan->dialect, &plan->call->err);
     if (result != TROTH_OK)
         return result;
-    if (strcmp(kind, "PostgreSQL") != 0 && strcmp(kind, "MySQL") != 0)
+    if (plan->dialect == TROTH_DIALECT_NONE)
         return call_fail(plan->call, TROTH_EUSAGE,
                          "exec cannot run SQL on resource \"%s\"; it needs a postgresql:// or mysql:// url",
                          name);
     plan->resource = name;
-    plan->syntax = strcmp(kind, "MySQL") == 0 ? SYNTAX_MYSQL : SYNTAX_POSTGRESQL;
     plan->awaits_sql = true;
     plan->statement_count = 0;
     return TROTH_OK;
@@ -149,7 +147,7 @@ static troth_result add_source(struct plan *plan, const struct given *option)
         result = call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
     if (result == TROTH_OK)
         result = add_script(plan, is(option, "file") ? option->value : "--sql",
-                            &(struct script){.syntax = plan->syntax, .at = text}, rows);
+                            &(struct script){.dialect = plan->dialect, .at = text}, rows);
     free(text);
     return result;
 }

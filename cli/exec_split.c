@@ -84,9 +84,9 @@ static const char *end_of_dollar(const char *at)
     return NULL;
 }
 
-static const char *end_of_token(const char *at, enum syntax syntax)
+static const char *end_of_token(const char *at, troth_dialect dialect)
 {
-    bool is_mysql = syntax == SYNTAX_MYSQL;
+    bool is_mysql = dialect == TROTH_DIALECT_MYSQL;
     if (starts_with(at, "/*"))
         return end_of_comment(at, !is_mysql);
     if (*at == '\'' || *at == '"')
@@ -105,16 +105,16 @@ static const char *end_of_token(const char *at, enum syntax syntax)
 }
 
 /* So that the server cannot disagree about whether a lone carriage return ends it. */
-static void blank_line_comment(char *at, enum syntax syntax)
+static void blank_line_comment(char *at, troth_dialect dialect)
 {
     bool dashes = starts_with(at, "--");
-    if (syntax == SYNTAX_MYSQL ? *at == '#' || (dashes && (unsigned char)at[2] <= ' ') : dashes)
+    if (dialect == TROTH_DIALECT_MYSQL ? *at == '#' || (dashes && (unsigned char)at[2] <= ' ') : dashes)
         memset(at, ' ', strcspn(at, "\r\n"));
 }
 
-static bool is_filler(const char *at, enum syntax syntax)
+static bool is_filler(const char *at, troth_dialect dialect)
 {
-    bool is_executable = syntax == SYNTAX_MYSQL && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
+    bool is_executable = dialect == TROTH_DIALECT_MYSQL && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
     return isspace((unsigned char)*at) || *at == ';' || (starts_with(at, "/*") && !is_executable);
 }
 
@@ -133,10 +133,10 @@ static const char *refusal_by_mysql(const char *statement)
     return NULL;
 }
 
-static void follow_nesting(struct nesting *nesting, const char *token, enum syntax syntax)
+static void follow_nesting(struct nesting *nesting, const char *token, troth_dialect dialect)
 {
     nesting->parentheses += (*token == '(') - (*token == ')');
-    if (syntax == SYNTAX_POSTGRESQL && is_word(token, "BEGIN") && is_followed_by(token, "ATOMIC"))
+    if (dialect == TROTH_DIALECT_POSTGRESQL && is_word(token, "BEGIN") && is_followed_by(token, "ATOMIC"))
         nesting->blocks++;
     else if (nesting->blocks > 0)
         nesting->blocks += is_word(token, "CASE") - is_word(token, "END");
@@ -144,7 +144,7 @@ static void follow_nesting(struct nesting *nesting, const char *token, enum synt
 
 static void pass_token(struct script *script)
 {
-    const char *end = end_of_token(script->at, script->syntax);
+    const char *end = end_of_token(script->at, script->dialect);
     if (end != NULL && *script->at != '\\') {
         advance(script, end);
         return;
@@ -157,10 +157,10 @@ static void pass_token(struct script *script)
 static void pass_filler(struct script *script)
 {
     while (script->mistake == NULL) {
-        blank_line_comment(script->at, script->syntax);
+        blank_line_comment(script->at, script->dialect);
         if (starts_with(script->at, BYTE_ORDER_MARK)) /* Files that were joined have several. */
             script->at += strlen(BYTE_ORDER_MARK);
-        else if (is_filler(script->at, script->syntax))
+        else if (is_filler(script->at, script->dialect))
             pass_token(script);
         else
             return;
@@ -174,14 +174,14 @@ const char *script_next(struct script *script)
     if (script->mistake != NULL || *statement == '\0')
         return NULL;
     script->line = script->lines_passed + 1;
-    script->mistake = script->syntax == SYNTAX_MYSQL ? refusal_by_mysql(statement) : NULL;
+    script->mistake = script->dialect == TROTH_DIALECT_MYSQL ? refusal_by_mysql(statement) : NULL;
     for (struct nesting nesting = {0}; script->mistake == NULL && *script->at != '\0'; pass_token(script)) {
         if (*script->at == ';' && nesting.parentheses <= 0 && nesting.blocks == 0) {
             *script->at++ = '\0';
             break;
         }
-        blank_line_comment(script->at, script->syntax);
-        follow_nesting(&nesting, script->at, script->syntax);
+        blank_line_comment(script->at, script->dialect);
+        follow_nesting(&nesting, script->at, script->dialect);
     }
     return script->mistake == NULL ? statement : NULL;
 }

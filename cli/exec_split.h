@@ -3,11 +3,10 @@
 #define TROTH_CLI_EXEC_SPLIT_H
 
 #include <stddef.h>
-
-enum syntax { SYNTAX_POSTGRESQL, SYNTAX_MYSQL };
+#include <troth/troth.h>
 
 struct script {
-    enum syntax syntax;
+    troth_dialect dialect;
     char *at; /* What is left. The text is changed in place. */
     size_t lines_passed;
     size_t line;         /* Of the last statement, or of the mistake. */

@@ -32,12 +32,12 @@ static const struct {
 troth_result db_dialect(const troth_config *config, const char *resource, enum dialect *dialect,
                         troth_error *err)
 {
-    const char *kind;
-    troth_result result = troth_resource_kind(config, resource, &kind, err);
+    troth_dialect spoken;
+    troth_result result = troth_config_dialect(config, resource, &spoken, err);
     if (result != TROTH_OK)
         return result;
-    *dialect = strcmp(kind, "MySQL") == 0 ? DIALECT_MYSQL : DIALECT_POSTGRESQL;
-    if (*dialect != DIALECT_MYSQL && strcmp(kind, "PostgreSQL") != 0)
+    *dialect = spoken == TROTH_DIALECT_MYSQL ? DIALECT_MYSQL : DIALECT_POSTGRESQL;
+    if (spoken == TROTH_DIALECT_NONE)
         return fail(err, TROTH_ECONFIG,
                     "resource \"%s\" cannot hold the patterns' tables; choose one with a postgresql:// or "
                     "mysql:// url",

@@ -107,6 +107,19 @@ static char *next_line(char *shown, int size, void *argument)
     return shown;
 }
 
+/* Text pasted from a web page has these, and one would make a path relative, or a password wrong. */
+static bool check_spaces(struct parse *parse, const char *line)
+{
+    static const char *const unseen[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xe3\x80\x80"};
+    for (size_t i = 0; i < COUNT_OF(unseen); i++) {
+        if (strstr(line, unseen[i]) != NULL)
+            return fault_set(&parse->fault, FAULT_PERMANENT,
+                             "this has a non-breaking or invisible space; type a plain one, or if it is meant, "
+                             "put the value in quotes");
+    }
+    return true;
+}
+
 /* A `;` or `#` starts a comment only after a space, so a password may hold either. */
 static char *unquote(struct parse *parse)
 {
@@ -127,7 +140,7 @@ static char *unquote(struct parse *parse)
             break;
         }
     }
-    return trim(parse->value);
+    return check_spaces(parse, parse->value) ? trim(parse->value) : NULL;
 }
 
 /* Returns what follows the reference that `text` starts with, or NULL. */

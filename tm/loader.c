@@ -14,13 +14,13 @@ static const struct module {
     const char *scheme;
     const char *name;
     const char *needs;
-    const char *kind;
+    troth_dialect dialect;
 } modules[] = {
-    {"postgresql://", "pq", "libpq", "PostgreSQL"},
-    {"postgres://", "pq", "libpq", "PostgreSQL"},
-    {"mysql://", "mysql", "libmariadb or libmysqlclient", "MySQL"},
-    {"mariadb://", "mysql", "libmariadb or libmysqlclient", "MySQL"},
-    {"odbc:", "odbc", "unixODBC", "ODBC"},
+    {"postgresql://", "pq", "libpq", TROTH_DIALECT_POSTGRESQL},
+    {"postgres://", "pq", "libpq", TROTH_DIALECT_POSTGRESQL},
+    {"mysql://", "mysql", "libmariadb or libmysqlclient", TROTH_DIALECT_MYSQL},
+    {"mariadb://", "mysql", "libmariadb or libmysqlclient", TROTH_DIALECT_MYSQL},
+    {"odbc:", "odbc", "unixODBC", TROTH_DIALECT_NONE},
 };
 
 static char own_directory[PATH_MAX];
@@ -95,20 +95,15 @@ struct registry *loader_etcd(const char *url, struct fault *fault)
     return module == NULL ? NULL : module->create(url, fault);
 }
 
-troth_result troth_resource_kind(const troth_config *config, const char *resource, const char **kind,
-                                 troth_error *err)
+troth_result troth_config_dialect(const troth_config *config, const char *resource, troth_dialect *dialect,
+                                  troth_error *err)
 {
     struct fault fault;
     const struct resource_config *found = config == NULL ? NULL : config_resource(config, resource);
-    *kind = "XA";
     if (found == NULL)
         return error_set(err, TROTH_EUSAGE, "the configuration has no [resource %s]",
                          resource == NULL ? "" : resource);
-    if (found->url == NULL)
-        return TROTH_OK;
-    const struct module *module = module_of(found->url, &fault);
-    if (module == NULL)
-        return error_from_config_fault(err, resource, &fault);
-    *kind = module->kind;
+    const struct module *module = found->url == NULL ? NULL : module_of(found->url, &fault);
+    *dialect = module == NULL ? TROTH_DIALECT_NONE : module->dialect;
     return TROTH_OK;
 }

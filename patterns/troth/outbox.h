@@ -22,8 +22,6 @@ extern "C" {
 troth_result troth_outbox_send(troth_session *session, const char *resource, const troth_message *message,
                                troth_error *err);
 
-typedef enum troth_dialect { TROTH_DIALECT_POSTGRESQL = 0, TROTH_DIALECT_MYSQL } troth_dialect;
-
 /** Run one statement. Return how many rows it changed, or else -1 with the client's message in `*why`. */
 typedef int64_t troth_execute_fn(void *connection, const char *sql, const char **why);
 

@@ -157,6 +157,7 @@ static void test_mistakes_name_the_line_and_never_the_password(void **state)
         {HEAD "timeout = 99999999999h\n", ":4: timeout must be"},
         {HEAD "server_timeout = none\n", ":4: server_timeout must be"},
         {"[troth]\r\n\r\nname = my shop\r\n", ":3: name must be"},
+        {"[troth]\ndecisions =\xc2\xa0/d\n", ":2: this has a non-breaking"},
         {"[troth]\ndecisions = ~/d\n", ":2: decisions must be"},
         {"[troth]\ndecisions = mysql://u:hunter2@h/d\n", ":2: decisions must be"},
         {"[troth]\ndecisions = resource orders\n", ":2: decisions must be"},

@@ -42,10 +42,6 @@ typedef bool troth_check_fn(void *context, const troth_check *check);
 troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, void *context,
                             troth_error *err);
 
-/** Without connecting: "PostgreSQL", "MySQL" (MariaDB too), "ODBC", or "XA" for a vendor's switch. */
-troth_result troth_resource_kind(const troth_config *config, const char *resource, const char **kind,
-                                 troth_error *err);
-
 #ifdef __cplusplus
 }
 #endif

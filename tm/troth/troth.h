@@ -74,6 +74,16 @@ void troth_config_free(troth_config *config);
 /** The name of the `index`th resource, or NULL past the last. */
 const char *troth_config_resource(const troth_config *config, size_t index);
 
+typedef enum troth_dialect {
+    TROTH_DIALECT_POSTGRESQL = 0,
+    TROTH_DIALECT_MYSQL, /**< MariaDB too. */
+    TROTH_DIALECT_NONE   /**< It is reached through ODBC or a vendor's switch. */
+} troth_dialect;
+
+/** The SQL that the resource speaks, going by its URL. */
+troth_result troth_config_dialect(const troth_config *config, const char *resource, troth_dialect *dialect,
+                                  troth_error *err);
+
 /** Whether the resource has `patterns = true`, and so holds the tables of libtroth-patterns. */
 bool troth_config_has_patterns(const troth_config *config, const char *resource);
 
