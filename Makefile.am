@@ -45,7 +45,6 @@ include patterns/barrier/barrier.mk
 include patterns/outbox/outbox.mk
 include patterns/amqp/amqp.mk
 include cli/cli.mk
-include cli/doctor/doctor.mk
 include cli/watch/watch.mk
 include examples/examples.mk
 include docs/docs.mk

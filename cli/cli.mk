@@ -3,11 +3,16 @@ troth_SOURCES = \
 	cli/adopt.c \
 	cli/command.c cli/command.h \
 	cli/commands.c cli/commands.h \
+	cli/doctor.c \
+	cli/exec/exec.c \
+	cli/exec/plan.c cli/exec/plan.h \
+	cli/exec/split.c cli/exec/split.h \
 	cli/forget.c \
 	cli/help.c cli/help.h \
 	cli/init.c \
 	cli/log.c \
 	cli/main.c \
+	cli/manual.c \
 	cli/output.c cli/output.h \
 	cli/patterns/messages.c cli/patterns/messages.h \
 	cli/patterns/outbox.c \
@@ -22,3 +27,21 @@ troth_SOURCES = \
 	cli/status.c \
 	cli/view.c cli/view.h
 troth_LDADD = libtroth-patterns.la libtroth.la $(CLI_LIBS)
+
+# The command writes these about itself. The tarball holds them, for a cross build, which cannot run the command.
+command_pages = cli/troth.1 cli/troth
+man1_MANS = cli/troth.1
+completiondir = $(datadir)/bash-completion/completions
+completion_DATA = cli/troth
+EXTRA_DIST += $(command_pages)
+
+if CROSS_COMPILING
+$(command_pages):
+	@echo 'A cross build cannot write $@; build from the tarball of a native `make dist`.' >&2; exit 1
+else
+MOSTLYCLEANFILES += $(command_pages)
+cli/troth.1: troth$(EXEEXT)
+	$(AM_V_GEN)./troth help manual >$@.new && mv $@.new $@
+cli/troth: troth$(EXEEXT)
+	$(AM_V_GEN)./troth help completion >$@.new && mv $@.new $@
+endif

@@ -113,9 +113,10 @@ static bool check_spaces(struct parse *parse, const char *line)
     static const char *const unseen[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xe3\x80\x80"};
     for (size_t i = 0; i < COUNT_OF(unseen); i++) {
         if (strstr(line, unseen[i]) != NULL)
-            return fault_set(&parse->fault, FAULT_PERMANENT,
-                             "this has a non-breaking or invisible space; type a plain one, or if it is meant, "
-                             "put the value in quotes");
+            return fault_set(
+                &parse->fault, FAULT_PERMANENT,
+                "this has a non-breaking or invisible space; type a plain one, or if it is meant, "
+                "put the value in quotes");
     }
     return true;
 }

@@ -44,7 +44,6 @@ typedef struct troth_step_definition {
     /** The compensation, or cancel. Unless `action` is a `transact`, that may never have run. */
     troth_action undo;
     troth_action confirm; /**< TCC only. */
-    void *reserved[4];    /**< Leave NULL. Later releases put fields here. */
 } troth_step_definition;
 
 typedef enum troth_pattern {
@@ -66,7 +65,7 @@ typedef struct troth_saga {
     troth_backoff retries;
     troth_isolation isolation; /**< For `transact`. */
     const char *content_type;  /**< Of the payload, for HTTP. Default application/json. */
-    void *reserved[8];         /**< Leave NULL. Later releases put fields here. */
+    void *reserved[8];         /**< Leave NULL. Later releases put fields here, steps' too. */
 } troth_saga;
 
 /* ---- Within a step. Everything returned lasts until the step does, and bytes are followed by a NUL. ---- */

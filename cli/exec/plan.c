@@ -1,6 +1,6 @@
-#include "cli/exec_plan.h"
+#include "cli/exec/plan.h"
 
-#include "cli/exec_split.h"
+#include "cli/exec/split.h"
 
 #include <errno.h>
 #include <stdlib.h>

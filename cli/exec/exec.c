@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "cli/exec_plan.h"
+#include "cli/exec/plan.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* exec_split.h - finds the statements in a script, by the lexical rules of its server. */
+/* split.h - finds the statements in a script, by the lexical rules of its server. */
 #ifndef TROTH_CLI_EXEC_SPLIT_H
 #define TROTH_CLI_EXEC_SPLIT_H
 

@@ -1,4 +1,4 @@
-/* exec_plan.h - turns the options of `troth exec` into a batch, before any server is touched. */
+/* plan.h - turns the options of `troth exec` into a batch, before any server is touched. */
 #ifndef TROTH_CLI_EXEC_PLAN_H
 #define TROTH_CLI_EXEC_PLAN_H
 

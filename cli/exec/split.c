@@ -2,7 +2,7 @@
  * Strings are read as each server reads them by default. Where its settings differ, a cut in the wrong place
  * leaves an open quote or two statements in one, and the server refuses either.
  */
-#include "cli/exec_split.h"
+#include "cli/exec/split.h"
 
 #include <ctype.h>
 #include <stdbool.h>
@@ -114,7 +114,8 @@ static void blank_line_comment(char *at, troth_dialect dialect)
 
 static bool is_filler(const char *at, troth_dialect dialect)
 {
-    bool is_executable = dialect == TROTH_DIALECT_MYSQL && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
+    bool is_executable =
+        dialect == TROTH_DIALECT_MYSQL && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
     return isspace((unsigned char)*at) || *at == ';' || (starts_with(at, "/*") && !is_executable);
 }
 
