@@ -80,7 +80,8 @@ static CURL *borrow(struct poster *poster)
         easy = poster->idle_count > 0 ? poster->idle[--poster->idle_count] : NULL;
         os_unlock(&poster->lock);
     }
-    return easy != NULL ? easy : curl_easy_init();
+    /* A hold of our own, which the application's curl_global_cleanup() cannot undo. */
+    return easy != NULL || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ? easy : curl_easy_init();
 }
 
 static void give_back(struct poster *poster, CURL *easy)
