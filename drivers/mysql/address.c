@@ -98,8 +98,12 @@ static bool read_tls_mode(struct address *address, struct fault *fault)
     }
     int mode = find_name(tls_mode_names, COUNT_OF(tls_mode_names), name, strlen(name));
     address->tls = mode < 0 ? TLS_UNSTATED : (enum tls_mode)mode;
-    if (address->tls == TLS_VERIFY_CA && address->parts[PART_TLS_CA] == NULL)
-        return fault_set(fault, FAULT_PERMANENT, "ssl-mode=verify_ca needs ssl-ca=FILE in the URL");
+    /* Given no authority, libmariadb 3.4 can accept a certificate from an unknown one. */
+    if (address->tls >= TLS_VERIFY_CA && address->parts[PART_TLS_CA] == NULL)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "verifying the server needs ssl-ca=FILE in the URL; for a public authority, name the "
+            "system's bundle, such as /etc/ssl/certs/ca-certificates.crt");
     return mode >= 0 ||
            fault_set(fault, FAULT_PERMANENT,
                      "ssl-mode must be disabled, preferred, required, verify_ca or verify_identity");

@@ -23,7 +23,7 @@ provide() {
     case $1 in
     pg18) program=postgres packages=(postgresql=18) ;;
     mysql84) packages=(mysql-server=8.4) ;;
-    mysql9) packages=(mysql-server=9 mysql-devel) ;;
+    mysql9) packages=(mysql-server=9 mysql-devel mysql-client) ;; # The last has the plugin for logging in to MariaDB.
     esac
     (umask 022 && mkdir -p "$cache")
     [ -O "$cache" ] || fail "$cache is someone else's; set TROTH_MATRIX_CACHE to a directory of yours"

@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* From 3.4 on, libmariadb does not check the name of a host that it recognises as this one. */
+#define DISGUISED_LOOPBACK "127.1"
+
 static const struct {
     const char *verify; /* Followed by the authority's file. */
     const char *require;
@@ -72,8 +75,8 @@ static void test_the_wrong_host_name_is_refused(void **state)
 {
     assert_open_fails(*state, ORDERS, verifying_url(ORDERS, "127.0.0.1", authority()), TROTH_ERESOURCE,
                       "host name");
-    assert_open_fails(*state, BILLING, verifying_url(BILLING, "127.0.0.1", authority()), TROTH_ERESOURCE,
-                      "SSL");
+    assert_open_fails(*state, BILLING, verifying_url(BILLING, DISGUISED_LOOPBACK, authority()),
+                      TROTH_ERESOURCE, "SSL");
 }
 
 static void test_naming_an_authority_to_mysql_turns_verification_on(void **state)
@@ -82,12 +85,12 @@ static void test_naming_an_authority_to_mysql_turns_verification_on(void **state
                       TROTH_ERESOURCE, "SSL");
 }
 
-static void test_verifying_with_no_authority_refuses_an_unknown_one(void **state)
+static void test_verifying_with_no_authority_is_refused(void **state)
 {
     assert_open_fails(*state, ORDERS, url_with(ORDERS, "localhost", "sslmode=verify-full"), TROTH_ERESOURCE,
                       "certificate");
     assert_open_fails(*state, BILLING, url_with(BILLING, "localhost", "ssl-mode=verify_identity"),
-                      TROTH_ERESOURCE, "SSL");
+                      TROTH_ECONFIG, "ssl-ca=FILE");
 }
 
 static void test_tls_can_be_required_or_disabled(void **state)
@@ -137,7 +140,7 @@ int main(void)
         bank_test(test_the_wrong_authority_is_refused),
         bank_test(test_the_wrong_host_name_is_refused),
         bank_test(test_naming_an_authority_to_mysql_turns_verification_on),
-        bank_test(test_verifying_with_no_authority_refuses_an_unknown_one),
+        bank_test(test_verifying_with_no_authority_is_refused),
         bank_test(test_tls_can_be_required_or_disabled),
         bank_test(test_required_tls_is_refused_by_a_server_without_it),
     };
