@@ -37,6 +37,7 @@ static void test_status_gives_the_owner_the_decision_and_each_branch(void **stat
     assert_string_equal(billing, "prepared");
     json_decref(report);
     assert_troth(bank, "status 2>&1 | tail -1", 0, "Next: run `troth recover`");
+    assert_troth(bank, "status | grep -c 'holding locks'", 0, "2"); /* Once for each branch. */
 }
 
 static void test_a_dry_run_changes_nothing_and_show_remembers_the_real_one(void **state)

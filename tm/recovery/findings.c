@@ -93,10 +93,15 @@ static void tell_in_doubt(struct audience *audience, const struct visit *visit, 
     const char *verb = finding.decision == TROTH_OUTCOME_COMMITTED ? "commit it" : "roll it back";
     audience->retry_soon = true;
     if (!audience->pass->recovery->settle)
-        tell(audience, finding, "prepared and holding locks; run `troth recover` to %s", verb);
+        tell(audience, finding, "run `troth recover` to %s and free its locks", verb);
+    else if (visit->obstacle.text[0] == '\0')
+        tell(audience, finding,
+             "cannot %s until the server session that began it has ended; a running application tries again "
+             "by itself, or else run `troth recover` again",
+             verb);
     else
         tell(audience, finding, "cannot %s yet: %s; run `troth recover` again once that is put right", verb,
-             visit->obstacle.text[0] != '\0' ? visit->obstacle.text : "its process is still being fenced");
+             visit->obstacle.text);
 }
 
 static void tell_branch(struct audience *audience, const struct visit *visit, const XID *xid)
