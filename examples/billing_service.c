@@ -21,10 +21,8 @@ static troth_result credit(troth_session *session, const char *request, char *re
 
     snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + %ld WHERE id = 1", amount);
     MYSQL *billing = troth_mysql(session, "billing");
-    if (mysql_query(billing, sql) != 0)
-        troth_set_rollback_only(session, mysql_error(billing));
-    else if (mysql_affected_rows(billing) != 1)
-        troth_set_rollback_only(session, "no account was credited");
+    if (mysql_query(billing, sql) != 0 || mysql_affected_rows(billing) != 1)
+        troth_set_rollback_only(session, "no account was credited"); /* Troth adds the server's error. */
     return troth_prepare(session, receipt, err); /* Troth does the rest, once the caller has decided. */
 }
 

@@ -35,6 +35,15 @@ void branch_end(troth_session *session, struct branch *branch)
         txn_doom(session, branch, branch->code, rm_fault(branch->rm));
 }
 
+/* An error that its branch survived, such as a duplicate key, may be why the application gave up. */
+static void blame_survived_errors(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (branch->exposed && rm_fault(branch->rm)->text[0] != '\0')
+            txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+    }
+}
+
 static void end_branches(troth_session *session)
 {
     BRANCH_EACH (branch, session)
@@ -46,6 +55,9 @@ static void end_branches(troth_session *session)
         else if (rm_state(branch->rm) == RM_ACTIVE && !has_work(branch))
             branch_end(session, branch);
     }
+    if (session->lacks_cause)
+        blame_survived_errors(session);
+    session->lacks_cause = false; /* What goes wrong from here on is not why it gave up. */
 }
 
 static bool is_writer(const struct branch *branch)
@@ -269,10 +281,7 @@ enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
 enum verdict txn_rollback(troth_session *session)
 {
     end_branches(session);
-    BRANCH_EACH (branch, session) {
-        if (branch->exposed && rm_fault(branch->rm)->text[0] != '\0')
-            txn_doom(session, branch, branch->code, rm_fault(branch->rm));
-    }
+    blame_survived_errors(session);
     return stats_count_end(session, txn_abort(session));
 }
 

@@ -72,12 +72,14 @@ bool troth_in_transaction(const troth_session *session)
 
 void troth_set_rollback_only(troth_session *session, const char *reason)
 {
-    if (native_check_open(session, NULL) != TROTH_OK)
+    if (native_check_open(session, NULL) != TROTH_OK || session->doomed)
         return;
     struct fault fault;
-    fault_set(&fault, FAULT_PERMANENT, "the application marked the transaction rollback-only%s%s",
-              reason == NULL ? "" : ": ", reason == NULL ? "" : reason);
+    bool has_reason = reason != NULL && reason[0] != '\0';
+    fault_set(&fault, FAULT_PERMANENT, "%s",
+              has_reason ? reason : "the application marked the transaction rollback-only");
     txn_doom(session, NULL, XA_RBROLLBACK, &fault);
+    session->lacks_cause = true;
 }
 
 const char *troth_id(troth_session *session)

@@ -64,6 +64,7 @@ struct troth_session {
     int64_t timeout_ms;
     bool decided; /* The store has its decision. */
     bool doomed;
+    bool lacks_cause; /* The application doomed it, perhaps over a failure that Troth has yet to see. */
     int doom_code;    /* The XA code that doomed it, if one did. */
     troth_error doom; /* Why it must roll back; afterwards, why it did not plainly commit. */
     char id[TROTH_ID_SIZE];
@@ -101,7 +102,7 @@ bool branch_connect_outside(troth_session *session, struct branch *branch, struc
 
 /* txn.c: the open transaction. */
 troth_result txn_begin(troth_session *session, const troth_options *options, troth_error *err);
-/* The first cause is the one that is kept. `branch` may be NULL. */
+/* The first cause is the one that is kept, after the application's reason if any. `branch` may be NULL. */
 void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault);
 void txn_doom_with(troth_session *session, const troth_error *cause);
 bool txn_has_expired(troth_session *session);

@@ -4,15 +4,26 @@
 #include "tm/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault)
 {
-    if (session->doomed)
+    if (session->doomed && !session->lacks_cause)
         return;
+    troth_error cause;
+    error_from_fault(&cause, TROTH_ROLLED_BACK, branch == NULL ? NULL : branch->resource->config->name,
+                     fault);
+    if (session->lacks_cause) {
+        const char *reason = session->doom.message;
+        if (strstr(reason, fault->text) != NULL)
+            memcpy(cause.message, reason, sizeof cause.message);
+        else
+            line_format(cause.message, sizeof cause.message, "%s: %s", reason, cause.message);
+    }
     session->doomed = true;
+    session->lacks_cause = false;
     session->doom_code = code;
-    error_from_fault(&session->doom, TROTH_ROLLED_BACK,
-                     branch == NULL ? NULL : branch->resource->config->name, fault);
+    session->doom = cause;
 }
 
 void txn_doom_with(troth_session *session, const troth_error *cause)
@@ -33,7 +44,8 @@ void txn_doom_as_expired(troth_session *session)
     struct fault fault;
     fault_set(&fault, FAULT_TRANSIENT,
               "the transaction ran past its timeout of %" PRId64
-              " ms; if it was not stuck on a lock, allow it longer",
+              " ms; if it was stuck on a lock, use the resources in the same order everywhere, and otherwise "
+              "allow it longer",
               session->timeout_ms);
     txn_doom(session, NULL, XA_RBTIMEOUT, &fault);
 }
@@ -235,6 +247,7 @@ static void activate(troth_session *session, struct claim claim)
     session->open = true;
     session->awaitable = false;
     session->doomed = false;
+    session->lacks_cause = false;
     session->doom.code = TROTH_OK;
 }
 

@@ -54,8 +54,52 @@ static void test_rollback_only_turns_a_commit_into_a_rollback(void **state)
     troth_set_rollback_only(bank->session, "over the limit");
 
     assert_commit(bank, TROTH_ROLLED_BACK);
-    assert_contains(bank->err.message, "over the limit");
+    assert_string_equal(bank->err.message, "over the limit");
+    assert_int_equal(bank->err.retry, TROTH_RETRY_NEVER);
     assert_transfer_works(bank, 1);
+}
+
+static void test_rollback_only_adds_the_servers_error_to_the_first_reason(void **state)
+{
+    static const struct {
+        enum server server;
+        troth_retry retry;
+        const char *resource, *sql, *words;
+    } cases[] = {
+        {ORDERS, TROTH_RETRY_NEVER, "orders", "SELECT * FROM nowhere", "nowhere"},
+        {BILLING, TROTH_RETRY_NEVER, "billing", "SELECT * FROM nowhere", "nowhere"},
+        {BILLING, TROTH_RETRY_NEVER, "billing", "UPDATE accounts SET id = 2 WHERE id = 1", "Duplicate"},
+        {ORDERS, TROTH_RETRY_NOW, "orders", "DO $$BEGIN RAISE deadlock_detected; END$$", "deadlock"},
+    };
+    struct bank *bank = *state;
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        bank_begin_transfer(bank, 1);
+        assert_false(session_run(bank->session, cases[i].server, cases[i].sql));
+
+        troth_set_rollback_only(bank->session, "it was refused");
+        troth_set_rollback_only(bank->session, "an afterthought");
+
+        assert_commit(bank, TROTH_ROLLED_BACK);
+        assert_contains(bank->err.message, "it was refused: resource");
+        assert_contains(bank->err.message, cases[i].words);
+        assert_string_equal(bank->err.resource, cases[i].resource);
+        assert_int_equal(bank->err.retry, cases[i].retry);
+        assert_moved(1, 0);
+    }
+}
+
+static void test_rollback_only_does_not_hide_a_timeout(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    bank_begin(bank, &(troth_options){.timeout_ms = 1000});
+    assert_false(session_run(bank->session, ORDERS, "SELECT pg_sleep(20)"));
+
+    troth_set_rollback_only(bank->session, "it was refused");
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_contains(bank->err.message, "it was refused: the transaction ran past its timeout");
+    assert_int_equal(bank->err.retry, TROTH_RETRY_LATER);
 }
 
 static int fail_syncs(const struct call *call)
@@ -349,6 +393,8 @@ int main(void)
         bank_test(test_a_transfer_commits_on_both_servers_with_one_log_sync),
         bank_test(test_rollback_undoes_both_sides),
         bank_test(test_rollback_only_turns_a_commit_into_a_rollback),
+        bank_test(test_rollback_only_adds_the_servers_error_to_the_first_reason),
+        bank_test(test_rollback_only_does_not_hide_a_timeout),
         bank_test(test_a_failed_log_sync_is_in_doubt_until_looked_up),
         bank_test(test_one_writer_beside_a_reader_commits_with_no_log_sync),
         bank_test(test_the_read_only_option_refuses_writes_for_one_transaction),

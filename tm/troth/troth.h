@@ -112,14 +112,16 @@ void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, vo
 /**
  * Open a transaction manager, once per process, and recover what dead processes left.
  *
- * A database that is merely down does not fail the call: it is logged, and tried again when it is needed.
+ * A database that is merely down does not fail the call, unless it holds the decisions: it is logged, and
+ * tried again when it is needed.
  *
  * Ownership: release `*out` with troth_close(). On failure it is NULL.
  *
  * @param path  The configuration file; NULL means $TROTH_CONFIG.
  * @retval TROTH_ECONFIG    The configuration is wrong; `err` names the file and line.
  * @retval TROTH_ERESOURCE  A database refused us, or has a setting that would lose data.
- * @retval TROTH_ESTORE     The decision store cannot be written, or is from a newer release.
+ * @retval TROTH_ESTORE     The decision store cannot be reached or written, or is from a newer release.
+ *                          `err->retry` says whether to try again.
  */
 troth_result troth_open(const char *path, troth_tm **out, troth_error *err);
 
@@ -135,7 +137,10 @@ troth_result troth_open_passive(const troth_config *config, troth_tm **out, trot
 /** The manager's own copy, which lasts as long as it does. */
 const troth_config *troth_tm_config(const troth_tm *tm);
 
-/** Also closes the sessions that are still open, so no other thread may be using one. */
+/**
+ * Also closes the sessions that are still open, so no other thread may be using one. A driver's timer thread
+ * outlives this by up to 0.1 s, so valgrind may count its memory as "possibly lost".
+ */
 void troth_close(troth_tm *tm);
 
 /** Open a session, once per thread. It connects to each resource when it first needs it. */
@@ -194,7 +199,11 @@ troth_result troth_rollback(troth_session *session, troth_error *err);
 
 bool troth_in_transaction(const troth_session *session);
 
-/** Make troth_commit() roll back. `reason`, which may be NULL, goes into its error. */
+/**
+ * Make troth_commit() roll back. Its error starts with `reason`, which may be NULL. If a statement failed or
+ * time ran out, that follows, and sets `resource` and `retry`. An earlier cause, such as a resource that
+ * could not be reached, is reported instead.
+ */
 void troth_set_rollback_only(troth_session *session, const char *reason);
 
 /** The id of the current transaction, or else of the last; "" before the first. Valid until the next. */
@@ -208,7 +217,8 @@ typedef bool troth_work_fn(troth_session *session, void *context);
 
 /**
  * Begin, call `work`, and commit; after a deadlock or a serialization failure, do it all again, up to 20
- * times. Returns what troth_commit() would. When `work` gives up, `err` has the database's error if any.
+ * times, each under a new id. Returns what troth_commit() would. When `work` gives up, `err` has the reason
+ * that it gave to troth_set_rollback_only() and the database's error, if any.
  */
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err);
@@ -223,7 +233,8 @@ typedef enum troth_outcome {
 
 /**
  * Find out what became of a transaction that was in doubt, or whose process died. What recovery settled is
- * remembered for 24 hours. A transaction that finished normally, or in one phase, leaves no record.
+ * remembered for 24 hours. A transaction leaves no record if it finished normally or in one phase, or if its
+ * process died before anything was prepared.
  */
 troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, troth_error *err);
 
