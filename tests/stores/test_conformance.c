@@ -509,6 +509,27 @@ static void test_a_heuristic_outcome_is_kept_until_it_is_forgotten(void **state)
     assert_troth(bank, "recover", 0, "");
 }
 
+/* One write is longer than a process stays in touch, and two are longer than it waits. */
+static void test_a_slow_store_needs_no_second_write_to_commit(void **state)
+{
+    struct bank *bank = *state;
+    strcpy(bank->decisions, "resource:store");
+    bank_configure(bank, "server_timeout = 4s\n",
+                   text("%s%s%s", resource_section("store", server_url(ORDERS)),
+                        resource_section("orders", server_url(ORDERS)),
+                        resource_section("billing", server_url(BILLING))));
+    bank_begin_transfer(bank, 1);
+    server_run(ORDERS, "CREATE OR REPLACE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
+                       " AS 'BEGIN PERFORM pg_sleep(2.1); RETURN NULL; END';"
+                       " CREATE TRIGGER slow AFTER INSERT ON troth_entries EXECUTE FUNCTION dawdle()");
+
+    troth_result result = troth_commit(bank->session, &bank->err);
+
+    server_run(ORDERS, "DROP FUNCTION dawdle CASCADE");
+    assert_ok(result);
+    assert_moved(1, 10);
+}
+
 static int run_on_store(void)
 {
     const struct CMUnitTest every_store[] = {
@@ -537,12 +558,15 @@ static int run_on_store(void)
         store_test(test_the_printed_sql_is_all_that_an_ordinary_user_needs),
         store_test(test_a_damaged_decision_still_means_commit),
     };
+    const struct CMUnitTest postgresql[] = {store_test(test_a_slow_store_needs_no_second_write_to_commit)};
     print_message("decisions in %s\n", store_name(store));
     int failed_count = cmocka_run_group_tests(every_store, NULL, NULL);
     if (store != IN_DIRECTORY)
         failed_count += cmocka_run_group_tests(shared_stores, NULL, NULL);
     if (store_is_table(store))
         failed_count += cmocka_run_group_tests(tables, NULL, NULL);
+    if (store == IN_ORDERS)
+        failed_count += cmocka_run_group_tests(postgresql, NULL, NULL);
     return failed_count;
 }
 

@@ -28,12 +28,17 @@ static void set_mark(struct shared *shared, uint64_t mark)
     shared->continuity.next_mark = 0;
 }
 
-/* A raise whose reply was lost may land between the two reads, so the later mark is looked for last. */
+/*
+ * The last mark is known to be durable, so a glance that finds it will do, and spares a slow store a write.
+ * A raise whose reply was lost may land between two reads, so the later mark is looked for last.
+ */
 static enum lookup find_mark(struct shared *shared, struct fault *fault)
 {
     uint64_t next_mark = shared->continuity.next_mark;
-    enum lookup lookup =
-        shared_read(shared, mark_key(shared, shared->self.last_mark), READ_DURABLE, NULL, fault);
+    struct entry_key last = mark_key(shared, shared->self.last_mark);
+    enum lookup lookup = shared_read(shared, last, READ_GLANCE, NULL, fault);
+    if (lookup == LOOKUP_MISSING)
+        lookup = shared_read(shared, last, READ_DURABLE, NULL, fault);
     if (lookup != LOOKUP_MISSING || next_mark == 0)
         return lookup;
     lookup = shared_read(shared, mark_key(shared, next_mark), READ_DURABLE, NULL, fault);

@@ -127,6 +127,8 @@ void shared_tend(struct store *store)
     if (!turn_begin(shared, &turn, TEND_PATIENCE_MS, &unused))
         return;
     bool reachable = members_call_roll(shared, &unused) && shared_do_chores(shared, &unused);
+    /* On what the chores left of the time, a slow store's raise would end in a cut connection. */
+    shared->registry->deadline_ms = os_now_ms() + TEND_PATIENCE_MS;
     if (reachable)
         continuity_raise_mark(shared);
     turn_end(shared, &turn);
