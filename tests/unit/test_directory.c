@@ -46,6 +46,38 @@ static void test_live_owner_is_not_revoked(void **state)
     assert_int_equal(writer_decide(f, 1), STORE_DURABLE);
 }
 
+static void test_each_death_is_news_to_eight_of_many_neighbours(void **state)
+{
+    enum { CROWD = 20 };
+    static const size_t deaths[] = {0, 10, 11, CROWD - 1};
+    struct stores *f = *state;
+    struct store *crowd[CROWD];
+    for (size_t i = 0; i < CROWD; i++) {
+        crowd[i] = f->writer;
+        f->writer = NULL;
+        if (i + 1 < CROWD)
+            writer_start(f);
+    }
+    for (size_t death = 0; death < COUNT_OF(deaths); death++) {
+        size_t told = 0;
+        for (int round = 0; round < 2; round++) { /* The first takes up any older news. */
+            if (round == 1) {
+                f->writer = crowd[deaths[death]];
+                crowd[deaths[death]] = NULL;
+                writer_crash(f);
+            }
+            told = 0;
+            for (size_t i = 0; i < CROWD; i++)
+                told += crowd[i] != NULL && crowd[i]->ops->has_news(crowd[i]);
+        }
+        assert_int_equal(told, 8);
+    }
+    for (size_t i = 0; i < CROWD; i++) {
+        if ((f->writer = crowd[i]) != NULL)
+            writer_close(f);
+    }
+}
+
 static void test_owner_that_resigned_cannot_decide(void **state)
 {
     struct stores *f = *state;
@@ -298,6 +330,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         stores_test(test_decision_is_kept_until_it_is_finished),
         stores_test(test_live_owner_is_not_revoked),
+        stores_test(test_each_death_is_news_to_eight_of_many_neighbours),
         stores_test(test_owner_that_resigned_cannot_decide),
         stores_test(test_killed_owner_is_revoked_and_keeps_its_decision),
         stores_test(test_forked_child_does_not_keep_its_parent_alive),

@@ -2,6 +2,7 @@
 #include "tm/directory/directory.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 enum { READ_ATTEMPTS = 5, READ_PAUSE_MS = 2 };
 
@@ -132,37 +133,62 @@ static bool has_unsettled_owner(const struct slot *slot)
     return false;
 }
 
+enum slot_sight { SLOT_QUIET, SLOT_HELD, SLOT_HAS_NEWS };
+
 /* A slot's holder recovers its past owners, so only a free slot that has changed is worth reading. */
-static bool slot_has_news(const char *path, struct seen *seen)
+static enum slot_sight look_at_slot(const char *path, struct seen *seen)
 {
     struct slot slot = {.number = seen->number};
-    bool news = false;
+    enum slot_sight sight = SLOT_QUIET;
     if (disk_open(path, slot.number, DISK_READ, &slot.file) != 0)
-        return false;
+        return sight;
     if (disk_is_locked(slot.file, WRITER_LOCK)) {
         seen->changed_ns = 0;
+        sight = SLOT_HELD;
     } else if (disk_facts(slot.file, &slot.facts) == 0 && slot.facts.changed_ns != seen->changed_ns &&
                slot_read(&slot) == 0) {
         seen->changed_ns = slot.facts.changed_ns;
-        news = has_unsettled_owner(&slot);
+        sight = has_unsettled_owner(&slot) ? SLOT_HAS_NEWS : SLOT_QUIET;
     }
     slot_close(&slot);
-    return news;
+    return sight;
 }
+
+/* From `start` upwards, and then round again from 0. */
+static int compare_on_ring(const void *first, const void *second, void *start)
+{
+    unsigned a = *(const unsigned *)first - *(const unsigned *)start;
+    unsigned b = *(const unsigned *)second - *(const unsigned *)start;
+    return (a > b) - (a < b);
+}
+
+/*
+ * A process watches only the slots that follow its own, up to its eighth live neighbour. So each slot has
+ * several watchers in case some are frozen, while neither the looking nor the rush to recover a dead process
+ * grows with their number.
+ */
+enum { NEIGHBOURS_WATCHED = 8 };
 
 bool directory_has_news(struct store *store)
 {
     struct directory *directory = (struct directory *)store;
     struct array numbers = {0};
     unsigned own_number = own_check_home(directory);
+    size_t held_count = 0;
     bool news = false;
     (void)disk_list_slots(directory->path, &numbers); /* The periodic survey reports a failure. */
+    if (numbers.count > 0)
+        qsort_r(numbers.items, numbers.count, sizeof own_number, compare_on_ring, &own_number);
     ARRAY_EACH (const unsigned, number, &numbers) {
         struct seen *seen = seen_of(directory, *number);
-        if (seen != NULL && *number == own_number)
+        if (seen != NULL && *number == own_number) {
             seen->changed_ns = 0;
-        else if (seen != NULL)
-            news |= slot_has_news(directory->path, seen);
+        } else if (seen != NULL) {
+            enum slot_sight sight = look_at_slot(directory->path, seen);
+            news |= sight == SLOT_HAS_NEWS;
+            if (sight == SLOT_HELD && ++held_count == NEIGHBOURS_WATCHED)
+                break;
+        }
     }
     array_release(&numbers);
     return news;
