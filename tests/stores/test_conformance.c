@@ -389,6 +389,21 @@ static void test_a_store_restored_from_a_dump_proves_nothing_until_adopted(void 
     assert_both_recover(bank);
 }
 
+/* Closing in good order would tell recovery that the restored store has all of that process's decisions. */
+static void test_a_process_does_not_vouch_at_close_for_a_store_that_was_restored_under_it(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    assert_transfer_works(bank, 1);
+    server_run(ORDERS, "BEGIN; LOCK troth_leases; ALTER TABLE troth_leases RENAME TO old_leases;"
+                       "CREATE TABLE troth_leases (LIKE old_leases INCLUDING ALL);"
+                       "INSERT INTO troth_leases SELECT * FROM old_leases; DROP TABLE old_leases; COMMIT");
+
+    bank_close(bank);
+
+    assert_troth(bank, "recover", 1, "troth adopt");
+}
+
 /* Changes whenever the only process raises its mark. */
 static long long mark_version(const struct bank *bank)
 {
@@ -558,7 +573,10 @@ static int run_on_store(void)
         store_test(test_the_printed_sql_is_all_that_an_ordinary_user_needs),
         store_test(test_a_damaged_decision_still_means_commit),
     };
-    const struct CMUnitTest postgresql[] = {store_test(test_a_slow_store_needs_no_second_write_to_commit)};
+    const struct CMUnitTest postgresql[] = {
+        store_test(test_a_slow_store_needs_no_second_write_to_commit),
+        store_test(test_a_process_does_not_vouch_at_close_for_a_store_that_was_restored_under_it),
+    };
     print_message("decisions in %s\n", store_name(store));
     int failed_count = cmocka_run_group_tests(every_store, NULL, NULL);
     if (store != IN_DIRECTORY)

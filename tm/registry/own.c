@@ -387,7 +387,9 @@ void shared_resign(struct store *store, bool in_good_order)
     shared_renounce(store, id);
     if (!has_turn)
         return;
-    if (shared_do_chores(shared, &unused) && in_good_order)
+    /* Closing erases the place that we claimed, which is all that tells recovery of a restore since. */
+    if (shared_do_chores(shared, &unused) && in_good_order &&
+        continuity_confirm(shared, &unused) == LOOKUP_FOUND)
         add_closing(shared, id, &changes);
     changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_LEASE, id));
     (void)shared_write(shared, &changes, id, &unused);
