@@ -184,6 +184,7 @@ static void kill_at_every_step(struct bank *bank, enum victim_api api)
     char options[SCRATCH_PATH_SIZE + 32];
     int committed = 0;
     int rolled_back = 0;
+    int finished = 0; /* Runs whose commit returned before their step came. */
     bank_run(bank, "mkdir elsewhere && cp troth.ini elsewhere");
     snprintf(options, sizeof options, "-c '%s/elsewhere/troth.ini'", bank->directory);
     for (int step = 0;; step += 2) {
@@ -194,12 +195,17 @@ static void kill_at_every_step(struct bank *bank, enum victim_api api)
         recover_until_settled(bank, options);
 
         assert_eventually(rows_are_free(1), HEALING_MS);
+        int earlier = committed + finished;
         bool moved =
-            victim.acknowledged || bank_balance(ORDERS, 1) != OPENING_BALANCE - committed * VICTIM_AMOUNT;
-        assert_moved(1, (committed + moved) * VICTIM_AMOUNT);
-        if (victim.acknowledged)
+            victim.acknowledged || bank_balance(ORDERS, 1) != OPENING_BALANCE - earlier * VICTIM_AMOUNT;
+        assert_moved(1, (earlier + moved) * VICTIM_AMOUNT);
+        if (!victim.acknowledged)
+            *(moved ? &committed : &rolled_back) += 1;
+        else if (committed > 0 || ++finished == 4)
             break;
-        *(moved ? &committed : &rolled_back) += 1;
+        else /* Runs differ in their number of calls, and a short one has ended the sweep before its last
+                steps. */
+            step = step / 4 * 2;
     }
     print_message("%d kills ended in commit, %d in rollback\n", committed, rolled_back);
     assert_true(committed > 0 && rolled_back > 0);
