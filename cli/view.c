@@ -19,7 +19,7 @@ static const char *meaning_of(const char *word)
         {"prepared", "prepared, and holding locks"},
         {"absent", "nothing prepared"},
     };
-    for (size_t i = 0; i < sizeof meanings / sizeof meanings[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(meanings); i++) {
         if (strcmp(meanings[i][0], word) == 0)
             return meanings[i][1];
     }
@@ -90,9 +90,8 @@ void view_audit(const json_t *report)
 troth_result deliver_with(troth_result result, struct call *call, json_t *report,
                           void (*print)(const json_t *report))
 {
-    if (report != NULL)
-        (void)deliver(call, report, print); /* It fails only for want of a report. */
-    return result;
+    troth_result delivered = report == NULL ? TROTH_OK : deliver(call, report, print);
+    return delivered != TROTH_OK ? delivered : result;
 }
 
 void view_capped_list(const json_t *report, const char *list, const char *const *keys)

@@ -14,7 +14,7 @@ void view_list(const json_t *report, const char *list, const char *title,
                const char *const *keys); /* Unless it is empty. */
 void view_audit(const json_t *report);
 
-/* Deliver `report` if there is one, and return the `result` that came with it. */
+/* Deliver `report` if there is one, and return the `result` that came with it, unless memory ran out. */
 troth_result deliver_with(troth_result result, struct call *call, json_t *report,
                           void (*print)(const json_t *report));
 

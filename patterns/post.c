@@ -80,8 +80,7 @@ static CURL *borrow(struct poster *poster)
         easy = poster->idle_count > 0 ? poster->idle[--poster->idle_count] : NULL;
         os_unlock(&poster->lock);
     }
-    /* A hold of our own, which the application's curl_global_cleanup() cannot undo. */
-    return easy != NULL || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ? easy : curl_easy_init();
+    return easy != NULL ? easy : transfer_new();
 }
 
 static void give_back(struct poster *poster, CURL *easy)

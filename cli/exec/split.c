@@ -4,6 +4,8 @@
  */
 #include "cli/exec/split.h"
 
+#include "xa/base/macros.h"
+
 #include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
@@ -126,7 +128,7 @@ static const char *refusal_by_mysql(const char *statement)
                                              "OPTIMIZE", "RENAME", "REPAIR", "REVOKE", "TRUNCATE", "UNLOCK"};
     if (is_word(statement, "DELIMITER") || is_word(statement, "SOURCE"))
         return "this is a command of the mysql client, not SQL; leave it out, and end statements with `;`";
-    for (size_t i = 0; i < sizeof committing / sizeof *committing; i++) {
+    for (size_t i = 0; i < COUNT_OF(committing); i++) {
         if (is_word(statement, committing[i]) && !is_followed_by(statement, "TEMPORARY"))
             return "MySQL and MariaDB commit this kind of statement at once, so it cannot be atomic; run it "
                    "by itself with the mysql client";

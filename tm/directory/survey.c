@@ -164,8 +164,8 @@ static int compare_on_ring(const void *first, const void *second, void *start)
 
 /*
  * A process watches only the slots that follow its own, up to its eighth live neighbour. So each slot has
- * several watchers in case some are frozen, while neither the looking nor the rush to recover a dead process
- * grows with their number.
+ * several watchers in case some are frozen, while neither the slots that it opens nor the rush to recover a
+ * dead process grows with the number that are running. Only the listing does.
  */
 enum { NEIGHBOURS_WATCHED = 8 };
 

@@ -27,9 +27,6 @@ struct call {
 bool gateway_open(struct gateway *gateway, struct registry *registry, const char *url)
 {
     *gateway = (struct gateway){.registry = registry, .fork_count = os_fork_count()};
-    /* Never undone. Without a count of our own, the application's curl_global_cleanup() would be the last. */
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        return fault_set(&registry->fault, FAULT_TRANSIENT, "libcurl cannot start");
     if (!etcd_address_parse(&gateway->address, url, &registry->fault))
         return false;
     gateway->http = http_create(&gateway->address);

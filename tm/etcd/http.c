@@ -46,7 +46,7 @@ struct http *http_create(const struct etcd_address *address)
     struct http *http = calloc(1, sizeof *http);
     if (http == NULL)
         return NULL;
-    http->easy = curl_easy_init();
+    http->easy = transfer_new();
     http->multi = curl_multi_init();
     if (http->easy != NULL && http->multi != NULL && set_options(http) && set_certificates(http, address))
         return http;

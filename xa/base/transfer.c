@@ -76,6 +76,12 @@ static int send_once(void *context, char *remote_ip, char *local_ip, int remote_
 
 #define SET(option, value) (curl_easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
 
+/* The count is never given back. Without it, the application's curl_global_cleanup() would be the last. */
+CURL *transfer_new(void)
+{
+    return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : NULL;
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl writes them. */
 bool transfer_set_up(CURL *easy, bool *sent, char *error)
 {

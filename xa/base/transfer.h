@@ -5,6 +5,8 @@
 #include <curl/curl.h>
 #include <stdbool.h>
 
+CURL *transfer_new(void); /* As curl_easy_init(). */
+
 /*
  * It uses no signal and no proxy, and its sockets are kept from other programs and from forked children.
  * libcurl's own defaults do the rest: it verifies certificates, follows no redirect, and reads no .netrc.
