@@ -238,6 +238,14 @@ int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_
     return conn->dialect->fence(conn, fence, end_them, deadline_ms);
 }
 
+int sql_flush(struct rm_conn *base, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    if (!hand_over(conn, deadline_ms))
+        return XAER_RMFAIL;
+    return conn->dialect->flush == NULL ? XA_OK : conn->dialect->flush(conn, deadline_ms);
+}
+
 static int judge_run(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->flight.reply;

@@ -81,6 +81,7 @@ struct dialect {
     int (*judge)(struct sql_conn *conn);
     int (*scan)(struct sql_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
     int (*fence)(struct sql_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+    int (*flush)(struct sql_conn *conn, int64_t deadline_ms);
 };
 
 /* The start of every link's connection. */
@@ -178,6 +179,7 @@ void sql_send(struct rm_conn *base, const struct rm_request *request);
 int sql_collect(struct rm_conn *base);
 int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms);
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+int sql_flush(struct rm_conn *base, int64_t deadline_ms);
 int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms);
 void *sql_handle(struct rm_conn *base);
 void sql_lend(struct rm_conn *base, int64_t deadline_ms);
@@ -185,10 +187,11 @@ void sql_withhold(struct rm_conn *base);
 int sql_restore(struct rm_conn *base);
 
 /* The members of an rm_driver's initializer. */
-#define SQL_DRIVER(kind_name, create_function)                                                          \
-    .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy,     \
-    .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .is_broken = sql_is_broken,   \
-    .check = sql_check, .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence, \
-    .run = sql_run, .handle = sql_handle, .lend = sql_lend, .withhold = sql_withhold, .restore = sql_restore
+#define SQL_DRIVER(kind_name, create_function)                                                            \
+    .abi = RM_DRIVER_ABI, .kind = (kind_name), .create = (create_function), .destroy = sql_destroy,       \
+    .connect = sql_connect, .disconnect = sql_disconnect, .cut = sql_cut, .is_broken = sql_is_broken,     \
+    .check = sql_check, .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence,   \
+    .flush = sql_flush, .run = sql_run, .handle = sql_handle, .lend = sql_lend, .withhold = sql_withhold, \
+    .restore = sql_restore
 
 #endif

@@ -16,7 +16,7 @@
 #include <xa.h>
 
 /* The manager loads drivers at run time and refuses one built for another value. */
-enum { RM_DRIVER_ABI = 2 };
+enum { RM_DRIVER_ABI = 3 };
 
 /* From collect: the step took another round trip, which is now under way. Collect again. */
 enum { RM_AGAIN = 1000 };
@@ -160,6 +160,8 @@ struct rm_driver {
     int (*scan)(struct rm_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
     /* XA_OK if no session bears `fence`, XA_RETRY if one does. With `end_them`, they are told to end. */
     int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
+    /* Optional. See rm_flush. */
+    int (*flush)(struct rm_conn *conn, int64_t deadline_ms);
     /* See rm_run. Optional with `cannot_run_work`. */
     int (*run)(struct rm_conn *conn, struct rm_work *work, int64_t deadline_ms);
 
