@@ -19,6 +19,7 @@ libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 postgresql_dialect = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
 	drivers/postgresql/exam.c \
+	drivers/postgresql/finish.c \
 	drivers/postgresql/server.c \
 	drivers/postgresql/work.c
 mysql_dialect = \
@@ -41,6 +42,7 @@ libtroth_pq_la_SOURCES = \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/login.c \
 	drivers/postgresql/module.c \
+	drivers/postgresql/notices.c \
 	drivers/postgresql/watch.c drivers/postgresql/watch.h
 libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
 libtroth_pq_la_LDFLAGS = $(shared_flags) $(exports)drivers/postgresql/libtroth-pq.map

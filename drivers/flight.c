@@ -10,6 +10,7 @@ void flight_start(struct sql_conn *conn)
     rows_clear(&flight->rows);
     flight->items.count = flight->sent_count = flight->answered_count = flight->failed_at = 0;
     flight->work_from = flight->work_to = 0;
+    flight->wait_cut_short = false;
     flight->reply.status = REPLY_OK;
 }
 

@@ -38,6 +38,7 @@ struct item {
     uint32_t name;
     bool was_prepared; /* Before this flight. */
     bool awaited;      /* Nothing follows until it has succeeded. */
+    bool ends_segment; /* PostgreSQL: the next item is in a new transaction, and may run after a failure. */
 };
 
 struct flight {
@@ -53,6 +54,7 @@ struct flight {
     int64_t deadline_ms;
     size_t work_from; /* The application's statements are the items from here up to `work_to`. */
     size_t work_to;
+    bool wait_cut_short; /* The server warned that it stopped waiting for its synchronous standby. */
 };
 
 struct sql_conn;

@@ -255,8 +255,8 @@ static int judge_run(struct sql_conn *conn)
         sql_blame_statement(conn);
         return XAER_RMERR;
     }
-    if (conn->dialect->is_unreplicated != NULL && conn->dialect->is_unreplicated(reply))
-        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "%s", reply->message);
+    if (conn->flight.wait_cut_short)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, UNACKNOWLEDGED);
     return XA_OK;
 }
 

@@ -67,8 +67,6 @@ struct dialect {
     int (*explain)(struct sql_conn *conn, const struct reply *error);
     void (*add_statement)(struct sql_conn *conn, struct rm_statement *statement);
     bool (*may_be_stale)(const struct reply *error);
-    /* Optional: whether this success came with a warning that a failover could take it back. */
-    bool (*is_unreplicated)(const struct reply *reply);
     /* Optional: undo what would surprise an application that uses the handle. */
     int (*hand_over)(struct sql_conn *conn, int64_t deadline_ms);
     /* As `fence`, for the session that holds a detached branch's lock. */
@@ -106,11 +104,14 @@ struct sql_conn {
     bool work_failed;
 
     /* What the dialects remember about the session. */
-    char fenced_name[64];   /* PostgreSQL: the application_name that is the fence. */
-    bool read_only_default; /* PostgreSQL: default_transaction_read_only outside the branch. */
-    char commit_level[16];  /* PostgreSQL: the synchronous_commit that the session began with. */
-    bool settings_touched;  /* PostgreSQL: the application has run SET, RESET or DISCARD. */
-    long greeted_pid;       /* PostgreSQL: the process id given at login, or 0 if the link cannot tell. */
+    char fenced_name[64];    /* PostgreSQL: the application_name that is the fence. */
+    bool read_only_default;  /* PostgreSQL: default_transaction_read_only outside the branch. */
+    char commit_level[16];   /* PostgreSQL: the synchronous_commit that the session began with. */
+    bool settings_touched;   /* PostgreSQL: the application has run SET, RESET or DISCARD. */
+    long greeted_pid;        /* PostgreSQL: the process id given at login, or 0 if the link cannot tell. */
+    bool has_standby;        /* PostgreSQL: commits waited for a synchronous standby, when last asked. */
+    bool assumes_owner;      /* PostgreSQL: a branch has belonged to another role than the session's. */
+    char other_encoding[24]; /* PostgreSQL: the client_encoding, or empty if it passes UTF-8 as it is. */
     bool is_mariadb;
     size_t longest_packet; /* MySQL */
     bool autocommit_off;   /* MySQL */
@@ -151,6 +152,8 @@ int sql_find_prepared(struct sql_conn *conn);
 void sql_add_work(struct sql_conn *conn);
 void sql_blame_statement(struct sql_conn *conn); /* Tell the request's work why its flight failed. */
 int sql_fail_work(struct sql_conn *conn);
+
+#define UNACKNOWLEDGED "the synchronous standby has not acknowledged the write; check that it is running"
 
 /* failure.c: each sets the connection's fault. This one returns `code`. */
 PRINTF_LIKE(4, 5)

@@ -6,6 +6,8 @@
  */
 #include "drivers/odbc/connection.h"
 
+#include "drivers/postgresql/dialect.h"
+
 #include <string.h>
 
 enum { LONGEST_VALUE = 4096 };
@@ -132,6 +134,17 @@ static void ask_for_warnings(struct odbc_conn *conn)
     rows_clear(&conn->rows);
 }
 
+/*
+ * ODBC shows only a warning's words, which may be in any language, so any warning counts and the dialect
+ * finds out. Our queries write nothing, and so never wait.
+ */
+static bool may_be_cut_short(const struct odbc_conn *conn, const char *text)
+{
+    static const char query[] = "SELECT";
+    return conn->sql.dialect == &postgresql_dialect && conn->reply.warned &&
+           strncmp(text, query, strlen(query)) != 0;
+}
+
 bool odbc_send(struct sql_conn *sql, const struct parcel *parcel)
 {
     static const char rollback[] = "XA ROLLBACK";
@@ -143,6 +156,7 @@ bool odbc_send(struct sql_conn *sql, const struct parcel *parcel)
     conn->is_ending = false;
     if (odbc_run(conn, parcel->text) && strncmp(parcel->text, rollback, strlen(rollback)) == 0)
         ask_for_warnings(conn);
+    sql->flight.wait_cut_short |= may_be_cut_short(conn, parcel->text);
     return true;
 }
 

@@ -5,6 +5,8 @@
 #include "drivers/postgresql/watch.h"
 #include "drivers/sql.h"
 
+#include <stdio.h>
+
 struct pq_conn {
     struct sql_conn sql;
     PGconn *handle; /* NULL until the first attempt to connect. */
@@ -15,6 +17,7 @@ struct pq_conn {
     struct pq_watch watch;
     struct buffer parameters; /* Room for the arrays that libpq takes them in. */
     char notice[256];         /* The last warning since the last send. */
+    FILE *trace;              /* See notices.c. */
 };
 
 /* link.c */
@@ -24,6 +27,12 @@ bool pq_adopt(struct rm_conn *base, void *handle);
 /* login.c */
 bool pq_check_url(const char *url, struct fault *fault);
 bool pq_connect(struct sql_conn *sql, int64_t timeout_ms);
+
+/* notices.c */
+void pq_receive_notice(void *argument, const PGresult *notice);
+/* Call these around the reading of our own replies. The first is false when memory ran out. */
+bool pq_start_listening(struct pq_conn *conn);
+void pq_stop_listening(struct pq_conn *conn);
 
 /* exchange.c */
 bool pq_send(struct sql_conn *sql, const struct parcel *parcel);

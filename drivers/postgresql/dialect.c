@@ -31,6 +31,10 @@ static const struct meaning {
     {"40P01", XA_RBDEADLOCK, FAULT_CONFLICT, ""},
     {"40001", XA_RBTRANSIENT, FAULT_CONFLICT, ""},
     {"23", XA_RBINTEGRITY, FAULT_PERMANENT, ""},
+    {"22P05", XA_RBROLLBACK, FAULT_PERMANENT,
+     "; leave that character out, or use a database whose encoding is UTF8"},
+    {"22021", XA_RBROLLBACK, FAULT_PERMANENT,
+     "; text in a batch must be UTF-8, and other bytes bound as binary"},
     {"55P03", XA_RBTIMEOUT, FAULT_TRANSIENT, ""},
     {"57014", XA_RBTIMEOUT, FAULT_TRANSIENT, ""},
     {"53200", XA_RBTRANSIENT, FAULT_TRANSIENT,
@@ -93,25 +97,36 @@ static void add_begin(struct sql_conn *conn)
 
 /*
  * With synchronous_commit off a plain COMMIT is not flushed, and with off or local neither it nor a prepare
- * waits for the standby. A level that the application has raised is kept. One that it has lowered is put back
- * for the session, since COMMIT PREPARED needs it too and can have nothing sent ahead of it.
+ * waits for the standby. A level that the application has raised is kept. SET is cheaper than SELECT, so it
+ * is used where nothing suggests a raised level.
  */
-static void add_commit_level(struct sql_conn *conn)
+static void add_safe_levels(struct sql_conn *conn)
 {
-    if (conn->settings_touched)
-        buffer_printf(next_statement(conn),
-                      "SELECT set_config('synchronous_commit', '%s', false)"
-                      " WHERE current_setting('synchronous_commit') IN ('off', 'local')",
-                      conn->commit_level);
-    else
-        buffer_printf(next_statement(conn), "SET LOCAL synchronous_commit='%s'", conn->commit_level);
+    struct buffer *sql = next_statement(conn);
+    if (conn->settings_touched || conn->has_standby) {
+        buffer_add_text(sql, "SELECT ");
+        postgresql_add_safe_levels(conn, sql, true);
+        return;
+    }
+    buffer_printf(sql, "SET LOCAL synchronous_commit='%s'", conn->commit_level);
+    buffer_add_text(next_statement(conn), "SET LOCAL client_min_messages=warning");
 }
 
-static void add_with_gid(struct buffer *sql, const char *verb, const XID *xid)
+/* A prepare is always flushed, so the levels matter only with a standby, which a reload can add. */
+static void add_prepare(struct sql_conn *conn)
 {
     char gid[XID_TEXT_SIZE];
-    xid_to_text(xid, gid);
-    buffer_printf(sql, "%s '%s'", verb, gid);
+    xid_to_text(conn->request.xid, gid);
+    if (conn->has_standby)
+        add_safe_levels(conn);
+    buffer_add_text(next_statement(conn), "SHOW synchronous_standby_names");
+    buffer_printf(next_statement(conn), "PREPARE TRANSACTION '%s'", gid);
+}
+
+static bool finishes_prepared(enum rm_step step)
+{
+    return step == STEP_COMMIT || step == STEP_ROLLBACK || step == STEP_COMMIT_OTHER ||
+           step == STEP_ROLLBACK_OTHER;
 }
 
 static bool closes_guard(const struct sql_conn *conn)
@@ -124,6 +139,8 @@ static bool closes_guard(const struct sql_conn *conn)
 static int send_step(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
+    if (finishes_prepared(request->step))
+        return postgresql_send_finish(conn);
     flight_start(conn);
     if (request->begins)
         add_begin(conn);
@@ -133,19 +150,12 @@ static int send_step(struct sql_conn *conn)
 
     if (closes_guard(conn))
         buffer_add_text(next_statement(conn), CLOSE_GUARD);
-    if (request->step == STEP_PREPARE || request->step == STEP_COMMIT_ONE_PHASE)
-        add_commit_level(conn);
-    struct buffer *sql = next_statement(conn);
+    if (request->step == STEP_COMMIT_ONE_PHASE)
+        add_safe_levels(conn);
     if (request->step == STEP_PREPARE)
-        add_with_gid(sql, "PREPARE TRANSACTION", request->xid);
-    else if (request->step == STEP_COMMIT_ONE_PHASE)
-        buffer_add_text(sql, "COMMIT");
-    else if (request->step == STEP_ABORT)
-        buffer_add_text(sql, "ROLLBACK");
-    else if (request->step == STEP_COMMIT || request->step == STEP_COMMIT_OTHER)
-        add_with_gid(sql, "COMMIT PREPARED", request->xid);
+        add_prepare(conn);
     else
-        add_with_gid(sql, "ROLLBACK PREPARED", request->xid);
+        buffer_add_text(next_statement(conn), request->step == STEP_ABORT ? "ROLLBACK" : "COMMIT");
     return flight_send(conn, request->deadline_ms);
 }
 
@@ -158,34 +168,21 @@ static int close_unless_idle(struct sql_conn *conn, int code)
     return code;
 }
 
-/* The wait for a synchronous standby was cancelled: a failover would lose this vote or decision. */
-static bool is_unreplicated(const struct reply *reply)
+static int confirm_ending(struct sql_conn *conn)
 {
-    return reply->status == REPLY_OK && reply->warned && strstr(reply->message, "replicat") != NULL;
+    bool had_standby = conn->has_standby;
+    if (conn->request.step == STEP_PREPARE)
+        conn->has_standby = rows_text(&conn->flight.rows, 0, 0)[0] != '\0';
+    return postgresql_confirm_wait(conn, conn->has_standby && !had_standby);
 }
 
 /* In a failed transaction both statements succeed, with the tag ROLLBACK. Only the right tag is a yes. */
 static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
 {
     const struct reply *reply = &conn->flight.reply;
-    if (is_unreplicated(reply))
-        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "%s", reply->message);
     if (reply->status == REPLY_OK && (closes_guard(conn) || strcmp(reply->tag, tag) == 0))
-        return XA_OK;
+        return confirm_ending(conn);
     return close_unless_idle(conn, explain_as(conn, failure, reply));
-}
-
-static int judge_finishing(struct sql_conn *conn)
-{
-    const struct reply *reply = &conn->flight.reply;
-    if (reply->status == REPLY_OK)
-        return XA_OK;
-    if (strcmp(reply->sqlstate, "42704") == 0)
-        return sql_not_prepared(conn);
-    /* Busy, another role's, or another database's: it is still prepared. */
-    bool busy = strcmp(reply->sqlstate, "55000") == 0;
-    return sql_fail(conn, XA_RETRY, busy ? FAULT_TRANSIENT : FAULT_PERMANENT, "%s (SQLSTATE %s)",
-                    reply->message, reply->sqlstate);
 }
 
 static int refuse_duplicate(struct sql_conn *conn)
@@ -261,7 +258,7 @@ static int judge(struct sql_conn *conn)
     case STEP_COMMIT_ONE_PHASE:
         return judge_ending(conn, "COMMIT", "commit failed");
     default:
-        return judge_finishing(conn);
+        return postgresql_judge_finish(conn);
     }
 }
 
@@ -271,10 +268,10 @@ const struct dialect postgresql_dialect = {
     .explain = explain,
     .add_statement = postgresql_add_statement,
     .may_be_stale = postgresql_may_be_stale,
-    .is_unreplicated = is_unreplicated,
     .send = send_step,
     .judge = judge,
     .scan = postgresql_scan,
     .fence = postgresql_fence,
+    .flush = postgresql_flush,
     .find_holder = postgresql_find_holder,
 };

@@ -13,19 +13,19 @@ static const struct question questions[] = {
      " FROM (SELECT current_setting('max_prepared_transactions')::int AS slots,"
      " current_setting('max_connections')::int AS connections) s WHERE slots BETWEEN 1 AND connections - 1"},
     {"privileges", EXAM_RISK, "it may finish Troth's branches and end its sessions",
-     "SELECT format('role %I may not end sessions, as recovery must', current_user),"
-     " format('run `GRANT EXECUTE ON FUNCTION pg_terminate_backend TO %I`', current_user)"
-     " WHERE NOT has_function_privilege('pg_terminate_backend(int, bigint)', 'EXECUTE')"
+     "SELECT format('role %I may not end sessions, as recovery must', session_user),"
+     " format('run `GRANT EXECUTE ON FUNCTION pg_terminate_backend TO %I`', session_user)"
+     " WHERE NOT has_function_privilege(session_user, 'pg_terminate_backend(int, bigint)', 'EXECUTE')"
      /* In a gid, this is how "troth" starts in base64. */
      " UNION SELECT format('role %I has prepared Troth transactions, which %I may not finish', owner,"
-     " current_user), format('if they are this application''s, put the user %I in the url', owner)"
+     " session_user), format('if they are this application''s, put the user %I in the url', owner)"
      " FROM pg_prepared_xacts WHERE database = current_database() AND strpos(gid, '_dHJvdG') > 0"
-     " AND owner <> current_user AND current_setting('is_superuser') = 'off'"},
+     " AND NOT pg_has_role(session_user, owner, 'MEMBER')"},
     {"privileges", EXAM_NOTE, NULL,
      "SELECT DISTINCT format('role %I runs Troth here too, and %I may not end its sessions', usename,"
-     " current_user), format('if it runs this application, put the user %I in the url', usename)"
+     " session_user), format('if it runs this application, put the user %I in the url', usename)"
      " FROM pg_stat_activity WHERE datname = current_database() AND strpos(application_name, 'troth:') > 0"
-     " AND NOT pg_has_role(usesysid, 'USAGE')"},
+     " AND NOT pg_has_role(session_user, usesysid, 'USAGE')"},
     {"tables", EXAM_RISK, "none is unlogged",
      "SELECT format('%s is unlogged, so a crash empties it even of committed rows', oid::regclass),"
      " format('run `ALTER TABLE %s SET LOGGED`, or revoke this user''s right to write to it', oid::regclass)"

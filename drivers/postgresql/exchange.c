@@ -64,8 +64,9 @@ bool pq_send(struct sql_conn *sql, const struct parcel *parcel)
     conn->notice[0] = '\0';
     if (parcel->opens_window && parcel->closes_window && parcel->item->kind == ITEM_TEXT)
         return PQsendQuery(conn->handle, parcel->text) && PQflush(conn->handle) >= 0;
+    bool syncs = parcel->closes_window || parcel->item->ends_segment;
     return (!parcel->opens_window || PQenterPipelineMode(conn->handle)) && queue(conn, parcel) &&
-           (!parcel->closes_window || PQpipelineSync(conn->handle));
+           (!syncs || PQpipelineSync(conn->handle));
 }
 
 static void copy_value(const PGresult *result, int row, int column, struct rows *rows)
@@ -117,17 +118,18 @@ static void read_result(PGresult *result, struct reply *reply, struct rows *rows
     }
 }
 
-static bool leave_pipeline(PGconn *handle)
+static bool read_sync(PGconn *handle)
 {
     PGresult *result = PQgetResult(handle);
     bool synced = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
     PQclear(result);
-    return synced && PQexitPipelineMode(handle);
+    return synced;
 }
 
-void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+static void read_reply(struct pq_conn *conn, struct reply *reply, struct rows *rows, bool closes_window)
 {
-    struct pq_conn *conn = (struct pq_conn *)sql;
+    const struct flight *flight = &conn->sql.flight;
+    bool syncs = closes_window || flight_item(flight, flight->answered_count - 1)->ends_segment;
     bool in_step = false;
     reply->status = REPLY_OK;
     reply->tag[0] = '\0';
@@ -140,11 +142,21 @@ void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bo
     conn->receiving = false;
     if (reply->status == REPLY_LOST)
         return;
-    if (in_step && closes_window && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF)
-        in_step = leave_pipeline(conn->handle);
+    if (in_step && syncs && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF)
+        in_step = read_sync(conn->handle) && (!closes_window || PQexitPipelineMode(conn->handle));
     if (!in_step)
         *reply = (struct reply){.status = REPLY_LOST, .message = "a reply is missing"};
     reply->warned = reply->status == REPLY_OK && conn->notice[0] != '\0';
     if (reply->warned)
         line_format(reply->message, sizeof reply->message, "%s", conn->notice);
+}
+
+void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+{
+    struct pq_conn *conn = (struct pq_conn *)sql;
+    if (pq_start_listening(conn))
+        read_reply(conn, reply, rows, closes_window);
+    else
+        *reply = (struct reply){.status = REPLY_LOST, .message = "out of memory"};
+    pq_stop_listening(conn);
 }

@@ -32,16 +32,6 @@ bool pq_check_url(const char *url, struct fault *fault)
                                    : "the URL is not valid");
 }
 
-/* libpq would print these. An application that wants them sets its own receiver when it connects. */
-static void keep_warning(void *argument, const PGresult *notice)
-{
-    struct pq_conn *conn = argument;
-    const char *sqlstate = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
-    const char *message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
-    if (sqlstate != NULL && message != NULL && strcmp(sqlstate, "01000") == 0)
-        line_format(conn->notice, sizeof conn->notice, "%s", message);
-}
-
 /*
  * A notice receiver needs a handle, and a server can warn during the login, so this attempt is only begun.
  * It is not polled to its end, because only libpq's blocking calls move on from a host that stays silent.
@@ -54,7 +44,7 @@ static bool make_handle(struct pq_conn *conn, const char *const *values)
         conn->handle = NULL;
         return fault_no_memory(&conn->sql.base.fault);
     }
-    PQsetNoticeReceiver(conn->handle, keep_warning, conn);
+    PQsetNoticeReceiver(conn->handle, pq_receive_notice, conn);
     if (PQstatus(conn->handle) != CONNECTION_BAD)
         PQreset(conn->handle);
     return true;

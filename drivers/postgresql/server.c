@@ -34,6 +34,7 @@ enum {
     COLUMN_FSYNC,
     COLUMN_VERSION,
     COLUMN_PID,
+    COLUMN_HAS_STANDBY,
     COLUMN_COMMIT_LEVEL
 };
 
@@ -47,7 +48,7 @@ static const char set_up_sql[] =
     "current_setting('application_name'), 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
     " system_identifier, current_database(), pg_is_in_recovery()::int,"
     " current_setting('max_prepared_transactions'), current_setting('fsync'),"
-    " current_setting('server_version_num'), pg_backend_pid(),"
+    " current_setting('server_version_num'), pg_backend_pid(), " HAS_STANDBY ","
     " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
     " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false),"
     " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false),"
@@ -106,12 +107,14 @@ bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms)
     (void)snprintf(conn->fenced_name, sizeof conn->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
     (void)snprintf(conn->commit_level, sizeof conn->commit_level, "%s",
                    rows_text(row, 0, COLUMN_COMMIT_LEVEL));
+    conn->has_standby = strcmp(rows_text(row, 0, COLUMN_HAS_STANDBY), "1") == 0;
     conn->settings_touched = false;
     return conn->read_only_target || check_for_writing(conn, row);
 }
 
 const char postgresql_list_sql[] = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()";
 
+/* Another manager acts on a scan with no rm_flush, so the standby must already agree with it. */
 int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
 {
     int code = flight_query(conn, deadline_ms, "list prepared transactions", "%s", postgresql_list_sql);
@@ -120,13 +123,19 @@ int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadli
         bool is_xid = xid_from_text(&xid, rows_text(&conn->flight.rows, row, 0));
         code = sql_add_found(conn, found, is_xid ? &xid : NULL);
     }
-    return code;
+    if (code != XA_OK || conn->sharing == RM_PRIVATE)
+        return code;
+    return postgresql_flush(conn, deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
-/* Ending a session that waits for a synchronous standby would publish a write that the standby lacks. */
+/*
+ * Ending a session that waits for a synchronous standby would publish a write that the standby lacks. It is
+ * the login that may see and end its own sessions, whichever role this one has assumed.
+ */
 static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them, int64_t deadline_ms)
 {
     int code = flight_query(conn, deadline_ms, "end a leftover session",
+                            "SET LOCAL ROLE NONE;"
                             "SELECT pid, CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
                             " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
                             " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()",

@@ -226,6 +226,17 @@ static enum link_state state_of_handle(const struct pq_conn *conn)
     }
 }
 
+/* A SQL_ASCII database converts nothing, and may hold bytes that a UTF8 client would be refused. */
+static void note_encoding(struct pq_conn *conn)
+{
+    const char *encoding = PQparameterStatus(conn->handle, "client_encoding");
+    bool passes_utf8 = encoding == NULL || strcmp(encoding, "UTF8") == 0 ||
+                       (strcmp(encoding, "SQL_ASCII") == 0 && reports(conn, "server_encoding", encoding));
+    conn->sql.other_encoding[0] = '\0';
+    if (!passes_utf8)
+        (void)snprintf(conn->sql.other_encoding, sizeof conn->sql.other_encoding, "%s", encoding);
+}
+
 enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
 {
     struct pq_conn *conn = (struct pq_conn *)sql;
@@ -234,6 +245,7 @@ enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
     bool pipelining = state != LINK_LOST && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF;
     if (pipelining && !PQexitPipelineMode(conn->handle))
         state = LINK_BUSY;
+    note_encoding(conn);
     if (!watch->in_branch) {
         sql->read_only_default = defaults_to_read_only(conn);
         sql->fence_in_doubt = !reports(conn, "application_name", sql->fenced_name);

@@ -38,7 +38,7 @@ static bool is_safe_to_reuse(const struct sql_conn *conn, const struct cached *c
     return (conn->request.role == WORK_WHOLE || !cached->returns_rows) && !converts_text(cached, statement);
 }
 
-void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
+static void add_execution(struct sql_conn *conn, struct rm_statement *statement)
 {
     bool seen = false;
     struct cached *cached =
@@ -52,6 +52,43 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     item->gives_result = true;
     item->was_prepared = is_prepared && !is_fresh && is_safe_to_reuse(conn, cached, statement);
     item->name = is_fresh || item->was_prepared ? item->name : 0;
+}
+
+static bool is_in_branch(const struct sql_conn *conn)
+{
+    return conn->request.step != STEP_NONE;
+}
+
+/*
+ * Outside a branch the change is for the session and in a transaction of its own, since a statement such as
+ * VACUUM must be alone in its transaction.
+ */
+static void set_encoding(struct sql_conn *conn, const char *encoding)
+{
+    struct flight *flight = &conn->flight;
+    bool is_local = is_in_branch(conn);
+    if (!is_local && flight->items.count > 0)
+        flight_item(flight, flight->items.count - 1)->ends_segment = true;
+    flight_add(conn, ITEM_TEXT)->ends_segment = !is_local;
+    buffer_printf(&flight->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
+}
+
+/* The work's text and rows are UTF-8, while the handle keeps the encoding that the application knows. */
+void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
+{
+    const struct array *all = &conn->request.work->statements;
+    struct rm_statement *const *statements = all->items;
+    bool converts = conn->other_encoding[0] != '\0';
+    bool is_last = statement == statements[all->count - 1];
+    if (converts && statement == statements[0])
+        set_encoding(conn, "UTF8");
+    add_execution(conn, statement);
+    if (is_last && !is_in_branch(conn) && conn->has_standby) {
+        buffer_add_text(flight_text(conn), "SELECT ");
+        postgresql_add_safe_levels(conn, &conn->flight.text, true);
+    }
+    if (is_last && converts && (!is_in_branch(conn) || conn->request.role == WORK_PART))
+        set_encoding(conn, conn->other_encoding);
 }
 
 /* It is gone, its columns have changed, or the types that its parameters were given no longer fit. */

@@ -176,7 +176,7 @@ static void test_a_one_phase_commit_survives_a_crash_though_synchronous_commit_i
     }
 }
 
-static void test_the_second_phase_runs_at_the_level_that_the_session_began_with(void **state)
+static void test_a_commit_leaves_the_level_that_the_application_set(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
@@ -185,7 +185,7 @@ static void test_the_second_phase_runs_at_the_level_that_the_session_began_with(
     assert_transfer_works(bank, 1);
 
     PGresult *level = PQexec(troth_pq(bank->session, "orders"), "SHOW synchronous_commit");
-    assert_string_equal(PQgetvalue(level, 0, 0), "on");
+    assert_string_equal(PQgetvalue(level, 0, 0), "local");
     PQclear(level);
 }
 
@@ -244,7 +244,7 @@ int run_postgresql_branch(void)
         fact_test(test_a_reset_before_a_one_phase_commit_is_a_rollback),
         fact_test(test_a_backend_that_is_terminated_or_times_out_is_a_passing_failure),
         fact_test(test_a_one_phase_commit_survives_a_crash_though_synchronous_commit_is_off),
-        fact_test(test_the_second_phase_runs_at_the_level_that_the_session_began_with),
+        fact_test(test_a_commit_leaves_the_level_that_the_application_set),
         fact_test(test_a_serializable_reader_still_counts_against_a_later_writer),
         fact_test(test_a_readers_notification_is_sent_only_if_the_writer_commits),
     };

@@ -1,0 +1,190 @@
+/*
+ * finish.c - finishing a prepared branch on PostgreSQL, and waiting for the synchronous standby.
+ *
+ * Invariant: a branch is called finished, or unknown, only once the standby has acknowledged that.
+ *
+ * COMMIT PREPARED must be alone in its transaction, so it runs under the session's settings. Those may skip
+ * the wait for the standby, hide the warning that the wait was cut short, or name a role that does not own
+ * the branch. So one statement ahead of it saves and overrides them, and one behind it restores them.
+ */
+#include "drivers/postgresql/dialect.h"
+
+#include "xa/base/os.h"
+#include "xa/xid.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { LONGEST_FLUSH_MS = 5000 };
+
+#define INSUFFICIENT_PRIVILEGE "42501"
+#define UNDEFINED_OBJECT "42704"
+#define BUSY "55000"
+
+/* Setting session_authorization resets the role, so it is restored first. */
+#define OVERRIDDEN \
+    "'{session_authorization,role,client_min_messages,synchronous_commit,statement_timeout}'::text[]"
+
+static const char restore_sql[] =
+    "SELECT count(set_config(name, value, false))"
+    " FROM unnest(" OVERRIDDEN ", current_setting('troth.saved')::text[]) AS saved(name, value)"
+    " WHERE current_setting(name) <> value";
+
+void postgresql_add_safe_levels(const struct sql_conn *conn, struct buffer *sql, bool local)
+{
+    const char *is_local = local ? "true" : "false";
+    buffer_printf(sql,
+                  "set_config('client_min_messages', 'warning', %s),"
+                  " CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')"
+                  " THEN set_config('synchronous_commit', '%s', %s) END",
+                  is_local, conn->commit_level, is_local);
+}
+
+/* Start a flight with the statement that overrides. The caller may add to its select list. */
+static struct buffer *override_settings(struct sql_conn *conn)
+{
+    flight_start(conn);
+    flight_add(conn, ITEM_TEXT)->ends_segment = true;
+    struct buffer *sql = &conn->flight.text;
+    buffer_add_text(sql, "SELECT set_config('troth.saved',"
+                         " ARRAY(SELECT current_setting(unnest(" OVERRIDDEN ")))::text, false), ");
+    postgresql_add_safe_levels(conn, sql, false);
+    return sql;
+}
+
+/* End that flight with `statement`, and the one that restores. */
+static int send_and_restore(struct sql_conn *conn, const char *statement, int64_t deadline_ms)
+{
+    flight_add(conn, ITEM_TEXT)->ends_segment = true;
+    buffer_add_text(&conn->flight.text, statement);
+    buffer_add_text(flight_text(conn), restore_sql);
+    return flight_send(conn, deadline_ms);
+}
+
+/*
+ * Give the statement's reply, or return XAER_RMFAIL. That closes the connection, so the application never
+ * gets it back with our settings.
+ */
+static int await_restore(struct sql_conn *conn, struct reply *reply)
+{
+    const struct flight *flight = &conn->flight;
+    *reply = flight->reply;
+    if (reply->status == REPLY_LOST)
+        return sql_lost(conn);
+    if (reply->status == REPLY_OK || flight->items.count == 1)
+        return XA_OK;
+    if (flight->failed_at != 1)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot change the session's settings: %s",
+                        reply->message);
+    /* After an error, the flight has either not sent the last statement or dropped its reply. */
+    int code = flight_query(conn, flight->deadline_ms, "restore the session's settings", "%s", restore_sql);
+    return code == XA_OK ? XA_OK : XAER_RMFAIL;
+}
+
+static int unacknowledged(struct sql_conn *conn, int code)
+{
+    return sql_fail(conn, code, FAULT_TRANSIENT, UNACKNOWLEDGED);
+}
+
+/*
+ * A commit waits for the standby only if its transaction wrote to the log, and a logical message does that
+ * with no table or privilege. The commit is inside DO, since statement_timeout does not cover any other: the
+ * server process would outlive its client, and each attempt would use up a connection.
+ */
+static int write_and_wait(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int64_t patience_ms = GREATER(1, LESSER((deadline_ms - os_now_ms()) / 2, LONGEST_FLUSH_MS));
+    buffer_printf(override_settings(conn), ", set_config('statement_timeout', '%" PRId64 "', false)",
+                  patience_ms);
+    send_and_restore(conn, "DO 'BEGIN PERFORM pg_logical_emit_message(true, ''troth'', ''''); COMMIT; END'",
+                     deadline_ms);
+    while (!flight_collect(conn))
+        continue;
+
+    struct reply reply;
+    bool cut_short = conn->flight.wait_cut_short;
+    if (await_restore(conn, &reply) != XA_OK)
+        return XAER_RMFAIL;
+    if (reply.status == REPLY_ERROR)
+        return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "cannot wait for the synchronous standby: %s",
+                        reply.message);
+    return cut_short ? unacknowledged(conn, XA_RETRY) : XA_OK;
+}
+
+int postgresql_flush(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "read the server's settings", "SELECT " HAS_STANDBY);
+    if (code != XA_OK)
+        return code == XAER_RMERR ? XA_RETRY : code;
+    conn->has_standby = strcmp(rows_text(&conn->flight.rows, 0, 0), "1") == 0;
+    return conn->has_standby ? write_and_wait(conn, deadline_ms) : XA_OK;
+}
+
+int postgresql_confirm_wait(struct sql_conn *conn, bool unobserved)
+{
+    /* An indirect link reports every warning this way, and a deferred trigger may have raised one. */
+    if (conn->flight.wait_cut_short && !conn->link->is_indirect)
+        return unacknowledged(conn, XAER_RMFAIL);
+    if (!conn->flight.wait_cut_short && !unobserved)
+        return XA_OK;
+    return postgresql_flush(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
+}
+
+/* A null value resets a setting. The login could assume the role when it prepared, so it can again. */
+static void assume_owner(struct buffer *sql, const char *gid)
+{
+    buffer_printf(sql,
+                  ", set_config('session_authorization', NULL, false),"
+                  " (SELECT set_config('role', pg_get_userbyid(ownerid), false) FROM pg_prepared_xact()"
+                  " WHERE gid = '%s' AND pg_has_role(session_user, ownerid, 'MEMBER'))",
+                  gid);
+}
+
+int postgresql_send_finish(struct sql_conn *conn)
+{
+    const struct rm_request *request = &conn->request;
+    bool commits = request->step == STEP_COMMIT || request->step == STEP_COMMIT_OTHER;
+    char gid[XID_TEXT_SIZE];
+    char statement[XID_TEXT_SIZE + 24];
+    xid_to_text(request->xid, gid);
+    line_format(statement, sizeof statement, "%s PREPARED '%s'", commits ? "COMMIT" : "ROLLBACK", gid);
+
+    /* Only the connection that prepared the branch has just learnt whether there is a standby. */
+    bool is_own = request->step == STEP_COMMIT || request->step == STEP_ROLLBACK;
+    if (is_own && !conn->has_standby && !conn->assumes_owner) {
+        flight_start(conn);
+        buffer_add_text(flight_text(conn), statement);
+        return flight_send(conn, request->deadline_ms);
+    }
+    struct buffer *sql = override_settings(conn);
+    if (conn->assumes_owner)
+        assume_owner(sql, gid);
+    return send_and_restore(conn, statement, request->deadline_ms);
+}
+
+/* An earlier attempt may have finished the branch here, and not yet on the standby. */
+static int judge_absence(struct sql_conn *conn)
+{
+    int code = postgresql_flush(conn, conn->request.deadline_ms);
+    return code == XA_OK ? sql_not_prepared(conn) : code;
+}
+
+int postgresql_judge_finish(struct sql_conn *conn)
+{
+    struct reply reply;
+    if (await_restore(conn, &reply) != XA_OK)
+        return XAER_RMFAIL;
+    if (reply.status == REPLY_OK)
+        return postgresql_confirm_wait(conn, false);
+    if (strcmp(reply.sqlstate, UNDEFINED_OBJECT) == 0)
+        return judge_absence(conn);
+    bool is_anothers = strcmp(reply.sqlstate, INSUFFICIENT_PRIVILEGE) == 0;
+    if (is_anothers && !conn->assumes_owner) {
+        conn->assumes_owner = true;
+        return postgresql_send_finish(conn);
+    }
+    /* Busy, another role's, or another database's: it is still prepared. */
+    return sql_fail(conn, XA_RETRY, strcmp(reply.sqlstate, BUSY) == 0 ? FAULT_TRANSIENT : FAULT_PERMANENT,
+                    "%s (SQLSTATE %s)%s", reply.message, reply.sqlstate,
+                    is_anothers ? "; grant the role that owns it to the user in the url" : "");
+}
