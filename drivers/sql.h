@@ -119,6 +119,15 @@ struct sql_conn {
     bool cleaning_up;        /* MySQL: the flight that is out is the XA ROLLBACK that clears the XID. */
     bool end_failed;         /* MySQL: before that, XA END was refused. */
     bool may_have_committed; /* MySQL: before that, a one-phase commit failed in an unknown way. */
+
+    int64_t began_ms;          /* MySQL */
+    bool has_binlog;           /* MySQL */
+    bool semi_sync;            /* MySQL: commits are meant to wait for a replica. */
+    int64_t semi_sync_read_ms; /* MySQL: when that was last read. */
+    unsigned checks_off;       /* MariaDB: a bit each for unique_checks and foreign_key_checks. */
+    unsigned checks_were_off;  /* MariaDB: the same, at any time in the branch. */
+    bool checks_unknown;       /* MariaDB: they may have changed without a report. */
+    bool may_have_erred;       /* MariaDB: the branch may have met an error, even a hidden one. */
 };
 
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
