@@ -5,7 +5,8 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm -I$(
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
 	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) $(AMQP_CFLAGS) \
 	$(client_cflags)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNINGS)
+# With -fexceptions, cleanup attributes run when an exception or a cancellation unwinds the stack.
+AM_CFLAGS = -std=c11 -pthread -fexceptions -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
 
 # The libraries run threads and register fork handlers, so they must never be unloaded.

@@ -7,6 +7,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects dist-xz no-dist-gzip -Wall -Wno-portabi
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_PROG_CXX dnl Only a test uses it.
 AM_PROG_AR
 LT_INIT([disable-static])
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; install it and run autoreconf again])])

@@ -133,7 +133,10 @@ static troth_result explain(struct db *db, troth_result result, troth_error *err
 troth_result db_run(struct db *db, troth_error *err)
 {
     bool inside = troth_in_transaction(db->session);
-    return explain(db, (inside ? troth_batch_run : troth_batch_autocommit)(db->session, db->batch, err), err);
+    troth_result result = (inside ? troth_batch_run : troth_batch_autocommit)(db->session, db->batch, err);
+    if (result != TROTH_OK && inside && strcmp(db->own_id, troth_id(db->session)) == 0)
+        (void)troth_rollback(db->session, NULL);
+    return explain(db, result, err);
 }
 
 troth_options db_own_options(int64_t timeout_ms)
@@ -156,7 +159,10 @@ troth_result db_commit(struct db *db, troth_error *err)
 troth_result db_begin(struct db *db, troth_error *err)
 {
     troth_options own = db_own_options(OWN_TIMEOUT_MS);
-    return troth_begin(db->session, &own, err);
+    troth_result result = troth_begin(db->session, &own, err);
+    if (result == TROTH_OK)
+        line_format(db->own_id, sizeof db->own_id, "%s", troth_id(db->session));
+    return result;
 }
 
 int64_t db_rows(const struct db *db, size_t statement)

@@ -17,7 +17,8 @@ struct db {
     enum dialect dialect;
     troth_batch *batch;
     struct buffer sql;
-    bool has_run; /* The next statement starts a new batch. */
+    bool has_run;               /* The next statement starts a new batch. */
+    char own_id[TROTH_ID_SIZE]; /* Of the last transaction that db_begin() began. */
     size_t last;
     size_t bound_count;
 };
@@ -40,7 +41,10 @@ void db_text(struct db *db, const char *text);
 void db_bytes(struct db *db, const void *bytes, size_t size); /* Never NULL in SQL. */
 void db_text_as_bytes(struct db *db, const char *text);       /* For text that need not be valid UTF-8. */
 
-/* In the open transaction, which a failure rolls back; or else in autocommit, with no row count checked. */
+/*
+ * In the open transaction, or else in autocommit, with no row count checked. A failure ends a transaction
+ * that db_begin() began, and leaves any other failed.
+ */
 troth_result db_run(struct db *db, troth_error *err);
 /* As the end of the open transaction, or else as one of their own. */
 troth_result db_commit(struct db *db, troth_error *err);

@@ -1,6 +1,7 @@
 #include "patterns/schema.h"
 
 #include "patterns/failure.h"
+#include "xa/base/unwind.h"
 
 static const struct creation formats_creations[] = {
     {.only[DIALECT_POSTGRESQL] = "SELECT pg_advisory_xact_lock(x'74726f7468'::bigint)"},
@@ -110,6 +111,7 @@ static troth_result check_all(struct db *db, troth_error *err)
 
 troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     troth_result result = db_open(&db, session, resource, err);
     if (result == TROTH_OK)
@@ -156,6 +158,7 @@ static troth_result init_resource(troth_session *session, const char *resource, 
 
 troth_result troth_patterns_init(const troth_config *config, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_tm *tm;
     troth_session *session = NULL;
     troth_result result = troth_open_passive(config, &tm, err);

@@ -9,6 +9,7 @@
 #include "tm/error.h"
 #include "tm/housekeeping.h"
 #include "tm/session.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 
@@ -96,6 +97,7 @@ static troth_result run_in_open(troth_session *session, troth_batch *batch, enum
 {
     struct route route;
     troth_error mistake;
+    session->used_by = thread_id();
     if (deal(session, batch, &route, &mistake) == TROTH_OK) {
         session->work_role = role;
         session->work_deadline_ms = session->deadline_ms;
@@ -103,11 +105,23 @@ static troth_result run_in_open(troth_session *session, troth_batch *batch, enum
     } else {
         txn_doom_with(session, &mistake);
     }
-    troth_result result = role == WORK_PART && !session->doomed ? TROTH_OK : troth_commit(session, err);
-    if (result == TROTH_ROLLED_BACK && session->work_was_stale && err != NULL)
-        err->retry = TROTH_RETRY_NOW;
+    if (role == WORK_PART && !session->doomed)
+        return TROTH_OK;
+    if (role == WORK_PART)
+        txn_fail(session);
+    else
+        (void)txn_end(session, END_COMMIT);
     drop_work(session);
-    return result;
+    if (session->verdict == VERDICT_ROLLED_BACK && session->work_was_stale)
+        session->doom.retry = TROTH_RETRY_NOW;
+    return native_report(session, session->verdict, err);
+}
+
+/* The batch must not go on showing the results of its last run. */
+static troth_result refuse_after_failure(const troth_session *session, troth_batch *batch, troth_error *err)
+{
+    (void)batch_check(batch, NULL);
+    return error_copy(err, &session->doom);
 }
 
 static struct contention *contention_of(troth_tm *tm, const struct route *route)
@@ -163,10 +177,17 @@ static troth_result run_whole(troth_session *session, troth_batch *batch, const 
 troth_result troth_batch_commit(troth_session *session, troth_batch *batch, const troth_options *options,
                                 troth_error *err)
 {
+    if (!troth_in_transaction(session))
+        pthread_testcancel();
+    HOLD_CANCELLATION;
     troth_result result = session_check(session, err);
     if (result != TROTH_OK)
         return result;
     txn_catch_up(session);
+    if (session->failed) {
+        (void)batch_check(batch, NULL);
+        return troth_commit(session, err);
+    }
     if (session->open && options != NULL)
         return error_set(err, TROTH_EUSAGE, "a transaction is open, so its options are set; pass NULL");
     if (session->open)
@@ -190,8 +211,12 @@ troth_result troth_batch_commit(troth_session *session, troth_batch *batch, cons
 
 troth_result troth_batch_run(troth_session *session, troth_batch *batch, troth_error *err)
 {
-    troth_result result = native_check_open(session, err);
-    return result != TROTH_OK ? result : run_in_open(session, batch, WORK_PART, err);
+    HOLD_CANCELLATION;
+    troth_result result = native_check_begun(session, err);
+    if (result != TROTH_OK)
+        return result;
+    return session->failed ? refuse_after_failure(session, batch, err)
+                           : run_in_open(session, batch, WORK_PART, err);
 }
 
 static troth_result run_outside(troth_session *session, struct branch *branch, troth_error *err)
@@ -219,10 +244,13 @@ static troth_result run_outside(troth_session *session, struct branch *branch, t
 
 troth_result troth_batch_autocommit(troth_session *session, troth_batch *batch, troth_error *err)
 {
+    CANCELLATION_POINT;
     struct route route;
     troth_result result = session_check(session, err);
     if (result != TROTH_OK)
         return result;
+    if (session->failed)
+        return refuse_after_failure(session, batch, err);
     if (session->open)
         return error_set(err, TROTH_EUSAGE, "a transaction is open; use troth_batch_run() in it");
     txn_catch_up(session);

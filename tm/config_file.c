@@ -8,6 +8,7 @@
 #include "tm/config.h"
 #include "tm/error.h"
 #include "xa/base/array.h"
+#include "xa/base/unwind.h"
 #include "xa/url.h"
 
 #include <ctype.h>
@@ -292,6 +293,7 @@ static troth_result load(troth_config *config, const char *path, troth_error *er
 
 troth_result troth_config_load(const char *path, troth_config **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     *out = NULL;
     if (path == NULL)
         path = secure_getenv("TROTH_CONFIG");

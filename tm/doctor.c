@@ -7,6 +7,8 @@
 #include "tm/error.h"
 #include "tm/loader.h"
 #include "tm/recovery/recovery.h"
+#include "tm/report.h"
+#include "xa/base/unwind.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -34,8 +36,9 @@ static void tell(struct doctor *doctor, troth_grade grade, const char *check, co
     line_format(safe_fix, sizeof safe_fix, "%s", fix);
     doctor->problem_count += grade == TROTH_GRADE_PROBLEM;
     if (doctor->report != NULL && !doctor->stopped)
-        doctor->stopped = !doctor->report(
-            doctor->context, &(troth_check){grade, doctor->subject, check, safe_message, safe_fix});
+        doctor->stopped =
+            !report_check(doctor->report, doctor->context,
+                          &(troth_check){grade, doctor->subject, check, safe_message, safe_fix});
 }
 
 static void hear(struct rm_exam *exam, enum exam_grade grade, const char *check, const char *message,
@@ -212,6 +215,7 @@ static void examine(struct doctor *doctor)
 troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, void *context,
                             troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct doctor doctor = {.exam = {hear}, .report = report, .context = context};
     troth_result result = manager_create(config, &doctor.tm, err);
     if (result != TROTH_OK)

@@ -7,6 +7,7 @@
 #include "tm/error.h"
 #include "tm/session.h"
 #include "tm/ticket.h"
+#include "xa/base/unwind.h"
 
 enum { LONGEST_POLL_MS = 50, RETRY_PAUSE_MS = 100 };
 
@@ -37,6 +38,7 @@ static bool is_following(troth_session *session, struct txid host)
 troth_result troth_join(troth_session *session, const char *token, const troth_options *options,
                         troth_error *err)
 {
+    CANCELLATION_POINT;
     struct ticket ticket;
     troth_options own = options == NULL ? (troth_options){0} : *options;
     troth_result result = session_check(session, err);
@@ -157,9 +159,12 @@ static void check_can_follow(troth_session *session)
 
 troth_result troth_prepare(troth_session *session, char receipt[TROTH_TOKEN_SIZE], troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct fault fault;
     receipt[0] = '\0';
-    troth_result result = native_check_open(session, err);
+    troth_result result = native_check_begun(session, err);
+    if (result == TROTH_OK && session->failed)
+        return troth_commit(session, err);
     if (result != TROTH_OK)
         return result;
     if (!session->guests.has_host)
@@ -182,6 +187,7 @@ troth_result troth_prepare(troth_session *session, char receipt[TROTH_TOKEN_SIZE
 
 troth_result troth_await(troth_session *session, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_result result = session_check(session, err);
     if (result != TROTH_OK)
         return result;

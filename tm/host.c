@@ -2,6 +2,7 @@
 #include "tm/error.h"
 #include "tm/session.h"
 #include "tm/ticket.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 
@@ -38,6 +39,7 @@ static troth_result invite(troth_session *session, troth_error *err)
 
 troth_result troth_export(troth_session *session, char token[TROTH_TOKEN_SIZE], troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_error failure;
     token[0] = '\0';
     troth_result result = native_check_open(session, err);
@@ -77,6 +79,7 @@ static troth_result count_vote(troth_session *session, const struct vote *vote, 
 
 troth_result troth_accept(troth_session *session, const char *receipt, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct ticket ticket;
     troth_result result = native_check_open(session, err);
     if (result == TROTH_OK)

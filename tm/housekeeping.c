@@ -155,7 +155,7 @@ static bool has_broken_branch(troth_session *session)
 static void watch_session(troth_session *session, int64_t now)
 {
     os_lock(&session->lock);
-    if (session->state == TXN_ACTIVE && now >= session->deadline_ms)
+    if (session->state == TXN_ACTIVE && (now >= session->deadline_ms || txn_check_abandoned(session, now)))
         cut_loose(session, TXN_EXPIRED);
     else if (session->state == TXN_TRAILING && now >= session->deadline_ms && has_broken_branch(session))
         cut_loose(session, TXN_NONE);

@@ -2,9 +2,11 @@
 #include "tm/error.h"
 #include "tm/manager.h"
 #include "tm/table/table.h"
+#include "xa/base/unwind.h"
 
 troth_result troth_init(const troth_config *config, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_tm *tm;
     struct fault fault;
     troth_result result = manager_create(config, &tm, err);
@@ -18,6 +20,7 @@ troth_result troth_init(const troth_config *config, troth_error *err)
 
 troth_result troth_init_sql(const troth_config *config, char **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_tm *tm;
     struct buffer script = {0};
     *out = NULL;

@@ -3,6 +3,7 @@
 #include "tm/error.h"
 #include "tm/loader.h"
 #include "tm/table/table.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 
@@ -98,16 +99,28 @@ troth_result manager_check(const troth_tm *tm, troth_error *err)
     return TROTH_OK;
 }
 
+struct log_line {
+    const troth_config *config;
+    troth_log_level level;
+    char message[1280];
+};
+
+static void call_on_log(void *argument)
+{
+    const struct log_line *line = argument;
+    line->config->log(line->config->log_context, line->level, line->message);
+}
+
 void manager_log(const troth_tm *tm, troth_log_level level, const char *format, ...)
 {
     if (tm->config->log == NULL)
         return;
-    char message[1280];
+    struct log_line line = {.config = tm->config, .level = level};
     va_list args;
     va_start(args, format);
-    line_vformat(message, sizeof message, format, args);
+    line_vformat(line.message, sizeof line.message, format, args);
     va_end(args);
-    tm->config->log(tm->config->log_context, level, message);
+    (void)unwind_catch(call_on_log, &line, UNWIND_DISCARD);
 }
 
 void manager_log_warning_of(const struct resource *resource, struct rm *rm)

@@ -1,6 +1,7 @@
 /* native.c - the native API's transactions. */
 #include "tm/error.h"
 #include "tm/session.h"
+#include "xa/base/unwind.h"
 
 enum { RUN_ATTEMPTS = 20, LONGEST_BACKOFF_SHIFT = 8 };
 
@@ -23,18 +24,25 @@ static troth_result start_unasked(troth_session *session, troth_error *err)
 
 troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
 {
+    CANCELLATION_POINT;
     troth_result result = session_check(session, err);
     if (result == TROTH_OK)
         result = txn_begin(session, options == NULL ? &(troth_options){0} : options, err);
     return result != TROTH_OK ? result : start_unasked(session, err);
 }
 
-troth_result native_check_open(const troth_session *session, troth_error *err)
+troth_result native_check_begun(const troth_session *session, troth_error *err)
 {
     troth_result result = session_check(session, err);
-    if (result == TROTH_OK && !session->open)
+    if (result == TROTH_OK && !troth_in_transaction(session))
         return error_set(err, TROTH_EUSAGE, "no transaction is open; call troth_begin() first");
     return result;
+}
+
+troth_result native_check_open(const troth_session *session, troth_error *err)
+{
+    troth_result result = native_check_begun(session, err);
+    return result == TROTH_OK && session->failed ? error_copy(err, &session->doom) : result;
 }
 
 troth_result native_report(troth_session *session, enum verdict verdict, troth_error *err)
@@ -53,21 +61,43 @@ troth_result native_report(troth_session *session, enum verdict verdict, troth_e
 
 troth_result troth_commit(troth_session *session, troth_error *err)
 {
-    troth_result result = native_check_open(session, err);
-    return result != TROTH_OK ? result : native_report(session, txn_commit(session, true), err);
+    HOLD_CANCELLATION;
+    troth_result result = native_check_begun(session, err);
+    return result != TROTH_OK ? result : native_report(session, txn_end(session, END_COMMIT), err);
 }
 
 troth_result troth_rollback(troth_session *session, troth_error *err)
 {
-    troth_result result = native_check_open(session, err);
-    if (result != TROTH_OK || txn_rollback(session) == VERDICT_ROLLED_BACK)
+    HOLD_CANCELLATION;
+    troth_result result = native_check_begun(session, err);
+    if (result != TROTH_OK || txn_end(session, END_ROLLBACK) == VERDICT_ROLLED_BACK)
         return result;
     return native_report(session, VERDICT_MIXED, err);
 }
 
+void troth_abandon(troth_session *session)
+{
+    HOLD_CANCELLATION;
+    if (session_check(session, NULL) != TROTH_OK)
+        return;
+    txn_catch_up(session);
+    /* A cancellation can strike inside a client library, and its next reply would answer the wrong request.
+     */
+    BRANCH_EACH (branch, session) {
+        if (branch->lent && !unwind_is_exception())
+            rm_cut(branch->rm);
+    }
+    troth_set_rollback_only(session, "an exception or a cancellation interrupted the transaction");
+    (void)troth_rollback(session, NULL);
+    BRANCH_EACH (branch, session) {
+        if (branch->lent && !unwind_is_exception())
+            rm_close(branch->rm);
+    }
+}
+
 bool troth_in_transaction(const troth_session *session)
 {
-    return session != NULL && session->open;
+    return session != NULL && (session->open || session->failed);
 }
 
 void troth_set_rollback_only(troth_session *session, const char *reason)
@@ -102,17 +132,37 @@ const char *troth_pending(const troth_session *session, size_t index)
     return NULL;
 }
 
-static troth_result give_up(troth_session *session, troth_error *err)
+struct attempt {
+    troth_session *session;
+    bool returned;
+};
+
+static void leave_work(const struct attempt *attempt)
 {
-    /* A batch that failed has ended it, and may have lost a conflict. */
-    if (!session->open && session->doomed)
-        return error_copy(err, &session->doom);
-    troth_result result = troth_rollback(session, err);
-    if (result != TROTH_OK)
-        return result;
-    if (!session->doomed)
-        error_set(&session->doom, TROTH_ROLLED_BACK, "the work function returned false");
-    return native_report(session, VERDICT_ROLLED_BACK, err);
+    attempt->session->in_work = false;
+    if (!attempt->returned)
+        troth_abandon(attempt->session);
+}
+
+static bool call_work(troth_session *session, troth_work_fn *work, void *context)
+{
+    ON_LEAVING(leave_work) struct attempt attempt = {session, false};
+    ALLOW_CANCELLATION;
+    session->in_work = true;
+    bool succeeded = work(session, context);
+    attempt.returned = true;
+    return succeeded;
+}
+
+/* If the work has ended the transaction itself, the result is what came of that. */
+static troth_result conclude_work(troth_session *session, bool succeeded, troth_error *err)
+{
+    if (troth_in_transaction(session))
+        (void)txn_end(session, succeeded ? END_COMMIT : END_ROLLBACK);
+    if (session->verdict == VERDICT_ROLLED_BACK && !session->doomed)
+        error_set(&session->doom, TROTH_ROLLED_BACK, "the work function %s",
+                  succeeded ? "rolled the transaction back" : "returned false");
+    return native_report(session, session->verdict, err);
 }
 
 bool native_wait_to_retry(const troth_error *last, unsigned attempt)
@@ -127,11 +177,12 @@ bool native_wait_to_retry(const troth_error *last, unsigned attempt)
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err)
 {
+    CANCELLATION_POINT;
     troth_error last;
     for (unsigned attempt = 1;; attempt++) {
         troth_result result = troth_begin(session, options, &last);
         if (result == TROTH_OK)
-            result = work(session, context) ? troth_commit(session, &last) : give_up(session, &last);
+            result = conclude_work(session, call_work(session, work, context), &last);
         if (result == TROTH_OK)
             return result;
         if (!native_wait_to_retry(&last, attempt))

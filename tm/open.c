@@ -3,6 +3,7 @@
 #include "tm/error.h"
 #include "tm/housekeeping.h"
 #include "tm/recovery/recovery.h"
+#include "xa/base/unwind.h"
 
 const char *troth_version(void)
 {
@@ -27,6 +28,7 @@ static troth_result start(troth_tm *tm, troth_error *err)
 
 troth_result troth_open_config(const troth_config *config, troth_tm **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_result result = manager_create(config, out, err);
     if (result != TROTH_OK)
         return result;
@@ -42,6 +44,7 @@ troth_result troth_open_config(const troth_config *config, troth_tm **out, troth
 
 troth_result troth_open_passive(const troth_config *config, troth_tm **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_result result = manager_create(config, out, err);
     if (result == TROTH_OK)
         (*out)->passive = true;
@@ -55,6 +58,7 @@ const troth_config *troth_tm_config(const troth_tm *tm)
 
 troth_result troth_open(const char *path, troth_tm **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_config *config;
     *out = NULL;
     troth_result result = troth_config_load(path, &config, err);
@@ -66,6 +70,7 @@ troth_result troth_open(const char *path, troth_tm **out, troth_error *err)
 
 void troth_close(troth_tm *tm)
 {
+    HOLD_CANCELLATION;
     if (manager_check(tm, NULL) != TROTH_OK)
         return;
     at_exit_remove(tm);

@@ -2,6 +2,7 @@
 #include "tm/session.h"
 
 #include "tm/error.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,20 @@ static struct rm *take_spare(struct resource *resource)
     return spare;
 }
 
+struct greeting {
+    const troth_config *config;
+    const struct branch *branch;
+    bool accepted;
+};
+
+static void call_on_connect(void *argument)
+{
+    struct greeting *greeting = argument;
+    const struct branch *branch = greeting->branch;
+    greeting->accepted = greeting->config->on_connect(greeting->config->connect_context,
+                                                      branch->resource->config->name, rm_handle(branch->rm));
+}
+
 static bool introduce(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
 {
     const troth_config *config = session->tm->config;
@@ -38,12 +53,16 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
         return false;
     /* The callback may keep the handle. */
     branch->always_enlists |= config->on_connect != NULL && branch->resource->driver->cannot_withhold;
-    if (config->on_connect == NULL || resource->url == NULL ||
-        config->on_connect(config->connect_context, resource->name, rm_handle(branch->rm)))
+    if (config->on_connect == NULL || resource->url == NULL)
+        return true;
+    struct greeting greeting = {config, branch, false};
+    bool returned = unwind_catch(call_on_connect, &greeting, UNWIND_DISCARD);
+    if (greeting.accepted)
         return true;
     bool broken = rm_is_broken(branch->rm);
     rm_close(branch->rm);
-    return fault_set(fault, broken ? FAULT_TRANSIENT : FAULT_PERMANENT, "the on-connect callback failed");
+    return fault_set(fault, broken ? FAULT_TRANSIENT : FAULT_PERMANENT, "the on-connect callback failed%s",
+                     returned ? "" : " with an exception");
 }
 
 bool branch_connect(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
@@ -98,12 +117,18 @@ static struct branch *branch_for_driver(troth_session *session, const char *name
 
 static void *lend_handle(troth_session *session, const char *name, const struct rm_driver *driver)
 {
+    HOLD_CANCELLATION;
     struct branch *branch =
         manager_is_inherited(session->tm) ? NULL : branch_for_driver(session, name, driver);
     if (branch == NULL)
         return NULL;
+    if (session->failed && branch->lent)
+        return rm_handle(branch->rm); /* It is withheld already. */
+    if (session->failed && (session->open || driver->cannot_withhold))
+        return NULL;
     bool usable;
     if (session->open) {
+        session->used_by = thread_id();
         txn_enlist(session, branch);
         txn_await_start(session, branch);
         usable = branch->exposed;
@@ -121,7 +146,7 @@ static void *lend_handle(troth_session *session, const char *name, const struct 
         rm_lend(branch->rm, manager_server_deadline(session->tm));
     branch->lent = true;
     branch->always_enlists |= driver->cannot_withhold;
-    if (session->open && !usable)
+    if (session->failed || (session->open && !usable))
         branch_withhold(branch);
     return rm_handle(branch->rm);
 }
@@ -147,11 +172,12 @@ static bool open_adopted(troth_session *session, struct branch *branch, void *ha
 static int adopt_handle(troth_session *session, const char *name, const struct rm_driver *driver,
                         void *handle, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_result result = session_check(session, err);
     if (result != TROTH_OK)
         return (int)result;
     struct branch *branch = session_branch(session, name);
-    if (branch == NULL || branch->resource->driver != driver || branch->lent || session->open)
+    if (branch == NULL || branch->resource->driver != driver || branch->lent || troth_in_transaction(session))
         return (int)error_set(
             err, TROTH_EUSAGE,
             "a connection can be adopted only for a %s resource of the configuration, outside a "
@@ -184,6 +210,7 @@ static troth_result open_vendors(troth_session *session, troth_error *err)
 
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     *out = NULL;
     troth_result result = manager_check(tm, err);
     if (result != TROTH_OK)
@@ -219,11 +246,12 @@ troth_tm *troth_session_tm(const troth_session *session)
 
 void troth_session_close(troth_session *session)
 {
+    HOLD_CANCELLATION;
     if (session_check(session, NULL) != TROTH_OK)
         return;
     txn_catch_up(session);
-    if (session->open)
-        (void)txn_rollback(session);
+    if (troth_in_transaction(session))
+        (void)txn_end(session, END_ROLLBACK);
 
     troth_tm *tm = session->tm;
     os_lock(&tm->lock);

@@ -59,7 +59,19 @@ struct troth_session {
     int64_t deadline_ms;
     struct gtrid gtrid;
 
-    bool open;     /* As the application sees it. */
+    /* The watchdog expires a transaction that has outlived the thread that began it and the last to use it.
+     */
+    atomic_int begun_by;
+    atomic_int used_by;
+    int64_t threadless_since_ms; /* Under the lock; NO_DEADLINE while either thread lives. */
+    atomic_bool abandoned;
+
+    /* The transaction failed inside a call that does not end it, and its caller has yet to do so. */
+    bool failed;
+    bool in_work;         /* troth_run() is calling its work function. */
+    enum verdict verdict; /* Of the last transaction that ended. */
+
+    bool open;     /* It has begun, and is neither committed nor rolled back. */
     bool trailing; /* Replies are still to be read, whatever the watchdog has made of `state`. */
     int64_t timeout_ms;
     bool decided; /* The store has its decision. */
@@ -107,6 +119,15 @@ void txn_doom(troth_session *session, const struct branch *branch, int code, con
 void txn_doom_with(troth_session *session, const troth_error *cause);
 bool txn_has_expired(troth_session *session);
 void txn_doom_as_expired(troth_session *session);
+/* For the watchdog, which holds the session's lock: whether the active transaction's threads are gone. */
+bool txn_check_abandoned(troth_session *session, int64_t now_ms);
+/* Roll back a doomed transaction, and refuse all work until txn_end() or txn_begin(). */
+void txn_fail(troth_session *session);
+/* Only the second half of that, for a session with no transaction open. `doom` says why. */
+void txn_refuse_work(troth_session *session);
+enum txn_ending { END_ROLLBACK, END_COMMIT, END_COMMIT_WHEN_DECIDED };
+/* End the open or failed transaction at its caller's request. */
+enum verdict txn_end(troth_session *session, enum txn_ending ending);
 /* Keep the application off the handle, or take it back and answer for any use of it meanwhile. */
 void branch_withhold(struct branch *branch);
 bool branch_restore(troth_session *session, struct branch *branch);
@@ -147,7 +168,9 @@ void work_send(troth_session *session, struct branch *branch, enum rm_verb verb)
 void work_check(troth_session *session, struct branch *branch);
 
 /* native.c */
+/* The first wants a transaction that can take more work. The second accepts one that has failed, too. */
 troth_result native_check_open(const troth_session *session, troth_error *err);
+troth_result native_check_begun(const troth_session *session, troth_error *err);
 troth_result native_report(troth_session *session, enum verdict verdict, troth_error *err);
 /* Whether a transaction that ended so should be run again; if it should, after a pause. */
 bool native_wait_to_retry(const troth_error *last, unsigned attempt);

@@ -43,6 +43,7 @@ libprotocol_la_SOURCES = \
 	tm/registry/shared.c tm/registry/shared.h \
 	tm/registry/survey.c \
 	tm/registry/votes.c \
+	tm/report.c tm/report.h \
 	tm/session.c tm/session.h \
 	tm/site.c \
 	tm/stats.c tm/stats.h \

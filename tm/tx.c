@@ -1,6 +1,7 @@
 /* tx.c - the X/Open TX calls: one session for each thread, on a manager that the threads share. */
 #include "tm/error.h"
 #include "tm/session.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 
@@ -8,11 +9,12 @@
 #include <tx.h>
 #pragma GCC visibility pop
 
-/* The standard's five states are `session`, `session->open` and `control`. */
+/* The standard's five states are `session`, whether that is in a transaction, and `control`. */
 struct tx_thread {
     troth_session *session;
     COMMIT_RETURN when_return;
     TRANSACTION_CONTROL control;
+    bool chain_broke; /* No transaction followed the last, so the session refuses work until one begins. */
     int64_t timeout_ms;
     troth_error error;
 };
@@ -25,8 +27,14 @@ static troth_config *given_config;
 static troth_tm *shared_tm;
 static unsigned open_threads;
 
+static bool in_transaction(void)
+{
+    return self.session->open || (self.session->failed && !self.chain_broke);
+}
+
 static void close_session(void *session)
 {
+    HOLD_CANCELLATION;
     troth_session_close(session);
     os_lock(&lock);
     if (--open_threads == 0) {
@@ -34,6 +42,13 @@ static void close_session(void *session)
         shared_tm = NULL;
     }
     os_unlock(&lock);
+}
+
+/* The thread may have been cancelled in the middle of a statement. */
+static void close_at_thread_end(void *session)
+{
+    troth_abandon(session);
+    close_session(session);
 }
 
 /* A forked child is closed, and may call tx_open for a manager of its own. */
@@ -48,7 +63,7 @@ static void start_closed(void)
 
 __attribute__((constructor)) static void set_up(void)
 {
-    pthread_key_create(&session_key, close_session);
+    pthread_key_create(&session_key, close_at_thread_end);
     start_closed();
     pthread_atfork(NULL, NULL, start_closed);
 }
@@ -119,6 +134,7 @@ static bool connect_all(troth_session *session)
 
 int tx_open(void)
 {
+    HOLD_CANCELLATION;
     troth_session *session = NULL;
     if (self.session != NULL)
         return TX_OK;
@@ -137,9 +153,10 @@ int tx_open(void)
 
 int tx_close(void)
 {
+    HOLD_CANCELLATION;
     if (self.session == NULL)
         return TX_OK;
-    if (self.session->open)
+    if (self.session->open && !self.session->failed)
         return refuse(TX_PROTOCOL_ERROR, "a transaction is open; commit or roll it back before tx_close()");
     pthread_setspecific(session_key, NULL);
     close_session(self.session);
@@ -155,8 +172,10 @@ static int begin_everywhere(troth_session *session)
         txn_enlist(session, branch);
     BRANCH_EACH (branch, session)
         txn_await_start(session, branch);
-    if (!session->doomed)
+    if (!session->doomed) {
+        self.chain_broke = false;
         return TX_OK;
+    }
 
     int cause = session->doom_code;
     self.error = session->doom;
@@ -167,13 +186,28 @@ static int begin_everywhere(troth_session *session)
     return cause == XAER_INVAL || cause == XAER_PROTO || cause == XAER_ASYNC ? TX_FAIL : TX_ERROR;
 }
 
+/* A chained program takes itself to be in a transaction at all times, and its statements would commit alone.
+ */
+static void break_chain(void)
+{
+    self.chain_broke = true;
+    self.session->verdict = VERDICT_ROLLED_BACK;
+    self.session->doom = self.error;
+    self.session->doom.code = TROTH_ROLLED_BACK;
+    txn_refuse_work(self.session);
+}
+
 int tx_begin(void)
 {
+    CANCELLATION_POINT;
     if (self.session == NULL)
         return refuse_closed();
-    if (self.session->open)
+    if (self.session->open && !self.session->failed)
         return refuse(TX_PROTOCOL_ERROR, "a transaction is open already; commit or roll it back first");
-    return begin_everywhere(self.session);
+    int code = begin_everywhere(self.session);
+    if (code != TX_OK && self.chain_broke)
+        break_chain();
+    return code;
 }
 
 static void explain(enum verdict verdict)
@@ -191,6 +225,7 @@ static void explain(enum verdict verdict)
 
 static int finish(bool commit)
 {
+    HOLD_CANCELLATION;
     /* What tx_rollback and tx_commit answer. */
     static const int codes[][2] = {
         [VERDICT_COMMITTED] = {TX_COMMITTED, TX_OK},  [VERDICT_PENDING] = {TX_HAZARD, TX_HAZARD},
@@ -199,17 +234,19 @@ static int finish(bool commit)
     };
     if (self.session == NULL)
         return refuse_closed();
-    if (!self.session->open)
+    if (!in_transaction())
         return refuse(TX_PROTOCOL_ERROR, "no transaction is open; call tx_begin() first");
 
-    enum verdict verdict = commit ? txn_commit(self.session, self.when_return == TX_COMMIT_COMPLETED)
-                                  : txn_rollback(self.session);
+    enum txn_ending committing =
+        self.when_return == TX_COMMIT_COMPLETED ? END_COMMIT : END_COMMIT_WHEN_DECIDED;
+    enum verdict verdict = txn_end(self.session, commit ? committing : END_ROLLBACK);
     int code = codes[verdict][commit];
     if (code != TX_OK)
         explain(verdict);
-    if (self.control == TX_UNCHAINED || code == TX_FAIL)
+    if (self.control == TX_UNCHAINED || (code != TX_FAIL && begin_everywhere(self.session) == TX_OK))
         return code;
-    return begin_everywhere(self.session) == TX_OK ? code : code + TX_NO_BEGIN;
+    break_chain();
+    return code == TX_FAIL ? code : code + TX_NO_BEGIN;
 }
 
 int tx_commit(void)
@@ -226,7 +263,7 @@ static TRANSACTION_STATE state_of(troth_session *session)
 {
     if (session->open && txn_has_expired(session))
         return TX_TIMEOUT_ROLLBACK_ONLY;
-    return session->open && session->doomed ? TX_ROLLBACK_ONLY : TX_ACTIVE;
+    return in_transaction() && session->doomed ? TX_ROLLBACK_ONLY : TX_ACTIVE;
 }
 
 int tx_info(TXINFO *info)
@@ -242,10 +279,10 @@ int tx_info(TXINFO *info)
             .transaction_timeout = self.timeout_ms == TROTH_NO_TIMEOUT ? 0 : (self.timeout_ms + 999) / 1000,
             .transaction_state = state_of(session),
         };
-        if (session->open)
+        if (in_transaction())
             gtrid_to_xid(&session->gtrid, session->tm->config->name, &info->xid);
     }
-    return session->open;
+    return in_transaction();
 }
 
 static int check_setting(bool valid)
@@ -265,10 +302,17 @@ int tx_set_commit_return(COMMIT_RETURN when_return)
 
 int tx_set_transaction_control(TRANSACTION_CONTROL control)
 {
+    HOLD_CANCELLATION;
     int code = check_setting(control == TX_UNCHAINED || control == TX_CHAINED);
-    if (code == TX_OK)
-        self.control = control;
-    return code;
+    if (code != TX_OK)
+        return code;
+    self.control = control;
+    if (control == TX_UNCHAINED && self.chain_broke) {
+        self.chain_broke = false;
+        if (self.session->failed && !self.session->open)
+            (void)txn_end(self.session, END_ROLLBACK);
+    }
+    return TX_OK;
 }
 
 int tx_set_transaction_timeout(TRANSACTION_TIMEOUT seconds)

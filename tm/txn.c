@@ -1,10 +1,13 @@
-/* txn.c - beginning a transaction, and enlisting its branches. */
+/* txn.c - beginning a transaction, enlisting its branches, and keeping it failed until its caller ends it. */
 #include "tm/error.h"
 #include "tm/housekeeping.h"
 #include "tm/session.h"
+#include "xa/base/unwind.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+enum { HANDOVER_MS = 2000 }; /* For another thread to take up a transaction whose own has ended. */
 
 void txn_doom(troth_session *session, const struct branch *branch, int code, const struct fault *fault)
 {
@@ -36,17 +39,32 @@ void txn_doom_with(troth_session *session, const troth_error *cause)
 
 bool txn_has_expired(troth_session *session)
 {
-    return session->deadline_ms != NO_DEADLINE && os_now_ms() >= session->deadline_ms;
+    return session->abandoned || (session->deadline_ms != NO_DEADLINE && os_now_ms() >= session->deadline_ms);
+}
+
+bool txn_check_abandoned(troth_session *session, int64_t now_ms)
+{
+    bool has_thread = thread_exists(session->used_by) || thread_exists(session->begun_by);
+    session->threadless_since_ms = has_thread ? NO_DEADLINE : LESSER(session->threadless_since_ms, now_ms);
+    session->abandoned = !has_thread && now_ms - session->threadless_since_ms >= HANDOVER_MS;
+    return session->abandoned;
 }
 
 void txn_doom_as_expired(troth_session *session)
 {
     struct fault fault;
-    fault_set(&fault, FAULT_TRANSIENT,
-              "the transaction ran past its timeout of %" PRId64
-              " ms; if it was stuck on a lock, use the resources in the same order everywhere, and otherwise "
-              "allow it longer",
-              session->timeout_ms);
+    if (session->abandoned)
+        fault_set(
+            &fault, FAULT_TRANSIENT,
+            "the transaction's thread ended; a thread that takes one over must fetch a handle within %d ms",
+            HANDOVER_MS);
+    else
+        fault_set(
+            &fault, FAULT_TRANSIENT,
+            "the transaction ran past its timeout of %" PRId64
+            " ms; if it was stuck on a lock, use the resources in the same order everywhere, and otherwise "
+            "allow it longer",
+            session->timeout_ms);
     txn_doom(session, NULL, XA_RBTIMEOUT, &fault);
 }
 
@@ -179,6 +197,63 @@ void txn_await_start(troth_session *session, struct branch *branch)
     txn_doom(session, branch, branch->code, rm_fault(branch->rm));
 }
 
+/* Nothing but an open branch keeps the application's work on these from committing alone. */
+static bool must_stay_open(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (branch->exposed &&
+            (branch->resource->xa_switch != NULL || branch->resource->driver->cannot_withhold))
+            return true;
+    }
+    return false;
+}
+
+void txn_refuse_work(troth_session *session)
+{
+    session->failed = true;
+    BRANCH_EACH (branch, session) {
+        if (branch->lent && !branch->exposed && branch->resource->driver->cannot_withhold)
+            rm_cut(branch->rm);
+        branch_withhold(branch);
+    }
+}
+
+void txn_fail(troth_session *session)
+{
+    session->verdict = must_stay_open(session) ? VERDICT_ROLLED_BACK : txn_rollback(session);
+    txn_refuse_work(session);
+}
+
+/* libpq does not refuse an application's own pipeline, so that is the one way to have got past. */
+static void allow_work(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        if (!branch->lent || rm_restore(branch->rm) != XA_HEURMIX)
+            continue;
+        rm_close(branch->rm);
+        if (session->open) { /* Its rollback is still to come, and reports this. */
+            branch->fate = FATE_MIXED;
+            continue;
+        }
+        session->verdict = VERDICT_MIXED;
+        error_set(&session->doom, TROTH_MIXED,
+                  "resource \"%s\" was sent a statement after the transaction had failed; look at its data",
+                  branch->resource->config->name);
+        (void)manager_record_mixed(session->tm, session->gtrid.txid, session->doom.message);
+    }
+}
+
+enum verdict txn_end(troth_session *session, enum txn_ending ending)
+{
+    if (session->failed)
+        allow_work(session);
+    session->failed = false;
+    if (session->open)
+        session->verdict =
+            ending == END_ROLLBACK ? txn_rollback(session) : txn_commit(session, ending == END_COMMIT);
+    return session->verdict;
+}
+
 static troth_result check_names(troth_session *session, const char *const *names, troth_error *err)
 {
     for (; names != NULL && *names != NULL; names++) {
@@ -243,6 +318,9 @@ static void activate(troth_session *session, struct claim claim)
         (struct gtrid){tm->application, {claim.owner, tm->next_sequence++}, claim.mark, os_unix_time()};
     session->deadline_ms = endless ? NO_DEADLINE : now + session->timeout_ms;
     session->state = TXN_ACTIVE;
+    session->begun_by = session->used_by = thread_id();
+    session->threadless_since_ms = NO_DEADLINE;
+    session->abandoned = false;
     os_unlock(&session->lock);
     session->open = true;
     session->awaitable = false;
@@ -256,7 +334,10 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
     struct store *store = session->tm->store;
     struct claim claim;
     struct fault fault;
-    if (session->open)
+    /* A work function's failed transaction is for troth_run() to end, since a new one would lack its start.
+     */
+    bool replaces = session->failed ? !session->in_work : session->open && session->abandoned;
+    if (troth_in_transaction(session) && !replaces)
         return error_set(err, TROTH_EUSAGE, "a transaction is open already; commit or roll it back first");
     if (session->tm->passive)
         return error_set(err, TROTH_EUSAGE, "a passive manager cannot begin a transaction; use troth_open()");
@@ -266,6 +347,8 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
     txn_catch_up(session);
     if (!store->ops->claim(store, &claim, &fault))
         return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+    if (replaces)
+        (void)txn_end(session, END_ROLLBACK);
 
     session->timeout_ms = timeout_of(session->tm->config, options);
     reset_branches(session, options);

@@ -1,6 +1,7 @@
 /* export.c - the entries of an exported switch: their arguments, their codes, and their trace. */
 #include "xa/export.h"
 
+#include "xa/base/unwind.h"
 #include "xa/route.h"
 #include "xa/trace.h"
 #include "xa/url.h"
@@ -18,6 +19,7 @@ const char *export_error(void)
 
 static int traced(const char *call, int rmid, const XID *xid, int code)
 {
+    HOLD_CANCELLATION;
     if (code != XA_OK)
         trace_call(call, rmid, xid, code, last_fault.text);
     return code;
@@ -64,6 +66,7 @@ static int open_rmid(const struct rm_driver *driver, enum export_style style, co
 int export_open(const struct rm_driver *driver, enum export_style style, const char *open_string, int rmid,
                 long flags)
 {
+    HOLD_CANCELLATION;
     int code = open_rmid(driver, style, open_string, rmid, flags);
     an_open_has_failed |= code != XA_OK;
     return traced("xa_open", rmid, NULL, code);
@@ -72,6 +75,7 @@ int export_open(const struct rm_driver *driver, enum export_style style, const c
 /* NOLINTNEXTLINE(readability-non-const-parameter): the standard's signature. */
 int export_close(char *close_string, int rmid, long flags)
 {
+    HOLD_CANCELLATION;
     (void)close_string;
     int code = check_flags(flags, TMNOFLAGS);
     struct opening *opening = pool_opening(rmid);
@@ -87,6 +91,7 @@ int export_close(char *close_string, int rmid, long flags)
 
 static int call_switch(enum rm_verb verb, const XID *xid, int rmid, long flags)
 {
+    HOLD_CANCELLATION;
     struct opening *opening = pool_opening(rmid);
     if ((flags & TMASYNC) != 0)
         return check_flags(flags, TMNOFLAGS);
@@ -145,6 +150,7 @@ int export_forget(XID *xid, int rmid, long flags)
 
 static int recover(XID *xids, long count, int rmid, long flags)
 {
+    HOLD_CANCELLATION;
     struct opening *opening = pool_opening(rmid);
     if (opening == NULL)
         return refuse_unopened();
@@ -205,6 +211,7 @@ static bool register_with_monitor(int rmid)
 
 void *export_handle(int rmid)
 {
+    HOLD_CANCELLATION;
     struct opening *opening = rmid == ONLY_RMID ? pool_only_opening() : pool_opening(rmid);
     if (opening == NULL ||
         (opening->registers && opening->working == NULL && !register_with_monitor(opening->rmid)))

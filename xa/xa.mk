@@ -6,6 +6,7 @@ libcore_la_SOURCES = \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \
 	xa/base/placeholders.c xa/base/placeholders.h \
+	xa/base/unwind.c xa/base/unwind.h \
 	xa/driver.h \
 	xa/exam.h \
 	xa/rm.c xa/rm.h \

@@ -3,6 +3,7 @@
 #include "patterns/commit.h"
 #include "patterns/failure.h"
 #include "patterns/id.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +40,7 @@ static const struct rule {
 
 troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err)
 {
+    HOLD_CANCELLATION;
     return id_make(id, err);
 }
 
@@ -124,6 +126,7 @@ static troth_result enter(troth_session *session, const char *resource, const ch
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
                                  troth_phase phase, troth_barrier_verdict *verdict, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_error failure;
     troth_barrier_verdict found = REFUSE;
     troth_result result = verdict == NULL
@@ -152,6 +155,12 @@ struct guard {
     troth_answer answer;
 };
 
+static troth_answer call_work(troth_session *session, const struct guard *guard)
+{
+    ALLOW_CANCELLATION;
+    return guard->work(session, guard->context);
+}
+
 static bool attempt(troth_session *session, void *context)
 {
     struct guard *guard = context;
@@ -159,7 +168,7 @@ static bool attempt(troth_session *session, void *context)
     if (enter(session, guard->resource, guard->id, guard->call, &guard->verdict, &guard->failure) != TROTH_OK)
         guard->answer = TROTH_AGAIN;
     else if (guard->verdict == GO)
-        guard->answer = guard->work(session, guard->context);
+        guard->answer = call_work(session, guard);
     else
         guard->answer = guard->verdict == REFUSE ? TROTH_REFUSED : TROTH_DONE;
     return guard->answer == TROTH_DONE;
@@ -196,6 +205,7 @@ troth_answer troth_barrier_run(troth_session *session, const char *resource, con
                                troth_phase phase, const troth_options *options, troth_task_fn *work,
                                void *context, troth_error *err)
 {
+    CANCELLATION_POINT;
     if (work == NULL) {
         fail(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
         return TROTH_AGAIN;

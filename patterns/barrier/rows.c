@@ -15,6 +15,7 @@
 
 #include "patterns/failure.h"
 #include "patterns/schema.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -217,6 +218,7 @@ static troth_result prune(struct db *db, int64_t age_ms, int64_t *deleted, troth
 troth_result troth_barrier_prune(troth_session *session, const char *resource, int64_t age_ms, bool *more,
                                  troth_error *err)
 {
+    CANCELLATION_POINT;
     struct db db;
     int64_t deleted = 0;
     troth_result result = db_open(&db, session, resource, err);

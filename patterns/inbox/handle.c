@@ -19,6 +19,7 @@
 #include "patterns/inbox/receipts.h"
 #include "patterns/retries.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 
@@ -51,6 +52,7 @@ static bool sign_and_handle(troth_session *session, void *context)
     attempt->reached = taken ? HANDLED : NOT_OURS;
     if (!taken)
         return false;
+    ALLOW_CANCELLATION;
     attempt->answer = options->handle(session, &attempt->receipt->letter->message, options->context);
     return attempt->answer == TROTH_DONE;
 }
@@ -258,13 +260,12 @@ troth_result handle_arrival(troth_inbox *inbox, struct db *db, troth_error *err)
 
 troth_result handle_due(troth_inbox *inbox, struct db *db, bool *found, troth_error *err)
 {
-    struct letter letter = {0};
+    ON_LEAVING(letter_release) struct letter letter = {0};
     struct receipt receipt = {.queue = inbox->queue, .letter = &letter};
     troth_result result = receipt_claim(db, &receipt, LEASE_MS, found, err);
     if (result == TROTH_OK && *found)
         result = receipt.prospect != PROSPECT_RETRY || receipt.attempts > inbox->options.retries.attempts
                      ? bury(inbox, db, &receipt, err)
                      : attempt_on_record(inbox, db, &receipt, err);
-    letter_release(&letter);
     return result;
 }

@@ -6,6 +6,7 @@
 #include "patterns/retries.h"
 #include "patterns/schema.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,6 +60,7 @@ static void adopt_options(troth_inbox *inbox, const troth_inbox_options *options
 troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, troth_inbox **out,
                               troth_error *err)
 {
+    HOLD_CANCELLATION;
     if (out == NULL)
         return fail(err, TROTH_EUSAGE, "`out` is NULL; pass the address of a troth_inbox pointer");
     *out = NULL;
@@ -83,6 +85,7 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
 
 void troth_inbox_close(troth_inbox *inbox)
 {
+    HOLD_CANCELLATION;
     if (inbox == NULL || inbox->fork_count != os_fork_count())
         return;
     consumer_destroy(inbox->consumer);
@@ -104,6 +107,7 @@ static troth_result check_inbox(const troth_inbox *inbox, troth_error *err)
 troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindings, size_t count,
                                  troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_result result = check_inbox(inbox, err);
     if (result != TROTH_OK)
         return result;
@@ -174,6 +178,7 @@ static troth_result work(troth_inbox *inbox, struct db *db, int64_t wait_ms, boo
         left_ms = wait_ms - (os_now_ms() - began_ms);
         if (*worked || (left_ms <= 0 && !skips_retries))
             break;
+        unwind_if_cancelled();
     }
     return result;
 }
@@ -181,7 +186,8 @@ static troth_result work(troth_inbox *inbox, struct db *db, int64_t wait_ms, boo
 troth_result troth_inbox_work(troth_inbox *inbox, troth_session *session, int64_t wait_ms, bool *worked,
                               troth_error *err)
 {
-    struct db db = {0};
+    CANCELLATION_POINT;
+    ON_LEAVING(db_close) struct db db = {0};
     bool found = false;
     troth_result result = check_inbox(inbox, err);
     if (result == TROTH_OK)
@@ -192,6 +198,5 @@ troth_result troth_inbox_work(troth_inbox *inbox, troth_session *session, int64_
         result = work(inbox, &db, GREATER(wait_ms, 0), &found, err);
     if (worked != NULL)
         *worked = found;
-    db_close(&db);
     return result;
 }

@@ -3,6 +3,7 @@
 #include "patterns/failure.h"
 #include "patterns/outbox/tables.h"
 #include "patterns/schema.h"
+#include "xa/base/unwind.h"
 
 #define UNDROPPED " FROM troth_outbox WHERE state <> " STATE_DROPPED
 #define PARKED " WHERE due_at IS NULL AND state = " STATE_PARKED
@@ -10,6 +11,7 @@
 troth_result troth_outbox_summarize(troth_session *session, const char *resource,
                                     troth_outbox_summary *summary, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     *summary = (troth_outbox_summary){0};
     troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
@@ -64,7 +66,8 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
                                size_t limit, troth_outbox_fn *report, void *context, size_t *total,
                                troth_error *err)
 {
-    struct db db;
+    HOLD_CANCELLATION;
+    ON_LEAVING(db_close) struct db db = {0};
     if ((size_t)filter >= COUNT_OF(listings) || report == NULL)
         return fail(err, TROTH_EUSAGE, "a list needs a troth_outbox_filter, and a function to report to");
     troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
@@ -82,7 +85,6 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
     }
     if (total != NULL)
         *total = result == TROTH_OK ? (size_t)db_number(&db, 1, 0, 0) : 0;
-    db_close(&db);
     return result;
 }
 
@@ -107,6 +109,7 @@ static troth_result change_parked(struct db *db, const char *id, const char *cha
 static troth_result steer(troth_session *session, const char *resource, const char *id, const char *change,
                           troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
     if (result == TROTH_OK)

@@ -6,6 +6,7 @@
 #include "patterns/retries.h"
 #include "patterns/schema.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +54,7 @@ static troth_result check_options(const troth_relay_options *options, troth_erro
 troth_result troth_relay_open(troth_tm *tm, const char *resource, const troth_relay_options *options,
                               troth_relay **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     enum dialect dialect;
     troth_relay_options given = options != NULL ? *options : (troth_relay_options){0};
     *out = NULL;
@@ -81,6 +83,7 @@ troth_result troth_relay_open(troth_tm *tm, const char *resource, const troth_re
 
 void troth_relay_close(troth_relay *relay)
 {
+    HOLD_CANCELLATION;
     if (relay == NULL)
         return;
     relay->destination->destroy(relay->destination);
@@ -226,6 +229,7 @@ static troth_result work(troth_relay *relay, struct db *db, int64_t wait_ms, siz
         int64_t left_ms = wait_ms - (os_now_ms() - began_ms);
         if (result != TROTH_OK || worked || left_ms <= 0)
             return result;
+        unwind_if_cancelled();
         os_sleep_ms(LESSER(poll_periods_ms[db->dialect], left_ms));
     }
 }
@@ -233,7 +237,8 @@ static troth_result work(troth_relay *relay, struct db *db, int64_t wait_ms, siz
 troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_t wait_ms, size_t *published,
                               troth_error *err)
 {
-    struct db db;
+    CANCELLATION_POINT;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_error failure;
     size_t count = 0;
     if (published != NULL)
@@ -248,7 +253,6 @@ troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_
         relay->checked = (result = schema_check(&db, &outbox_schema, &failure)) == TROTH_OK;
     if (result == TROTH_OK)
         result = work(relay, &db, wait_ms, &count, &failure);
-    db_close(&db);
     if (published != NULL)
         *published = count;
     return pass_on(result, &failure, err);

@@ -5,6 +5,7 @@
 #include "patterns/failure.h"
 #include "patterns/schema.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -117,6 +118,7 @@ static troth_result insert(struct db *db, const struct outgoing *outgoing, troth
 troth_result troth_outbox_send(troth_session *session, const char *resource, const troth_message *message,
                                troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     struct outgoing outgoing = {0};
     troth_error failure;
@@ -172,7 +174,7 @@ static troth_result execute_on(const struct own_connection *own, const struct bu
 static troth_result insert_on(const struct own_connection *own, const struct outgoing *outgoing,
                               troth_error *err)
 {
-    struct buffer sql = {0};
+    ON_LEAVING(buffer_release) struct buffer sql = {0};
     troth_result result = TROTH_OK;
     if (needs_lasting_lock(own->dialect, outgoing)) {
         buffer_printf(&sql, LASTING_LOCK "%d", outgoing->stripe);
@@ -183,13 +185,13 @@ static troth_result insert_on(const struct own_connection *own, const struct out
         spell_out(&sql, own->dialect, outgoing);
         result = execute_on(own, &sql, err);
     }
-    buffer_release(&sql);
     return result;
 }
 
 troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
                                   const troth_message *message, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct outgoing outgoing;
     struct own_connection own = {connection, (enum dialect)dialect, execute};
     if (connection == NULL || (unsigned)dialect > TROTH_DIALECT_MYSQL || execute == NULL)

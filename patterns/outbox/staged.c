@@ -12,6 +12,7 @@
 #include "patterns/queue.h"
 #include "patterns/retries.h"
 #include "patterns/schema.h"
+#include "xa/base/unwind.h"
 
 enum {
     CHECK_AFTER_MS = 10000,
@@ -110,6 +111,7 @@ troth_result troth_outbox_stage(troth_session *session, const troth_staging *sta
                                 const troth_message *message, char id[TROTH_BARRIER_ID_SIZE],
                                 troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     troth_result result = open_db(&db, session, staging, err);
     if (result == TROTH_OK)
@@ -121,6 +123,7 @@ troth_result troth_outbox_stage(troth_session *session, const troth_staging *sta
 troth_result troth_outbox_settle(troth_session *session, const troth_staging *staging, const char *id,
                                  bool *released, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     bool committed = false;
     troth_result result = open_db(&db, session, staging, err);
@@ -153,7 +156,8 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
                                     const troth_message *message, troth_task_fn *work, void *context,
                                     troth_error *err)
 {
-    struct db db;
+    CANCELLATION_POINT;
+    ON_LEAVING(db_close) struct db db = {0};
     char id[ID_SIZE];
     troth_error failure = {0};
     if (work == NULL)
@@ -166,7 +170,6 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
     } else if (result == TROTH_IN_DOUBT) { /* Only the staging is, and without its work it will be dropped. */
         result = failure.code = TROTH_ROLLED_BACK;
     }
-    db_close(&db);
     return pass_on(result, &failure, err);
 }
 

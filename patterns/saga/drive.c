@@ -161,7 +161,9 @@ static troth_result act_outside(struct driver *driver)
     troth_answer answer = attempt(driver, &step);
     if (troth_in_transaction(driver->db->session)) {
         (void)troth_rollback(driver->db->session, NULL);
-        answer = troth_step_explain(&step, TROTH_AGAIN, "it left a transaction open; make it a `transact`");
+        if (answer == TROTH_DONE)
+            answer =
+                troth_step_explain(&step, TROTH_AGAIN, "it left a transaction open; make it a `transact`");
     }
     if (answer != TROTH_DONE)
         return handle_failure(driver, answer, &step);

@@ -4,6 +4,7 @@
 #include "patterns/failure.h"
 #include "patterns/schema.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,7 @@ static troth_result add_plan(troth_engine *engine, const troth_saga *saga, troth
 troth_result troth_engine_open(troth_tm *tm, const char *resource, const troth_saga *const *sagas,
                                troth_engine **out, troth_error *err)
 {
+    HOLD_CANCELLATION;
     enum dialect dialect;
     size_t count = 0;
     *out = NULL;
@@ -53,6 +55,7 @@ troth_result troth_engine_open(troth_tm *tm, const char *resource, const troth_s
 
 void troth_engine_close(troth_engine *engine)
 {
+    HOLD_CANCELLATION;
     if (engine == NULL)
         return;
     for (size_t i = 0; i < engine->plan_count; i++)
@@ -118,8 +121,8 @@ static troth_result make_run(const troth_engine *engine, const struct request *r
 static troth_result start(troth_engine *engine, troth_session *session, const struct request *request,
                           troth_saga_state *state, troth_error *err)
 {
-    struct db db;
-    struct run run = {0};
+    ON_LEAVING(db_close) struct db db = {0};
+    ON_LEAVING(run_release) struct run run = {0};
     bool inserted = false;
     troth_result result = open_db(engine, session, state != NULL, &db, err);
     if (result == TROTH_OK && (result = make_run(engine, request, &run, err)) == TROTH_OK)
@@ -128,14 +131,13 @@ static troth_result start(troth_engine *engine, troth_session *session, const st
         result = drive(engine, &db, &run, err);
     if (state != NULL)
         *state = run.at.state;
-    run_release(&run);
-    db_close(&db);
     return result;
 }
 
 troth_result troth_saga_start(troth_engine *engine, troth_session *session, const char *name, const char *key,
                               const void *payload, size_t size, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_error failure;
     troth_result result = start(engine, session, &(struct request){name, key, payload, size}, NULL, &failure);
     if (result != TROTH_OK) /* The caller's work must not commit without its run. */
@@ -146,6 +148,7 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,
                             const void *payload, size_t size, troth_saga_state *state, troth_error *err)
 {
+    CANCELLATION_POINT;
     troth_saga_state unused;
     return start(engine, session, &(struct request){name, key, payload, size},
                  state == NULL ? &unused : state, err);
@@ -180,8 +183,9 @@ static troth_result claim_any(troth_engine *engine, struct db *db, struct run *r
 troth_result troth_engine_work(troth_engine *engine, troth_session *session, int64_t wait_ms, bool *worked,
                                troth_error *err)
 {
-    struct db db;
-    struct run run = {0};
+    CANCELLATION_POINT;
+    ON_LEAVING(db_close) struct db db = {0};
+    ON_LEAVING(run_release) struct run run = {0};
     bool claimed = false;
     int64_t began_ms = os_now_ms();
     troth_result result = open_db(engine, session, true, &db, err);
@@ -191,13 +195,12 @@ troth_result troth_engine_work(troth_engine *engine, troth_session *session, int
         int64_t left_ms = wait_ms - (os_now_ms() - began_ms);
         if (claimed || result != TROTH_OK || left_ms <= 0)
             break;
+        unwind_if_cancelled();
         os_sleep_ms(LESSER(idle_ms, left_ms));
     }
     if (claimed)
         result = drive(engine, &db, &run, err);
     if (worked != NULL)
         *worked = claimed;
-    run_release(&run);
-    db_close(&db);
     return result;
 }

@@ -2,6 +2,7 @@
 #include "patterns/failure.h"
 #include "patterns/saga/runs.h"
 #include "patterns/schema.h"
+#include "xa/base/unwind.h"
 
 /* A run that has been due for five minutes needs a person as much as one that a worker parked. */
 #define UNTAKEN "(queue > '' AND due_at < {now} - 300000)"
@@ -82,7 +83,8 @@ troth_result troth_saga_list(troth_session *session, const char *resource, troth
                              size_t limit, troth_saga_fn *report, void *context, size_t *total,
                              troth_error *err)
 {
-    struct db db;
+    HOLD_CANCELLATION;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_result result = schema_open(&db, session, resource, &runs_schema, err);
     if (result == TROTH_OK)
         result = select_runs(&db, filter, limit, err);
@@ -92,7 +94,6 @@ troth_result troth_saga_list(troth_session *session, const char *resource, troth
     }
     if (total != NULL)
         *total = result == TROTH_OK ? (size_t)db_number(&db, 1, 0, 0) : 0;
-    db_close(&db);
     return result;
 }
 
@@ -111,7 +112,8 @@ static troth_result run_on_one(struct db *db, const char *sql, const char *name,
 troth_result troth_saga_show(troth_session *session, const char *resource, const char *name, const char *key,
                              troth_saga_fn *report, void *context, troth_error *err)
 {
-    struct db db;
+    HOLD_CANCELLATION;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_result result = schema_open(&db, session, resource, &runs_schema, err);
     if (result == TROTH_OK)
         result =
@@ -126,7 +128,6 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
             info.results[step] = results_find(results, size, step, &info.result_sizes[step]);
         report(context, &info);
     }
-    db_close(&db);
     return result;
 }
 
@@ -151,6 +152,7 @@ static const struct {
 troth_result troth_saga_steer(troth_session *session, const char *resource, const char *name, const char *key,
                               troth_steering steering, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct db db;
     if ((unsigned)steering >= COUNT_OF(steerings))
         return fail(err, TROTH_EUSAGE, "the steering is out of range");

@@ -2,6 +2,7 @@
 
 #include "patterns/barrier/phase.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 
@@ -128,14 +129,37 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
     return outcome == POST_DONE ? TROTH_DONE : outcome == POST_REFUSED ? TROTH_REFUSED : TROTH_AGAIN;
 }
 
+struct visit {
+    troth_step *step;
+    troth_session *session;
+    bool returned;
+};
+
+/* The run is left as if its worker had died, so it is taken up again when its lease runs out. */
+static void leave_step(const struct visit *visit)
+{
+    if (visit->returned)
+        return;
+    troth_abandon(visit->session);
+    buffer_release(&visit->step->result);
+}
+
+static troth_answer call_step(troth_step *step, troth_session *session, const troth_action *action)
+{
+    ON_LEAVING(leave_step) struct visit visit = {step, session, false};
+    ALLOW_CANCELLATION;
+    troth_answer answer = action->transact != NULL ? action->transact(step, session, action->context)
+                                                   : action->call(step, action->context);
+    visit.returned = true;
+    return answer;
+}
+
 troth_answer step_attempt(troth_step *step, troth_session *session, struct poster *poster)
 {
     const troth_action *action = plan_action(step->run->plan, step->run->at);
     troth_answer answer = TROTH_DONE;
-    if (action->transact != NULL)
-        answer = action->transact(step, session, action->context);
-    else if (action->call != NULL)
-        answer = action->call(step, action->context);
+    if (action->transact != NULL || action->call != NULL)
+        answer = call_step(step, session, action);
     else if (action->url != NULL)
         answer = post(step, action->url, poster);
     if (step->why.text[0] == '\0')

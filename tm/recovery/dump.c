@@ -1,6 +1,8 @@
 /* dump.c - tells every record in the decision store. It asks no resource anything else. */
 #include "tm/error.h"
 #include "tm/recovery/inspect.h"
+#include "tm/report.h"
+#include "xa/base/unwind.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -104,6 +106,9 @@ static void tell_ledger(const troth_observer *observer, const troth_config *conf
 
 troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err)
 {
+    HOLD_CANCELLATION;
+    troth_observer guarded = report_to(observer);
+    observer = &guarded;
     troth_tm *tm;
     struct pass pass;
     struct fault fault;

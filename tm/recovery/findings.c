@@ -1,5 +1,6 @@
 /* findings.c - tells what a pass did, and what it had to leave, with the cause and the next step. */
 #include "tm/recovery/pass.h"
+#include "tm/report.h"
 #include "xa/xid.h"
 
 #include <inttypes.h>
@@ -55,7 +56,7 @@ PRINTF_LIKE(3, 4) static void tell(struct audience *audience, troth_finding find
         audience->digest += name_hash(finding.id) ^ name_hash(finding.resource) ^ name_hash(message);
     }
     if (!audience->counting && recovery->report != NULL)
-        recovery->report(recovery->report_context, &finding);
+        report_finding(recovery->report, recovery->report_context, &finding);
     if (audience->logging)
         log_finding(audience->pass->tm, &finding);
 }

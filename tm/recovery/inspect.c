@@ -2,6 +2,8 @@
 
 #include "tm/error.h"
 #include "tm/recovery/catalog.h"
+#include "tm/report.h"
+#include "xa/base/unwind.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -230,6 +232,9 @@ static void tell_transactions(const struct inspection *inspection, const troth_o
 
 troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err)
 {
+    HOLD_CANCELLATION;
+    troth_observer guarded = report_to(observer);
+    observer = &guarded;
     troth_tm *tm;
     struct inspection inspection;
     troth_result result = manager_create(config, &tm, err);

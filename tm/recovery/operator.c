@@ -1,6 +1,7 @@
 /* operator.c - the public calls that ask about recovery, or steer it. */
 #include "tm/error.h"
 #include "tm/recovery/pass.h"
+#include "xa/base/unwind.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +16,7 @@ troth_result recovery_verdict(const struct recovery *recovery, troth_error *err)
 
 static troth_result run_once(const troth_config *config, struct recovery recovery, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_tm *tm;
     troth_result result = manager_create(config, &tm, err);
     if (result != TROTH_OK)
@@ -80,6 +82,7 @@ static troth_result look_up(troth_tm *tm, struct txid txid, troth_outcome *outco
 
 troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, troth_error *err)
 {
+    HOLD_CANCELLATION;
     struct txid txid;
     *outcome = TROTH_OUTCOME_UNKNOWN;
     troth_result result = manager_check(tm, err);
@@ -97,6 +100,7 @@ typedef troth_result change_fn(struct pass *pass, const char *argument, size_t *
 static troth_result change_store(const troth_config *config, change_fn *change, const char *argument,
                                  size_t *count, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_tm *tm;
     troth_result result = manager_create(config, &tm, err);
     if (result != TROTH_OK)

@@ -13,6 +13,7 @@
 #include "tm/fate.h"
 #include "tm/recovery/catalog.h"
 #include "tm/recovery/inspect.h"
+#include "xa/base/unwind.h"
 
 #include <stdio.h>
 
@@ -275,6 +276,7 @@ static troth_result draft(troth_tm *tm, const troth_resolution *resolution, stru
 static troth_result resolve(const troth_config *config, const troth_resolution *resolution, bool act,
                             size_t *count, troth_error *err)
 {
+    HOLD_CANCELLATION;
     troth_tm *tm;
     struct ruling ruling;
     size_t prepared = 0;

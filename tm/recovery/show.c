@@ -2,6 +2,8 @@
 #include "tm/error.h"
 #include "tm/recovery/catalog.h"
 #include "tm/recovery/inspect.h"
+#include "tm/report.h"
+#include "xa/base/unwind.h"
 
 #include <stdlib.h>
 
@@ -76,6 +78,9 @@ static troth_result show(const struct inspection *inspection, const char *id, co
 troth_result troth_show(const troth_config *config, const char *id, const troth_observer *observer,
                         troth_error *err)
 {
+    HOLD_CANCELLATION;
+    troth_observer guarded = report_to(observer);
+    observer = &guarded;
     troth_tm *tm;
     struct inspection inspection;
     troth_result result = manager_create(config, &tm, err);

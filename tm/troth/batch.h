@@ -68,7 +68,12 @@ void troth_batch_keep_order(troth_batch *batch);
 troth_result troth_batch_commit(troth_session *session, troth_batch *batch, const troth_options *options,
                                 troth_error *err);
 
-/** Run the statements in the open transaction, and leave it open. On failure it is rolled back and over. */
+/**
+ * Run the statements in the open transaction, and leave it open.
+ *
+ * On failure it is rolled back, and stays failed: the session refuses every batch and statement until
+ * troth_rollback(), troth_begin(), or a commit, which reports this failure.
+ */
 troth_result troth_batch_run(troth_session *session, troth_batch *batch, troth_error *err);
 
 /**

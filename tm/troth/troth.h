@@ -4,6 +4,8 @@
  * Threads:  a troth_tm is shared by the whole process. A troth_session is used by one thread at a time.
  * Fork:     a child must open its own. Handles that it inherited fail with TROTH_EUSAGE, and closing them
  *           does nothing.
+ * Unwinding: no call is cancelled part way. A C++ exception, a cancellation or pthread_exit() that passes
+ *           through one rolls its transaction back; see "Exceptions and cancellation" in the manual.
  * Errors:   every `err` may be NULL. It is written only when a call does not return TROTH_OK.
  * Output:   the library prints nothing; see troth_config_on_log().
  */
@@ -95,14 +97,17 @@ const char *troth_config_store(const troth_config *config);
 
 typedef enum troth_log_level { TROTH_LOG_INFO, TROTH_LOG_WARNING, TROTH_LOG_ERROR } troth_log_level;
 
-/** Called from any thread, Troth's own included, and from several at once. It must not call Troth. */
+/**
+ * Called from any thread, Troth's own included, and from several at once. It must not call Troth. An
+ * exception that it throws is discarded.
+ */
 typedef void troth_log_fn(void *context, troth_log_level level, const char *message);
 void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context);
 
 /**
  * Called on the session's thread, outside any transaction, for each new connection, reconnects included:
- * the place for SET and PREPARE. `handle` is the PGconn or MYSQL, for this call only. Returning false fails
- * the connection.
+ * the place for SET and PREPARE. `handle` is the PGconn or MYSQL, for this call only. Returning false, or
+ * throwing an exception, fails the connection.
  */
 typedef bool troth_connect_fn(void *context, const char *resource, void *handle);
 void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context);
@@ -177,7 +182,8 @@ typedef struct troth_options {
 
 /**
  * Begin a transaction. A resource takes part from the moment that its handle is fetched, with troth_pq()
- * or troth_mysql(); until then, a handle kept from earlier refuses statements.
+ * or troth_mysql(); until then, a handle kept from earlier refuses statements. It takes the place of a
+ * transaction that troth_batch_run() has failed.
  *
  * @param options  May be NULL.
  */
@@ -197,6 +203,14 @@ troth_result troth_commit(troth_session *session, troth_error *err);
 /** Roll back. Returns TROTH_OK, or TROTH_MIXED if something could not be undone. */
 troth_result troth_rollback(troth_session *session, troth_error *err);
 
+/**
+ * Roll back, if a transaction is open, from a destructor or a cancellation's cleanup handler. A cancelled
+ * thread may have been in the middle of a statement, so unless an exception is under way, the connections are
+ * replaced.
+ */
+void troth_abandon(troth_session *session);
+
+/** Whether a transaction has begun that its caller has not ended, even if it has failed. */
 bool troth_in_transaction(const troth_session *session);
 
 /**
@@ -218,7 +232,8 @@ typedef bool troth_work_fn(troth_session *session, void *context);
 /**
  * Begin, call `work`, and commit; after a deadlock or a serialization failure, do it all again, up to 20
  * times, each under a new id. Returns what troth_commit() would. When `work` gives up, `err` has the reason
- * that it gave to troth_set_rollback_only() and the database's error, if any.
+ * that it gave to troth_set_rollback_only() and the database's error, if any. An exception or a
+ * cancellation in `work` rolls back, and passes on.
  */
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err);
