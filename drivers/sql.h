@@ -162,7 +162,7 @@ void sql_add_work(struct sql_conn *conn);
 void sql_blame_statement(struct sql_conn *conn); /* Tell the request's work why its flight failed. */
 int sql_fail_work(struct sql_conn *conn);
 
-#define UNACKNOWLEDGED "the synchronous standby has not acknowledged the write; check that it is running"
+#define UNACKNOWLEDGED "synchronous replication has not acknowledged the write; check the standby"
 
 /* failure.c: each sets the connection's fault. This one returns `code`. */
 PRINTF_LIKE(4, 5)

@@ -4,6 +4,8 @@ server_tests += \
 	tests/odbc/test_crash \
 	tests/odbc/test_handle \
 	tests/odbc/test_pooling \
+	tests/odbc/test_roles \
+	tests/odbc/test_standby \
 	tests/odbc/test_switch \
 	tests/odbc/test_switch_recovery
 EXTRA_LTLIBRARIES += tests/odbc/stranger.la
@@ -20,6 +22,10 @@ tests_odbc_test_handle_SOURCES = tests/odbc/test_handle.c $(odbc_sources)
 tests_odbc_test_handle_LDADD = $(odbc_libraries)
 tests_odbc_test_pooling_SOURCES = tests/odbc/test_pooling.c $(odbc_sources)
 tests_odbc_test_pooling_LDADD = $(odbc_libraries)
+tests_odbc_test_roles_SOURCES = tests/integration/test_roles.c $(odbc_sources)
+tests_odbc_test_roles_LDADD = $(odbc_libraries)
+tests_odbc_test_standby_SOURCES = tests/stores/test_standby.c $(odbc_sources)
+tests_odbc_test_standby_LDADD = $(stores_libraries) $(odbc_libraries)
 tests_odbc_test_switch_SOURCES = tests/integration/test_switch.c $(odbc_sources)
 tests_odbc_test_switch_LDADD = $(odbc_libraries)
 tests_odbc_test_switch_recovery_SOURCES = tests/integration/test_switch_recovery.c $(odbc_sources)

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # A PostgreSQL primary and its synchronous standby, with the sandbox's programs and password.
-# usage: pair.sh up PRIMARY_PORT STANDBY_PORT | crash | promote | down
+# Both can speak German, as lc_messages = 'de_DE.UTF-8'.
+# usage: pair.sh up PRIMARY_PORT STANDBY_PORT | crash | restart | stall | resume | promote | down
 set -euo pipefail
 # shellcheck source=/dev/null
 . "$TROTH_SANDBOX/settings"
 dir=$TROTH_SANDBOX/pair
 # shellcheck disable=SC2153  # $PASSWORD comes from the settings.
-export PGPASSWORD=$PASSWORD PGHOST=127.0.0.1 PGUSER=troth PGDATABASE=postgres
+export PGPASSWORD=$PASSWORD PGHOST=127.0.0.1 PGUSER=troth PGDATABASE=postgres LOCPATH=$TROTH_SANDBOX/locales
 
 # pg PROGRAM ARGUMENT...: PostgreSQL does not run as root.
 pg() {
@@ -27,6 +28,7 @@ crash() {
 case $1 in
 up)
     mkdir -m 700 "$dir"
+    [ -d "$LOCPATH" ] || (umask 022 && mkdir "$LOCPATH" && localedef -i de_DE -f UTF-8 "$LOCPATH/de_DE.UTF-8")
     echo "$PASSWORD" >"$dir/password"
     [ "$(id -u)" != 0 ] || chown -R nobody "$dir"
     pg initdb -D primary -U troth -A scram-sha-256 -E UTF8 --locale=C --no-sync --pwfile=password >/dev/null
@@ -45,6 +47,9 @@ up)
     exit 1
     ;;
 crash) crash primary ;;
+restart) pg pg_ctl -s -D "$dir/primary" -l "$dir/primary.log" -m fast restart ;;
+stall) crash standby ;;
+resume) pg pg_ctl -s -D "$dir/standby" -l "$dir/standby.log" restart 2>/dev/null ;;
 promote) pg pg_ctl -s -D "$dir/standby" promote ;;
 down)
     crash primary

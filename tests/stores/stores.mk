@@ -6,8 +6,10 @@ server_tests += \
 	tests/stores/test_failover \
 	tests/stores/test_members \
 	tests/stores/test_memory \
+	tests/stores/test_standby \
 	tests/stores/test_takeover
 tests_stores_libstores_la_SOURCES = \
+	tests/stores/pair.c tests/stores/pair.h \
 	tests/stores/stores.c tests/stores/stores.h \
 	tests/stores/traffic.c tests/stores/traffic.h
 EXTRA_DIST += tests/stores/pair.sh
@@ -19,5 +21,7 @@ tests_stores_test_conformance_LDADD = $(stores_libraries)
 tests_stores_test_failover_LDADD = $(stores_libraries)
 tests_stores_test_memory_LDADD = $(stores_libraries)
 tests_stores_test_memory_SOURCES = tests/faults/allocator.c tests/faults/allocator.h tests/stores/test_memory.c
+tests_stores_test_standby_LDADD = $(stores_libraries)
+tests_stores_test_standby_SOURCES = tests/stores/test_standby.c $(monitor_sources)
 tests_stores_test_takeover_LDADD = $(stores_libraries)
 tests_stores_test_takeover_SOURCES = tests/stores/far_host.c tests/stores/far_host.h tests/stores/test_takeover.c

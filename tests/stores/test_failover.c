@@ -1,60 +1,30 @@
 /* Orders fails over to its synchronous standby, as a participant and as the store, with branches prepared. */
+#include "tests/stores/pair.h"
 #include "tests/stores/stores.h"
 #include "tests/stores/traffic.h"
 #include "tests/support/victim.h"
 
-#include <unistd.h>
-
 enum { PROGRESS = 100, PATIENCE_MS = 30000, FIRST_ACCOUNT = TRAFFIC_THREADS + 1 };
-
-static int primary_port;
-static int standby_port;
-
-static void run_pair(const char *arguments)
-{
-    struct shell shell;
-    if (shell_run(&shell, "'%s/tests/stores/pair.sh' %s", SOURCE_DIRECTORY, arguments) != 0)
-        fail_msg("pair.sh %s: %s", arguments, shell.output);
-}
 
 static int set_up(void **state)
 {
-    int listener = loopback_listen(&primary_port);
-    close(loopback_listen(&standby_port));
-    close(listener);
-    run_pair(text("up %d %d", primary_port, standby_port));
-    server_substitute(ORDERS, primary_port);
+    pair_up();
     int status = bank_set_up(state);
     const char *url =
         text("postgresql://troth:%s@127.0.0.1:%d,127.0.0.1:%d/orders?target_session_attrs=read-write",
-             sandbox_password(), primary_port, standby_port);
+             sandbox_password(), pair_primary_port(), pair_standby_port());
     branches_create(*state, text("%s%s", resource_section("orders", url),
                                  resource_section("billing", server_url(BILLING))));
     return status;
 }
 
-/* For the group, since a test's own tear-down does not follow a set-up that failed. */
-static int remove_pair(void **state)
-{
-    (void)state;
-    run_pair("down");
-    return 0;
-}
-
 static int tear_down(void **state)
 {
     int status = stores_tear_down(state);
-    server_substitute(ORDERS, 0);
-    return remove_pair(state) | status;
+    return pair_down(state) | status;
 }
 
 #define failover_test(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
-
-static void promote(void)
-{
-    run_pair("promote");
-    server_substitute(ORDERS, standby_port);
-}
 
 /* With only a standby to talk to, the caller must hear of an outage, not of a mistake in its configuration.
  */
@@ -81,9 +51,9 @@ static void test_what_was_decided_commits_and_the_rest_rolls_back_with_nothing_t
         victim_kill_stopped(&decided);
     }
 
-    run_pair("crash");
+    pair_run("crash");
     assert_it_is_worth_waiting(bank);
-    promote();
+    pair_promote();
 
     assert_int_equal(server_prepared_count(ORDERS), 2 * (STORE_COUNT - 1));
     assert_int_equal(server_prepared_count(BILLING), 2 * (STORE_COUNT - 1));
@@ -104,8 +74,8 @@ static void test_a_running_application_follows_its_store_to_the_standby(void **s
     traffic_start(bank->tm, ENDLESSLY);
     assert_eventually(traffic_committed() > PROGRESS, PATIENCE_MS);
 
-    run_pair("crash");
-    promote();
+    pair_run("crash");
+    pair_promote();
 
     int goal = traffic_committed() + PROGRESS;
     assert_eventually(traffic_committed() > goal, PATIENCE_MS);
@@ -120,5 +90,5 @@ int main(void)
         failover_test(test_what_was_decided_commits_and_the_rest_rolls_back_with_nothing_to_adopt),
         failover_test(test_a_running_application_follows_its_store_to_the_standby),
     };
-    return cmocka_run_group_tests(tests, NULL, remove_pair);
+    return cmocka_run_group_tests(tests, NULL, pair_down);
 }
