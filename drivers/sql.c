@@ -257,7 +257,7 @@ static int judge_run(struct sql_conn *conn)
     }
     if (conn->flight.wait_cut_short)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, UNACKNOWLEDGED);
-    return XA_OK;
+    return conn->dialect->confirm_run == NULL ? XA_OK : conn->dialect->confirm_run(conn);
 }
 
 int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)

@@ -73,6 +73,8 @@ struct dialect {
     int (*find_holder)(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms);
     /* Optional: XA_OK if a branch that the server calls finished or unknown really is. */
     int (*confirm)(struct sql_conn *conn, uint64_t key, int64_t deadline_ms);
+    /* Optional: XA_OK if the statements that just ran outside a branch will last, or else XAER_RMFAIL. */
+    int (*confirm_run)(struct sql_conn *conn);
     /* Either start a flight and return RM_AGAIN, or answer at once. */
     int (*send)(struct sql_conn *conn);
     /* Judge the flight that has landed; RM_AGAIN if that starts another. */
@@ -120,14 +122,16 @@ struct sql_conn {
     bool end_failed;         /* MySQL: before that, XA END was refused. */
     bool may_have_committed; /* MySQL: before that, a one-phase commit failed in an unknown way. */
 
-    int64_t began_ms;          /* MySQL */
-    bool has_binlog;           /* MySQL */
-    bool semi_sync;            /* MySQL: commits are meant to wait for a replica. */
-    int64_t semi_sync_read_ms; /* MySQL: when that was last read. */
-    unsigned checks_off;       /* MariaDB: a bit each for unique_checks and foreign_key_checks. */
-    unsigned checks_were_off;  /* MariaDB: the same, at any time in the branch. */
-    bool checks_unknown;       /* MariaDB: they may have changed without a report. */
-    bool may_have_erred;       /* MariaDB: the branch may have met an error, even a hidden one. */
+    int64_t began_ms;              /* MySQL */
+    bool has_binlog;               /* MySQL */
+    bool semi_sync;                /* MySQL: commits are meant to wait for a replica. */
+    int64_t semi_sync_read_ms;     /* MySQL: when that was last read. */
+    bool has_replica;              /* MySQL: one was acknowledging, when last asked. */
+    uint64_t unacknowledged_count; /* MySQL: of the server's writes, when last asked. */
+    unsigned checks_off;           /* MariaDB: a bit each for unique_checks and foreign_key_checks. */
+    unsigned checks_were_off;      /* MariaDB: the same, at any time in the branch. */
+    bool checks_unknown;           /* MariaDB: they may have changed without a report. */
+    bool may_have_erred;           /* MariaDB: the branch may have met an error, even a hidden one. */
 };
 
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
