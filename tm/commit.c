@@ -133,6 +133,7 @@ static void prepare_writers(troth_session *session)
     BRANCH_EACH (branch, session) {
         if (!is_writer(branch) || branch == session->site)
             continue;
+        session->asked_to_prepare |= (uint64_t)1 << (branch - session->branches);
         if (has_work(branch))
             work_send(session, branch, RM_WORK_AND_PREPARE);
         else

@@ -143,17 +143,27 @@ static void record_heuristics(troth_session *session, enum fate intended)
     }
 }
 
+static void record_ending(troth_session *session, enum fate intended)
+{
+    struct store *store = session->tm->store;
+    if (session->decided) {
+        struct party parties[TROTH_MAX_RESOURCES];
+        struct decision decision = txn_decision(session, parties);
+        store->ops->progress(store, &decision);
+    } else if (intended == FATE_ROLLED_BACK && session->asked_to_prepare != 0) {
+        manager_add_rollback(session->tm, (struct rollback){session->gtrid.txid, session->asked_to_prepare});
+    } else { /* It has no branch that could come back, so it need not break a span. */
+        store->ops->close_gap(store, session->gtrid.txid, SPAN_COMMITTED);
+    }
+}
+
 enum verdict txn_conclude(troth_session *session, enum fate intended)
 {
     bool seen[FATE_COUNT] = {false};
     BRANCH_EACH (branch, session)
         seen[branch->fate] = true;
     record_heuristics(session, intended);
-    if (session->decided) {
-        struct party parties[TROTH_MAX_RESOURCES];
-        struct decision decision = txn_decision(session, parties);
-        session->tm->store->ops->progress(session->tm->store, &decision);
-    }
+    record_ending(session, intended);
     txn_leave(session);
     return verdict_of(seen, intended);
 }
@@ -178,6 +188,7 @@ void txn_leave(troth_session *session)
     os_unlock(&session->lock);
     guests_leave(session);
     session->decided = false;
+    session->asked_to_prepare = 0;
     session->site = NULL;
     if (left_something)
         housekeeping_ask(session->tm, NULL);

@@ -265,7 +265,9 @@ void housekeeping_stop(troth_tm *tm)
 bool housekeeping_is_done(troth_tm *tm)
 {
     os_lock(&tm->lock);
-    bool done = tm->sweeps_done == tm->sweeps_wanted && !tm->dropped_loose_end;
+    /* A history with many gaps is worth a last pass, which seals it. */
+    bool done =
+        tm->sweeps_done == tm->sweeps_wanted && !tm->dropped_loose_end && tm->rollbacks.count <= SPANS_KEPT;
     for (troth_session *session = tm->sessions; session != NULL; session = session->next) {
         os_lock(&session->lock);
         done = done && session->state == TXN_NONE;

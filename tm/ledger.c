@@ -48,6 +48,11 @@ struct owner *ledger_owner(const struct ledger *ledger, uint64_t id)
     return find(&ledger->owners, sizeof(struct owner), (struct txid){id, 0});
 }
 
+struct history *ledger_history(const struct ledger *ledger, uint64_t owner)
+{
+    return find(&ledger->histories, sizeof(struct history), (struct txid){owner, 0});
+}
+
 struct decision *ledger_decision(const struct ledger *ledger, struct txid txid)
 {
     return find(&ledger->decisions, sizeof(struct decision), txid);
@@ -93,22 +98,37 @@ uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id)
     return last == NULL ? 0 : last->key.sequence;
 }
 
-static bool copy_parties(struct array *copy, const struct array *parties)
+static bool copy_items(struct array *copy, const struct array *original, size_t size)
 {
-    *copy = (struct array){.count = parties->count, .capacity = parties->count};
-    if (parties->count == 0)
+    *copy = (struct array){.count = original->count, .capacity = original->count};
+    if (original->count == 0)
         return true;
-    copy->items = malloc(parties->count * sizeof(struct party));
-    return copy->items != NULL && memcpy(copy->items, parties->items, parties->count * sizeof(struct party));
+    copy->items = malloc(original->count * size);
+    return copy->items != NULL && memcpy(copy->items, original->items, original->count * size);
 }
 
 bool ledger_put_owner(struct ledger *ledger, const struct owner *owner)
 {
     struct owner copy = *owner;
     struct owner *entry = NULL;
-    if (copy_parties(&copy.parties, &owner->parties))
+    if (copy_items(&copy.parties, &owner->parties, sizeof(struct party)))
         entry = find_or_add(&ledger->owners, sizeof *entry, copy.key);
     array_release(entry == NULL ? &copy.parties : &entry->parties);
+    if (entry != NULL)
+        *entry = copy;
+    return entry != NULL;
+}
+
+bool ledger_put_history(struct ledger *ledger, const struct history *history)
+{
+    struct history copy = *history;
+    struct history *entry = ledger_history(ledger, history->key.owner);
+    if (entry != NULL && entry->version > history->version)
+        return true;
+    entry = copy_items(&copy.spans, &history->spans, sizeof(struct span))
+                ? find_or_add(&ledger->histories, sizeof *entry, copy.key)
+                : NULL;
+    array_release(entry == NULL ? &copy.spans : &entry->spans);
     if (entry != NULL)
         *entry = copy;
     return entry != NULL;
@@ -143,7 +163,7 @@ bool ledger_put_decision(struct ledger *ledger, const struct decision *decision)
 {
     struct decision copy = *decision;
     struct decision *entry = NULL;
-    if (copy_parties(&copy.parties, &decision->parties))
+    if (copy_items(&copy.parties, &decision->parties, sizeof(struct party)))
         entry = find_or_add(&ledger->decisions, sizeof *entry, copy.key);
     array_release(entry == NULL ? &copy.parties : &entry->parties);
     if (entry != NULL)
@@ -151,13 +171,17 @@ bool ledger_put_decision(struct ledger *ledger, const struct decision *decision)
     return entry != NULL;
 }
 
-void ledger_forget(struct ledger *ledger, struct txid txid)
+bool ledger_forget(struct ledger *ledger, struct txid txid)
 {
+    struct history *history = ledger_history(ledger, txid.owner);
     struct decision *decision = ledger_decision(ledger, txid);
+    if (history != NULL && !history_add(history, txid.sequence, SPAN_COMMITTED))
+        return false;
     if (decision != NULL) {
         array_release(&decision->parties);
         array_remove(&ledger->decisions, decision, sizeof *decision);
     }
+    return true;
 }
 
 bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome)
@@ -202,6 +226,9 @@ bool ledger_merge(struct ledger *into, const struct ledger *from)
     ARRAY_EACH (const struct decision, decision, &from->decisions)
         merged = merged &&
                  (ledger_owner(into, decision->key.owner) != NULL || ledger_put_decision(into, decision));
+    ARRAY_EACH (const struct history, history, &from->histories)
+        merged =
+            merged && (ledger_owner(into, history->key.owner) != NULL || ledger_put_history(into, history));
     ARRAY_EACH (const struct owner, owner, &from->owners)
         merged = merged && (ledger_owner(into, owner->key.owner) != NULL || ledger_put_owner(into, owner));
     ARRAY_EACH (const struct outcome, outcome, &from->outcomes)
@@ -245,6 +272,15 @@ void ledger_prune(struct ledger *ledger, int64_t now)
     prune_owners(ledger, OWNER_SETTLED);
 
     size_t kept = 0;
+    ARRAY_EACH (struct history, history, &ledger->histories) {
+        if (ledger_owner(ledger, history->key.owner) != NULL)
+            ((struct history *)ledger->histories.items)[kept++] = *history;
+        else
+            array_release(&history->spans);
+    }
+    ledger->histories.count = kept;
+
+    kept = 0;
     ARRAY_EACH (struct outcome, outcome, &ledger->outcomes) {
         if (outcome->kind == OUTCOME_MIXED || outcome->at > now - OUTCOME_KEPT_S)
             ((struct outcome *)ledger->outcomes.items)[kept++] = *outcome;
@@ -270,8 +306,8 @@ void ledger_prune(struct ledger *ledger, int64_t now)
 
 bool ledger_is_empty(const struct ledger *ledger)
 {
-    return ledger->owners.count + ledger->decisions.count + ledger->outcomes.count + ledger->moves.count +
-               ledger->rulings.count ==
+    return ledger->owners.count + ledger->histories.count + ledger->decisions.count + ledger->outcomes.count +
+               ledger->moves.count + ledger->rulings.count ==
            0;
 }
 
@@ -279,11 +315,14 @@ void ledger_release(struct ledger *ledger)
 {
     ARRAY_EACH (struct owner, owner, &ledger->owners)
         array_release(&owner->parties);
+    ARRAY_EACH (struct history, history, &ledger->histories)
+        array_release(&history->spans);
     ARRAY_EACH (struct decision, decision, &ledger->decisions)
         array_release(&decision->parties);
     ARRAY_EACH (struct outcome, outcome, &ledger->outcomes)
         free(outcome->text);
     array_release(&ledger->owners);
+    array_release(&ledger->histories);
     array_release(&ledger->decisions);
     array_release(&ledger->outcomes);
     array_release(&ledger->moves);

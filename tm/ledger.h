@@ -6,8 +6,7 @@
 #ifndef TROTH_TM_LEDGER_H
 #define TROTH_TM_LEDGER_H
 
-#include "tm/txid.h"
-#include "xa/base/array.h"
+#include "tm/history.h"
 #include "xa/xid.h"
 
 enum party_state {
@@ -109,6 +108,7 @@ struct ruling {
 
 struct ledger {
     struct array owners;
+    struct array histories; /* An owner that wrote format 1 has none. */
     struct array decisions;
     struct array outcomes;
     struct array moves;
@@ -116,6 +116,7 @@ struct ledger {
 };
 
 struct owner *ledger_owner(const struct ledger *ledger, uint64_t id);
+struct history *ledger_history(const struct ledger *ledger, uint64_t owner);
 struct decision *ledger_decision(const struct ledger *ledger, struct txid txid);
 struct outcome *ledger_outcome(const struct ledger *ledger, struct txid txid);
 struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char *resource);
@@ -126,15 +127,17 @@ uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id); /* 
 
 /* These copy the entry in, replacing one with the same key. They return false when memory ran out. */
 bool ledger_put_owner(struct ledger *ledger, const struct owner *owner);
+bool ledger_put_history(struct ledger *ledger, const struct history *history);
 bool ledger_put_decision(struct ledger *ledger, const struct decision *decision);
 bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome);
 bool ledger_put_move(struct ledger *ledger, const struct move *move);
 bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling);
 
-void ledger_forget(struct ledger *ledger, struct txid txid);
+/* Move a decision into its owner's history. False, with nothing changed, when memory ran out. */
+bool ledger_forget(struct ledger *ledger, struct txid txid);
 const struct decision *ledger_first_decision_of(const struct ledger *ledger, uint64_t owner);
 
-/* Add `from`, passing over each owner that `into` has, with its decisions. */
+/* Add `from`, passing over each owner that `into` has, with its history and decisions. */
 bool ledger_merge(struct ledger *into, const struct ledger *from);
 /* Drop what has expired, and all but the newest of the owners that have nothing left. */
 void ledger_prune(struct ledger *ledger, int64_t now);

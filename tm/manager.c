@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+enum { ROLLBACKS_PER_SWEEP = 1024, MOST_ROLLBACKS = 64 * ROLLBACKS_PER_SWEEP };
+
 static troth_result load_drivers(troth_tm *tm, troth_error *err)
 {
     for (size_t i = 0; i < tm->config->resource_count; i++) {
@@ -83,6 +85,7 @@ void manager_destroy(troth_tm *tm)
         tm->store->ops->destroy(tm->store);
     troth_config_free(tm->config);
     array_release(&tm->loose_ends);
+    array_release(&tm->rollbacks);
     ledger_release(&tm->unrecorded);
     os_lock_destroy(&tm->lock);
     free(tm);
@@ -167,6 +170,20 @@ bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner,
         return true;
     *fault = *rm_fault(*rm);
     return false;
+}
+
+void manager_add_rollback(troth_tm *tm, struct rollback rollback)
+{
+    os_lock(&tm->lock);
+    struct rollback *added =
+        tm->rollbacks.count < MOST_ROLLBACKS ? array_push(&tm->rollbacks, sizeof *added) : NULL;
+    if (added != NULL)
+        *added = rollback;
+    if (added != NULL && tm->rollbacks.count % ROLLBACKS_PER_SWEEP == 0) {
+        tm->sweeps_wanted++;
+        os_wake_all(&tm->lock);
+    }
+    os_unlock(&tm->lock);
 }
 
 bool manager_record_mixed(troth_tm *tm, struct txid txid, const char *text)

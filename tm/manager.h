@@ -26,6 +26,12 @@ struct loose_end {
     struct txid txid;
 };
 
+/* A transaction that was rolled back after its prepare. Until that is durable, a branch can come back. */
+struct rollback {
+    struct txid txid;
+    uint64_t resources; /* A bit for each that was asked to prepare. */
+};
+
 /* Batches of one shape have lately waited on each other; see batch_run.c. */
 struct contention {
     _Atomic int64_t ordered_until_ms;
@@ -51,6 +57,7 @@ struct troth_tm {
     struct os_lock lock; /* Guards the rest, and each resource's spare. Taken before a session's lock. */
     troth_session *sessions;
     struct array loose_ends;
+    struct array rollbacks;   /* That recovery has yet to confirm. */
     bool dropped_loose_end;   /* For lack of memory. It waits for a periodic sweep, and is fenced at close. */
     struct ledger unrecorded; /* Heuristic outcomes that the store could not take yet. */
     /* Our own transactions have left something for recovery while these differ. */
@@ -82,6 +89,9 @@ struct rm_target resource_target(const struct resource *resource);
 struct rm *resource_create_rm(const struct resource *resource, struct fault *fault);
 /* Create `*rm` if it is NULL, and connect it under a new fence of `owner` if it is closed. */
 bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault);
+
+/* Leave it for recovery to confirm. If it is dropped instead, its gap in the history is never closed. */
+void manager_add_rollback(troth_tm *tm, struct rollback rollback);
 
 /* Record a heuristic outcome durably. If that fails, recovery keeps trying. */
 bool manager_record_mixed(troth_tm *tm, struct txid txid, const char *text);

@@ -14,11 +14,18 @@ static void add_text(struct buffer *out, const char *text)
     buffer_add(out, text, length);
 }
 
+static void add_leb128(struct buffer *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        buffer_add_number(out, (value & 0x7f) | 0x80, 1);
+    buffer_add_number(out, value, 1);
+}
+
 static void add_head(struct buffer *out, char type, struct txid key)
 {
     buffer_add(out, &type, 1);
     buffer_add_number(out, key.owner, 8);
-    if (type != 'O')
+    if (type != 'O' && type != 'H')
         buffer_add_number(out, key.sequence, 8);
 }
 
@@ -44,6 +51,20 @@ void record_owner(struct buffer *out, const struct owner *owner)
     buffer_add_number(out, owner->process_id, 4);
     add_text(out, owner->host);
     add_parties(out, owner->state >= OWNER_SETTLED ? &(struct array){0} : &owner->parties);
+}
+
+void record_history(struct buffer *out, const struct history *history)
+{
+    uint64_t end = 0;
+    add_head(out, 'H', history->key);
+    buffer_add_number(out, history->version, 8);
+    buffer_add_number(out, history->spans.count, 4);
+    ARRAY_EACH (const struct span, span, &history->spans) {
+        add_leb128(out, span->first - end);
+        add_leb128(out, span->last - span->first);
+        add_leb128(out, span->kind);
+        end = span->last;
+    }
 }
 
 void record_kept_decision(struct buffer *out, const struct decision *decision)
@@ -91,6 +112,8 @@ void record_ledger(struct buffer *out, const struct ledger *ledger)
 {
     ARRAY_EACH (const struct owner, owner, &ledger->owners)
         record_owner(out, owner);
+    ARRAY_EACH (const struct history, history, &ledger->histories)
+        record_history(out, history);
     ARRAY_EACH (const struct decision, decision, &ledger->decisions)
         record_decision(out, decision);
     ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes)
@@ -120,6 +143,19 @@ static unsigned read_choice(struct reader *in, unsigned last)
     return in->failed ? 0 : choice;
 }
 
+static uint64_t read_leb128(struct reader *in)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint64_t byte = reader_number(in, 1);
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    in->failed = true;
+    return 0;
+}
+
 static struct txid read_key(struct reader *in)
 {
     struct txid key = {.owner = reader_number(in, 8)};
@@ -142,6 +178,22 @@ static bool read_parties(struct reader *in, struct array *parties)
     return true;
 }
 
+static bool read_spans(struct reader *in, struct array *spans)
+{
+    uint64_t end = 0;
+    for (uint64_t left = reader_number(in, 4); left > 0 && !in->failed; left--) {
+        struct span *span = array_push(spans, sizeof *span);
+        if (span == NULL)
+            return false;
+        span->first = end + read_leb128(in);
+        span->last = span->first + read_leb128(in);
+        span->kind = (enum span_kind)read_choice(in, SPAN_MERGED);
+        in->failed |= (span->first <= end && spans->count > 1) || span->last < span->first;
+        end = span->last;
+    }
+    return true;
+}
+
 /* Each of these returns false when memory ran out, and leaves a malformed record to the reader. */
 static bool apply_owner(struct ledger *ledger, struct reader *in, struct array *parties)
 {
@@ -156,6 +208,15 @@ static bool apply_owner(struct ledger *ledger, struct reader *in, struct array *
         return false;
     owner.parties = *parties;
     return in->failed || ledger_put_owner(ledger, &owner);
+}
+
+static bool apply_history(struct ledger *ledger, struct reader *in)
+{
+    struct history history = {.key.owner = reader_number(in, 8)};
+    history.version = reader_number(in, 8);
+    bool had_memory = read_spans(in, &history.spans) && (in->failed || ledger_put_history(ledger, &history));
+    array_release(&history.spans);
+    return had_memory;
 }
 
 static bool apply_decision(struct ledger *ledger, struct reader *in, struct array *parties)
@@ -203,13 +264,13 @@ static bool apply_one(struct ledger *ledger, struct reader *in, struct array *pa
     switch (reader_number(in, 1)) {
     case 'O':
         return apply_owner(ledger, in, parties);
+    case 'H':
+        return apply_history(ledger, in);
     case 'D':
         return apply_decision(ledger, in, parties);
     case 'F':
         key = read_key(in);
-        if (!in->failed)
-            ledger_forget(ledger, key);
-        return true;
+        return in->failed || ledger_forget(ledger, key);
     case 'R':
         return apply_outcome(ledger, in);
     case 'M':

@@ -74,7 +74,8 @@ struct troth_session {
     bool open;     /* It has begun, and is neither committed nor rolled back. */
     bool trailing; /* Replies are still to be read, whatever the watchdog has made of `state`. */
     int64_t timeout_ms;
-    bool decided; /* The store has its decision. */
+    uint64_t asked_to_prepare; /* A bit for each resource. */
+    bool decided;              /* The store has its decision. */
     bool doomed;
     bool lacks_cause; /* The application doomed it, perhaps over a failure that Troth has yet to see. */
     int doom_code;    /* The XA code that doomed it, if one did. */

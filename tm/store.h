@@ -56,6 +56,8 @@ struct store_ops {
     enum store_write (*decide)(struct store *store, const struct decision *decision, struct fault *fault);
     /* Note the parties' new states, forgetting the decision if all are done. Need not be durable. */
     void (*progress)(struct store *store, const struct decision *decision);
+    /* Close the gap that a transaction with no decision left in our history. Need not be durable. */
+    void (*close_gap)(struct store *store, struct txid txid, enum span_kind kind);
 
     /* Whether it is certain that nobody has revoked the owner. */
     bool (*holds)(struct store *store, uint64_t owner);
@@ -72,8 +74,9 @@ struct store_ops {
 
     bool (*survey)(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
     /*
-     * Add the outcomes and moves, durably. Update the owners and decisions that the store still has, as
-     * far as it can now; whoever is in the way will come to the same conclusions.
+     * Add the outcomes and moves, durably. Update the owners, histories and decisions that the store still
+     * has, as far as it can now; whoever is in the way will come to the same conclusions. A decision that is
+     * done must be a revoked owner's, and come with that owner's history if it has one.
      */
     bool (*amend)(struct store *store, const struct ledger *changes, struct fault *fault);
     /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */

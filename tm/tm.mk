@@ -16,12 +16,14 @@ libprotocol_la_SOURCES = \
 	tm/fate.c tm/fate.h \
 	tm/finish.c \
 	tm/guest.c \
+	tm/history.c tm/history.h \
 	tm/host.c \
 	tm/housekeeping.c tm/housekeeping.h \
 	tm/ledger.c tm/ledger.h \
 	tm/manager.c tm/manager.h \
 	tm/native.c \
 	tm/open.c \
+	tm/recovery/adopt.c \
 	tm/recovery/books.c \
 	tm/recovery/catalog.c tm/recovery/catalog.h \
 	tm/recovery/dump.c \
@@ -37,6 +39,7 @@ libprotocol_la_SOURCES = \
 	tm/registry/amend.c \
 	tm/registry/changes.c tm/registry/changes.h \
 	tm/registry/continuity.c \
+	tm/registry/forget.c \
 	tm/registry/members.c \
 	tm/registry/own.c \
 	tm/registry/registry.h \

@@ -186,33 +186,44 @@ static void test_a_decision_waits_for_a_resource_that_was_dropped_or_replaced(vo
     assert_recovers(bank, 1, VICTIM_AMOUNT);
 }
 
-static void assert_adopting_orders_ends_the_complaint(struct bank *bank)
+/* The debit stays behind on the old server, as it would in a move by dump. */
+static void assert_adopting_orders_writes_it_off(struct bank *bank, const char *id)
 {
     assert_troth(bank, "recover", 1, "troth adopt --resource orders");
-    assert_troth(bank, "adopt --resource orders", 0, "");
+    assert_troth(bank, "adopt --resource orders", 2, "add --yes");
+    assert_contains(bank->shell.output, id);
+    assert_troth(bank, "recover", 1, "troth adopt --resource orders");
+
+    assert_troth(bank, "--json adopt --resource orders --yes", 0, "written_off");
+
+    assert_troth(bank, "recover", 1, text("troth forget %s", id));
+    assert_troth(bank, text("show %s", id), 0, "may be missing");
+    assert_troth(bank, text("forget %s", id), 0, "");
     assert_eventually(bank_troth(bank, "recover") == 0, 5000);
     assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + VICTIM_AMOUNT);
     assert_troth(bank, "log", 0, "Moves: uses of `troth adopt --resource`");
     assert_contains(bank->shell.output, "Outcomes of what recovery settled");
 }
 
-static void test_adopt_accepts_a_dropped_resource(void **state)
+static void test_adopting_a_dropped_resource_asks_before_it_writes_off(void **state)
 {
-    crash_after_deciding(1);
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
 
     configure_orders_at(*state, NULL);
 
-    assert_adopting_orders_ends_the_complaint(*state);
+    assert_adopting_orders_writes_it_off(*state, victim.id);
 }
 
 static void test_adopt_accepts_a_replaced_resource_while_a_live_process_holds_the_slot(void **state)
 {
-    crash_after_deciding(1);
+    struct victim victim = {.account = 1, .step = STEP_DECIDED};
+    victim_kill(&victim);
 
     configure_orders_at(*state, another_database());
     bank_open(*state);
 
-    assert_adopting_orders_ends_the_complaint(*state);
+    assert_adopting_orders_writes_it_off(*state, victim.id);
 }
 
 static void test_a_crash_with_two_resources_on_each_server_is_recovered(void **state)
@@ -302,7 +313,7 @@ int main(void)
         fault_test(test_a_damaged_log_proves_nothing_until_adopted),
         fault_test(test_a_decision_lost_to_damage_is_never_taken_for_a_rollback),
         fault_test(test_a_decision_waits_for_a_resource_that_was_dropped_or_replaced),
-        fault_test(test_adopt_accepts_a_dropped_resource),
+        fault_test(test_adopting_a_dropped_resource_asks_before_it_writes_off),
         fault_test(test_adopt_accepts_a_replaced_resource_while_a_live_process_holds_the_slot),
         fault_test(test_a_crash_with_two_resources_on_each_server_is_recovered),
         fault_test(test_two_recoveries_at_once_agree),

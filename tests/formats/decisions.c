@@ -295,6 +295,47 @@ static void test_a_newer_shared_store_is_refused(void **state)
     }
 }
 
+static void set_format(struct bank *bank, enum store shared, int format)
+{
+    if (shared == IN_ETCD)
+        etcd_run(bank, text("key=${prefix}V/%016d/%016d; etcdctl put $key"
+                            " \"%d$(etcdctl get --print-value-only $key | cut -c2-)\"",
+                            0, 0, format));
+    else
+        server_run(store_server(shared), text("UPDATE troth_entries SET body = %s WHERE kind = 86",
+                                              text(shared == IN_ORDERS ? "'%d' || substr(body, 2)"
+                                                                       : "CONCAT('%d', substr(body, 2))",
+                                                   format)));
+}
+
+static bool has_format(struct bank *bank, enum store shared, int format)
+{
+    if (shared != IN_ETCD)
+        return server_number(store_server(shared), text("SELECT count(*) FROM troth_entries WHERE kind = 86"
+                                                        " AND owner = 0 AND body LIKE '%d %%'",
+                                                        format)) == 1;
+    etcd_run(bank, text("etcdctl get --print-value-only ${prefix}V/%016d/%016d", 0, 0));
+    return bank->shell.output[0] == '0' + format;
+}
+
+/* Its first process claims under format 1, and recovery would not trust it if the identity then changed. */
+static void test_raising_a_shared_stores_format_keeps_its_identity(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SHARED_STORE (shared) {
+        store_use(bank, shared);
+        set_format(bank, shared, 1);
+        assert_troth(bank, "recover", 0, "");
+        assert_true(has_format(bank, shared, 1));
+
+        victim_kill(&(struct victim){.account = (int)shared, .step = STEP_DECIDED});
+
+        assert_true(has_format(bank, shared, 2));
+        assert_eventually(is_recovered(bank), PATIENCE_MS);
+        assert_recovers(bank, (int)shared, VICTIM_AMOUNT);
+    }
+}
+
 static void test_a_receipt_of_a_newer_release_is_refused(void **state)
 {
     struct bank *bank = *state;
@@ -316,6 +357,7 @@ int run_decisions(bool capture)
     const struct CMUnitTest refusals[] = {
         sample_test(test_a_branch_of_a_newer_release_is_left_alone),
         sample_test(test_a_newer_shared_store_is_refused),
+        sample_test(test_raising_a_shared_stores_format_keeps_its_identity),
         sample_test(test_a_receipt_of_a_newer_release_is_refused),
     };
     int failed = 0;

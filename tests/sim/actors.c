@@ -248,6 +248,7 @@ static void see_finding(void *context, const troth_finding *finding)
     if (finding->kind < TROTH_FOUND_IN_DOUBT)
         return;
     command->saw_damage |= strstr(finding->message, "damaged") != NULL;
+    command->saw_revived_branch |= strstr(finding->message, "brought this branch back") != NULL;
     strncpy(command->last_finding, finding->message, sizeof command->last_finding - 1);
 }
 

@@ -21,6 +21,7 @@ struct command {
     troth_result result; /* Left as it is if the process dies. */
     bool adopts_first;
     bool saw_damage;
+    bool saw_revived_branch;
     char last_finding[256];
 };
 

@@ -96,6 +96,12 @@ static void strike(enum mishap mishap, const char *where)
     case MISHAP_FREEZE:
         process_freeze(sim_below(2500));
         break;
+    case MISHAP_STALLED_STANDBY:
+        standby_stall(sim_one_in(2) ? sim_below(2500) : 20000);
+        break;
+    case MISHAP_FAILOVER:
+        standby_promote();
+        break;
     case MISHAP_FAILED_SYNC:
         disk_fail_next_sync();
         break;

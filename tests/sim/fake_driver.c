@@ -181,6 +181,13 @@ static int fence(struct rm_conn *conn, struct rm_fence wanted, bool end_them, in
     return answer_slowly(conn, code);
 }
 
+static int flush(struct rm_conn *conn, int64_t deadline_ms)
+{
+    int code = can_ask(conn, deadline_ms) ? server_flush(own(conn)->server) : XAER_RMFAIL;
+    sim_trace("flushes server %u: %d", own(conn)->server, code);
+    return answer_slowly(conn, code);
+}
+
 static void *handle(struct rm_conn *conn)
 {
     return conn;
@@ -211,6 +218,7 @@ const struct rm_driver fake_driver = {
     .collect = collect,
     .scan = scan,
     .fence = fence,
+    .flush = flush,
     .handle = handle,
     .withhold = withhold,
     .restore = restore,

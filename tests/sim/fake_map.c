@@ -314,11 +314,21 @@ void registry_restore_backup(enum restore how)
     original.place = 3;
 }
 
+void registry_expire_outcomes(void)
+{
+    for (size_t i = current->count; i-- > 0;) {
+        struct entry_key key = current->entries[i].key;
+        if (key.kind == ENTRY_SETTLED)
+            apply(current, &(struct change){CHANGE_ERASE, key, key.serial, 0, 0}, "");
+    }
+}
+
 char registry_find_stray(void)
 {
     maps_advance();
     for (const struct entry *entry = current->entries; entry < current->entries + current->count; entry++) {
-        if (entry->key.kind != ENTRY_OWNER && entry->key.kind != ENTRY_SETTLED)
+        if (entry->key.kind != ENTRY_OWNER && entry->key.kind != ENTRY_HISTORY &&
+            entry->key.kind != ENTRY_SETTLED)
             return (char)entry->key.kind;
     }
     return '\0';

@@ -118,6 +118,7 @@ static bool locate(struct registry *registry, uint64_t *place)
 {
     if (!reach(registry))
         return false;
+    registry->format = REGISTRY_FORMAT;
     *place = map_place(map_of(registry));
     return answer(registry, true);
 }

@@ -25,7 +25,12 @@ struct fake_branch {
     int draft;
     bool foreign;
     bool attached;
+    bool committed;
+    bool in_backup;
+    bool hid_a_rollback;
     int64_t fragile_until_ms; /* Detaching, or with its rollback not flushed. */
+    bool standby_lacks_prepare;
+    bool standby_lacks_finish;
 };
 
 static struct {
@@ -38,11 +43,15 @@ static size_t session_count, branch_count;
 static struct fake_session *live[MOST_SESSIONS];
 static size_t live_count;
 static int64_t next_event_ms;
+static int64_t stalled_until_ms;
+static bool revived;
 
 void servers_reset(void)
 {
     session_count = branch_count = live_count = 0;
     next_event_ms = NO_DEADLINE;
+    stalled_until_ms = 0;
+    revived = false;
     for (unsigned i = 0; i < SERVER_COUNT; i++) {
         servers[i].down_until_ms = 0;
         servers[i].run = 1;
@@ -73,12 +82,35 @@ static struct fake_branch *add_branch(unsigned server, const XID *xid)
     return &branches[branch_count++];
 }
 
+static void catch_up(void)
+{
+    stalled_until_ms = 0;
+    for (size_t i = 0; i < branch_count; i++)
+        branches[i].standby_lacks_prepare = branches[i].standby_lacks_finish = false;
+}
+
+static bool is_stalled(unsigned server)
+{
+    if (stalled_until_ms != 0 && os_now_ms() >= stalled_until_ms)
+        catch_up();
+    return server == POSTGRESQL && stalled_until_ms != 0;
+}
+
+/* The step has happened on the primary all the same. */
+static int await_standby(unsigned server, bool *lacks)
+{
+    *lacks = is_stalled(server);
+    sightings.cut_waits += *lacks;
+    return *lacks ? XAER_RMFAIL : XA_OK;
+}
+
 static void finish(struct fake_branch *branch, bool commit)
 {
     bool may_return = !commit && branch->server == MARIADB && branch->state == BRANCH_PREPARED;
     branch->state = may_return ? BRANCH_UNFLUSHED : BRANCH_FINISHED;
     branch->fragile_until_ms = os_now_ms() + 1000;
     branch->attached = false;
+    branch->committed = commit;
     if (branch->draft != NO_DRAFT)
         draft_end(branch->draft, commit);
     if (branch->transfer != NO_TRANSFER)
@@ -99,10 +131,12 @@ static int finish_prepared(struct fake_session *session, bool commit, bool own)
     if (!own && os_now_ms() < branch->fragile_until_ms) {
         sightings.false_oks++;
         branch->state = BRANCH_HIDDEN;
+        branch->hid_a_rollback = !commit;
     } else {
+        sightings.restored_commits += commit && branch->committed;
         finish(branch, commit);
     }
-    return XA_OK;
+    return await_standby(session->server, &branch->standby_lacks_finish);
 }
 
 static int end_branch(struct fake_session *session)
@@ -113,8 +147,10 @@ static int end_branch(struct fake_session *session)
         sightings.late_prepares += session->client_gone;
         branch->state = BRANCH_PREPARED;
         branch->attached = session->server == MARIADB;
-        return XA_OK;
+        return await_standby(session->server, &branch->standby_lacks_prepare);
     }
+    if (session->step == STEP_COMMIT_ONE_PHASE && session->server == POSTGRESQL)
+        catch_up(); /* Losing such a commit would be the same as never receiving it. */
     session->branch = NULL;
     finish(branch, session->step == STEP_COMMIT_ONE_PHASE && !refuses);
     return refuses ? XA_RBINTEGRITY : XA_OK;
@@ -311,12 +347,85 @@ void server_crash(unsigned server, int64_t down_ms)
             continue;
         bool returns = branch->state == BRANCH_UNFLUSHED && os_now_ms() < branch->fragile_until_ms;
         sightings.returned_rollbacks += returns;
+        revived |= branch->state == BRANCH_HIDDEN && branch->hid_a_rollback;
         if (returns || branch->state == BRANCH_HIDDEN)
             branch->state = BRANCH_PREPARED;
         branch->fragile_until_ms = 0;
     }
     servers[server].down_until_ms = os_now_ms() + down_ms;
     servers[server].run++;
+}
+
+static void prepare_again(struct fake_branch *branch)
+{
+    if (branch->state == BRANCH_FINISHED && branch->committed && branch->transfer != NO_TRANSFER)
+        oracle_uncommit((unsigned)branch->transfer);
+    branch->state = BRANCH_PREPARED;
+    branch->fragile_until_ms = 0;
+}
+
+void standby_stall(int64_t duration_ms)
+{
+    (void)is_stalled(POSTGRESQL);
+    stalled_until_ms = os_now_ms() + duration_ms + 1;
+}
+
+bool standby_lacks_a_commit(void)
+{
+    for (size_t i = 0; is_stalled(POSTGRESQL) && i < branch_count; i++) {
+        if (branches[i].standby_lacks_finish && branches[i].committed)
+            return true;
+    }
+    return false;
+}
+
+void standby_promote(void)
+{
+    sim_trace("(the standby is promoted)");
+    server_crash(POSTGRESQL, 0);
+    for (struct fake_branch *branch = branches; is_stalled(POSTGRESQL) && branch < branches + branch_count;
+         branch++) {
+        sightings.lost_in_failover += branch->standby_lacks_finish;
+        if (branch->standby_lacks_finish)
+            prepare_again(branch);
+        if (branch->standby_lacks_prepare)
+            finish(branch, false);
+        branch->in_backup &= !branch->standby_lacks_prepare;
+    }
+    catch_up();
+}
+
+void server_back_up(unsigned server)
+{
+    for (size_t i = 0; i < branch_count; i++)
+        branches[i].in_backup = branches[i].server == server && branches[i].state == BRANCH_PREPARED;
+}
+
+void servers_restore_backup(void)
+{
+    for (struct fake_branch *branch = branches; branch < branches + branch_count; branch++) {
+        if (!branch->in_backup || branch->state == BRANCH_PREPARED)
+            continue;
+        sim_trace("(a backup brings back a branch)");
+        server_crash(branch->server, 0);
+        prepare_again(branch);
+        branch->standby_lacks_finish = false;
+        revived = true;
+    }
+}
+
+bool servers_revived_a_branch(void)
+{
+    return revived;
+}
+
+int server_flush(unsigned server)
+{
+    for (size_t i = 0; i < branch_count; i++) {
+        if (branches[i].server == server && branches[i].state == BRANCH_UNFLUSHED)
+            branches[i].state = BRANCH_FINISHED;
+    }
+    return is_stalled(server) ? XA_RETRY : XA_OK;
 }
 
 int server_scan(unsigned server, struct rm_scan *scan)

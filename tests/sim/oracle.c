@@ -123,6 +123,12 @@ void oracle_finished(unsigned transfer, enum write_fate fate)
     check(&transfers[transfer]);
 }
 
+void oracle_uncommit(unsigned transfer)
+{
+    transfers[transfer].committed--;
+    transfers[transfer].claim = CLAIM_COMMITTED; /* Others may have seen its data. */
+}
+
 void oracle_claim(unsigned transfer, enum claim_made claim)
 {
     if (transfers[transfer].claim != CLAIM_NONE && transfers[transfer].claim != claim)

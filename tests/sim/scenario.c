@@ -70,7 +70,7 @@ static void meddle_with_log(void)
 {
     if (sim_one_in(8))
         disk_damage_one_block();
-    if (!sim_one_in(16))
+    if (!sim_one_in(8))
         return;
     log_was_tampered_with = true;
     if (!sim_one_in(4))
@@ -113,7 +113,13 @@ static void run_random_scenario(void)
                            : process_start(run_application, &applications[i]);
     }
     os_sleep_ms(sim_below(60));
+    if (sim_one_in(4))
+        server_back_up(sim_below(SERVER_COUNT));
     meddle_with_log();
+    if (sim_one_in(8)) {
+        os_sleep_ms(sim_below(1000));
+        servers_restore_backup();
+    }
     wait_for_roots(processes, applications, count);
     for (unsigned i = 0; i < count; i++)
         process_wait(processes[i]);
@@ -130,12 +136,14 @@ static void run_healing_scenario(void)
     errands_close();
     os_sleep_ms(100);
     sim_calm_down();
+    standby_stall(0);
     os_sleep_ms(TAKEOVER_MS);
     /* A branch that a restarting server brings back gives no sign, and waits for the periodic sweep. */
-    bool was_late = has_registry() && !sim_happened(MISHAP_SERVER_CRASH) && servers_hold_locks_of_the_dead();
+    bool was_late = has_registry() && !sim_happened(MISHAP_SERVER_CRASH) && !sim_happened(MISHAP_FAILOVER) &&
+                    servers_hold_locks_of_the_dead();
     os_sleep_ms(HEALING_MS - TAKEOVER_MS);
-    bool may_be_damaged = sim_happened(MISHAP_FAILED_SYNC);
-    if (process_is_alive(process) && survivor.opened && !may_be_damaged) {
+    bool may_be_unprovable = sim_happened(MISHAP_FAILED_SYNC) || servers_revived_a_branch();
+    if (process_is_alive(process) && survivor.opened && !may_be_unprovable) {
         sightings.healed++;
         if (servers_hold_locks())
             sim_violate("a running process left a branch prepared");
@@ -157,6 +165,8 @@ static bool recover_fully(void)
     }
     /* What a failed sync left in the cache alone can read as damage once it is gone. */
     bool excused = log_was_tampered_with || (command.saw_damage && sim_happened(MISHAP_FAILED_SYNC));
+    excused |= command.saw_revived_branch && servers_revived_a_branch();
+    sightings.restored_unprovable += command.saw_revived_branch;
     if (command.result != TROTH_OK && !excused)
         sim_violate("recovery cannot finish: %s", command.last_finding);
     if (command.result == TROTH_OK && servers_hold_locks() && !log_was_tampered_with)
@@ -174,7 +184,20 @@ static void restart_servers(void)
 static void let_a_day_pass(void)
 {
     calendar_advance(OUTCOME_KEPT_S + 1);
+    registry_expire_outcomes();
     process_wait(process_start(run_application, &(struct application){0}));
+}
+
+/* Recovery must not call a commit finished that the standby lacks, since it is about to be promoted. */
+static void end_the_stall(void)
+{
+    if (standby_lacks_a_commit() && recover(false).result == TROTH_OK && standby_lacks_a_commit() &&
+        !log_was_tampered_with)
+        sim_violate("recovery reported success, with a commit that a failover would take back");
+    if (sim_below(2) == 0)
+        standby_promote();
+    standby_stall(0);
+    os_sleep_ms(1);
 }
 
 static void reckon(void)
@@ -182,6 +205,7 @@ static void reckon(void)
     sim_calm_down();
     if (has_registry()) /* The dead are absent by then, and late writes have landed. */
         os_sleep_ms((int64_t)PRESENCE_S * 1000);
+    end_the_stall();
     /* An operator who copies the log when nothing is running may vouch for it. */
     if (sim_below(16) == 0 && !log_was_tampered_with) {
         os_sleep_ms(5000);
@@ -194,6 +218,7 @@ static void reckon(void)
     if (sim_below(8) == 0)
         let_a_day_pass();
     restart_servers();
+    servers_restore_backup();
     whole = recover_fully() && whole;
     if (sim_below(8) == 0)
         process_wait(process_start(run_lookups, NULL));

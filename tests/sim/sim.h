@@ -28,6 +28,8 @@ enum mishap {
     MISHAP_BLACK_HOLE,
     MISHAP_FREEZE,
     MISHAP_NO_MEMORY,
+    MISHAP_STALLED_STANDBY,
+    MISHAP_FAILOVER,
     MISHAP_FAILED_SYNC, /* These two need a directory, */
     MISHAP_DISK_FULL,
     MISHAP_LOST_REPLY, /* and the rest a registry. */
@@ -54,6 +56,7 @@ struct plan {
 /* How often the rarer things happened, so that a test can see that they did. */
 struct sightings {
     uint64_t committed, rolled_back, in_doubt, recovered, late_prepares, false_oks, returned_rollbacks;
+    uint64_t cut_waits, lost_in_failover, restored_commits, restored_unprovable;
     uint64_t torn_writes, grown_slots, unprovable, healed;
     uint64_t late_writes, refused_leases, site_commits, refused_drafts;
     uint64_t guest_commits, nested_commits, guests_in_doubt, late_guests, second_guests, missing_votes;
@@ -132,6 +135,7 @@ enum restore {
     RESTORE_COUNT,
 };
 void registry_restore_backup(enum restore how); /* With no backup, it is created again, empty. */
+void registry_expire_outcomes(void); /* A real one waits until there are enough to be worth a write. */
 /* The kind of an entry that should not outlast its process and recovery, or 0. */
 char registry_find_stray(void);
 
@@ -141,6 +145,15 @@ void servers_reset(void);
 void servers_release(int process, bool silently);
 void servers_black_hole(int process);
 void server_crash(unsigned server, int64_t down_ms);
+/* PostgreSQL has a synchronous standby. While it is stalled, each wait for it is cut short. */
+void standby_stall(int64_t duration_ms);
+bool standby_lacks_a_commit(void);
+void standby_promote(void);
+/* Restoring brings back the branches that were prepared at the backup. */
+void server_back_up(unsigned server);
+void servers_restore_backup(void);
+/* Whether a branch came back that recovery had every reason to take for finished for good. */
+bool servers_revived_a_branch(void);
 int64_t servers_advance(int64_t now_ms); /* Returns when something next happens. */
 void servers_add_foreign_branches(void);
 bool servers_keep_foreign_branches(void);
@@ -165,6 +178,7 @@ void oracle_exported(unsigned transfer);
 void oracle_joined(unsigned guest);
 void oracle_accepted(unsigned host, unsigned guest); /* From now on they share one fate. */
 void oracle_finished(unsigned transfer, enum write_fate fate);
+void oracle_uncommit(unsigned transfer); /* A server has lost the commit of its branch. */
 void oracle_claim(unsigned transfer, enum claim_made claim);
 void oracle_check_all_finished(void);
 

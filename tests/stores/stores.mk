@@ -1,6 +1,7 @@
 # The same promises on every decision store, and what the shared ones add: takeover and failover.
 EXTRA_LTLIBRARIES += tests/stores/libstores.la
 server_tests += \
+	tests/stores/test_backups \
 	tests/stores/test_cluster \
 	tests/stores/test_conformance \
 	tests/stores/test_failover \
@@ -16,6 +17,7 @@ EXTRA_DIST += tests/stores/pair.sh
 
 stores_libraries = tests/stores/libstores.la tests/etcd/libcluster.la $(faults_libraries)
 tests_stores_test_members_LDADD = $(unit_libraries)
+tests_stores_test_backups_LDADD = $(stores_libraries)
 tests_stores_test_cluster_LDADD = $(stores_libraries)
 tests_stores_test_conformance_LDADD = $(stores_libraries)
 tests_stores_test_failover_LDADD = $(stores_libraries)

@@ -375,7 +375,7 @@ static void test_a_newer_format_or_a_table_that_a_crash_would_lose_is_refused(vo
     assert_false(registry->ops->locate(registry, &(uint64_t){0}));
     assert_contains(registry->fault.text, "a crash could lose");
 
-    server_run(f->server, "UPDATE troth_entries SET body = '2 later'");
+    server_run(f->server, "UPDATE troth_entries SET body = '9 later'");
     assert_false(registry->ops->locate(registry, &(uint64_t){0}));
     assert_contains(registry->fault.text, "newer format");
     assert_false(registry->ops->set_up(registry));
@@ -508,7 +508,7 @@ static void test_nothing_that_the_standby_lacks_is_called_durable(void **state)
     assert_write(WRITE_UNKNOWN, us, 0, REVOKE_LEASE(BOB)); /* It finds nothing to do. */
     assert_holds(us, "La0=");
     assert_false(us->registry->ops->read(ready(us), NULL, READ_DURABLE, NULL, NULL));
-    assert_contains(us->registry->fault.text, "replication");
+    assert_contains(us->registry->fault.text, "standby has not acknowledged");
 
     const char *const lowerings[] = {"SET synchronous_commit = off", "SET LOCAL synchronous_commit = local",
                                      "SELECT set_config('synchronous_commit', 'off', true)"};
@@ -517,7 +517,7 @@ static void test_nothing_that_the_standby_lacks_is_called_durable(void **state)
         PQclear(PQexec(rm_handle(us->rm), lowerings[i / 2]));
         assert_int_equal(branch_decide(us, i), 1);
         assert_int_equal(i % 2 == 0 ? branch_commit(us) : branch_end(us, RM_PREPARE, TMNOFLAGS), XAER_RMFAIL);
-        assert_contains(rm_fault(us->rm)->text, "replication");
+        assert_contains(rm_fault(us->rm)->text, "standby has not acknowledged");
     }
 }
 

@@ -5,6 +5,7 @@ serverless_tests += \
 	tests/unit/test_directory_damage \
 	tests/unit/test_headers \
 	tests/unit/test_libraries \
+	tests/unit/test_history \
 	tests/unit/test_url \
 	tests/unit/test_xid
 
@@ -16,5 +17,6 @@ tests_unit_test_directory_LDADD = tests/unit/libstores.la $(unit_libraries)
 tests_unit_test_directory_damage_LDADD = tests/unit/libstores.la $(unit_libraries)
 tests_unit_test_headers_LDADD = $(unit_libraries)
 tests_unit_test_libraries_LDADD = tests/support/libtesting.la
+tests_unit_test_history_LDADD = $(unit_libraries)
 tests_unit_test_url_LDADD = $(unit_libraries)
 tests_unit_test_xid_LDADD = $(unit_libraries)

@@ -21,6 +21,11 @@ void record_changes(struct buffer *out, const struct ledger *ledger, const struc
         if (is_home)
             record_ruling(out, ruling);
     }
+    ARRAY_EACH (const struct history, history, &changes->histories) {
+        const struct owner *known = ledger_owner(ledger, history->key.owner);
+        if (known != NULL && known->state == OWNER_REVOKED)
+            record_history(out, history);
+    }
     ARRAY_EACH (const struct decision, decision, &changes->decisions) {
         if (ledger_decision(ledger, decision->key) != NULL)
             record_decision(out, decision);
@@ -127,6 +132,10 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
         if (ledger_owner(&salvage, decision->key.owner) == NULL)
             out->failed |= !ledger_put_owner(&salvage, &stand_in);
         out->failed |= !ledger_put_decision(&salvage, decision);
+    }
+    ARRAY_EACH (const struct history, history, &slot->ledger.histories) {
+        if (!has_sound_home(known, history->key.owner))
+            out->failed |= !ledger_put_history(&salvage, history);
     }
     ARRAY_EACH (const struct outcome, outcome, &slot->ledger.outcomes)
         out->failed |= !ledger_put_outcome(&salvage, outcome);

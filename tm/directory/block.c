@@ -43,7 +43,7 @@ static enum pair_health block_decode(const char *bytes, struct block *block)
 
     struct reader in = {bytes + CHECKED_FROM, BLOCK_BYTES - CHECKED_FROM, false};
     uint64_t format = reader_number(&in, 4);
-    if (format != SLOT_FORMAT)
+    if (format == 0 || format > SLOT_FORMAT)
         return format > SLOT_FORMAT ? PAIR_NEWER : PAIR_GARBLED;
     block->size = reader_number(&in, 4);
     block->sequence = reader_number(&in, 8);

@@ -1,5 +1,5 @@
 /*
- * block.h - the bytes of a slot file, format 1.
+ * block.h - the bytes of a slot file, formats 1 and 2, which differ only in their records.
  *
  * A slot is an array of pairs. A pair is one 4096-byte block written twice, side by side, in one write:
  * a damaged last record would otherwise look like a torn one, and be dropped in silence.
@@ -33,7 +33,7 @@
 #endif
 
 enum {
-    SLOT_FORMAT = 1,
+    SLOT_FORMAT = 2,
     PAIR_BYTES = 2 * BLOCK_BYTES,
     BLOCK_HEADER_BYTES = 80,
     BLOCK_ROOM = BLOCK_BYTES - BLOCK_HEADER_BYTES,

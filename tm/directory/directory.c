@@ -20,6 +20,7 @@ static const struct store_ops directory_ops = {
     .enroll = own_enroll,
     .decide = own_decide,
     .progress = own_progress,
+    .close_gap = own_close_gap,
     .holds = own_holds,
     .survey = directory_survey,
     .amend = directory_amend,

@@ -29,6 +29,7 @@ bool own_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool own_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
 enum store_write own_decide(struct store *store, const struct decision *decision, struct fault *fault);
 void own_progress(struct store *store, const struct decision *decision);
+void own_close_gap(struct store *store, struct txid txid, enum span_kind kind);
 bool own_holds(struct store *store, uint64_t owner);
 void own_resign(struct store *store, bool in_good_order);
 /* Sets `*number` to the slot, or to NO_SLOT if there is no claim. */

@@ -102,6 +102,7 @@ static bool take_new_slot(const struct directory *directory, struct slot *slot, 
     struct owner owner = owner_of_this_process(id);
     struct buffer records = {0};
     record_owner(&records, &owner);
+    record_history(&records, &(struct history){.key = owner.key});
     int errnum = move_in(slot, id, &records);
     buffer_release(&records);
     if (errnum != 0) {
@@ -199,6 +200,16 @@ void own_progress(struct store *store, const struct decision *decision)
     os_unlock(&directory->lock);
 }
 
+/* It needs no record, since a gap on the disk is as true. The next checkpoint has it. */
+void own_close_gap(struct store *store, struct txid txid, enum span_kind kind)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    if (directory->owner == txid.owner)
+        (void)history_add(ledger_history(&directory->own.ledger, txid.owner), txid.sequence, kind);
+    os_unlock(&directory->lock);
+}
+
 bool own_holds(struct store *store, uint64_t owner)
 {
     struct directory *directory = (struct directory *)store;
@@ -221,6 +232,7 @@ void own_resign(struct store *store, bool in_good_order)
         owner.state = OWNER_CLOSED;
         owner.last_mark = directory->own.last;
         record_owner(&directory->queued, &owner);
+        record_history(&directory->queued, ledger_history(&directory->own.ledger, id));
         (void)accept_queued(directory, start, &fault);
     }
     directory->owner = 0; /* Nothing may be decided after the record that says so. */

@@ -11,12 +11,13 @@ enum { PAGE_SIZE = 1000 };
 struct taker {
     entry_fn *take;
     void *context;
+    bool reads_all;
 };
 
 static bool take_entry(void *context, struct entry_key key, const char *body, size_t size)
 {
     const struct taker *taker = context;
-    return key.kind == KIND_PRESENCE || key.kind == ENTRY_FORMAT ||
+    return (taker->reads_all && (key.kind == KIND_PRESENCE || key.kind == ENTRY_FORMAT)) ||
            taker->take(taker->context, key, body, size);
 }
 
@@ -43,9 +44,10 @@ bool etcd_read(struct gateway *gateway, const struct entry_key *only, entry_fn *
     for (bool more = true; ok && more;) {
         json_t *page = gateway_ask(gateway, "kv/range", json_incref(range));
         more = json_is_true(json_object_get(page, "more"));
-        ok = page != NULL && ((keys_each(prefix, page, take_entry, &(struct taker){take, context}) &&
-                               (!more || turn_page(range, page))) ||
-                              fault_no_memory(fault));
+        ok = page != NULL &&
+             ((keys_each(prefix, page, take_entry, &(struct taker){take, context, only == NULL}) &&
+               (!more || turn_page(range, page))) ||
+              fault_no_memory(fault));
         json_decref(page);
     }
     json_decref(range);

@@ -2,7 +2,8 @@
  * books.c - decides what the store may forget.
  *
  * Invariant: a branch is finished only when it is fenced and absent from a full scan of the very server that
- * it was on. A resource that is down, dropped, or now another server proves nothing.
+ * it was on, and the server has made that durable. A resource that is down, dropped, or now another server
+ * proves nothing.
  */
 #include "tm/recovery/pass.h"
 
@@ -32,7 +33,7 @@ enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct pa
     return *visit != NULL ? FOUND : whereabouts;
 }
 
-static struct party progress_of(const struct pass *pass, struct txid txid, struct party party)
+static struct party progress_of(struct pass *pass, struct txid txid, struct party party)
 {
     const struct visit *visit;
     enum whereabouts whereabouts = locate(pass, txid.owner, &party, &visit);
@@ -48,6 +49,8 @@ static struct party progress_of(const struct pass *pass, struct txid txid, struc
 
     /* It may have been finished from a second connection, which such a server can undo when it restarts. */
     bool restarted = party.state == PARTY_PARKED && party.run != visit->scan.run;
+    if ((party.state == PARTY_PARKED && !restarted) || !scan_is_durable(pass, visit))
+        return party;
     party.state = visit->scan.run == 0 || restarted ? PARTY_DONE : PARTY_PARKED;
     party.run = visit->scan.run;
     return party;
@@ -58,6 +61,28 @@ static void note_committed(struct pass *pass, struct txid txid)
     struct outcome outcome = {.key = txid, .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
     if (ledger_outcome(&pass->survey.ledger, txid) == NULL)
         pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &outcome);
+}
+
+/*
+ * Add a revoked owner's history to the changes, or return NULL if it has none. The history takes in all the
+ * decisions that are left, finished or not, so that one pass's version can safely replace another's.
+ */
+static struct history *final_history(struct pass *pass, uint64_t owner)
+{
+    const struct ledger *ledger = &pass->survey.ledger;
+    const struct history *surveyed = ledger_history(ledger, owner);
+    struct history *history = ledger_history(&pass->changes, owner);
+    if (surveyed == NULL || history != NULL)
+        return history;
+    pass->out_of_memory |= !ledger_put_history(&pass->changes, surveyed);
+    if ((history = ledger_history(&pass->changes, owner)) == NULL)
+        return NULL;
+    history->version = FINAL_VERSION;
+    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
+        if (decision->key.owner == owner)
+            pass->out_of_memory |= !history_add(history, decision->key.sequence, SPAN_COMMITTED);
+    }
+    return history;
 }
 
 static void update_decision(struct pass *pass, struct decision *decision)
@@ -74,20 +99,28 @@ static void update_decision(struct pass *pass, struct decision *decision)
         changed |= now.state != party->state || now.server != party->server;
         *party = now;
     }
-    if (changed && !owner->mine)
+    if (!changed)
+        return;
+    if (owner->mine && decision_is_done(decision)) { /* While it lives, only an owner writes its history. */
+        if (pass->recovery->settle)
+            pass->tm->store->ops->progress(pass->tm->store, decision);
+        return;
+    }
+    if (!owner->mine) {
         note_committed(pass, decision->key);
-    if (changed)
-        pass->out_of_memory |= !ledger_put_decision(&pass->changes, decision);
+        (void)final_history(pass, owner->key.owner);
+    }
+    pass->out_of_memory |= !ledger_put_decision(&pass->changes, decision);
 }
 
-static bool is_clear_of(const struct pass *pass, const struct owner *owner, const struct party *party)
+static bool is_clear_of(struct pass *pass, const struct owner *owner, const struct party *party)
 {
     const struct visit *visit;
     enum whereabouts whereabouts = locate(pass, owner->key.owner, party, &visit);
     if (whereabouts != FOUND)
         return whereabouts == GONE;
     return (!pass->recovery->settle || visit_has_fenced(visit, owner->key.owner)) &&
-           !visit_lists_owner(visit, owner->key.owner);
+           !visit_lists_owner(visit, owner->key.owner) && scan_is_durable(pass, visit);
 }
 
 static bool has_open_decision(const struct ledger *ledger, uint64_t owner)
@@ -115,10 +148,42 @@ static void update_owner(struct pass *pass, struct owner *owner)
         party->state = is_clear_of(pass, owner, party) ? PARTY_DONE : party->state;
         settled = settled && party->state == PARTY_DONE;
     }
-    if (settled) {
-        owner->state = OWNER_SETTLED;
-        pass->out_of_memory |= !ledger_put_owner(&pass->changes, owner);
+    if (!settled)
+        return;
+    struct history *history = final_history(pass, owner->key.owner);
+    if (history != NULL)
+        history_seal(history);
+    owner->state = OWNER_SETTLED;
+    pass->out_of_memory |= !ledger_put_owner(&pass->changes, owner);
+}
+
+static bool is_rolled_back_for_good(struct pass *pass, const struct owner *self, struct rollback rollback)
+{
+    bool final = !pass->activity.dropped_loose_end && !is_in_flight(&pass->activity, self, rollback.txid);
+    for (size_t i = 0; final && i < pass->visit_count; i++) {
+        const struct visit *visit = &pass->visits[i];
+        final = (rollback.resources >> i & 1) == 0 ||
+                (visit->reached && is_fenced(pass, visit, rollback.txid, visit->resource->config->name) &&
+                 !visit_lists(visit, rollback.txid) && scan_is_durable(pass, visit));
     }
+    return final;
+}
+
+/* Those of a claim that we have lost are dropped, since settling that owner seals its history. */
+static void confirm_rollbacks(struct pass *pass)
+{
+    struct store *store = pass->tm->store;
+    size_t kept = 0;
+    ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks) {
+        const struct owner *owner = ledger_owner(&pass->survey.ledger, rollback->txid.owner);
+        if (owner == NULL || !owner->mine)
+            continue;
+        if (is_rolled_back_for_good(pass, owner, *rollback))
+            store->ops->close_gap(store, rollback->txid, SPAN_ROLLED_BACK);
+        else
+            ((struct rollback *)pass->rollbacks.items)[kept++] = *rollback;
+    }
+    pass->rollbacks.count = kept;
 }
 
 void update_books(struct pass *pass)
@@ -128,6 +193,7 @@ void update_books(struct pass *pass)
         update_decision(pass, decision);
     ARRAY_EACH (struct owner, owner, &ledger->owners)
         update_owner(pass, owner);
+    confirm_rollbacks(pass);
     ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes) {
         if (outcome->superseded)
             pass->out_of_memory |= !ledger_put_outcome(&pass->changes, outcome);

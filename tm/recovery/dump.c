@@ -21,8 +21,7 @@ static void tell(const troth_observer *observer, troth_record record, const char
         observer->record(observer->context, &record);
 }
 
-static void tell_with_parties(const troth_observer *observer, troth_record record, const struct owner *owner,
-                              const struct array *parties)
+static void describe_parties(char detail[DETAIL_SIZE], const struct owner *owner, const struct array *parties)
 {
     static const char *const proofs[] = {[PROOF_WHOLE] = "",
                                          [PROOF_GAPS] = "(some decisions may be lost) ",
@@ -30,30 +29,43 @@ static void tell_with_parties(const troth_observer *observer, troth_record recor
                                          [PROOF_DAMAGED] = "(in a damaged log) "};
     static const char *const states[] = {
         [PARTY_OPEN] = "", [PARTY_PARKED] = " (done; kept until it restarts)", [PARTY_DONE] = " (done)"};
-    char detail[DETAIL_SIZE];
-    line_format(detail, sizeof detail, "%s", proofs[owner == NULL ? PROOF_GAPS : owner->proof]);
+    line_format(detail, DETAIL_SIZE, "%s", proofs[owner == NULL ? PROOF_GAPS : owner->proof]);
     ARRAY_EACH (const struct party, party, parties) {
         size_t used = strlen(detail);
-        line_format(detail + used, sizeof detail - used, "%s%s%s", party == parties->items ? "" : ", ",
+        line_format(detail + used, DETAIL_SIZE - used, "%s%s%s", party == parties->items ? "" : ", ",
                     party->name, states[party->state]);
     }
-    tell(observer, record, detail);
 }
 
-static void tell_owner(const troth_observer *observer, const struct owner *owner)
+static void describe_history(char detail[DETAIL_SIZE], const struct history *history)
+{
+    size_t used = strlen(detail);
+    ARRAY_EACH (const struct span, span, &history->spans) {
+        if (span->kind == SPAN_MERGED) /* The last one overwrites the others. */
+            line_format(detail + used, DETAIL_SIZE - used, "%s(history merged up to transaction %" PRIu64 ")",
+                        used == 0 ? "" : " ", span->last);
+    }
+}
+
+static void tell_owner(const troth_observer *observer, const struct owner *owner,
+                       const struct history *history)
 {
     static const char *const states[] = {[OWNER_ACTIVE] = "dead",
                                          [OWNER_REVOKED] = "dead",
                                          [OWNER_SETTLED] = "recovered",
                                          [OWNER_CLOSED] = "closed"};
     char id[TROTH_ID_SIZE];
+    char detail[DETAIL_SIZE];
     line_format(id, sizeof id, "%016" PRIx64, owner->key.owner);
     const char *state = owner->alive ? "running" : states[owner->state];
     troth_record record =
         record_of(TROTH_RECORD_OWNER, id, owner_is_trusted(owner) ? state : "unknown", owner->opened_at);
     record.host = owner->host;
     record.process_id = owner->process_id;
-    tell_with_parties(observer, record, owner, &owner->parties);
+    describe_parties(detail, owner, &owner->parties);
+    if (history != NULL)
+        describe_history(detail, history);
+    tell(observer, record, detail);
 }
 
 static void tell_move(const troth_observer *observer, const troth_config *config, const struct move *move)
@@ -86,12 +98,13 @@ static void tell_ledger(const troth_observer *observer, const troth_config *conf
                                         [OUTCOME_MIXED] = "mixed",
                                         [OUTCOME_MIXED_FORGOTTEN] = "forgotten"};
     char id[TROTH_ID_SIZE];
+    char detail[DETAIL_SIZE];
     ARRAY_EACH (const struct owner, owner, &ledger->owners)
-        tell_owner(observer, owner);
+        tell_owner(observer, owner, ledger_history(ledger, owner->key.owner));
     ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
         txid_to_text(decision->key, id);
-        tell_with_parties(observer, record_of(TROTH_RECORD_DECISION, id, "commit", 0),
-                          ledger_owner(ledger, decision->key.owner), &decision->parties);
+        describe_parties(detail, ledger_owner(ledger, decision->key.owner), &decision->parties);
+        tell(observer, record_of(TROTH_RECORD_DECISION, id, "commit", 0), detail);
     }
     ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes) {
         txid_to_text(outcome->key, id);

@@ -128,7 +128,7 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
     } else if (judgement.standing != STANDING_UNPROVABLE) {
         tell_in_doubt(audience, visit,
                       listed_as(text, found(TROTH_FOUND_IN_DOUBT, id, resource, decision_of(&judgement))));
-    } else if (!audience->pass->blind && judgement.txid.owner != 0 &&
+    } else if (!audience->pass->blind && judgement.txid.owner != 0 && !judgement.came_back &&
                !visit_has_fenced(visit, judgement.txid.owner)) {
         tell(audience, finding, "its process is still connected, and uses another decision store");
     } else {
@@ -194,8 +194,9 @@ static bool explain_party(struct audience *audience, struct txid txid, const str
         return txid.sequence != 0;
     case FOUND:
         audience->retry_soon = true;
-        line_format(why, size,
-                    "its session on the server is not known to have ended%s%s; run `troth recover` again",
+        line_format(why, size, "%s%s%s; run `troth recover` again",
+                    visit->flush == FLUSH_FAILED ? "a failover of the server could still bring it back"
+                                                 : "its session on the server is not known to have ended",
                     visit->obstacle.text[0] != '\0' ? ": " : "", visit->obstacle.text);
         return txid.sequence != 0 ? !visit_lists(visit, txid) : !visit_lists_owner(visit, txid.owner);
     default:

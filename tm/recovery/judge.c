@@ -21,6 +21,7 @@ bool activity_observe(troth_tm *tm, struct activity *activity)
     bool observed = true;
     os_lock(&tm->lock);
     activity->next_sequence = tm->next_sequence;
+    activity->dropped_loose_end = tm->dropped_loose_end;
     activity->sweeps_wanted = tm->sweeps_wanted;
     for (troth_session *session = tm->sessions; session != NULL; session = session->next)
         observed = observed && observe_session(session, activity);
@@ -88,22 +89,45 @@ static struct judgement heed_ruling(const struct pass *pass, struct judgement ju
     return judgement;
 }
 
-/* No record means abort only if this very store would have had one. */
+/* Whether the transaction has ended, and nothing says any longer which way. */
+static bool is_forgotten(const struct ledger *ledger, const struct owner *owner, struct txid txid)
+{
+    const struct history *history = ledger_history(ledger, txid.owner);
+    const struct span *span = history_find(history, txid.sequence);
+    const struct outcome *outcome = ledger_outcome(ledger, txid);
+    if (ledger_decision(ledger, txid) != NULL || (outcome != NULL && outcome->kind < OUTCOME_MIXED))
+        return false;
+    /* An owner that wrote format 1 kept no history, so only its own state says that all has ended. */
+    return history == NULL ? owner->state >= OWNER_SETTLED : span != NULL && span->kind == SPAN_MERGED;
+}
+
+static bool is_committed(const struct ledger *ledger, struct txid txid)
+{
+    const struct span *span = history_find(ledger_history(ledger, txid.owner), txid.sequence);
+    const struct outcome *outcome = ledger_outcome(ledger, txid);
+    return ledger_decision(ledger, txid) != NULL || (span != NULL && span->kind == SPAN_COMMITTED) ||
+           (outcome != NULL && outcome->kind == OUTCOME_COMMITTED);
+}
+
+/* No record means abort only if this very store would have had one, and would have it still. */
 static struct judgement judge_by_store(const struct pass *pass, struct judgement judgement, uint64_t mark)
 {
     const struct ledger *ledger = &pass->survey.ledger;
     const struct owner *owner = judgement.owner;
-    const struct outcome *outcome = ledger_outcome(ledger, judgement.txid);
     if (owner->proof == PROOF_COPIED)
         return unprovable(judgement,
                           "its log is a copy; if that was moved here on purpose, run `troth adopt`");
     if (owner->proof == PROOF_DAMAGED)
         return unprovable(judgement, "its log is damaged; run `troth adopt` to use what can still be read");
+    judgement.came_back = is_forgotten(ledger, owner, judgement.txid);
+    if (judgement.came_back)
+        return unprovable(judgement, "its transaction ended long ago, and a backup or a failover has brought "
+                                     "this branch back; see whether the other resources have its data, and "
+                                     "settle it with `troth resolve`");
 
     if (is_in_flight(&pass->activity, owner, judgement.txid))
         judgement.standing = STANDING_LIVE;
-    else if (ledger_decision(ledger, judgement.txid) != NULL ||
-             (outcome && outcome->kind == OUTCOME_COMMITTED))
+    else if (is_committed(ledger, judgement.txid))
         judgement.standing = STANDING_COMMIT;
     else if (owner->proof == PROOF_GAPS)
         return unprovable(judgement,

@@ -3,9 +3,6 @@
 #include "tm/recovery/pass.h"
 #include "xa/base/unwind.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 troth_result recovery_verdict(const struct recovery *recovery, troth_error *err)
 {
     if (recovery->unsettled_count == 0)
@@ -94,11 +91,7 @@ troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, 
     return result != TROTH_OK ? result : look_up(tm, txid, outcome, err);
 }
 
-/* An operator's change to the store: fills in `pass->changes`, or says why not. */
-typedef troth_result change_fn(struct pass *pass, const char *argument, size_t *count, troth_error *err);
-
-static troth_result change_store(const troth_config *config, change_fn *change, const char *argument,
-                                 size_t *count, troth_error *err)
+troth_result change_store(const troth_config *config, change_fn *change, void *context, troth_error *err)
 {
     HOLD_CANCELLATION;
     troth_tm *tm;
@@ -109,16 +102,18 @@ static troth_result change_store(const troth_config *config, change_fn *change, 
     struct pass pass;
     struct fault fault;
     bool stored = pass_start(&pass, tm, &recovery, &fault);
-    if (stored && (result = change(&pass, argument, count, err)) == TROTH_OK)
+    if (stored && (result = change(&pass, context, err)) == TROTH_OK)
         stored = pass.out_of_memory ? fault_no_memory(&fault)
-                                    : tm->store->ops->amend(tm->store, &pass.changes, &fault);
+                                    : ledger_is_empty(&pass.changes) ||
+                                          tm->store->ops->amend(tm->store, &pass.changes, &fault);
     pass_end(&pass);
     manager_destroy(tm);
     return stored ? result : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 }
 
-static troth_result forget(struct pass *pass, const char *id, size_t *count, troth_error *err)
+static troth_result forget(struct pass *pass, void *context, troth_error *err)
 {
+    const char *id = *(const char **)context;
     struct txid txid;
     troth_result result = parse_id(&txid, id, err);
     if (result != TROTH_OK)
@@ -129,93 +124,10 @@ static troth_result forget(struct pass *pass, const char *id, size_t *count, tro
                          "transaction %s has no heuristic outcome; `troth status` lists them", id);
     struct outcome forgotten = {.key = txid, .kind = OUTCOME_MIXED_FORGOTTEN, .at = os_unix_time()};
     pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &forgotten);
-    (*count)++;
     return TROTH_OK;
 }
 
 troth_result troth_forget(const troth_config *config, const char *id, troth_error *err)
 {
-    size_t count = 0;
-    return change_store(config, forget, id, &count, err);
-}
-
-/* If the owner still runs against the original, it can yet decide what we would presume aborted. */
-static troth_result check_not_running(struct pass *pass, const struct owner *owner, troth_error *err)
-{
-    for (size_t i = 0; i < pass->visit_count; i++) {
-        const struct visit *visit = &pass->visits[i];
-        const char *name = visit->resource->config->name;
-        if (!visit->reached)
-            return error_from_fault(err, TROTH_ERESOURCE, name, &visit->obstacle);
-        int code = rm_fence(visit->rm, (struct rm_fence){owner->key.owner, 0}, false,
-                            manager_server_deadline(pass->tm));
-        if (code == XA_RETRY)
-            return error_set(err, TROTH_EUSAGE,
-                             "process %" PRIu32
-                             " on %s wrote this log and is still connected to \"%s\"; stop it, "
-                             "and copy the log again",
-                             owner->process_id, owner->host, name);
-        if (code != XA_OK)
-            return error_from_fault(err, TROTH_ERESOURCE, name, rm_fault(visit->rm));
-    }
-    return TROTH_OK;
-}
-
-static troth_result adopt_store(struct pass *pass, const char *unused, size_t *count, troth_error *err)
-{
-    struct fault fault;
-    troth_result result = TROTH_OK;
-    (void)unused;
-    visit_servers(pass);
-    ARRAY_EACH (const struct owner, owner, &pass->survey.ledger.owners) {
-        if (result == TROTH_OK && !owner_is_trusted(owner) && owner->state == OWNER_ACTIVE)
-            result = check_not_running(pass, owner, err);
-    }
-    if (result == TROTH_OK && !pass->tm->store->ops->adopt(pass->tm->store, count, &fault))
-        return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
-    return result;
-}
-
-static void move_parties(struct pass *pass, const struct owner *owner, const struct array *parties,
-                         const char *name, uint64_t to)
-{
-    if (!owner_is_trusted(owner) || owner->neighbour || (to == 0 && owner->alive))
-        return;
-    ARRAY_EACH (const struct party, party, parties) {
-        const struct visit *visit;
-        enum whereabouts whereabouts = locate(pass, owner->key.owner, party, &visit);
-        struct move move = {{owner->key.owner, name_hash(name)}, party->server, to, os_unix_time()};
-        if (strcmp(party->name, name) == 0 && party->state != PARTY_DONE &&
-            (whereabouts == DROPPED || whereabouts == REPLACED))
-            pass->out_of_memory |= !ledger_put_move(&pass->changes, &move);
-    }
-}
-
-static troth_result adopt_resource(struct pass *pass, const char *name, size_t *count, troth_error *err)
-{
-    const struct ledger *ledger = &pass->survey.ledger;
-    const struct resource_config *resource = config_resource(pass->tm->config, name);
-    const struct visit *visit =
-        resource == NULL ? NULL : &pass->visits[resource - pass->tm->config->resources];
-    visit_servers(pass);
-    if (visit != NULL && !visit->reached)
-        return error_from_fault(err, TROTH_ERESOURCE, name, &visit->obstacle);
-
-    uint64_t to = visit == NULL ? 0 : rm_server(visit->rm);
-    ARRAY_EACH (const struct owner, owner, &ledger->owners)
-        move_parties(pass, owner, &owner->parties, name, to);
-    ARRAY_EACH (const struct decision, decision, &ledger->decisions)
-        move_parties(pass, ledger_owner(ledger, decision->key.owner), &decision->parties, name, to);
-    *count = pass->changes.moves.count;
-    return TROTH_OK;
-}
-
-troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err)
-{
-    size_t count = 0;
-    troth_result result =
-        change_store(config, resource == NULL ? adopt_store : adopt_resource, resource, &count, err);
-    if (adopted != NULL)
-        *adopted = count;
-    return result;
+    return change_store(config, forget, &id, err);
 }

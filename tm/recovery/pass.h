@@ -4,7 +4,8 @@
  *   1. which of our own transactions are in flight;
  *   2. the store, after revoking the dead: from here on, no transaction that we may touch can be decided;
  *   3. each server's sessions: once a dead owner's are gone, none of its branches can still be prepared;
- *   4. each server's prepared branches.
+ *   4. each server's prepared branches;
+ *   5. that what a server's scan showed is durable, before anything is forgotten on its word.
  *
  * Every pass that observes so reaches the same judgement of a branch, so any number may run at once, and
  * one that is killed leaves nothing but work undone.
@@ -19,8 +20,11 @@ struct activity {
     uint64_t next_sequence;
     struct array in_flight; /* Of struct txid. */
     struct array loose_ends;
+    bool dropped_loose_end;
     uint64_t sweeps_wanted;
 };
+
+enum flush { FLUSH_UNTRIED, FLUSH_DONE, FLUSH_FAILED };
 
 struct visit {
     struct resource *resource;
@@ -28,6 +32,7 @@ struct visit {
     bool reached; /* The last scan worked. */
     bool has_work;
     bool just_fenced;
+    enum flush flush;      /* Since the last scan. */
     struct fault obstacle; /* Why it was not reached, or why the last thing tried there failed. */
     struct rm_scan scan;
     struct array listed; /* Of struct txid, sorted: our transactions in the scan. */
@@ -40,7 +45,8 @@ struct pass {
     struct activity activity;
     struct survey survey;
     struct ledger changes;
-    bool blind; /* The store could not be read, so the survey is empty. */
+    struct array rollbacks; /* Taken from the manager, before observation 1. */
+    bool blind;             /* The store could not be read, so the survey is empty. */
     bool out_of_memory;
     struct visit *visits;
     size_t visit_count;
@@ -48,13 +54,17 @@ struct pass {
 
 /* recovery.c. Starting makes observations 1 and 2; end the pass whether or not that worked. */
 bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault);
-/* Observations 3 and 4, and what follows from them. */
+/* Observations 3 to 5, and what follows from them. */
 bool pass_examine(struct pass *pass, struct fault *fault);
 /* After either of those failed in a pass that only looks: see what the servers alone can tell. */
 void pass_examine_blindly(struct pass *pass, const struct fault *why);
 void pass_end(struct pass *pass);
 
 /* operator.c */
+/* Fills in `pass->changes`, or says why not. */
+typedef troth_result change_fn(struct pass *pass, void *context, troth_error *err);
+/* Look at the store, and make an operator's change to it. */
+troth_result change_store(const troth_config *config, change_fn *change, void *context, troth_error *err);
 troth_result recovery_verdict(const struct recovery *recovery, troth_error *err);
 troth_outcome outcome_in(const struct pass *pass, struct txid txid);
 
@@ -72,6 +82,7 @@ struct judgement {
     struct txid txid;          /* Zero if the XID does not give one. */
     const struct owner *owner; /* NULL if the store does not know it. */
     const char *doubt;         /* Why it is unprovable. */
+    bool came_back; /* It is unprovable although its transaction ended, so its owner may be running. */
 };
 
 bool activity_observe(troth_tm *tm, struct activity *activity);
@@ -91,6 +102,8 @@ int txid_order(const void *a, const void *b);
 /* MariaDB lets go of a branch a moment after its session is gone, and loses a commit that comes between. */
 enum { DETACH_GRACE_MS = 100 };
 void visit_servers(struct pass *pass);
+/* Whether no crash or failover can bring back a branch that the scan did not list. */
+bool scan_is_durable(struct pass *pass, const struct visit *visit);
 /* Ask the server about the owners of unprovable branches, who may be alive on another host. */
 bool probe_strangers(struct pass *pass);
 

@@ -22,6 +22,26 @@ static bool pass_observe(struct pass *pass, struct fault *fault)
     }
 }
 
+static void take_rollbacks(struct pass *pass)
+{
+    os_lock(&pass->tm->lock);
+    pass->rollbacks = pass->tm->rollbacks;
+    pass->tm->rollbacks = (struct array){0};
+    os_unlock(&pass->tm->lock);
+}
+
+static void give_back_rollbacks(struct pass *pass)
+{
+    os_lock(&pass->tm->lock);
+    ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks) {
+        struct rollback *added = array_push(&pass->tm->rollbacks, sizeof *added);
+        if (added != NULL)
+            *added = *rollback;
+    }
+    os_unlock(&pass->tm->lock);
+    array_release(&pass->rollbacks);
+}
+
 bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault)
 {
     *pass = (struct pass){.tm = tm, .recovery = recovery};
@@ -34,11 +54,14 @@ bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, stru
         if (recovery->lend_to != 0)
             pass->visits[i].rm = tm->resources[i].spare;
     }
+    if (recovery->shares)
+        take_rollbacks(pass);
     return pass_observe(pass, fault);
 }
 
 void pass_end(struct pass *pass)
 {
+    give_back_rollbacks(pass);
     for (size_t i = 0; i < pass->visit_count; i++) {
         struct visit *visit = &pass->visits[i];
         if (pass->recovery->lend_to == 0)

@@ -73,7 +73,8 @@ static troth_result check_branch(const struct hearing *hearing, const troth_bran
                          branch->resource, branch->message);
     if (branch->state != TROTH_BRANCH_PREPARED || !xid_from_text(&xid, branch->xid))
         return TROTH_OK;
-    enum standing standing = judge_branch(pass, &xid).standing;
+    struct judgement judgement = judge_branch(pass, &xid);
+    enum standing standing = judgement.standing;
     if (standing == STANDING_COMMIT || standing == STANDING_ROLL_BACK)
         return error_set(err, TROTH_EUSAGE, "refused: its outcome is known, so run `troth recover`");
     if (standing == STANDING_LIVE)
@@ -86,7 +87,8 @@ static troth_result check_branch(const struct hearing *hearing, const troth_bran
                          "decided it; run `troth status` with that application's configuration");
     if (format == GTRID_NEWER)
         return error_set(err, TROTH_EUSAGE, "refused: a newer release of Troth began it; use that release");
-    return format == GTRID_CURRENT ? check_owner_is_gone(pass, gtrid.txid.owner, err) : TROTH_OK;
+    return format == GTRID_CURRENT && !judgement.came_back ? check_owner_is_gone(pass, gtrid.txid.owner, err)
+                                                           : TROTH_OK;
 }
 
 /* A resource that was dropped or replaced may hold a branch too. */

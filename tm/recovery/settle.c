@@ -35,6 +35,7 @@ static void fence_the_dead(struct pass *pass, struct visit *visit)
 static void scan(struct pass *pass, struct visit *visit)
 {
     visit->listed.count = 0;
+    visit->flush = FLUSH_UNTRIED;
     visit->reached = rm_scan(visit->rm, &visit->scan, manager_server_deadline(pass->tm)) == XA_OK;
     if (!visit->reached) {
         visit->obstacle = *rm_fault(visit->rm);
@@ -207,6 +208,20 @@ void visit_servers(struct pass *pass)
     }
 }
 
+bool scan_is_durable(struct pass *pass, const struct visit *scanned)
+{
+    struct visit *visit = &pass->visits[scanned - pass->visits];
+    if (!pass->recovery->settle) /* It forgets nothing, and must write nothing. */
+        return true;
+    if (visit->flush == FLUSH_UNTRIED) {
+        visit->flush =
+            rm_flush(visit->rm, manager_server_deadline(pass->tm)) == XA_OK ? FLUSH_DONE : FLUSH_FAILED;
+        if (visit->flush == FLUSH_FAILED)
+            visit->obstacle = *rm_fault(visit->rm);
+    }
+    return visit->flush == FLUSH_DONE;
+}
+
 /* An owner with no session counts as fenced. Without that, its branches are taken for live ones. */
 static bool probe_visit(struct pass *pass, struct visit *visit)
 {
@@ -215,7 +230,7 @@ static bool probe_visit(struct pass *pass, struct visit *visit)
     ARRAY_EACH (const XID, xid, &visit->scan.xids) {
         struct judgement judgement = judge_branch(pass, xid);
         uint64_t owner = judgement.txid.owner;
-        if (judgement.standing != STANDING_UNPROVABLE || owner == last_alive ||
+        if (judgement.standing != STANDING_UNPROVABLE || judgement.came_back || owner == last_alive ||
             visit_has_fenced(visit, owner))
             continue;
         if (rm_fence(visit->rm, (struct rm_fence){owner, 0}, false, manager_server_deadline(pass->tm)) ==

@@ -42,6 +42,9 @@ bool shared_amend(struct store *store, const struct ledger *ledger, struct fault
         record_move(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MOVE, move->key)), move);
     ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
         record_ruling(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_RULING, ruling->key)), ruling);
+    /* A long list is written in parts, so a history must come before the decisions that it replaces. */
+    ARRAY_EACH (const struct history, history, &ledger->histories)
+        changes_put_history(&changes, history);
     ARRAY_EACH (const struct decision, decision, &ledger->decisions)
         add_decision(&changes, decision);
     ARRAY_EACH (const struct owner, owner, &ledger->owners)

@@ -1,5 +1,7 @@
 #include "tm/registry/changes.h"
 
+#include "tm/record.h"
+
 struct entry_key entry_key_of(enum entry_kind kind, struct txid txid)
 {
     return (struct entry_key){kind, txid.owner, txid.sequence & LAST_SERIAL};
@@ -28,6 +30,14 @@ struct buffer *changes_add(struct changes *changes, enum change_action action, s
 void changes_erase_range(struct changes *changes, struct entry_key first, uint64_t last_serial)
 {
     add(changes, CHANGE_ERASE, first, last_serial);
+}
+
+void changes_put_history(struct changes *changes, const struct history *history)
+{
+    struct entry_key key = {ENTRY_HISTORY, history->key.owner, history->version};
+    record_history(changes_add(changes, CHANGE_PUT, key), history);
+    if (history->version > 0)
+        changes_erase_range(changes, entry_key_of_owner(ENTRY_HISTORY, key.owner), history->version - 1);
 }
 
 void changes_erase_member(struct changes *changes, uint64_t owner)

@@ -7,8 +7,6 @@
 #include "tm/record.h"
 #include "tm/registry/shared.h"
 
-#include <stdlib.h>
-
 enum { RETRY_PAUSE_MS = 50 };
 
 uint64_t shared_owner(struct shared *shared)
@@ -53,12 +51,15 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     registry->attendee = self.key.owner;
     if (!registry->ops->locate(registry, &place))
         return shared_fail(shared, fault);
+    if (!shared_raise_format(shared, &changes, fault))
+        return false;
 
     changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_LEASE, self.key));
     member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), place,
                   shared->application);
     changes_add(&changes, CHANGE_PUT, (struct entry_key){ENTRY_MARK, self.key.owner, self.last_mark});
     put_owner(&changes, &self);
+    changes_put_history(&changes, &(struct history){.key = self.key});
     bool claimed = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
     changes_release(&changes);
     if (!claimed)
@@ -70,6 +71,8 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     array_release(&shared->self.parties);
     shared->self = self;
     shared->place = place;
+    array_release(&shared->history.spans);
+    shared->history = (struct history){.key = self.key};
     shared->finished.count = 0; /* They were the last claim's, which recovery sees to. */
     changes_release(&shared->chores);
     os_unlock(&shared->lock);
@@ -276,83 +279,6 @@ bool shared_draft(struct store *store, uint64_t server, const struct decision *d
     return drafted;
 }
 
-/* If this is lost, to a crash or for lack of memory, recovery finds that nothing is left to do. */
-void shared_progress(struct store *store, const struct decision *decision)
-{
-    struct shared *shared = (struct shared *)store;
-    os_lock(&shared->lock);
-    shared->has_decided = true;
-    if (decision->key.owner == shared->self.key.owner && decision_is_done(decision)) {
-        uint64_t *finished = array_push(&shared->finished, sizeof *finished);
-        if (finished != NULL)
-            *finished = decision->key.sequence;
-    } else if (decision->key.owner == shared->self.key.owner) {
-        record_kept_decision(
-            changes_add(&shared->chores, CHANGE_REPLACE, entry_key_of(ENTRY_DECISION, decision->key)),
-            decision);
-    }
-    os_unlock(&shared->lock);
-}
-
-static int rising(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
-static void erase_runs(struct changes *changes, uint64_t owner, struct array *sequences)
-{
-    uint64_t *numbers = sequences->items;
-    if (sequences->count > 0)
-        qsort(numbers, sequences->count, sizeof *numbers, rising);
-    for (size_t first = 0, last = 0; first < sequences->count; first = ++last) {
-        while (last + 1 < sequences->count && numbers[last + 1] == numbers[last] + 1)
-            last++;
-        changes_erase_range(changes, (struct entry_key){ENTRY_DECISION, owner, numbers[first]},
-                            numbers[last]);
-    }
-}
-
-/* Add the chores to `changes`, which must be empty. */
-static void take_chores(struct shared *shared, uint64_t owner, struct changes *changes)
-{
-    os_lock(&shared->lock);
-    struct array finished = shared->finished;
-    *changes = shared->chores;
-    shared->finished = (struct array){0};
-    shared->chores = (struct changes){0};
-    os_unlock(&shared->lock);
-    erase_runs(changes, owner, &finished);
-    array_release(&finished);
-}
-
-/* Or recovery would take each chore that failed for a branch that another connection finished. */
-static void put_back(struct shared *shared, const struct changes *failed)
-{
-    os_lock(&shared->lock);
-    ARRAY_EACH (const struct change, change, &failed->list) {
-        if (change->action == CHANGE_ERASE)
-            changes_erase_range(&shared->chores, change->key, change->last_serial);
-        else
-            buffer_add(changes_add(&shared->chores, change->action, change->key),
-                       failed->bodies.data + change->body_at, change->body_size);
-    }
-    os_unlock(&shared->lock);
-}
-
-bool shared_do_chores(struct shared *shared, struct fault *fault)
-{
-    struct changes changes;
-    uint64_t owner = shared->registry->attendee;
-    if (owner == 0)
-        return true;
-    take_chores(shared, owner, &changes);
-    bool done = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
-    if (!done && !changes.bodies.failed)
-        put_back(shared, &changes);
-    changes_release(&changes);
-    return done;
-}
-
 bool shared_holds(struct store *store, uint64_t owner)
 {
     struct shared *shared = (struct shared *)store;
@@ -367,6 +293,9 @@ static void add_closing(struct shared *shared, uint64_t id, struct changes *chan
 {
     os_lock(&shared->lock);
     struct owner closed = shared->self;
+    shared->history
+        .version++; /* Even a store that was restored just now must not take the rest for aborted. */
+    changes_put_history(changes, &shared->history);
     os_unlock(&shared->lock);
     closed.key.owner = id;
     closed.state = OWNER_CLOSED;

@@ -19,8 +19,8 @@
 #include "xa/base/fault.h"
 
 enum {
-    REGISTRY_ABI = 1,
-    REGISTRY_FORMAT = 1, /* Of the keys and bodies. A registry records it, and refuses a newer one. */
+    REGISTRY_ABI = 2,
+    REGISTRY_FORMAT = 2, /* Of the keys and bodies. A registry records it, and refuses a newer one. */
     MOST_CHANGES = 100,  /* In one write. */
     /* An owner is absent at once when it is killed, and this long after it was frozen or cut off. */
     PRESENCE_S = 6,
@@ -28,11 +28,12 @@ enum {
 
 /* These values are stored. Where no serial is given it is 0. */
 enum entry_kind {
-    ENTRY_FORMAT = 'V',   /* The registry's own. */
+    ENTRY_FORMAT = 'V',   /* The format as one digit, a space, and an id of the registry's own. */
     ENTRY_LEASE = 'L',    /* Empty. */
     ENTRY_MEMBER = 'A',   /* Until the owner has closed or been settled: place(8) application(8). */
     ENTRY_MARK = 'K',     /* For as long, and empty. The serial is the owner's mark: see continuity.c. */
-    ENTRY_OWNER = 'O',    /* The next seven each hold one record of tm/record.h. */
+    ENTRY_OWNER = 'O',    /* The next eight each hold one record of tm/record.h. */
+    ENTRY_HISTORY = 'H',  /* New in format 2. The serial is its version. */
     ENTRY_DECISION = 'D', /* The serial is the transaction's sequence number, but for a move or a ruling. */
     ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
     ENTRY_MIXED = 'X',
@@ -101,6 +102,7 @@ struct registry {
     /* The caller sets these two before each call. */
     int64_t deadline_ms;
     uint64_t attendee;  /* Be present as this owner and no other, before anything is written; 0 for none. */
+    uint64_t format;    /* As `locate` last found it. */
     struct fault fault; /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
 };
 

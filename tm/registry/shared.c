@@ -106,6 +106,19 @@ enum lookup shared_read(struct shared *shared, struct entry_key key, enum certai
     return LOOKUP_FAILED;
 }
 
+bool shared_raise_format(struct shared *shared, struct changes *changes, struct fault *fault)
+{
+    const struct entry_key key = {.kind = ENTRY_FORMAT};
+    struct buffer old = {0};
+    if (shared->registry->format == REGISTRY_FORMAT)
+        return true;
+    enum lookup lookup = shared_read(shared, key, READ_GLANCE, &old, fault);
+    if (lookup == LOOKUP_FOUND && old.size > 0)
+        buffer_printf(changes_add(changes, CHANGE_REPLACE, key), "%d%s", REGISTRY_FORMAT, old.data + 1);
+    buffer_release(&old);
+    return lookup != LOOKUP_FAILED;
+}
+
 enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
                         struct buffer *body, struct fault *fault)
 {
@@ -149,6 +162,7 @@ static void destroy(struct store *store)
     struct shared *shared = (struct shared *)store;
     shared->registry->ops->destroy(shared->registry);
     array_release(&shared->self.parties);
+    array_release(&shared->history.spans);
     array_release(&shared->finished);
     changes_release(&shared->chores);
     array_release(&shared->absentees);
@@ -163,6 +177,7 @@ static const struct store_ops ops = {
     .vouch = shared_vouch,
     .decide = shared_decide,
     .progress = shared_progress,
+    .close_gap = shared_close_gap,
     .holds = shared_holds,
     .draft = shared_draft,
     .renounce = shared_renounce,

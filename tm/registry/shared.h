@@ -46,8 +46,9 @@ struct shared {
     uint64_t connection_count; /* Made with no word to the registry. */
     uint64_t vouched_count;    /* How many of those the lease was since seen to outlast. */
     struct group *forming;
-    struct array finished; /* Of uint64_t: the sequence numbers of decisions to erase. */
-    struct changes chores; /* Other writes that can wait. */
+    struct history history; /* Of `self`. Its version is the last that was sent. */
+    struct array finished;  /* Of uint64_t: the sequence numbers of decisions to erase. */
+    struct changes chores;  /* Other writes that can wait. */
     struct array absentees;
 };
 
@@ -57,6 +58,8 @@ struct turn {
 };
 bool turn_begin(struct shared *shared, struct turn *turn, int64_t within_ms, struct fault *fault);
 void turn_end(struct shared *shared, struct turn *turn);
+/* Needs the turn. Have `changes` raise an older format, since its readers would ignore the histories. */
+bool shared_raise_format(struct shared *shared, struct changes *changes, struct fault *fault);
 /* These three need the turn. The first gives up the claim of a lessee that turns out to be revoked. */
 enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
                                struct fault *fault);
@@ -78,10 +81,13 @@ bool shared_enroll(struct store *store, uint64_t owner, const struct party *part
 bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault);
 enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault);
 bool shared_draft(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);
-void shared_progress(struct store *store, const struct decision *decision);
 bool shared_holds(struct store *store, uint64_t owner);
 void shared_renounce(struct store *store, uint64_t owner);
 void shared_resign(struct store *store, bool in_good_order);
+
+/* forget.c: the writes that can wait. */
+void shared_progress(struct store *store, const struct decision *decision);
+void shared_close_gap(struct store *store, struct txid txid, enum span_kind kind);
 bool shared_do_chores(struct shared *shared, struct fault *fault); /* Needs the turn. */
 
 /*

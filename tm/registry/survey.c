@@ -25,8 +25,8 @@ struct reading {
 
 static bool holds_record(enum entry_kind kind)
 {
-    return kind == ENTRY_OWNER || kind == ENTRY_DECISION || kind == ENTRY_SETTLED || kind == ENTRY_MIXED ||
-           kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE || kind == ENTRY_RULING;
+    return kind == ENTRY_OWNER || kind == ENTRY_HISTORY || kind == ENTRY_DECISION || kind == ENTRY_SETTLED ||
+           kind == ENTRY_MIXED || kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE || kind == ENTRY_RULING;
 }
 
 static bool take_entry(void *context, struct entry_key key, const char *body, size_t size)
@@ -65,6 +65,13 @@ static bool check_decision(struct reading *reading, struct entry_key key)
     return ledger_put_outcome(ledger, &committed) && survey_add_problem(reading->survey, &fault);
 }
 
+/* False if the entry is damaged, and no later version makes up for it. */
+static bool has_history(const struct ledger *ledger, struct entry_key key)
+{
+    const struct history *history = ledger_history(ledger, key.owner);
+    return history != NULL && history->version >= key.serial;
+}
+
 /* An owner counts as revoked until a lease or a vote shows that it can still be decided for. */
 static bool interpret(struct shared *shared, struct reading *reading)
 {
@@ -80,6 +87,8 @@ static bool interpret(struct shared *shared, struct reading *reading)
             had_memory = check_decision(reading, sighting->key) && had_memory;
         if (owner != NULL && owner->state == OWNER_REVOKED && (kind == ENTRY_LEASE || kind == ENTRY_VOTE))
             owner->state = OWNER_ACTIVE;
+        if (owner != NULL && kind == ENTRY_HISTORY && !has_history(ledger, sighting->key))
+            owner->proof = GREATER(owner->proof, PROOF_GAPS);
         if (owner != NULL && kind == ENTRY_MARK)
             owner->last_mark = GREATER(owner->last_mark, sighting->key.serial);
         if (owner == NULL || kind != ENTRY_MEMBER)
@@ -159,7 +168,7 @@ static bool has_move(const struct ledger *ledger, struct entry_key key)
 
 static bool has_expired(const struct ledger *pruned, struct entry_key key)
 {
-    if (key.kind == ENTRY_OWNER)
+    if (key.kind == ENTRY_OWNER || key.kind == ENTRY_HISTORY)
         return ledger_owner(pruned, key.owner) == NULL;
     if (key.kind == ENTRY_SETTLED || key.kind == ENTRY_FORGOTTEN)
         return ledger_outcome(pruned, txid_of(key)) == NULL;

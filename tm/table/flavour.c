@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-_Static_assert(PRESENCE_S == 6 && REGISTRY_FORMAT == 1 && ENTRY_FORMAT == 86,
+_Static_assert(PRESENCE_S == 6 && REGISTRY_FORMAT == 2 && ENTRY_FORMAT == 86,
                "the SQL below spells these out");
 
 /* clang-format off */
@@ -27,7 +27,7 @@ static const char *const postgresql_creation[] = {
      "    body bytea NOT NULL,\n"
      "    PRIMARY KEY (kind, owner, serial)\n"
      ") " VACUUM_OFTEN),
-    ("INSERT INTO troth_entries VALUES (86, 0, 0, convert_to('1 ' || gen_random_uuid(), 'UTF8'))\n"
+    ("INSERT INTO troth_entries VALUES (86, 0, 0, convert_to('2 ' || gen_random_uuid(), 'UTF8'))\n"
      "    ON CONFLICT DO NOTHING"),
     NULL,
 };
@@ -80,7 +80,7 @@ static const char *const mysql_creation[] = {
      "    body longblob NOT NULL,\n"
      "    PRIMARY KEY (kind, owner, serial)\n"
      ") ENGINE = InnoDB"),
-    "INSERT IGNORE INTO troth_entries VALUES (86, 0, 0, CONCAT('1 ', UUID(), ' ', RAND()))",
+    "INSERT IGNORE INTO troth_entries VALUES (86, 0, 0, CONCAT('2 ', UUID(), ' ', RAND()))",
     NULL,
 };
 

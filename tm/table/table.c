@@ -32,6 +32,7 @@ static bool check_tables(struct clerk *clerk)
     const struct script *script = &clerk->script;
     const char *name = clerk->resource->config->name;
     uint64_t format = script_number(script, FORMAT_STATEMENT, 0, 0);
+    clerk->registry->format = format;
     if (format > REGISTRY_FORMAT)
         return fault_set(&clerk->registry->fault, FAULT_PERMANENT,
                          "the decision tables in resource \"%s\" are in a newer format; upgrade Troth", name);

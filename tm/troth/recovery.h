@@ -50,11 +50,16 @@ troth_result troth_recover_check(const troth_config *config, troth_finding_fn *r
  *
  * With a NULL `resource`: this copied or damaged decision store is the only one, and the latest. With a name:
  * the server now behind that name holds the data of the one that was there, or, if the name is no longer
- * configured, its server holds nothing that matters.
+ * configured, its server is gone for good. A transaction that was decided, and whose branch there is neither
+ * known to have committed nor prepared on the new server, is written off: it gets a heuristic outcome.
  *
  * @param adopted  Receives how many files or records were accepted; may be NULL.
  */
 troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err);
+
+/** Whether troth_adopt() would go ahead now. It changes nothing, and reports what would be written off. */
+troth_result troth_adopt_check(const troth_config *config, const char *resource, troth_finding_fn *report,
+                               void *context, troth_error *err);
 
 typedef struct troth_resolution {
     const char *id;   /**< An unprovable transaction's id, or a foreign branch's XID. */
