@@ -225,6 +225,7 @@ troth_result batch_check(troth_batch *batch, troth_error *err)
     batch->sqlstate[0] = '\0';
     ARRAY_EACH (struct statement, statement, &batch->statements) {
         statement->work.row_count = -1;
+        statement->chosen = NULL;
         rows_clear(&statement->work.rows);
     }
     if (batch->mistake.code != TROTH_OK)
@@ -250,21 +251,46 @@ const char *troth_batch_sqlstate(const troth_batch *batch)
     return batch == NULL || batch->failed == NULL ? "" : batch->sqlstate;
 }
 
+size_t troth_batch_result_sets(const troth_batch *batch, size_t statement)
+{
+    const struct statement *found = statement_at(batch, statement);
+    return found == NULL || found->work.rows.column_count == 0 ? 0 : found->work.rows.earlier.count + 1;
+}
+
+bool troth_batch_choose_result_set(troth_batch *batch, size_t statement, size_t set)
+{
+    if (set >= troth_batch_result_sets(batch, statement))
+        return false;
+    struct statement *found = statement_at(batch, statement);
+    const struct array *earlier = &found->work.rows.earlier;
+    found->chosen = set < earlier->count ? (const struct rows *)earlier->items + set : NULL;
+    return true;
+}
+
+static const struct rows *chosen_rows(const troth_batch *batch, size_t statement)
+{
+    static const struct rows none;
+    const struct statement *found = statement_at(batch, statement);
+    if (found == NULL)
+        return &none;
+    return found->chosen != NULL ? found->chosen : &found->work.rows;
+}
+
 int64_t troth_batch_rows(const troth_batch *batch, size_t statement)
 {
     const struct statement *found = statement_at(batch, statement);
-    return found == NULL ? -1 : found->work.row_count;
+    if (found == NULL)
+        return -1;
+    return found->chosen != NULL ? (int64_t)rows_count(found->chosen) : found->work.row_count;
 }
 
 size_t troth_batch_columns(const troth_batch *batch, size_t statement)
 {
-    const struct statement *found = statement_at(batch, statement);
-    return found == NULL ? 0 : found->work.rows.column_count;
+    return chosen_rows(batch, statement)->column_count;
 }
 
 const char *troth_batch_value(const troth_batch *batch, size_t statement, size_t row, size_t column,
                               size_t *size)
 {
-    const struct statement *found = statement_at(batch, statement);
-    return rows_value(found == NULL ? &(struct rows){0} : &found->work.rows, row, column, size);
+    return rows_value(chosen_rows(batch, statement), row, column, size);
 }

@@ -9,6 +9,7 @@ struct statement {
     struct rm_statement work; /* First, so that the driver's pointer to it is ours too. */
     char resource[TROTH_NAME_SIZE];
     int64_t expected_rows;
+    const struct rows *chosen; /* One of its earlier result sets, or NULL for the last. */
 };
 
 struct troth_batch {

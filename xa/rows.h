@@ -2,13 +2,18 @@
 #ifndef TROTH_XA_ROWS_H
 #define TROTH_XA_ROWS_H
 
+#include "xa/base/array.h"
 #include "xa/base/buffer.h"
 
 struct rows {
     size_t column_count;
     struct buffer cells;  /* An offset into `values` and a size for each, row by row. */
     struct buffer values; /* Each is followed by a NUL. */
+    struct array earlier; /* Of struct rows: the result sets that a CALL returned before this one. */
 };
+
+/* Start another result set. */
+void rows_start_set(struct rows *rows, size_t column_count);
 
 /* Add the next cell; `value` is NULL for SQL's NULL. Check rows_failed() after the last. */
 void rows_add(struct rows *rows, const char *value, size_t size);

@@ -36,12 +36,17 @@ static json_t *rows_of(const troth_batch *batch, size_t statement)
     return rows;
 }
 
-static void print_statement(const json_t *statement)
+static json_t *result_sets_of(troth_batch *batch, size_t statement)
 {
-    json_int_t count = json_integer_value(json_object_get(statement, "count"));
-    const json_t *rows = json_object_get(statement, "rows");
-    say(stdout, TONE_STRONG, "%s: %lld row%s\n", json_member(statement, "resource"), count,
-        count == 1 ? "" : "s");
+    json_t *sets = json_array();
+    for (size_t set = 0; troth_batch_choose_result_set(batch, statement, set); set++)
+        json_array_append_new(sets, rows_of(batch, statement));
+    return sets;
+}
+
+static void print_rows(const char *resource, json_int_t count, const json_t *rows)
+{
+    say(stdout, TONE_STRONG, "%s: %lld row%s\n", resource, count, count == 1 ? "" : "s");
     for (size_t row = 0; row < json_array_size(rows); row++) {
         const json_t *values = json_array_get(rows, row);
         for (size_t column = 0; column < json_array_size(values); column++) {
@@ -51,6 +56,16 @@ static void print_statement(const json_t *statement)
         }
         putchar('\n');
     }
+}
+
+static void print_statement(const json_t *statement)
+{
+    const char *resource = json_member(statement, "resource");
+    const json_t *sets = json_object_get(statement, "result_sets");
+    if (json_array_size(sets) == 0)
+        print_rows(resource, json_integer_value(json_object_get(statement, "count")), NULL);
+    for (size_t i = 0; i < json_array_size(sets); i++)
+        print_rows(resource, (json_int_t)json_array_size(json_array_get(sets, i)), json_array_get(sets, i));
 }
 
 static void print(const json_t *report)
@@ -95,7 +110,10 @@ static troth_result commit(struct call *call, troth_session *session, troth_batc
         json_object_set_new(statement, "failed", json_boolean(culprit == statement));
         json_object_set_new(statement, "count",
                             result == TROTH_OK ? json_integer(troth_batch_rows(batch, i)) : json_null());
-        json_object_set_new(statement, "rows", result == TROTH_OK ? rows_of(batch, i) : json_array());
+        json_t *sets = result == TROTH_OK ? result_sets_of(batch, i) : json_array();
+        json_t *last = json_array_get(sets, json_array_size(sets) - 1);
+        json_object_set_new(statement, "rows", last != NULL ? json_incref(last) : json_array());
+        json_object_set_new(statement, "result_sets", sets);
     }
     json_t *pending = json_array();
     for (size_t i = 0; result == TROTH_OK && troth_pending(session, i) != NULL; i++)

@@ -32,13 +32,14 @@ bool my_send(struct sql_conn *sql, const struct parcel *parcel)
     return sent;
 }
 
-static bool copy_rows(MYSQL *handle, struct rows *rows)
+static bool copy_rows(MYSQL *handle, struct rows *rows, bool is_first)
 {
     MYSQL_RES *result = mysql_store_result(handle);
     if (result == NULL)
         return false;
-    rows_clear(rows);
-    rows->column_count = mysql_num_fields(result);
+    if (is_first)
+        rows_clear(rows);
+    rows_start_set(rows, mysql_num_fields(result));
     for (MYSQL_ROW row; (row = mysql_fetch_row(result)) != NULL;) {
         const unsigned long *sizes = mysql_fetch_lengths(result);
         for (size_t column = 0; column < rows->column_count; column++)
@@ -54,11 +55,12 @@ static int64_t first_number_in(const char *message)
     return message == NULL ? -1 : strtoll(message + strcspn(message, "0123456789"), NULL, 10);
 }
 
-/* A CALL answers several times. The last rows that it returns are kept. */
+/* A CALL answers several times. */
 static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
 {
+    size_t set_count = 0;
     for (bool read = !mysql_read_query_result(handle); read; read = mysql_next_result(handle) == 0) {
-        if (mysql_field_count(handle) > 0 && !copy_rows(handle, rows))
+        if (mysql_field_count(handle) > 0 && !copy_rows(handle, rows, set_count++ == 0))
             return false;
         reply->row_count = (int64_t)mysql_affected_rows(handle);
         reply->matched_count = first_number_in(mysql_info(handle));

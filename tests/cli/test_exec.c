@@ -66,6 +66,20 @@ static void test_scripts_are_split_as_mysql_reads_them(void **state)
            "billing: 1 row\n\ta';\tb\";\nbilling: 1 row\n\t2\nbilling: 1 row\n\t3\nCommitted.\n");
 }
 
+static void test_every_result_set_of_a_call_is_printed(void **state)
+{
+    struct bank *bank = *state;
+    server_run(BILLING, "DROP PROCEDURE IF EXISTS three_sets");
+    server_run(BILLING, "CREATE PROCEDURE three_sets(n int) BEGIN SELECT 'a', NULL UNION SELECT 'b', n; "
+                        "SELECT 1 FROM accounts WHERE id < 0; SELECT 'c'; END");
+    expect(bank, "--on billing --sql 'CALL three_sets(?)' --int 7 --rows 1 --sql 'SELECT 2'", 0,
+           "billing: 2 rows\n\ta\tNULL\n\tb\t7\nbilling: 0 rows\nbilling: 1 row\n\tc\n"
+           "billing: 1 row\n\t2\nCommitted.\n");
+    expect(bank, "--on billing --sql 'CALL three_sets(7)' --json | tr -d ' \\n'", 0,
+           "\"count\":1,\"rows\":[[\"c\"]],\"result_sets\":[[[\"a\",null],[\"b\",\"7\"]],[],[[\"c\"]]]");
+    server_run(BILLING, "DROP PROCEDURE three_sets");
+}
+
 static void test_what_cannot_be_atomic_or_is_unclear_is_refused(void **state)
 {
     static const char *const cases[][3] = {
@@ -117,6 +131,7 @@ int main(void)
         bank_test(test_values_stay_values),
         bank_test(test_scripts_are_split_as_postgresql_reads_them),
         bank_test(test_scripts_are_split_as_mysql_reads_them),
+        bank_test(test_every_result_set_of_a_call_is_printed),
         bank_test(test_what_cannot_be_atomic_or_is_unclear_is_refused),
         bank_test(test_a_disguised_implicit_commit_rolls_everything_back),
         bank_test(test_a_write_that_cannot_be_undone_exits_with_4),

@@ -91,6 +91,16 @@ const char *troth_batch_sqlstate(const troth_batch *batch);
 /** Whether this statement is the one that failed, or had the wrong count, in the last run. */
 bool troth_batch_failed(const troth_batch *batch, size_t statement);
 
+/** How many result sets the statement returned in the last run. Only a CALL on MySQL or MariaDB has several.
+ */
+size_t troth_batch_result_sets(const troth_batch *batch, size_t statement);
+
+/**
+ * Make the next three calls read this result set, counting from 0. After a run they read the last, which is
+ * also the one whose rows troth_batch_add() counts. False if there is no such set.
+ */
+bool troth_batch_choose_result_set(troth_batch *batch, size_t statement, size_t set);
+
 /** How many rows the statement returned, or else matched, in the last run; -1 if it did not run. */
 int64_t troth_batch_rows(const troth_batch *batch, size_t statement);
 size_t troth_batch_columns(const troth_batch *batch, size_t statement);
