@@ -1,6 +1,7 @@
 #include "tm/table/flavour.h"
 
 #include "tm/registry/registry.h"
+#include "tm/table/origin.h"
 
 #include <string.h>
 
@@ -78,6 +79,8 @@ static const char *const mysql_creation[] = {
      "    owner bigint NOT NULL,\n"
      "    serial bigint NOT NULL,\n"
      "    body longblob NOT NULL,\n"
+     "    " ORIGIN_COLUMN ",\n"
+     "    " SEAL_COLUMN ",\n"
      "    PRIMARY KEY (kind, owner, serial)\n"
      ") ENGINE = InnoDB"),
     "INSERT IGNORE INTO troth_entries VALUES (86, 0, 0, CONCAT('2 ', UUID(), ' ', RAND()))",
@@ -95,10 +98,10 @@ static const char *const mysql_settings[] = {
 static const struct flavour mysql = {
     .driver_kind = "MySQL",
     .locks_past_range = true,
+    .records_origin = true,
     .creation = mysql_creation,
     .grants = "GRANT SELECT, INSERT, UPDATE, DELETE ON troth_entries TO application_user;\n"
               "GRANT SELECT, INSERT, DELETE ON troth_leases TO application_user;\n",
-    /* The creation time also changes when the table is rebuilt or, on MariaDB, its files are copied. */
     .find_tables =
         "SELECT CONCAT('`', REPLACE(table_schema, '`', '``'), '`.', table_name), create_time, engine = 'InnoDB'"
         " FROM information_schema.tables WHERE table_schema = DATABASE()"

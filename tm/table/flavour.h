@@ -17,6 +17,7 @@ struct flavour {
     const char *driver_kind;
     bool numbers_parameters; /* As $1, in place of ?. */
     bool locks_past_range;   /* A DELETE also waits for the first row beyond its range. */
+    bool records_origin;     /* See origin.h. */
 
     const char *creation_lock; /* Optional. Lets one creation run at a time. */
     const char *const *creation;

@@ -4,6 +4,7 @@
  */
 #include "tm/table/table.h"
 
+#include "tm/table/origin.h"
 #include "tm/table/write.h"
 
 #include <stdlib.h>
@@ -13,13 +14,15 @@
 struct table {
     struct registry base;
     struct clerk clerk;
+    enum seal seal; /* These two are as `find` last saw them. */
+    struct origin origin;
 
     struct os_lock lock; /* Guards the rest, which `locate` sets for `draft`. */
     uint64_t server;
     struct buffer draft_sql;
 };
 
-enum { FORMAT_STATEMENT, TABLES_STATEMENT };
+enum { FORMAT_STATEMENT, TABLES_STATEMENT, ORIGIN_STATEMENT };
 enum { ENTRIES_ROW, LEASES_ROW, TABLE_COUNT };
 
 static struct clerk *clerk_of(struct registry *registry)
@@ -53,15 +56,37 @@ static uint64_t hash_text(const char *text, uint64_t seed)
     return XXH3_64bits_withSeed(text, strlen(text), seed);
 }
 
-/* Members' entries keep this value, so it must never change. */
-static uint64_t place_of(const struct clerk *clerk)
+/* An incarnation is a number or a time. Nothing else is kept, because it is written back as SQL. */
+static void copy_incarnation(char *to, size_t size, const char *text)
 {
-    const struct rows *tables = script_rows(&clerk->script, TABLES_STATEMENT);
+    line_format(to, size, "%.*s", (int)strspn(text, "0123456789-:. "), text);
+}
+
+static void read_origin(struct table *table)
+{
+    const struct script *script = &table->clerk.script;
+    const struct rows *tables = script_rows(script, TABLES_STATEMENT);
+    const char *entries = rows_text(tables, ENTRIES_ROW, TABLE_INCARNATION);
+    const char *leases = rows_text(tables, LEASES_ROW, TABLE_INCARNATION);
+    table->seal = SEAL_WHOLE;
+    if (script->flavour->records_origin) {
+        table->seal = (enum seal)script_number(script, ORIGIN_STATEMENT, 0, ORIGIN_SEAL);
+        if (table->seal == SEAL_WHOLE) {
+            entries = rows_text(script_rows(script, ORIGIN_STATEMENT), 0, ORIGIN_TIMES + ENTRIES_ROW);
+            leases = rows_text(script_rows(script, ORIGIN_STATEMENT), 0, ORIGIN_TIMES + LEASES_ROW);
+        }
+    }
+    copy_incarnation(table->origin.entries, sizeof table->origin.entries, entries);
+    copy_incarnation(table->origin.leases, sizeof table->origin.leases, leases);
+}
+
+/* Members' entries keep this value, so it must never change. */
+static uint64_t place_of(const struct table *table)
+{
+    const struct clerk *clerk = &table->clerk;
     const char *format_row = rows_text(script_rows(&clerk->script, FORMAT_STATEMENT), 0, 0);
     uint64_t place = hash_text(format_row + strcspn(format_row, " "), rm_server(clerk->rm));
-    for (size_t row = 0; row < TABLE_COUNT; row++)
-        place = hash_text(rows_text(tables, row, TABLE_INCARNATION), place);
-    return place;
+    return hash_text(table->origin.leases, hash_text(table->origin.entries, place));
 }
 
 /*
@@ -91,19 +116,51 @@ static bool prepare_drafting(struct table *table)
     return true;
 }
 
-static bool locate(struct registry *registry, uint64_t *place)
+static bool find(struct table *table, uint64_t *place)
 {
-    struct clerk *clerk = clerk_of(registry);
+    struct clerk *clerk = &table->clerk;
     struct script *script = &clerk->script;
     script_clear(script);
     script_write(script, "SELECT body FROM troth_entries WHERE kind = %d AND owner = 0 AND serial = 0",
                  ENTRY_FORMAT);
     script_end(script, TROTH_ANY_ROWS);
     script_add(script, script->flavour->find_tables);
+    if (script->flavour->records_origin)
+        origin_ask(script);
     if (!clerk_run(clerk) || !check_tables(clerk))
         return false;
-    *place = place_of(clerk);
-    return prepare_drafting((struct table *)registry);
+    read_origin(table);
+    *place = place_of(table);
+    return prepare_drafting(table);
+}
+
+/* Sealing leaves the place as it is, so anyone may do it, and one who may only read loses nothing. */
+static bool locate(struct registry *registry, uint64_t *place)
+{
+    struct table *table = (struct table *)registry;
+    if (!find(table, place))
+        return false;
+    if (table->seal == SEAL_BROKEN) {
+        script_clear(&table->clerk.script);
+        origin_seal(&table->clerk.script, &table->origin);
+        (void)clerk_run(&table->clerk);
+    }
+    return true;
+}
+
+static bool add_origin(struct table *table)
+{
+    uint64_t place;
+    script_clear(&table->clerk.script);
+    origin_add_columns(&table->clerk.script, &table->origin);
+    if (clerk_run(&table->clerk))
+        return true;
+    struct fault cause = table->base.fault;
+    if (find(table, &place) && table->seal != SEAL_NO_COLUMNS) /* Another has added them meanwhile. */
+        return true;
+    return fault_set(&table->base.fault, cause.kind,
+                     "cannot add two columns to troth_entries: %s; run this as a user who may alter it",
+                     cause.text);
 }
 
 /* Looking first needs no right to create, and never hides tables that are further along the search path. */
@@ -112,8 +169,9 @@ static bool set_up(struct registry *registry)
     struct clerk *clerk = clerk_of(registry);
     struct script *script = &clerk->script;
     uint64_t place;
+    struct table *table = (struct table *)registry;
     if (locate(registry, &place))
-        return true;
+        return table->seal != SEAL_NO_COLUMNS || add_origin(table);
     if (!clerk->lacks_tables)
         return false;
     script_clear(script);
