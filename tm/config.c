@@ -309,6 +309,12 @@ static bool set_patterns(troth_config *config, const struct config_entry *entry,
     return set_flag(&entry->resource->patterns, "patterns", entry->value, fault);
 }
 
+static bool set_volatile_decisions(troth_config *config, const struct config_entry *entry,
+                                   struct fault *fault)
+{
+    return set_flag(&config->volatile_decisions, "volatile_decisions", entry->value, fault);
+}
+
 static const struct key {
     bool of_resource;
     const char *name;
@@ -319,7 +325,7 @@ static const struct key {
     {true, "url", set_url},          {true, "read_only", set_read_only},
     {true, "switch", set_switch},    {true, "open", set_open},
     {true, "close", set_close},      {true, "patterns", set_patterns},
-    {false, "broker", set_broker},
+    {false, "broker", set_broker},   {false, "volatile_decisions", set_volatile_decisions},
 };
 
 bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)

@@ -21,6 +21,7 @@ struct troth_config {
     char name[TROTH_NAME_SIZE];
     char *decisions;                      /* An absolute path, resource:NAME, or an etcd URL. */
     char bare_decisions[TROTH_NAME_SIZE]; /* As it was written, if that could be a resource's name. */
+    bool volatile_decisions;              /* The directory may be one that a reboot empties. */
     char *broker;                         /* Or NULL. Only libtroth-patterns reads it. */
     int64_t timeout_ms;                   /* 0 if not set, or TROTH_NO_TIMEOUT. */
     int64_t server_timeout_ms;

@@ -4,17 +4,14 @@
  * The rehearsal is an ordinary branch of an enrolled owner, which writes nothing and is never decided. If the
  * process is killed while it is prepared, it locks no row, and any recovery rolls it back.
  */
+#include "tm/directory/disk.h"
 #include "tm/error.h"
 #include "tm/loader.h"
 #include "tm/recovery/recovery.h"
 #include "tm/report.h"
 #include "xa/base/unwind.h"
 
-#include <libgen.h>
-#include <limits.h>
-#include <linux/magic.h>
 #include <string.h>
-#include <sys/vfs.h>
 
 struct doctor {
     struct rm_exam exam;
@@ -73,24 +70,20 @@ static bool examine_resource(struct doctor *doctor, struct resource *resource)
     return connected && !doctor->unfit;
 }
 
-static const char *flaw_of_file_system(const char *directory)
+static void examine_medium(struct doctor *doctor)
 {
-    char path[PATH_MAX];
-    struct statfs system;
-    line_format(path, sizeof path, "%s", directory);
-    for (char *existing = path; statfs(existing, &system) != 0; existing = dirname(existing)) {
-        if (strlen(existing) <= 1)
-            return NULL;
-    }
-    switch ((uint32_t)system.f_type) {
-    case TMPFS_MAGIC:
-    case RAMFS_MAGIC:
-        return "the directory is in memory (tmpfs), so a reboot loses every decision";
-    case OVERLAYFS_SUPER_MAGIC:
-        return "the directory is on an overlay, so its decisions go when the container does";
-    default:
-        return NULL;
-    }
+    static const char *const flaws[] = {
+        [DISK_IN_MEMORY] = "the directory is in memory (tmpfs), so a reboot loses every decision",
+        [DISK_OVERLAY] = "the directory is on an overlay, so its decisions go when the container does",
+    };
+    const troth_config *config = doctor->tm->config;
+    const char *flaw = flaws[disk_medium_of(config->decisions)];
+    if (flaw != NULL && config->volatile_decisions)
+        tell(doctor, TROTH_GRADE_NOTE, "store", flaw, "remove `volatile_decisions` before the data matters");
+    else if (flaw != NULL)
+        tell(doctor, TROTH_GRADE_PROBLEM, "store", flaw,
+             "once `troth status` is clean, set `decisions` to a directory on a local disk or a volume, or "
+             "to resource:NAME; for throwaway data, add `volatile_decisions = true`");
 }
 
 /* Returns whether an application could use it. */
@@ -99,14 +92,11 @@ static bool examine_store(struct doctor *doctor)
     const troth_config *config = doctor->tm->config;
     struct store *store = doctor->tm->store;
     bool is_directory = config_store_kind(config) == STORE_IN_DIRECTORY;
-    const char *flaw = is_directory ? flaw_of_file_system(config->decisions) : NULL;
     struct claim claim;
     struct fault fault;
     doctor->subject = "";
-    if (flaw != NULL)
-        tell(doctor, TROTH_GRADE_PROBLEM, "store", flaw,
-             "once `troth status` is clean, set `decisions` to a directory on a local disk or a volume, or "
-             "to resource:NAME");
+    if (is_directory)
+        examine_medium(doctor);
     if (!store->ops->claim(store, &claim, &fault)) {
         tell(doctor, TROTH_GRADE_PROBLEM, "store", fault.text,
              is_directory

@@ -1,5 +1,6 @@
 /* open.c - opening and closing a manager. */
 #include "tm/at_exit.h"
+#include "tm/directory/disk.h"
 #include "tm/error.h"
 #include "tm/housekeeping.h"
 #include "tm/recovery/recovery.h"
@@ -8,6 +9,20 @@
 const char *troth_version(void)
 {
     return PACKAGE_VERSION;
+}
+
+/* Only opening is refused, so that an operator can still recover what such a directory holds. */
+static troth_result check_is_lasting(const troth_config *config, troth_error *err)
+{
+    if (config_store_kind(config) != STORE_IN_DIRECTORY || config->volatile_decisions ||
+        disk_medium_of(config->decisions) != DISK_IN_MEMORY)
+        return TROTH_OK;
+    return error_set(
+        err, TROTH_ESTORE,
+        "the decisions directory %s is in memory, so a reboot could leave half a transaction; run `troth "
+        "recover` if it was in use, and set `decisions` to a directory on a disk, or for throwaway "
+        "data add `volatile_decisions = true` to [troth]",
+        config->decisions);
 }
 
 static troth_result start(troth_tm *tm, troth_error *err)
@@ -32,7 +47,9 @@ troth_result troth_open_config(const troth_config *config, troth_tm **out, troth
     troth_result result = manager_create(config, out, err);
     if (result != TROTH_OK)
         return result;
-    result = start(*out, err);
+    result = check_is_lasting((*out)->config, err);
+    if (result == TROTH_OK)
+        result = start(*out, err);
     if (result == TROTH_OK) {
         at_exit_add(*out);
     } else {

@@ -28,6 +28,7 @@ troth_config *bench_config(void)
     check(troth_config_new(&config, &err));
     check(troth_config_set(config, "troth", "name", "bench", &err));
     check(troth_config_set(config, "troth", "decisions", cell.decisions, &err));
+    check(troth_config_set(config, "troth", "volatile_decisions", "true", &err));
     for (int i = 0; i < cell.databases; i++) {
         snprintf(section, sizeof section, "resource %s", database_names[i]);
         snprintf(value, sizeof value, "%s://troth:%s@127.0.0.1:%d/%s?%s", i % 2 == 0 ? "postgresql" : "mysql",

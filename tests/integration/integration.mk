@@ -11,6 +11,7 @@ server_tests += \
 	tests/integration/test_join \
 	tests/integration/test_misuse \
 	tests/integration/test_refusals \
+	tests/integration/test_store_home \
 	tests/integration/test_tx \
 	tests/integration/test_unwinding
 tests_integration_test_join_LDADD = tests/etcd/libcluster.la $(bank_libraries)

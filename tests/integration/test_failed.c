@@ -110,18 +110,20 @@ static void test_an_odbc_handle_commits_nothing_either(void **state)
     struct bank *bank = *state;
     SQLHSTMT statement;
     SQLCHAR credit[] = CREDIT;
-    bank_configure(bank, "",
-                   text("%s[resource billing]\nurl = odbc:DRIVER={MariaDB Unicode};SERVER=127.0.0.1;PORT=%d;"
-                        "DATABASE=billing;UID=troth;PWD=%s\n",
-                        resource_section("orders", server_url(ORDERS)), server_port(BILLING),
-                        sandbox_password()));
+    bank_configure(
+        bank, "",
+        text("%s[resource orders]\nurl = odbc:DRIVER={PostgreSQL Unicode};SERVER=127.0.0.1;PORT=%d;"
+             "DATABASE=orders;CommLog=0;UID=troth;PWD=%s\n",
+             resource_section("billing", server_url(BILLING)), server_port(ORDERS), sandbox_password()));
+    troth_batch_clear(failing);
+    troth_batch_add(failing, "billing", "SELECT 1 FROM no_such_table", TROTH_ANY_ROWS);
     bank_open(bank);
-    assert_int_equal(SQLAllocHandle(SQL_HANDLE_STMT, troth_odbc(bank->session, "billing"), &statement),
+    assert_int_equal(SQLAllocHandle(SQL_HANDLE_STMT, troth_odbc(bank->session, "orders"), &statement),
                      SQL_SUCCESS);
     for (int round = 0; round < 2; round++) {
         begin_and_fail(bank);
         (void)SQLExecDirect(statement, credit, SQL_NTS);
-        assert_false(session_run(bank->session, ORDERS, CREDIT));
+        assert_false(session_run(bank->session, BILLING, CREDIT));
     }
     SQLFreeHandle(SQL_HANDLE_STMT, statement);
     assert_tells_cause(troth_commit(bank->session, &bank->err));

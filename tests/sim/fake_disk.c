@@ -163,6 +163,12 @@ void disk_release(int process)
     }
 }
 
+enum disk_medium disk_medium_of(const char *directory)
+{
+    (void)directory;
+    return DISK_LASTING;
+}
+
 int disk_make_directory(const char *directory)
 {
     (void)directory;

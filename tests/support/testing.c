@@ -1,8 +1,10 @@
 #include "tests/support/testing.h"
 
 #include <ftw.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -58,7 +60,11 @@ int shell_run(struct shell *shell, const char *format, ...)
 void scratch_create(char path[SCRATCH_PATH_SIZE])
 {
     const char *parent = getenv("TMPDIR");
-    snprintf(path, SCRATCH_PATH_SIZE, "%s/troth-test.XXXXXX", parent == NULL ? "/tmp" : parent);
+    struct statfs system;
+    parent = parent == NULL ? "/tmp" : parent;
+    if (statfs(parent, &system) == 0 && system.f_type == TMPFS_MAGIC) /* It may come to hold decisions. */
+        parent = "/var/tmp";
+    snprintf(path, SCRATCH_PATH_SIZE, "%s/troth-test.XXXXXX", parent);
     assert_non_null(mkdtemp(path));
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -77,6 +78,21 @@ static int check_is_local(const char *directory)
         return errno;
     uint32_t type = (uint32_t)system.f_type;
     return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC ? EREMOTE : 0;
+}
+
+enum disk_medium disk_medium_of(const char *directory)
+{
+    char path[PATH_MAX];
+    struct statfs system;
+    (void)snprintf(path, sizeof path, "%s", directory);
+    for (char *existing = path; statfs(existing, &system) != 0; existing = dirname(existing)) {
+        if (strlen(existing) <= 1)
+            return DISK_LASTING;
+    }
+    uint32_t type = (uint32_t)system.f_type;
+    if (type == TMPFS_MAGIC || type == RAMFS_MAGIC)
+        return DISK_IN_MEMORY;
+    return type == OVERLAYFS_SUPER_MAGIC ? DISK_OVERLAY : DISK_LASTING;
 }
 
 int disk_make_directory(const char *directory)

@@ -23,6 +23,14 @@ struct disk_facts {
     bool unlinked;
 };
 
+enum disk_medium {
+    DISK_LASTING,
+    DISK_IN_MEMORY,
+    DISK_OVERLAY, /* It outlasts a reboot, but if it is a container's, not the container. */
+};
+
+/* What the directory is on, or would be on once it is made. */
+enum disk_medium disk_medium_of(const char *directory);
 /* Creates missing parents too, and syncs each new entry. EREMOTE if it is on NFS or SMB. */
 int disk_make_directory(const char *directory);
 /* Append the number of each slot file, as unsigned, in no order. A missing directory has none. */

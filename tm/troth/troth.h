@@ -125,8 +125,8 @@ void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, vo
  * @param path  The configuration file; NULL means $TROTH_CONFIG.
  * @retval TROTH_ECONFIG    The configuration is wrong; `err` names the file and line.
  * @retval TROTH_ERESOURCE  A database refused us, or has a setting that would lose data.
- * @retval TROTH_ESTORE     The decision store cannot be reached or written, or is from a newer release.
- *                          `err->retry` says whether to try again.
+ * @retval TROTH_ESTORE     The decision store cannot be reached or written, is in memory, or is from a newer
+ *                          release. `err->retry` says whether to try again.
  */
 troth_result troth_open(const char *path, troth_tm **out, troth_error *err);
 
