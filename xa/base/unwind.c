@@ -13,6 +13,10 @@ extern int cxx_uncaught_exceptions(void) __asm__("_ZSt19uncaught_exceptionsv") _
 extern void *cxx_begin_catch(void *exception) __asm__("__cxa_begin_catch") __attribute__((weak));
 extern void cxx_end_catch(void) __asm__("__cxa_end_catch") __attribute__((weak));
 
+/* It is not static, because link-time optimisation could then rename it, and only assembly refers to it. */
+_Unwind_Reason_Code unwind_personality(int version, _Unwind_Action actions, _Unwind_Exception_Class language,
+                                       struct _Unwind_Exception *exception, struct _Unwind_Context *context);
+
 struct catcher {
     jmp_buf landing;
     enum unwind_policy policy;
@@ -93,10 +97,10 @@ static void discard(struct _Unwind_Exception *exception)
  * unwinder first asks whether the frame handles the exception, and calls again once the frames below are
  * cleaned up.
  */
-__attribute__((used)) static _Unwind_Reason_Code catch_all(int version, _Unwind_Action actions,
-                                                           _Unwind_Exception_Class language,
-                                                           struct _Unwind_Exception *exception,
-                                                           struct _Unwind_Context *context)
+__attribute__((used)) _Unwind_Reason_Code unwind_personality(int version, _Unwind_Action actions,
+                                                             _Unwind_Exception_Class language,
+                                                             struct _Unwind_Exception *exception,
+                                                             struct _Unwind_Context *context)
 {
     (void)version, (void)language, (void)context;
     if ((actions & _UA_SEARCH_PHASE) != 0)
@@ -108,10 +112,10 @@ __attribute__((used)) static _Unwind_Reason_Code catch_all(int version, _Unwind_
     longjmp(self.catcher->landing, 1);
 }
 
-__attribute__((noinline)) static void call_under_catch_all(void (*callback)(void *), void *argument)
+__attribute__((noinline)) static void call_in_catching_frame(void (*callback)(void *), void *argument)
 {
 #if defined(__GCC_HAVE_DWARF2_CFI_ASM) && !defined(__arm__)
-    __asm__ volatile(".cfi_personality 0x1b, catch_all"); /* 0x1b: a signed, 4-byte, relative address. */
+    __asm__ volatile(".cfi_personality 0x1b, unwind_personality"); /* 0x1b: a 4-byte relative address. */
 #endif
     callback(argument);
     __asm__ volatile("" ::: "memory"); /* A tail call would remove this frame. */
@@ -128,7 +132,7 @@ bool unwind_catch(void (*callback)(void *), void *argument, enum unwind_policy p
         self.catcher = outer;
         return false;
     }
-    call_under_catch_all(callback, argument);
+    call_in_catching_frame(callback, argument);
     self.catcher = outer;
     return true;
 }
