@@ -23,11 +23,16 @@ postgresql_dialect = \
 	drivers/postgresql/server.c \
 	drivers/postgresql/work.c
 mysql_dialect = \
+	drivers/mysql/bulk.c \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
+	drivers/mysql/durable.c \
 	drivers/mysql/errors.c drivers/mysql/errors.h \
 	drivers/mysql/exam.c \
+	drivers/mysql/nontransactional.c \
+	drivers/mysql/semisync.c \
 	drivers/mysql/server.c \
 	drivers/mysql/shared.c \
+	drivers/mysql/words.c drivers/mysql/words.h \
 	drivers/mysql/work.c
 
 if BUILD_PQ
@@ -59,10 +64,12 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/client.c drivers/mysql/client.h \
 	$(mysql_dialect) \
 	drivers/mysql/exchange.c \
+	drivers/mysql/hooks.c drivers/mysql/hooks.h \
 	drivers/mysql/link.c drivers/mysql/connection.h \
 	drivers/mysql/login.c \
 	drivers/mysql/module.c \
-	drivers/mysql/quiet_pipe.c drivers/mysql/quiet_pipe.h
+	drivers/mysql/quiet_pipe.c drivers/mysql/quiet_pipe.h \
+	drivers/mysql/watch.c drivers/mysql/watch.h
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
 libtroth_mysql_la_LDFLAGS = $(shared_flags) $(exports)drivers/mysql/libtroth-mysql.map
 EXTRA_libtroth_mysql_la_DEPENDENCIES = drivers/mysql/libtroth-mysql.map

@@ -32,6 +32,7 @@ include tests/integration/integration.mk
 include tests/manual/manual.mk
 include tests/messages/messages.mk
 include tests/monitors/monitors.mk
+include tests/mysql/mysql.mk
 include tests/odbc/odbc.mk
 include tests/patterns/patterns.mk
 include tests/sim/sim.mk

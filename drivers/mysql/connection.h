@@ -3,6 +3,7 @@
 #define TROTH_DRIVERS_MYSQL_CONNECTION_H
 
 #include "drivers/mysql/client.h"
+#include "drivers/mysql/watch.h"
 #include "drivers/sql.h"
 
 /* Left as the count of affected rows, which any statement or reset by the application replaces. */
@@ -12,6 +13,7 @@ struct my_conn {
     struct sql_conn sql;
     MYSQL handle; /* Held by value, so that its address outlives reconnects. */
     struct address address;
+    struct watch watch;
     unsigned long session_id;
     char database[260];
     bool initialised;

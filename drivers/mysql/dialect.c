@@ -1,6 +1,8 @@
 /* dialect.c - the steps of a branch on MySQL and MariaDB: what each sends, and what its reply means. */
 #include "drivers/mysql/dialect.h"
 
+#include "xa/base/os.h"
+
 static int explain(struct sql_conn *conn, const struct reply *error)
 {
     return mysql_explain_as(conn, "a statement failed", error);
@@ -52,7 +54,7 @@ static void add_begin(struct sql_conn *conn)
     if (conn->fence_in_doubt) {
         char fence[FENCE_SQL_SIZE];
         mysql_fence_expression(conn, fence);
-        buffer_printf(flight_text(conn), "DO %s", fence);
+        buffer_printf(flight_text(conn), "SET " EVALUATE("%s"), fence);
     }
     if (mode.isolation != RM_ISOLATION_DEFAULT)
         buffer_printf(flight_text(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
@@ -69,6 +71,34 @@ static void add_begin(struct sql_conn *conn)
         mysql_add_mark(conn);
 }
 
+/* Most often neither asks the server anything. */
+static int note_beginning(struct sql_conn *conn)
+{
+    conn->began_ms = os_now_ms();
+    int code = mysql_bulk_start(conn, conn->request.deadline_ms);
+    if (code == XA_OK && !conn->read_only_branch)
+        code = mysql_note_replication(conn, conn->request.deadline_ms);
+    return code == XA_OK ? XA_OK : XAER_RMFAIL;
+}
+
+/* What a check's refusal means for the branch, whose fault already says why. */
+static int verdict_of(int code)
+{
+    return code == XA_RETRY ? XA_RBTRANSIENT : code == XAER_RMERR ? XA_RBOTHER : code;
+}
+
+/* A commit in one phase cannot be taken back, so it is checked beforehand. */
+static int check_before_commit(struct sql_conn *conn)
+{
+    int code = mysql_bulk_check(conn, conn->request.deadline_ms);
+    if (code == XA_OK && !conn->read_only_branch)
+        code = mysql_require_replica(conn, conn->request.deadline_ms);
+    if (code != XAER_RMFAIL)
+        return verdict_of(code);
+    sql_disconnect(&conn->base);
+    return XA_RBCOMMFAIL;
+}
+
 static int send_step(struct sql_conn *conn)
 {
     enum rm_step step = conn->request.step;
@@ -76,9 +106,16 @@ static int send_step(struct sql_conn *conn)
     if (conn->request.xid->formatID < 0 || conn->request.xid->formatID > INT32_MAX)
         return sql_fail(conn, XAER_INVAL, FAULT_PERMANENT, "the XID's formatID must be from 0 to 2147483647");
 
+    if (conn->request.begins && note_beginning(conn) != XA_OK)
+        return XAER_RMFAIL;
+    conn->verdict = step == STEP_COMMIT_ONE_PHASE ? check_before_commit(conn) : XA_OK;
+    if (!conn->base.connected)
+        return conn->verdict;
+    if (conn->verdict != XA_OK)
+        step = conn->request.step = STEP_ABORT;
+
     flight_start(conn);
     conn->cleaning_up = false;
-    conn->verdict = XA_OK;
     if (conn->request.begins)
         add_begin(conn);
     sql_add_work(conn);
@@ -121,11 +158,12 @@ static int judge_begin(struct sql_conn *conn)
     return code;
 }
 
-static int kept_a_write(struct sql_conn *conn)
+static int roll_back(struct sql_conn *conn)
 {
-    return sql_fail(conn, XA_HEURMIX, FAULT_PERMANENT,
-                    "a write to a non-transactional table, such as MyISAM, could not be rolled back; check "
-                    "the data, and convert the table with ALTER TABLE ... ENGINE=InnoDB");
+    conn->cleaning_up = true;
+    flight_start(conn);
+    add_xa(conn, "XA ROLLBACK", "");
+    return flight_send(conn, conn->request.deadline_ms);
 }
 
 /* The XID outlives a failed XA END, PREPARE or COMMIT, and blocks the connection until it is rolled back. */
@@ -139,17 +177,33 @@ static int clean_up(struct sql_conn *conn)
     if (refused)
         conn->verdict = mysql_explain_as(
             conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &flight->reply);
-    conn->cleaning_up = true;
-    flight_start(conn);
-    add_xa(conn, "XA ROLLBACK", "");
-    return flight_send(conn, conn->request.deadline_ms);
+    return roll_back(conn);
+}
+
+/* The vote is yes only if the prepared branch is whole, and as durable as the server promises. */
+static int judge_vote(struct sql_conn *conn)
+{
+    int code = mysql_bulk_check(conn, conn->request.deadline_ms);
+    if (code == XA_OK && !conn->read_only_branch)
+        code = mysql_check_prepare_replicated(conn, conn->request.deadline_ms);
+    if (code == XA_OK || code == XAER_RMFAIL)
+        return code;
+    conn->verdict = verdict_of(code);
+    conn->end_failed = conn->may_have_committed = false;
+    return roll_back(conn);
+}
+
+/* A failover could undo an ending that no replica has, so its outcome is as unknown as a lost reply's. */
+static int judge_replication(struct sql_conn *conn)
+{
+    return mysql_check_replicated(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
 static int judge_clean_up(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->flight.reply;
     if (reply->status == REPLY_OK)
-        return reply->warned ? kept_a_write(conn) : conn->verdict;
+        return mysql_judge_rollback(conn, conn->verdict);
     if (conn->may_have_committed)
         return XAER_RMFAIL;
     if (reply->number == UNKNOWN_XID && conn->end_failed && !conn->work_failed) {
@@ -164,13 +218,23 @@ static int judge_clean_up(struct sql_conn *conn)
     return gone ? conn->verdict : XAER_RMFAIL;
 }
 
+/* Another manager forgets a branch that is unknown, though its ending may have reached no replica. */
+static int judge_unknown(struct sql_conn *conn)
+{
+    if (conn->sharing != RM_PRIVATE && mysql_await_replica(conn, conn->request.deadline_ms) != XA_OK)
+        return XAER_RMFAIL;
+    return sql_not_prepared(conn);
+}
+
 static int judge_finishing(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->flight.reply;
     enum rm_step step = conn->request.step;
-    if (reply->status == REPLY_OK)
-        return reply->warned && (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER) ? kept_a_write(conn)
-                                                                                       : XA_OK;
+    if (reply->status == REPLY_OK) {
+        bool rolled_back = step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER;
+        int code = rolled_back ? mysql_judge_rollback(conn, XA_OK) : XA_OK;
+        return code == XA_OK ? judge_replication(conn) : code;
+    }
     /* MariaDB's answer, to commit and rollback alike, for a prepared branch that wrote nothing. */
     if (reply->number == ROLLED_BACK && conn->is_mariadb && step != STEP_COMMIT)
         return XA_OK;
@@ -181,6 +245,8 @@ static int judge_finishing(struct sql_conn *conn)
 
     /* From another connection, "unknown" also means "still attached to the connection that prepared it". */
     int code = sql_find_prepared(conn);
+    if (code == XAER_NOTA)
+        return judge_unknown(conn);
     return code != XA_OK
                ? code
                : sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the session that prepared it is still connected");
@@ -199,8 +265,11 @@ static int judge_flight(struct sql_conn *conn)
     case STEP_WORK:
         return judge_begin(conn);
     case STEP_PREPARE:
+        return reply->status == REPLY_OK ? judge_vote(conn) : clean_up(conn);
     case STEP_COMMIT_ONE_PHASE:
-        return reply->status == REPLY_OK ? XA_OK : clean_up(conn);
+        if (reply->status != REPLY_OK)
+            return clean_up(conn);
+        return conn->read_only_branch ? XA_OK : judge_replication(conn);
     case STEP_ABORT:
         return clean_up(conn);
     default:
@@ -231,4 +300,6 @@ const struct dialect mysql_dialect = {
     .fence = mysql_server_fence,
     .find_holder = mysql_find_holder,
     .confirm = mysql_confirm,
+    .confirm_run = mysql_confirm_run,
+    .flush = mysql_flush,
 };

@@ -44,9 +44,9 @@ bool mysql_error_is_a_shortage(unsigned number)
            number == USER_LIMIT_REACHED || number == CANNOT_START_THREAD || number == OUT_OF_RESOURCES;
 }
 
-bool mysql_error_is_a_duplicate_key(unsigned number)
+bool mysql_error_undoes_branch(unsigned number)
 {
-    return number == DUPLICATE_ENTRY || number == DUPLICATE_NAMED_ENTRY || number == DUPLICATE_KEY;
+    return number == DEADLOCK || number == SNAPSHOT_CONFLICT;
 }
 
 int mysql_explain_as(struct sql_conn *conn, const char *what, const struct reply *error)

@@ -7,11 +7,9 @@
 /* Not from the client library's header, which the ODBC driver is built without. */
 enum {
     SNAPSHOT_CONFLICT = 1020,
-    DUPLICATE_KEY = 1022,
     TOO_MANY_CONNECTIONS = 1040,
     OUT_OF_RESOURCES = 1041,
     SERVER_SHUTDOWN = 1053,
-    DUPLICATE_ENTRY = 1062,
     NO_SUCH_SESSION = 1094,
     CANNOT_START_THREAD = 1135,
     NO_SUCH_TABLE = 1146,
@@ -28,7 +26,6 @@ enum {
     ROLLED_BACK = 1402,
     DUPLICATE_XID = 1440,
     TRANSACTION_IN_PROGRESS = 1568,
-    DUPLICATE_NAMED_ENTRY = 1586,
     ROLLED_BACK_TIMEOUT = 1613,
     ROLLED_BACK_DEADLOCK = 1614,
     NEEDS_PREPARING_AGAIN = 1615,
@@ -40,7 +37,8 @@ enum {
 bool mysql_error_loses_connection(unsigned number);
 /* Whether a login failed only for lack of room. */
 bool mysql_error_is_a_shortage(unsigned number);
-bool mysql_error_is_a_duplicate_key(unsigned number);
+/* Whether a statement with this error always takes its whole branch with it. */
+bool mysql_error_undoes_branch(unsigned number);
 /* Whether this error from ending a branch proves that it did not commit. */
 bool mysql_error_proves_rollback(unsigned number);
 

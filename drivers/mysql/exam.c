@@ -49,8 +49,8 @@ static const struct question for_both[] = {
      " FROM information_schema.engines WHERE support = 'DEFAULT' AND xa <> 'YES'"},
     {"tables", EXAM_RISK, "all are transactional",
      "SELECT CONCAT(name, ' is ', engine, ', so a write to it cannot be rolled back'),"
-     " CONCAT('run: ALTER TABLE ', name, ' ENGINE=InnoDB') FROM (SELECT engine, CONCAT('`',"
-     " REPLACE(table_schema, '`', '``'), '`.`', REPLACE(table_name, '`', '``'), '`') AS name"
+     " CONCAT('run: ALTER TABLE ', name, ' ENGINE=InnoDB') FROM (SELECT engine,"
+     " " QUOTED_TABLE_NAME " AS name"
      " FROM information_schema.tables WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
      " AND (table_schema = DATABASE() OR DATABASE() IS NULL)"
      " AND table_schema NOT IN ('mysql', 'sys', 'performance_schema')"

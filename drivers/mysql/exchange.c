@@ -25,7 +25,9 @@ bool my_send(struct sql_conn *sql, const struct parcel *parcel)
     if (parcel->opens_window && !parcel->closes_window)
         wire_cork(&sql->wire, true);
     client_disable_reconnect(&conn->handle);
+    conn->watch.is_troth = true;
     bool sent = mysql_send_query(&conn->handle, parcel->text, parcel->size) == 0;
+    conn->watch.is_troth = false;
     if (parcel->closes_window && !parcel->opens_window)
         wire_cork(&sql->wire, false);
     quiet_pipe_end(&quiet, !sent);
@@ -77,12 +79,15 @@ void my_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bo
     MYSQL *handle = &conn->handle;
     /* Reading writes too, when TLS reports a broken connection to its peer. */
     struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    conn->watch.is_troth = true;
     bool done = read_results(handle, reply, rows);
+    conn->watch.is_troth = false;
     quiet_pipe_end(&quiet, !done);
     reply->status = REPLY_OK;
     reply->number = 0;
     reply->warned = done && mysql_warning_count(handle) > 0;
     if (!done)
         my_describe_error(handle, reply);
+    handle->net.last_errno = 0; /* It is the flight's error, and not one that the application met. */
     handle->affected_rows = UNTOUCHED;
 }

@@ -41,6 +41,7 @@ static void destroy_link(struct sql_conn *sql)
     struct my_conn *conn = (struct my_conn *)sql;
     my_close_handle(conn);
     wire_detach(&sql->wire);
+    watch_release(&conn->watch);
     address_release(&conn->address);
     free(conn);
 }
@@ -52,7 +53,10 @@ static const char *charset_of(struct sql_conn *sql)
 
 static void watch(struct sql_conn *sql, bool in_branch)
 {
-    ((struct my_conn *)sql)->in_branch = in_branch;
+    struct my_conn *conn = (struct my_conn *)sql;
+    if (in_branch && !conn->in_branch)
+        watch_start_branch(&conn->watch);
+    conn->in_branch = in_branch;
 }
 
 /* A prepared statement stays with the database that was current when it was prepared. */
@@ -65,23 +69,15 @@ static void follow_database(struct my_conn *conn)
     cache_doubt(&conn->sql.cache);
 }
 
-/*
- * The server would commit the rest. The libraries keep only the last statement's error, and nothing shows
- * whether the application saw it, so it is taken as ignored unless it is the one that programs provoke.
- */
-static bool last_statement_failed(MYSQL *handle)
-{
-    return mysql_errno(handle) != 0 && !mysql_error_is_a_duplicate_key(mysql_errno(handle));
-}
-
 static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
 {
     struct my_conn *conn = (struct my_conn *)sql;
     MYSQL *handle = &conn->handle;
     if (mysql_thread_id(handle) != conn->session_id)
         return conn->in_branch ? LINK_ESCAPED : LINK_LOST;
-    if (conn->in_branch && mysql_errno(handle) != 0)
-        my_describe_error(handle, last_error);
+    const struct reply *failure = watch_failure(conn);
+    if (failure != NULL)
+        *last_error = *failure;
     if (client_socket(handle) < 0)
         return LINK_LOST;
     if (handle->status != MYSQL_STATUS_READY || mysql_more_results(handle))
@@ -90,7 +86,7 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     sql->fence_in_doubt = handle->affected_rows != UNTOUCHED;
     if (!conn->in_branch)
         return LINK_IDLE; /* XA START finds out about a local transaction. */
-    return last_statement_failed(handle) ? LINK_FAILED : LINK_IN_TRANSACTION;
+    return failure != NULL ? LINK_FAILED : LINK_IN_TRANSACTION;
 }
 
 static void *handle_of(struct sql_conn *sql)

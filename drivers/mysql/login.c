@@ -80,13 +80,26 @@ static bool check_transport(const struct my_conn *conn, struct fault *fault)
                      "or write the host as an IP address");
 }
 
-/* A server can be set to ignore the login's character set, too. */
-static bool set_charset(struct my_conn *conn, int64_t timeout_ms)
+static bool refuse_client(struct my_conn *conn)
+{
+    return sql_unfit(
+        &conn->sql, FAULT_PERMANENT,
+        "build Troth against that library, and use libmariadb 3.3 or 3.4, or libmysqlclient from "
+        "8.0.33 to 9",
+        "Troth cannot see failed statements through " CLIENT_NAME " %s, so one could go unnoticed",
+        mysql_get_client_info());
+}
+
+/* A server can be set to ignore the login's character set, too. Setting it again also tries the hooks. */
+static bool set_up_handle(struct my_conn *conn, int64_t timeout_ms)
 {
     wire_arm(&conn->sql.wire, os_now_ms() + timeout_ms);
+    bool sees_errors = watch_attach(conn);
     bool is_set = mysql_set_character_set(&conn->handle, charset_of(&conn->address)) == 0;
     wire_disarm(&conn->sql.wire);
-    return is_set || explain_failure(conn);
+    if (!is_set)
+        return explain_failure(conn);
+    return (sees_errors && conn->watch.saw_reply) || refuse_client(conn);
 }
 
 static bool log_in(struct my_conn *conn, int64_t timeout_ms)
@@ -100,7 +113,8 @@ static bool log_in(struct my_conn *conn, int64_t timeout_ms)
         return explain_failure(conn);
     client_disable_reconnect(&conn->handle);
     return check_transport(conn, fault) && client_check_tls(&conn->handle, &conn->address, fault) &&
-           wire_attach(&conn->sql.wire, client_socket(&conn->handle), fault) && set_charset(conn, timeout_ms);
+           wire_attach(&conn->sql.wire, client_socket(&conn->handle), fault) &&
+           set_up_handle(conn, timeout_ms);
 }
 
 bool my_connect(struct sql_conn *sql, int64_t timeout_ms)

@@ -42,6 +42,11 @@ MYSQL *troth_mysql(struct troth_session *session, const char *resource)
     return or_dead_handle(rm_host_handle(session, resource, &troth_mysql_driver));
 }
 
+bool troth_mysql_error_handled(MYSQL *handle)
+{
+    return watch_clear_failure(handle);
+}
+
 MYSQL *troth_mysql_xa_conn(int rmid)
 {
     return or_dead_handle(export_handle(rmid));

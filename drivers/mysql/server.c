@@ -23,7 +23,7 @@
 static const char settings_sql[] =
     "SHOW VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_uid', 'hostname', 'port',"
     " 'datadir', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'xa_detach_on_prepare',"
-    " 'wsrep_on', 'max_allowed_packet')";
+    " 'wsrep_on', 'max_allowed_packet') OR Variable_name LIKE 'rpl_semi_sync_%'";
 
 static const char *setting(const struct rows *settings, const char *name)
 {
@@ -136,17 +136,23 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
     conn->longest_packet = strtoul(setting(settings, "max_allowed_packet"), NULL, 10);
     conn->base.server = identify(settings);
     bool must_prepare = !conn->read_only_target;
-    if (must_prepare && !check_settings(conn, settings))
+    bool must_detach = must_prepare && is_set_to(settings, "xa_detach_on_prepare", "OFF");
+    conn->has_binlog = must_prepare && is_set_to(settings, "log_bin", "ON");
+    conn->checks_unknown = true;
+    conn->checks_off = 0;
+    if (must_prepare &&
+        (!check_settings(conn, settings) || !mysql_set_up_semi_sync(conn, settings, deadline_ms)))
         return false;
-
-    if (must_prepare && is_set_to(settings, "xa_detach_on_prepare", "OFF") &&
-        !detach_on_prepare(conn, deadline_ms))
+    if (must_detach && !detach_on_prepare(conn, deadline_ms))
         return false;
 
     char fence[FENCE_SQL_SIZE];
     mysql_fence_expression(conn, fence);
-    if (flight_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, @troth_fence = %s",
-                     fence) != XA_OK)
+    if (flight_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, " EVALUATE("%s"), fence) !=
+        XA_OK)
+        return false;
+    conn->read_only_branch = false;
+    if (mysql_bulk_start(conn, deadline_ms) != XA_OK)
         return false;
     if (mysql_uses_marks(conn))
         return mysql_set_up_marks(conn, deadline_ms);

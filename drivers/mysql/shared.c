@@ -47,7 +47,8 @@ bool mysql_set_up_marks(struct sql_conn *conn, int64_t deadline_ms)
 
 void mysql_add_branch_lock(struct sql_conn *conn)
 {
-    buffer_printf(flight_text(conn), "DO GET_LOCK('" BRANCH_LOCK "', 0)", sql_branch_key(conn->request.xid));
+    buffer_printf(flight_text(conn), "SET " EVALUATE("GET_LOCK('" BRANCH_LOCK "', 0)"),
+                  sql_branch_key(conn->request.xid));
 }
 
 void mysql_add_mark(struct sql_conn *conn)
@@ -62,7 +63,7 @@ int mysql_let_go(struct sql_conn *conn, int code)
     struct fault cause = conn->base.fault;
     bool switched_mode = conn->is_mariadb && conn->request.step == STEP_PREPARE;
     if (flight_query(conn, conn->request.deadline_ms, "let go of the branch",
-                     "SET %s@troth_fence = RELEASE_LOCK('" BRANCH_LOCK "')",
+                     "SET %s" EVALUATE("RELEASE_LOCK('" BRANCH_LOCK "')"),
                      switched_mode ? "pseudo_slave_mode = 0, " : "",
                      sql_branch_key(conn->request.xid)) != XA_OK)
         sql_disconnect(&conn->base);

@@ -3,6 +3,9 @@
  *
  * Neither client library can pipeline its binary protocol, so statements are prepared with SQL's PREPARE. The
  * server finds the placeholders, and every value travels as a number or in hex, so none can be read as SQL.
+ *
+ * Preparing and passing values take statements of their own, which replace the row count and the warnings of
+ * the one before. So a statement that asks about those is sent alone, with its values written into it.
  */
 #include "drivers/mysql/dialect.h"
 
@@ -47,11 +50,17 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
     cached->name = cached->name != 0 ? cached->name : ++conn->cache.last_name;
     cached->prepared = true;
     cached->prepared_in = conn->flight.number;
-    flight_add_for(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
-    buffer_add_text(&conn->flight.text, "SET @troth_sql = ");
-    add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
+    if (!conn->is_mariadb) { /* Its PREPARE takes no expression. */
+        flight_add_for(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
+        buffer_add_text(&conn->flight.text, "SET @troth_sql = ");
+        add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
+    }
     flight_add_for(conn, ITEM_TEXT, statement, cached);
-    buffer_printf(&conn->flight.text, "PREPARE " PREPARED_NAME_FORMAT " FROM @troth_sql", cached->name);
+    buffer_printf(&conn->flight.text, "PREPARE " PREPARED_NAME_FORMAT " FROM ", cached->name);
+    if (conn->is_mariadb)
+        add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
+    else
+        buffer_add_text(&conn->flight.text, "@troth_sql");
 }
 
 /* MySQL's EXECUTE takes only variables. */
@@ -84,6 +93,45 @@ static void add_execute(struct sql_conn *conn, const struct rm_statement *statem
     }
 }
 
+static bool asks_about_the_last_statement(const struct rm_statement *statement)
+{
+    static const char *const words[] = {"ROW_COUNT", "FOUND_ROWS", "WARNING_COUNT", "ERROR_COUNT", NULL};
+    return words_mention(words_of(statement->sql), words);
+}
+
+static size_t count_placeholders(const char *text, bool backslash_escapes)
+{
+    size_t count = 0;
+    for (struct words sql = words_of(text); (sql.at = words_find_placeholder(sql, backslash_escapes)) != NULL;
+         sql.at++)
+        count++;
+    return count;
+}
+
+/*
+ * What a backslash means depends on sql_mode, so take the reading that finds a placeholder for each value.
+ * False if neither does, which the server will then explain.
+ */
+static bool add_with_values(struct sql_conn *conn, struct rm_statement *statement)
+{
+    bool backslash_escapes = count_placeholders(statement->sql, true) == statement->values.count;
+    if (!backslash_escapes && count_placeholders(statement->sql, false) != statement->values.count)
+        return false;
+    struct buffer *text = &conn->flight.text;
+    struct words sql = words_of(statement->sql);
+    flight_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+    ARRAY_EACH (const struct rm_value, value, &statement->values) {
+        const char *placeholder = words_find_placeholder(sql, backslash_escapes);
+        buffer_add(text, sql.at, (size_t)(placeholder - sql.at));
+        buffer_add_text(text, " ");
+        add_value(conn, value);
+        buffer_add_text(text, " ");
+        sql.at = placeholder + 1;
+    }
+    buffer_add_text(text, sql.at);
+    return true;
+}
+
 static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement *statement)
 {
     size_t sql_size = (statement->values.count == 0 ? 1 : 2) * strlen(statement->sql);
@@ -109,11 +157,14 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
         add_too_large(conn, statement);
         return;
     }
+    mysql_bulk_note_statement(conn, words_of(statement->sql));
     if (statement->values.count == 0) {
         flight_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
         buffer_add_text(&conn->flight.text, statement->sql);
         return;
     }
+    if (asks_about_the_last_statement(statement) && add_with_values(conn, statement))
+        return;
     bool seen = false;
     struct cached *cached = cache_use(&conn->cache, statement, &seen);
     if (cached == NULL) {

@@ -91,6 +91,10 @@ static bool needs_lasting_lock(enum dialect dialect, const struct outgoing *outg
     return dialect == DIALECT_MYSQL && outgoing->stripe != NO_STRIPE;
 }
 
+/* Numbering the message would replace the application's LAST_INSERT_ID(). */
+#define SAVE_LAST_ID "SET @troth_last_id = LAST_INSERT_ID()"
+#define RESTORE_LAST_ID "SET last_insert_id = @troth_last_id, @troth_last_id = NULL"
+
 static troth_result check_locked(int64_t rows, troth_error *err)
 {
     return rows == 1 ? TROTH_OK : fail_for_lost_rows(err, "troth_outbox_locks");
@@ -105,9 +109,13 @@ static troth_result insert(struct db *db, const struct outgoing *outgoing, troth
         db_add(db, TROTH_ANY_ROWS, LASTING_LOCK "?");
         db_int(db, outgoing->stripe);
     }
+    if (db->dialect == DIALECT_MYSQL)
+        db_add(db, TROTH_ANY_ROWS, SAVE_LAST_ID);
     size_t statement = db_add(db, TROTH_ANY_ROWS, sql);
     outgoing_bind(outgoing, db);
     db_int(db, shape.number);
+    if (db->dialect == DIALECT_MYSQL)
+        db_add(db, TROTH_ANY_ROWS, RESTORE_LAST_ID);
     size_t format = schema_ask(db, &outbox_schema);
     troth_result result = db_run(db, err);
     if (result == TROTH_OK)
@@ -158,17 +166,27 @@ struct own_connection {
     troth_execute_fn *execute;
 };
 
-static troth_result execute_on(const struct own_connection *own, const struct buffer *sql, troth_error *err)
+static troth_result run_on(const struct own_connection *own, const char *sql, int64_t *rows, troth_error *err)
 {
     const char *why = NULL;
-    if (sql->failed)
-        return fail_for_memory(err);
-    int64_t rows = own->execute(own->handle, sql->data, &why);
-    if (rows >= 0)
-        return check_locked(rows, err);
+    *rows = own->execute(own->handle, sql, &why);
+    if (*rows >= 0)
+        return TROTH_OK;
     why = or_empty(why);
     return fail(err, TROTH_ERESOURCE, "cannot add to the outbox: %.*s; roll back", (int)strcspn(why, "\n"),
                 why);
+}
+
+static troth_result execute_on(const struct own_connection *own, const struct buffer *sql, troth_error *err)
+{
+    int64_t rows = 0;
+    troth_result result = sql->failed ? fail_for_memory(err) : run_on(own, sql->data, &rows, err);
+    return result != TROTH_OK ? result : check_locked(rows, err);
+}
+
+static troth_result execute_if_mysql(const struct own_connection *own, const char *sql, troth_error *err)
+{
+    return own->dialect == DIALECT_MYSQL ? run_on(own, sql, &(int64_t){0}, err) : TROTH_OK;
 }
 
 static troth_result insert_on(const struct own_connection *own, const struct outgoing *outgoing,
@@ -181,11 +199,13 @@ static troth_result insert_on(const struct own_connection *own, const struct out
         result = execute_on(own, &sql, err);
         buffer_clear(&sql);
     }
+    if (result == TROTH_OK)
+        result = execute_if_mysql(own, SAVE_LAST_ID, err);
     if (result == TROTH_OK) {
         spell_out(&sql, own->dialect, outgoing);
         result = execute_on(own, &sql, err);
     }
-    return result;
+    return result != TROTH_OK ? result : execute_if_mysql(own, RESTORE_LAST_ID, err);
 }
 
 troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,

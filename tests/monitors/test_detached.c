@@ -215,25 +215,25 @@ static void test_a_branch_ended_as_failed_is_undone_at_once(void **state)
     assert_call(commit, &xid, TMONEPHASE, XAER_NOTA);
 }
 
-/* PostgreSQL gives up the whole branch; the other servers refuse only the statement, and go on. */
+/* To the other servers, either statement is one that failed. */
 static void check_branch_after(const char *sql, int code_on_postgresql, int credits_on_postgresql)
 {
     XID xid = xid_numbered(1);
-    bool survives = subject->server == BILLING;
+    bool is_postgresql = subject->server == ORDERS;
     assert_call(start, &xid, TMNOFLAGS, XA_OK);
     assert_true(monitor_credit(RMID, 1));
     (void)subject->run(RMID, sql);
-    assert_true(!survives || subject->run(RMID, "DO 0"));
+    assert_true(is_postgresql || subject->run(RMID, "DO 0"));
 
-    assert_call(end, &xid, TMSUCCESS, survives ? XA_OK : code_on_postgresql);
+    assert_call(end, &xid, TMSUCCESS, is_postgresql ? code_on_postgresql : XA_RBOTHER);
 
-    assert_party(party_start(PROCESS), COMMIT, &xid, TMONEPHASE, survives ? XA_OK : XAER_NOTA);
-    assert_credited(1, survives ? 1 : credits_on_postgresql);
+    assert_party(party_start(PROCESS), COMMIT, &xid, TMONEPHASE, XAER_NOTA);
+    assert_credited(1, is_postgresql ? credits_on_postgresql : 0);
     assert_xa(monitor_prepare(&xid, 2), XA_OK);
     assert_call(commit, &xid, TMNOFLAGS, XA_OK);
 }
 
-static void test_a_failed_statement_has_the_effect_that_its_server_gives_it(void **state)
+static void test_a_failed_statement_fails_its_branch(void **state)
 {
     (void)state;
     check_branch_after("INSERT INTO accounts VALUES (1, 0)", XA_RBINTEGRITY, 0);
@@ -361,7 +361,7 @@ int main(void)
         party_test(test_a_scan_in_chunks_gives_back_the_longest_binary_xids),
         party_test(test_many_threads_finish_each_others_branches),
         party_test(test_a_branch_ended_as_failed_is_undone_at_once),
-        party_test(test_a_failed_statement_has_the_effect_that_its_server_gives_it),
+        party_test(test_a_failed_statement_fails_its_branch),
         party_test(test_a_stray_commit_is_refused_or_reported),
         party_test(test_a_deadlock_victim_fails_at_its_end_and_can_work_again),
         party_test(test_a_branch_rolled_back_by_hand_is_never_called_committed),

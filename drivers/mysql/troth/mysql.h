@@ -3,6 +3,7 @@
 #define TROTH_MYSQL_H
 
 #include <mysql.h>
+#include <stdbool.h>
 #include <xa.h>
 
 #ifdef __cplusplus
@@ -18,14 +19,24 @@ struct troth_session;
  * Never NULL. If the resource cannot take part, the transaction is doomed, every call on the handle fails,
  * and troth_commit() says why.
  *
- * Check every statement's result: unlike PostgreSQL, these servers undo only the statement that failed.
- * Troth sees only the last one's error, and rolls back for any but a duplicate key. To commit after handling
- * such an error, run another statement first; `DO 0` will do.
+ * A statement that fails makes the transaction roll back, wherever it stands and whatever its error, a
+ * duplicate key included. To go on after one, roll back to a savepoint that was set before it, or call
+ * troth_mysql_error_handled().
  *
  * Ownership: the session's. Do not close or reset it, or change its user. Its address is the same after a
  *            reconnect.
  */
 MYSQL *troth_mysql(struct troth_session *session, const char *resource);
+
+/**
+ * Say that the program has dealt with the statements that have failed on this handle, so that the rest of the
+ * transaction may commit without them. It clears mysql_errno(), sends nothing, and works under any manager.
+ *
+ * Returns false, and changes nothing, if the handle is not Troth's or the transaction is known to be past
+ * saving, as after a deadlock, a lost connection or a failed batch. Whatever it returns, a transaction that
+ * the server has undone does not commit.
+ */
+bool troth_mysql_error_handled(MYSQL *handle);
 
 /* For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
 

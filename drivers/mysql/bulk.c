@@ -1,0 +1,114 @@
+/*
+ * bulk.c - keeps a branch from committing after MariaDB may have undone it in silence.
+ *
+ * With unique_checks and foreign_key_checks both off, InnoDB loads an empty table in bulk (MDEV-24818). Any
+ * error then undoes all of the branch and leaves it open, even an error that IGNORE or a handler hides. The
+ * server shows this nowhere, so a branch is refused if both were off in it and it may have met an error.
+ *
+ * The server reports each change of the two in its reply, so they are asked for only after an error, whose
+ * reply reports nothing. An indirect link sees no reports and no statements, so it always asks.
+ */
+#include "drivers/mysql/dialect.h"
+
+#include <stdlib.h>
+
+enum { UNIQUE_CHECKS = 1, FOREIGN_KEY_CHECKS = 2, BOTH_CHECKS = 3 };
+
+#define TRACKED "@@session_track_system_variables"
+
+/* Setting a tracked variable has the server report the changes that an error held back. */
+static const char catch_up_sql[] = "SET autocommit = @@autocommit";
+static const char track_sql[] =
+    "SET session_track_system_variables = IF(" TRACKED " = '*', '*', CONCAT_WS(',', NULLIF(" TRACKED ", ''),"
+    " 'autocommit,unique_checks,foreign_key_checks'))";
+
+/* Not by SELECT where it can be helped, since that would change FOUND_ROWS(). */
+static const char report_sql[] =
+    "SET unique_checks = @@unique_checks, foreign_key_checks = @@foreign_key_checks";
+static const char select_sql[] = "SELECT (@@unique_checks = 0) + 2 * (@@foreign_key_checks = 0) LIMIT 1";
+
+bool mysql_may_hide_errors(struct words sql)
+{
+    static const char *const hiders[] = {"IGNORE", "CALL", "EXECUTE", "HANDLER", "ATOMIC", NULL};
+    return words_mention(words_head(sql), hiders);
+}
+
+void mysql_bulk_note_statement(struct sql_conn *conn, struct words sql)
+{
+    static const char *const tracked[] = {"SESSION_TRACK_SYSTEM_VARIABLES", NULL};
+    if (!conn->is_mariadb)
+        return;
+    conn->may_have_erred |= mysql_may_hide_errors(sql);
+    struct words rest = sql;
+    if (words_take(&rest, "SET") && words_mention(rest, tracked))
+        conn->checks_unknown = true;
+}
+
+void mysql_bulk_note_failure(struct sql_conn *conn)
+{
+    conn->may_have_erred = conn->checks_unknown = true;
+}
+
+/* One that is reported as on may have been off until then, under SET STATEMENT or in a procedure. */
+void mysql_bulk_note_variable(struct sql_conn *conn, struct words name, struct words value)
+{
+    unsigned check = words_take(&name, "UNIQUE_CHECKS")        ? UNIQUE_CHECKS
+                     : words_take(&name, "FOREIGN_KEY_CHECKS") ? FOREIGN_KEY_CHECKS
+                                                               : 0;
+    conn->checks_off = words_take(&value, "ON") ? conn->checks_off & ~check : conn->checks_off | check;
+    conn->checks_were_off |= check;
+}
+
+/* One that the server then fails to report counts as off. */
+static int have_checks_reported(struct sql_conn *conn, int64_t deadline_ms)
+{
+    static const char purpose[] = "track the session's settings";
+    int code = flight_query(conn, deadline_ms, purpose, "%s", catch_up_sql);
+    unsigned were_off = conn->checks_were_off;
+    conn->checks_off = BOTH_CHECKS;
+    if (code == XA_OK)
+        code = flight_query(conn, deadline_ms, purpose, "%s", track_sql);
+    if (code == XA_OK)
+        code = flight_query(conn, deadline_ms, purpose, "%s", report_sql);
+    conn->checks_were_off = were_off;
+    return code;
+}
+
+static int select_checks(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "read the session's settings", "%s", select_sql);
+    conn->checks_off = (unsigned)strtoul(rows_text(&conn->flight.rows, 0, 0), NULL, 10);
+    return code;
+}
+
+static int read_checks(struct sql_conn *conn, int64_t deadline_ms)
+{
+    if (!conn->is_mariadb || conn->read_only_branch || (!conn->checks_unknown && !conn->link->is_indirect))
+        return XA_OK;
+    int code = (conn->link->is_indirect ? select_checks : have_checks_reported)(conn, deadline_ms);
+    conn->checks_were_off |= conn->checks_off;
+    conn->checks_unknown = code != XA_OK;
+    return code;
+}
+
+int mysql_bulk_start(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = read_checks(conn, deadline_ms);
+    conn->checks_were_off = conn->checks_off;
+    conn->may_have_erred = conn->link->is_indirect;
+    return code;
+}
+
+int mysql_bulk_check(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = read_checks(conn, deadline_ms);
+    if (code != XA_OK)
+        return code;
+    if (conn->checks_were_off != BOTH_CHECKS || !conn->may_have_erred || conn->read_only_branch)
+        return XA_OK;
+    return sql_fail(
+        conn, XA_RBOTHER, FAULT_PERMANENT,
+        "with unique_checks and foreign_key_checks both off, MariaDB can undo a whole transaction "
+        "in silence at any error, even one that IGNORE or a procedure hides, and this one may "
+        "have met one; leave unique_checks on");
+}

@@ -1,0 +1,61 @@
+/* durable.c - whether what MySQL or MariaDB has done outside a branch's own steps will last. */
+#include "drivers/mysql/dialect.h"
+
+#include "xa/base/os.h"
+
+#include <stdlib.h>
+
+enum { REDO_POLL_MS = 20 };
+
+static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t *position,
+                              int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "read the state of the redo log",
+                            "SHOW GLOBAL STATUS LIKE '%s'", name);
+    *position = strtoull(rows_text(&conn->flight.rows, 0, 1), NULL, 10);
+    return code;
+}
+
+/* MariaDB does not sync a rollback, and lets no ordinary user ask it to. It syncs by itself each second. */
+static int await_redo(struct sql_conn *conn, int64_t deadline_ms)
+{
+    uint64_t written = 0;
+    uint64_t synced = 0;
+    int code = read_redo_position(conn, "Innodb_lsn_current", &written, deadline_ms);
+    while (code == XA_OK) {
+        code = read_redo_position(conn, "Innodb_lsn_flushed", &synced, deadline_ms);
+        if (code != XA_OK || synced >= written)
+            break;
+        if (os_now_ms() + REDO_POLL_MS >= deadline_ms)
+            return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the server has not synced its redo log yet");
+        os_sleep_ms(REDO_POLL_MS);
+    }
+    return code;
+}
+
+int mysql_flush(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = mysql_await_replica(conn, deadline_ms);
+    if (code == XA_OK && conn->is_mariadb)
+        code = await_redo(conn, deadline_ms);
+    return code == XAER_RMERR ? XA_RETRY : code;
+}
+
+static bool only_reads(const struct rm_work *work)
+{
+    ARRAY_EACH (struct rm_statement *const, statement, &work->statements) {
+        struct words sql = words_of((*statement)->sql);
+        bool reads = words_take(&sql, "SELECT") || words_take(&sql, "SHOW") ||
+                     (words_take(&sql, "SET") && !words_take(&sql, "STATEMENT"));
+        if (!reads)
+            return false;
+    }
+    return true;
+}
+
+int mysql_confirm_run(struct sql_conn *conn)
+{
+    if (!conn->has_binlog || only_reads(conn->request.work))
+        return XA_OK;
+    return mysql_check_replicated(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
+}

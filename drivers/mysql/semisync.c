@@ -1,0 +1,204 @@
+/*
+ * semisync.c - with semi-synchronous replication, a step counts only once a replica has acknowledged it.
+ *
+ * A server whose wait runs out or is killed answers as if it had been acknowledged, and counts the write in
+ * its status as one that was not. So a step is acknowledged if that count stood still across it. The count is
+ * the whole server's, and if it moved, only a later write that is acknowledged vouches for the step.
+ */
+#include "drivers/mysql/dialect.h"
+
+#include "xa/base/os.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* It can be enabled at any time. A server that has a binary log and goes without is asked this seldom. */
+enum { SETTING_LIFE_MS = 10000 };
+
+#define CURE "bring a replica back, or disable semi-synchronous replication on the server"
+
+/* MySQL's newer plugin says source where its older one and MariaDB say master. */
+static size_t row_of(const struct rows *rows, const char *suffix)
+{
+    static const char master[] = "rpl_semi_sync_master_";
+    static const char source[] = "rpl_semi_sync_source_";
+    size_t row = 0;
+    for (; row < rows_count(rows); row++) {
+        const char *name = rows_text(rows, row, 0);
+        bool is_of_primary =
+            strncasecmp(name, master, strlen(master)) == 0 || strncasecmp(name, source, strlen(source)) == 0;
+        if (is_of_primary && strcmp(name + strlen(master), suffix) == 0)
+            break;
+    }
+    return row;
+}
+
+static const char *value_of(const struct rows *rows, const char *suffix)
+{
+    return rows_text(rows, row_of(rows, suffix), 1);
+}
+
+static const char *name_of(const struct rows *rows, const char *suffix)
+{
+    return rows_text(rows, row_of(rows, suffix), 0);
+}
+
+static bool waits_after_sync(const struct rows *settings)
+{
+    return strcmp(value_of(settings, "wait_point"), "AFTER_SYNC") == 0;
+}
+
+/* At its other wait point, MariaDB answers XA PREPARE at once and counts nothing. */
+static bool accept_settings(struct sql_conn *conn, const struct rows *settings)
+{
+    bool is_enabled = conn->has_binlog && strcmp(value_of(settings, "enabled"), "ON") == 0;
+    if (is_enabled && conn->is_mariadb && !waits_after_sync(settings) &&
+        !sql_unfit(conn, FAULT_PERMANENT,
+                   "run `SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC`, and set it in the "
+                   "server's option file too",
+                   "rpl_semi_sync_master_wait_point is AFTER_COMMIT, so a prepare does not wait for the "
+                   "replica, and a failover could lose it"))
+        return false;
+    conn->semi_sync = is_enabled;
+    conn->semi_sync_read_ms = os_now_ms();
+    return true;
+}
+
+static int read_settings(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = flight_query(conn, deadline_ms, "read the replication settings", "%s",
+                            "SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'");
+    return code == XA_OK && !accept_settings(conn, &conn->flight.rows) ? XAER_RMERR : code;
+}
+
+/* A server that is set not to wait while it has no replica can keep its status on. */
+static int read_status(struct sql_conn *conn, int64_t deadline_ms)
+{
+    const struct rows *status = &conn->flight.rows;
+    int code = flight_query(conn, deadline_ms, "read the state of replication", "%s",
+                            "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'");
+    if (code != XA_OK)
+        return code;
+    conn->has_replica =
+        strcmp(value_of(status, "status"), "ON") == 0 && strtol(value_of(status, "clients"), NULL, 10) > 0;
+    conn->unacknowledged_count = strtoull(value_of(status, "no_tx"), NULL, 10);
+    return XA_OK;
+}
+
+/* XA_OK only if the operator has disabled it meanwhile. */
+static int refuse(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = read_settings(conn, deadline_ms);
+    if (code != XA_OK || !conn->semi_sync)
+        return code;
+    return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT,
+                    "no semi-synchronous replica acknowledged the write, so a failover could lose it; " CURE);
+}
+
+static int check_count(struct sql_conn *conn, int64_t deadline_ms)
+{
+    uint64_t count_before = conn->unacknowledged_count;
+    int code = read_status(conn, deadline_ms);
+    if (code != XA_OK || (conn->has_replica && conn->unacknowledged_count == count_before))
+        return code;
+    return refuse(conn, deadline_ms);
+}
+
+static int refresh_settings(struct sql_conn *conn, int64_t deadline_ms)
+{
+    bool is_due = conn->has_binlog && os_now_ms() - conn->semi_sync_read_ms >= SETTING_LIFE_MS;
+    return is_due ? read_settings(conn, deadline_ms) : XA_OK;
+}
+
+/*
+ * ANALYZE TABLE is logged even if the table does not exist, changes no data, and takes only SELECT and
+ * INSERT. A user who has those on single tables alone analyses one of them.
+ */
+static int write_to_binlog(struct sql_conn *conn, int64_t deadline_ms)
+{
+    static const char purpose[] = "write to the binary log by ANALYZE TABLE, which takes SELECT and INSERT";
+    int code = flight_query(conn, deadline_ms, purpose, "ANALYZE TABLE troth_no_such_table");
+    if (code != XAER_RMERR)
+        return code;
+    code = flight_query(conn, deadline_ms, purpose,
+                        "SELECT IFNULL(MIN(" QUOTED_TABLE_NAME "), 'troth_no_such_table')"
+                        " FROM information_schema.columns"
+                        " WHERE FIND_IN_SET('select', privileges) AND FIND_IN_SET('insert', privileges)");
+    if (code != XA_OK)
+        return code;
+    char table[600];
+    (void)snprintf(table, sizeof table, "%s", rows_text(&conn->flight.rows, 0, 0));
+    return flight_query(conn, deadline_ms, purpose, "ANALYZE TABLE %s", table);
+}
+
+int mysql_require_replica(struct sql_conn *conn, int64_t deadline_ms)
+{
+    if (!conn->semi_sync || conn->has_replica)
+        return XA_OK;
+    int code = read_status(conn, deadline_ms);
+    return code != XA_OK || conn->has_replica ? code : refuse(conn, deadline_ms);
+}
+
+int mysql_note_replication(struct sql_conn *conn, int64_t deadline_ms)
+{
+    return conn->semi_sync ? read_status(conn, deadline_ms) : XA_OK;
+}
+
+/* After a restart the status is on before anything is acknowledged, so it proves nothing by itself. */
+int mysql_await_replica(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = conn->has_binlog ? read_settings(conn, deadline_ms) : XA_OK;
+    if (code != XA_OK || !conn->semi_sync)
+        return code;
+    code = read_status(conn, deadline_ms);
+    if (code == XA_OK && conn->has_replica)
+        code = write_to_binlog(conn, deadline_ms);
+    return code == XA_OK ? check_count(conn, deadline_ms) : code;
+}
+
+int mysql_check_prepare_replicated(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = refresh_settings(conn, deadline_ms);
+    return code == XA_OK && conn->semi_sync ? check_count(conn, deadline_ms) : code;
+}
+
+int mysql_check_replicated(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code = mysql_check_prepare_replicated(conn, deadline_ms);
+    return code == XA_RETRY && conn->has_replica ? mysql_await_replica(conn, deadline_ms) : code;
+}
+
+static void tell_settings(struct sql_conn *conn, const struct rows *settings)
+{
+    char text[256];
+    if (!conn->is_mariadb && !waits_after_sync(settings)) {
+        line_format(text, sizeof text, "run `SET PERSIST %s = AFTER_SYNC`", name_of(settings, "wait_point"));
+        sql_tell(conn, EXAM_RISK, "replication",
+                 "the wait point is AFTER_COMMIT, so other sessions can read what a failover then loses",
+                 text);
+    }
+    line_format(text, sizeof text,
+                "the server stops waiting for its replica after %s ms (%s), and Troth then counts no write "
+                "until one has caught up",
+                value_of(settings, "timeout"), name_of(settings, "timeout"));
+    sql_tell(conn, EXAM_NOTE, "replication", text, "keep a second replica, so that losing one stops nothing");
+}
+
+/* Readers, recovery and the operator still need a server that has lost its replica, so it is not refused. */
+bool mysql_set_up_semi_sync(struct sql_conn *conn, const struct rows *settings, int64_t deadline_ms)
+{
+    static const char cause[] =
+        "semi-synchronous replication is enabled, but no replica is acknowledging, so no write can commit";
+    if (!accept_settings(conn, settings))
+        return false;
+    if (conn->semi_sync)
+        tell_settings(conn, settings);
+    if (mysql_note_replication(conn, deadline_ms) != XA_OK)
+        return false;
+    if (conn->semi_sync && !conn->has_replica) {
+        sql_tell(conn, EXAM_UNFIT, "replication", cause, CURE);
+        line_format(conn->base.warning, sizeof conn->base.warning, "%s; " CURE, cause);
+    }
+    return true;
+}
