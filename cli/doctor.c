@@ -34,6 +34,15 @@ static bool collect(void *checks, const troth_check *check)
     return json_array_append_new(checks, object) == 0 && interrupted == 0;
 }
 
+static troth_result check_queues(void *checks, troth_session *session, const char *resource, troth_error *err)
+{
+    troth_result result = troth_inbox_diagnose(session, resource, collect, checks, err);
+    if (result != TROTH_OK && result != TROTH_EUNSETTLED)
+        collect(checks, &(troth_check){TROTH_GRADE_PROBLEM, resource, "queue", err->message,
+                                       "check that the broker is up, and its URL in the configuration"});
+    return result;
+}
+
 static troth_result check_patterns(void *checks, troth_session *session, const char *resource,
                                    troth_error *err)
 {
@@ -46,7 +55,8 @@ static troth_result check_patterns(void *checks, troth_session *session, const c
             (troth_check){TROTH_GRADE_PROBLEM, resource, "patterns", err->message,
                           "once it can be reached, run `troth init`, or give `troth init --sql` to a DBA"};
     collect(checks, &check);
-    return result;
+    bool has_broker = troth_config_broker(troth_tm_config(troth_session_tm(session))) != NULL;
+    return result == TROTH_OK && has_broker ? check_queues(checks, session, resource, err) : result;
 }
 
 static enum tone tone_of(const char *grade)
@@ -92,10 +102,10 @@ static troth_result run(struct call *call)
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "check the servers and the decision store, and say how to fix them",
-    .details =
-        "Checks connections, versions, settings, privileges, tables, replication and the store, and then\n"
-        "prepares and rolls back an empty transaction on each writable resource. It changes no data.\n"
-        "Run it as the application's user. The exit status is 1 if anything needs attention.\n",
+    .details = "Checks connections, versions, settings, privileges, tables, queues, replication and the "
+               "store, and then\n"
+               "prepares and rolls back an empty transaction on each writable resource. It changes no data.\n"
+               "Run it as the application's user. The exit status is 1 if anything needs attention.\n",
     .examples = "  troth -c shop.ini doctor\n"
                 "  troth doctor --json | jq -r '.checks[] | select(.grade == \"problem\") | .fix'\n",
     .run = run,

@@ -2,6 +2,8 @@
 troth_HEADERS += patterns/troth/inbox.h
 libtroth_patterns_la_SOURCES += \
 	patterns/amqp/consumer.h \
+	patterns/amqp/topology.h \
+	patterns/inbox/diagnose.c \
 	patterns/inbox/handle.c \
 	patterns/inbox/inbox.c patterns/inbox/inbox.h \
 	patterns/inbox/letter.c patterns/inbox/letter.h \

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PREFETCH = 16, NUMBER_SIZE = 32 };
+enum { PREFETCH = 16, NUMBER_SIZE = 32, POOL_PAGE_BYTES = 4096 };
 
 struct consumer {
     struct link link;
@@ -65,9 +65,12 @@ static bool text_of(const amqp_field_value_t *field, char digits[NUMBER_SIZE], a
     return true;
 }
 
+/* A quorum queue adds its counts to a redelivery, where they could take the headers over their limit. */
 static bool is_shown(amqp_bytes_t name)
 {
     size_t size = strlen(DEAD_HEADER);
+    if (bytes_equal(name, "x-delivery-count") || bytes_equal(name, "x-acquired-count"))
+        return false;
     return name.len > 0 && !has_nul(name) && (name.len < size || memcmp(name.bytes, DEAD_HEADER, size) != 0);
 }
 
@@ -95,6 +98,11 @@ static void pack_headers(struct arrival *arrival, const amqp_table_t *headers)
     }
 }
 
+static uint64_t timestamp_of(const amqp_basic_properties_t *properties)
+{
+    return properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? properties->timestamp : 0;
+}
+
 /* All but the body. */
 static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
                  const struct message_head *head)
@@ -103,9 +111,8 @@ static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
     const amqp_basic_properties_t *has = head->properties;
     amqp_bytes_t id = has->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? has->message_id : amqp_empty_bytes;
     letter_release(letter);
-    *arrival = (struct arrival){.tag = delivery->delivery_tag,
-                                .is_redelivered = delivery->redelivered,
-                                .sent_s = has->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? has->timestamp : 0};
+    *arrival = (struct arrival){
+        .tag = delivery->delivery_tag, .is_redelivered = delivery->redelivered, .sent_s = timestamp_of(has)};
     if (id.len == 0 || has_nul(id))
         arrival->defect = "it has no message_id in text, by which a redelivery could be known";
     else
@@ -179,4 +186,17 @@ void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, en
         link_drop(link);
     link_end(link);
     arrival->is_in_hand = false;
+}
+
+uint64_t consumer_sent_s(const struct letter *letter)
+{
+    amqp_pool_t pool;
+    void *decoded;
+    uint64_t sent_s = 0;
+    init_amqp_pool(&pool, POOL_PAGE_BYTES);
+    if (amqp_decode_properties(AMQP_BASIC_CLASS, &pool, bytes_at(letter->properties, letter->properties_size),
+                               &decoded) == AMQP_STATUS_OK)
+        sent_s = timestamp_of(decoded);
+    empty_amqp_pool(&pool);
+    return sent_s;
 }

@@ -1,4 +1,4 @@
-/* consumer.h - takes a queue's messages, one at a time, and declares what it needs. */
+/* consumer.h - takes a queue's messages, one at a time. */
 #ifndef TROTH_PATTERNS_AMQP_CONSUMER_H
 #define TROTH_PATTERNS_AMQP_CONSUMER_H
 
@@ -30,7 +30,7 @@ enum ack_manner { ACK_ONLY, ACK_AND_WAIT /* Until the broker has read it. */ };
 /* Does nothing with none in hand. If it is lost, the broker sends the message again. */
 void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner);
 
-troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
-                              const troth_binding *bindings, size_t count, troth_error *err);
+/* The timestamp among a letter's properties, or 0. */
+uint64_t consumer_sent_s(const struct letter *letter);
 
 #endif

@@ -1,5 +1,6 @@
 /* no_amqp.c - what needs RabbitMQ, in a build without rabbitmq-c. */
 #include "patterns/amqp/consumer.h"
+#include "patterns/amqp/topology.h"
 #include "patterns/destination.h"
 #include "patterns/failure.h"
 
@@ -39,6 +40,19 @@ troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struc
 void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner)
 {
     (void)consumer, (void)arrival, (void)manner;
+}
+
+uint64_t consumer_sent_s(const struct letter *letter)
+{
+    (void)letter;
+    return 0;
+}
+
+troth_result topology_examine(const char *url, const char *queue, struct queue_finding *finding,
+                              troth_error *err)
+{
+    (void)url, (void)queue, (void)finding;
+    return refuse(err);
 }
 
 troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,

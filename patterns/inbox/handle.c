@@ -6,10 +6,10 @@
  *
  * Invariant: a message is always somewhere durable. The broker is told to drop it only once its row is
  * committed, done or waiting; and a waiting row is deleted only once the broker has confirmed the dead
- * letter.
+ * letter. A message whose id is in a different message's row becomes a dead letter.
  *
  * Invariant: a message with a timestamp reaches the handler only while its row, had it one, would still be
- * there.
+ * there. By default, the row of one without a timestamp is kept for good.
  *
  * A first delivery goes straight to the handler. Any later attempt is counted in the row before it starts, so
  * a message that kills its consumer runs out of attempts too.
@@ -26,6 +26,8 @@
 enum {
     LEASE_MS = 2000, /* Until the handler's transaction locks the row, which then keeps other claims away. */
     OUTAGE_PAUSE_MS = 1000,
+    MOST_COMPARISONS = 3,
+    FOR_GOOD_DAYS = 365000,
     SPARE_DAYS = 1 /* A row outlasts `keep_days` by this, for clocks that differ. */
 };
 
@@ -39,6 +41,16 @@ struct attempt {
     troth_error signing;
 };
 
+/* Only a timestamp can show that a copy is older than the ids. One far ahead is not in seconds. */
+static int64_t keep_ms(const troth_inbox *inbox, const struct receipt *receipt)
+{
+    int64_t latest_s = os_unix_time() + SPARE_DAYS * (DAY_MS / 1000);
+    bool is_dated = receipt->sent_s != 0 && receipt->sent_s <= (uint64_t)latest_s;
+    if (!is_dated && inbox->keeps_undated_ids)
+        return FOR_GOOD_DAYS * DAY_MS;
+    return ((int64_t)inbox->options.keep_days + SPARE_DAYS) * DAY_MS;
+}
+
 static bool sign_and_handle(troth_session *session, void *context)
 {
     struct attempt *attempt = context;
@@ -46,8 +58,8 @@ static bool sign_and_handle(troth_session *session, void *context)
     bool taken;
     attempt->reached = NOT_SIGNED;
     attempt->signing.code = TROTH_OK;
-    if (receipt_sign(attempt->db, attempt->receipt, ((int64_t)options->keep_days + SPARE_DAYS) * DAY_MS,
-                     &taken, &attempt->signing) != TROTH_OK)
+    if (receipt_sign(attempt->db, attempt->receipt, keep_ms(attempt->inbox, attempt->receipt), &taken,
+                     &attempt->signing) != TROTH_OK)
         return false;
     attempt->reached = taken ? HANDLED : NOT_OURS;
     if (!taken)
@@ -125,75 +137,6 @@ static int64_t pause_after(const troth_inbox *inbox, const struct receipt *recei
                                     : retries_pause_ms(&inbox->options.retries, (unsigned)receipt->attempts);
 }
 
-/* An arrival whose id has a row is a copy, unless it is a dead letter that was sent back before that row
- * went. */
-static troth_result pass_over(struct db *db, const struct receipt *receipt, troth_error *err)
-{
-    return receipt->epoch == 0 && receipt->prospect == PROSPECT_RETRY ? receipt_readmit(db, receipt, err)
-                                                                      : TROTH_OK;
-}
-
-static troth_result put_off(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
-                            troth_error *err)
-{
-    bool taken;
-    troth_result result = receipt_hold(db, receipt, pause_ms, &taken, err);
-    int64_t due_ms = os_now_ms() + pause_ms;
-    inbox->next_retry_ms = LESSER(inbox->next_retry_ms, due_ms);
-    return result != TROTH_OK || taken ? result : pass_over(db, receipt, err);
-}
-
-troth_result grant_pardon(troth_inbox *inbox, struct db *db, troth_error *err)
-{
-    if (inbox->owed_a_pardon[0] == '\0')
-        return TROTH_OK;
-    troth_result result = receipt_pardon(db, inbox->queue, inbox->owed_a_pardon, OUTAGE_PAUSE_MS, err);
-    if (result == TROTH_OK)
-        inbox->owed_a_pardon[0] = '\0';
-    return result;
-}
-
-/* Returns the code of `failure`. */
-static troth_result excuse(troth_inbox *inbox, struct db *db, struct receipt *receipt,
-                           const troth_error *failure, troth_error *err)
-{
-    if (receipt->epoch != 0) {
-        memcpy(inbox->owed_a_pardon, receipt->letter->id, sizeof inbox->owed_a_pardon);
-        (void)grant_pardon(inbox, db, NULL);
-    } else if (failure->code != TROTH_IN_DOUBT) {
-        receipt->attempts = 0;
-        (void)put_off(inbox, db, receipt, OUTAGE_PAUSE_MS, NULL);
-    }
-    return pass_on(failure->code, failure, err);
-}
-
-static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
-{
-    troth_error failure;
-    enum outcome outcome = run_handler(inbox, db, receipt, &failure);
-    if (outcome == INTERRUPTED)
-        return excuse(inbox, db, receipt, &failure, err);
-    if (outcome == ANOTHERS)
-        return pass_over(db, receipt, err);
-    return outcome == FAILED ? put_off(inbox, db, receipt, pause_after(inbox, receipt), err) : TROTH_OK;
-}
-
-/* First record what is true if this process does not survive the attempt. */
-static troth_result attempt_on_record(troth_inbox *inbox, struct db *db, struct receipt *receipt,
-                                      troth_error *err)
-{
-    troth_error failure;
-    bool taken;
-    int64_t pause_ms = pause_after(inbox, receipt);
-    line_format(receipt->reason, sizeof receipt->reason, "its consumer died during its last attempt");
-    if (receipt_hold(db, receipt, GREATER(pause_ms, LEASE_MS), &taken, &failure) != TROTH_OK)
-        return excuse(inbox, db, receipt, &failure, err);
-    /* The broker's copy must be gone by then, or it would outlive the row and start the count again. */
-    if (taken && receipt->letter == &inbox->arrival.letter)
-        consumer_acknowledge(inbox->consumer, &inbox->arrival, ACK_AND_WAIT);
-    return taken ? attempt_once(inbox, db, receipt, err) : pass_over(db, receipt, err);
-}
-
 static troth_result send_dead_letter(const troth_inbox *inbox, const struct letter *letter,
                                      const char *reason, troth_error *err)
 {
@@ -215,6 +158,126 @@ static troth_result send_dead_letter(const troth_inbox *inbox, const struct lett
         err, TROTH_ERESOURCE,
         "cannot dead-letter a message to exchange \"%s\", so it is kept (%s); see troth_inbox_declare()",
         inbox->dead_letter_exchange, delivery.why);
+}
+
+static troth_result hold(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
+                         bool *taken, troth_error *err)
+{
+    troth_result result = receipt_hold(db, receipt, pause_ms, taken, err);
+    int64_t due_ms = os_now_ms() + pause_ms;
+    inbox->next_retry_ms = LESSER(inbox->next_retry_ms, due_ms);
+    return result;
+}
+
+/*
+ * The arrival may be a dead letter that was sent back before its row went, so it takes that row. If the two
+ * differ, the holder's dead letter may not be out yet, and is sent first.
+ */
+static troth_result succeed(troth_inbox *inbox, struct db *db, const struct receipt *arrival,
+                            const struct receipt *holder, enum likeness likeness, bool *settled,
+                            troth_error *err)
+{
+    troth_result result =
+        likeness == HOLDER_SAME ? TROTH_OK : send_dead_letter(inbox, holder->letter, holder->reason, err);
+    return result != TROTH_OK ? result : receipt_replace(db, holder, arrival->letter, settled, err);
+}
+
+/* Sets `*settled` to false if the row changed meanwhile. */
+static troth_result meet_holder(troth_inbox *inbox, struct db *db, struct receipt *arrival, bool *settled,
+                                troth_error *err)
+{
+    ON_LEAVING(letter_release) struct letter letter = {0};
+    struct receipt holder = {.queue = inbox->queue, .letter = &letter};
+    enum likeness likeness;
+    troth_result result = receipt_compare(db, arrival, &holder, &likeness, err);
+    *settled = true;
+    if (result == TROTH_OK && likeness == HOLDER_GONE) {
+        arrival->attempts = 0;
+        result = hold(inbox, db, arrival, 0, settled, err);
+    } else if (result == TROTH_OK && holder.prospect == PROSPECT_BURYING &&
+               arrival->prospect == PROSPECT_RETRY) {
+        result = succeed(inbox, db, arrival, &holder, likeness, settled, err);
+    } else if (result == TROTH_OK && likeness == HOLDER_DIFFERENT) {
+        result =
+            send_dead_letter(inbox, arrival->letter,
+                             "a different message has its message_id; if both should take effect, publish "
+                             "this one again with an id of its own",
+                             err);
+    }
+    return result;
+}
+
+/* For a message whose row is another's. Only a copy of what that row holds is dropped. */
+static troth_result pass_over(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
+{
+    bool settled = receipt->epoch != 0; /* The row holds this very message. */
+    troth_result result = TROTH_OK;
+    for (int i = 0; i < MOST_COMPARISONS && result == TROTH_OK && !settled; i++)
+        result = meet_holder(inbox, db, receipt, &settled, err);
+    if (result != TROTH_OK || settled)
+        return result;
+    return fail(err, TROTH_ERESOURCE, "the row of message %s in troth_inbox keeps changing; call again",
+                receipt->letter->id);
+}
+
+static troth_result put_off(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
+                            troth_error *err)
+{
+    bool taken;
+    troth_result result = hold(inbox, db, receipt, pause_ms, &taken, err);
+    return result != TROTH_OK || taken ? result : pass_over(inbox, db, receipt, err);
+}
+
+troth_result grant_pardon(troth_inbox *inbox, struct db *db, troth_error *err)
+{
+    if (inbox->owed_a_pardon[0] == '\0')
+        return TROTH_OK;
+    troth_result result = receipt_pardon(db, inbox->queue, inbox->owed_a_pardon, OUTAGE_PAUSE_MS, err);
+    if (result == TROTH_OK)
+        inbox->owed_a_pardon[0] = '\0';
+    return result;
+}
+
+/* Returns the code of `failure`. */
+static troth_result excuse(troth_inbox *inbox, struct db *db, struct receipt *receipt,
+                           const troth_error *failure, troth_error *err)
+{
+    if (receipt->epoch != 0) {
+        memcpy(inbox->owed_a_pardon, receipt->letter->id, sizeof inbox->owed_a_pardon);
+        (void)grant_pardon(inbox, db, NULL);
+    } else if (failure->code != TROTH_IN_DOUBT) {
+        bool taken;
+        receipt->attempts = 0;
+        (void)hold(inbox, db, receipt, OUTAGE_PAUSE_MS, &taken, NULL);
+    }
+    return pass_on(failure->code, failure, err);
+}
+
+static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
+{
+    troth_error failure;
+    enum outcome outcome = run_handler(inbox, db, receipt, &failure);
+    if (outcome == INTERRUPTED)
+        return excuse(inbox, db, receipt, &failure, err);
+    if (outcome == ANOTHERS)
+        return pass_over(inbox, db, receipt, err);
+    return outcome == FAILED ? put_off(inbox, db, receipt, pause_after(inbox, receipt), err) : TROTH_OK;
+}
+
+/* First record what is true if this process does not survive the attempt. */
+static troth_result attempt_on_record(troth_inbox *inbox, struct db *db, struct receipt *receipt,
+                                      troth_error *err)
+{
+    troth_error failure;
+    bool taken;
+    int64_t pause_ms = pause_after(inbox, receipt);
+    line_format(receipt->reason, sizeof receipt->reason, "its consumer died during its last attempt");
+    if (receipt_hold(db, receipt, GREATER(pause_ms, LEASE_MS), &taken, &failure) != TROTH_OK)
+        return excuse(inbox, db, receipt, &failure, err);
+    /* The broker's copy must be gone by then, or it would outlive the row and start the count again. */
+    if (taken && receipt->letter == &inbox->arrival.letter)
+        consumer_acknowledge(inbox->consumer, &inbox->arrival, ACK_AND_WAIT);
+    return taken ? attempt_once(inbox, db, receipt, err) : pass_over(inbox, db, receipt, err);
 }
 
 /* A crash between the two steps sends the dead letter twice. With its row gone, it can be sent back. */
@@ -241,7 +304,8 @@ static bool is_too_old(const troth_inbox *inbox, const struct arrival *arrival)
 troth_result handle_arrival(troth_inbox *inbox, struct db *db, troth_error *err)
 {
     struct arrival *arrival = &inbox->arrival;
-    struct receipt receipt = {.queue = inbox->queue, .letter = &arrival->letter, .attempts = 1};
+    struct receipt receipt = {
+        .queue = inbox->queue, .letter = &arrival->letter, .sent_s = arrival->sent_s, .attempts = 1};
     if (arrival->defect != NULL)
         return send_dead_letter(inbox, &arrival->letter, arrival->defect, err);
     if (is_too_old(inbox, arrival)) {
@@ -263,9 +327,11 @@ troth_result handle_due(troth_inbox *inbox, struct db *db, bool *found, troth_er
     ON_LEAVING(letter_release) struct letter letter = {0};
     struct receipt receipt = {.queue = inbox->queue, .letter = &letter};
     troth_result result = receipt_claim(db, &receipt, LEASE_MS, found, err);
-    if (result == TROTH_OK && *found)
+    if (result == TROTH_OK && *found) {
+        receipt.sent_s = consumer_sent_s(&letter);
         result = receipt.prospect != PROSPECT_RETRY || receipt.attempts > inbox->options.retries.attempts
                      ? bury(inbox, db, &receipt, err)
                      : attempt_on_record(inbox, db, &receipt, err);
+    }
     return result;
 }

@@ -1,6 +1,7 @@
 /* inbox.c - opening an inbox, and choosing what it does next. */
 #include "patterns/inbox/inbox.h"
 
+#include "patterns/amqp/topology.h"
 #include "patterns/failure.h"
 #include "patterns/inbox/receipts.h"
 #include "patterns/retries.h"
@@ -48,12 +49,13 @@ static void adopt_options(troth_inbox *inbox, const troth_inbox_options *options
     (void)snprintf(inbox->resource, sizeof inbox->resource, "%s", options->resource);
     (void)snprintf(inbox->queue, sizeof inbox->queue, "%s", options->queue);
     (void)snprintf(inbox->dead_letter_exchange, sizeof inbox->dead_letter_exchange, "%s%s",
-                   dead != NULL ? dead : options->queue, dead != NULL ? "" : ".dead");
+                   dead != NULL ? dead : options->queue, dead != NULL ? "" : DEAD_SUFFIX);
     inbox->options = *options;
     inbox->options.resource = inbox->resource;
     inbox->options.queue = inbox->queue;
     inbox->options.dead_letter_exchange = inbox->dead_letter_exchange;
     inbox->options.retries = retries_completed(options->retries);
+    inbox->keeps_undated_ids = options->keep_days == 0;
     inbox->options.keep_days = options->keep_days != 0 ? options->keep_days : KEEP_DAYS;
 }
 

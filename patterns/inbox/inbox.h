@@ -13,6 +13,7 @@ struct troth_inbox {
     char dead_letter_exchange[LONGEST_STRING + 1];
     const char *url;
     unsigned fork_count;
+    bool keeps_undated_ids; /* For good, since `keep_days` was not given. */
 
     struct consumer *consumer;
     struct destination *dead_letters; /* A connection of its own, since the broker may block a publisher. */

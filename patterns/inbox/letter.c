@@ -1,5 +1,10 @@
 #include "patterns/inbox/letter.h"
 
+#include "xa/base/macros.h"
+
+#include <string.h>
+#include <xxhash.h>
+
 bool letter_unpack(struct letter *letter)
 {
     struct reader in = {.at = letter->packed.data, .left = letter->packed.size};
@@ -18,4 +23,40 @@ void letter_release(struct letter *letter)
 {
     buffer_release(&letter->packed);
     buffer_release(&letter->headers);
+}
+
+/* Tracing and the broker add these on the way. */
+static bool is_incidental(const char *header)
+{
+    static const char *const prefixes[] = {"traceparent",      "tracestate",       "timestamp_in_ms",
+                                           "x-acquired-count", "x-delivery-count", "x-first-death-",
+                                           "x-last-death-",    "x-routed-by",      "x-stream-offset"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (strncmp(header, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(or_empty(text), strlen(or_empty(text)) + 1, seed);
+}
+
+/* The headers are summed, because the broker does not keep their order. */
+struct digest letter_digest(const struct letter *letter)
+{
+    const troth_message *message = &letter->message;
+    uint64_t seed = 0;
+    for (size_t i = 0; i < message->header_count; i++) {
+        if (!is_incidental(message->headers[i].name))
+            seed += hash_text(message->headers[i].value, hash_text(message->headers[i].name, 0));
+    }
+    seed =
+        hash_text(message->content_type, hash_text(message->routing_key, hash_text(message->exchange, seed)));
+    XXH128_canonical_t canonical;
+    struct digest digest;
+    XXH128_canonicalFromHash(&canonical, XXH3_128bits_withSeed(message->body, message->size, seed));
+    memcpy(digest.bytes, canonical.digest, sizeof digest.bytes);
+    return digest;
 }

@@ -26,4 +26,12 @@ struct letter {
 bool letter_unpack(struct letter *letter); /* False if it is malformed, or memory ran out. */
 void letter_release(struct letter *letter);
 
+/* Tells a copy of a message from another with its id. It is stored, so it must never change. */
+struct digest {
+    unsigned char bytes[16];
+};
+
+/* Of what a handler is shown, less the headers that differ between one sending and the next. */
+struct digest letter_digest(const struct letter *letter);
+
 #endif

@@ -5,6 +5,7 @@
 #include "patterns/schema.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define COLUMNS                                   \
     "CREATE TABLE IF NOT EXISTS troth_inbox (\n"  \
@@ -32,9 +33,11 @@ static const struct creation creations[] = {
 const struct schema inbox_schema = {
     .name = "inbox", .version = 1, .tables = "troth_inbox", .creations = creations};
 
-static const struct queue_table table = {.name = "troth_inbox",
-                                         .key = {"queue", "id"},
-                                         .columns = "id, epoch, attempts, hopeless, reason, message"};
+#define READ_COLUMNS "id, epoch, attempts, hopeless, reason, message"
+enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE, EXPIRES_AT };
+
+static const struct queue_table table = {
+    .name = "troth_inbox", .key = {"queue", "id"}, .columns = READ_COLUMNS};
 
 #define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL"
 #define BURYING " AND hopeless = 2"
@@ -52,12 +55,14 @@ static void bind_key(struct db *db, const struct receipt *receipt)
 troth_result receipt_sign(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
                           troth_error *err)
 {
+    struct digest digest = letter_digest(receipt->letter);
     db_add(db, TROTH_ANY_ROWS,
-           receipt->epoch == 0
-               ? "{insert_new} INTO troth_inbox (expires_at, queue, id) VALUES ({now} + ?, ?, ?) {if_absent}"
-               : "UPDATE troth_inbox SET expires_at = {now} + ?, due_at = NULL, reason = NULL, message = "
-                 "NULL" STILL_OURS);
+           receipt->epoch == 0 ? "{insert_new} INTO troth_inbox (expires_at, message, queue, id) VALUES "
+                                 "({now} + ?, ?, ?, ?) {if_absent}"
+                               : "UPDATE troth_inbox SET expires_at = {now} + ?, due_at = NULL, reason = "
+                                 "NULL, message = ?" STILL_OURS);
     db_int(db, keep_ms);
+    db_bytes(db, digest.bytes, sizeof digest.bytes);
     bind_key(db, receipt);
     troth_result result = db_run(db, err);
     *taken = result == TROTH_OK && db_rows(db, 0) == 1;
@@ -88,18 +93,12 @@ troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_
     return result;
 }
 
-troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,
-                           troth_error *err)
+/* Read the waiting row that `statement` gave. */
+static troth_result read_waiting(const struct db *db, size_t statement, struct receipt *receipt,
+                                 troth_error *err)
 {
-    enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE };
     struct letter *letter = receipt->letter;
-    int claimed;
     size_t size;
-    troth_result result = queue_claim(db, &table, receipt->queue, lease_ms, &claimed, err);
-    *taken = result == TROTH_OK && claimed != NOTHING_CLAIMED;
-    if (!*taken)
-        return result;
-    size_t statement = (size_t)claimed;
     (void)snprintf(letter->id, sizeof letter->id, "%s", db_value(db, statement, 0, ID, NULL));
     receipt->epoch = db_number(db, statement, 0, EPOCH);
     receipt->attempts = db_number(db, statement, 0, ATTEMPTS);
@@ -112,19 +111,54 @@ troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease
     return fail(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out", letter->id);
 }
 
-/* Raising the epoch stops the row's deletion. The insert is for one that was deleted a moment ago. */
-troth_result receipt_readmit(struct db *db, const struct receipt *receipt, troth_error *err)
+troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,
+                           troth_error *err)
 {
-    static const char *const steps[] = {"UPDATE troth_inbox SET message = ?, epoch = epoch + 1, attempts = "
-                                        "0, due_at = {now}, hopeless = 0" WAITING BURYING,
-                                        "{insert_new} INTO troth_inbox (message, queue, id, attempts, "
-                                        "due_at) VALUES (?, ?, ?, 0, {now}) {if_absent}"};
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        db_add(db, TROTH_ANY_ROWS, steps[i]);
-        db_bytes(db, receipt->letter->packed.data, receipt->letter->packed.size);
-        bind_key(db, receipt);
+    int claimed;
+    troth_result result = queue_claim(db, &table, receipt->queue, lease_ms, &claimed, err);
+    *taken = result == TROTH_OK && claimed != NOTHING_CLAIMED;
+    return *taken ? read_waiting(db, (size_t)claimed, receipt, err) : result;
+}
+
+static enum likeness likeness_of(const struct letter *letter, const void *digest)
+{
+    struct digest own = letter_digest(letter);
+    return memcmp(own.bytes, digest, sizeof own.bytes) == 0 ? HOLDER_SAME : HOLDER_DIFFERENT;
+}
+
+troth_result receipt_compare(struct db *db, const struct receipt *arrival, struct receipt *holder,
+                             enum likeness *likeness, troth_error *err)
+{
+    size_t size;
+    *likeness = HOLDER_GONE;
+    db_add(db, TROTH_ANY_ROWS,
+           "SELECT " READ_COLUMNS ", expires_at FROM troth_inbox WHERE queue = ? AND id = ?");
+    bind_key(db, arrival);
+    troth_result result = db_commit(db, err);
+    if (result != TROTH_OK || db_rows(db, 0) == 0)
+        return result;
+    if (db_number(db, 0, 0, EXPIRES_AT) != 0) {
+        const char *stored = db_value(db, 0, 0, MESSAGE, &size);
+        *likeness = size == sizeof(struct digest) ? likeness_of(arrival->letter, stored) : HOLDER_SAME;
+    } else if ((result = read_waiting(db, 0, holder, err)) == TROTH_OK) {
+        struct digest waiting = letter_digest(holder->letter);
+        *likeness = likeness_of(arrival->letter, waiting.bytes);
     }
-    return db_commit(db, err);
+    return result;
+}
+
+/* Raising the epoch stops the row's deletion. */
+troth_result receipt_replace(struct db *db, const struct receipt *holder, const struct letter *letter,
+                             bool *taken, troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS,
+           "UPDATE troth_inbox SET message = ?, epoch = epoch + 1, attempts = 0, due_at = {now}, hopeless = "
+           "0" STILL_OURS BURYING);
+    db_bytes(db, letter->packed.data, letter->packed.size);
+    bind_key(db, holder);
+    troth_result result = db_commit(db, err);
+    *taken = result == TROTH_OK && db_rows(db, 0) == 1;
+    return result;
 }
 
 troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
@@ -148,4 +182,14 @@ troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth
 troth_result receipts_prune(struct db *db, bool *more, troth_error *err)
 {
     return queue_prune(db, &table, "expires_at < {now} ORDER BY expires_at", more, err);
+}
+
+/* One step along the primary key, where DISTINCT would read every row. */
+troth_result receipts_next_queue(struct db *db, char queue[TROTH_MAX_QUEUE + 1], troth_error *err)
+{
+    db_add(db, TROTH_ANY_ROWS, "SELECT min(queue) FROM troth_inbox WHERE queue > ?");
+    db_text(db, queue);
+    troth_result result = db_run(db, err);
+    (void)snprintf(queue, TROTH_MAX_QUEUE + 1, "%s", result == TROTH_OK ? db_value(db, 0, 0, 0, NULL) : "");
+    return result;
 }

@@ -1,6 +1,7 @@
 /*
  * receipts.h - troth_inbox, which has a row for each queue and message id. Either the message is done, and
  * the row has `expires_at`; or it waits for another attempt, and the row has `due_at` and the message itself.
+ * In a done row, `message` holds only the digest. Release 1.0 leaves it NULL there, and never reads it.
  */
 #ifndef TROTH_PATTERNS_INBOX_RECEIPTS_H
 #define TROTH_PATTERNS_INBOX_RECEIPTS_H
@@ -20,7 +21,8 @@ enum prospect {
 struct receipt {
     const char *queue;
     struct letter *letter;
-    int64_t epoch; /* 0 while the message has no row. */
+    uint64_t sent_s; /* Its timestamp, or 0. */
+    int64_t epoch;   /* 0 while the message has no row. */
     int64_t attempts;
     enum prospect prospect;
     char reason[REASON_SIZE];
@@ -38,12 +40,20 @@ troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_
 troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,
                            troth_error *err);
 
-/* For an arrival that found a row. If that is, or was, a dead letter's, the arrival waits in its place. */
-troth_result receipt_readmit(struct db *db, const struct receipt *receipt, troth_error *err);
+enum likeness { HOLDER_GONE, HOLDER_SAME, HOLDER_DIFFERENT };
+
+/* Read the row that has the arrival's id into `holder`. Its letter is filled in only if it is waiting. */
+troth_result receipt_compare(struct db *db, const struct receipt *arrival, struct receipt *holder,
+                             enum likeness *likeness, troth_error *err);
+/* Make `letter` wait, with new attempts, in the row of a `holder` that is being buried. */
+troth_result receipt_replace(struct db *db, const struct receipt *holder, const struct letter *letter,
+                             bool *taken, troth_error *err);
 /* Take back one attempt of a waiting message. */
 troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
                             troth_error *err);
 troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth_error *err);
 troth_result receipts_prune(struct db *db, bool *more, troth_error *err);
+/* Replace `queue` with the next name that has a row, or "" after the last. */
+troth_result receipts_next_queue(struct db *db, char queue[TROTH_MAX_QUEUE + 1], troth_error *err);
 
 #endif

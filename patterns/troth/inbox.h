@@ -9,6 +9,7 @@
 #define TROTH_INBOX_H
 
 #include <troth/patterns.h>
+#include <troth/setup.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -42,7 +43,10 @@ typedef struct troth_inbox_options {
     troth_options transaction;
     troth_backoff retries;            /**< After the last attempt, the message is dead-lettered. */
     const char *dead_letter_exchange; /**< Default: the queue's name and ".dead". */
-    /** How long an id is remembered. A message whose timestamp is older is dead-lettered. Default 30. */
+    /**
+     * How long an id is remembered. A message whose timestamp is older is dead-lettered. Default: 30, and for
+     * good if the message has no timestamp.
+     */
     unsigned keep_days;
 } troth_inbox_options;
 
@@ -64,9 +68,11 @@ typedef struct troth_binding {
 
 /**
  * Declare the queue, each binding with its exchange, and the dead-letter exchange with a queue of the same
- * name. All are durable. Safe to repeat.
+ * name. The queues are quorum queues that drop nothing; a durable one that exists is left as it is. Safe to
+ * repeat. If it makes a queue, it takes 1.5 s, which the broker needs to save that.
  *
- * @retval TROTH_ERESOURCE  The broker is unreachable, or one of them exists with other settings.
+ * @retval TROTH_ERESOURCE  The broker is unreachable, or has an exchange with other settings, or a queue that
+ *                          is not durable.
  */
 troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindings, size_t count,
                                  troth_error *err);
@@ -79,6 +85,16 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
  */
 troth_result troth_inbox_work(troth_inbox *inbox, troth_session *session, int64_t wait_ms, bool *worked,
                               troth_error *err);
+
+/**
+ * Report whether each queue that has ids in `resource`, and its dead-letter queue, can lose messages. It
+ * changes nothing, and works on a passive manager.
+ *
+ * @param report  May be NULL.
+ * @retval TROTH_EUNSETTLED  There was a TROTH_GRADE_PROBLEM, or `report` stopped it.
+ */
+troth_result troth_inbox_diagnose(troth_session *session, const char *resource, troth_check_fn *report,
+                                  void *context, troth_error *err);
 
 #ifdef __cplusplus
 }

@@ -1,13 +1,16 @@
 # shellcheck shell=bash disable=SC2154  # $dir comes from scripts/sandbox.
 # The sandbox's RabbitMQ broker, with an Erlang port mapper and cookie of its own, on loopback, in $dir/rabbitmq.
 
-rabbitmq_programs=/usr/lib/rabbitmq/bin # Those on the PATH switch to the system's own broker.
-
 rabbitmq_load() {
     rabbitmq_home=$dir/rabbitmq
     [[ -O $dir && -f $rabbitmq_home/ports ]] || fail "there is no broker in $dir; run: scripts/sandbox rabbitmq up"
     read -r amqp_port amqps_port distribution_port epmd_port <"$rabbitmq_home/ports"
     rabbitmq_password=$(cat "$rabbitmq_home/password")
+    rabbitmq_programs=/usr/lib/rabbitmq/bin # Those on the PATH switch to the system's own broker.
+    if [ -L "$rabbitmq_home/prefix" ]; then
+        rabbitmq_programs=$(readlink "$rabbitmq_home/prefix")/lib/rabbitmq/sbin
+        PATH=$(readlink "$rabbitmq_home/prefix")/bin:$PATH # For its own Erlang.
+    fi
 }
 
 # rabbitmq_run [NAME=VALUE...] COMMAND...: with none of the caller's or the system's settings.
@@ -40,6 +43,7 @@ rabbitmq_create() {
     [ "$1" != --tls ] || make_mutual_certificates "$dir/rabbitmq/tls" DNS:localhost
     od -An -N12 -tx1 /dev/urandom | tr -d ' ' >"$dir/rabbitmq/password"
     od -An -N12 -tx1 /dev/urandom | tr -d ' \n' >"$dir/rabbitmq/.erlang.cookie"
+    [ -z "${TROTH_RABBITMQ:-}" ] || ln -s "$TROTH_RABBITMQ" "$dir/rabbitmq/prefix"
     free_ports 4 | paste -s >"$dir/rabbitmq/ports"
     rabbitmq_load
     # Erlang's own format, which spares each start the translation of the newer one.

@@ -4,6 +4,7 @@
 #include "tests/support/testing.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/time.h>
 
 enum { CHANNEL = 1, URL_SIZE = 1024 };
@@ -98,6 +99,32 @@ void broker_declare(const char *queue, const char *exchange, const char *pattern
     leave(conn);
 }
 
+void broker_declare_with(const char *queue, const char *name, const char *value)
+{
+    amqp_connection_state_t conn = visit();
+    amqp_table_entry_t argument;
+    amqp_table_t arguments = {name != NULL, &argument};
+    if (name != NULL)
+        argument =
+            (amqp_table_entry_t){amqp_cstring_bytes(name),
+                                 {.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(value)}};
+    amqp_queue_declare(conn, CHANNEL, amqp_cstring_bytes(queue), false, true, false, false, arguments);
+    leave(conn);
+}
+
+static bool takes_one(amqp_connection_state_t conn, const char *queue)
+{
+    return amqp_basic_get(conn, CHANNEL, amqp_cstring_bytes(queue), false).reply.id ==
+           AMQP_BASIC_GET_OK_METHOD;
+}
+
+void broker_abandon_one(const char *queue)
+{
+    amqp_connection_state_t conn = visit();
+    assert_eventually(takes_one(conn, queue), 10000);
+    amqp_destroy_connection(conn);
+}
+
 void broker_delete_exchange(const char *exchange)
 {
     amqp_connection_state_t conn = visit();
@@ -115,16 +142,25 @@ int broker_count(const char *queue)
     return count;
 }
 
-void broker_publish_with(const char *queue, const amqp_basic_properties_t *properties, const char *body)
+static bool is_confirmed(const char *queue, const amqp_basic_properties_t *properties, const char *body)
 {
     amqp_connection_state_t conn = visit();
-    amqp_method_t confirm;
+    amqp_frame_t answer;
     assert_non_null(amqp_confirm_select(conn, CHANNEL));
     assert_int_equal(amqp_basic_publish(conn, CHANNEL, amqp_empty_bytes, amqp_cstring_bytes(queue), true,
                                         false, properties, amqp_cstring_bytes(body)),
                      0);
-    assert_int_equal(amqp_simple_wait_method(conn, CHANNEL, AMQP_BASIC_ACK_METHOD, &confirm), 0);
+    assert_int_equal(amqp_simple_wait_frame(conn, &answer), 0);
     leave(conn);
+    if (answer.payload.method.id != AMQP_BASIC_NACK_METHOD)
+        assert_int_equal(answer.payload.method.id, AMQP_BASIC_ACK_METHOD);
+    return answer.payload.method.id == AMQP_BASIC_ACK_METHOD;
+}
+
+/* Just after a restart, a quorum queue has no leader and rejects what it is sent. */
+void broker_publish_with(const char *queue, const amqp_basic_properties_t *properties, const char *body)
+{
+    assert_eventually(is_confirmed(queue, properties, body), 30000);
 }
 
 void broker_publish(const char *queue, const char *id, const char *body)
@@ -144,6 +180,20 @@ static const char *text_of(amqp_bytes_t bytes)
                 bytes.len == 0 ? "" : (char *)bytes.bytes);
 }
 
+int broker_major_version(void)
+{
+    amqp_connection_state_t conn = visit();
+    const amqp_table_t *properties = amqp_get_server_properties(conn);
+    long major = 0;
+    for (int i = 0; i < properties->num_entries; i++) {
+        if (strcmp(text_of(properties->entries[i].key), "version") == 0)
+            major = strtol(text_of(properties->entries[i].value.value.bytes), NULL, 10);
+    }
+    amqp_connection_close(conn, AMQP_REPLY_SUCCESS);
+    amqp_destroy_connection(conn);
+    return (int)major;
+}
+
 static void copy_content(struct fetched *out, const amqp_message_t *message)
 {
     const amqp_basic_properties_t *has = &message->properties;
@@ -154,6 +204,7 @@ static void copy_content(struct fetched *out, const amqp_message_t *message)
     for (int i = 0; (has->_flags & AMQP_BASIC_HEADERS_FLAG) && i < has->headers.num_entries; i++) {
         const amqp_table_entry_t *header = &has->headers.entries[i];
         size_t used = strlen(out->headers);
+        out->header_count += strcmp(text_of(header->key), "x-delivery-count") != 0;
         if (header->value.kind == AMQP_FIELD_KIND_UTF8)
             snprintf(out->headers + used, sizeof out->headers - used, "%s=%s\n", text_of(header->key),
                      text_of(header->value.value.bytes));
@@ -161,7 +212,6 @@ static void copy_content(struct fetched *out, const amqp_message_t *message)
     out->persistent =
         (has->_flags & AMQP_BASIC_DELIVERY_MODE_FLAG) && has->delivery_mode == AMQP_DELIVERY_PERSISTENT;
     out->properties = has->_flags;
-    out->header_count = has->headers.num_entries;
     out->timestamp = has->timestamp;
     out->size = message->body.len;
     if (out->size > 0)

@@ -15,6 +15,7 @@ void broker_start(void);
 void broker_block(void);
 void broker_unblock(void);
 
+int broker_major_version(void);
 const char *broker_url(void);
 const char *broker_tls_url(void); /* For "localhost", with ?cacert=, cert= and key=. */
 
@@ -22,6 +23,10 @@ const char *broker_tls_url(void); /* For "localhost", with ?cacert=, cert= and k
 
 /* An empty durable queue. Unless `exchange` is NULL, it is bound to that durable topic exchange. */
 void broker_declare(const char *queue, const char *exchange, const char *pattern);
+/* A durable queue with at most one argument. `name` may be NULL. */
+void broker_declare_with(const char *queue, const char *name, const char *value);
+/* Take the first message without acknowledging it, and disconnect, as a consumer that crashes does. */
+void broker_abandon_one(const char *queue);
 void broker_delete_exchange(const char *exchange);
 int broker_count(const char *queue); /* Ready ones: not those that a consumer holds. */
 void broker_publish(const char *queue, const char *id, const char *body); /* `id` may be NULL. */
@@ -38,7 +43,7 @@ struct fetched {
     size_t size; /* Of the whole body. */
     bool persistent;
     amqp_flags_t properties; /* Which it has. */
-    int header_count;        /* Of any type. */
+    int header_count;        /* Of any type, less the count that a quorum queue adds. */
     uint64_t timestamp;
 };
 

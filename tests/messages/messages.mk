@@ -1,6 +1,6 @@
-# The commands of the outbox and the inbox, and the chaos test.
+# The commands of the outbox and the inbox, the inbox's queues, and the chaos test.
 EXTRA_LTLIBRARIES += tests/messages/libbroker.la
-server_tests += tests/messages/test_chaos tests/messages/test_command
+server_tests += tests/messages/test_chaos tests/messages/test_command tests/messages/test_queues
 tests_messages_libbroker_la_SOURCES = tests/messages/broker.c tests/messages/broker.h
 tests_messages_libbroker_la_LIBADD = $(AMQP_LIBS)
 tests_messages_test_chaos_SOURCES = \
@@ -11,3 +11,4 @@ tests_messages_test_chaos_SOURCES = \
 message_libraries = libtroth-patterns.la tests/messages/libbroker.la $(bank_libraries)
 tests_messages_test_chaos_LDADD = $(message_libraries)
 tests_messages_test_command_LDADD = $(message_libraries)
+tests_messages_test_queues_LDADD = $(message_libraries)

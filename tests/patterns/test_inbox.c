@@ -6,6 +6,7 @@
 #include "tests/support/bank.h"
 #include "tests/support/child.h"
 #include "tests/support/intercept.h"
+#include "tests/support/sandbox.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -28,6 +29,7 @@ struct desk {
     char queue[32];
     char dead[40];
     int account;
+    unsigned keep_days;
     int calls;
     int errors;
     char log[256];                   /* The first letter of each body that was handled. */
@@ -89,19 +91,28 @@ static troth_result open_inbox(struct desk *desk, troth_tm *tm, unsigned attempt
                                    .queue = desk->queue,
                                    .handle = handle,
                                    .context = desk,
+                                   .keep_days = desk->keep_days,
                                    .retries = {.attempts = attempts, .first_pause_ms = 100}};
     troth_result result = troth_session_open(tm, &desk->session, err);
     return result != TROTH_OK ? result : troth_inbox_open(tm, &options, &desk->inbox, err);
 }
 
-static void desk_open(struct desk *desk, struct bank *bank, enum server server, unsigned attempts)
+static void desk_start(struct desk *desk, struct bank *bank, enum server server, unsigned attempts)
 {
     static int serial;
     *desk = (struct desk){.server = server, .account = ++serial};
     snprintf(desk->queue, sizeof desk->queue, "q'%d", serial);
     snprintf(desk->dead, sizeof desk->dead, "%s.dead", desk->queue);
     assert_result(open_inbox(desk, bank->tm, attempts, &bank->err), TROTH_OK, &bank->err);
-    assert_result(troth_inbox_declare(desk->inbox, NULL, 0, &bank->err), TROTH_OK, &bank->err);
+}
+
+/* The queues are made beforehand, since the inbox waits for the broker to save one that it makes. */
+static void desk_open(struct desk *desk, struct bank *bank, enum server server, unsigned attempts)
+{
+    desk_start(desk, bank, server, attempts);
+    broker_declare_with(desk->queue, "x-queue-type", "quorum");
+    broker_declare_with(desk->dead, "x-queue-type", "quorum");
+    assert_ok(troth_inbox_declare(desk->inbox, NULL, 0, &bank->err));
 }
 
 static bool step(struct desk *desk)
@@ -269,6 +280,123 @@ static amqp_table_entry_t text_header(const char *name, const char *value)
                                 {.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(value)}};
 }
 
+static void test_another_message_with_a_used_id_is_dead_lettered(void **state)
+{
+    amqp_table_entry_t headers[] = {text_header("event", "placed"), text_header("traceparent", "1")};
+    amqp_basic_properties_t properties = identified("1", AMQP_BASIC_HEADERS_FLAG);
+    properties.headers = (amqp_table_t){2, headers};
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        headers[0] = text_header("event", "placed");
+        headers[1] = text_header("traceparent", "1");
+        broker_publish_with(desk.queue, &properties, "ok");
+        work_on_one(&desk);
+
+        headers[0] = text_header("traceparent", "2"); /* Still a copy. */
+        headers[1] = text_header("event", "placed");
+        broker_publish_with(desk.queue, &properties, "ok");
+        broker_publish_with(desk.queue, &properties, "other");
+        assert_dead(&desk, "other", "a different message has its message_id");
+        headers[1] = text_header("event", "paid");
+        broker_publish_with(desk.queue, &properties, "ok");
+        assert_dead(&desk, "ok", "event=paid");
+
+        assert_int_equal(desk.calls, 1);
+        assert_int_equal(desk.errors, 0);
+        desk_close(&desk, 1);
+    }
+}
+
+static void test_a_waiting_message_is_told_from_another_with_its_id(void **state)
+{
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        desk.failures_left = 1;
+        broker_publish(desk.queue, "1", "flaky");
+        work_on_one(&desk);
+        server_run(server, "UPDATE troth_inbox SET due_at = 9000000000000 WHERE " WAITING);
+
+        broker_publish(desk.queue, "1", "flaky");
+        broker_publish(desk.queue, "1", "other");
+        assert_dead(&desk, "other", "a different message has its message_id");
+
+        server_run(server, "UPDATE troth_inbox SET due_at = 0 WHERE " WAITING);
+        work_until(&desk, rows(&desk, DONE) == 1);
+        broker_publish(desk.queue, "1", "flaky");
+        broker_publish(desk.queue, "1", "third");
+        assert_dead(&desk, "third", "a different message has its message_id");
+        desk_close(&desk, 1);
+    }
+}
+
+static void test_an_unsent_dead_letter_is_not_replaced_by_another_with_its_id(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, bank, server, 0);
+        broker_delete_exchange(desk.dead);
+        broker_publish(desk.queue, "1", "refused");
+        work_until(&desk, desk.errors > 0);
+        server_run(server, "UPDATE troth_inbox SET due_at = 9000000000000 WHERE " WAITING);
+        assert_ok(troth_inbox_declare(desk.inbox, NULL, 0, &bank->err));
+
+        broker_publish(desk.queue, "1", "ok");
+
+        work_until(&desk, rows(&desk, DONE) == 1);
+        assert_dead(&desk, "refused", "the handler refused it");
+        desk_close(&desk, 1);
+    }
+}
+
+/* A change to the digest would make the copies of messages that are already done pass for other messages. */
+static void test_the_stored_digest_never_changes(void **state)
+{
+    struct desk desk;
+    amqp_table_entry_t header = text_header("colour", "red");
+    amqp_basic_properties_t properties = identified("1", AMQP_BASIC_HEADERS_FLAG);
+    properties.headers = (amqp_table_t){1, &header};
+    desk_open(&desk, *state, BILLING, 0);
+    assert_string_equal(desk.queue, "q'1"); /* The routing key is part of the digest. */
+    broker_publish_with(desk.queue, &properties, "ok");
+    work_on_one(&desk);
+    assert_string_equal(sandbox_run("sql billing 'SELECT hex(message) FROM troth_inbox'"),
+                        "0329CAEC0411BA648116E82767DFAE2D");
+    desk_close(&desk, 1);
+}
+
+#define KEPT_FOR_GOOD "expires_at > 9000000000000"
+
+static void test_an_id_is_forgotten_only_if_a_later_copy_would_show_its_age(void **state)
+{
+    amqp_basic_properties_t dated = identified("dated", AMQP_BASIC_TIMESTAMP_FLAG);
+    amqp_basic_properties_t in_milliseconds = identified("in milliseconds", AMQP_BASIC_TIMESTAMP_FLAG);
+    dated.timestamp = (uint64_t)time(NULL);
+    in_milliseconds.timestamp = dated.timestamp * 1000;
+    EACH_SERVER (server) {
+        struct desk desk;
+        desk_open(&desk, *state, server, 0);
+        desk.failures_left = 1; /* Its timestamp must last through a retry. */
+        broker_publish_with(desk.queue, &dated, "flaky");
+        broker_publish_with(desk.queue, &in_milliseconds, "ok");
+        broker_publish(desk.queue, "undated", "ok");
+        work_until(&desk, rows(&desk, DONE) == 3);
+        assert_int_equal(rows(&desk, KEPT_FOR_GOOD), 2);
+        assert_int_equal(rows(&desk, "id = 'dated' AND " KEPT_FOR_GOOD), 0);
+
+        troth_inbox_close(desk.inbox);
+        troth_session_close(desk.session);
+        desk.keep_days = 7;
+        assert_int_equal(open_inbox(&desk, ((struct bank *)*state)->tm, 0, NULL), TROTH_OK);
+        broker_publish(desk.queue, "undated, with keep_days", "ok");
+        work_until(&desk, rows(&desk, DONE) == 4);
+        assert_int_equal(rows(&desk, KEPT_FOR_GOOD), 2);
+        desk_close(&desk, 4);
+    }
+}
+
 static void test_a_dead_letter_keeps_what_the_handler_is_not_shown(void **state)
 {
     enum { KEPT = AMQP_BASIC_CORRELATION_ID_FLAG | AMQP_BASIC_CONTENT_ENCODING_FLAG };
@@ -376,6 +504,7 @@ static void test_a_dead_letter_that_is_sent_back_at_once_is_no_copy(void **state
         assert_true(step(&burier));
 
         work_until(&desk, rows(&desk, DONE) == 1);
+        assert_dead(&desk, "refused", "the handler refused it"); /* Doubled, since the two differ. */
         desk_close(&burier, 1);
         desk_close(&desk, 1);
     }
@@ -506,7 +635,8 @@ static void test_a_restart_of_the_broker_loses_and_doubles_nothing(void **state)
 {
     struct desk desks[2];
     EACH_SERVER (server) {
-        desk_open(&desks[server], *state, server, 0);
+        desk_start(&desks[server], *state, server, 0);
+        assert_int_equal(troth_inbox_declare(desks[server].inbox, NULL, 0, NULL), TROTH_OK);
         broker_publish(desks[server].queue, "0", "refused");
         assert_dead(&desks[server], "refused", "refused");
         broker_publish(desks[server].queue, "1", "ok");
@@ -623,7 +753,12 @@ static void test_a_dead_broker_uses_up_none_of_a_relays_attempts(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_stored_digest_never_changes),
         cmocka_unit_test(test_a_copy_has_no_second_effect),
+        cmocka_unit_test(test_another_message_with_a_used_id_is_dead_lettered),
+        cmocka_unit_test(test_a_waiting_message_is_told_from_another_with_its_id),
+        cmocka_unit_test(test_an_unsent_dead_letter_is_not_replaced_by_another_with_its_id),
+        cmocka_unit_test(test_an_id_is_forgotten_only_if_a_later_copy_would_show_its_age),
         cmocka_unit_test(test_only_old_ids_are_pruned),
         cmocka_unit_test(test_two_consumers_with_the_same_message_take_effect_once),
         cmocka_unit_test(test_retries_hold_up_nothing_and_end_in_the_dead_letters),

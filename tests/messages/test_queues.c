@@ -1,0 +1,201 @@
+/* The queues that an inbox declares lose nothing, and `troth doctor` tells of the others. */
+#include "tests/messages/broker.h"
+#include "tests/support/bank.h"
+#include "tests/support/sandbox.h"
+
+#include <stdio.h>
+#include <troth/patterns.h>
+
+enum { PATIENCE_MS = 30000, DEFAULT_DELIVERY_LIMIT = 20 };
+
+static struct bank *bank;
+static troth_inbox *inbox;
+static size_t headers_seen;
+
+static int set_up(void **state)
+{
+    bank_set_up(state);
+    bank = *state;
+    bank_drop_store_tables();
+    bank_configure_patterns(bank, text("broker = %s\n", broker_url()));
+    assert_int_equal(bank_troth(bank, "init"), 0);
+    bank_open(bank);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    troth_inbox_close(inbox);
+    inbox = NULL;
+    bank_close(bank);
+    bank_drop_store_tables();
+    return bank_tear_down(state);
+}
+
+static troth_answer take(troth_session *session, const troth_message *message, void *unused)
+{
+    (void)session, (void)unused;
+    headers_seen = message->header_count;
+    return TROTH_DONE;
+}
+
+static void declare(enum server server, const char *queue, const char *dead_letters)
+{
+    troth_inbox_options options = {.resource = server_name(server),
+                                   .queue = queue,
+                                   .handle = take,
+                                   .dead_letter_exchange = dead_letters};
+    troth_inbox_close(inbox);
+    assert_ok(troth_inbox_open(bank->tm, &options, &inbox, &bank->err));
+    for (int i = 0; i < 2; i++)
+        assert_ok(troth_inbox_declare(inbox, &(troth_binding){"events", "#", NULL}, 1, &bank->err));
+}
+
+static void consume_one(void)
+{
+    bool worked;
+    assert_ok(troth_inbox_work(inbox, bank->session, PATIENCE_MS, &worked, &bank->err));
+    assert_true(worked);
+}
+
+static void declare_and_use(enum server server, const char *queue, const char *dead_letters)
+{
+    declare(server, queue, dead_letters);
+    broker_publish(queue, "1", "");
+    consume_one();
+}
+
+static void test_declared_queues_are_of_the_type_that_syncs_before_it_confirms(void **state)
+{
+    (void)state;
+    declare(ORDERS, "typed", NULL);
+    assert_string_equal(sandbox_run("rabbitmq ctl -s list_queues name type | grep ^typed | sort | xargs"),
+                        "typed quorum typed.dead quorum");
+}
+
+static void test_consumers_that_keep_crashing_cost_no_message(void **state)
+{
+    (void)state;
+    struct fetched dead;
+    declare(ORDERS, "crashes", NULL);
+    broker_publish("crashes", "1", "");
+    broker_publish("crashes.dead", "2", "");
+
+    for (int i = 0; i < DEFAULT_DELIVERY_LIMIT + 5; i++) {
+        broker_abandon_one("crashes");
+        broker_abandon_one("crashes.dead");
+    }
+
+    consume_one();
+    assert_int_equal(headers_seen, 0); /* The broker's count of deliveries is not the sender's. */
+    assert_eventually(broker_fetch("crashes.dead", &dead, 1) == 1, PATIENCE_MS);
+    assert_string_equal(dead.id, "2");
+}
+
+static void test_what_the_broker_gives_up_goes_to_the_dead_letters(void **state)
+{
+    (void)state;
+    struct fetched dead;
+    amqp_basic_properties_t brief = {._flags = AMQP_BASIC_EXPIRATION_FLAG,
+                                     .expiration = amqp_cstring_bytes("1")};
+    sandbox_run("rabbitmq ctl set_policy limited '^limited$' '{\"delivery-limit\": 1}'");
+    declare(ORDERS, "limited", NULL);
+
+    broker_publish("limited", "1", "over the limit");
+    broker_abandon_one("limited");
+    broker_abandon_one("limited");
+    assert_eventually(broker_fetch("limited.dead", &dead, 1) == 1, PATIENCE_MS);
+    assert_string_equal(dead.body, "over the limit");
+
+    broker_publish_with("limited", &brief, "expired");
+    assert_eventually(broker_fetch("limited.dead", &dead, 1) == 1, PATIENCE_MS);
+    assert_string_equal(dead.body, "expired");
+}
+
+static void test_doctor_is_content_with_declared_queues(void **state)
+{
+    (void)state;
+    declare_and_use(ORDERS, "good", NULL);
+    declare_and_use(ORDERS, "good'too", "grave'yard");
+    declare_and_use(BILLING, "good too", NULL);
+    assert_troth(bank, "doctor", 0, "ok       orders queue: \"good\" ");
+    assert_contains(bank->shell.output, "ok       orders queue: \"good.dead\" ");
+    assert_contains(bank->shell.output, "ok       orders queue: \"good'too\" ");
+    assert_contains(bank->shell.output, "ok       orders queue: \"grave'yard\" ");
+    assert_contains(bank->shell.output, "ok       billing queue: \"good too\" ");
+}
+
+static void test_a_classic_queue_goes_on_working_and_doctor_tells_of_it(void **state)
+{
+    (void)state;
+    broker_declare_with("old", NULL, NULL);
+    broker_declare_with("old.dead", "x-queue-type", "classic");
+    broker_publish("old", "1", "");
+
+    declare(BILLING, "old", NULL);
+    consume_one();
+
+    assert_troth(bank, "doctor", 1, "problem  billing queue: \"old\" is a classic queue");
+    assert_contains(bank->shell.output, "problem  billing queue: \"old.dead\" is a classic queue");
+    assert_contains(bank->shell.output, "troth_inbox_declare()");
+}
+
+static void test_doctor_tells_of_the_default_delivery_limit(void **state)
+{
+    (void)state;
+    bool has_limit = broker_major_version() >= 4;
+    if (has_limit) /* What a declaration without arguments gives from now on. */
+        sandbox_run("rabbitmq ctl update_vhost_metadata / --default-queue-type quorum");
+    broker_declare_with("plain", has_limit ? NULL : "x-queue-type", "quorum");
+
+    declare_and_use(ORDERS, "plain", NULL);
+
+    assert_troth(bank, "doctor", has_limit, "after 20 deliveries");
+    assert_contains(bank->shell.output, "ok       orders queue: \"plain.dead\" ");
+}
+
+static void test_doctor_shows_how_another_queue_differs_and_creates_none(void **state)
+{
+    (void)state;
+    broker_declare_with("other", "x-overflow", "drop-head");
+    declare_and_use(ORDERS, "other", NULL);
+    server_run(ORDERS, "INSERT INTO troth_inbox (queue, id, expires_at) VALUES ('gone', '1', 9000000000000)");
+
+    assert_troth(bank, "doctor", 0, "note     orders queue: \"other\" may lose messages");
+
+    assert_contains(bank->shell.output, "inequivalent arg");
+    assert_null(strstr(sandbox_run("rabbitmq ctl -s list_queues name | paste -s"), "gone"));
+    broker_kill();
+    assert_troth(bank, "doctor", 1, "is unavailable");
+}
+
+static int start_broker(void **state)
+{
+    (void)state;
+    broker_up();
+    return 0;
+}
+
+static int stop_broker(void **state)
+{
+    (void)state;
+    broker_down();
+    return 0;
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(test_declared_queues_are_of_the_type_that_syncs_before_it_confirms),
+        TEST(test_what_the_broker_gives_up_goes_to_the_dead_letters),
+        TEST(test_doctor_is_content_with_declared_queues),
+        TEST(test_a_classic_queue_goes_on_working_and_doctor_tells_of_it),
+        TEST(test_doctor_tells_of_the_default_delivery_limit),
+        TEST(test_consumers_that_keep_crashing_cost_no_message),
+        /* Last: it kills the broker. */
+        TEST(test_doctor_shows_how_another_queue_differs_and_creates_none),
+    };
+    return cmocka_run_group_tests(tests, start_broker, stop_broker);
+}
