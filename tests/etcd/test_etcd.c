@@ -14,7 +14,7 @@
 
 extern const struct registry_module troth_etcd_module;
 
-enum { AMPLE_MS = 20000, OWNER = 0x71, OTHER = 0x72, BODY_SIZE = 256, SMALL_QUOTA = 16 << 20 };
+enum { AMPLE_MS = 20000, OWNER = 0x71, OTHER = 0x72, BODY_SIZE = 256 };
 
 #define KEY(kind, owner, serial) ((struct entry_key){ENTRY_##kind, owner, serial})
 #define PUT(kind, owner, serial) ((struct change){.action = CHANGE_PUT, .key = KEY(kind, owner, serial)})
@@ -224,6 +224,8 @@ static void test_a_bad_url_is_refused_without_being_quoted(void **state)
         {"etcd://u:secret%FF@127.0.0.1", "UTF-8"},
         {"etcd://127.0.0.1/a%00", "%00"},
         {"etcd://127.0.0.1?cacert=a", "only etcds://"},
+        {"etcd://127.0.0.1?compact=secret", "neither true nor false"},
+        {"etcd://127.0.0.1?compact", "neither true nor false"},
         {"etcds://127.0.0.1?password=secret", "other than cacert"},
         {"etcds://127.0.0.1?cacert=", "names no file"},
         {"etcds://127.0.0.1?cacert=a&cacert=b", "repeats"},
@@ -609,42 +611,6 @@ static void test_tls_checks_both_ends(void **state)
     destroy(anonymous);
 }
 
-static bool has_early_history(void)
-{
-    return strstr(etcdctl("get none --rev 2 || true"), "has been compacted") == NULL;
-}
-
-static long long bytes_in_use(void)
-{
-    return strtoll(etcdctl("endpoint status -w json | grep -oP '\"dbSizeInUse\":\\K[0-9]+'"), NULL, 10);
-}
-
-static void write_until_revision(long long wanted)
-{
-    for (long long left = wanted - revision(); left > 0; left--)
-        assert_ok(registry, WRITE(registry, 0, PUT(DECISION, OWNER, 1)) == WRITE_DURABLE);
-}
-
-static void test_history_is_compacted_only_when_it_is_about_to_fill_the_cluster(void **state)
-{
-    (void)state;
-    const long long look_every = 1021;
-    struct change group[MOST_CHANGES];
-    for (uint64_t i = 0; i < MOST_CHANGES; i++)
-        group[i] = (struct change){CHANGE_PUT, KEY(DECISION, OWNER, i), .body_size = BODY_SIZE};
-    write_until_revision(2 * look_every);
-    assert_true(has_early_history());
-
-    while (bytes_in_use() < SMALL_QUOTA * 78LL / 100) {
-        for (int i = 0; i < 10; i++)
-            assert_ok(registry, write_changes(registry, 0, group, MOST_CHANGES) == WRITE_DURABLE);
-    }
-    write_until_revision(3 * look_every);
-
-    assert_false(has_early_history());
-    assert_int_equal(look(NULL).count, MOST_CHANGES);
-}
-
 static const char *url_as(const char *credentials)
 {
     return text("etcds://%s@%s", credentials, url + strlen("etcds://"));
@@ -696,7 +662,6 @@ static int start_secure_cluster(void **state)
 {
     (void)state;
     sandbox_use_another();
-    setenv("ETCD_QUOTA_BACKEND_BYTES", text("%d", SMALL_QUOTA), 1);
     sandbox_run("etcd up --tls");
     return 0;
 }
@@ -729,7 +694,6 @@ int main(void)
     };
     const struct CMUnitTest secure[] = {
         TEST(test_tls_checks_both_ends),
-        TEST(test_history_is_compacted_only_when_it_is_about_to_fill_the_cluster),
         TEST(test_a_user_needs_the_password_and_only_the_prefix),
     };
     for (size_t i = 0; i < BODY_SIZE; i++)

@@ -35,7 +35,8 @@ static int tear_down(void **state)
 
 static bool etcdctl(const char *arguments)
 {
-    return bank_try(bank, text("no_proxy='*' etcdctl --command-timeout 20s --endpoints %s %s", member, arguments));
+    return bank_try(bank,
+                    text("no_proxy='*' etcdctl --command-timeout 20s --endpoints %s %s", member, arguments));
 }
 
 static long long status_of(const char *field)
@@ -47,9 +48,11 @@ static long long status_of(const char *field)
 /* Overwrite one key, so that all but its last value is history. */
 static void overwrite(int times, int size)
 {
-    bank_run(bank, text("printf '{\"key\":\"b3RoZXI=\",\"value\":\"%%s\"}' \"$(head -c %d /dev/zero | base64 -w0)\" >put"
-                        " && curl -qsf --noproxy '*' -d @put 'http://%s/v3/kv/put?[1-%d]' >answers",
-                        size, member, times));
+    bank_run(
+        bank,
+        text("printf '{\"key\":\"b3RoZXI=\",\"value\":\"%%s\"}' \"$(head -c %d /dev/zero | base64 -w0)\" >put"
+             " && curl -qsf --noproxy '*' -d @put 'http://%s/v3/kv/put?[1-%d]' >answers",
+             size, member, times));
 }
 
 static void fill_to(int percent)
@@ -69,19 +72,20 @@ static troth_result try_transfer(int account)
     return troth_commit(bank->session, &bank->err);
 }
 
-static int stop_once_prepared(const struct call *call)
+static bool is_refused(int account, int *done)
 {
-    if (call->kind == CALL_SEND && call->moment == BEFORE_CALL && memmem(call->data, call->size, "kv/txn", 6)) {
+    bool committed = try_transfer(account) == TROTH_OK;
+    *done += committed;
+    return !committed;
+}
+
+static int stop_at_the_prepare(const struct call *call)
+{
+    if (call->kind == CALL_SEND && call->moment == AFTER_CALL &&
+        memmem(call->data, call->size, "PREPARE TRANSACTION", 19)) {
         intercept_set(NULL);
         raise(SIGSTOP);
     }
-    return 0;
-}
-
-static int stop_once_voting(const struct call *call)
-{
-    if (call->kind == CALL_SEND && memmem(call->data, call->size, "PREPARE TRANSACTION", 19))
-        intercept_set(stop_once_prepared);
     return 0;
 }
 
@@ -113,24 +117,24 @@ static void test_new_transactions_wait_for_room_and_history_is_left_alone(void *
     assert_troth(bank, "doctor", 0, "Nothing needs attention");
 
     fill_to(77); /* A running process notices too. */
-    assert_eventually(try_transfer(4) != TROTH_OK || ++done < 0, PATIENCE_MS);
+    assert_eventually(is_refused(4, &done), PATIENCE_MS);
     assert_contains(bank->err.message, "of its quota");
     assert_moved(4, 10 * done);
 }
 
-/* A process that is stopped with both branches prepared, just before it writes its decision. */
+/* A process that is stopped after it has begun to prepare, and before it has decided. */
 static pid_t start_transfer(int account)
 {
     pid_t child = child_fork();
     if (child == 0) {
         troth_tm *tm;
         troth_session *session;
-        intercept_set(stop_once_voting);
+        intercept_set(stop_at_the_prepare);
         _exit(troth_open(NULL, &tm, NULL) != TROTH_OK || troth_session_open(tm, &session, NULL) != TROTH_OK ||
               troth_begin(session, NULL, NULL) != TROTH_OK || !session_transfer(session, account, 10) ||
               troth_commit(session, NULL) != TROTH_OK);
     }
-    assert_eventually(bank_try(bank, text("grep -q '^State:.T' /proc/%d/status", child)), PATIENCE_MS);
+    child_await_signal(child, SIGSTOP);
     return child;
 }
 
@@ -138,7 +142,7 @@ static void test_what_is_prepared_finishes_in_a_nearly_full_cluster(void **state
 {
     (void)state;
     bank_use_store(bank, cluster_url("quota"));
-    fill_to(68);
+    fill_to(70);
     pid_t survivor = start_transfer(1);
     pid_t victim = start_transfer(2);
     fill_to(77);

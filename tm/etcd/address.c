@@ -12,7 +12,7 @@ static bool malformed(struct fault *fault, const char *what)
 {
     return fault_set(fault, FAULT_PERMANENT,
                      "the etcd URL %s; write etcd[s]://[USER:PASSWORD@]HOST:PORT,HOST:PORT[/PREFIX]"
-                     "[?cacert=FILE&cert=FILE&key=FILE]",
+                     "[?cacert=FILE&cert=FILE&key=FILE&compact=true]",
                      what);
 }
 
@@ -81,17 +81,26 @@ static bool read_prefix(struct etcd_address *address, const char *path, struct f
                   malformed(fault, "has a prefix of more than 200 bytes"));
 }
 
+static bool read_compact(struct etcd_address *address, const char *value, struct fault *fault)
+{
+    address->may_compact = value != NULL && strcmp(value, "true") == 0;
+    return address->may_compact || (value != NULL && strcmp(value, "false") == 0) ||
+           malformed(fault, "has a compact that is neither true nor false");
+}
+
 static bool read_parameter(struct etcd_address *address, char *name, struct fault *fault)
 {
     static const char *const names[] = {[ETCD_CACERT] = "cacert", [ETCD_CERT] = "cert", [ETCD_KEY] = "key"};
-    const char *file = split(name, '=');
+    const char *value = split(name, '=');
+    if (strcmp(name, "compact") == 0)
+        return read_compact(address, value, fault);
     for (enum etcd_part part = ETCD_CACERT; part <= ETCD_KEY; part++) {
         if (strcmp(name, names[part]) != 0)
             continue;
-        return file != NULL && *file != '\0' ? set_part(address, part, file, fault)
-                                             : malformed(fault, "has a parameter that names no file");
+        return value != NULL && *value != '\0' ? set_part(address, part, value, fault)
+                                               : malformed(fault, "has a parameter that names no file");
     }
-    return malformed(fault, "has a parameter other than cacert, cert and key");
+    return malformed(fault, "has a parameter other than cacert, cert, key and compact");
 }
 
 static bool read_query(struct etcd_address *address, bool tls, char *query, struct fault *fault)
@@ -100,9 +109,10 @@ static bool read_query(struct etcd_address *address, bool tls, char *query, stru
         if (!read_parameter(address, parameter, fault))
             return false;
     }
-    if (!tls)
+    char *const *parts = address->parts;
+    if (!tls && (parts[ETCD_CACERT] != NULL || parts[ETCD_CERT] != NULL || parts[ETCD_KEY] != NULL))
         return malformed(fault, "names certificates, which only etcds:// uses");
-    return (address->parts[ETCD_CERT] == NULL) == (address->parts[ETCD_KEY] == NULL) ||
+    return (parts[ETCD_CERT] == NULL) == (parts[ETCD_KEY] == NULL) ||
            malformed(fault, "needs both cert and key, or neither");
 }
 

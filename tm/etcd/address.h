@@ -1,4 +1,5 @@
-/* address.h - etcd[s]://[USER:PASSWORD@]HOST[:PORT],...[/PREFIX][?cacert=FILE&cert=FILE&key=FILE] */
+/* address.h -
+ * etcd[s]://[USER:PASSWORD@]HOST[:PORT],...[/PREFIX][?cacert=FILE&cert=FILE&key=FILE&compact=true] */
 #ifndef TROTH_TM_ETCD_ADDRESS_H
 #define TROTH_TM_ETCD_ADDRESS_H
 
@@ -12,6 +13,7 @@ struct etcd_address {
     char *endpoints[MOST_ENDPOINTS]; /* Each is http[s]://HOST:PORT/ */
     size_t endpoint_count;
     char *parts[ETCD_PART_COUNT]; /* NULL if not given. The prefix is always set, and does not end in `/`. */
+    bool may_compact;
 };
 
 /* Release `address` even after a failure. */

@@ -212,11 +212,12 @@ bool gateway_tell(struct gateway *gateway, const char *method, json_t *body)
 void gateway_mention(struct gateway *gateway, const char *method, json_t *body)
 {
     struct registry *registry = gateway->registry;
-    struct registry callers = *registry;
-    registry->deadline_ms = LESSER(callers.deadline_ms, os_now_ms() + BRIEF_MS);
+    int64_t deadline_ms = registry->deadline_ms;
+    struct fault fault = registry->fault;
+    registry->deadline_ms = LESSER(deadline_ms, os_now_ms() + BRIEF_MS);
     (void)gateway_tell(gateway, method, body);
-    registry->deadline_ms = callers.deadline_ms;
-    registry->fault = callers.fault;
+    registry->deadline_ms = deadline_ms;
+    registry->fault = fault;
 }
 
 const char *gateway_read_metrics(struct gateway *gateway)

@@ -10,14 +10,22 @@
 #include "tm/etcd/reply.h"
 #include "tm/registry/registry.h"
 
+/* What history.c knows of the cluster. */
+struct history {
+    uint64_t revision;
+    int percent_full;
+    int64_t next_look_ms;
+};
+
 struct gateway {
-    struct registry *registry; /* For its deadline and its fault. */
+    struct registry *registry; /* For its deadline, its fault and `is_nearly_full`. */
     struct etcd_address address;
     struct http *http;
     unsigned fork_count;
     size_t current; /* The endpoint in use. */
     bool proven;    /* It has shown a quorum, and not failed since. */
     char *token;
+    struct history history;
 };
 
 /* Only checks the URL. Close the gateway even after a failure. */

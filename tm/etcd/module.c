@@ -1,5 +1,6 @@
 /* module.c - etcd as a registry, which is all that libtroth-etcd exports. */
 #include "tm/etcd/format.h"
+#include "tm/etcd/history.h"
 #include "tm/etcd/presence.h"
 #include "tm/etcd/read.h"
 #include "tm/etcd/write.h"
@@ -53,6 +54,11 @@ static bool call_roll(struct registry *registry, struct array *members)
     return attend(registry) && etcd_read_members(gateway_of(registry), members);
 }
 
+static bool has_room(struct registry *registry)
+{
+    return history_has_room(gateway_of(registry));
+}
+
 static void destroy(struct registry *registry)
 {
     struct etcd *etcd = (struct etcd *)registry;
@@ -70,6 +76,7 @@ static const struct registry_ops ops = {
     .write = write_entries,
     .read = read_entries,
     .call_roll = call_roll,
+    .has_room = has_room,
     .destroy = destroy,
 };
 

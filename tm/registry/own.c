@@ -170,6 +170,20 @@ static bool get_in_touch(struct shared *shared, struct fault *fault)
     return looked;
 }
 
+/* The room that is left is for recovery, and for the transactions that have already prepared. */
+static bool check_room(struct shared *shared, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct turn turn;
+    if (!registry->is_nearly_full)
+        return true;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool has_room = registry->ops->has_room(registry) || shared_fail(shared, fault);
+    turn_end(shared, &turn);
+    return has_room;
+}
+
 /*
  * Recovery ends a revoked owner's sessions only once. An owner that has not heard of that could connect
  * again, prepare and die, with nobody watching it. So the lease must be seen after the last connection was
@@ -178,7 +192,7 @@ static bool get_in_touch(struct shared *shared, struct fault *fault)
 bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
-    if (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault))
+    if (!check_room(shared, fault) || (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault)))
         return false;
     os_lock(&shared->lock);
     uint64_t count = shared->connection_count;

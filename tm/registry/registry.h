@@ -18,6 +18,8 @@
 #include "xa/base/buffer.h"
 #include "xa/base/fault.h"
 
+#include <stdatomic.h>
+
 enum {
     REGISTRY_ABI = 2,
     REGISTRY_FORMAT = 2, /* Of the keys and bodies. A registry records it, and refuses a newer one. */
@@ -104,6 +106,7 @@ struct registry {
     uint64_t attendee;  /* Be present as this owner and no other, before anything is written; 0 for none. */
     uint64_t format;    /* As `locate` last found it. */
     struct fault fault; /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
+    atomic_bool is_nearly_full; /* Set by a registry with `has_room`. Any thread may read it. */
 };
 
 struct registry_ops {
@@ -123,6 +126,8 @@ struct registry_ops {
      * once a second, and writes nothing to disk while nothing changes.
      */
     bool (*call_roll)(struct registry *registry, struct array *members);
+    /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */
+    bool (*has_room)(struct registry *registry);
     /*
      * Optional, from any thread. Make `batch` the one statement that adds an entry from within a branch on
      * `server`, and counts one row only if the lease of the key's owner exists and will until the branch
