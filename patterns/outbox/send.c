@@ -142,13 +142,30 @@ troth_result troth_outbox_send(troth_session *session, const char *resource, con
     return pass_on(result, &failure, err);
 }
 
+/* Nothing but a count of rows comes back from this connection, so the insert itself checks the format. */
+static void add_tail(struct buffer *sql, enum dialect dialect, const struct outgoing *outgoing)
+{
+    char is_current[TAIL_SIZE];
+    char tail[2 * TAIL_SIZE];
+    int64_t delay_ms = outgoing->message->delay_ms;
+    line_format(is_current, sizeof is_current, "troth_formats WHERE name = '%s' AND version = %d",
+                outbox_schema.name, outbox_schema.version);
+    if (outgoing->stripe != NO_STRIPE)
+        line_format(
+            tail, sizeof tail,
+            ", {now}, 0 FROM troth_outbox_locks WHERE stripe = %d AND EXISTS (SELECT 1 FROM %s) FOR UPDATE",
+            outgoing->stripe, is_current);
+    else
+        line_format(tail, sizeof tail, ", {now}, %s%" PRId64 " FROM %s", delay_ms > 0 ? "{now} + " : "",
+                    delay_ms, is_current);
+    db_translate(sql, dialect, tail);
+}
+
 /* Hex means the same whatever the connection's character set and quoting rules. */
 static void spell_out(struct buffer *sql, enum dialect dialect, const struct outgoing *outgoing)
 {
-    char tail[TAIL_SIZE];
     struct values values = values_of(outgoing);
-    struct shape shape = shape_of(outgoing);
-    buffer_add_text(sql, shape.before);
+    buffer_add_text(sql, INSERT_MESSAGE "SELECT ");
     for (size_t i = 0; i < BYTES_COLUMNS; i++) {
         buffer_add_text(sql, dialect == DIALECT_MYSQL ? "X'" : "decode('");
         buffer_add_hex(sql, values.bytes[i], values.sizes[i]);
@@ -156,8 +173,7 @@ static void spell_out(struct buffer *sql, enum dialect dialect, const struct out
     }
     for (size_t i = 0; i < NUMBER_COLUMNS; i++)
         buffer_printf(sql, "%s%" PRId64, i == 0 ? "" : ", ", values.numbers[i]);
-    line_format(tail, sizeof tail, "%s%" PRId64 "%s", shape.between, shape.number, shape.after);
-    db_translate(sql, dialect, tail);
+    add_tail(sql, dialect, outgoing);
 }
 
 struct own_connection {
@@ -181,7 +197,11 @@ static troth_result execute_on(const struct own_connection *own, const struct bu
 {
     int64_t rows = 0;
     troth_result result = sql->failed ? fail_for_memory(err) : run_on(own, sql->data, &rows, err);
-    return result != TROTH_OK ? result : check_locked(rows, err);
+    if (result != TROTH_OK || rows == 1)
+        return result;
+    return fail(err, TROTH_ERESOURCE,
+                "the outbox is in another release's format, or rows were deleted from troth_outbox_locks; "
+                "roll back, and run `troth doctor`");
 }
 
 static troth_result execute_if_mysql(const struct own_connection *own, const char *sql, troth_error *err)
@@ -208,6 +228,21 @@ static troth_result insert_on(const struct own_connection *own, const struct out
     return result != TROTH_OK ? result : execute_if_mysql(own, RESTORE_LAST_ID, err);
 }
 
+/*
+ * The work must not commit without its message. MySQL has no failed state for a transaction, so the work is
+ * rolled back there, and a read-only transaction refuses what follows until the caller ends it.
+ */
+static void fail_transaction(const struct own_connection *own)
+{
+    const char *why;
+    if (own->dialect == DIALECT_POSTGRESQL) {
+        (void)own->execute(own->handle, "SELECT 'a send to the outbox failed'::int", &why);
+    } else {
+        (void)own->execute(own->handle, "ROLLBACK AND NO CHAIN NO RELEASE", &why);
+        (void)own->execute(own->handle, "START TRANSACTION READ ONLY", &why);
+    }
+}
+
 troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
                                   const troth_message *message, troth_error *err)
 {
@@ -220,6 +255,8 @@ troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth
     troth_result result = outgoing_make(&outgoing, message, err);
     if (result == TROTH_OK)
         result = insert_on(&own, &outgoing, err);
+    if (result != TROTH_OK)
+        fail_transaction(&own);
     buffer_release(&outgoing.content);
     return result;
 }

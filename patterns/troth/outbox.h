@@ -26,8 +26,8 @@ troth_result troth_outbox_send(troth_session *session, const char *resource, con
 typedef int64_t troth_execute_fn(void *connection, const char *sql, const char **why);
 
 /**
- * The same in a transaction on the application's own connection, which the caller must roll back after a
- * failure. <troth/outbox_pq.h> and <troth/outbox_mysql.h> supply `execute` for those clients.
+ * The same in a transaction on the application's own connection. After a failure, nothing in that can commit,
+ * and the caller ends it. <troth/outbox_pq.h> and <troth/outbox_mysql.h> supply `execute` for those clients.
  */
 troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
                                   const troth_message *message, troth_error *err);

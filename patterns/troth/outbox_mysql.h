@@ -13,7 +13,7 @@ static inline int64_t troth_execute_mysql(void *conn, const char *sql, const cha
     return rows;
 }
 
-/** As troth_outbox_send(), but after a failure the caller must roll back. */
+/** As troth_outbox_send(). After a failure the transaction cannot commit; roll it back. */
 static inline troth_result troth_outbox_send_mysql(MYSQL *conn, const troth_message *message,
                                                    troth_error *err)
 {

@@ -16,7 +16,7 @@ static inline int64_t troth_execute_pq(void *conn, const char *sql, const char *
     return rows;
 }
 
-/** As troth_outbox_send(), but after a failure the caller must roll back. */
+/** As troth_outbox_send(). After a failure the transaction cannot commit; roll it back. */
 static inline troth_result troth_outbox_send_pq(PGconn *conn, const troth_message *message, troth_error *err)
 {
     return troth_outbox_send_on(conn, TROTH_DIALECT_POSTGRESQL, troth_execute_pq, message, err);

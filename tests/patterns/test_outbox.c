@@ -285,6 +285,41 @@ static void test_a_local_send_that_adds_no_row_fails(void **state)
     assert_contains(bank->err.message, "troth_outbox_locks");
 }
 
+static void assert_failed_send_commits_nothing(const troth_message *message, troth_result expected)
+{
+    static const char write[] = "UPDATE accounts SET balance = balance + 1 WHERE id = 1";
+    struct own own = {server_connect_orders(), server_connect_billing()};
+    long long balance = bank_balance(home, 1);
+    own_run(&own, "BEGIN");
+    own_run(&own, write);
+
+    assert_result(own_send(&own, message), expected, &bank->err);
+
+    assert_false(home == ORDERS ? pq_run(own.pq, write) : my_run(own.my, write));
+    own_run(&own, "COMMIT");
+    assert_int_equal(bank_balance(home, 1), balance);
+    assert_int_equal(server_number(home, "SELECT count(*) FROM troth_outbox"), 0);
+    own_run(&own, "UPDATE accounts SET balance = balance WHERE id = 1");
+    PQfinish(own.pq);
+    mysql_close(own.my);
+}
+
+static void test_the_work_cannot_commit_after_a_local_send_fails(void **state)
+{
+    (void)state;
+    assert_failed_send_commits_nothing(&(troth_message){.delay_ms = -1}, TROTH_EUSAGE);
+}
+
+static void test_a_local_send_refuses_a_newer_outbox(void **state)
+{
+    (void)state;
+    server_run(home, "UPDATE troth_formats SET version = version + 1 WHERE name = 'outbox'");
+    assert_failed_send_commits_nothing(&(troth_message){0}, TROTH_ERESOURCE);
+    assert_failed_send_commits_nothing(&(troth_message){.ordering_key = "k"}, TROTH_ERESOURCE);
+    assert_contains(bank->err.message, "another release's format");
+    server_run(home, "UPDATE troth_formats SET version = version - 1 WHERE name = 'outbox'");
+}
+
 static void test_deleted_locks_and_lanes_are_reported_and_init_puts_them_back(void **state)
 {
     (void)state;
@@ -775,6 +810,8 @@ int main(void)
         ON_BOTH(test_the_largest_bodies_arrive_whole_and_a_few_at_a_time),
         ON_BOTH(test_a_local_transaction_that_commits_late_is_not_skipped),
         ON_BOTH(test_a_local_send_that_adds_no_row_fails),
+        ON_BOTH(test_the_work_cannot_commit_after_a_local_send_fails),
+        ON_BOTH(test_a_local_send_refuses_a_newer_outbox),
         ON_BOTH(test_deleted_locks_and_lanes_are_reported_and_init_puts_them_back),
         ON_BOTH(test_a_sender_waits_for_a_prepared_one_with_its_key),
         ON_BOTH(test_a_delay_holds_later_messages_with_its_key_only),
