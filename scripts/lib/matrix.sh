@@ -1,14 +1,15 @@
 # shellcheck shell=bash
 # The combinations of servers and client library to test. What Debian lacks comes from conda-forge.
 
-# Name, PostgreSQL, MySQL or MariaDB, and client library.
+# Name, PostgreSQL, MySQL or MariaDB, client library, and RabbitMQ if it is not Debian's.
 cells='
 mariadb             debian  debian   libmariadb
 mariadb-mysqlclient pg18    debian   mysqlclient
 mysql84             pg18    mysql84  mysqlclient
 mysql84-libmariadb  debian  mysql84  libmariadb
 mysql9              debian  mysql9   mysqlclient
-mysql9-libmariadb   pg18    mysql9   libmariadb'
+mysql9-libmariadb   pg18    mysql9   libmariadb
+rabbitmq4           debian  debian   libmariadb   rabbitmq4'
 
 # Not under $HOME, which the servers' unprivileged user may be unable to read.
 cache=$(realpath -m "${TROTH_MATRIX_CACHE:-/var/tmp/troth-matrix-$(id -u)}")
@@ -24,6 +25,7 @@ provide() {
     pg18) program=postgres packages=(postgresql=18) ;;
     mysql84) packages=(mysql-server=8.4) ;;
     mysql9) packages=(mysql-server=9 mysql-devel mysql-client) ;; # The last has the plugin for logging in to MariaDB.
+    rabbitmq4) program=rabbitmq-server packages=(rabbitmq-server=4) ;;
     esac
     (umask 022 && mkdir -p "$cache")
     [ -O "$cache" ] || fail "$cache is someone else's; set TROTH_MATRIX_CACHE to a directory of yours"
@@ -39,10 +41,10 @@ provide() {
 
 # run_cell NAME PATTERN
 run_cell() {
-    local postgresql mysql client oracle=$cache/mysql9
-    read -r _ postgresql mysql client < <(awk -v name="$1" '$1 == name' <<<"$cells") ||
+    local postgresql mysql client rabbitmq oracle=$cache/mysql9
+    read -r _ postgresql mysql client rabbitmq < <(awk -v name="$1" '$1 == name' <<<"$cells") ||
         fail "there is no cell \"$1\"; use one of: $(cell_names | xargs)"
-    unset TROTH_PG_BIN TROTH_MYSQLD
+    unset TROTH_PG_BIN TROTH_MYSQLD TROTH_RABBITMQ
     if [ "$postgresql" != debian ]; then
         provide "$postgresql"
         export TROTH_PG_BIN=$cache/$postgresql/bin
@@ -51,7 +53,11 @@ run_cell() {
         provide "$mysql"
         export TROTH_MYSQLD=$cache/$mysql/bin/mysqld
     fi
-    echo "== $1: PostgreSQL from $postgresql, MySQL or MariaDB from $mysql, $client"
+    if [ -n "$rabbitmq" ]; then
+        provide "$rabbitmq"
+        export TROTH_RABBITMQ=$cache/$rabbitmq
+    fi
+    echo "== $1: PostgreSQL from $postgresql, MySQL or MariaDB from $mysql, $client, RabbitMQ from ${rabbitmq:-debian}"
     if [ "$client" = libmariadb ]; then
         build test --enable-werror
         run_suite test "$2"
