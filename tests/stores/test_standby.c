@@ -35,6 +35,8 @@ static void *cut_waits(void *unused)
         [BY_RESTART] = "SELECT " WAITERS " AND query LIKE 'COMMIT PREPARED%'",
     };
     for (; trouble.running; test_sleep_ms(10)) {
+        if (trouble.stall_at != NULL) /* A wait that the standby is about to answer is left alone. */
+            continue;
         PGresult *waiters = PQexec(trouble.conn, queries[trouble.how]);
         if (trouble.how == BY_RESTART && PQntuples(waiters) > 0)
             (void)pair_try("restart");
@@ -61,6 +63,7 @@ static void end_trouble(void)
     if (trouble.sender != 0)
         kill(trouble.sender, SIGCONT);
     trouble.sender = 0;
+    trouble.stall_at = NULL;
 }
 
 static int stall_when_due(const struct call *call)
@@ -308,6 +311,41 @@ static void test_a_decision_that_the_standby_lacks_commits_nothing_else(void **s
     assert_settles(bank, 1, AMOUNT);
 }
 
+static void test_after_a_failover_recovery_commits_what_the_standby_had_missed(void **state)
+{
+    struct bank *bank = *state;
+    struct victim victims[CUT_COUNT];
+    for (enum cut how = 0; how < CUT_COUNT; how++) {
+        victims[how] = (struct victim){.account = (int)how + 1, .step = STEP_DECIDED};
+        setenv("PGOPTIONS", how == BY_TIMEOUT ? "-c statement_timeout=2s" : "-c client_min_messages=error",
+               1);
+        victim_stop(&victims[how]);
+    }
+    unsetenv("PGOPTIONS");
+    pair_run("stall");
+    for (enum cut how = 0; how < CUT_COUNT; how++) {
+        start_cutting(how);
+        victim_resume(&victims[how]);
+        end_trouble();
+        assert_true(victims[how].acknowledged);
+    }
+    assert_int_equal(prepared_count(), 0);
+    bank_configure(bank, "server_timeout = 2s", NULL);
+    (void)bank_troth(bank, "recover");
+    assert_contains(bank->shell.output, "synchronous replication");
+    assert_int_equal(server_number(ORDERS, "SELECT count(*) " WAITERS), 0);
+
+    pair_run("crash");
+    pair_run("resume");
+    pair_promote();
+    bank_configure(bank, "", NULL);
+
+    assert_int_equal(server_prepared_count(ORDERS), CUT_COUNT);
+    assert_troth(bank, "recover", 0, "");
+    for (enum cut how = 0; how < CUT_COUNT; how++)
+        assert_moved(victims[how].account, VICTIM_AMOUNT);
+}
+
 int main(void)
 {
     const struct CMUnitTest on_any_driver[] = {
@@ -317,6 +355,8 @@ int main(void)
         standby_test(test_a_standby_that_answers_leaves_nothing_pending_and_the_settings_alone),
         standby_test(test_a_standby_that_a_reload_made_synchronous_counts_at_once),
         standby_test(test_a_switch_calls_a_branch_finished_only_once_the_standby_agrees),
+        /* Last, since it uses the pair up. */
+        standby_test(test_after_a_failover_recovery_commits_what_the_standby_had_missed),
     };
     const struct CMUnitTest on_libpq[] = {
         standby_test(test_the_applications_own_notice_receiver_hides_nothing),
