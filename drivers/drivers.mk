@@ -82,6 +82,7 @@ endif
 libtroth_odbc_la_SOURCES = \
 	$(postgresql_dialect) $(mysql_dialect) \
 	drivers/odbc/exchange.c \
+	drivers/odbc/failures.c \
 	drivers/odbc/link.c drivers/odbc/connection.h \
 	drivers/odbc/module.c \
 	drivers/odbc/socket.c \

@@ -8,6 +8,8 @@
 #include <sql.h>
 #include <sqlext.h>
 
+enum { PROBE_MS = 5000 };
+
 struct odbc_handles {
     SQLHENV environment;
     SQLHDBC connection;
@@ -22,6 +24,14 @@ struct family {
     bool mode_change_ends_branch; /* The ODBC driver ends the transaction when autocommit is turned off. */
 };
 
+/* What a MariaDB session has counted so far. */
+struct counters {
+    int64_t undone;  /* Rollbacks, of a statement or to a savepoint, that an engine was asked for. */
+    int64_t refused; /* Statements that were denied, or ran out of time. */
+    int64_t savepoint_rollbacks;
+    int64_t engines; /* That take part in a write: InnoDB, and the binary log if it is on. */
+};
+
 struct odbc_conn {
     struct sql_conn sql;
     struct source source;
@@ -29,7 +39,8 @@ struct odbc_conn {
     const struct family *family; /* NULL until the server has been recognised. */
     SQLHSTMT statement;          /* For our own statements. */
     bool in_branch;
-    bool is_ending; /* The next statement is the one that ends the branch. */
+    bool is_ending;           /* The next statement is the one that ends the branch. */
+    struct counters at_start; /* Of the branch. */
 
     /* ODBC cannot send without waiting, so the answer is kept here until it is asked for. */
     struct reply reply;
@@ -50,6 +61,11 @@ bool odbc_autocommit_is_on(const struct odbc_conn *conn);
 bool odbc_turn_autocommit_on(struct odbc_conn *conn);
 bool odbc_send(struct sql_conn *sql, const struct parcel *parcel);
 void odbc_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window);
+
+/* failures.c */
+void odbc_start_counting(struct odbc_conn *conn);
+/* LINK_IN_TRANSACTION, or else LINK_FAILED or LINK_LOST with `error` set. */
+enum link_state odbc_find_failure(struct odbc_conn *conn, struct reply *error);
 
 /* socket.c: the descriptor that the ODBC driver talks to its server on, or -1 with the fault set. */
 int odbc_find_socket(struct odbc_conn *conn, int64_t deadline_ms);

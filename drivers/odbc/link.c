@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PROBE_MS = 5000 };
-
 static bool starts_with_any(const char *text, const char *const *prefixes)
 {
     while (*prefixes != NULL && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
@@ -83,20 +81,12 @@ static bool explain_refusal(struct odbc_conn *conn)
 static bool log_in(struct odbc_conn *conn, int64_t timeout_ms)
 {
     SQLHDBC handle = conn->handles.connection;
-    char settings[4096] = "";
-    SQLSMALLINT size = 0;
     uintptr_t timeout_s = sql_whole_seconds(timeout_ms);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC takes numbers as pointers. */
     (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT, (SQLPOINTER)timeout_s, 0);
     if (!SQL_SUCCEEDED(SQLDriverConnect(handle, NULL, (SQLCHAR *)source_next_string(&conn->source), SQL_NTS,
-                                        (SQLCHAR *)settings, sizeof settings, &size, SQL_DRIVER_NOPROMPT)))
+                                        NULL, 0, NULL, SQL_DRIVER_NOPROMPT)))
         return explain_refusal(conn);
-    /* psqlODBC gives back the settings in force, wherever they came from. A1 is its short name for this. */
-    if (strcasestr(settings, ";Protocol=7.4-1") != NULL || strstr(settings, ";A1=7.4-1") != NULL)
-        return fault_set(
-            &conn->sql.base.fault, FAULT_PERMANENT,
-            "with Protocol=7.4-1 the ODBC driver rolls back after an error, and then commits later "
-            "statements one by one; set Protocol=7.4-0 or 7.4-2");
     return SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, handle, &conn->statement)) || explain_refusal(conn);
 }
 
@@ -156,12 +146,20 @@ static void watch(struct sql_conn *sql, bool in_branch)
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     conn->is_ending = conn->in_branch && !in_branch;
     conn->in_branch = in_branch;
+    if (in_branch && sql->is_mariadb && sql->request.step == STEP_BEGIN)
+        odbc_start_counting(conn);
 }
 
-/* ODBC shows nothing of what the application ran. The statement that ends the branch finds that out. */
+/* A branch is checked at xa_end, before any other request. A detached one is prepared there instead. */
+static bool is_being_ended(const struct sql_conn *sql)
+{
+    return sql->request.step == STEP_BEGIN ||
+           (sql->request.step == STEP_PREPARE && sql->sharing == RM_DETACHED);
+}
+
+/* ODBC shows nothing of what the application ran. On PostgreSQL, the statement that ends the branch does. */
 static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
 {
-    (void)last_error;
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     /* Every branch begins with autocommit on. Unlike the guard, this evidence outlives the connection. */
     if (conn->in_branch && conn->family->mode_change_ends_branch && !odbc_autocommit_is_on(conn))
@@ -169,7 +167,8 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     if (wire_is_hung_up(&sql->wire))
         return LINK_LOST;
     if (conn->in_branch)
-        return LINK_IN_TRANSACTION;
+        return sql->is_mariadb && is_being_ended(sql) ? odbc_find_failure(conn, last_error)
+                                                      : LINK_IN_TRANSACTION;
     sql->fence_in_doubt = sql->settings_touched = true;
     wire_arm(&sql->wire, os_now_ms() + PROBE_MS);
     bool idle = odbc_turn_autocommit_on(conn);

@@ -12,8 +12,11 @@
 #define DSN_SCHEME "odbc://"
 #define STRING_SCHEME "odbc:"
 
-/* After a silent reconnect, MariaDB's driver would autocommit the rest of a branch. Others ignore the key. */
-#define OVERRIDES "AUTO_RECONNECT=0"
+/*
+ * After a silent reconnect, MariaDB's driver would autocommit the rest of a branch. Unless its Protocol is
+ * 7.4-0, psqlODBC rolls back a failed statement unasked, and the rest would commit. Each ignores the other's.
+ */
+#define OVERRIDES "AUTO_RECONNECT=0;Protocol=7.4-0"
 
 /* unixODBC's pool would hand back a connection whose socket we have cut, but only for the same string. */
 #define UNIQUE_KEY ";TROTH_LOGIN="

@@ -112,11 +112,18 @@ static void test_a_bad_url_or_login_is_explained_without_the_password(void **sta
         assert_refused(cases[i][0], cases[i][1]);
 }
 
-static void test_the_mode_that_rolls_back_unasked_is_refused(void **state)
+static void test_a_data_source_cannot_have_errors_rolled_back_unasked(void **state)
 {
-    (void)state;
-    assert_refused(text("%sProtocol=7.4-1", odbc_url(ORDERS)), "Protocol=7.4-1");
-    assert_refused("odbc://careless", "Protocol=7.4-1");
+    struct bank *bank = *state;
+    bank_configure(bank, "", resource_section("orders", "odbc://careless"));
+    bank_open(bank);
+    bank_begin(bank, NULL);
+    assert_false(session_run(bank->session, ORDERS, "SELECT 1 / 0"));
+
+    assert_false(session_run(bank->session, ORDERS, "UPDATE accounts SET balance = 0"));
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_moved(1, 0);
 }
 
 static void test_an_unknown_database_is_refused_by_name(void **state)
@@ -215,7 +222,7 @@ int main(void)
         bank_test(test_a_password_may_hold_any_punctuation),
         bank_test(test_one_transaction_spans_odbc_and_a_native_driver),
         bank_test(test_a_bad_url_or_login_is_explained_without_the_password),
-        bank_test(test_the_mode_that_rolls_back_unasked_is_refused),
+        bank_test(test_a_data_source_cannot_have_errors_rolled_back_unasked),
         bank_test(test_an_unknown_database_is_refused_by_name),
         bank_test(test_the_library_links_no_database_client),
         bank_test(test_a_busy_socket_of_the_applications_is_not_taken_for_the_connections),

@@ -109,8 +109,8 @@ static void test_work_after_a_stray_rollback_is_reported_as_mixed_by_commit_and_
 static void test_an_error_in_a_later_transaction_does_not_hide_a_stray_rollback(void **state)
 {
     struct bank *bank = *state;
-    for (int account = 1; account <= 4; account++) {
-        odbc_open(bank, "", account <= 2 ? "Protocol=7.4-0" : "Protocol=7.4-2", "");
+    for (int account = 1; account <= 2; account++) {
+        bank_open(bank);
         bank_begin_transfer(bank, account);
         assert_true(session_run(bank->session, ORDERS, "ROLLBACK"));
         assert_true(session_transfer(bank->session, account, AMOUNT));
@@ -147,21 +147,32 @@ static void test_a_lost_connection_does_not_hide_work_committed_with_autocommit_
     assert_transfer_works(bank, 3);
 }
 
-static void test_the_applications_savepoints_work_inside_a_branch(void **state)
+static void survive_a_failure(struct bank *bank, enum server server)
+{
+    assert_true(session_run(bank->session, server, "SAVEPOINT mine"));
+    assert_false(session_run(bank->session, server, duplicate_key));
+    assert_true(session_run(bank->session, server, "ROLLBACK TO mine"));
+    assert_true(session_run(bank->session, server, "RELEASE SAVEPOINT mine"));
+}
+
+static void test_rolling_back_to_a_savepoint_answers_one_failure(void **state)
 {
     struct bank *bank = *state;
-    for (int account = 1; account <= 2; account++) {
-        odbc_open(bank, "", account == 1 ? "Protocol=7.4-0" : "Protocol=7.4-2", "");
+    bank_open(bank);
+    EACH_SERVER (server) {
+        int account = (int)server + 1;
         bank_begin_transfer(bank, account);
-        assert_true(session_run(bank->session, ORDERS, "SAVEPOINT mine"));
-        assert_false(session_run(bank->session, ORDERS, duplicate_key));
-        assert_true(session_run(bank->session, ORDERS, "ROLLBACK TO mine"));
-        assert_true(session_run(bank->session, ORDERS, "RELEASE mine"));
+        survive_a_failure(bank, server);
+        assert_false(session_run(bank->session, server, duplicate_key));
+        assert_commit(bank, TROTH_ROLLED_BACK);
 
+        bank_begin(bank, NULL);
+        survive_a_failure(bank, server);
+        assert_true(session_transfer(bank->session, account, AMOUNT));
+        survive_a_failure(bank, server);
         assert_commit(bank, TROTH_OK);
 
         assert_moved(account, AMOUNT);
-        bank_close(bank);
     }
 }
 
@@ -211,9 +222,9 @@ static void test_the_application_cannot_end_a_mariadb_branch(void **state)
     assert_int_equal(SQLEndTran(SQL_HANDLE_DBC, billing, SQL_ROLLBACK), SQL_ERROR);
     assert_int_equal(set_autocommit(billing, true), SQL_ERROR);
 
+    assert_commit(bank, TROTH_ROLLED_BACK);
     assert_moved(1, 0);
-    assert_commit(bank, TROTH_OK);
-    assert_moved(1, AMOUNT);
+    assert_transfer_works(bank, 1);
 }
 
 static void test_autocommit_may_be_turned_off_between_transactions(void **state)
@@ -294,23 +305,116 @@ static void test_the_tms_switch_prepares_at_the_end_and_another_connection_commi
     monitor_choose(ORDERS);
 }
 
-static void test_by_default_an_error_undoes_only_its_statement(void **state)
+static void test_a_failed_statement_fails_the_transaction_wherever_it_stands(void **state)
+{
+    static const char *const failures[] = {duplicate_key, "UPDATE accounts SET balance = -1 WHERE id = 50",
+                                           "UPDATE accounts SET balance = NULL WHERE id = 50",
+                                           "SELECT (SELECT id FROM accounts) FROM accounts"};
+    struct bank *bank = *state;
+    EACH_SERVER (server)
+        server_run(server, "ALTER TABLE accounts ADD CHECK (balance >= 0)");
+    bank_open(bank);
+    EACH_SERVER (server) {
+        for (size_t i = 0; i < 2 * sizeof failures / sizeof *failures; i++) {
+            bank_begin_transfer(bank, 1);
+            assert_false(session_run(bank->session, server, failures[i / 2]));
+            if (i % 2 == 1)
+                (void)session_transfer(bank->session, 2, AMOUNT);
+
+            assert_commit(bank, TROTH_ROLLED_BACK);
+
+            assert_contains(bank->err.message, "a statement failed");
+            assert_moved(1, 0);
+        }
+        bank_begin_transfer(bank, 1);
+        assert_false(session_run(bank->session, server, "UPDATE absent SET balance = 0"));
+        assert_commit(bank, TROTH_ROLLED_BACK);
+        assert_false(session_run(bank->session, server, duplicate_key)); /* This is in no transaction. */
+    }
+    assert_transfer_works(bank, 1);
+}
+
+static void test_no_setting_lets_psqlodbc_hide_a_failed_statement(void **state)
+{
+    static const char *const settings[] = {"Protocol=7.4-1", "Protocol=7.4-2", "A1=7.4-1", "Protocol=7.4"};
+    struct bank *bank = *state;
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        odbc_open(bank, "", settings[i], "");
+        bank_begin_transfer(bank, 1);
+        assert_false(session_run(bank->session, ORDERS, duplicate_key));
+        assert_false(session_transfer(bank->session, 1, AMOUNT));
+
+        assert_commit(bank, TROTH_ROLLED_BACK);
+
+        assert_moved(1, 0);
+        bank_close(bank);
+    }
+}
+
+static void test_a_switch_refuses_a_branch_in_which_a_statement_failed(void **state)
+{
+    (void)state;
+    EACH_SERVER (server) {
+        for (int detaches = 0; detaches <= 1; detaches++) {
+            XID xid = xid_numbered(1);
+            struct subject chosen = subjects[server];
+            chosen.xa = detaches ? &troth_odbc_tms_switch : &troth_odbc_switch;
+            subject = &chosen;
+            assert_xa(monitor_open(odbc_url(server), RMID), XA_OK);
+            assert_call(start, &xid, TMNOFLAGS, XA_OK);
+            assert_true(monitor_credit(RMID, 1));
+            assert_false(subject->run(RMID, duplicate_key));
+            (void)monitor_credit(RMID, 1);
+
+            int code = subject->xa->xa_end_entry(&xid, RMID, TMSUCCESS);
+            code = code == XA_OK ? subject->xa->xa_prepare_entry(&xid, RMID, TMNOFLAGS) : code;
+
+            assert_in_range(code, XA_RBBASE, XA_RBEND);
+            (void)subject->xa->xa_rollback_entry(&xid, RMID, TMNOFLAGS);
+            assert_credited(1, 0);
+            assert_xa(monitor_close(RMID), XA_OK);
+        }
+    }
+    monitor_choose(ORDERS);
+}
+
+static void test_a_mariadb_branch_that_a_bulk_load_undid_is_not_committed(void **state)
 {
     struct bank *bank = *state;
+    server_run(BILLING, "CREATE OR REPLACE TABLE tags (id int PRIMARY KEY)");
     bank_open(bank);
+    assert_true(session_run(bank->session, BILLING, "SET unique_checks = 0, foreign_key_checks = 0"));
     bank_begin_transfer(bank, 1);
-    assert_false(session_run(bank->session, ORDERS, duplicate_key));
-    assert_false(session_run(bank->session, BILLING, duplicate_key));
+    assert_true(session_run(bank->session, BILLING, "INSERT INTO tags VALUES (1), (2)"));
+    (void)session_run(bank->session, BILLING, "INSERT IGNORE INTO tags VALUES (2), (3)");
 
-    assert_commit(bank, TROTH_OK);
+    assert_commit(bank, TROTH_ROLLED_BACK);
 
-    assert_moved(1, AMOUNT);
+    assert_moved(1, 0);
+}
+
+/* Of two that wait for each other, InnoDB undoes the transaction that has written less. */
+static void test_a_mariadb_branch_that_lost_a_deadlock_is_not_committed(void **state)
+{
+    struct bank *bank = *state;
+    static const char wait_for_ours[] = "UPDATE accounts SET balance = 0 WHERE id = 1";
+    MYSQL *rival = server_connect_billing();
+    bank_begin_transfer(bank, 1);
+    assert_true(my_run(rival, "BEGIN") && my_run(rival, "UPDATE accounts SET balance = 0 WHERE id > 50"));
+    assert_int_equal(mysql_send_query(rival, wait_for_ours, strlen(wait_for_ours)), 0);
+    assert_false(session_run(bank->session, BILLING, "UPDATE accounts SET balance = 0 WHERE id = 99"));
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+
+    assert_int_equal(bank->err.retry, TROTH_RETRY_NOW);
+    mysql_close(rival);
+    assert_transfer_works(bank, 1);
 }
 
 static void test_an_error_that_aborts_the_branch_is_never_reported_as_a_commit(void **state)
 {
     struct bank *bank = *state;
-    odbc_open(bank, "", "Protocol=7.4-0", "");
+    bank_open(bank);
     bank_begin(bank, NULL); /* One phase, while billing's handle has not been fetched. */
     assert_false(session_run(bank->session, ORDERS, duplicate_key));
     assert_commit(bank, TROTH_ROLLED_BACK);
@@ -433,12 +537,14 @@ static void test_a_read_only_branch_cannot_write(void **state)
     bank_open(bank);
     bank_begin(bank, &(troth_options){.read_only = (const char *[]){"orders", "billing", NULL},
                                       .isolation = TROTH_SERIALIZABLE});
+    assert_true(session_run(bank->session, ORDERS, "SAVEPOINT mine"));
     assert_false(session_run(bank->session, ORDERS, "SET TRANSACTION READ WRITE"));
+    assert_true(session_run(bank->session, ORDERS, "ROLLBACK TO mine"));
     EACH_SERVER (server) {
         assert_true(session_run(bank->session, server, "SELECT * FROM accounts"));
         assert_false(session_run(bank->session, server, "UPDATE accounts SET balance = 0"));
     }
-    assert_commit(bank, TROTH_OK);
+    assert_commit(bank, TROTH_ROLLED_BACK);
     assert_transfer_works(bank, 1);
 }
 
@@ -479,14 +585,18 @@ int main(void)
         bank_test(test_work_after_a_stray_rollback_is_reported_as_mixed_by_commit_and_rollback),
         bank_test(test_an_error_in_a_later_transaction_does_not_hide_a_stray_rollback),
         bank_test(test_a_lost_connection_does_not_hide_work_committed_with_autocommit_off),
-        bank_test(test_the_applications_savepoints_work_inside_a_branch),
+        bank_test(test_rolling_back_to_a_savepoint_answers_one_failure),
         bank_test(test_damage_found_at_prepare_is_reported_by_rollback_until_it_is_forgotten),
         bank_test(test_the_application_cannot_end_a_mariadb_branch),
         bank_test(test_autocommit_may_be_turned_off_between_transactions),
         bank_test(test_turning_autocommit_on_never_commits_a_local_transaction),
         bank_test(test_a_monitor_finishes_anothers_branch_with_autocommit_off),
         bank_test(test_the_tms_switch_prepares_at_the_end_and_another_connection_commits),
-        bank_test(test_by_default_an_error_undoes_only_its_statement),
+        bank_test(test_a_failed_statement_fails_the_transaction_wherever_it_stands),
+        bank_test(test_no_setting_lets_psqlodbc_hide_a_failed_statement),
+        bank_test(test_a_switch_refuses_a_branch_in_which_a_statement_failed),
+        bank_test(test_a_mariadb_branch_that_a_bulk_load_undid_is_not_committed),
+        bank_test(test_a_mariadb_branch_that_lost_a_deadlock_is_not_committed),
         bank_test(test_an_error_that_aborts_the_branch_is_never_reported_as_a_commit),
         bank_test(test_a_refused_prepare_rolls_back_and_quotes_no_row),
         bank_test(test_a_write_that_cannot_be_rolled_back_is_reported),

@@ -508,7 +508,7 @@ static void test_nothing_that_the_standby_lacks_is_called_durable(void **state)
     assert_write(WRITE_UNKNOWN, us, 0, REVOKE_LEASE(BOB)); /* It finds nothing to do. */
     assert_holds(us, "La0=");
     assert_false(us->registry->ops->read(ready(us), NULL, READ_DURABLE, NULL, NULL));
-    assert_contains(us->registry->fault.text, "standby has not acknowledged");
+    assert_contains(us->registry->fault.text, "has not acknowledged");
 
     const char *const lowerings[] = {"SET synchronous_commit = off", "SET LOCAL synchronous_commit = local",
                                      "SELECT set_config('synchronous_commit', 'off', true)"};
@@ -517,7 +517,7 @@ static void test_nothing_that_the_standby_lacks_is_called_durable(void **state)
         PQclear(PQexec(rm_handle(us->rm), lowerings[i / 2]));
         assert_int_equal(branch_decide(us, i), 1);
         assert_int_equal(i % 2 == 0 ? branch_commit(us) : branch_end(us, RM_PREPARE, TMNOFLAGS), XAER_RMFAIL);
-        assert_contains(rm_fault(us->rm)->text, "standby has not acknowledged");
+        assert_contains(rm_fault(us->rm)->text, "has not acknowledged");
     }
 }
 

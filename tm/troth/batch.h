@@ -47,7 +47,7 @@ void troth_batch_null(troth_batch *batch, size_t statement, size_t parameter);
 void troth_batch_int(troth_batch *batch, size_t statement, size_t parameter, int64_t value);
 /** An exact number, such as the amount "-1234.50". In this and the next two, NULL binds SQL's NULL. */
 void troth_batch_decimal(troth_batch *batch, size_t statement, size_t parameter, const char *number);
-/** Also for dates, and whatever else the server reads from text; not for numbers. */
+/** UTF-8. Also for dates, and whatever else the server reads from text; not for numbers. */
 void troth_batch_text(troth_batch *batch, size_t statement, size_t parameter, const char *text);
 void troth_batch_binary(troth_batch *batch, size_t statement, size_t parameter, const void *bytes,
                         size_t size);

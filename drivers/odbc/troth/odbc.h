@@ -19,6 +19,8 @@ struct troth_session;
  * Never NULL. If the resource cannot take part, the transaction is doomed, every call on the handle fails,
  * and troth_commit() says why.
  *
+ * A statement that fails makes the transaction roll back. To go on instead, roll back to a savepoint.
+ *
  * Ownership: the session's. Do not disconnect or free it. Inside a transaction, do not call SQLEndTran or
  *            change SQL_ATTR_AUTOCOMMIT. Its address is the same after a reconnect, but ODBC frees its
  *            statement handles then. So free yours before the transaction ends, or make them in the
