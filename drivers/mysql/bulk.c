@@ -99,16 +99,32 @@ int mysql_bulk_start(struct sql_conn *conn, int64_t deadline_ms)
     return code;
 }
 
+/* A handler in a trigger or a function hides an error behind a statement that looks like any other. */
+static int look_for_handlers(struct sql_conn *conn, int64_t deadline_ms)
+{
+    int code =
+        flight_query(conn, deadline_ms, "look for triggers and functions", "%s",
+                     "SELECT 1 FROM information_schema.session_status"
+                     " WHERE variable_name = 'EXECUTED_TRIGGERS' AND variable_value > 0"
+                     " UNION SELECT 1 FROM information_schema.routines"
+                     " WHERE routine_type <> 'PROCEDURE' AND routine_schema <> 'sys'"
+                     " AND (routine_definition REGEXP '(?i)HANDLER|IGNORE|CALL') IS NOT FALSE LIMIT 1");
+    conn->may_have_erred = rows_count(&conn->flight.rows) > 0;
+    return code;
+}
+
 int mysql_bulk_check(struct sql_conn *conn, int64_t deadline_ms)
 {
     int code = read_checks(conn, deadline_ms);
-    if (code != XA_OK)
+    if (code != XA_OK || conn->checks_were_off != BOTH_CHECKS || conn->read_only_branch)
         return code;
-    if (conn->checks_were_off != BOTH_CHECKS || !conn->may_have_erred || conn->read_only_branch)
-        return XA_OK;
+    if (!conn->may_have_erred)
+        code = look_for_handlers(conn, deadline_ms);
+    if (code != XA_OK || !conn->may_have_erred)
+        return code;
     return sql_fail(
         conn, XA_RBOTHER, FAULT_PERMANENT,
         "with unique_checks and foreign_key_checks both off, MariaDB can undo a whole transaction "
-        "in silence at any error, even one that IGNORE or a procedure hides, and this one may "
+        "in silence at any error, even one that IGNORE or stored code hides, and this one may "
         "have met one; leave unique_checks on");
 }

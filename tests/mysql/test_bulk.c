@@ -9,6 +9,7 @@
 #define CREDIT "UPDATE accounts SET balance = balance + 10 WHERE id = 1"
 #define LOAD "INSERT INTO tags VALUES (1), (2)"
 #define CLASH "INSERT IGNORE INTO tags VALUES (2), (3)"
+#define QUIET_CLASH "DECLARE CONTINUE HANDLER FOR 1062 BEGIN END; INSERT INTO tags VALUES (2);"
 #define UNCHECKED "/*M! SET STATEMENT unique_checks = 0, foreign_key_checks = 0 FOR */ "
 
 /* Each follows the credit, and leaves the checks on. */
@@ -155,6 +156,28 @@ static void test_nor_when_the_checks_were_off_before_it_began(void **state)
     }
 }
 
+static void test_nor_when_a_trigger_or_a_function_hid_the_error(void **state)
+{
+    static const char *const hiders[][3] = {
+        {"CREATE FUNCTION hide() RETURNS int DETERMINISTIC BEGIN " QUIET_CLASH " RETURN 1; END",
+         "INSERT INTO labels VALUES (hide())", "DROP FUNCTION hide"},
+        {"CREATE TRIGGER hide AFTER INSERT ON labels FOR EACH ROW BEGIN " QUIET_CLASH " END",
+         "INSERT INTO labels VALUES (1)", "DROP TRIGGER hide"},
+    };
+    struct bank *bank = *state;
+    for (size_t i = 0; i < 2; i++) {
+        start_afresh();
+        server_run(BILLING, "TRUNCATE labels");
+        server_run(BILLING, hiders[i][0]);
+        bank_begin_transfer(bank, 1);
+        run_all(troth_mysql(bank->session, "billing"),
+                (const char *[]){CHECKS_OFF, LOAD, hiders[i][1], CHECKS_ON, NULL});
+        troth_result result = troth_commit(bank->session, &bank->err);
+        server_run(BILLING, hiders[i][2]);
+        assert_refused_on_mariadb(bank, result);
+    }
+}
+
 static void test_a_clean_load_and_an_ignored_clash_with_either_check_on_still_commit(void **state)
 {
     static const char *const harmless[][6] = {
@@ -178,7 +201,7 @@ static int drop_tags(void **state)
 {
     (void)state;
     server_reset(BILLING);
-    server_run(BILLING, "DROP TABLE IF EXISTS tags");
+    server_run(BILLING, "DROP TABLE IF EXISTS tags, labels");
     server_run(BILLING, "DROP PROCEDURE IF EXISTS clash_quietly");
     server_run(BILLING, "DROP PROCEDURE IF EXISTS load_unchecked");
     return 0;
@@ -188,8 +211,8 @@ static int create_tags(void **state)
 {
     drop_tags(state);
     server_run(BILLING, "CREATE TABLE tags (id int PRIMARY KEY)");
-    server_run(BILLING, "CREATE PROCEDURE clash_quietly() BEGIN DECLARE CONTINUE HANDLER FOR 1062 BEGIN END;"
-                        " INSERT INTO tags VALUES (2); END");
+    server_run(BILLING, "CREATE TABLE labels (id int PRIMARY KEY)");
+    server_run(BILLING, "CREATE PROCEDURE clash_quietly() BEGIN " QUIET_CLASH " END");
     server_run(BILLING, "CREATE PROCEDURE load_unchecked() BEGIN " CHECKS_OFF "; " LOAD "; " CLASH
                         "; " CHECKS_ON "; END");
     return 0;
@@ -203,6 +226,7 @@ int main(void)
         bank_test(test_nor_under_a_monitor),
         bank_test(test_nor_when_the_program_has_handled_the_error),
         bank_test(test_nor_when_the_checks_were_off_before_it_began),
+        bank_test(test_nor_when_a_trigger_or_a_function_hid_the_error),
         bank_test(test_a_clean_load_and_an_ignored_clash_with_either_check_on_still_commit),
     };
     return cmocka_run_group_tests(tests, create_tags, drop_tags);

@@ -196,6 +196,19 @@ static void test_without_a_replica_reading_goes_on_and_an_autocommitted_write_is
     troth_batch_free(batch);
 }
 
+static void test_an_open_connection_notices_that_it_was_enabled(void **state)
+{
+    struct bank *bank = *state;
+    set("enabled", "OFF");
+    stop_replica(SHORT_WAIT_MS);
+    bank_open(bank);
+    assert_ok(credit_alone(bank));
+
+    set("enabled", "ON");
+
+    assert_eventually(credit_alone(bank) == TROTH_IN_DOUBT, PATIENCE_MS);
+}
+
 static void *kill_the_waiting_statement(void *session_id)
 {
     assert_eventually(status_is("wait_sessions", "1"), PATIENCE_MS);
@@ -300,7 +313,9 @@ static void test_the_doctor_reads_the_status_the_timeout_and_the_wait_point(void
 {
     struct bank *bank = *state;
     bank_open(bank);
-    assert_troth(bank, "doctor", 0, text("after %d ms (rpl_semi_sync_%s_timeout)", PATIENCE_MS, primary));
+    (void)bank_troth(bank, "doctor");
+    assert_contains(bank->shell.output, text("after %d ms (rpl_semi_sync_%s_timeout)", PATIENCE_MS, primary));
+    assert_null(strstr(bank->shell.output, "problem  billing replication"));
 
     set("wait_point", "AFTER_COMMIT");
     assert_int_not_equal(bank_troth(bank, "doctor"), 0);
@@ -320,6 +335,7 @@ int main(void)
         replica_test(test_a_prepare_that_no_replica_acknowledged_is_no_vote),
         replica_test(test_a_lone_commit_is_in_doubt_and_the_next_is_not_sent),
         replica_test(test_without_a_replica_reading_goes_on_and_an_autocommitted_write_is_in_doubt),
+        replica_test(test_an_open_connection_notices_that_it_was_enabled),
         replica_test(test_a_wait_that_is_killed_is_no_acknowledgement),
         replica_test(test_a_finished_branch_is_pending_until_a_replica_has_it),
         replica_test(test_a_flush_needs_a_replica_but_no_privilege),

@@ -111,6 +111,11 @@ static void test_sending_a_message_keeps_the_last_inserted_id(void **state)
 static void test_a_temporary_table_makes_no_rollback_mixed_but_a_lasting_one_does(void **state)
 {
     struct bank *bank = *state;
+    /* A table that the program before this one has just written could as well be this branch's work. */
+    assert_eventually(
+        server_number(BILLING, "SELECT count(*) FROM information_schema.tables"
+                               " WHERE engine = 'MyISAM' AND update_time > NOW() - INTERVAL 4 SECOND") == 0,
+        20000);
     bank_open(bank);
     assert_true(session_run(bank->session, BILLING, "CREATE TEMPORARY TABLE scratch (n int) ENGINE=MEMORY"));
     bank_begin_transfer(bank, 1);
