@@ -581,6 +581,27 @@ static void test_a_statement_that_lost_a_deadlock_is_no_refusal(void **state)
     assert_moved(1, 10);
 }
 
+static troth_answer refuse_well_after_a_deadlock(troth_step *step, troth_session *session, void *context)
+{
+    if (strcmp(trace, "") != 0)
+        return transfer_or_refuse(step, session, context);
+    trace[0] = 'a';
+    trace[1] = '\0';
+    (void)session_run(session, BILLING, "SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213");
+    (void)session_run(session, BILLING, "SELECT 1");
+    return TROTH_REFUSED;
+}
+
+static void test_a_later_mysql_statement_does_not_make_a_deadlock_a_refusal(void **state)
+{
+    (void)state;
+    static const troth_step_definition steps[] = {
+        {.name = "a", .action.transact = refuse_well_after_a_deadlock}};
+    use(steps, 1, TROTH_PATTERN_BACKWARD, "");
+    assert_int_equal(run(), TROTH_SAGA_DONE);
+    assert_moved(1, 10);
+}
+
 static bool was_parked;
 
 static void note_parking(void)
@@ -868,6 +889,7 @@ int main(void)
         saga_test(test_a_refusal_from_a_worker_that_was_taken_over_undoes_nothing),
         saga_test(test_a_database_that_cannot_be_reached_is_named_and_is_no_refusal),
         saga_test(test_a_statement_that_lost_a_deadlock_is_no_refusal),
+        saga_test(test_a_later_mysql_statement_does_not_make_a_deadlock_a_refusal),
         saga_test(test_a_confirm_whose_workers_keep_dying_is_reported),
         saga_test(test_a_transact_that_commits_by_itself_is_parked_and_not_repeated),
         saga_test(test_many_workers_never_take_the_same_run),
