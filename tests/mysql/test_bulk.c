@@ -21,9 +21,7 @@ static const char *const undoings[][6] = {
     {"CALL load_unchecked()"},
 };
 
-#define EACH_UNDOING(each)                                                                               \
-    for (const char *const(*each)[6] = undoings; (each) < undoings + sizeof undoings / sizeof *undoings; \
-         (each)++)
+enum { UNDOING_COUNT = sizeof undoings / sizeof *undoings };
 
 static void start_afresh(void)
 {
@@ -54,13 +52,12 @@ static void test_a_branch_that_was_undone_in_silence_commits_in_neither_one_phas
     struct bank *bank = *state;
     bank_open(bank);
     for (int writers = 1; writers <= 2; writers++) {
-        EACH_UNDOING(undoing)
-        {
+        for (size_t undoing = 0; undoing < UNDOING_COUNT; undoing++) {
             start_afresh();
             bank_begin(bank, NULL);
             assert_true(writers == 2 ? session_transfer(bank->session, 1, 10)
                                      : session_run(bank->session, BILLING, CREDIT));
-            run_all(troth_mysql(bank->session, "billing"), *undoing);
+            run_all(troth_mysql(bank->session, "billing"), undoings[undoing]);
             assert_refused_on_mariadb(bank, troth_commit(bank->session, &bank->err));
         }
     }
@@ -74,15 +71,14 @@ static void test_nor_does_it_as_a_batch(void **state)
     bank_open(bank);
     assert_ok(troth_batch_new(&batch, &bank->err));
     for (int writers = 1; writers <= 2; writers++) {
-        EACH_UNDOING(undoing)
-        {
+        for (size_t undoing = 0; undoing < UNDOING_COUNT; undoing++) {
             start_afresh();
             troth_batch_clear(batch);
             if (writers == 2)
                 batch_add_transfer(batch, 1, 10);
             else
                 troth_batch_add(batch, "billing", CREDIT, 1);
-            for (const char *const *sql = *undoing; *sql != NULL; sql++)
+            for (const char *const *sql = undoings[undoing]; *sql != NULL; sql++)
                 troth_batch_add(batch, "billing", *sql, TROTH_ANY_ROWS);
             assert_refused_on_mariadb(bank, troth_batch_commit(bank->session, batch, NULL, &bank->err));
         }
@@ -99,13 +95,12 @@ static void test_nor_under_a_monitor(void **state)
     for (int i = 0; i < 2; i++) {
         subjects[BILLING].xa = switches[i];
         assert_xa(monitor_open(server_url(BILLING), RMID), XA_OK);
-        EACH_UNDOING(undoing)
-        {
+        for (size_t undoing = 0; undoing < UNDOING_COUNT; undoing++) {
             XID xid = xid_numbered(++number);
             start_afresh();
             assert_call(start, &xid, TMNOFLAGS, XA_OK);
             assert_true(monitor_credit(RMID, 1));
-            run_all(troth_mysql_xa_conn(RMID), *undoing);
+            run_all(troth_mysql_xa_conn(RMID), undoings[undoing]);
             int vote = subject->xa->xa_end_entry(&xid, RMID, TMSUCCESS);
             if (vote == XA_OK)
                 vote = subject->xa->xa_prepare_entry(&xid, RMID, TMNOFLAGS);
