@@ -92,8 +92,8 @@ struct sql_conn {
     struct wire wire;
     struct flight flight;
     struct cache cache;
-    bool lent;
     struct rm_fence fence;
+    bool lent;
     bool fence_in_doubt; /* The application may have dropped it since the last branch. */
     bool read_only_target;
     enum rm_sharing sharing;

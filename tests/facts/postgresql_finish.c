@@ -174,7 +174,7 @@ static void test_a_gid_that_another_backend_is_finishing_is_to_be_retried(void *
     assert_call(commit, &xid, TMNOFLAGS, XA_RETRY);
 
     assert_contains(subject->error(), "busy");
-    cancel_the_wait();
+    set_for_test(ORDERS, "synchronous_standby_names", "");
     finish_bystanders_statement();
     assert_call(commit, &xid, TMNOFLAGS, XAER_NOTA);
     assert_credited(1, 1);
