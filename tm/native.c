@@ -132,25 +132,43 @@ const char *troth_pending(const troth_session *session, size_t index)
     return NULL;
 }
 
+static troth_result report_work(troth_session *session, const char *deed, troth_error *err)
+{
+    if (session->verdict == VERDICT_ROLLED_BACK && !session->doomed)
+        error_set(&session->doom, TROTH_ROLLED_BACK, "the work function %s", deed);
+    return native_report(session, session->verdict, err);
+}
+
+void native_keep_run_outcome(troth_session *session)
+{
+    struct run_progress *run = &session->run;
+    if (run->stage != RUN_IN_OWN)
+        return;
+    run->stage = RUN_PAST_OWN;
+    run->outcome.code = report_work(session, "rolled the transaction back", &run->outcome);
+}
+
 struct attempt {
     troth_session *session;
+    struct run_progress outer; /* A work function may call troth_run() once its own transaction has ended. */
     bool returned;
 };
 
 static void leave_work(const struct attempt *attempt)
 {
-    attempt->session->in_work = false;
+    attempt->session->run = attempt->outer;
     if (!attempt->returned)
         troth_abandon(attempt->session);
 }
 
-static bool call_work(troth_session *session, troth_work_fn *work, void *context)
+static bool call_work(troth_session *session, troth_work_fn *work, void *context, struct run_progress *run)
 {
-    ON_LEAVING(leave_work) struct attempt attempt = {session, false};
+    ON_LEAVING(leave_work) struct attempt attempt = {session, session->run, false};
     ALLOW_CANCELLATION;
-    session->in_work = true;
+    session->run.stage = RUN_IN_OWN;
     bool succeeded = work(session, context);
     attempt.returned = true;
+    *run = session->run;
     return succeeded;
 }
 
@@ -159,10 +177,31 @@ static troth_result conclude_work(troth_session *session, bool succeeded, troth_
 {
     if (troth_in_transaction(session))
         (void)txn_end(session, succeeded ? END_COMMIT : END_ROLLBACK);
-    if (session->verdict == VERDICT_ROLLED_BACK && !session->doomed)
-        error_set(&session->doom, TROTH_ROLLED_BACK, "the work function %s",
-                  succeeded ? "rolled the transaction back" : "returned false");
-    return native_report(session, session->verdict, err);
+    return report_work(session, succeeded ? "rolled the transaction back" : "returned false", err);
+}
+
+/*
+ * A later transaction that the work left open has only the rest of it. So it commits only if the start did,
+ * and then the work must not run again.
+ */
+static troth_result conclude_split_work(troth_session *session, bool succeeded, const troth_error *start,
+                                        troth_error *err)
+{
+    bool has_rest = troth_in_transaction(session);
+    troth_result result =
+        has_rest ? conclude_work(session, succeeded && start->code == TROTH_OK, err) : TROTH_OK;
+    if (start->code != TROTH_OK && result != TROTH_MIXED)
+        return error_copy(err, start);
+    err->retry = TROTH_RETRY_NEVER;
+    return result;
+}
+
+static troth_result do_work(troth_session *session, troth_work_fn *work, void *context, troth_error *err)
+{
+    struct run_progress run;
+    bool succeeded = call_work(session, work, context, &run);
+    return run.stage == RUN_PAST_OWN ? conclude_split_work(session, succeeded, &run.outcome, err)
+                                     : conclude_work(session, succeeded, err);
 }
 
 bool native_wait_to_retry(const troth_error *last, unsigned attempt)
@@ -182,7 +221,7 @@ troth_result troth_run(troth_session *session, const troth_options *options, tro
     for (unsigned attempt = 1;; attempt++) {
         troth_result result = troth_begin(session, options, &last);
         if (result == TROTH_OK)
-            result = conclude_work(session, call_work(session, work, context), &last);
+            result = do_work(session, work, context, &last);
         if (result == TROTH_OK)
             return result;
         if (!native_wait_to_retry(&last, attempt))

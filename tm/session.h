@@ -16,6 +16,17 @@ enum txn_state {
 
 };
 
+enum run_stage {
+    RUN_NONE,
+    RUN_IN_OWN,   /* The work function is running, and the last transaction begun is troth_run()'s. */
+    RUN_PAST_OWN, /* The work function has ended that one, and begun another. */
+};
+
+struct run_progress {
+    enum run_stage stage;
+    troth_error outcome; /* In RUN_PAST_OWN: what came of troth_run()'s own transaction. */
+};
+
 struct branch {
     struct resource *resource;
     struct rm *rm;   /* NULL until first used. */
@@ -68,8 +79,8 @@ struct troth_session {
 
     /* The transaction failed inside a call that does not end it, and its caller has yet to do so. */
     bool failed;
-    bool in_work;         /* troth_run() is calling its work function. */
     enum verdict verdict; /* Of the last transaction that ended. */
+    struct run_progress run;
 
     bool open;     /* It has begun, and is neither committed nor rolled back. */
     bool trailing; /* Replies are still to be read, whatever the watchdog has made of `state`. */
@@ -173,6 +184,8 @@ void work_check(troth_session *session, struct branch *branch);
 troth_result native_check_open(const troth_session *session, troth_error *err);
 troth_result native_check_begun(const troth_session *session, troth_error *err);
 troth_result native_report(troth_session *session, enum verdict verdict, troth_error *err);
+/* Call before a transaction begins, so that troth_run() cannot take its outcome for that of its own. */
+void native_keep_run_outcome(troth_session *session);
 /* Whether a transaction that ended so should be run again; if it should, after a pause. */
 bool native_wait_to_retry(const troth_error *last, unsigned attempt);
 

@@ -334,9 +334,8 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
     struct store *store = session->tm->store;
     struct claim claim;
     struct fault fault;
-    /* A work function's failed transaction is for troth_run() to end, since a new one would lack its start.
-     */
-    bool replaces = session->failed ? !session->in_work : session->open && session->abandoned;
+    /* troth_run() ends its own failed transaction, since a new one would lack the start of the work. */
+    bool replaces = session->failed ? session->run.stage != RUN_IN_OWN : session->open && session->abandoned;
     if (troth_in_transaction(session) && !replaces)
         return error_set(err, TROTH_EUSAGE, "a transaction is open already; commit or roll it back first");
     if (session->tm->passive)
@@ -349,6 +348,7 @@ troth_result txn_begin(troth_session *session, const troth_options *options, tro
         return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
     if (replaces)
         (void)txn_end(session, END_ROLLBACK);
+    native_keep_run_outcome(session);
 
     session->timeout_ms = timeout_of(session->tm->config, options);
     reset_branches(session, options);

@@ -184,6 +184,74 @@ static void test_run_reports_what_came_of_a_commit_in_its_work(void **state)
     assert_moved(1, 10);
 }
 
+/* As a handler would that records its failure in a transaction of its own. */
+static bool commit_another_after_failure(troth_session *session, void *context)
+{
+    (void)context;
+    (void)troth_batch_run(session, failing, NULL);
+    assert_int_equal(troth_rollback(session, NULL), TROTH_OK);
+    assert_int_equal(troth_batch_commit(session, transfer, NULL, NULL), TROTH_OK);
+    return false;
+}
+
+static bool run_another_after_failure(troth_session *session, void *context)
+{
+    (void)context;
+    (void)troth_batch_run(session, failing, NULL);
+    assert_int_equal(troth_rollback(session, NULL), TROTH_OK);
+    assert_int_equal(troth_run(session, NULL, commit_batch, transfer, NULL), TROTH_OK);
+    return true;
+}
+
+static void test_run_does_not_take_a_later_commit_for_its_own(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    assert_tells_cause(troth_run(bank->session, NULL, commit_another_after_failure, NULL, &bank->err));
+    assert_tells_cause(troth_run(bank->session, NULL, run_another_after_failure, NULL, &bank->err));
+    assert_moved(1, 20);
+}
+
+static bool begin_again_after_failure(troth_session *session, void *context)
+{
+    (void)context;
+    (void)troth_batch_run(session, failing, NULL);
+    assert_int_equal(troth_rollback(session, NULL), TROTH_OK);
+    assert_int_equal(troth_begin(session, NULL, NULL), TROTH_OK);
+    return session_run(session, BILLING, CREDIT);
+}
+
+static void test_run_does_not_commit_the_rest_of_work_whose_start_was_rolled_back(void **state)
+{
+    struct bank *bank = *state;
+    bank_open(bank);
+    assert_tells_cause(troth_run(bank->session, NULL, begin_again_after_failure, NULL, &bank->err));
+    assert_false(troth_in_transaction(bank->session));
+    assert_moved(1, 0);
+}
+
+static bool commit_and_then_conflict(troth_session *session, void *call_count)
+{
+    assert_int_equal(troth_batch_commit(session, transfer, NULL, NULL), TROTH_OK);
+    assert_int_equal(troth_begin(session, &(troth_options){.isolation = TROTH_REPEATABLE_READ}, NULL),
+                     TROTH_OK);
+    return conflict_once(session, call_count);
+}
+
+static void test_run_does_not_repeat_work_that_committed_its_start(void **state)
+{
+    struct bank *bank = *state;
+    int call_count = 0;
+    bank_open(bank);
+    assert_result(troth_run(bank->session, NULL, commit_and_then_conflict, &call_count, &bank->err),
+                  TROTH_ROLLED_BACK, &bank->err);
+    assert_int_equal(bank->err.retry, TROTH_RETRY_NEVER);
+    assert_moved(1, 10);
+
+    assert_ok(troth_run(bank->session, NULL, commit_and_then_conflict, &call_count, &bank->err));
+    assert_moved(1, 30);
+}
+
 static void test_an_expired_transaction_stays_failed(void **state)
 {
     struct bank *bank = *state;
@@ -275,6 +343,9 @@ int main(void)
         failed_test(test_run_reports_the_cause_that_its_work_ignored),
         failed_test(test_run_retries_a_conflict_that_its_work_ignored),
         failed_test(test_run_reports_what_came_of_a_commit_in_its_work),
+        failed_test(test_run_does_not_take_a_later_commit_for_its_own),
+        failed_test(test_run_does_not_commit_the_rest_of_work_whose_start_was_rolled_back),
+        failed_test(test_run_does_not_repeat_work_that_committed_its_start),
         failed_test(test_an_expired_transaction_stays_failed),
         failed_test(test_a_joined_transaction_stays_failed_until_it_is_prepared),
         failed_test(test_a_chain_of_tx_transactions_goes_on_after_a_failed_one),

@@ -233,7 +233,8 @@ typedef bool troth_work_fn(troth_session *session, void *context);
  * Begin, call `work`, and commit; after a deadlock or a serialization failure, do it all again, up to 20
  * times, each under a new id. Returns what troth_commit() would. When `work` gives up, `err` has the reason
  * that it gave to troth_set_rollback_only() and the database's error, if any. An exception or a
- * cancellation in `work` rolls back, and passes on.
+ * cancellation in `work` rolls back, and passes on. If `work` ends the transaction itself, the result is what
+ * came of that, and another that it leaves open is committed only if the first was.
  */
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err);
