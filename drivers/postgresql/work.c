@@ -73,6 +73,12 @@ static void set_encoding(struct sql_conn *conn, const char *encoding)
     buffer_printf(&flight->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
 }
 
+static bool sets_savepoint(const struct rm_statement *statement)
+{
+    static const char word[] = "SAVEPOINT";
+    return strncasecmp(statement->sql + strspn(statement->sql, " \t\r\n"), word, strlen(word)) == 0;
+}
+
 /* The work's text and rows are UTF-8, while the handle keeps the encoding that the application knows. */
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
 {
@@ -82,7 +88,13 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     bool is_last = statement == statements[all->count - 1];
     if (converts && statement == statements[0])
         set_encoding(conn, "UTF8");
+    /* Rolling back to a savepoint brings back the encoding that it was set under. */
+    bool keeps_encoding = converts && is_in_branch(conn) && sets_savepoint(statement);
+    if (keeps_encoding)
+        set_encoding(conn, conn->other_encoding);
     add_execution(conn, statement);
+    if (keeps_encoding)
+        set_encoding(conn, "UTF8");
     if (is_last && !is_in_branch(conn) && conn->has_standby) {
         buffer_add_text(flight_text(conn), "SELECT ");
         postgresql_add_safe_levels(conn, &conn->flight.text, true);

@@ -117,6 +117,23 @@ static void test_text_that_cannot_be_stored_is_refused_with_the_cure(void **stat
     }
 }
 
+static void test_rolling_back_to_a_batchs_savepoint_keeps_the_handles_encoding(void **state)
+{
+    struct bank *bank = *state;
+    open_on(bank, "LATIN1", "");
+    troth_batch_add(batch, "orders", "INSERT INTO names VALUES ('" NAME "')", 1);
+    troth_batch_add(batch, "orders", " savepoint a", TROTH_ANY_ROWS);
+    troth_batch_add(batch, "orders", "SELECT WHERE length('" NAME "') = 6", 1);
+    bank_begin(bank, NULL);
+    assert_true(session_run(bank->session, ORDERS, "SELECT 1"));
+    assert_ok(troth_batch_run(bank->session, batch, &bank->err));
+
+    assert_true(session_run(bank->session, ORDERS, "ROLLBACK TO a"));
+
+    assert_handle_reads(bank, "SELECT bound FROM names", NAME_IN_LATIN1);
+    assert_commit(bank, TROTH_OK);
+}
+
 static void test_a_statement_that_must_be_alone_still_runs(void **state)
 {
     struct bank *bank = *state;
@@ -143,6 +160,7 @@ int main(void)
         encoding_test(test_text_is_exact_in_a_latin1_database),
         encoding_test(test_text_is_exact_whatever_the_client_encoding),
         encoding_test(test_text_that_cannot_be_stored_is_refused_with_the_cure),
+        encoding_test(test_rolling_back_to_a_batchs_savepoint_keeps_the_handles_encoding),
         encoding_test(test_a_statement_that_must_be_alone_still_runs),
         encoding_test(test_a_sql_ascii_database_gives_back_the_bytes_that_it_was_given),
     };
