@@ -12,11 +12,13 @@
 struct my_conn {
     struct sql_conn sql;
     MYSQL handle; /* Held by value, so that its address outlives reconnects. */
+    MYSQL stale;  /* Never connects. It holds the application's statements from earlier connections. */
     struct address address;
     struct watch watch;
     unsigned long session_id;
     char database[260];
     bool initialised;
+    bool has_stale;
     bool can_raise_sigpipe;
     bool in_branch;
     bool withheld;

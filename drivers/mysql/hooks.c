@@ -13,6 +13,7 @@ static bool table_is_known;
 /* Its non-blocking calls run the same methods on a stack of their own. */
 static struct st_mariadb_methods theirs;
 static struct st_mariadb_methods ours;
+static struct st_mariadb_methods for_stale;
 
 static int command(MYSQL *handle, enum enum_server_command kind, const char *text, size_t size,
                    my_bool skips_reply, void *statement)
@@ -93,6 +94,13 @@ static int fetch(MYSQL_STMT *statement, unsigned char **row, unsigned long *size
     return result;
 }
 
+static int stale_command(MYSQL *holder, enum enum_server_command kind, const char *text, size_t size,
+                         my_bool skips_reply, void *statement)
+{
+    (void)text, (void)size, (void)skips_reply, (void)statement;
+    return watch_refuse_stale(holder, kind) ? -1 : 0;
+}
+
 /* The table is in the library's header, which holds for its own series. 3.3 and 3.4 have the same one. */
 static bool is_known_version(void)
 {
@@ -106,7 +114,8 @@ static bool make_table(const void *table)
 {
     if (!is_known_version())
         return false;
-    ours = theirs = *(const struct st_mariadb_methods *)table;
+    for_stale = ours = theirs = *(const struct st_mariadb_methods *)table;
+    for_stale.db_command = stale_command;
     ours.db_command = command;
     ours.db_read_query_result = read_query_result;
     ours.db_read_stmt_result = read_statement_result;
@@ -160,13 +169,34 @@ struct methods {
 
 static struct methods theirs;
 static struct methods ours;
+static struct methods for_stale;
+
+/*
+ * This library parts the statements from a handle as soon as it loses the connection, and no hook would see
+ * them again. So it is not shown them, unless it may reconnect by itself and give their ids to others.
+ */
+static LIST *hide_statements(MYSQL *handle)
+{
+    LIST *statements = handle->reconnect ? NULL : handle->stmts;
+    if (statements != NULL)
+        handle->stmts = NULL;
+    return statements;
+}
+
+static void show_statements(MYSQL *handle, LIST *statements)
+{
+    if (statements != NULL)
+        handle->stmts = statements;
+}
 
 static bool command(MYSQL *handle, enum enum_server_command kind, const unsigned char *header,
                     size_t header_size, const unsigned char *text, size_t size, bool skips_reply,
                     MYSQL_STMT *statement)
 {
     watch_command(handle, kind, (const char *)text, size, statement);
+    LIST *statements = hide_statements(handle);
     bool result = theirs.command(handle, kind, header, header_size, text, size, skips_reply, statement);
+    show_statements(handle, statements);
     watch_error(handle);
     return result;
 }
@@ -185,7 +215,9 @@ static enum net_async_status command_nonblocking(MYSQL *handle, enum enum_server
 
 static bool read_query_result(MYSQL *handle)
 {
+    LIST *statements = hide_statements(handle);
     bool result = theirs.read_query_result(handle);
+    show_statements(handle, statements);
     watch_reply(handle);
     return result;
 }
@@ -237,8 +269,10 @@ static MYSQL_ROW fetch_row(MYSQL_RES *result)
 static int execute(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
-    watch_command(handle, COM_STMT_EXECUTE, NULL, 0, NULL);
+    watch_command(handle, COM_STMT_EXECUTE, NULL, 0, statement);
+    LIST *statements = hide_statements(handle);
     int result = theirs.execute(statement);
+    show_statements(handle, statements);
     watch_unsent(handle, statement);
     watch_reply(handle);
     return result;
@@ -250,6 +284,24 @@ static int read_statement_rows(MYSQL_STMT *statement)
     int result = theirs.read_statement_rows(statement);
     watch_error(handle);
     return result;
+}
+
+static bool stale_command(MYSQL *holder, enum enum_server_command kind, const unsigned char *header,
+                          size_t header_size, const unsigned char *text, size_t size, bool skips_reply,
+                          MYSQL_STMT *statement)
+{
+    (void)header, (void)header_size, (void)text, (void)size, (void)skips_reply, (void)statement;
+    return watch_refuse_stale(holder, kind);
+}
+
+static int stale_execute(MYSQL_STMT *statement)
+{
+    const NET *net = &statement->mysql->net;
+    (void)watch_refuse_stale(statement->mysql, COM_STMT_EXECUTE);
+    statement->last_errno = net->last_errno;
+    memcpy(statement->last_error, net->last_error, sizeof statement->last_error);
+    memcpy(statement->sqlstate, net->sqlstate, sizeof statement->sqlstate);
+    return 1;
 }
 
 /* Three functions stand twice in the known table. That checks the layout without calling through it. */
@@ -264,7 +316,9 @@ static bool make_table(const void *table)
 {
     if (mysql_get_client_version() < OLDEST_VERSION || mysql_get_client_version() >= FIRST_UNKNOWN_VERSION)
         return false;
-    ours = theirs = *(const struct methods *)table;
+    for_stale = ours = theirs = *(const struct methods *)table;
+    for_stale.command = stale_command;
+    for_stale.execute = stale_execute;
     ours.command = command;
     ours.command_nonblocking = command_nonblocking;
     ours.read_query_result = ours.next_result = read_query_result;
@@ -295,6 +349,11 @@ bool hooks_install(MYSQL *handle)
         return false;
     handle->methods = (const void *)&ours;
     return true;
+}
+
+void hooks_install_for_stale(MYSQL *holder)
+{
+    holder->methods = (const void *)&for_stale;
 }
 
 bool hooks_are_installed(const MYSQL *handle)

@@ -12,5 +12,7 @@
 /* Only for the connected handle of a struct my_conn. False if this library's table is not known. */
 bool hooks_install(MYSQL *handle);
 bool hooks_are_installed(const MYSQL *handle); /* On any handle. */
+/* On a handle that never connects, once hooks_install has succeeded on another. */
+void hooks_install_for_stale(MYSQL *holder);
 
 #endif

@@ -40,6 +40,8 @@ static void destroy_link(struct sql_conn *sql)
 {
     struct my_conn *conn = (struct my_conn *)sql;
     my_close_handle(conn);
+    if (conn->has_stale)
+        mysql_close(&conn->stale);
     wire_detach(&sql->wire);
     watch_release(&conn->watch);
     address_release(&conn->address);

@@ -23,6 +23,7 @@ void my_close_handle(struct my_conn *conn)
 
 bool my_renew_handle(struct my_conn *conn)
 {
+    watch_keep_statements(conn);
     my_close_handle(conn);
     conn->in_branch = conn->withheld = false;
     conn->initialised = mysql_init(&conn->handle) != NULL;

@@ -72,6 +72,44 @@ static void collect_unsent(struct my_conn *conn)
     }
 }
 
+void watch_keep_statements(struct my_conn *conn)
+{
+    MYSQL *handle = &conn->handle;
+    if (!conn->initialised || !hooks_are_installed(handle) || handle->stmts == NULL)
+        return;
+    conn->has_stale = conn->has_stale || mysql_init(&conn->stale) != NULL;
+    if (!conn->has_stale)
+        return;
+    hooks_install_for_stale(&conn->stale);
+    while (handle->stmts != NULL) {
+        LIST *node = handle->stmts;
+        handle->stmts = node->next;
+        ((MYSQL_STMT *)node->data)->mysql = &conn->stale;
+        node->prev = NULL;
+        node->next = conn->stale.stmts;
+        if (node->next != NULL)
+            node->next->prev = node;
+        conn->stale.stmts = node;
+    }
+}
+
+bool watch_refuse_stale(MYSQL *holder, enum enum_server_command kind)
+{
+    static const char cause[] = "the statement was prepared before a reconnect; close it, and prepare a new "
+                                "one, as an on-connect callback can";
+    struct my_conn *conn = (struct my_conn *)(void *)((char *)holder - offsetof(struct my_conn, stale));
+    if (kind == COM_STMT_CLOSE)
+        return false;
+    holder->net.last_errno = CR_SERVER_LOST;
+    memcpy(holder->net.last_error, cause, sizeof cause);
+    memcpy(holder->net.sqlstate, "HY000", sizeof holder->net.sqlstate);
+    if (counts_errors(conn) && !has_failed(&conn->watch)) {
+        conn->watch.failure = (struct reply){.status = REPLY_ERROR, .number = UNKNOWN_STATEMENT};
+        memcpy(conn->watch.failure.message, cause, sizeof cause);
+    }
+    return true;
+}
+
 static enum effect effect_of(struct words *sql)
 {
     if (words_take(sql, "SAVEPOINT"))
@@ -85,14 +123,57 @@ static enum effect effect_of(struct words *sql)
     return EFFECT_ROLLBACK_TO;
 }
 
+static void expect_effect(struct my_conn *conn, enum effect effect, uint64_t name)
+{
+    struct watch *watch = &conn->watch;
+    if (conn->in_branch && effect != EFFECT_NONE) {
+        watch->effect = effect;
+        watch->effect_name = name;
+        collect_unsent(conn);
+    }
+    if (effect != EFFECT_ROLLBACK_TO)
+        watch->ran_after_failure = has_failed(watch);
+}
+
 static void read_statement(struct my_conn *conn, struct words sql)
 {
     mysql_bulk_note_statement(&conn->sql, sql);
-    conn->watch.effect = conn->in_branch ? effect_of(&sql) : EFFECT_NONE;
-    if (conn->watch.effect == EFFECT_NONE)
-        return;
-    conn->watch.effect_name = words_name(sql);
-    collect_unsent(conn);
+    enum effect effect = effect_of(&sql);
+    expect_effect(conn, effect, effect == EFFECT_NONE ? 0 : words_name(sql));
+}
+
+static struct prepared_effect *find_prepared(const struct watch *watch, const MYSQL_STMT *statement)
+{
+    ARRAY_EACH (struct prepared_effect, known, &watch->prepared_effects) {
+        if (known->statement == statement)
+            return known;
+    }
+    return NULL;
+}
+
+static void forget_prepared(struct watch *watch, const MYSQL_STMT *statement)
+{
+    struct prepared_effect *known = find_prepared(watch, statement);
+    if (known != NULL)
+        array_remove(&watch->prepared_effects, known, sizeof *known);
+}
+
+static void note_prepared(struct watch *watch, const MYSQL_STMT *statement, struct words sql)
+{
+    watch->prepared_a_hider |= mysql_may_hide_errors(sql);
+    forget_prepared(watch, statement);
+    enum effect effect = statement == NULL ? EFFECT_NONE : effect_of(&sql);
+    struct prepared_effect *known =
+        effect == EFFECT_NONE ? NULL : array_push(&watch->prepared_effects, sizeof *known);
+    if (known != NULL)
+        *known = (struct prepared_effect){statement, effect, words_name(sql)};
+}
+
+static void note_execution(struct my_conn *conn, const MYSQL_STMT *statement)
+{
+    const struct prepared_effect *known = find_prepared(&conn->watch, statement);
+    expect_effect(conn, known == NULL ? EFFECT_NONE : known->effect, known == NULL ? 0 : known->name);
+    conn->sql.may_have_erred |= conn->watch.prepared_a_hider;
 }
 
 void watch_command(MYSQL *handle, enum enum_server_command kind, const char *text, size_t size,
@@ -104,16 +185,18 @@ void watch_command(MYSQL *handle, enum enum_server_command kind, const char *tex
     struct words sql = {text, text == NULL ? NULL : text + size};
     watch_error(handle); /* The command is about to clear it. */
     conn->watch.effect = EFFECT_NONE;
-    if (kind == COM_QUERY)
+    if (kind == COM_QUERY) {
         read_statement(conn, sql);
-    else if (kind == COM_STMT_PREPARE)
-        conn->watch.prepared_a_hider |= mysql_may_hide_errors(sql);
-    else if (kind == COM_STMT_CLOSE)
+    } else if (kind == COM_STMT_PREPARE) {
+        note_prepared(&conn->watch, statement, sql);
+    } else if (kind == COM_STMT_CLOSE) {
         watch_unsent(handle, statement);
-    else if (kind == COM_RESET_CONNECTION || kind == COM_CHANGE_USER)
+        forget_prepared(&conn->watch, statement);
+    } else if (kind == COM_RESET_CONNECTION || kind == COM_CHANGE_USER) {
         conn->sql.checks_unknown = true;
-    else
-        conn->sql.may_have_erred |= conn->watch.prepared_a_hider;
+    } else if (kind != COM_STMT_RESET) {
+        note_execution(conn, statement);
+    }
 }
 
 static uint64_t *find_savepoint(const struct watch *watch, uint64_t name)
@@ -134,6 +217,18 @@ static void note_savepoint(struct watch *watch, uint64_t name)
     if (known == NULL && !has_failed(watch) &&
         (known = array_push(&watch->savepoints, sizeof *known)) != NULL)
         *known = name;
+}
+
+/* One that a batch or a procedure set is not known by name, but none is newer than the last statement. */
+static bool precedes_failure(const struct watch *watch, uint64_t name)
+{
+    return !watch->ran_after_failure || find_savepoint(watch, name) != NULL;
+}
+
+static void clear_failure(struct watch *watch)
+{
+    watch->failure.status = REPLY_OK;
+    watch->ran_after_failure = false;
 }
 
 /* The server lists each tracked variable that the statement set as a name and then a value. */
@@ -163,8 +258,8 @@ void watch_reply(MYSQL *handle)
     watch_error(handle);
     if (watch->effect == EFFECT_SAVEPOINT)
         note_savepoint(watch, watch->effect_name);
-    else if (watch->effect == EFFECT_ROLLBACK_TO && find_savepoint(watch, watch->effect_name) != NULL)
-        watch->failure.status = REPLY_OK;
+    else if (watch->effect == EFFECT_ROLLBACK_TO && precedes_failure(watch, watch->effect_name))
+        clear_failure(watch);
     watch->effect = EFFECT_NONE;
     if (handle->net.last_errno != 0 || !conn->sql.is_mariadb)
         return;
@@ -175,7 +270,7 @@ void watch_reply(MYSQL *handle)
 
 void watch_start_branch(struct watch *watch)
 {
-    watch->failure.status = REPLY_OK;
+    clear_failure(watch);
     watch->savepoints.count = 0;
     watch->effect = EFFECT_NONE;
 }
@@ -217,7 +312,7 @@ bool watch_clear_failure(MYSQL *handle)
         return false;
     if (failure != NULL && mysql_error_undoes_branch(failure->number))
         return false;
-    conn->watch.failure.status = REPLY_OK;
+    clear_failure(&conn->watch);
     handle->net.last_errno = 0;
     handle->net.last_error[0] = '\0';
     memcpy(handle->net.sqlstate, "00000", sizeof handle->net.sqlstate);
@@ -227,5 +322,6 @@ bool watch_clear_failure(MYSQL *handle)
 void watch_release(struct watch *watch)
 {
     array_release(&watch->savepoints);
+    array_release(&watch->prepared_effects);
     *watch = (struct watch){0};
 }

@@ -13,13 +13,22 @@
 /* What the last command does if it succeeds. */
 enum effect { EFFECT_NONE, EFFECT_SAVEPOINT, EFFECT_ROLLBACK_TO };
 
+/* A prepared statement that has an effect. It may have been freed, so its address is only compared. */
+struct prepared_effect {
+    const MYSQL_STMT *statement;
+    enum effect effect;
+    uint64_t name;
+};
+
 struct watch {
     bool is_troth;           /* The command or reply under way is Troth's own. */
     bool saw_reply;          /* Since the login. */
     struct reply failure;    /* REPLY_OK while there is none. */
     struct array savepoints; /* Of uint64_t: the names of those set while nothing had failed. */
+    bool ran_after_failure;  /* A statement was sent that could have set a savepoint. */
     enum effect effect;
     uint64_t effect_name;
+    struct array prepared_effects; /* Of struct prepared_effect. */
     bool prepared_a_hider; /* Some prepared statement could hide an error, as mysql_may_hide_errors says. */
 };
 
@@ -31,6 +40,11 @@ void watch_start_branch(struct watch *watch);
 /* Why the branch must not commit, or NULL. */
 const struct reply *watch_failure(struct my_conn *conn);
 bool watch_clear_failure(MYSQL *handle); /* See troth_mysql_error_handled(). */
+/*
+ * Call it before a reconnect. Closing the handle would part its statements from it, and they would then fail
+ * where no hook sees them.
+ */
+void watch_keep_statements(struct my_conn *conn);
 void watch_release(struct watch *watch);
 
 /* For the hooks. They ignore a handle that has none. `statement` may be NULL. */
@@ -39,5 +53,7 @@ void watch_command(MYSQL *handle, enum enum_server_command kind, const char *tex
 void watch_reply(MYSQL *handle);                         /* A statement's reply was read, or failed to be. */
 void watch_error(MYSQL *handle);                         /* The library may have met an error. */
 void watch_unsent(MYSQL *handle, MYSQL_STMT *statement); /* It may have refused to send the statement. */
+/* For the hooks of the handle that holds those statements. False if the command counts as done. */
+bool watch_refuse_stale(MYSQL *holder, enum enum_server_command kind);
 
 #endif

@@ -1,7 +1,9 @@
 /* A statement that fails on MySQL or MariaDB fails its transaction, unless the program says otherwise. */
 #include "tests/integration/monitor.h"
 
+#include <errmsg.h>
 #include <pthread.h>
+#include <troth/batch.h>
 
 #define DUPLICATE "INSERT INTO accounts VALUES (1, 0)"
 /* It fails at its second row, after the first has been sent. */
@@ -213,12 +215,13 @@ static void test_only_a_savepoint_from_before_the_failure_clears_it(void **state
         {TROTH_ROLLED_BACK, {"SAVEPOINT a", DUPLICATE, "ROLLBACK TO a", DUPLICATE, "DO 0"}},
     };
     struct bank *bank = *state;
-    for (int i = 0; i < (int)(sizeof scripts / sizeof *scripts); i++) {
+    for (int i = 0; i < 2 * (int)(sizeof scripts / sizeof *scripts); i++) {
         MYSQL *handle = begin(bank, i + 1);
-        for (const char *const *sql = scripts[i].statements; *sql != NULL; sql++)
-            (void)my_run(handle, *sql);
-        assert_commit(bank, scripts[i].result);
-        assert_moved(i + 1, scripts[i].result == TROTH_OK ? 10 : 0);
+        bool prepares = i % 2 == 1 && billing_is_mariadb(); /* MySQL cannot prepare a savepoint. */
+        for (const char *const *sql = scripts[i / 2].statements; *sql != NULL; sql++)
+            run(handle, prepares ? PREPARED_STORED : TEXT, *sql);
+        assert_commit(bank, scripts[i / 2].result);
+        assert_moved(i + 1, scripts[i / 2].result == TROTH_OK ? 10 : 0);
     }
 }
 
@@ -234,6 +237,70 @@ static void test_a_statement_that_was_never_sent_fails_only_its_own_transaction(
 
     assert_transfer_works(bank, 2);
     mysql_stmt_close(kept);
+}
+
+static MYSQL_STMT *prepare_with(MYSQL *handle, const char *sql, int *value)
+{
+    MYSQL_STMT *statement = mysql_stmt_init(handle);
+    assert_int_equal(mysql_stmt_prepare(statement, sql, strlen(sql)), 0);
+    assert_false(
+        mysql_stmt_bind_param(statement, &(MYSQL_BIND){.buffer_type = MYSQL_TYPE_LONG, .buffer = value}));
+    return statement;
+}
+
+static void test_a_statement_from_before_a_reconnect_fails_the_transaction_that_runs_it(void **state)
+{
+    enum { UNNOTICED, MET_BY_TEXT, MET_BY_ITSELF, WAY_COUNT };
+    struct bank *bank = *state;
+    MYSQL_STMT *kept[WAY_COUNT];
+    int amount = 10;
+    bank_open(bank);
+    for (int way = 0; way < WAY_COUNT; way++) {
+        MYSQL *handle = troth_mysql(bank->session, "billing");
+        kept[way] = prepare_with(handle, "UPDATE accounts SET balance = balance + ? WHERE id = 1", &amount);
+        server_reset(BILLING);
+        assert_false(way == MET_BY_TEXT && my_run(handle, "DO 0"));
+        assert_false(way == MET_BY_ITSELF && mysql_stmt_execute(kept[way]) == 0);
+        assert_true(way == UNNOTICED || mysql_stmt_execute(kept[way]) != 0);
+        for (int i = 0; i <= way; i++) {
+            begin(bank, 1);
+            assert_int_not_equal(mysql_stmt_execute(kept[i]), 0);
+            assert_int_equal(mysql_stmt_errno(kept[i]), CR_SERVER_LOST);
+
+            assert_commit(bank, TROTH_ROLLED_BACK);
+            assert_contains(bank->err.message, "before a reconnect");
+        }
+    }
+    begin(bank, 1);
+    assert_false(mysql_stmt_close(kept[1]));
+    assert_commit(bank, TROTH_OK);
+    assert_moved(1, 10);
+    mysql_stmt_close(kept[2]);
+    bank_close(bank);
+    mysql_stmt_close(kept[0]);
+}
+
+static void test_a_savepoint_clears_a_failure_however_it_was_set(void **state)
+{
+    struct bank *bank = *state;
+    troth_batch *batch;
+    assert_ok(troth_batch_new(&batch, &bank->err));
+    troth_batch_add(batch, "billing", "SAVEPOINT a", TROTH_ANY_ROWS);
+    for (int account = 1; account <= 3; account++) {
+        MYSQL *handle = begin(bank, account);
+        bool is_too_late = account == 3;
+        assert_false(is_too_late && my_run(handle, DUPLICATE));
+        if (account == 1)
+            assert_ok(troth_batch_run(bank->session, batch, &bank->err));
+        else
+            run(handle, TEXT_SEVERAL, "DO 0; SAVEPOINT a");
+        run(handle, PREPARED_STORED, DUPLICATE);
+        assert_true(my_run(handle, "ROLLBACK TO a"));
+
+        assert_commit(bank, is_too_late ? TROTH_ROLLED_BACK : TROTH_OK);
+        assert_moved(account, is_too_late ? 0 : 10);
+    }
+    troth_batch_free(batch);
 }
 
 static void test_failures_count_only_inside_a_transaction_and_still_do_after_a_reset(void **state)
@@ -339,6 +406,8 @@ int main(void)
         bank_test(test_the_first_failure_is_the_one_reported),
         bank_test(test_only_a_savepoint_from_before_the_failure_clears_it),
         bank_test(test_a_statement_that_was_never_sent_fails_only_its_own_transaction),
+        bank_test(test_a_statement_from_before_a_reconnect_fails_the_transaction_that_runs_it),
+        bank_test(test_a_savepoint_clears_a_failure_however_it_was_set),
         bank_test(test_failures_count_only_inside_a_transaction_and_still_do_after_a_reset),
         bank_test(test_a_deadlock_cannot_be_handled_and_is_worth_a_retry),
         bank_test(test_a_handle_that_is_not_troths_has_nothing_to_handle),
