@@ -122,6 +122,28 @@ static void test_new_transactions_wait_for_room_and_history_is_left_alone(void *
     assert_moved(4, 10 * done);
 }
 
+static void test_transactions_across_processes_add_nothing_to_a_nearly_full_cluster(void **state)
+{
+    (void)state;
+    enum { ATTEMPTS = 50 };
+    char token[TROTH_TOKEN_SIZE];
+    int refused = 0;
+    bank_use_store(bank, cluster_url("quota"));
+    fill_to(77);
+    bank_open(bank);
+    long long before = status_of("revision");
+
+    for (int i = 0; i < ATTEMPTS; i++) {
+        bank_begin(bank, NULL);
+        refused += troth_export(bank->session, token, NULL) == TROTH_ESTORE;
+        assert_commit(bank, TROTH_ROLLED_BACK);
+    }
+
+    assert_in_range(status_of("revision") - before, 0, ATTEMPTS / 2);
+    assert_int_equal(refused, ATTEMPTS);
+    assert_contains(bank->err.message, "of its quota");
+}
+
 /* A process that is stopped after it has begun to prepare, and before it has decided. */
 static pid_t start_transfer(int account)
 {
@@ -182,6 +204,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_new_transactions_wait_for_room_and_history_is_left_alone),
+        TEST(test_transactions_across_processes_add_nothing_to_a_nearly_full_cluster),
         TEST(test_what_is_prepared_finishes_in_a_nearly_full_cluster),
         TEST(test_history_is_compacted_if_the_url_allows_it_and_room_is_short),
     };

@@ -171,7 +171,7 @@ static bool get_in_touch(struct shared *shared, struct fault *fault)
 }
 
 /* The room that is left is for recovery, and for the transactions that have already prepared. */
-static bool check_room(struct shared *shared, struct fault *fault)
+bool shared_check_room(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;
     struct turn turn;
@@ -192,7 +192,8 @@ static bool check_room(struct shared *shared, struct fault *fault)
 bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
-    if (!check_room(shared, fault) || (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault)))
+    if (!shared_check_room(shared, fault) ||
+        (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault)))
         return false;
     os_lock(&shared->lock);
     uint64_t count = shared->connection_count;

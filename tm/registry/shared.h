@@ -78,6 +78,7 @@ uint64_t shared_owner(struct shared *shared);
 bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault);
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
+bool shared_check_room(struct shared *shared, struct fault *fault);
 bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault);
 enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault);
 bool shared_draft(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);

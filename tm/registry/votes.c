@@ -21,9 +21,12 @@ static enum write_result submit_as(struct shared *shared, uint64_t owner, struct
 
 static bool invite(struct store *store, struct txid host, struct fault *fault)
 {
+    struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
+    if (!shared_check_room(shared, fault))
+        return false;
     changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, host));
-    return submit_as((struct shared *)store, host.owner, &changes, fault) == WRITE_DURABLE;
+    return submit_as(shared, host.owner, &changes, fault) == WRITE_DURABLE;
 }
 
 static enum lookup find_invitation(struct store *store, struct txid host, struct fault *fault)
