@@ -238,12 +238,15 @@ int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_
     return conn->dialect->fence(conn, fence, end_them, deadline_ms);
 }
 
-int sql_flush(struct rm_conn *base, int64_t deadline_ms)
+int sql_flush(struct rm_conn *base, enum rm_flush scope, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     if (!hand_over(conn, deadline_ms))
         return XAER_RMFAIL;
-    return conn->dialect->flush == NULL ? XA_OK : conn->dialect->flush(conn, deadline_ms);
+    int code = conn->dialect->flush(conn, deadline_ms);
+    if (code == XA_OK && scope == RM_FLUSH_ALL && conn->dialect->flush_rollbacks != NULL)
+        code = conn->dialect->flush_rollbacks(conn, deadline_ms);
+    return code == XAER_RMERR ? XA_RETRY : code;
 }
 
 static int judge_run(struct sql_conn *conn)

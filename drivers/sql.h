@@ -82,6 +82,7 @@ struct dialect {
     int (*scan)(struct sql_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
     int (*fence)(struct sql_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
     int (*flush)(struct sql_conn *conn, int64_t deadline_ms);
+    int (*flush_rollbacks)(struct sql_conn *conn, int64_t deadline_ms); /* If `flush` leaves those out. */
 };
 
 /* The start of every link's connection. */
@@ -195,7 +196,7 @@ void sql_send(struct rm_conn *base, const struct rm_request *request);
 int sql_collect(struct rm_conn *base);
 int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms);
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms);
-int sql_flush(struct rm_conn *base, int64_t deadline_ms);
+int sql_flush(struct rm_conn *base, enum rm_flush scope, int64_t deadline_ms);
 int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms);
 void *sql_handle(struct rm_conn *base);
 void sql_lend(struct rm_conn *base, int64_t deadline_ms);

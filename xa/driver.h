@@ -79,6 +79,11 @@ enum rm_sharing {
     RM_DETACHED, /* Another manager, from any process. A branch is prepared as it ends. */
 };
 
+enum rm_flush {
+    RM_FLUSH_COMMITS,
+    RM_FLUSH_ALL, /* Rollbacks too, which MariaDB syncs only with a later write, or after a second. */
+};
+
 struct rm_vendor {
     const struct xa_switch_t *xa_switch;
     const char *name; /* These outlive the connection. */
@@ -161,7 +166,7 @@ struct rm_driver {
     /* XA_OK if no session bears `fence`, XA_RETRY if one does. With `end_them`, they are told to end. */
     int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
     /* Optional. See rm_flush. */
-    int (*flush)(struct rm_conn *conn, int64_t deadline_ms);
+    int (*flush)(struct rm_conn *conn, enum rm_flush scope, int64_t deadline_ms);
     /* See rm_run. Optional with `cannot_run_work`. */
     int (*run)(struct rm_conn *conn, struct rm_work *work, int64_t deadline_ms);
 

@@ -362,11 +362,12 @@ int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadli
     return close_if_lost(rm, rm->driver->fence(rm->conn, fence, end_them, deadline_ms));
 }
 
-int rm_flush(struct rm *rm, int64_t deadline_ms)
+int rm_flush(struct rm *rm, enum rm_flush scope, int64_t deadline_ms)
 {
     if (rm->state != RM_READY)
         return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
-    return rm->driver->flush == NULL ? XA_OK : close_if_lost(rm, rm->driver->flush(rm->conn, deadline_ms));
+    return rm->driver->flush == NULL ? XA_OK
+                                     : close_if_lost(rm, rm->driver->flush(rm->conn, scope, deadline_ms));
 }
 
 int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms)

@@ -64,10 +64,10 @@ int rm_call(struct rm *rm, const struct rm_call *call);
 int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms);
 int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 /*
- * XA_OK once all that the server had done before this call is as durable as it promises, which with a
+ * XA_OK once what the server had done before this call is as durable as it promises, which with a
  * synchronous standby means acknowledged there. Until then, a failover can bring back a finished branch.
  */
-int rm_flush(struct rm *rm, int64_t deadline_ms);
+int rm_flush(struct rm *rm, enum rm_flush scope, int64_t deadline_ms);
 /*
  * Run statements outside any branch, in order and in autocommit. XAER_RMERR: `work` says which failed.
  * PostgreSQL then undoes them all, whereas MySQL keeps the earlier ones and may run the later.

@@ -301,5 +301,6 @@ const struct dialect mysql_dialect = {
     .find_holder = mysql_find_holder,
     .confirm = mysql_confirm,
     .confirm_run = mysql_confirm_run,
-    .flush = mysql_flush,
+    .flush = mysql_await_replica,
+    .flush_rollbacks = mysql_flush_rollbacks,
 };

@@ -44,7 +44,7 @@ int mysql_check_prepare_replicated(struct sql_conn *conn, int64_t deadline_ms);
 int mysql_await_replica(struct sql_conn *conn, int64_t deadline_ms); /* For all that any session wrote. */
 
 /* durable.c */
-int mysql_flush(struct sql_conn *conn, int64_t deadline_ms);
+int mysql_flush_rollbacks(struct sql_conn *conn, int64_t deadline_ms);
 int mysql_confirm_run(struct sql_conn *conn);
 
 /* nontransactional.c: after a rollback that succeeded, gives `code`, or XA_HEURMIX if it kept a write. */

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { REDO_POLL_MS = 20 };
+enum { REDO_POLL_MS = 20, REDO_PATIENCE_MS = 100 };
 
 static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t *position,
                               int64_t deadline_ms)
@@ -16,9 +16,15 @@ static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t 
     return code;
 }
 
-/* MariaDB does not sync a rollback, and lets no ordinary user ask it to. It syncs by itself each second. */
-static int await_redo(struct sql_conn *conn, int64_t deadline_ms)
+/*
+ * MariaDB does not sync a rollback, and lets no ordinary user ask it to. A busy server soon does so with
+ * another write. An idle one takes a second, for which it is better to ask again than to hold recovery up.
+ */
+int mysql_flush_rollbacks(struct sql_conn *conn, int64_t deadline_ms)
 {
+    if (!conn->is_mariadb)
+        return XA_OK;
+    int64_t give_up_ms = os_now_ms() + REDO_PATIENCE_MS;
     uint64_t written = 0;
     uint64_t synced = 0;
     int code = read_redo_position(conn, "Innodb_lsn_current", &written, deadline_ms);
@@ -26,19 +32,11 @@ static int await_redo(struct sql_conn *conn, int64_t deadline_ms)
         code = read_redo_position(conn, "Innodb_lsn_flushed", &synced, deadline_ms);
         if (code != XA_OK || synced >= written)
             break;
-        if (os_now_ms() + REDO_POLL_MS >= deadline_ms)
+        if (os_now_ms() >= give_up_ms)
             return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the server has not synced its redo log yet");
         os_sleep_ms(REDO_POLL_MS);
     }
     return code;
-}
-
-int mysql_flush(struct sql_conn *conn, int64_t deadline_ms)
-{
-    int code = mysql_await_replica(conn, deadline_ms);
-    if (code == XA_OK && conn->is_mariadb)
-        code = await_redo(conn, deadline_ms);
-    return code == XAER_RMERR ? XA_RETRY : code;
 }
 
 static bool only_reads(const struct rm_work *work)

@@ -43,15 +43,16 @@ static void test_a_commit_straight_after_a_failed_statement_rolls_back(void **st
     assert_transfer_works(bank, 1);
 }
 
-static void test_a_duplicate_key_or_a_failure_that_a_statement_follows_undoes_only_itself(void **state)
+static void test_a_lock_timeout_or_a_duplicate_key_undoes_only_its_statement(void **state)
 {
     struct bank *bank = *state;
     transfer_and_time_out(bank);
-    assert_true(my_run(billing_of(bank), "DO 0"));
+    assert_true(troth_mysql_error_handled(billing_of(bank)));
     assert_commit(bank, TROTH_OK);
 
     bank_begin_transfer(bank, 1);
     assert_statement_fails(bank, "INSERT INTO accounts VALUES (3, 0)", ER_DUP_ENTRY);
+    assert_true(troth_mysql_error_handled(billing_of(bank)));
     assert_commit(bank, TROTH_OK);
 
     assert_moved(1, 2 * AMOUNT);
@@ -270,7 +271,7 @@ int run_mysql_branch(void)
 {
     const struct CMUnitTest tests[] = {
         fact_test(test_a_commit_straight_after_a_failed_statement_rolls_back),
-        fact_test(test_a_duplicate_key_or_a_failure_that_a_statement_follows_undoes_only_itself),
+        fact_test(test_a_lock_timeout_or_a_duplicate_key_undoes_only_its_statement),
         fact_test(test_a_timeout_that_undid_the_whole_branch_rolls_back_whatever_follows_it),
         fact_test(test_a_statement_whose_text_is_refused_does_not_run_with_earlier_values),
         fact_test(test_an_ignored_snapshot_conflict_rolls_back_where_the_server_detects_it),

@@ -462,7 +462,7 @@ void assert_stoppable(struct bank *bank, const std::function<void(int64_t)> &wor
     intercept_set(cancel_in_time);
     Worker worker([&] {
         calls_until_cancelled = 1;
-        work(3600 * 1000);
+        work(3600000);
     });
     assert_ptr_equal(worker.join(), PTHREAD_CANCELED);
     intercept_set(nullptr);

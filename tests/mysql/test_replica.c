@@ -256,14 +256,14 @@ static void test_a_finished_branch_is_pending_until_a_replica_has_it(void **stat
     assert_replica_has(1010);
 }
 
-static int flush_as(const char *url)
+static int flush_as(const char *url, enum rm_flush scope)
 {
     const struct rm_driver *driver = dlsym(RTLD_DEFAULT, "troth_mysql_driver");
     struct fault fault;
     struct rm *rm = rm_create(driver, &(struct rm_target){.url = url}, &fault);
     if (!rm_open(rm, (struct rm_fence){1, 1}, PATIENCE_MS))
         fail_msg("%s", rm_fault(rm)->text);
-    int code = rm_flush(rm, os_now_ms() + PATIENCE_MS);
+    int code = rm_flush(rm, scope, os_now_ms() + PATIENCE_MS);
     rm_destroy(rm);
     return code;
 }
@@ -281,10 +281,10 @@ static void test_a_flush_needs_a_replica_but_no_privilege(void **state)
         snprintf(url, sizeof url, "%s",
                  user == 0 ? server_url(BILLING)
                            : text("mysql://teller:pw@127.0.0.1:%d/billing", server_port(BILLING)));
-        assert_int_equal(flush_as(url), XA_OK);
+        assert_int_equal(flush_as(url, RM_FLUSH_COMMITS), XA_OK);
 
         stop_replica(SHORT_WAIT_MS); /* Nothing is written, so the status stays on. */
-        assert_int_equal(flush_as(url), XA_RETRY);
+        assert_int_equal(flush_as(url, RM_FLUSH_COMMITS), XA_RETRY);
 
         start_replica();
     }
@@ -302,7 +302,7 @@ static void test_what_was_rolled_back_before_a_flush_stays_so_through_a_crash(vo
     assert_xa(monitor_prepare(&xid, 1), XA_OK);
     assert_call(rollback, &xid, TMNOFLAGS, XA_OK);
 
-    assert_int_equal(flush_as(server_url(BILLING)), XA_OK);
+    assert_eventually(flush_as(server_url(BILLING), RM_FLUSH_ALL) == XA_OK, PATIENCE_MS);
 
     server_kill(BILLING);
     server_start(BILLING);

@@ -181,9 +181,9 @@ static int fence(struct rm_conn *conn, struct rm_fence wanted, bool end_them, in
     return answer_slowly(conn, code);
 }
 
-static int flush(struct rm_conn *conn, int64_t deadline_ms)
+static int flush(struct rm_conn *conn, enum rm_flush scope, int64_t deadline_ms)
 {
-    int code = can_ask(conn, deadline_ms) ? server_flush(own(conn)->server) : XAER_RMFAIL;
+    int code = can_ask(conn, deadline_ms) ? server_flush(own(conn)->server, scope) : XAER_RMFAIL;
     sim_trace("flushes server %u: %d", own(conn)->server, code);
     return answer_slowly(conn, code);
 }

@@ -419,9 +419,11 @@ bool servers_revived_a_branch(void)
     return revived;
 }
 
-int server_flush(unsigned server)
+int server_flush(unsigned server, enum rm_flush scope)
 {
-    for (size_t i = 0; i < branch_count; i++) {
+    if (scope == RM_FLUSH_ALL && server == MARIADB && sim_one_in(2))
+        return XA_RETRY;
+    for (size_t i = 0; scope == RM_FLUSH_ALL && i < branch_count; i++) {
         if (branches[i].server == server && branches[i].state == BRANCH_UNFLUSHED)
             branches[i].state = BRANCH_FINISHED;
     }

@@ -35,7 +35,7 @@ void session_send(struct fake_session *session, const struct rm_request *request
 /* The application's statement. False if the connection is broken. */
 bool session_write(struct fake_session *session, unsigned transfer);
 bool server_is_down(unsigned server);
-int server_flush(unsigned server);
+int server_flush(unsigned server, enum rm_flush scope);
 int server_scan(unsigned server, struct rm_scan *scan);
 void server_end_owner(unsigned server, uint64_t owner); /* Its sessions. */
 int server_fence(const struct fake_session *asker, struct rm_fence fence, bool end_them);

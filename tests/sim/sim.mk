@@ -15,13 +15,13 @@ tests_sim_libsim_la_SOURCES = \
 	tests/sim/oracle.c \
 	tests/sim/scenario.c \
 	tests/sim/sim.h \
-	tm/directory/block.c tm/directory/slot_read.c tm/directory/slot_write.c tm/history.c
+	tm/directory/block.c tm/directory/slot_read.c tm/directory/slot_write.c tm/history.c tm/recovery/books.c
 tests_sim_libsim_la_CPPFLAGS = $(AM_CPPFLAGS) -DBLOCK_BYTES=256 -DFIRST_PAIR_COUNT=8 -DSPANS_KEPT=1
 
 # Naming the smaller functions as undefined makes the linker take them first.
 sim_libraries = tests/sim/libsim.la libprotocol.la libcore.la
 sim_flags = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free \
-	-Wl,-u,slot_read,-u,slot_compose,-u,history_add
+	-Wl,-u,slot_read,-u,slot_compose,-u,history_add,-u,update_books
 
 serverless_tests += tests/sim/test_simulation
 test_tools += tests/sim/simulate

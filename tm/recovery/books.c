@@ -49,7 +49,7 @@ static struct party progress_of(struct pass *pass, struct txid txid, struct part
 
     /* It may have been finished from a second connection, which such a server can undo when it restarts. */
     bool restarted = party.state == PARTY_PARKED && party.run != visit->scan.run;
-    if ((party.state == PARTY_PARKED && !restarted) || !scan_is_durable(pass, visit))
+    if ((party.state == PARTY_PARKED && !restarted) || !scan_is_durable(pass, visit, RM_FLUSH_COMMITS))
         return party;
     party.state = visit->scan.run == 0 || restarted ? PARTY_DONE : PARTY_PARKED;
     party.run = visit->scan.run;
@@ -120,7 +120,7 @@ static bool is_clear_of(struct pass *pass, const struct owner *owner, const stru
     if (whereabouts != FOUND)
         return whereabouts == GONE;
     return (!pass->recovery->settle || visit_has_fenced(visit, owner->key.owner)) &&
-           !visit_lists_owner(visit, owner->key.owner) && scan_is_durable(pass, visit);
+           !visit_lists_owner(visit, owner->key.owner) && scan_is_durable(pass, visit, RM_FLUSH_COMMITS);
 }
 
 static bool has_open_decision(const struct ledger *ledger, uint64_t owner)
@@ -138,6 +138,17 @@ static bool has_open_decision(const struct ledger *ledger, uint64_t owner)
     return false;
 }
 
+static bool rollbacks_are_durable(struct pass *pass, const struct owner *owner)
+{
+    ARRAY_EACH (const struct party, party, &owner->parties) {
+        const struct visit *visit;
+        if (locate(pass, owner->key.owner, party, &visit) == FOUND &&
+            !scan_is_durable(pass, visit, RM_FLUSH_ALL))
+            return false;
+    }
+    return true;
+}
+
 static void update_owner(struct pass *pass, struct owner *owner)
 {
     if (owner->state > OWNER_REVOKED || owner->alive || !owner_is_trusted(owner))
@@ -151,7 +162,7 @@ static void update_owner(struct pass *pass, struct owner *owner)
     if (!settled)
         return;
     struct history *history = final_history(pass, owner->key.owner);
-    if (history != NULL)
+    if (history != NULL && history->spans.count > SPANS_KEPT && rollbacks_are_durable(pass, owner))
         history_seal(history);
     owner->state = OWNER_SETTLED;
     pass->out_of_memory |= !ledger_put_owner(&pass->changes, owner);
@@ -164,7 +175,7 @@ static bool is_rolled_back_for_good(struct pass *pass, const struct owner *self,
         const struct visit *visit = &pass->visits[i];
         final = (rollback.resources >> i & 1) == 0 ||
                 (visit->reached && is_fenced(pass, visit, rollback.txid, visit->resource->config->name) &&
-                 !visit_lists(visit, rollback.txid) && scan_is_durable(pass, visit));
+                 !visit_lists(visit, rollback.txid) && scan_is_durable(pass, visit, RM_FLUSH_ALL));
     }
     return final;
 }

@@ -195,8 +195,9 @@ static bool explain_party(struct audience *audience, struct txid txid, const str
     case FOUND:
         audience->retry_soon = true;
         line_format(why, size, "%s%s%s; run `troth recover` again",
-                    visit->flush == FLUSH_FAILED ? "a failover of the server could still bring it back"
-                                                 : "its session on the server is not known to have ended",
+                    visit->flushes[RM_FLUSH_COMMITS] == FLUSH_FAILED
+                        ? "a failover of the server could still bring it back"
+                        : "its session on the server is not known to have ended",
                     visit->obstacle.text[0] != '\0' ? ": " : "", visit->obstacle.text);
         return txid.sequence != 0 ? !visit_lists(visit, txid) : !visit_lists_owner(visit, txid.owner);
     default:

@@ -32,7 +32,7 @@ struct visit {
     bool reached; /* The last scan worked. */
     bool has_work;
     bool just_fenced;
-    enum flush flush;      /* Since the last scan. */
+    enum flush flushes[RM_FLUSH_ALL + 1]; /* Since the last scan. */
     struct fault obstacle; /* Why it was not reached, or why the last thing tried there failed. */
     struct rm_scan scan;
     struct array listed; /* Of struct txid, sorted: our transactions in the scan. */
@@ -103,7 +103,7 @@ int txid_order(const void *a, const void *b);
 enum { DETACH_GRACE_MS = 100 };
 void visit_servers(struct pass *pass);
 /* Whether no crash or failover can bring back a branch that the scan did not list. */
-bool scan_is_durable(struct pass *pass, const struct visit *visit);
+bool scan_is_durable(struct pass *pass, const struct visit *visit, enum rm_flush scope);
 /* Ask the server about the owners of unprovable branches, who may be alive on another host. */
 bool probe_strangers(struct pass *pass);
 

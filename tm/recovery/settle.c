@@ -35,7 +35,7 @@ static void fence_the_dead(struct pass *pass, struct visit *visit)
 static void scan(struct pass *pass, struct visit *visit)
 {
     visit->listed.count = 0;
-    visit->flush = FLUSH_UNTRIED;
+    visit->flushes[RM_FLUSH_COMMITS] = visit->flushes[RM_FLUSH_ALL] = FLUSH_UNTRIED;
     visit->reached = rm_scan(visit->rm, &visit->scan, manager_server_deadline(pass->tm)) == XA_OK;
     if (!visit->reached) {
         visit->obstacle = *rm_fault(visit->rm);
@@ -208,18 +208,19 @@ void visit_servers(struct pass *pass)
     }
 }
 
-bool scan_is_durable(struct pass *pass, const struct visit *scanned)
+bool scan_is_durable(struct pass *pass, const struct visit *scanned, enum rm_flush scope)
 {
     struct visit *visit = &pass->visits[scanned - pass->visits];
+    enum flush *flush = &visit->flushes[scope];
     if (!pass->recovery->settle) /* It forgets nothing, and must write nothing. */
         return true;
-    if (visit->flush == FLUSH_UNTRIED) {
-        visit->flush =
-            rm_flush(visit->rm, manager_server_deadline(pass->tm)) == XA_OK ? FLUSH_DONE : FLUSH_FAILED;
-        if (visit->flush == FLUSH_FAILED)
+    if (*flush == FLUSH_UNTRIED) {
+        *flush = rm_flush(visit->rm, scope, manager_server_deadline(pass->tm)) == XA_OK ? FLUSH_DONE
+                                                                                        : FLUSH_FAILED;
+        if (*flush == FLUSH_FAILED && scope == RM_FLUSH_COMMITS) /* The other is only put off. */
             visit->obstacle = *rm_fault(visit->rm);
     }
-    return visit->flush == FLUSH_DONE;
+    return *flush == FLUSH_DONE;
 }
 
 /* An owner with no session counts as fenced. Without that, its branches are taken for live ones. */
