@@ -50,6 +50,15 @@ static void compact(struct gateway *gateway)
                         json_pack("{so}", "revision", json_sprintf("%" PRIu64, revision - KEPT_REVISIONS)));
 }
 
+/*
+ * etcd counts what a compaction freed only at its next write, which may never come while transactions are
+ * refused. Granting a lease is a write that adds no history, and the lease expires by itself.
+ */
+static void prompt_recount(struct gateway *gateway)
+{
+    gateway_mention(gateway, "lease/grant", json_pack("{si}", "TTL", 1));
+}
+
 /* If the metrics do not come, the last measure stands. */
 static void look_if_due(struct gateway *gateway)
 {
@@ -62,6 +71,8 @@ static void look_if_due(struct gateway *gateway)
         compact(gateway);
     gateway->registry->is_nearly_full =
         history->percent_full >= (may_compact ? FULLEST_COMPACTED_PERCENT : NEARLY_FULL_PERCENT);
+    if (gateway->registry->is_nearly_full)
+        prompt_recount(gateway);
     history->next_look_ms =
         os_now_ms() + (history->percent_full < WATCHFUL_PERCENT ? CALM_PAUSE_MS : WATCHFUL_PAUSE_MS);
 }
