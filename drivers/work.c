@@ -44,6 +44,12 @@ void sql_blame_statement(struct sql_conn *conn)
     work->failed = failed->statement;
     work->stale =
         conn->dialect->may_be_stale(&flight->reply) && (failed->was_prepared || failed->statement == NULL);
+    /* A function can change the role unseen. From now on this connection allows for that. */
+    if (failed->statement != NULL && failed->statement->as_login &&
+        strcmp(flight->reply.sqlstate, "42501") == 0) {
+        work->stale = !conn->settings_touched;
+        conn->settings_touched = true;
+    }
     memcpy(work->sqlstate, flight->reply.sqlstate, sizeof work->sqlstate);
     doubt_cache(conn, work->stale);
     (void)conn->dialect->explain(conn, &flight->reply);

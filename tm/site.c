@@ -25,6 +25,7 @@ static bool draft(troth_session *session)
     struct rm_statement **added = array_push(&site->work.statements, sizeof(struct rm_statement *));
     if (added != NULL)
         *added = drafted_statement(session);
+    drafted_statement(session)->as_login = true;
     return added != NULL;
 }
 

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { SHOWN_SQL = 48 };
+
 void work_send(troth_session *session, struct branch *branch, enum rm_verb verb)
 {
     struct rm_call call = {
@@ -18,8 +20,9 @@ static void blame(troth_session *session, const struct branch *branch, const str
                   const struct fault *cause)
 {
     struct fault fault;
-    fault_set(&fault, cause->kind, "statement %zu (%.48s): %s", batch_number_of(session->batch, statement),
-              statement->work.sql, cause->text);
+    fault_set(&fault, cause->kind, "statement %zu (%.*s%s): %s", batch_number_of(session->batch, statement),
+              SHOWN_SQL, statement->work.sql, strlen(statement->work.sql) > SHOWN_SQL ? "..." : "",
+              cause->text);
     if (!session->doomed) {
         session->batch->failed = statement;
         memcpy(session->batch->sqlstate, branch->work.sqlstate, sizeof branch->work.sqlstate);

@@ -24,6 +24,7 @@ struct rm_statement {
     char *sql;
     uint64_t sql_hash;
     bool is_update;
+    bool as_login; /* It is the manager's own, so a role that the application has assumed must not apply. */
     struct array values; /* Of struct rm_value. */
 
     int64_t row_count; /* Rows that it returned, or else rows that it matched. */

@@ -92,7 +92,14 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     bool keeps_encoding = converts && is_in_branch(conn) && sets_savepoint(statement);
     if (keeps_encoding)
         set_encoding(conn, conn->other_encoding);
+    /* The role is put back, since deferred triggers must run under it. */
+    bool leaves_role = statement->as_login && conn->settings_touched;
+    if (leaves_role)
+        buffer_add_text(flight_text(conn), "SELECT set_config('troth.role', current_setting('role'), true),"
+                                           " set_config('role', NULL, true)");
     add_execution(conn, statement);
+    if (leaves_role)
+        buffer_add_text(flight_text(conn), "SELECT set_config('role', current_setting('troth.role'), true)");
     if (keeps_encoding)
         set_encoding(conn, "UTF8");
     if (is_last && !is_in_branch(conn) && conn->has_standby) {

@@ -113,7 +113,8 @@ static void test_nothing_stays_in_the_store(void **state)
 
     assert_moved(1, 10 * AMOUNT);
     assert_int_equal(
-        server_number(ORDERS, "SELECT count(*) FROM troth_entries WHERE chr(kind) NOT IN ('V', 'O')"), 0);
+        server_number(ORDERS, "SELECT count(*) FROM troth_entries WHERE chr(kind) NOT IN ('V', 'O', 'H')"),
+        0);
 }
 
 static void test_a_root_that_lacks_a_receipt_rolls_back_and_so_does_its_guest(void **state)

@@ -194,6 +194,30 @@ static bool assume_tenant(void *context, const char *resource, void *handle)
     return strcmp(resource, "orders") != 0 || pq_run(handle, "SET ROLE " TENANT);
 }
 
+static bool transfer_in_a_function_that_sets_the_role(troth_session *session, void *unused)
+{
+    (void)unused;
+    return session_run(session, ORDERS, "SELECT enter()") && session_transfer(session, 1, AMOUNT);
+}
+
+static void test_a_role_needs_no_right_to_the_decision_tables(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS, "GRANT CREATE ON SCHEMA public TO clerk");
+    bank_use_store(bank, "resource:orders");
+    bank_open(bank);
+
+    assert_ok(troth_run(bank->session, NULL, transfer_in_a_function_that_sets_the_role, NULL, &bank->err));
+    bank_close(bank);
+    bank_open(bank);
+    transfer_after(bank, "SET ROLE " TENANT, 2);
+
+    assert_moved(1, AMOUNT);
+    assert_signed(1, TENANT_TEXT);
+    assert_signed(2, TENANT_TEXT);
+    assert_role(bank, TENANT_TEXT);
+}
+
 static void test_a_batch_may_leave_the_role_that_the_callback_set(void **state)
 {
     struct bank *bank = *state;
@@ -228,7 +252,10 @@ int main(void)
         role_test(test_recovery_finishes_a_roles_branches_or_names_the_grant_that_it_lacks),
         role_test(test_recovery_under_a_default_role_ends_and_finishes_what_the_login_left),
     };
-    const struct CMUnitTest on_libpq[] = {role_test(test_a_batch_may_leave_the_role_that_the_callback_set)};
+    const struct CMUnitTest on_libpq[] = {
+        role_test(test_a_batch_may_leave_the_role_that_the_callback_set),
+        role_test(test_a_role_needs_no_right_to_the_decision_tables),
+    };
     superuser_url = bank_drivers.url;
     int failed = cmocka_run_group_tests(on_any_driver, NULL, NULL);
     return failed + (bank_drivers.take_batches ? cmocka_run_group_tests(on_libpq, NULL, NULL) : 0);

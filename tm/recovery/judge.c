@@ -159,10 +159,11 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
     if (format == GTRID_NEWER)
         return unprovable(judgement, "a newer release of Troth began it; recover with that release");
     return heed_ruling(
-        pass, unprovable(judgement,
-                         "this decision store does not know its process, so it is not the store that was "
-                         "in use; run `troth recover` where that is, or put it back; "
-                         "if it is lost, use `troth resolve`"));
+        pass,
+        unprovable(judgement,
+                   "this decision store does not know its process. Either it is not the store that was "
+                   "in use, so run `troth recover` where that is; or that store is lost, or an old backup "
+                   "has brought the branch back, so use `troth resolve`"));
 }
 
 bool visit_has_fenced(const struct visit *visit, uint64_t owner)

@@ -155,11 +155,12 @@ static bool add_origin(struct table *table)
     origin_add_columns(&table->clerk.script, &table->origin);
     if (clerk_run(&table->clerk))
         return true;
-    struct fault cause = table->base.fault;
+    struct fault cause = table->clerk.work.failed == NULL ? table->base.fault : *rm_fault(table->clerk.rm);
     if (find(table, &place) && table->seal != SEAL_NO_COLUMNS) /* Another has added them meanwhile. */
         return true;
     return fault_set(&table->base.fault, cause.kind,
-                     "cannot add two columns to troth_entries: %s; run this as a user who may alter it",
+                     "cannot add two columns to troth_entries: %s; run `troth init` once with a url "
+                     "whose user may alter that table. The store works meanwhile",
                      cause.text);
 }
 
