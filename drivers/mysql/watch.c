@@ -31,10 +31,15 @@ void watch_error(MYSQL *handle)
         return;
     conn->watch.effect = EFFECT_NONE;
     mysql_bulk_note_failure(&conn->sql);
+    if (!counts_errors(conn))
+        return;
+    struct watch *watch = &conn->watch;
+    /* Several hooks may see one error. */
+    watch->failed_again |=
+        has_failed(watch) && (watch->failure_is_past || watch->failure.number != handle->net.last_errno);
     /* The server undoes the whole branch for some errors, and only they say whether to try again. */
-    if (counts_errors(conn) &&
-        (!has_failed(&conn->watch) || mysql_error_undoes_branch(handle->net.last_errno)))
-        my_describe_error(handle, &conn->watch.failure);
+    if (!has_failed(watch) || mysql_error_undoes_branch(handle->net.last_errno))
+        my_describe_error(handle, &watch->failure);
 }
 
 /*
@@ -51,9 +56,11 @@ static bool lacked_parameters(const MYSQL_STMT *statement)
 void watch_unsent(MYSQL *handle, MYSQL_STMT *statement)
 {
     struct my_conn *conn = conn_of(handle);
-    if (conn == NULL || statement == NULL || !lacked_parameters(statement))
+    if (conn == NULL || statement == NULL || !lacked_parameters(statement) || !counts_errors(conn))
         return;
-    if (counts_errors(conn) && !has_failed(&conn->watch))
+    conn->watch.failed_again |= has_failed(&conn->watch) && statement != conn->watch.unsent;
+    conn->watch.unsent = statement;
+    if (!has_failed(&conn->watch))
         conn->watch.failure = (struct reply){.status = REPLY_ERROR,
                                              .number = CR_PARAMS_NOT_BOUND,
                                              .message = "it was run before its parameters were bound"};
@@ -103,6 +110,7 @@ bool watch_refuse_stale(MYSQL *holder, enum enum_server_command kind)
     holder->net.last_errno = CR_SERVER_LOST;
     memcpy(holder->net.last_error, cause, sizeof cause);
     memcpy(holder->net.sqlstate, "HY000", sizeof holder->net.sqlstate);
+    conn->watch.failed_again |= counts_errors(conn) && has_failed(&conn->watch);
     if (counts_errors(conn) && !has_failed(&conn->watch)) {
         conn->watch.failure = (struct reply){.status = REPLY_ERROR, .number = UNKNOWN_STATEMENT};
         memcpy(conn->watch.failure.message, cause, sizeof cause);
@@ -184,6 +192,10 @@ void watch_command(MYSQL *handle, enum enum_server_command kind, const char *tex
         return;
     struct words sql = {text, text == NULL ? NULL : text + size};
     watch_error(handle); /* The command is about to clear it. */
+    if (counts_errors(conn) && has_failed(&conn->watch) && kind != COM_STMT_CLOSE && kind != COM_STMT_RESET) {
+        conn->watch.failure_is_past = true;
+        handle->net.last_errno = 0; /* Another hook may run before the library clears it. */
+    }
     conn->watch.effect = EFFECT_NONE;
     if (kind == COM_QUERY) {
         read_statement(conn, sql);
@@ -228,7 +240,8 @@ static bool precedes_failure(const struct watch *watch, uint64_t name)
 static void clear_failure(struct watch *watch)
 {
     watch->failure.status = REPLY_OK;
-    watch->ran_after_failure = false;
+    watch->ran_after_failure = watch->failure_is_past = watch->failed_again = false;
+    watch->unsent = NULL;
 }
 
 /* The server lists each tracked variable that the statement set as a name and then a value. */
@@ -310,7 +323,7 @@ bool watch_clear_failure(MYSQL *handle)
     const struct reply *failure = watch_failure(conn);
     if (conn->in_branch && conn->sql.work_failed)
         return false;
-    if (failure != NULL && mysql_error_undoes_branch(failure->number))
+    if (failure != NULL && (conn->watch.failed_again || mysql_error_undoes_branch(failure->number)))
         return false;
     clear_failure(&conn->watch);
     handle->net.last_errno = 0;

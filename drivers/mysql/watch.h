@@ -26,6 +26,9 @@ struct watch {
     struct reply failure;    /* REPLY_OK while there is none. */
     struct array savepoints; /* Of uint64_t: the names of those set while nothing had failed. */
     bool ran_after_failure;  /* A statement was sent that could have set a savepoint. */
+    bool failure_is_past;    /* Another command has begun, so any error from now on is a new one. */
+    bool failed_again;
+    const MYSQL_STMT *unsent; /* The statement that failed for lack of parameters. It is only compared. */
     enum effect effect;
     uint64_t effect_name;
     struct array prepared_effects; /* Of struct prepared_effect. */

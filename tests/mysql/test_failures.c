@@ -186,6 +186,22 @@ static void test_a_failure_that_was_handled_lets_the_rest_commit(void **state)
     assert_moved(1, 2 * FAILURE_COUNT * 10);
 }
 
+static void test_handling_a_failure_forgives_no_earlier_one(void **state)
+{
+    struct bank *bank = *state;
+    for (int i = 0; i < 2 * FAILURE_COUNT; i++) {
+        MYSQL *handle = begin(bank, 1);
+        assert_false(i % 2 == 0 && my_run(handle, DUPLICATE));
+        run(handle, failures[i / 2].way, failures[i / 2].sql);
+        assert_false(i % 2 == 1 && my_run(handle, DUPLICATE));
+
+        assert_false(troth_mysql_error_handled(handle));
+
+        assert_commit(bank, TROTH_ROLLED_BACK);
+    }
+    assert_moved(1, 0);
+}
+
 static void test_the_first_failure_is_the_one_reported(void **state)
 {
     struct bank *bank = *state;
@@ -403,6 +419,7 @@ int main(void)
         bank_test(test_a_failure_of_any_kind_rolls_both_back_wherever_it_stands),
         bank_test(test_statements_that_succeed_commit_however_they_are_run),
         bank_test(test_a_failure_that_was_handled_lets_the_rest_commit),
+        bank_test(test_handling_a_failure_forgives_no_earlier_one),
         bank_test(test_the_first_failure_is_the_one_reported),
         bank_test(test_only_a_savepoint_from_before_the_failure_clears_it),
         bank_test(test_a_statement_that_was_never_sent_fails_only_its_own_transaction),

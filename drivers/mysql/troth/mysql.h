@@ -29,12 +29,12 @@ struct troth_session;
 MYSQL *troth_mysql(struct troth_session *session, const char *resource);
 
 /**
- * Say that the program has dealt with the statements that have failed on this handle, so that the rest of the
- * transaction may commit without them. It clears mysql_errno(), sends nothing, and works under any manager.
+ * Say that the program has dealt with the latest failure on this handle, so that the rest of the
+ * transaction may commit without it. It clears mysql_errno(), sends nothing, and works under any manager.
  *
  * Returns false, and changes nothing, if the handle is not Troth's or the transaction is known to be past
- * saving, as after a deadlock, a lost connection or a failed batch. Whatever it returns, a transaction that
- * the server has undone does not commit.
+ * saving, as after an earlier failure that was not handled, a deadlock, a lost connection or a failed batch.
+ * Whatever it returns, a transaction that the server has undone does not commit.
  */
 bool troth_mysql_error_handled(MYSQL *handle);
 
