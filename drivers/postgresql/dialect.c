@@ -48,6 +48,8 @@ static int explain_as(struct sql_conn *conn, const char *what, const struct repl
     if (error->status == REPLY_OK)
         return sql_fail(conn, XA_RBROLLBACK, FAULT_PERMANENT,
                         "a statement failed, which aborted the transaction");
+    if (error->sqlstate[0] == '\0')
+        return sql_fail(conn, XA_RBROLLBACK, FAULT_PERMANENT, "%s: %s", what, error->message);
     const struct meaning *meaning = meanings;
     while (strncmp(error->sqlstate, meaning->sqlstate, strlen(meaning->sqlstate)) != 0)
         meaning++;

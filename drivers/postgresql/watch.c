@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <xxhash.h>
 
-enum { DRAIN_MS = 1000 };
+enum { DRAIN_MS = 1000, LEAST_MESSAGE_ROOM = 256 };
 
 static const char *field_or(const PGresult *result, int field, const char *otherwise)
 {
@@ -28,6 +29,48 @@ void pq_describe_error(struct reply *reply, const PGresult *result)
     line_format(reply->message, sizeof reply->message, "%s%s%s",
                 field_or(result, PG_DIAG_MESSAGE_PRIMARY, PQresultErrorMessage(result)), *hint ? ". " : "",
                 hint);
+}
+
+/*
+ * A call that libpq fails by itself gives no result, only a message on the handle. The next call clears that
+ * by zeroing its first byte, so the rest still shows it. Zeroing the second marks it as seen.
+ */
+static uint64_t hash_message(const char *message)
+{
+    return XXH3_64bits(message + 1, strnlen(message + 1, LEAST_MESSAGE_ROOM - 1));
+}
+
+static void pass_over_message(struct pq_conn *conn)
+{
+    char *message = PQerrorMessage(conn->handle);
+    if (message[0] == '\0')
+        message[1] = '\0';
+    conn->watch.known_message = hash_message(message);
+}
+
+static void note_refusal(struct pq_conn *conn)
+{
+    struct pq_watch *watch = &conn->watch;
+    if (!watch->in_branch || watch->withheld)
+        return;
+    const char *message = PQerrorMessage(conn->handle);
+    if (message[1] != '\0' && hash_message(message) != watch->known_message &&
+        watch->refusal.status == REPLY_OK) {
+        watch->refusal = (struct reply){.status = REPLY_ERROR};
+        line_format(watch->refusal.message, sizeof watch->refusal.message, "libpq refused a call: %c%.*s",
+                    message[0] == '\0' ? '?' : message[0], LEAST_MESSAGE_ROOM - 1, message + 1);
+    }
+    pass_over_message(conn);
+}
+
+/* Savepoints' names are not seen, so a rollback undoes a refusal only if none was set after it. */
+static void follow_savepoints(struct pq_conn *conn, const char *tag)
+{
+    struct pq_watch *watch = &conn->watch;
+    if (strcmp(tag, "SAVEPOINT") == 0)
+        watch->saved_after_refusal = watch->refusal.status != REPLY_OK;
+    if (strcmp(tag, "ROLLBACK") == 0 && !watch->saved_after_refusal && *PQerrorMessage(conn->handle) == '\0')
+        watch->refusal.status = REPLY_OK;
 }
 
 static void end_branch(struct pq_conn *conn, enum link_state how)
@@ -96,6 +139,11 @@ static void see_result(struct pq_conn *conn, PGresult *result)
     if (!conn->watch.in_branch)
         return;
 
+    if (status == PGRES_FATAL_ERROR)
+        pass_over_message(conn);
+    else
+        note_refusal(conn);
+    follow_savepoints(conn, tag);
     if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK)
         see_success(conn, tag);
     else if (status == PGRES_FATAL_ERROR && conn->watch.ended == LINK_IN_TRANSACTION &&
@@ -157,7 +205,10 @@ void pq_watch(struct sql_conn *sql, bool in_branch)
     watch->in_branch = in_branch;
     watch->saw_savepoint = watch->saw_rollback = watch->ran_after_rollback = watch->left_unread = false;
     watch->ended = LINK_IN_TRANSACTION;
-    watch->error.status = REPLY_OK;
+    watch->error.status = watch->refusal.status = REPLY_OK;
+    watch->saved_after_refusal = false;
+    if (in_branch)
+        pass_over_message((struct pq_conn *)sql);
 }
 
 /* In pipeline mode libpq refuses PQexec and its kin, and entering it sends nothing. */
@@ -168,6 +219,7 @@ void pq_withhold(struct sql_conn *sql)
     if (watch->withheld || conn->handle == NULL)
         return;
     PGTransactionStatusType status = PQtransactionStatus(conn->handle);
+    note_refusal(conn);
     watch->withheld = true;
     watch->misuse = MISUSE_NONE;
     watch->in_pipeline = status != PQTRANS_ACTIVE && status != PQTRANS_UNKNOWN &&
@@ -191,6 +243,7 @@ enum misuse pq_restore(struct sql_conn *sql)
     if (watch->in_pipeline && !PQexitPipelineMode(conn->handle))
         watch->misuse = MISUSE_RAN;
     watch->withheld = false;
+    pass_over_message(conn);
     return watch->misuse;
 }
 
@@ -242,6 +295,7 @@ enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
     struct pq_conn *conn = (struct pq_conn *)sql;
     struct pq_watch *watch = &conn->watch;
     enum link_state state = state_of_handle(conn);
+    note_refusal(conn);
     bool pipelining = state != LINK_LOST && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF;
     if (pipelining && !PQexitPipelineMode(conn->handle))
         state = LINK_BUSY;
@@ -262,5 +316,9 @@ enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
         return LINK_BUSY;
     if (watch->saw_rollback && (state == LINK_IDLE || state == LINK_IN_TRANSACTION) && guard_is_lost(conn))
         return watch->ran_after_rollback ? LINK_ESCAPED : LINK_ROLLED_BACK;
+    if (state == LINK_IN_TRANSACTION && watch->refusal.status != REPLY_OK) {
+        *last_error = watch->refusal;
+        return LINK_FAILED;
+    }
     return state == LINK_IDLE && watch->error.status == REPLY_ERROR ? LINK_ROLLED_BACK : state;
 }

@@ -25,6 +25,9 @@ struct pq_watch {
     bool ran_after_rollback;
     enum link_state ended; /* LINK_IN_TRANSACTION, LINK_ROLLED_BACK or LINK_ESCAPED. */
     struct reply error;    /* The one that aborted the transaction, or else the last. */
+    struct reply refusal;  /* The first call that libpq failed by itself. REPLY_OK while there is none. */
+    bool saved_after_refusal;
+    uint64_t known_message; /* The hash of the handle's error message, if that is accounted for. */
 };
 
 struct pq_conn;

@@ -233,9 +233,54 @@ static void test_a_readers_notification_is_sent_only_if_the_writer_commits(void 
     PQfreemem(first);
 }
 
+static void have_libpq_refuse(PGconn *conn, bool while_busy)
+{
+    if (!while_busy) {
+        assert_null(PQexecParams(conn, "SELECT 1", 70000, NULL, NULL, NULL, NULL, 0));
+        return;
+    }
+    assert_true(PQsendQuery(conn, "SELECT 1"));
+    assert_false(PQsendQuery(conn, "SELECT 2"));
+    for (PGresult *result; (result = PQgetResult(conn)) != NULL;)
+        PQclear(result);
+}
+
+static void test_a_call_that_libpq_refuses_fails_the_transaction_until_it_is_rolled_back(void **state)
+{
+    static const struct {
+        bool commits;
+        const char *statements[5];
+    } scripts[] = {
+        {false, {NULL}},
+        {false, {"SELECT 1"}},
+        {false, {"SAVEPOINT b", "SELECT 1/0", "ROLLBACK TO b"}},
+        {true, {"ROLLBACK TO a"}},
+        {true, {"SELECT 1", "SELECT 1/0", "ROLLBACK TO a", "SELECT 1"}},
+    };
+    struct bank *bank = *state;
+    for (int i = 0; i < 2 * (int)(sizeof scripts / sizeof *scripts); i++) {
+        bank_begin_transfer(bank, i + 1);
+        PGconn *conn = troth_pq(bank->session, "orders");
+        assert_true(pq_run(conn, "SAVEPOINT a"));
+        have_libpq_refuse(conn, i % 2 == 1);
+        for (const char *const *sql = scripts[i / 2].statements; *sql != NULL; sql++)
+            (void)pq_run(conn, *sql);
+
+        if (scripts[i / 2].commits)
+            assert_commit(bank, TROTH_OK);
+        else
+            assert_refused(bank, TROTH_RETRY_NEVER, i % 2 == 1 ? "already in progress" : "of parameters");
+
+        assert_moved(i + 1, scripts[i / 2].commits ? 10 : 0);
+    }
+    have_libpq_refuse(troth_pq(bank->session, "orders"), false);
+    assert_transfer_works(bank, 50);
+}
+
 int run_postgresql_branch(void)
 {
     const struct CMUnitTest tests[] = {
+        fact_test(test_a_call_that_libpq_refuses_fails_the_transaction_until_it_is_rolled_back),
         fact_test(test_running_out_of_slots_rolls_back_and_names_the_setting),
         fact_test(test_work_that_cannot_be_prepared_rolls_back_with_the_servers_reason),
         fact_test(test_a_write_to_a_foreign_table_rolls_back_on_both_sides),
