@@ -13,6 +13,10 @@ int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *
 
 int sql_lost(struct sql_conn *conn)
 {
+    if (conn->wire.timed_out && conn->has_standby)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT,
+                        "the server did not answer in time; its commits wait for a synchronous standby, so "
+                        "check that one is connected");
     if (conn->wire.timed_out)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the server did not answer in time");
     return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost: %s",

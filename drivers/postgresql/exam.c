@@ -43,7 +43,14 @@ static const struct question questions[] = {
      " WHERE (current_setting('synchronous_standby_names') = ''"
      " OR current_setting('synchronous_commit') = 'local') AND EXISTS (SELECT FROM pg_stat_replication r"
      " WHERE application_name <> 'pg_basebackup' AND NOT EXISTS (SELECT FROM pg_replication_slots"
-     " WHERE active_pid = r.pid AND slot_type = 'logical'))"},
+     " WHERE active_pid = r.pid AND slot_type = 'logical'))"
+     " UNION ALL SELECT format('synchronous_standby_names is %L, and too few synchronous standbys are"
+     " connected, so every commit stalls', names), 'start the standby; or, to go on without one, run"
+     " `ALTER SYSTEM RESET synchronous_standby_names` and `SELECT pg_reload_conf()`'"
+     " FROM current_setting('synchronous_standby_names') names WHERE " HAS_STANDBY " = 1"
+     " AND coalesce(substring(names FROM '([0-9]+) *[(]')::int, 1) > (SELECT count(*)"
+     /* A role without pg_read_all_stats sees each standby, but not its state. */
+     " FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))"},
     {0},
 };
 

@@ -136,14 +136,20 @@ static int find_sessions(struct sql_conn *conn, const char *condition, bool end_
 {
     int code = flight_query(conn, deadline_ms, "end a leftover session",
                             "SET LOCAL ROLE NONE;"
-                            "SELECT pid, CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
+                            "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
+                            " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
                             " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
-                            " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()",
+                            " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()"
+                            " ORDER BY 2 DESC",
                             end_them ? "true" : "false", condition);
     if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
         return code;
-    return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server process %s has not ended yet",
-                    rows_text(&conn->flight.rows, 0, 0));
+    bool awaits_standby = strcmp(rows_text(&conn->flight.rows, 0, 1), "1") == 0;
+    return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server process %s %s",
+                    rows_text(&conn->flight.rows, 0, 0),
+                    awaits_standby ? "waits for a synchronous standby; start one, or change "
+                                     "synchronous_standby_names"
+                                   : "has not ended yet");
 }
 
 int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)

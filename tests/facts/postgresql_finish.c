@@ -180,6 +180,26 @@ static void test_a_gid_that_another_backend_is_finishing_is_to_be_retried(void *
     assert_credited(1, 1);
 }
 
+static void test_an_absent_standby_is_named_by_the_commit_by_recovery_and_by_the_doctor(void **state)
+{
+    struct bank *bank = *state;
+    bank_configure(bank, "server_timeout = 1s\n", NULL);
+    demand_an_absent_standby();
+    bank_begin_transfer(bank, 1);
+
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_contains(bank->err.message, "wait for a synchronous standby");
+    bank_close(bank);
+    assert_int_not_equal(bank_troth(bank, "recover"), 0);
+    assert_contains(bank->shell.output, "waits for a synchronous standby");
+    assert_int_not_equal(bank_troth(bank, "doctor"), 0);
+    assert_contains(bank->shell.output, "too few synchronous standbys");
+
+    set_for_test(ORDERS, "synchronous_standby_names", "");
+    assert_eventually(!someone_awaits_the_standby(), PATIENCE_MS);
+    assert_recovers(bank, 1, 0);
+}
+
 static void *commit_on_thread(void *argument)
 {
     struct bank *bank = argument;
@@ -234,6 +254,7 @@ int run_postgresql_finish(void)
             test_an_empty_scan_of_a_namesake_in_another_cluster_does_not_count_as_finished, bank_set_up,
             remove_other_sandbox),
         fact_test(test_a_prepared_branch_outlives_its_terminated_backend),
+        fact_test(test_an_absent_standby_is_named_by_the_commit_by_recovery_and_by_the_doctor),
         fact_test(test_a_gid_that_another_backend_is_finishing_is_to_be_retried),
         fact_test(test_a_prepare_that_no_standby_confirmed_is_not_a_yes),
         fact_test(test_a_commit_that_no_standby_confirmed_is_in_doubt_with_a_warning),
