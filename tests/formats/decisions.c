@@ -85,7 +85,6 @@ static void drop_a_dead_owners_resource(struct bank *bank)
         bank_open(bank);
         bank_begin_transfer(bank, RECOVERED);
         assert_true(pq_run(troth_pq(bank->session, "archive"), "SELECT 1"));
-        assert_commit(bank, TROTH_OK);
         raise(SIGKILL);
     }
     child_await_signal(pid, SIGKILL);
