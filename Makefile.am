@@ -25,7 +25,7 @@ pkgconfig_DATA = tm/troth.pc
 dist_doc_DATA = README.md CHANGELOG.md LICENSE
 EXTRA_DIST = CONTRIBUTING.md debian docs scripts .ci .clang-format .clang-tidy \
 	drivers/mysql/libtroth-mysql.map drivers/odbc/libtroth-odbc.map drivers/postgresql/libtroth-pq.map \
-	patterns/libtroth-patterns.map tm/etcd/libtroth-etcd.map tm/libtroth.map
+	patterns/libtroth-patterns.map tm/store/etcd/libtroth-etcd.map tm/libtroth.map
 
 # libcore and libprotocol reach the world only through libos and libsystem, which the simulator replaces.
 noinst_LTLIBRARIES = libcore.la libprotocol.la libos.la libsystem.la
@@ -39,8 +39,8 @@ MOSTLYCLEANFILES =
 include xa/xa.mk
 include drivers/drivers.mk
 include tm/tm.mk
-include tm/table/table.mk
-include tm/etcd/etcd.mk
+include tm/store/sql/sql.mk
+include tm/store/etcd/etcd.mk
 include patterns/patterns.mk
 include patterns/barrier/barrier.mk
 include patterns/outbox/outbox.mk

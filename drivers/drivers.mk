@@ -1,14 +1,14 @@
 noinst_LTLIBRARIES += libdriver.la
 libdriver_la_SOURCES = \
 	drivers/cache.c drivers/cache.h \
-	drivers/exam.c \
+	drivers/diagnostics.c \
 	drivers/failure.c \
-	drivers/flight.c drivers/flight.h \
+	drivers/pipeline.c drivers/pipeline.h \
 	drivers/module.h \
 	drivers/shared.c \
 	drivers/sql.c drivers/sql.h \
 	drivers/wire.c drivers/wire.h \
-	drivers/work.c \
+	drivers/statements.c \
 	xa/export.c xa/export.h \
 	xa/pool.c xa/pool.h \
 	xa/route.c xa/route.h \
@@ -18,22 +18,22 @@ libdriver_la_LIBADD = libcore.la libos.la $(XXHASH_LIBS)
 # A dialect needs no client library, and serves both its own link and ODBC's.
 postgresql_dialect = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
-	drivers/postgresql/exam.c \
+	drivers/postgresql/diagnostics.c \
 	drivers/postgresql/finish.c \
 	drivers/postgresql/server.c \
-	drivers/postgresql/work.c
+	drivers/postgresql/binding.c
 mysql_dialect = \
 	drivers/mysql/bulk.c \
 	drivers/mysql/dialect.c drivers/mysql/dialect.h \
 	drivers/mysql/durable.c \
 	drivers/mysql/errors.c drivers/mysql/errors.h \
-	drivers/mysql/exam.c \
+	drivers/mysql/diagnostics.c \
 	drivers/mysql/nontransactional.c \
 	drivers/mysql/semisync.c \
 	drivers/mysql/server.c \
 	drivers/mysql/shared.c \
 	drivers/mysql/words.c drivers/mysql/words.h \
-	drivers/mysql/work.c
+	drivers/mysql/binding.c
 
 if BUILD_PQ
 lib_LTLIBRARIES += libtroth-pq.la

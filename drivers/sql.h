@@ -7,7 +7,7 @@
 #ifndef TROTH_DRIVERS_SQL_H
 #define TROTH_DRIVERS_SQL_H
 
-#include "drivers/flight.h"
+#include "drivers/pipeline.h"
 #include "drivers/wire.h"
 #include "xa/driver.h"
 

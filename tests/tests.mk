@@ -40,6 +40,6 @@ include tests/soak/soak.mk
 include tests/stores/stores.mk
 include tests/support/support.mk
 include tests/table/table.mk
-include tests/tables/tables.mk
+include tests/standard/standard.mk
 include tests/unit/unit.mk
 include tests/vendors/vendors.mk

@@ -1,75 +1,78 @@
 libprotocol_la_SOURCES = \
-	tm/api.h \
-	tm/batch.c tm/batch.h tm/batch_run.c \
-	tm/commit.c \
-	tm/config.c tm/config.h \
-	tm/config_file.c \
-	tm/directory/amend.c \
-	tm/directory/block.c tm/directory/block.h \
-	tm/directory/directory.c tm/directory/directory.h \
-	tm/directory/own.c \
-	tm/record.c tm/record.h \
-	tm/directory/slot.h tm/directory/slot_read.c tm/directory/slot_write.c \
-	tm/directory/survey.c \
-	tm/directory/take.c tm/directory/take.h \
-	tm/error.c tm/error.h \
-	tm/fate.c tm/fate.h \
-	tm/finish.c \
-	tm/guest.c \
-	tm/history.c tm/history.h \
-	tm/host.c \
-	tm/housekeeping.c tm/housekeeping.h \
-	tm/ledger.c tm/ledger.h \
-	tm/manager.c tm/manager.h \
-	tm/native.c \
-	tm/open.c \
-	tm/recovery/adopt.c \
-	tm/recovery/books.c \
-	tm/recovery/catalog.c tm/recovery/catalog.h \
-	tm/recovery/dump.c \
+	tm/admin/adopt.c \
+	tm/admin/catalog.c tm/admin/catalog.h \
+	tm/admin/dump.c \
+	tm/admin/inspect.c tm/admin/inspect.h \
+	tm/admin/operator.c \
+	tm/admin/resolve.c \
+	tm/admin/show.c \
+	tm/api/housekeeping.c tm/api/housekeeping.h \
+	tm/api/native.c \
+	tm/api/open.c \
+	tm/api/tx.c \
+	tm/base/api.h \
+	tm/base/callbacks.c tm/base/callbacks.h \
+	tm/base/completion.c tm/base/completion.h \
+	tm/base/error.c tm/base/error.h \
+	tm/base/ticket.c tm/base/ticket.h \
+	tm/base/txid.c tm/base/txid.h \
+	tm/config/config.c tm/config/config.h \
+	tm/config/file.c \
+	tm/manager/manager.c tm/manager/manager.h \
+	tm/manager/stats.c tm/manager/stats.h \
 	tm/recovery/findings.c \
-	tm/recovery/inspect.c tm/recovery/inspect.h \
+	tm/recovery/garbage.c \
 	tm/recovery/judge.c \
-	tm/recovery/operator.c \
 	tm/recovery/pass.h \
 	tm/recovery/recovery.c tm/recovery/recovery.h \
-	tm/recovery/resolve.c \
 	tm/recovery/settle.c \
-	tm/recovery/show.c \
-	tm/registry/amend.c \
-	tm/registry/changes.c tm/registry/changes.h \
-	tm/registry/continuity.c \
-	tm/registry/forget.c \
-	tm/registry/members.c \
-	tm/registry/own.c \
-	tm/registry/registry.h \
-	tm/registry/shared.c tm/registry/shared.h \
-	tm/registry/survey.c \
-	tm/registry/votes.c \
-	tm/report.c tm/report.h \
-	tm/session.c tm/session.h \
-	tm/site.c \
-	tm/stats.c tm/stats.h \
-	tm/store.h \
-	tm/ticket.c tm/ticket.h \
-	tm/tx.c \
-	tm/txid.c tm/txid.h \
-	tm/txn.c \
-	tm/votes.h \
-	tm/work.c
+	tm/resource/batch.c tm/resource/batch.h \
+	tm/store/directory/amend.c \
+	tm/store/directory/block.c tm/store/directory/block.h \
+	tm/store/directory/directory.c tm/store/directory/directory.h \
+	tm/store/directory/own.c \
+	tm/store/directory/slot.h \
+	tm/store/directory/slot_read.c \
+	tm/store/directory/slot_write.c \
+	tm/store/directory/survey.c \
+	tm/store/directory/take.c tm/store/directory/take.h \
+	tm/store/history.c tm/store/history.h \
+	tm/store/record.c tm/store/record.h \
+	tm/store/shared/amend.c \
+	tm/store/shared/changes.c tm/store/shared/changes.h \
+	tm/store/shared/continuity.c \
+	tm/store/shared/forget.c \
+	tm/store/shared/members.c \
+	tm/store/shared/own.c \
+	tm/store/shared/registry.h \
+	tm/store/shared/shared.c tm/store/shared/shared.h \
+	tm/store/shared/survey.c \
+	tm/store/shared/votes.c \
+	tm/store/state.c tm/store/state.h \
+	tm/store/store.h \
+	tm/store/votes.h \
+	tm/txn/batch_run.c \
+	tm/txn/commit.c \
+	tm/txn/finish.c \
+	tm/txn/last_resource.c \
+	tm/txn/session.c tm/txn/session.h \
+	tm/txn/statements.c \
+	tm/txn/subordinate.c \
+	tm/txn/superior.c \
+	tm/txn/txn.c
 libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
 libsystem_la_SOURCES = \
-	tm/at_exit.c tm/at_exit.h \
-	tm/directory/disk.c tm/directory/disk.h \
-	tm/doctor.c \
-	tm/init.c \
-	tm/loader.c tm/loader.h \
-	tm/vendor.c \
+	tm/admin/doctor.c \
+	tm/admin/init.c \
+	tm/api/at_exit.c tm/api/at_exit.h \
+	tm/resource/loader.c tm/resource/loader.h \
+	tm/resource/vendor.c \
+	tm/store/directory/disk.c tm/store/directory/disk.h \
 	xa/control.c xa/control.h \
 	xa/import.c xa/import.h
 
-libtroth_la_SOURCES = tm/cobol.c
+libtroth_la_SOURCES = tm/api/cobol.c
 libtroth_la_LIBADD = libprotocol.la libsystem.la libcore.la libos.la
 libtroth_la_LDFLAGS = $(shared_flags) $(exports)tm/libtroth.map
 EXTRA_libtroth_la_DEPENDENCIES = tm/libtroth.map

@@ -9,7 +9,7 @@
 
 #include "xa/base/array.h"
 #include "xa/base/fault.h"
-#include "xa/exam.h"
+#include "xa/diagnostics.h"
 #include "xa/work.h"
 
 #include <stdint.h>

@@ -8,7 +8,7 @@ libcore_la_SOURCES = \
 	xa/base/placeholders.c xa/base/placeholders.h \
 	xa/base/unwind.c xa/base/unwind.h \
 	xa/driver.h \
-	xa/exam.h \
+	xa/diagnostics.h \
 	xa/rm.c xa/rm.h \
 	xa/rows.c xa/rows.h \
 	xa/url.c xa/url.h \

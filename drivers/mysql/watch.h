@@ -7,8 +7,8 @@
 #ifndef TROTH_DRIVERS_MYSQL_WATCH_H
 #define TROTH_DRIVERS_MYSQL_WATCH_H
 
-#include "drivers/flight.h"
 #include "drivers/mysql/client.h"
+#include "drivers/pipeline.h"
 
 /* What the last command does if it succeeds. */
 enum effect { EFFECT_NONE, EFFECT_SAVEPOINT, EFFECT_ROLLBACK_TO };

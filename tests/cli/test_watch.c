@@ -3,7 +3,7 @@
 #include "tests/support/child.h"
 #include "tests/support/loopback.h"
 #include "tests/support/victim.h"
-#include "tm/manager.h"
+#include "tm/manager/manager.h"
 
 #include <signal.h>
 #include <stdio.h>

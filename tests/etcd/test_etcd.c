@@ -5,7 +5,7 @@
 #include "tests/support/loopback.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/testing.h"
-#include "tm/registry/registry.h"
+#include "tm/store/shared/registry.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -12,7 +12,7 @@ tests_fuzz_fuzz_config_LDADD = $(fuzz_libraries) $(MYSQL_LIBS)
 tests_fuzz_fuzz_config_LDFLAGS = $(fuzz_flags)
 
 # With small blocks, a short input fills several.
-tests_fuzz_fuzz_log_SOURCES = tests/fuzz/fuzz_log.c tests/fuzz/fuzz.h tm/directory/block.c tm/directory/slot_read.c
+tests_fuzz_fuzz_log_SOURCES = tests/fuzz/fuzz_log.c tests/fuzz/fuzz.h tm/store/directory/block.c tm/store/directory/slot_read.c
 tests_fuzz_fuzz_log_CPPFLAGS = $(AM_CPPFLAGS) -DBLOCK_BYTES=256 -DFIRST_PAIR_COUNT=8
 tests_fuzz_fuzz_log_LDADD = $(fuzz_libraries)
 tests_fuzz_fuzz_log_LDFLAGS = $(fuzz_flags)

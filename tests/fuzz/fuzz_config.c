@@ -1,7 +1,7 @@
 /* Any configuration or URL is accepted, or refused in one printable line. Nothing here connects. */
 #include "drivers/mysql/address.h"
 #include "tests/fuzz/fuzz.h"
-#include "tm/config.h"
+#include "tm/config/config.h"
 #include "xa/url.h"
 
 #include <stdio.h>

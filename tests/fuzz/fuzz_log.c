@@ -1,8 +1,8 @@
 /* Any slot file can be read, and whatever ledger comes of it can be written and read back. */
 #include "tests/fuzz/fuzz.h"
-#include "tm/directory/block.h"
-#include "tm/directory/slot.h"
-#include "tm/record.h"
+#include "tm/store/directory/block.h"
+#include "tm/store/directory/slot.h"
+#include "tm/store/record.h"
 
 #include <errno.h>
 #include <xxhash.h>

@@ -1,7 +1,7 @@
 /* Whatever a server lists as prepared is either refused, or names exactly the same branch again. */
 #include "tests/fuzz/fuzz.h"
-#include "tm/config.h"
-#include "tm/txid.h"
+#include "tm/base/txid.h"
+#include "tm/config/config.h"
 #include "xa/base/buffer.h"
 #include "xa/xid.h"
 

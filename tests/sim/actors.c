@@ -1,7 +1,7 @@
 #include "tests/sim/actors.h"
 
 #include "tests/sim/errands.h"
-#include "tm/session.h"
+#include "tm/txn/session.h"
 
 #include <string.h>
 

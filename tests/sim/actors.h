@@ -3,7 +3,7 @@
 #define TROTH_TESTS_SIM_ACTORS_H
 
 #include "tests/sim/sim.h"
-#include "tm/api.h"
+#include "tm/base/api.h"
 
 struct application {
     unsigned thread_count;

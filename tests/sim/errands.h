@@ -3,7 +3,7 @@
 #define TROTH_TESTS_SIM_ERRANDS_H
 
 #include "tests/sim/sim.h"
-#include "tm/api.h"
+#include "tm/base/api.h"
 
 struct errand {
     char token[TROTH_TOKEN_SIZE];

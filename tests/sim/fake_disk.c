@@ -1,12 +1,12 @@
 /*
- * fake_disk.c - tm/directory/disk.h, on a disk with a page cache.
+ * fake_disk.c - tm/store/directory/disk.h, on a disk with a page cache.
  *
  * At a power loss each unsynced block is kept or dropped by itself, and may be garbled. After a failed sync,
  * as on Linux, blocks that never reached the disk count as clean, and may still be read from the cache.
  */
 #include "tests/sim/sim.h"
-#include "tm/directory/block.h"
-#include "tm/directory/disk.h"
+#include "tm/store/directory/block.h"
+#include "tm/store/directory/disk.h"
 
 #include <errno.h>
 #include <stdlib.h>

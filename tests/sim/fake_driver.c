@@ -1,8 +1,8 @@
 /* fake_driver.c - the driver, and the loader, for URLs that are just a fake server's number. */
 #include "tests/sim/fake_map.h"
 #include "tests/sim/fake_server.h"
-#include "tm/loader.h"
-#include "tm/txid.h"
+#include "tm/base/txid.h"
+#include "tm/resource/loader.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "tests/sim/fake_map.h"
 
-#include "tm/registry/shared.h"
+#include "tm/store/shared/shared.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define TROTH_TESTS_SIM_FAKE_MAP_H
 
 #include "tests/sim/sim.h"
-#include "tm/registry/registry.h"
+#include "tm/store/shared/registry.h"
 
 struct map;
 struct flight;

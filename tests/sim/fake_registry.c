@@ -1,13 +1,14 @@
 /*
- * fake_registry.c - tm/registry/registry.h over the fake map, as etcd or as a table on one of the servers.
+ * fake_registry.c - tm/store/shared/registry.h over the fake map, as etcd or as a table on one of the
+ * servers.
  *
  * This is the client's side: outages, replies that are lost, and presence, which may be wrong either way.
  */
 #include "tests/sim/fake_map.h"
 #include "tests/sim/fake_server.h"
-#include "tm/loader.h"
-#include "tm/manager.h"
-#include "tm/table/table.h"
+#include "tm/manager/manager.h"
+#include "tm/resource/loader.h"
+#include "tm/store/sql/table.h"
 
 #include <stdio.h>
 #include <stdlib.h>

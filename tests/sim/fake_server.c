@@ -1,7 +1,7 @@
 #include "tests/sim/fake_server.h"
 
 #include "tests/sim/fake_map.h"
-#include "tm/txid.h"
+#include "tm/base/txid.h"
 #include "xa/xid.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* fibers.c - xa/base/os.h, on fibers and a clock that jumps ahead whenever all of them are waiting. */
 #undef _FORTIFY_SOURCE /* NOLINT: its longjmp refuses to change stacks. */
 #include "tests/sim/sim.h"
-#include "tm/at_exit.h"
+#include "tm/api/at_exit.h"
 
 #include <errno.h>
 #include <setjmp.h>

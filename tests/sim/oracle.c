@@ -1,5 +1,5 @@
 #include "tests/sim/sim.h"
-#include "tm/api.h"
+#include "tm/base/api.h"
 
 #include <stdlib.h>
 #include <string.h>

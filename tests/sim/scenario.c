@@ -1,8 +1,8 @@
 /* scenario.c - one run: applications and recoveries amid mishaps, then calm, and then the reckoning. */
 #include "tests/sim/actors.h"
 #include "tests/sim/errands.h"
-#include "tm/ledger.h"
-#include "tm/registry/registry.h"
+#include "tm/store/shared/registry.h"
+#include "tm/store/state.h"
 
 #include <string.h>
 

@@ -15,7 +15,7 @@ tests_sim_libsim_la_SOURCES = \
 	tests/sim/oracle.c \
 	tests/sim/scenario.c \
 	tests/sim/sim.h \
-	tm/directory/block.c tm/directory/slot_read.c tm/directory/slot_write.c tm/history.c tm/recovery/books.c
+	tm/store/directory/block.c tm/store/directory/slot_read.c tm/store/directory/slot_write.c tm/store/history.c tm/recovery/garbage.c
 tests_sim_libsim_la_CPPFLAGS = $(AM_CPPFLAGS) -DBLOCK_BYTES=256 -DFIRST_PAIR_COUNT=8 -DSPANS_KEPT=1
 
 # Naming the smaller functions as undefined makes the linker take them first.

@@ -1,6 +1,6 @@
 /* How the members that are present share out the owners that are not. */
 #include "tests/support/testing.h"
-#include "tm/registry/shared.h"
+#include "tm/store/shared/shared.h"
 
 enum { MEMBER_COUNT = 5, OWNER_COUNT = 20000, FAIR_SHARE = OWNER_COUNT / MEMBER_COUNT };
 

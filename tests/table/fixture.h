@@ -4,9 +4,9 @@
 
 #include "tests/support/servers.h"
 #include "tests/support/testing.h"
-#include "tm/batch.h"
-#include "tm/manager.h"
-#include "tm/table/table.h"
+#include "tm/manager/manager.h"
+#include "tm/resource/batch.h"
+#include "tm/store/sql/table.h"
 
 /* Stored as a negative number, and as a positive one. */
 #define ALICE UINT64_C(0xfedcba9876543210)

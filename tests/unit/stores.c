@@ -1,6 +1,6 @@
 #include "tests/unit/stores.h"
 
-#include "tm/directory/disk.h"
+#include "tm/store/directory/disk.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 #define TROTH_TESTS_STORES_H
 
 #include "tests/support/testing.h"
-#include "tm/store.h"
+#include "tm/store/store.h"
 
 struct stores {
     char directory[SCRATCH_PATH_SIZE];

@@ -1,6 +1,6 @@
 /* The configuration, from a file as people write it and from code. */
 #include "tests/support/testing.h"
-#include "tm/config.h"
+#include "tm/config/config.h"
 #include "xa/base/buffer.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The directory store on a healthy disk. */
 #include "tests/support/child.h"
 #include "tests/unit/stores.h"
-#include "tm/directory/block.h"
+#include "tm/store/directory/block.h"
 
 #include <linux/magic.h>
 #include <pthread.h>

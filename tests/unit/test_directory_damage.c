@@ -1,6 +1,6 @@
 /* The directory store after its files were damaged, cut short, copied, or written by a later release. */
 #include "tests/unit/stores.h"
-#include "tm/directory/block.h"
+#include "tm/store/directory/block.h"
 #include "xa/base/buffer.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* A history against a plain list of what became of each transaction. */
 #include "tests/support/testing.h"
-#include "tm/record.h"
+#include "tm/store/record.h"
 
 #include <stdlib.h>
 

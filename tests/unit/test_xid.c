@@ -1,6 +1,6 @@
 /* XIDs and transaction ids outlive the program that made them, so their spelling is fixed. */
 #include "tests/support/testing.h"
-#include "tm/txid.h"
+#include "tm/base/txid.h"
 #include "xa/base/macros.h"
 #include "xa/xid.h"
 

@@ -1,6 +1,6 @@
 /* findings.c - tells what a pass did, and what it had to leave, with the cause and the next step. */
+#include "tm/base/callbacks.h"
 #include "tm/recovery/pass.h"
-#include "tm/report.h"
 #include "xa/xid.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* judge.c - whose a branch is, and what must become of it. Nothing here changes anything. */
 #include "tm/recovery/pass.h"
-#include "tm/session.h"
+#include "tm/txn/session.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "tm/error.h"
+#include "tm/base/error.h"
 #include "tm/recovery/pass.h"
 
 #include <stdlib.h>

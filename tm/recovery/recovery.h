@@ -2,7 +2,7 @@
 #ifndef TROTH_TM_RECOVERY_RECOVERY_H
 #define TROTH_TM_RECOVERY_RECOVERY_H
 
-#include "tm/manager.h"
+#include "tm/manager/manager.h"
 
 struct recovery {
     bool settle;

@@ -1,7 +1,7 @@
 /* settle.c - recovery's work on the servers: fence, scan, finish, and scan again. */
-#include "tm/error.h"
-#include "tm/fate.h"
-#include "tm/housekeeping.h"
+#include "tm/api/housekeeping.h"
+#include "tm/base/completion.h"
+#include "tm/base/error.h"
 #include "tm/recovery/pass.h"
 
 #include <stdlib.h>

@@ -1,0 +1,57 @@
+/* diagnostics.c - a server's flaws: the first fails an ordinary connection, whereas an exam hears of them
+ * all. */
+#include "drivers/sql.h"
+
+enum { MOST_FLAWS_TOLD = 50 };
+
+void sql_tell(struct sql_conn *conn, enum exam_grade grade, const char *check, const char *message,
+              const char *fix)
+{
+    if (conn->exam != NULL)
+        conn->exam->tell(conn->exam, grade, check, message, fix);
+}
+
+bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, const char *format, ...)
+{
+    char cause[256];
+    va_list args;
+    va_start(args, format);
+    line_vformat(cause, sizeof cause, format, args);
+    va_end(args);
+    sql_tell(conn, EXAM_UNFIT, "settings", cause, fix);
+    return conn->exam != NULL || fault_set(&conn->base.fault, kind, "%s; %s", cause, fix);
+}
+
+bool sql_ask(struct sql_conn *conn, const struct question *question, int64_t deadline_ms)
+{
+    const struct rows *flaws = &conn->flight.rows;
+    int code = flight_query(conn, deadline_ms, "check this", "%s", question->sql);
+    if (code == XAER_RMFAIL)
+        return false;
+    if (code != XA_OK) {
+        sql_tell(conn, EXAM_RISK, question->check, conn->base.fault.text,
+                 "run `troth doctor` as a user who may read the server's catalogue");
+        return true;
+    }
+    size_t count = rows_count(flaws);
+    if (count == 0 && question->if_none != NULL)
+        sql_tell(conn, EXAM_FINE, question->check, question->if_none, "");
+    for (size_t row = 0; row < LESSER(count, MOST_FLAWS_TOLD); row++)
+        sql_tell(conn, question->grade, question->check, rows_text(flaws, row, 0), rows_text(flaws, row, 1));
+    if (count > MOST_FLAWS_TOLD) {
+        char more[64];
+        line_format(more, sizeof more, "there are %zu more like these", count - MOST_FLAWS_TOLD);
+        sql_tell(conn, question->grade, question->check, more,
+                 "fix those above, and run `troth doctor` again");
+    }
+    return true;
+}
+
+bool sql_ask_all(struct sql_conn *conn, const struct question *questions, int64_t deadline_ms)
+{
+    for (; questions->check != NULL; questions++) {
+        if (!sql_ask(conn, questions, deadline_ms))
+            return false;
+    }
+    return true;
+}

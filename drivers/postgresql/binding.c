@@ -1,0 +1,122 @@
+/* binding.c - the application's statements on PostgreSQL: bound by the protocol, and prepared if reused. */
+#include "drivers/postgresql/dialect.h"
+
+#include <string.h>
+
+/* Older releases of libpq take a description of more, at over 30,000 bytes, for a broken connection. */
+enum { MOST_DESCRIBED = 7498 };
+
+static void prepare(struct sql_conn *conn, struct rm_statement *statement, struct cached *cached)
+{
+    if (cached->name != 0)
+        buffer_printf(flight_text(conn), "DEALLOCATE " PREPARED_NAME_FORMAT, cached->name);
+    cached->name = ++conn->cache.last_name;
+    cached->prepared = true;
+    cached->prepared_in = conn->flight.number;
+    flight_add_for(conn, ITEM_PARSE, statement, cached);
+    flight_add_for(conn, ITEM_DESCRIBE, statement, cached);
+}
+
+/*
+ * A prepared statement keeps the types that were inferred for it. Text that it reads as a date, say, would
+ * lose its time in silence once the column had become a timestamp.
+ */
+static bool converts_text(const struct cached *cached, const struct rm_statement *statement)
+{
+    const struct rm_value *values = statement->values.items;
+    for (size_t i = 0; i < statement->values.count; i++) {
+        if (values[i].type == RM_TEXT && (cached->untextual >> LESSER(i, 63) & 1) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* A change to its columns fails a prepared query, and only a whole transaction can simply be run again. */
+static bool is_safe_to_reuse(const struct sql_conn *conn, const struct cached *cached,
+                             const struct rm_statement *statement)
+{
+    return (conn->request.role == WORK_WHOLE || !cached->returns_rows) && !converts_text(cached, statement);
+}
+
+static void add_execution(struct sql_conn *conn, struct rm_statement *statement)
+{
+    bool seen = false;
+    struct cached *cached =
+        statement->values.count > MOST_DESCRIBED ? NULL : cache_use(&conn->cache, statement, &seen);
+    if (cached != NULL && seen && !cached->prepared)
+        prepare(conn, statement, cached);
+    bool is_prepared = cached != NULL && cached->prepared;
+    bool is_fresh = is_prepared && cached->prepared_in == conn->flight.number;
+
+    struct item *item = flight_add_for(conn, ITEM_EXECUTE, statement, cached);
+    item->gives_result = true;
+    item->was_prepared = is_prepared && !is_fresh && is_safe_to_reuse(conn, cached, statement);
+    item->name = is_fresh || item->was_prepared ? item->name : 0;
+}
+
+static bool is_in_branch(const struct sql_conn *conn)
+{
+    return conn->request.step != STEP_NONE;
+}
+
+/*
+ * Outside a branch the change is for the session and in a transaction of its own, since a statement such as
+ * VACUUM must be alone in its transaction.
+ */
+static void set_encoding(struct sql_conn *conn, const char *encoding)
+{
+    struct flight *flight = &conn->flight;
+    bool is_local = is_in_branch(conn);
+    if (!is_local && flight->items.count > 0)
+        flight_item(flight, flight->items.count - 1)->ends_segment = true;
+    flight_add(conn, ITEM_TEXT)->ends_segment = !is_local;
+    buffer_printf(&flight->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
+}
+
+static bool sets_savepoint(const struct rm_statement *statement)
+{
+    static const char word[] = "SAVEPOINT";
+    return strncasecmp(statement->sql + strspn(statement->sql, " \t\r\n"), word, strlen(word)) == 0;
+}
+
+/* The work's text and rows are UTF-8, while the handle keeps the encoding that the application knows. */
+void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
+{
+    const struct array *all = &conn->request.work->statements;
+    struct rm_statement *const *statements = all->items;
+    bool converts = conn->other_encoding[0] != '\0';
+    bool is_last = statement == statements[all->count - 1];
+    if (converts && statement == statements[0])
+        set_encoding(conn, "UTF8");
+    /* Rolling back to a savepoint brings back the encoding that it was set under. */
+    bool keeps_encoding = converts && is_in_branch(conn) && sets_savepoint(statement);
+    if (keeps_encoding)
+        set_encoding(conn, conn->other_encoding);
+    /* The role is put back, since deferred triggers must run under it. */
+    bool leaves_role = statement->as_login && conn->settings_touched;
+    if (leaves_role)
+        buffer_add_text(flight_text(conn), "SELECT set_config('troth.role', current_setting('role'), true),"
+                                           " set_config('role', NULL, true)");
+    add_execution(conn, statement);
+    if (leaves_role)
+        buffer_add_text(flight_text(conn), "SELECT set_config('role', current_setting('troth.role'), true)");
+    if (keeps_encoding)
+        set_encoding(conn, "UTF8");
+    if (is_last && !is_in_branch(conn) && conn->has_standby) {
+        buffer_add_text(flight_text(conn), "SELECT ");
+        postgresql_add_safe_levels(conn, &conn->flight.text, true);
+    }
+    if (is_last && converts && (!is_in_branch(conn) || conn->request.role == WORK_PART))
+        set_encoding(conn, conn->other_encoding);
+}
+
+/* It is gone, its columns have changed, or the types that its parameters were given no longer fit. */
+bool postgresql_may_be_stale(const struct reply *error)
+{
+    static const char *const classes[] = {"0A", "22", "26", "42"};
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        if (strncmp(error->sqlstate, classes[i], 2) == 0)
+            return true;
+    }
+    return false;
+}

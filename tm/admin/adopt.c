@@ -1,0 +1,141 @@
+/* adopt.c - accepts, on an operator's word, a decision store or a server that has moved. */
+#include "tm/base/callbacks.h"
+#include "tm/base/error.h"
+#include "tm/recovery/pass.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct adoption {
+    const char *resource;
+    bool only_checks;
+    troth_finding_fn *report; /* Hears of each transaction that is written off; may be NULL. */
+    void *context;
+    size_t count;
+
+    const struct visit *visit; /* To the resource, or NULL if it is no longer configured. */
+};
+
+/* If the owner still runs against the original, it can yet decide what we would presume aborted. */
+static troth_result check_not_running(struct pass *pass, const struct owner *owner, troth_error *err)
+{
+    for (size_t i = 0; i < pass->visit_count; i++) {
+        const struct visit *visit = &pass->visits[i];
+        const char *name = visit->resource->config->name;
+        if (!visit->reached)
+            return error_from_fault(err, TROTH_ERESOURCE, name, &visit->obstacle);
+        int code = rm_fence(visit->rm, (struct rm_fence){owner->key.owner, 0}, false,
+                            manager_server_deadline(pass->tm));
+        if (code == XA_RETRY)
+            return error_set(err, TROTH_EUSAGE,
+                             "process %" PRIu32
+                             " on %s wrote this log and is still connected to \"%s\"; stop it, "
+                             "and copy the log again",
+                             owner->process_id, owner->host, name);
+        if (code != XA_OK)
+            return error_from_fault(err, TROTH_ERESOURCE, name, rm_fault(visit->rm));
+    }
+    return TROTH_OK;
+}
+
+static troth_result adopt_store(struct pass *pass, void *context, troth_error *err)
+{
+    struct adoption *adoption = context;
+    struct fault fault;
+    troth_result result = TROTH_OK;
+    visit_servers(pass);
+    ARRAY_EACH (const struct owner, owner, &pass->survey.ledger.owners) {
+        if (result == TROTH_OK && !owner_is_trusted(owner) && owner->state == OWNER_ACTIVE)
+            result = check_not_running(pass, owner, err);
+    }
+    if (result == TROTH_OK && !adoption->only_checks &&
+        !pass->tm->store->ops->adopt(pass->tm->store, &adoption->count, &fault))
+        return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+    return result;
+}
+
+/* Returns the party that moves, if there is one. */
+static const struct party *move_party(struct pass *pass, const struct adoption *adoption, uint64_t owner_id,
+                                      const struct array *parties)
+{
+    const struct owner *owner = ledger_owner(&pass->survey.ledger, owner_id);
+    const struct party *moved = NULL;
+    uint64_t to = adoption->visit == NULL ? 0 : rm_server(adoption->visit->rm);
+    if (!owner_is_trusted(owner) || owner->neighbour || (to == 0 && owner->alive))
+        return NULL;
+    ARRAY_EACH (const struct party, party, parties) {
+        const struct visit *visit;
+        enum whereabouts whereabouts = locate(pass, owner_id, party, &visit);
+        if (strcmp(party->name, adoption->resource) != 0 || party->state == PARTY_DONE ||
+            (whereabouts != DROPPED && whereabouts != REPLACED))
+            continue;
+        struct move move = {{owner_id, name_hash(party->name)}, party->server, to, os_unix_time()};
+        pass->out_of_memory |= !ledger_put_move(&pass->changes, &move);
+        moved = party;
+    }
+    return moved;
+}
+
+/* A dump leaves prepared branches behind, so one that did not arrive may never have committed. */
+static void write_off(struct pass *pass, const struct adoption *adoption, struct txid txid)
+{
+    char id[TROTH_ID_SIZE];
+    char text[256];
+    txid_to_text(txid, id);
+    line_format(text, sizeof text,
+                "it was decided to commit, but resource \"%s\" %s before its part was known to be "
+                "committed, so that part may be missing",
+                adoption->resource, adoption->visit == NULL ? "was given up" : "moved to another server");
+    struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
+    pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &outcome);
+    if (adoption->report != NULL)
+        report_finding(adoption->report, adoption->context,
+                       &(troth_finding){TROTH_FOUND_HEURISTIC, id, adoption->resource,
+                                        TROTH_OUTCOME_COMMITTED, text, ""});
+}
+
+static troth_result adopt_resource(struct pass *pass, void *context, troth_error *err)
+{
+    struct adoption *adoption = context;
+    const struct ledger *ledger = &pass->survey.ledger;
+    const struct resource_config *resource = config_resource(pass->tm->config, adoption->resource);
+    const struct visit *visit =
+        resource == NULL ? NULL : &pass->visits[resource - pass->tm->config->resources];
+    visit_servers(pass);
+    if (visit != NULL && !visit->reached)
+        return error_from_fault(err, TROTH_ERESOURCE, adoption->resource, &visit->obstacle);
+
+    adoption->visit = visit;
+    ARRAY_EACH (const struct owner, owner, &ledger->owners)
+        (void)move_party(pass, adoption, owner->key.owner, &owner->parties);
+    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
+        const struct party *moved = move_party(pass, adoption, decision->key.owner, &decision->parties);
+        if (moved != NULL && moved->state == PARTY_OPEN &&
+            (visit == NULL || !visit_lists(visit, decision->key)))
+            write_off(pass, adoption, decision->key);
+    }
+    adoption->count = pass->changes.moves.count;
+    if (adoption->only_checks)
+        ledger_release(&pass->changes);
+    return TROTH_OK;
+}
+
+static troth_result adopt(const troth_config *config, struct adoption *adoption, troth_error *err)
+{
+    return change_store(config, adoption->resource == NULL ? adopt_store : adopt_resource, adoption, err);
+}
+
+troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err)
+{
+    struct adoption adoption = {.resource = resource};
+    troth_result result = adopt(config, &adoption, err);
+    if (adopted != NULL)
+        *adopted = adoption.count;
+    return result;
+}
+
+troth_result troth_adopt_check(const troth_config *config, const char *resource, troth_finding_fn *report,
+                               void *context, troth_error *err)
+{
+    return adopt(config, &(struct adoption){resource, true, report, context, 0, NULL}, err);
+}

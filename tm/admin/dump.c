@@ -1,0 +1,145 @@
+/* dump.c - tells every record in the decision store. It asks no resource anything else. */
+#include "tm/admin/inspect.h"
+#include "tm/base/callbacks.h"
+#include "tm/base/error.h"
+#include "xa/base/unwind.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { DETAIL_SIZE = 2048 };
+
+static troth_record record_of(troth_record_kind kind, const char *id, const char *state, int64_t at)
+{
+    return (troth_record){kind, id, state, at, .host = "", .user = "", .detail = ""};
+}
+
+static void tell(const troth_observer *observer, troth_record record, const char *detail)
+{
+    record.detail = detail;
+    if (observer->record != NULL)
+        observer->record(observer->context, &record);
+}
+
+static void describe_parties(char detail[DETAIL_SIZE], const struct owner *owner, const struct array *parties)
+{
+    static const char *const proofs[] = {[PROOF_WHOLE] = "",
+                                         [PROOF_GAPS] = "(some decisions may be lost) ",
+                                         [PROOF_COPIED] = "(in a copied log) ",
+                                         [PROOF_DAMAGED] = "(in a damaged log) "};
+    static const char *const states[] = {
+        [PARTY_OPEN] = "", [PARTY_PARKED] = " (done; kept until it restarts)", [PARTY_DONE] = " (done)"};
+    line_format(detail, DETAIL_SIZE, "%s", proofs[owner == NULL ? PROOF_GAPS : owner->proof]);
+    ARRAY_EACH (const struct party, party, parties) {
+        size_t used = strlen(detail);
+        line_format(detail + used, DETAIL_SIZE - used, "%s%s%s", party == parties->items ? "" : ", ",
+                    party->name, states[party->state]);
+    }
+}
+
+static void describe_history(char detail[DETAIL_SIZE], const struct history *history)
+{
+    size_t used = strlen(detail);
+    ARRAY_EACH (const struct span, span, &history->spans) {
+        if (span->kind == SPAN_MERGED) /* The last one overwrites the others. */
+            line_format(detail + used, DETAIL_SIZE - used, "%s(history merged up to transaction %" PRIu64 ")",
+                        used == 0 ? "" : " ", span->last);
+    }
+}
+
+static void tell_owner(const troth_observer *observer, const struct owner *owner,
+                       const struct history *history)
+{
+    static const char *const states[] = {[OWNER_ACTIVE] = "dead",
+                                         [OWNER_REVOKED] = "dead",
+                                         [OWNER_SETTLED] = "recovered",
+                                         [OWNER_CLOSED] = "closed"};
+    char id[TROTH_ID_SIZE];
+    char detail[DETAIL_SIZE];
+    line_format(id, sizeof id, "%016" PRIx64, owner->key.owner);
+    const char *state = owner->alive ? "running" : states[owner->state];
+    troth_record record =
+        record_of(TROTH_RECORD_OWNER, id, owner_is_trusted(owner) ? state : "unknown", owner->opened_at);
+    record.host = owner->host;
+    record.process_id = owner->process_id;
+    describe_parties(detail, owner, &owner->parties);
+    if (history != NULL)
+        describe_history(detail, history);
+    tell(observer, record, detail);
+}
+
+static void tell_move(const troth_observer *observer, const troth_config *config, const struct move *move)
+{
+    char id[TROTH_ID_SIZE];
+    const char *resource = "a resource that is not configured";
+    line_format(id, sizeof id, "%016" PRIx64, move->key.owner);
+    for (size_t i = 0; i < config->resource_count; i++)
+        resource =
+            name_hash(config->resources[i].name) == move->key.sequence ? config->resources[i].name : resource;
+    tell(observer, record_of(TROTH_RECORD_MOVE, id, move->to == 0 ? "gone" : "moved", move->at), resource);
+}
+
+void tell_ruling(const troth_observer *observer, const struct ruling *ruling)
+{
+    const char *way = ruling->commit ? "commit" : "rollback";
+    const char *states[] = {
+        [RULING_PROPOSED] = "proposed", [RULING_MADE] = way, [RULING_WITHDRAWN] = "withdrawn"};
+    troth_record record = record_of(TROTH_RECORD_AUDIT, ruling->id, states[ruling->stage], ruling->at);
+    record.host = ruling->host;
+    record.user = ruling->user;
+    tell(observer, record, ruling->stage == RULING_MADE ? "" : way);
+}
+
+static void tell_ledger(const troth_observer *observer, const troth_config *config,
+                        const struct ledger *ledger)
+{
+    static const char *const kinds[] = {[OUTCOME_COMMITTED] = "commit",
+                                        [OUTCOME_ROLLED_BACK] = "rollback",
+                                        [OUTCOME_MIXED] = "mixed",
+                                        [OUTCOME_MIXED_FORGOTTEN] = "forgotten"};
+    char id[TROTH_ID_SIZE];
+    char detail[DETAIL_SIZE];
+    ARRAY_EACH (const struct owner, owner, &ledger->owners)
+        tell_owner(observer, owner, ledger_history(ledger, owner->key.owner));
+    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
+        txid_to_text(decision->key, id);
+        describe_parties(detail, ledger_owner(ledger, decision->key.owner), &decision->parties);
+        tell(observer, record_of(TROTH_RECORD_DECISION, id, "commit", 0), detail);
+    }
+    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes) {
+        txid_to_text(outcome->key, id);
+        tell(observer, record_of(TROTH_RECORD_OUTCOME, id, kinds[outcome->kind], outcome->at),
+             outcome->text == NULL ? "" : outcome->text);
+    }
+    ARRAY_EACH (const struct move, move, &ledger->moves)
+        tell_move(observer, config, move);
+    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+        tell_ruling(observer, ruling);
+}
+
+troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    troth_observer guarded = report_to(observer);
+    observer = &guarded;
+    troth_tm *tm;
+    struct pass pass;
+    struct fault fault;
+    troth_result result = manager_create(config, &tm, err);
+    if (result != TROTH_OK)
+        return result;
+    struct recovery recovery = {.settle = false};
+    bool read = pass_start(&pass, tm, &recovery, &fault);
+    tell_ledger(observer, config, &pass.survey.ledger);
+    ARRAY_EACH (const struct fault, problem, &pass.survey.problems) {
+        if (observer->problem != NULL)
+            observer->problem(observer->context, "", problem->text);
+    }
+    if (!read)
+        result = error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+    else if (pass.survey.problems.count > 0 || pass.survey.busy)
+        result = error_set(err, TROTH_EUNSETTLED, "part of the decision store could not be read or trusted");
+    pass_end(&pass);
+    manager_destroy(tm);
+    return result;
+}

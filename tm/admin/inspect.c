@@ -1,0 +1,252 @@
+#include "tm/admin/inspect.h"
+
+#include "tm/admin/catalog.h"
+#include "tm/base/callbacks.h"
+#include "tm/base/error.h"
+#include "xa/base/unwind.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void take_note(void *context, const troth_finding *finding)
+{
+    struct inspection *inspection = context;
+    char *message = strdup(finding->message);
+    struct note *note = message == NULL ? NULL : array_push(&inspection->notes, sizeof *note);
+    if (note == NULL) {
+        inspection->pass.out_of_memory = true;
+        free(message);
+        return;
+    }
+    *note = (struct note){.kind = finding->kind, .decision = finding->decision, .message = message};
+    (void)snprintf(note->id, sizeof note->id, "%s", finding->id);
+    (void)snprintf(note->xid, sizeof note->xid, "%s", finding->xid);
+    (void)snprintf(note->resource, sizeof note->resource, "%s", finding->resource);
+}
+
+/* Replace the note that counts a resource's branches without an XID by one for each that is listed. */
+static void name_the_unnamed(struct inspection *inspection, const struct visit *visit)
+{
+    const char *resource = visit->resource->config->name;
+    struct rows names = {0};
+    XID xid;
+    if (!visit->reached || visit->scan.unnamed_count == 0 || !catalog_list_names(visit, &names))
+        return;
+    ARRAY_EACH (struct note, note, &inspection->notes) {
+        if (note->kind == TROTH_FOUND_FOREIGN && note->id[0] == '\0' &&
+            strcmp(note->resource, resource) == 0) {
+            free(note->message);
+            array_remove(&inspection->notes, note, sizeof *note);
+            break;
+        }
+    }
+    for (size_t row = 0; row < rows_count(&names); row++) {
+        const char *name = rows_text(&names, row, 0);
+        if (!xid_from_text(&xid, name))
+            take_note(inspection, &(troth_finding){TROTH_FOUND_FOREIGN, name, resource, TROTH_OUTCOME_UNKNOWN,
+                                                   FOREIGN_MESSAGE, name});
+    }
+    rows_release(&names);
+}
+
+static int note_order(const void *a, const void *b)
+{
+    const struct note *first = a;
+    const struct note *second = b;
+    int order = strcmp(first->id, second->id);
+    return order != 0 ? order : strcmp(first->resource, second->resource);
+}
+
+troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth_error *err)
+{
+    struct pass *pass = &inspection->pass;
+    struct fault fault;
+    *inspection = (struct inspection){.recovery = {.report = take_note, .report_context = inspection}};
+    bool examined = pass_start(pass, tm, &inspection->recovery, &fault) && pass_examine(pass, &fault);
+    if (!examined)
+        pass_examine_blindly(pass, &fault);
+    report_findings(pass);
+    for (size_t i = 0; i < pass->visit_count; i++)
+        name_the_unnamed(inspection, &pass->visits[i]);
+    if (inspection->notes.count > 0)
+        qsort(inspection->notes.items, inspection->notes.count, sizeof(struct note), note_order);
+    if (pass->out_of_memory)
+        return error_no_memory(err);
+    return examined ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+}
+
+void inspection_end(struct inspection *inspection)
+{
+    ARRAY_EACH (struct note, note, &inspection->notes)
+        free(note->message);
+    array_release(&inspection->notes);
+    pass_end(&inspection->pass);
+}
+
+void inspection_tell_problems(const struct inspection *inspection, const troth_observer *observer)
+{
+    ARRAY_EACH (const struct note, note, &inspection->notes) {
+        if (note->kind == TROTH_FOUND_PROBLEM && observer->problem != NULL)
+            observer->problem(observer->context, note->resource, note->message);
+    }
+}
+
+static troth_standing standing_of(troth_finding_kind kind)
+{
+    switch (kind) {
+    case TROTH_FOUND_FOREIGN:
+        return TROTH_STANDING_FOREIGN;
+    case TROTH_FOUND_LIVE:
+        return TROTH_STANDING_IN_PROGRESS;
+    case TROTH_FOUND_UNPROVABLE:
+        return TROTH_STANDING_UNPROVABLE;
+    case TROTH_FOUND_HEURISTIC:
+        return TROTH_STANDING_HEURISTIC;
+    default:
+        return TROTH_STANDING_IN_DOUBT;
+    }
+}
+
+static troth_branch *branch_on(struct dossier *dossier, const char *resource)
+{
+    size_t *count = &dossier->transaction.branch_count;
+    for (size_t i = 0; i < *count; i++) {
+        if (strcmp(dossier->branches[i].resource, resource) == 0)
+            return &dossier->branches[i];
+    }
+    *count = LESSER(*count + 1, COUNT_OF(dossier->branches));
+    dossier->branches[*count - 1] = (troth_branch){resource, TROTH_BRANCH_ABSENT, "", ""};
+    return &dossier->branches[*count - 1];
+}
+
+/* What holds on each resource unless a note says otherwise. */
+static void presume_branches(const struct pass *pass, struct dossier *dossier)
+{
+    const struct decision *decision = ledger_decision(&pass->survey.ledger, dossier->txid);
+    const struct array *parties = decision == NULL ? &(struct array){0} : &decision->parties;
+    for (size_t i = 0; i < pass->visit_count; i++) {
+        troth_branch *branch = branch_on(dossier, pass->visits[i].resource->config->name);
+        if (!pass->visits[i].reached)
+            *branch =
+                (troth_branch){branch->resource, TROTH_BRANCH_UNREACHABLE, "", pass->visits[i].obstacle.text};
+    }
+    ARRAY_EACH (const struct party, party, parties) {
+        const struct visit *visit;
+        bool found = locate(pass, dossier->txid.owner, party, &visit) == FOUND;
+        if (party->state == PARTY_DONE || (found && !visit_lists(visit, dossier->txid)))
+            branch_on(dossier, found ? visit->resource->config->name : party->name)->state =
+                TROTH_BRANCH_FINISHED;
+    }
+}
+
+static void open_dossier(const struct pass *pass, const char *id, struct dossier *dossier)
+{
+    troth_transaction *transaction = &dossier->transaction;
+    (void)snprintf(dossier->id, sizeof dossier->id, "%s", id);
+    *transaction =
+        (troth_transaction){.id = dossier->id, .host = "", .branches = dossier->branches, .message = ""};
+    if (!txid_from_text(&dossier->txid, id)) {
+        dossier->txid = (struct txid){0};
+        return;
+    }
+    const struct owner *owner = ledger_owner(&pass->survey.ledger, dossier->txid.owner);
+    if (owner != NULL) {
+        transaction->process_id = owner->process_id;
+        transaction->host = owner->host;
+        transaction->alive = owner->alive;
+    }
+    transaction->decision = outcome_in(pass, dossier->txid);
+    presume_branches(pass, dossier);
+}
+
+static void add_note(const struct pass *pass, const struct note *note, struct dossier *dossier)
+{
+    troth_transaction *transaction = &dossier->transaction;
+    struct gtrid gtrid;
+    XID xid;
+    bool prepared = note->xid[0] != '\0';
+    /* Among equals, a branch that is out of reach has the most to say. */
+    if (standing_of(note->kind) > transaction->standing ||
+        (standing_of(note->kind) == transaction->standing && !prepared)) {
+        transaction->standing = standing_of(note->kind);
+        transaction->decision = note->decision;
+        transaction->message = note->message;
+    }
+    transaction->alive |= note->kind == TROTH_FOUND_LIVE && transaction->process_id != 0;
+    if (transaction->decision <= TROTH_OUTCOME_PENDING &&
+        ledger_decision(&pass->survey.ledger, dossier->txid) != NULL)
+        transaction->decision = TROTH_OUTCOME_COMMITTED;
+    if (transaction->decision == TROTH_OUTCOME_UNKNOWN)
+        transaction->decision = ruling_on(&pass->survey.ledger, dossier->txid);
+    if (prepared && xid_from_text(&xid, note->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
+        transaction->began_at = gtrid.began_at;
+    if (note->resource[0] == '\0')
+        return;
+    troth_branch *branch = branch_on(dossier, note->resource);
+    if (prepared)
+        *branch = (troth_branch){note->resource, TROTH_BRANCH_PREPARED, note->xid, note->message};
+    else if (branch->state == TROTH_BRANCH_ABSENT)
+        *branch = (troth_branch){note->resource, TROTH_BRANCH_UNREACHABLE, "", note->message};
+}
+
+const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch)
+{
+    const troth_config *config = inspection->pass.tm->config;
+    return &inspection->pass.visits[config_resource(config, branch->resource) - config->resources];
+}
+
+void inspection_find(const struct inspection *inspection, const char *id, struct dossier *dossier)
+{
+    char canonical[TROTH_ID_SIZE];
+    struct txid txid;
+    if (txid_from_text(&txid, id)) {
+        txid_to_text(txid, canonical);
+        id = canonical;
+    }
+    /* One branch of ours stands for its whole transaction. */
+    ARRAY_EACH (const struct note, note, &inspection->notes)
+        id = id[0] != '\0' && strcmp(note->xid, id) == 0 ? note->id : id;
+    open_dossier(&inspection->pass, id, dossier);
+    ARRAY_EACH (const struct note, note, &inspection->notes) {
+        if (id[0] != '\0' && strcmp(note->id, id) == 0)
+            add_note(&inspection->pass, note, dossier);
+    }
+}
+
+static void tell_transactions(const struct inspection *inspection, const troth_observer *observer)
+{
+    const struct note *notes = inspection->notes.items;
+    struct dossier dossier;
+    for (size_t i = 0; i < inspection->notes.count; i++) {
+        if (notes[i].kind == TROTH_FOUND_PROBLEM)
+            continue;
+        open_dossier(&inspection->pass, notes[i].id, &dossier);
+        add_note(&inspection->pass, &notes[i], &dossier);
+        while (notes[i].id[0] != '\0' && i + 1 < inspection->notes.count &&
+               strcmp(notes[i + 1].id, notes[i].id) == 0)
+            add_note(&inspection->pass, &notes[++i], &dossier);
+        observer->transaction(observer->context, &dossier.transaction);
+    }
+}
+
+troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    troth_observer guarded = report_to(observer);
+    observer = &guarded;
+    troth_tm *tm;
+    struct inspection inspection;
+    troth_result result = manager_create(config, &tm, err);
+    if (result != TROTH_OK)
+        return result;
+    result = inspection_start(&inspection, tm, err);
+    inspection_tell_problems(&inspection, observer);
+    if (observer->transaction != NULL)
+        tell_transactions(&inspection, observer);
+    if (result == TROTH_OK)
+        result = recovery_verdict(&inspection.recovery, err);
+    inspection_end(&inspection);
+    manager_destroy(tm);
+    return result;
+}

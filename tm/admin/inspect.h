@@ -1,0 +1,44 @@
+/* inspect.h - a pass that only looks, with its findings gathered by transaction. */
+#ifndef TROTH_TM_ADMIN_INSPECT_H
+#define TROTH_TM_ADMIN_INSPECT_H
+
+#include "tm/recovery/pass.h"
+#include "xa/xid.h"
+
+/* A finding that outlives its callback. */
+struct note {
+    troth_finding_kind kind;
+    troth_outcome decision;
+    char id[XID_TEXT_SIZE];
+    char xid[XID_TEXT_SIZE];
+    char resource[TROTH_NAME_SIZE];
+    char *message;
+};
+
+struct inspection {
+    struct recovery recovery;
+    struct pass pass;
+    struct array notes; /* Sorted by id, so problems, which have none, come first. */
+};
+
+/* One transaction. It points into the inspection, and into itself. */
+struct dossier {
+    troth_transaction transaction;
+    troth_branch branches[2 * TROTH_MAX_RESOURCES]; /* Those configured, and those dropped since. */
+    char id[XID_TEXT_SIZE];
+    struct txid txid; /* Zero if the id is not one of ours. */
+};
+
+/* TROTH_ESTORE leaves what the servers alone can tell. End the inspection whatever this returns. */
+troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth_error *err);
+void inspection_end(struct inspection *inspection);
+void inspection_tell_problems(const struct inspection *inspection, const troth_observer *observer);
+/* `id` is a transaction's, or the XID or name of a prepared branch. */
+void inspection_find(const struct inspection *inspection, const char *id, struct dossier *dossier);
+/* Where a prepared branch was seen. */
+const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch);
+
+/* dump.c */
+void tell_ruling(const troth_observer *observer, const struct ruling *ruling);
+
+#endif

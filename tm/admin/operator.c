@@ -1,0 +1,133 @@
+/* operator.c - the public calls that ask about recovery, or steer it. */
+#include "tm/base/error.h"
+#include "tm/recovery/pass.h"
+#include "xa/base/unwind.h"
+
+troth_result recovery_verdict(const struct recovery *recovery, troth_error *err)
+{
+    if (recovery->unsettled_count == 0)
+        return TROTH_OK;
+    return error_set(err, TROTH_EUNSETTLED, "%zu %s attention", recovery->unsettled_count,
+                     recovery->unsettled_count == 1 ? "finding needs" : "findings need");
+}
+
+static troth_result run_once(const troth_config *config, struct recovery recovery, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    troth_tm *tm;
+    troth_result result = manager_create(config, &tm, err);
+    if (result != TROTH_OK)
+        return result;
+    result = recovery_run(tm, &recovery, err);
+    manager_destroy(tm);
+    return result != TROTH_OK ? result : recovery_verdict(&recovery, err);
+}
+
+troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
+                           troth_error *err)
+{
+    return run_once(config, (struct recovery){.settle = true, .report = report, .report_context = context},
+                    err);
+}
+
+troth_result troth_recover_check(const troth_config *config, troth_finding_fn *report, void *context,
+                                 troth_error *err)
+{
+    return run_once(config, (struct recovery){.report = report, .report_context = context}, err);
+}
+
+static troth_result parse_id(struct txid *txid, const char *id, troth_error *err)
+{
+    if (txid_from_text(txid, id))
+        return TROTH_OK;
+    return error_set(err, TROTH_EUSAGE,
+                     "that is not a transaction's id, which looks like 7f3a09c2d41e88b5-192");
+}
+
+troth_outcome outcome_in(const struct pass *pass, struct txid txid)
+{
+    const struct ledger *ledger = &pass->survey.ledger;
+    const struct outcome *outcome = ledger_outcome(ledger, txid);
+    const struct owner *owner = ledger_owner(ledger, txid.owner);
+    bool decided = ledger_decision(ledger, txid) != NULL;
+    if (outcome != NULL && outcome->kind >= OUTCOME_MIXED)
+        return TROTH_OUTCOME_MIXED;
+    if (outcome != NULL)
+        return outcome->kind == OUTCOME_COMMITTED ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_ROLLED_BACK;
+    if (!decided && ruling_on(ledger, txid) != TROTH_OUTCOME_UNKNOWN)
+        return ruling_on(ledger, txid);
+    if (!owner_is_trusted(owner))
+        return pass->survey.busy ? TROTH_OUTCOME_PENDING : TROTH_OUTCOME_UNKNOWN;
+    /* A running process's decision may not be durable yet. */
+    if (is_in_flight(&pass->activity, owner, txid))
+        return decided || owner->mine ? TROTH_OUTCOME_PENDING : TROTH_OUTCOME_UNKNOWN;
+    if (decided && (owner->mine || owner->state != OWNER_ACTIVE))
+        return TROTH_OUTCOME_COMMITTED;
+    return owner->mine || owner->state > OWNER_REVOKED ? TROTH_OUTCOME_UNKNOWN : TROTH_OUTCOME_PENDING;
+}
+
+static troth_result look_up(troth_tm *tm, struct txid txid, troth_outcome *outcome, troth_error *err)
+{
+    struct recovery recovery = {.settle = true};
+    struct pass pass;
+    struct fault fault;
+    bool observed = pass_start(&pass, tm, &recovery, &fault);
+    *outcome = observed ? outcome_in(&pass, txid) : TROTH_OUTCOME_UNKNOWN;
+    pass_end(&pass);
+    return observed ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+}
+
+troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    struct txid txid;
+    *outcome = TROTH_OUTCOME_UNKNOWN;
+    troth_result result = manager_check(tm, err);
+    if (result == TROTH_OK && (result = parse_id(&txid, id, err)) == TROTH_OK)
+        result = look_up(tm, txid, outcome, err);
+    if (result != TROTH_OK || *outcome != TROTH_OUTCOME_PENDING)
+        return result;
+    result = recovery_run(tm, &(struct recovery){.settle = true}, err);
+    return result != TROTH_OK ? result : look_up(tm, txid, outcome, err);
+}
+
+troth_result change_store(const troth_config *config, change_fn *change, void *context, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    troth_tm *tm;
+    troth_result result = manager_create(config, &tm, err);
+    if (result != TROTH_OK)
+        return result;
+    struct recovery recovery = {.settle = false};
+    struct pass pass;
+    struct fault fault;
+    bool stored = pass_start(&pass, tm, &recovery, &fault);
+    if (stored && (result = change(&pass, context, err)) == TROTH_OK)
+        stored = pass.out_of_memory ? fault_no_memory(&fault)
+                                    : ledger_is_empty(&pass.changes) ||
+                                          tm->store->ops->amend(tm->store, &pass.changes, &fault);
+    pass_end(&pass);
+    manager_destroy(tm);
+    return stored ? result : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+}
+
+static troth_result forget(struct pass *pass, void *context, troth_error *err)
+{
+    const char *id = *(const char **)context;
+    struct txid txid;
+    troth_result result = parse_id(&txid, id, err);
+    if (result != TROTH_OK)
+        return result;
+    const struct outcome *known = ledger_outcome(&pass->survey.ledger, txid);
+    if (known == NULL || known->kind < OUTCOME_MIXED)
+        return error_set(err, TROTH_EUSAGE,
+                         "transaction %s has no heuristic outcome; `troth status` lists them", id);
+    struct outcome forgotten = {.key = txid, .kind = OUTCOME_MIXED_FORGOTTEN, .at = os_unix_time()};
+    pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &forgotten);
+    return TROTH_OK;
+}
+
+troth_result troth_forget(const troth_config *config, const char *id, troth_error *err)
+{
+    return change_store(config, forget, &id, err);
+}

@@ -1,9 +1,0 @@
-/* api.h - the public header as the library itself includes it: whatever it declares is exported. */
-#ifndef TROTH_TM_API_H
-#define TROTH_TM_API_H
-
-#pragma GCC visibility push(default)
-#include <troth/troth.h>
-#pragma GCC visibility pop
-
-#endif

@@ -1,0 +1,324 @@
+/* tx.c - the X/Open TX calls: one session for each thread, on a manager that the threads share. */
+#include "tm/base/error.h"
+#include "tm/txn/session.h"
+#include "xa/base/unwind.h"
+
+#include <stdlib.h>
+
+#pragma GCC visibility push(default)
+#include <tx.h>
+#pragma GCC visibility pop
+
+/* The standard's five states are `session`, whether that is in a transaction, and `control`. */
+struct tx_thread {
+    troth_session *session;
+    COMMIT_RETURN when_return;
+    TRANSACTION_CONTROL control;
+    bool chain_broke; /* No transaction followed the last, so the session refuses work until one begins. */
+    int64_t timeout_ms;
+    troth_error error;
+};
+
+static _Thread_local struct tx_thread self;
+static pthread_key_t session_key; /* Closes the session of a thread that ends without tx_close. */
+
+static struct os_lock lock; /* Guards these three. */
+static troth_config *given_config;
+static troth_tm *shared_tm;
+static unsigned open_threads;
+
+static bool in_transaction(void)
+{
+    return self.session->open || (self.session->failed && !self.chain_broke);
+}
+
+static void close_session(void *session)
+{
+    HOLD_CANCELLATION;
+    troth_session_close(session);
+    os_lock(&lock);
+    if (--open_threads == 0) {
+        troth_close(shared_tm);
+        shared_tm = NULL;
+    }
+    os_unlock(&lock);
+}
+
+/* The thread may have been cancelled in the middle of a statement. */
+static void close_at_thread_end(void *session)
+{
+    troth_abandon(session);
+    close_session(session);
+}
+
+/* A forked child is closed, and may call tx_open for a manager of its own. */
+static void start_closed(void)
+{
+    os_lock_init(&lock);
+    shared_tm = NULL;
+    open_threads = 0;
+    self.session = NULL;
+    pthread_setspecific(session_key, NULL);
+}
+
+__attribute__((constructor)) static void set_up(void)
+{
+    pthread_key_create(&session_key, close_at_thread_end);
+    start_closed();
+    pthread_atfork(NULL, NULL, start_closed);
+}
+
+troth_session *troth_tx_session(void)
+{
+    return self.session;
+}
+
+const troth_error *troth_tx_error(void)
+{
+    return &self.error;
+}
+
+troth_result troth_tx_configure(const troth_config *config, troth_error *err)
+{
+    troth_config *copy = config == NULL ? NULL : config_copy(config);
+    if (config != NULL && copy == NULL)
+        return error_no_memory(err);
+    os_lock(&lock);
+    bool in_use = open_threads > 0;
+    troth_config_free(in_use ? copy : given_config);
+    given_config = in_use ? given_config : copy;
+    os_unlock(&lock);
+    return in_use ? error_set(err, TROTH_EUSAGE, "TX is open; call tx_close() on every thread first")
+                  : TROTH_OK;
+}
+
+static int refuse(int code, const char *reason)
+{
+    error_set(&self.error, TROTH_EUSAGE, "%s", reason);
+    return code;
+}
+
+static int refuse_closed(void)
+{
+    return refuse(TX_PROTOCOL_ERROR, "this thread has not called tx_open()");
+}
+
+static troth_result open_session(troth_session **session)
+{
+    troth_result result = TROTH_OK;
+    os_lock(&lock);
+    if (shared_tm == NULL && given_config != NULL)
+        result = troth_open_config(given_config, &shared_tm, &self.error);
+    else if (shared_tm == NULL)
+        result = troth_open(NULL, &shared_tm, &self.error);
+    open_threads += result == TROTH_OK;
+    troth_tm *tm = shared_tm;
+    os_unlock(&lock);
+    if (result == TROTH_OK && (result = troth_session_open(tm, session, &self.error)) != TROTH_OK)
+        close_session(NULL);
+    return result;
+}
+
+/* TX programs fetch their handles once, so every resource must have one from the start. */
+static bool connect_all(troth_session *session)
+{
+    BRANCH_EACH (branch, session) {
+        struct fault fault;
+        if (!branch_connect_outside(session, branch, &fault)) {
+            error_from_fault(&self.error, TROTH_ERESOURCE, branch->resource->config->name, &fault);
+            return false;
+        }
+    }
+    return true;
+}
+
+int tx_open(void)
+{
+    HOLD_CANCELLATION;
+    troth_session *session = NULL;
+    if (self.session != NULL)
+        return TX_OK;
+    if (open_session(&session) != TROTH_OK)
+        return self.error.code == TROTH_ECONFIG ? TX_FAIL : TX_ERROR;
+    if (!connect_all(session)) {
+        close_session(session);
+        return TX_ERROR;
+    }
+    int64_t configured_ms = session->tm->config->timeout_ms;
+    self = (struct tx_thread){.session = session,
+                              .timeout_ms = configured_ms > 0 ? configured_ms : TROTH_NO_TIMEOUT};
+    pthread_setspecific(session_key, session);
+    return TX_OK;
+}
+
+int tx_close(void)
+{
+    HOLD_CANCELLATION;
+    if (self.session == NULL)
+        return TX_OK;
+    if (self.session->open && !self.session->failed)
+        return refuse(TX_PROTOCOL_ERROR, "a transaction is open; commit or roll it back before tx_close()");
+    pthread_setspecific(session_key, NULL);
+    close_session(self.session);
+    self.session = NULL;
+    return TX_OK;
+}
+
+static int begin_everywhere(troth_session *session)
+{
+    if (txn_begin(session, &(troth_options){.timeout_ms = self.timeout_ms}, &self.error) != TROTH_OK)
+        return TX_ERROR;
+    BRANCH_EACH (branch, session)
+        txn_enlist(session, branch);
+    BRANCH_EACH (branch, session)
+        txn_await_start(session, branch);
+    if (!session->doomed) {
+        self.chain_broke = false;
+        return TX_OK;
+    }
+
+    int cause = session->doom_code;
+    self.error = session->doom;
+    self.error.code = TROTH_ERESOURCE;
+    (void)txn_rollback(session);
+    if (cause == XAER_OUTSIDE)
+        return TX_OUTSIDE;
+    return cause == XAER_INVAL || cause == XAER_PROTO || cause == XAER_ASYNC ? TX_FAIL : TX_ERROR;
+}
+
+/* A chained program takes itself to be in a transaction at all times, and its statements would commit alone.
+ */
+static void break_chain(void)
+{
+    self.chain_broke = true;
+    self.session->verdict = VERDICT_ROLLED_BACK;
+    self.session->doom = self.error;
+    self.session->doom.code = TROTH_ROLLED_BACK;
+    txn_refuse_work(self.session);
+}
+
+int tx_begin(void)
+{
+    CANCELLATION_POINT;
+    if (self.session == NULL)
+        return refuse_closed();
+    if (self.session->open && !self.session->failed)
+        return refuse(TX_PROTOCOL_ERROR, "a transaction is open already; commit or roll it back first");
+    int code = begin_everywhere(self.session);
+    if (code != TX_OK && self.chain_broke)
+        break_chain();
+    return code;
+}
+
+static void explain(enum verdict verdict)
+{
+    self.error = self.session->doom;
+    if (verdict == VERDICT_ROLLED_BACK)
+        self.error.code = TROTH_ROLLED_BACK;
+    if (verdict == VERDICT_PENDING)
+        error_set(
+            &self.error, TROTH_OK,
+            "the transaction is committed, but resource \"%s\" does not show it yet; Troth will finish it, "
+            "so do not run it again",
+            troth_pending(self.session, 0));
+}
+
+static int finish(bool commit)
+{
+    HOLD_CANCELLATION;
+    /* What tx_rollback and tx_commit answer. */
+    static const int codes[][2] = {
+        [VERDICT_COMMITTED] = {TX_COMMITTED, TX_OK},  [VERDICT_PENDING] = {TX_HAZARD, TX_HAZARD},
+        [VERDICT_ROLLED_BACK] = {TX_OK, TX_ROLLBACK}, [VERDICT_IN_DOUBT] = {TX_FAIL, TX_FAIL},
+        [VERDICT_MIXED] = {TX_MIXED, TX_MIXED},       [VERDICT_HAZARD] = {TX_HAZARD, TX_HAZARD},
+    };
+    if (self.session == NULL)
+        return refuse_closed();
+    if (!in_transaction())
+        return refuse(TX_PROTOCOL_ERROR, "no transaction is open; call tx_begin() first");
+
+    enum txn_ending committing =
+        self.when_return == TX_COMMIT_COMPLETED ? END_COMMIT : END_COMMIT_WHEN_DECIDED;
+    enum verdict verdict = txn_end(self.session, commit ? committing : END_ROLLBACK);
+    int code = codes[verdict][commit];
+    if (code != TX_OK)
+        explain(verdict);
+    if (self.control == TX_UNCHAINED || (code != TX_FAIL && begin_everywhere(self.session) == TX_OK))
+        return code;
+    break_chain();
+    return code == TX_FAIL ? code : code + TX_NO_BEGIN;
+}
+
+int tx_commit(void)
+{
+    return finish(true);
+}
+
+int tx_rollback(void)
+{
+    return finish(false);
+}
+
+static TRANSACTION_STATE state_of(troth_session *session)
+{
+    if (session->open && txn_has_expired(session))
+        return TX_TIMEOUT_ROLLBACK_ONLY;
+    return in_transaction() && session->doomed ? TX_ROLLBACK_ONLY : TX_ACTIVE;
+}
+
+int tx_info(TXINFO *info)
+{
+    troth_session *session = self.session;
+    if (session == NULL)
+        return refuse_closed();
+    if (info != NULL) {
+        *info = (TXINFO){
+            .xid.formatID = -1,
+            .when_return = self.when_return,
+            .transaction_control = self.control,
+            .transaction_timeout = self.timeout_ms == TROTH_NO_TIMEOUT ? 0 : (self.timeout_ms + 999) / 1000,
+            .transaction_state = state_of(session),
+        };
+        if (in_transaction())
+            gtrid_to_xid(&session->gtrid, session->tm->config->name, &info->xid);
+    }
+    return in_transaction();
+}
+
+static int check_setting(bool valid)
+{
+    if (self.session == NULL)
+        return refuse_closed();
+    return valid ? TX_OK : refuse(TX_EINVAL, "the value is not one that this setting takes");
+}
+
+int tx_set_commit_return(COMMIT_RETURN when_return)
+{
+    int code = check_setting(when_return == TX_COMMIT_COMPLETED || when_return == TX_COMMIT_DECISION_LOGGED);
+    if (code == TX_OK)
+        self.when_return = when_return;
+    return code;
+}
+
+int tx_set_transaction_control(TRANSACTION_CONTROL control)
+{
+    HOLD_CANCELLATION;
+    int code = check_setting(control == TX_UNCHAINED || control == TX_CHAINED);
+    if (code != TX_OK)
+        return code;
+    self.control = control;
+    if (control == TX_UNCHAINED && self.chain_broke) {
+        self.chain_broke = false;
+        if (self.session->failed && !self.session->open)
+            (void)txn_end(self.session, END_ROLLBACK);
+    }
+    return TX_OK;
+}
+
+int tx_set_transaction_timeout(TRANSACTION_TIMEOUT seconds)
+{
+    int code = check_setting(seconds >= 0);
+    if (code == TX_OK)
+        self.timeout_ms = seconds == 0 ? TROTH_NO_TIMEOUT : LESSER((int64_t)seconds, INT32_MAX) * 1000;
+    return code;
+}

@@ -1,0 +1,406 @@
+#include "tm/config/config.h"
+
+#include "tm/base/error.h"
+#include "tm/resource/loader.h"
+#include "xa/base/buffer.h"
+#include "xa/base/duration.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define NAME_RULE "1 to 40 letters, digits, '_', '-' or '.'"
+
+troth_result troth_config_new(troth_config **out, troth_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    if (*out == NULL)
+        return error_no_memory(err);
+    (*out)->server_timeout_ms = DEFAULT_SERVER_TIMEOUT_MS;
+    return TROTH_OK;
+}
+
+void troth_config_free(troth_config *config)
+{
+    if (config == NULL)
+        return;
+    for (size_t i = 0; i < config->resource_count; i++) {
+        free(config->resources[i].url);
+        free(config->resources[i].xa_switch);
+        free(config->resources[i].open_string);
+        free(config->resources[i].close_string);
+    }
+    free(config->decisions);
+    free(config->broker);
+    free(config);
+}
+
+static bool own_text(char **text)
+{
+    return *text == NULL || (*text = strdup(*text)) != NULL;
+}
+
+troth_config *config_copy(const troth_config *config)
+{
+    troth_config *copy = malloc(sizeof *copy);
+    if (copy == NULL)
+        return NULL;
+    *copy = *config;
+    bool whole = own_text(&copy->decisions);
+    whole = own_text(&copy->broker) && whole;
+    for (size_t i = 0; i < copy->resource_count; i++) {
+        struct resource_config *resource = &copy->resources[i];
+        char **texts[] = {&resource->url, &resource->xa_switch, &resource->open_string,
+                          &resource->close_string};
+        for (size_t k = 0; k < COUNT_OF(texts); k++)
+            whole = own_text(texts[k]) && whole;
+    }
+    if (whole)
+        return copy;
+    troth_config_free(copy);
+    return NULL;
+}
+
+void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context)
+{
+    config->log = log;
+    config->log_context = context;
+}
+
+void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context)
+{
+    config->on_connect = connect;
+    config->connect_context = context;
+}
+
+bool config_is_name(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
+}
+
+const struct resource_config *config_resource(const troth_config *config, const char *name)
+{
+    for (size_t i = 0; name != NULL && i < config->resource_count; i++) {
+        if (strcmp(config->resources[i].name, name) == 0)
+            return &config->resources[i];
+    }
+    return NULL;
+}
+
+bool config_section(troth_config *config, const char *title, struct resource_config **resource,
+                    struct fault *fault)
+{
+    *resource = NULL;
+    if (strcasecmp(title, "troth") == 0)
+        return true;
+    size_t word_length = strcspn(title, " \t");
+    if (word_length != strlen("resource") || strncasecmp(title, "resource", word_length) != 0)
+        return fault_set(fault, FAULT_PERMANENT, "unknown section [%.60s]; use [troth] or [resource NAME]",
+                         strchr(title, '@') == NULL && strchr(title, '=') == NULL ? title : "...");
+
+    const char *name = title + word_length + strspn(title + word_length, " \t");
+    if (!config_is_name(name))
+        return fault_set(fault, FAULT_PERMANENT,
+                         "a resource's name must be " NAME_RULE ", as in [resource orders]");
+    const struct resource_config *known = config_resource(config, name);
+    if (known == NULL && config->resource_count == TROTH_MAX_RESOURCES)
+        return fault_set(fault, FAULT_PERMANENT, "there are more than %d resources", TROTH_MAX_RESOURCES);
+    *resource =
+        &config->resources[known == NULL ? config->resource_count++ : (size_t)(known - config->resources)];
+    (void)snprintf((*resource)->name, sizeof(*resource)->name, "%s", name);
+    return true;
+}
+
+static bool replace_text(char **text, const char *value, struct fault *fault)
+{
+    char *copy = strdup(value);
+    if (copy == NULL)
+        return fault_no_memory(fault);
+    free(*text);
+    *text = copy;
+    return true;
+}
+
+static bool set_name(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    if (!config_is_name(entry->value))
+        return fault_set(fault, FAULT_PERMANENT, "name must be " NAME_RULE);
+    (void)snprintf(config->name, sizeof config->name, "%s", entry->value);
+    return true;
+}
+
+/* Made absolute now, since the program may change its directory later. */
+static bool replace_path(char **text, const struct config_entry *entry, struct fault *fault)
+{
+    const char *value = entry->value;
+    char here[PATH_MAX];
+    struct buffer path = {0};
+    if (value[0] != '/' && entry->base_directory == NULL && getcwd(here, sizeof here) == NULL)
+        return fault_errno(fault, errno, "cannot find the working directory");
+    if (value[0] != '/')
+        buffer_printf(&path, "%s/", entry->base_directory == NULL ? here : entry->base_directory);
+    buffer_add_text(&path, value);
+    bool set = path.failed ? fault_no_memory(fault) : replace_text(text, path.data, fault);
+    buffer_release(&path);
+    return set;
+}
+
+#define SITE_PREFIX "resource:"
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static enum store_kind kind_of_store(const char *decisions)
+{
+    if (starts_with(decisions, SITE_PREFIX))
+        return STORE_IN_TABLE;
+    return starts_with(decisions, "etcd://") || starts_with(decisions, "etcds://") ? STORE_IN_ETCD
+                                                                                   : STORE_IN_DIRECTORY;
+}
+
+enum store_kind config_store_kind(const troth_config *config)
+{
+    return kind_of_store(config->decisions);
+}
+
+const char *troth_config_resource(const troth_config *config, size_t index)
+{
+    return index < config->resource_count ? config->resources[index].name : NULL;
+}
+
+bool troth_config_has_patterns(const troth_config *config, const char *resource)
+{
+    const struct resource_config *found = config_resource(config, resource);
+    return found != NULL && found->patterns;
+}
+
+const char *troth_config_store(const troth_config *config)
+{
+    if (config->decisions == NULL)
+        return "";
+    /* A URL may hold a password. */
+    return config_store_kind(config) == STORE_IN_ETCD ? "etcd" : config->decisions;
+}
+
+const struct resource_config *config_site(const troth_config *config)
+{
+    if (config_store_kind(config) != STORE_IN_TABLE)
+        return NULL;
+    const char *name = config->decisions + strlen(SITE_PREFIX);
+    return config_resource(config, name + strspn(name, " \t"));
+}
+
+static bool set_decisions(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    const char *value = entry->value;
+    (void)snprintf(config->bare_decisions, sizeof config->bare_decisions, "%s",
+                   config_is_name(value) ? value : "");
+    if (kind_of_store(value) != STORE_IN_DIRECTORY)
+        return replace_text(&config->decisions, value, fault);
+    /* A slip such as "etcd:host" must not quietly become a directory on a disk that is thrown away. */
+    if ((starts_with(value, "resource") && strchr(value, '/') == NULL) || value[0] == '\0' ||
+        value[0] == '~' || value[strcspn(value, ":/")] == ':' || strstr(value, "://") != NULL)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "decisions must be the path of a directory, such as /var/lib/shop/troth or "
+                         "${HOME}/troth, or resource:NAME, or etcd://HOST:2379");
+    return replace_path(&config->decisions, entry, fault);
+}
+
+static bool set_broker(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    static const char *const schemes[] = {"amqp://", "amqps://", "http://", "https://"};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (starts_with(entry->value, schemes[i]))
+            return replace_text(&config->broker, entry->value, fault);
+    }
+    return fault_set(fault, FAULT_PERMANENT, "broker must start with amqp://, amqps://, http:// or https://");
+}
+
+const char *troth_config_broker(const troth_config *config)
+{
+    return config->broker;
+}
+
+static bool set_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    int64_t ms = strcasecmp(entry->value, "none") == 0 ? TROTH_NO_TIMEOUT : duration_ms_of(entry->value);
+    if (ms == 0)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "timeout must be `none`, or a time such as 500ms, 60s or 5m");
+    config->timeout_ms = ms;
+    return true;
+}
+
+static bool set_server_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    int64_t ms = duration_ms_of(entry->value);
+    if (ms == 0)
+        return fault_set(fault, FAULT_PERMANENT, "server_timeout must be a time such as 500ms, 30s or 5m");
+    config->server_timeout_ms = ms;
+    return true;
+}
+
+static bool set_url(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return loader_check_url(entry->value, fault) && replace_text(&entry->resource->url, entry->value, fault);
+}
+
+/* A bare library name is the dynamic linker's to find; a relative path is ours. */
+static bool set_switch(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    const char *colon = strrchr(entry->value, ':');
+    (void)config;
+    if (colon == NULL || colon == entry->value || colon[1] == '\0')
+        return fault_set(fault, FAULT_PERMANENT,
+                         "switch must be LIBRARY:SYMBOL, such as libdb-5.3.so:db_xa_switch");
+    if (strchr(entry->value, '/') == NULL)
+        return replace_text(&entry->resource->xa_switch, entry->value, fault);
+    return replace_path(&entry->resource->xa_switch, entry, fault);
+}
+
+static bool set_xa_string(char **text, const struct config_entry *entry, struct fault *fault)
+{
+    if (strlen(entry->value) >= MAXINFOSIZE)
+        return fault_set(fault, FAULT_PERMANENT, "XA allows this string at most %d bytes", MAXINFOSIZE - 1);
+    return replace_text(text, entry->value, fault);
+}
+
+static bool set_open(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_xa_string(&entry->resource->open_string, entry, fault);
+}
+
+static bool set_close(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_xa_string(&entry->resource->close_string, entry, fault);
+}
+
+static bool set_flag(bool *flag, const char *name, const char *value, struct fault *fault)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(value, words[i]) == 0) {
+            *flag = i % 2 == 1;
+            return true;
+        }
+    }
+    return fault_set(fault, FAULT_PERMANENT, "%s must be true or false", name);
+}
+
+static bool set_read_only(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_flag(&entry->resource->read_only, "read_only", entry->value, fault);
+}
+
+static bool set_patterns(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    (void)config;
+    return set_flag(&entry->resource->patterns, "patterns", entry->value, fault);
+}
+
+static bool set_volatile_decisions(troth_config *config, const struct config_entry *entry,
+                                   struct fault *fault)
+{
+    return set_flag(&config->volatile_decisions, "volatile_decisions", entry->value, fault);
+}
+
+static const struct key {
+    bool of_resource;
+    const char *name;
+    bool (*set)(troth_config *config, const struct config_entry *entry, struct fault *fault);
+} keys[] = {
+    {false, "name", set_name},       {false, "decisions", set_decisions},
+    {false, "timeout", set_timeout}, {false, "server_timeout", set_server_timeout},
+    {true, "url", set_url},          {true, "read_only", set_read_only},
+    {true, "switch", set_switch},    {true, "open", set_open},
+    {true, "close", set_close},      {true, "patterns", set_patterns},
+    {false, "broker", set_broker},   {false, "volatile_decisions", set_volatile_decisions},
+};
+
+bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)
+{
+    bool of_resource = entry->resource != NULL;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i].of_resource == of_resource && strcasecmp(keys[i].name, entry->key) == 0)
+            return keys[i].set(config, entry, fault);
+    }
+    char known[128] = "";
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i].of_resource == of_resource)
+            line_format(known, sizeof known, "%s%s%s", known, known[0] ? ", " : "", keys[i].name);
+    }
+    /* What stands where a key should may be a stray piece of a URL. */
+    return fault_set(fault, FAULT_PERMANENT, "unknown key \"%s\" in [%s%s], which takes: %s",
+                     config_is_name(entry->key) ? entry->key : "...", of_resource ? "resource " : "troth",
+                     of_resource ? entry->resource->name : "", known);
+}
+
+troth_result troth_config_set(troth_config *config, const char *section, const char *key, const char *value,
+                              troth_error *err)
+{
+    if (config == NULL || section == NULL || key == NULL || value == NULL)
+        return error_set(err, TROTH_EUSAGE,
+                         "troth_config_set needs a configuration, a section, a key and a value");
+    struct config_entry entry = {.key = key, .value = value};
+    struct fault fault;
+    size_t resource_count = config->resource_count;
+    if (config_section(config, section, &entry.resource, &fault) && config_assign(config, &entry, &fault))
+        return TROTH_OK;
+    config->resource_count = resource_count;
+    return error_from_config_fault(err, NULL, &fault);
+}
+
+static bool check_resource(const struct resource_config *resource, struct fault *fault)
+{
+    if (resource->url == NULL && resource->xa_switch == NULL)
+        return fault_set(fault, FAULT_PERMANENT, "[resource %s] has no url; add one, or a switch",
+                         resource->name);
+    if (resource->url != NULL &&
+        (resource->xa_switch != NULL || resource->open_string != NULL || resource->close_string != NULL))
+        return fault_set(fault, FAULT_PERMANENT,
+                         "[resource %s] has a url, so it takes no switch, open or close", resource->name);
+    if (resource->xa_switch != NULL && resource->read_only)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "[resource %s] cannot be read_only: XA has no way to enforce that", resource->name);
+    return true;
+}
+
+bool config_check_complete(const troth_config *config, struct fault *fault)
+{
+    if (config->name[0] == '\0')
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "[troth] has no name; add `name = ...`, which tells this application's work from others'");
+    if (config->decisions == NULL)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "[troth] has no decisions; add `decisions = DIRECTORY`, on a disk that outlives a crash");
+    if (config->resource_count == 0)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "there is no resource; add a [resource NAME] section with a url");
+    if (config_store_kind(config) == STORE_IN_TABLE && config_site(config) == NULL)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "decisions = resource:NAME must name one of the [resource NAME] sections");
+    if (config_resource(config, config->bare_decisions) != NULL)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "`decisions = %s` is ambiguous; write resource:%s for a table in that resource, or ./%s "
+            "for a directory",
+            config->bare_decisions, config->bare_decisions, config->bare_decisions);
+    for (size_t i = 0; i < config->resource_count; i++) {
+        if (!check_resource(&config->resources[i], fault))
+            return false;
+    }
+    return true;
+}

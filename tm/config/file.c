@@ -1,0 +1,309 @@
+/*
+ * file.c - reads the INI file.
+ *
+ * inih is built with a short line and takes an indented line for a continuation, and changing either would
+ * change it for the whole program. So it is shown each line unindented and only up to its `=`, and the value
+ * is read here, where quotes and ${VAR} are.
+ */
+#include "tm/base/error.h"
+#include "tm/config/config.h"
+#include "xa/base/array.h"
+#include "xa/base/unwind.h"
+#include "xa/url.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <ini.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { LARGEST_FILE = 1 << 20, LONGEST_VARIABLE = 255 };
+
+struct seen {
+    const struct resource_config *resource;
+    char key[TROTH_NAME_SIZE]; /* "" for the section's heading. */
+    unsigned line;
+};
+
+struct parse {
+    troth_config *config;
+    const char *directory;
+    char *rest;  /* The lines not read yet, or NULL. */
+    char *value; /* Of the current line. */
+    unsigned line;
+    bool in_section;
+    struct resource_config *resource;
+    struct array seen;
+    bool failed;
+    struct fault fault;
+};
+
+static char *trim(char *text)
+{
+    text += strspn(text, " \t");
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+static bool is_comment_or_end(const char *text)
+{
+    text += strspn(text, " \t");
+    return *text == '\0' || *text == ';' || *text == '#';
+}
+
+static bool see_once(struct parse *parse, const char *key)
+{
+    ARRAY_EACH (const struct seen, seen, &parse->seen) {
+        if (seen->resource == parse->resource && strcasecmp(seen->key, key) == 0)
+            return fault_set(&parse->fault, FAULT_PERMANENT,
+                             "%s was already given on line %u; remove one of them",
+                             *key ? seen->key : "this section", seen->line);
+    }
+    struct seen *seen = array_push(&parse->seen, sizeof *seen);
+    if (seen == NULL)
+        return fault_no_memory(&parse->fault);
+    seen->resource = parse->resource;
+    seen->line = parse->line;
+    line_format(seen->key, sizeof seen->key, "%s", key);
+    return true;
+}
+
+/* inih passes over a section with no keys, and cuts a long title short. */
+static bool enter_section(struct parse *parse, char *line)
+{
+    char *end = strchr(line, ']');
+    if (end == NULL || !is_comment_or_end(end + 1))
+        return fault_set(&parse->fault, FAULT_PERMANENT,
+                         "a section's heading must be [troth] or [resource NAME]");
+    *end = '\0';
+    parse->in_section = true;
+    return config_section(parse->config, trim(line + 1), &parse->resource, &parse->fault) &&
+           see_once(parse, "");
+}
+
+static char *next_line(char *shown, int size, void *argument)
+{
+    struct parse *parse = argument;
+    if (parse->failed || parse->rest == NULL)
+        return NULL;
+    char *line = parse->rest;
+    char *end = line + strcspn(line, "\r\n");
+    parse->rest = *end == '\0' ? NULL : end + (strncmp(end, "\r\n", 2) == 0 ? 2 : 1);
+    *end = '\0';
+    parse->line++;
+
+    line = trim(line);
+    size_t key_length = strcspn(line, "=:");
+    parse->value = line + key_length + (line[key_length] != '\0');
+    shown[0] = '\0';
+    if (line[0] == '[')
+        parse->failed = !enter_section(parse, line);
+    else if (!is_comment_or_end(line))
+        (void)snprintf(shown, (size_t)size, "%.*s", (int)(parse->value - line), line);
+    return shown;
+}
+
+/* Text pasted from a web page has these, and one would make a path relative, or a password wrong. */
+static bool check_spaces(struct parse *parse, const char *line)
+{
+    static const char *const unseen[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xe3\x80\x80"};
+    for (size_t i = 0; i < COUNT_OF(unseen); i++) {
+        if (strstr(line, unseen[i]) != NULL)
+            return fault_set(
+                &parse->fault, FAULT_PERMANENT,
+                "this has a non-breaking or invisible space; type a plain one, or if it is meant, "
+                "put the value in quotes");
+    }
+    return true;
+}
+
+/* A `;` or `#` starts a comment only after a space, so a password may hold either. */
+static char *unquote(struct parse *parse)
+{
+    char *value = parse->value + strspn(parse->value, " \t");
+    if (*value == '"' || *value == '\'') {
+        for (char *end = strchr(value + 1, *value); end != NULL; end = strchr(end + 1, *value)) {
+            if (end[1] == '\0' || (isblank((unsigned char)end[1]) && is_comment_or_end(end + 1))) {
+                *end = '\0';
+                return value + 1;
+            }
+        }
+        fault_set(&parse->fault, FAULT_PERMANENT, "the value's opening quote has no closing one at its end");
+        return NULL;
+    }
+    for (char *at = parse->value; *at != '\0'; at++) {
+        if (isblank((unsigned char)*at) && (at[1] == ';' || at[1] == '#')) {
+            *at = '\0';
+            break;
+        }
+    }
+    return check_spaces(parse, parse->value) ? trim(parse->value) : NULL;
+}
+
+/* Returns what follows the reference that `text` starts with, or NULL. */
+static const char *expand_variable(struct buffer *out, const char *text, bool in_url, struct fault *fault)
+{
+    char name[LONGEST_VARIABLE + 1];
+    size_t length = strspn(text + 2, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    if (length == 0 || length > LONGEST_VARIABLE || text[2 + length] != '}') {
+        fault_set(fault, FAULT_PERMANENT,
+                  "`${` must be followed by a variable's name and `}`; write `$${` to keep it");
+        return NULL;
+    }
+    (void)snprintf(name, sizeof name, "%.*s", (int)length, text + 2);
+    const char *value = getenv(name);
+    const char *after = text + length + 3;
+    if (value == NULL) {
+        fault_set(fault, FAULT_PERMANENT, "${%s} is not set in the environment; export it", name);
+        return NULL;
+    }
+    if (in_url && !out->failed && url_is_password_position(out->data, after))
+        url_escape(out, value);
+    else
+        buffer_add_text(out, value);
+    return after;
+}
+
+static bool expand(struct buffer *out, const char *text, bool in_url, struct fault *fault)
+{
+    buffer_add_text(out, "");
+    while (text != NULL && *text != '\0' && out->size <= LARGEST_FILE) {
+        if (strncmp(text, "$${", 3) == 0) {
+            buffer_add_text(out, "${");
+            text += 3;
+        } else if (strncmp(text, "${", 2) == 0) {
+            text = expand_variable(out, text, in_url, fault);
+        } else {
+            buffer_add(out, text++, 1);
+        }
+        if (out->failed)
+            return fault_no_memory(fault);
+    }
+    return text != NULL && (*text == '\0' || fault_set(fault, FAULT_PERMANENT, "the value is over 1 MiB"));
+}
+
+static bool takes_url(const char *key)
+{
+    return strcasecmp(key, "url") == 0 || strcasecmp(key, "decisions") == 0 || strcasecmp(key, "broker") == 0;
+}
+
+static bool assign(struct parse *parse, const char *key)
+{
+    if (!parse->in_section)
+        return fault_set(&parse->fault, FAULT_PERMANENT,
+                         "this line is outside any section; put [troth] above it");
+    struct buffer value = {0};
+    const char *text = unquote(parse);
+    bool assigned = text != NULL && expand(&value, text, takes_url(key), &parse->fault) &&
+                    config_assign(parse->config,
+                                  &(struct config_entry){parse->resource, key, value.data, parse->directory},
+                                  &parse->fault) &&
+                    see_once(parse, key);
+    buffer_release(&value);
+    return assigned;
+}
+
+static int on_key(void *argument, const char *section, const char *key, const char *value)
+{
+    struct parse *parse = argument;
+    (void)section, (void)value;
+    parse->failed = !assign(parse, key);
+    return !parse->failed;
+}
+
+/* A shortage passes, and is no reason to edit the file. */
+static bool explain_file(struct fault *fault, int errnum, const char *what)
+{
+    fault_errno(fault, errnum, "%s", what);
+    if (errnum != ENOMEM && errnum != EMFILE && errnum != ENFILE)
+        fault->kind = FAULT_PERMANENT;
+    return false;
+}
+
+static bool read_file(struct buffer *text, const char *path, struct fault *fault)
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL) {
+        explain_file(fault, errno, "cannot open it");
+        return false;
+    }
+    char chunk[4096];
+    buffer_add_text(text, "");
+    for (size_t size;
+         text->size <= LARGEST_FILE && !text->failed && (size = fread(chunk, 1, sizeof chunk, file)) > 0;)
+        buffer_add(text, chunk, size);
+    int errnum = ferror(file) ? errno : 0;
+    (void)fclose(file);
+    if (errnum != 0)
+        return explain_file(fault, errnum, "cannot read it");
+    if (text->failed)
+        return fault_no_memory(fault);
+    if (text->size > LARGEST_FILE)
+        return fault_set(fault, FAULT_PERMANENT,
+                         "it is over 1 MiB, which no configuration is; check the path");
+    if (strlen(text->data) != text->size)
+        return fault_set(fault, FAULT_PERMANENT, "it is UTF-16 or not text; save it as UTF-8");
+    return true;
+}
+
+static troth_result parse_text(struct parse *parse, char *text, const char *path, troth_error *err)
+{
+    parse->rest = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    int bad_line = ini_parse_stream(next_line, parse, on_key, parse);
+    array_release(&parse->seen);
+    if (bad_line < 0)
+        return error_no_memory(err);
+    if (bad_line > 0 && (!parse->failed || (unsigned)bad_line < parse->line))
+        return error_set(err, TROTH_ECONFIG,
+                         "%s:%d: expected `key = value`, a [section], or a comment after `;`", path,
+                         bad_line);
+    if (parse->failed) {
+        fault_set(&parse->fault, parse->fault.kind, "%s:%u: %s", path, parse->line, parse->fault.text);
+        return error_from_config_fault(err, NULL, &parse->fault);
+    }
+    if (!config_check_complete(parse->config, &parse->fault))
+        return error_set(err, TROTH_ECONFIG, "%s: %s", path, parse->fault.text);
+    return TROTH_OK;
+}
+
+static troth_result load(troth_config *config, const char *path, troth_error *err)
+{
+    struct parse parse = {.config = config};
+    struct buffer text = {0};
+    char *real_path = realpath(path, NULL); /* NULL for a pipe, whose paths are the working directory's. */
+    if (real_path == NULL && errno == ENOMEM)
+        return error_no_memory(err);
+    parse.directory = real_path == NULL ? NULL : dirname(real_path);
+    troth_result result;
+    if (read_file(&text, path, &parse.fault)) {
+        result = parse_text(&parse, text.data, path, err);
+    } else {
+        fault_set(&parse.fault, parse.fault.kind, "%s: %s", path, parse.fault.text);
+        result = error_from_config_fault(err, NULL, &parse.fault);
+    }
+    free(real_path);
+    buffer_release(&text);
+    return result;
+}
+
+troth_result troth_config_load(const char *path, troth_config **out, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    *out = NULL;
+    if (path == NULL)
+        path = secure_getenv("TROTH_CONFIG");
+    if (path == NULL || path[0] == '\0')
+        return error_set(err, TROTH_ECONFIG,
+                         "no configuration file was named; give its path, or set TROTH_CONFIG");
+    troth_result result = troth_config_new(out, err);
+    if (result == TROTH_OK && (result = load(*out, path, err)) != TROTH_OK) {
+        troth_config_free(*out);
+        *out = NULL;
+    }
+    return result;
+}

@@ -1,0 +1,212 @@
+/*
+ * garbage.c - decides what the store may forget.
+ *
+ * Invariant: a branch is finished only when it is fenced and absent from a full scan of the very server that
+ * it was on, and the server has made that durable. A resource that is down, dropped, or now another server
+ * proves nothing.
+ */
+#include "tm/recovery/pass.h"
+
+#include <string.h>
+
+enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct party *party,
+                        const struct visit **visit)
+{
+    const struct move *move = ledger_move(&pass->survey.ledger, owner, party->name);
+    uint64_t server = move != NULL && move->from == party->server ? move->to : party->server;
+    enum whereabouts whereabouts = server == 0 ? GONE : DROPPED;
+    *visit = NULL;
+    for (size_t i = 0; server != 0 && i < pass->visit_count; i++) {
+        const struct visit *candidate = &pass->visits[i];
+        bool same_name = strcmp(candidate->resource->config->name, party->name) == 0;
+        bool same_server = candidate->reached && rm_server(candidate->rm) == server;
+        if (same_name && !candidate->reached) {
+            *visit = NULL;
+            return UNREACHED;
+        }
+        /* A renamed resource is known by its server. The name decides between two that claim to be one. */
+        if (same_server && (same_name || *visit == NULL))
+            *visit = candidate;
+        if (same_name)
+            whereabouts = REPLACED;
+    }
+    return *visit != NULL ? FOUND : whereabouts;
+}
+
+static struct party progress_of(struct pass *pass, struct txid txid, struct party party)
+{
+    const struct visit *visit;
+    enum whereabouts whereabouts = locate(pass, txid.owner, &party, &visit);
+    if (party.state == PARTY_DONE || (whereabouts != FOUND && whereabouts != GONE))
+        return party;
+    if (whereabouts == GONE) {
+        party.state = PARTY_DONE;
+        return party;
+    }
+    party.server = rm_server(visit->rm);
+    if (visit_lists(visit, txid) || (pass->recovery->settle && !is_fenced(pass, visit, txid, party.name)))
+        return party;
+
+    /* It may have been finished from a second connection, which such a server can undo when it restarts. */
+    bool restarted = party.state == PARTY_PARKED && party.run != visit->scan.run;
+    if ((party.state == PARTY_PARKED && !restarted) || !scan_is_durable(pass, visit, RM_FLUSH_COMMITS))
+        return party;
+    party.state = visit->scan.run == 0 || restarted ? PARTY_DONE : PARTY_PARKED;
+    party.run = visit->scan.run;
+    return party;
+}
+
+static void note_committed(struct pass *pass, struct txid txid)
+{
+    struct outcome outcome = {.key = txid, .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
+    if (ledger_outcome(&pass->survey.ledger, txid) == NULL)
+        pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &outcome);
+}
+
+/*
+ * Add a revoked owner's history to the changes, or return NULL if it has none. The history takes in all the
+ * decisions that are left, finished or not, so that one pass's version can safely replace another's.
+ */
+static struct history *final_history(struct pass *pass, uint64_t owner)
+{
+    const struct ledger *ledger = &pass->survey.ledger;
+    const struct history *surveyed = ledger_history(ledger, owner);
+    struct history *history = ledger_history(&pass->changes, owner);
+    if (surveyed == NULL || history != NULL)
+        return history;
+    pass->out_of_memory |= !ledger_put_history(&pass->changes, surveyed);
+    if ((history = ledger_history(&pass->changes, owner)) == NULL)
+        return NULL;
+    history->version = FINAL_VERSION;
+    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
+        if (decision->key.owner == owner)
+            pass->out_of_memory |= !history_add(history, decision->key.sequence, SPAN_COMMITTED);
+    }
+    return history;
+}
+
+static void update_decision(struct pass *pass, struct decision *decision)
+{
+    struct owner *owner = ledger_owner(&pass->survey.ledger, decision->key.owner);
+    if (!owner_is_trusted(owner) || is_in_flight(&pass->activity, owner, decision->key))
+        return;
+    /* Revoking it failed, so it may be running, and a guest would take a missing decision for a rollback. */
+    if (pass->recovery->settle && !owner->mine && owner->state == OWNER_ACTIVE)
+        return;
+    bool changed = decision_is_done(decision); /* One whose only writers were other processes. */
+    ARRAY_EACH (struct party, party, &decision->parties) {
+        struct party now = progress_of(pass, decision->key, *party);
+        changed |= now.state != party->state || now.server != party->server;
+        *party = now;
+    }
+    if (!changed)
+        return;
+    if (owner->mine && decision_is_done(decision)) { /* While it lives, only an owner writes its history. */
+        if (pass->recovery->settle)
+            pass->tm->store->ops->progress(pass->tm->store, decision);
+        return;
+    }
+    if (!owner->mine) {
+        note_committed(pass, decision->key);
+        (void)final_history(pass, owner->key.owner);
+    }
+    pass->out_of_memory |= !ledger_put_decision(&pass->changes, decision);
+}
+
+static bool is_clear_of(struct pass *pass, const struct owner *owner, const struct party *party)
+{
+    const struct visit *visit;
+    enum whereabouts whereabouts = locate(pass, owner->key.owner, party, &visit);
+    if (whereabouts != FOUND)
+        return whereabouts == GONE;
+    return (!pass->recovery->settle || visit_has_fenced(visit, owner->key.owner)) &&
+           !visit_lists_owner(visit, owner->key.owner) && scan_is_durable(pass, visit, RM_FLUSH_COMMITS);
+}
+
+static bool has_open_decision(const struct ledger *ledger, uint64_t owner)
+{
+    const struct decision *decision = ledger_first_decision_of(ledger, owner);
+    if (decision == NULL)
+        return false;
+    const struct decision *end = (const struct decision *)ledger->decisions.items + ledger->decisions.count;
+    for (; decision < end && decision->key.owner == owner; decision++) {
+        ARRAY_EACH (const struct party, party, &decision->parties) {
+            if (party->state == PARTY_OPEN)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool rollbacks_are_durable(struct pass *pass, const struct owner *owner)
+{
+    ARRAY_EACH (const struct party, party, &owner->parties) {
+        const struct visit *visit;
+        if (locate(pass, owner->key.owner, party, &visit) == FOUND &&
+            !scan_is_durable(pass, visit, RM_FLUSH_ALL))
+            return false;
+    }
+    return true;
+}
+
+static void update_owner(struct pass *pass, struct owner *owner)
+{
+    if (owner->state > OWNER_REVOKED || owner->alive || !owner_is_trusted(owner))
+        return;
+    bool settled =
+        owner->state == OWNER_REVOKED && !has_open_decision(&pass->survey.ledger, owner->key.owner);
+    ARRAY_EACH (struct party, party, &owner->parties) {
+        party->state = is_clear_of(pass, owner, party) ? PARTY_DONE : party->state;
+        settled = settled && party->state == PARTY_DONE;
+    }
+    if (!settled)
+        return;
+    struct history *history = final_history(pass, owner->key.owner);
+    if (history != NULL && history->spans.count > SPANS_KEPT && rollbacks_are_durable(pass, owner))
+        history_seal(history);
+    owner->state = OWNER_SETTLED;
+    pass->out_of_memory |= !ledger_put_owner(&pass->changes, owner);
+}
+
+static bool is_rolled_back_for_good(struct pass *pass, const struct owner *self, struct rollback rollback)
+{
+    bool final = !pass->activity.dropped_loose_end && !is_in_flight(&pass->activity, self, rollback.txid);
+    for (size_t i = 0; final && i < pass->visit_count; i++) {
+        const struct visit *visit = &pass->visits[i];
+        final = (rollback.resources >> i & 1) == 0 ||
+                (visit->reached && is_fenced(pass, visit, rollback.txid, visit->resource->config->name) &&
+                 !visit_lists(visit, rollback.txid) && scan_is_durable(pass, visit, RM_FLUSH_ALL));
+    }
+    return final;
+}
+
+/* Those of a claim that we have lost are dropped, since settling that owner seals its history. */
+static void confirm_rollbacks(struct pass *pass)
+{
+    struct store *store = pass->tm->store;
+    size_t kept = 0;
+    ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks) {
+        const struct owner *owner = ledger_owner(&pass->survey.ledger, rollback->txid.owner);
+        if (owner == NULL || !owner->mine)
+            continue;
+        if (is_rolled_back_for_good(pass, owner, *rollback))
+            store->ops->close_gap(store, rollback->txid, SPAN_ROLLED_BACK);
+        else
+            ((struct rollback *)pass->rollbacks.items)[kept++] = *rollback;
+    }
+    pass->rollbacks.count = kept;
+}
+
+void update_books(struct pass *pass)
+{
+    struct ledger *ledger = &pass->survey.ledger;
+    ARRAY_EACH (struct decision, decision, &ledger->decisions)
+        update_decision(pass, decision);
+    ARRAY_EACH (struct owner, owner, &ledger->owners)
+        update_owner(pass, owner);
+    confirm_rollbacks(pass);
+    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes) {
+        if (outcome->superseded)
+            pass->out_of_memory |= !ledger_put_outcome(&pass->changes, outcome);
+    }
+}

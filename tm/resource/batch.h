@@ -1,0 +1,27 @@
+/* batch.h - the inside of a troth_batch. */
+#ifndef TROTH_TM_RESOURCE_BATCH_H
+#define TROTH_TM_RESOURCE_BATCH_H
+
+#include "tm/base/api.h"
+#include "xa/work.h"
+
+struct statement {
+    struct rm_statement work; /* First, so that the driver's pointer to it is ours too. */
+    char resource[TROTH_NAME_SIZE];
+    int64_t expected_rows;
+    const struct rows *chosen; /* One of its earlier result sets, or NULL for the last. */
+};
+
+struct troth_batch {
+    struct array statements;
+    bool keeps_order;
+    const struct statement *failed;
+    char sqlstate[6];
+    troth_error mistake; /* Its code is TROTH_OK if there was none. */
+};
+
+/* Report a mistake made in building it, and forget the last run's results. */
+troth_result batch_check(troth_batch *batch, troth_error *err);
+size_t batch_number_of(const troth_batch *batch, const struct statement *statement);
+
+#endif

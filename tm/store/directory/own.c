@@ -1,0 +1,314 @@
+/*
+ * own.c - this process's slot, and the point at which a transaction becomes committed.
+ *
+ * Threads queue their records, and whichever finds the disk idle writes and syncs them for all. After any
+ * failure the slot is given up: a second sync would prove nothing, and letting go of the lock revokes us, so
+ * that recovery can read what really is there and settle it.
+ */
+#include "tm/store/directory/directory.h"
+#include "tm/store/record.h"
+
+#include <errno.h>
+
+/* All of these static functions expect the lock to be held. */
+static void wait_until_idle(struct directory *directory)
+{
+    while (directory->writing)
+        os_wait(&directory->lock, NO_DEADLINE);
+}
+
+static void give_up(struct directory *directory, const struct fault *fault)
+{
+    answer_all(directory->waiters, STORE_REFUSED, fault);
+    directory->waiters = NULL;
+    directory->owner = 0;
+    buffer_clear(&directory->queued);
+    slot_close(&directory->own);
+}
+
+static void write_queued(struct directory *directory, struct waiter *waiters)
+{
+    bool touched = false;
+    int errnum = slot_compose(&directory->own, &directory->queued, &directory->group);
+    directory->waiters = NULL;
+    buffer_clear(&directory->queued);
+    if (errnum == 0) {
+        directory->writing = true;
+        os_unlock(&directory->lock);
+        errnum = group_write(directory->own.file, &directory->group, &touched);
+        os_lock(&directory->lock);
+        directory->writing = false;
+    }
+    if (errnum == 0) {
+        directory->durable = directory->own.last;
+        answer_all(waiters, STORE_DURABLE, NULL);
+    } else {
+        struct fault fault;
+        slot_fault(directory->path, &directory->own, errnum, &fault);
+        answer_all(waiters, touched ? STORE_IN_DOUBT : STORE_REFUSED, &fault);
+        directory->failed_slot = directory->own.number;
+        give_up(directory, &fault);
+    }
+    os_wake_all(&directory->lock);
+}
+
+static enum store_write make_durable(struct directory *directory, struct fault *fault)
+{
+    struct waiter waiter = {.next = directory->waiters, .fault = fault};
+    if (!directory->writing) {
+        write_queued(directory, &waiter);
+        return waiter.answer;
+    }
+    directory->waiters = &waiter;
+    do
+        os_wait(&directory->lock, NO_DEADLINE);
+    while (directory->writing && !waiter.answered);
+    if (!waiter.answered)
+        write_queued(directory, directory->waiters);
+    return waiter.answer;
+}
+
+/* Make the records queued since `start` part of the ledger, or else take them back. */
+static bool accept_queued(struct directory *directory, size_t start, struct fault *fault)
+{
+    struct buffer *queued = &directory->queued;
+    if (!queued->failed &&
+        records_apply(&directory->own.ledger, queued->data + start, queued->size - start) == 0)
+        return true;
+    queued->size = start;
+    queued->failed = false;
+    return fault_no_memory(fault);
+}
+
+static bool check_claim(const struct directory *directory, uint64_t owner, struct fault *fault)
+{
+    return (owner != 0 && directory->owner == owner) ||
+           fault_set(fault, FAULT_TRANSIENT, "the decision log in %s failed during this transaction",
+                     directory->path);
+}
+
+static int move_in(struct slot *slot, uint64_t id, const struct buffer *records)
+{
+    /* The lock comes first: an owner that is on the disk without it counts as dead. */
+    int errnum = id == 0 ? EAGAIN : disk_lock(slot->file, id);
+    return errnum != 0 ? errnum : slot_append(slot, records);
+}
+
+static bool take_new_slot(const struct directory *directory, struct slot *slot, uint64_t id,
+                          struct fault *fault)
+{
+    if (!slot_take_any(directory->path, directory->failed_slot, slot, fault))
+        return false;
+    struct owner owner = owner_of_this_process(id);
+    struct buffer records = {0};
+    record_owner(&records, &owner);
+    record_history(&records, &(struct history){.key = owner.key});
+    int errnum = move_in(slot, id, &records);
+    buffer_release(&records);
+    if (errnum != 0) {
+        slot_fault(directory->path, slot, errnum, fault);
+        slot_close(slot);
+    }
+    return errnum == 0;
+}
+
+static bool make_claim(struct directory *directory, struct fault *fault)
+{
+    struct slot slot;
+    uint64_t id = os_random();
+    directory->writing = true;
+    os_unlock(&directory->lock);
+    bool taken = take_new_slot(directory, &slot, id, fault);
+    os_lock(&directory->lock);
+    directory->writing = false;
+    directory->failed_slot = NO_SLOT; /* If no other would do, the next attempt may go back to it. */
+    if (taken) {
+        directory->own = slot;
+        directory->owner = id;
+        directory->durable = directory->enrolled_by = slot.last;
+    }
+    os_wake_all(&directory->lock);
+    return taken;
+}
+
+bool own_claim(struct store *store, struct claim *claim, struct fault *fault)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    while (directory->owner == 0 && directory->writing)
+        os_wait(&directory->lock, NO_DEADLINE);
+    bool claimed = directory->owner != 0 || make_claim(directory, fault);
+    *claim = (struct claim){directory->owner, directory->durable};
+    os_unlock(&directory->lock);
+    return claimed;
+}
+
+static bool enroll(struct directory *directory, const struct party *party, struct fault *fault)
+{
+    struct owner *owner = ledger_owner(&directory->own.ledger, directory->owner);
+    if (owner_has_party(owner, party))
+        return directory->durable >= directory->enrolled_by ||
+               make_durable(directory, fault) == STORE_DURABLE;
+
+    struct party *added = array_push(&owner->parties, sizeof *added);
+    if (added == NULL)
+        return fault_no_memory(fault);
+    *added = *party;
+    size_t start = directory->queued.size;
+    record_owner(&directory->queued, owner);
+    owner->parties.count--;
+    directory->enrolled_by = directory->own.highest + 1;
+    return accept_queued(directory, start, fault) && make_durable(directory, fault) == STORE_DURABLE;
+}
+
+bool own_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    bool enrolled = check_claim(directory, owner, fault) && enroll(directory, party, fault);
+    os_unlock(&directory->lock);
+    return enrolled;
+}
+
+static bool queue_decision(struct directory *directory, const struct decision *decision, struct fault *fault)
+{
+    size_t start = directory->queued.size;
+    if (!check_claim(directory, decision->key.owner, fault))
+        return false;
+    record_decision(&directory->queued, decision);
+    return accept_queued(directory, start, fault);
+}
+
+enum store_write own_decide(struct store *store, const struct decision *decision, struct fault *fault)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    enum store_write answer =
+        queue_decision(directory, decision, fault) ? make_durable(directory, fault) : STORE_REFUSED;
+    os_unlock(&directory->lock);
+    return answer;
+}
+
+/* It goes out with the next group. If a crash comes first, recovery finds nothing left to do. */
+void own_progress(struct store *store, const struct decision *decision)
+{
+    struct directory *directory = (struct directory *)store;
+    struct fault unused;
+    os_lock(&directory->lock);
+    if (ledger_decision(&directory->own.ledger, decision->key) != NULL)
+        (void)queue_decision(directory, decision, &unused);
+    os_unlock(&directory->lock);
+}
+
+/* It needs no record, since a gap on the disk is as true. The next checkpoint has it. */
+void own_close_gap(struct store *store, struct txid txid, enum span_kind kind)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    if (directory->owner == txid.owner)
+        (void)history_add(ledger_history(&directory->own.ledger, txid.owner), txid.sequence, kind);
+    os_unlock(&directory->lock);
+}
+
+bool own_holds(struct store *store, uint64_t owner)
+{
+    struct directory *directory = (struct directory *)store;
+    os_lock(&directory->lock);
+    bool holds = directory->owner == owner;
+    os_unlock(&directory->lock);
+    return holds;
+}
+
+void own_resign(struct store *store, bool in_good_order)
+{
+    struct directory *directory = (struct directory *)store;
+    struct fault fault;
+    os_lock(&directory->lock);
+    wait_until_idle(directory);
+    uint64_t id = directory->owner;
+    if (id != 0 && in_good_order && ledger_first_decision_of(&directory->own.ledger, id) == NULL) {
+        struct owner owner = *ledger_owner(&directory->own.ledger, id);
+        size_t start = directory->queued.size;
+        owner.state = OWNER_CLOSED;
+        owner.last_mark = directory->own.last;
+        record_owner(&directory->queued, &owner);
+        record_history(&directory->queued, ledger_history(&directory->own.ledger, id));
+        (void)accept_queued(directory, start, &fault);
+    }
+    directory->owner = 0; /* Nothing may be decided after the record that says so. */
+    if (id != 0)
+        (void)make_durable(directory, &fault);
+    slot_close(&directory->own);
+    os_unlock(&directory->lock);
+}
+
+bool own_survey(struct directory *directory, struct ledger *ledger, unsigned *number)
+{
+    os_lock(&directory->lock);
+    *number = directory->owner == 0 ? NO_SLOT : directory->own.number;
+    bool copied = directory->owner == 0 || ledger_merge(ledger, &directory->own.ledger);
+    struct owner *self = ledger_owner(ledger, directory->owner);
+    if (self != NULL)
+        self->alive = self->mine = true;
+    os_unlock(&directory->lock);
+    return copied;
+}
+
+bool own_amend(struct directory *directory, const struct ledger *changes, unsigned *number,
+               struct fault *fault)
+{
+    bool amended = true;
+    os_lock(&directory->lock);
+    *number = directory->owner == 0 ? NO_SLOT : directory->own.number;
+    size_t start = directory->queued.size;
+    if (directory->owner != 0)
+        record_changes(&directory->queued, &directory->own.ledger, changes, true);
+    if (directory->queued.size > start || directory->queued.failed)
+        amended = accept_queued(directory, start, fault) && make_durable(directory, fault) == STORE_DURABLE;
+    os_unlock(&directory->lock);
+    return amended;
+}
+
+/* No other process can reach a deleted file, so its whole ledger can safely go on in a new one. */
+static void move_house(struct directory *directory)
+{
+    struct slot slot;
+    struct fault fault;
+    directory->writing = true;
+    os_unlock(&directory->lock);
+    bool taken = slot_take_any(directory->path, NO_SLOT, &slot, &fault);
+    os_lock(&directory->lock);
+    directory->writing = false;
+    os_wake_all(&directory->lock);
+    if (!taken)
+        return;
+    if (disk_lock(slot.file, directory->owner) != 0 || !ledger_merge(&slot.ledger, &directory->own.ledger)) {
+        slot_close(&slot);
+        return;
+    }
+    slot.highest = GREATER(slot.highest, directory->own.highest); /* Marks must keep rising. */
+    slot.checkpoint = 0;
+    slot_close(&directory->own);
+    directory->own = slot;
+    (void)make_durable(directory, &fault);
+}
+
+static bool is_homeless(struct directory *directory)
+{
+    struct disk_facts facts;
+    return directory->owner != 0 && disk_facts(directory->own.file, &facts) == 0 && facts.unlinked;
+}
+
+unsigned own_check_home(struct directory *directory)
+{
+    os_lock(&directory->lock);
+    if (is_homeless(directory)) {
+        wait_until_idle(directory);
+        /* The claim may have passed to a sound slot meanwhile, and to leave that would leave a stale twin. */
+        if (is_homeless(directory))
+            move_house(directory);
+    }
+    unsigned number = directory->owner == 0 ? NO_SLOT : directory->own.number;
+    os_unlock(&directory->lock);
+    return number;
+}

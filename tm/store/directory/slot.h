@@ -1,0 +1,58 @@
+/*
+ * slot.h - one slot file: the ledger that it holds, and where its next group goes.
+ *
+ * Groups fill one half of the file. When that is full, the next group is a checkpoint at the start of the
+ * other half, so a write never touches anything that is still needed and wrapping costs no extra sync. A
+ * checkpoint that would crowd a half makes the file grow first.
+ */
+#ifndef TROTH_TM_STORE_DIRECTORY_SLOT_H
+#define TROTH_TM_STORE_DIRECTORY_SLOT_H
+
+#include "tm/store/directory/disk.h"
+#include "tm/store/state.h"
+#include "xa/base/buffer.h"
+
+enum slot_health {
+    SLOT_SOUND, /* A new, empty file included. */
+    SLOT_COPIED,
+    SLOT_DAMAGED, /* The ledger has what could still be read. */
+    SLOT_NEWER,
+};
+
+struct slot {
+    struct disk_file *file;
+    unsigned number;
+    enum slot_health health;
+    struct disk_facts facts;
+    struct ledger ledger;
+
+    uint64_t pair_count; /* 0 until the file is pre-written. */
+    uint64_t next_pair;
+    uint64_t last;       /* Sequence number of the newest whole group. */
+    uint64_t highest;    /* Of any group, whole or not. */
+    uint64_t checkpoint; /* 0 makes the next group a checkpoint. */
+};
+
+/* A group that is ready for the disk. It is kept between writes for its buffers. */
+struct group {
+    struct buffer pairs;
+    struct buffer whole_ledger;
+    uint64_t first_pair;
+    uint64_t old_pair_count; /* The file must first grow from this size. */
+    uint64_t pair_count;
+};
+
+/* Replace what is known with what the open file holds. Returns an errno; damage is not one. */
+int slot_read(struct slot *slot);
+
+/* Plan the next group, from records that the ledger already reflects. Returns an errno. */
+int slot_compose(struct slot *slot, const struct buffer *records, struct group *group);
+/* Write and sync. Uses nothing of the slot but its file, so the caller need not hold others off. */
+int group_write(struct disk_file *file, const struct group *group, bool *touched);
+void group_release(struct group *group);
+
+/* Apply the records, then compose and write. After a failure the slot is good only for closing. */
+int slot_append(struct slot *slot, const struct buffer *records);
+void slot_close(struct slot *slot);
+
+#endif

@@ -1,0 +1,195 @@
+/* survey.c - reads every slot, and notices when a neighbour dies. */
+#include "tm/store/directory/directory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { READ_ATTEMPTS = 5, READ_PAUSE_MS = 2 };
+
+bool directory_list(const struct directory *directory, struct array *numbers, struct fault *fault)
+{
+    int errnum = disk_list_slots(directory->path, numbers);
+    return errnum == 0 ||
+           fault_errno(fault, errnum, "cannot read the decisions directory %s", directory->path);
+}
+
+/* A read without the lock can catch a write half done, which looks like damage until it is read again. */
+static int peek(const char *path, unsigned number, struct slot *slot)
+{
+    *slot = (struct slot){.number = number};
+    int errnum = disk_open(path, number, DISK_READ, &slot->file);
+    for (int attempt = 1; errnum == 0; attempt++) {
+        errnum = slot_read(slot);
+        if (errnum != 0 || slot->health != SLOT_DAMAGED)
+            break;
+        if (attempt == READ_ATTEMPTS)
+            return disk_is_locked(slot->file, WRITER_LOCK) ? EAGAIN : 0;
+        os_sleep_ms(READ_PAUSE_MS);
+    }
+    return errnum;
+}
+
+static bool mark_living(struct slot *slot)
+{
+    bool someone_died = false;
+    ARRAY_EACH (struct owner, owner, &slot->ledger.owners) {
+        owner->alive = owner->state == OWNER_ACTIVE && disk_is_locked(slot->file, owner->key.owner);
+        someone_died |= owner->state == OWNER_ACTIVE && !owner->alive;
+    }
+    return someone_died;
+}
+
+static int read_after_revoking(const char *path, unsigned number, bool revoke, struct slot *slot, bool *busy)
+{
+    int errnum = peek(path, number, slot);
+    if (errnum != 0 || slot->health != SLOT_SOUND || !mark_living(slot) || !revoke)
+        return errnum;
+    struct slot taken;
+    errnum = slot_take(path, number, DISK_WRITE, &taken);
+    if (errnum == EAGAIN) {
+        *busy = true; /* Someone else is revoking it right now. */
+        slot_close(&taken);
+        return 0;
+    }
+    slot_close(slot);
+    *slot = taken;
+    return errnum;
+}
+
+static bool add_problem(struct survey *survey, const char *path, const struct slot *slot, int errnum)
+{
+    struct fault problem;
+    slot_fault(path, slot, errnum, &problem);
+    return survey_add_problem(survey, &problem);
+}
+
+static bool survey_slot(const char *path, unsigned number, bool revoke, struct survey *survey,
+                        struct ledger *untrusted, struct fault *fault)
+{
+    struct slot slot;
+    int errnum = read_after_revoking(path, number, revoke, &slot, &survey->busy);
+    bool kept = true;
+    if (errnum == EAGAIN || errnum == ENOENT) {
+        survey->busy = true;
+    } else if (errnum != 0) {
+        kept = add_problem(survey, path, &slot, errnum);
+    } else if (slot.health == SLOT_SOUND) {
+        kept = ledger_merge(&survey->ledger, &slot.ledger);
+    } else {
+        ARRAY_EACH (struct owner, owner, &slot.ledger.owners)
+            owner->proof = slot.health == SLOT_COPIED ? PROOF_COPIED : PROOF_DAMAGED;
+        slot.ledger.moves.count = 0;
+        kept = ledger_merge(untrusted, &slot.ledger) && add_problem(survey, path, &slot, 0);
+    }
+    if (errnum == 0 && slot.health == SLOT_NEWER)
+        kept = slot_fault(path, &slot, 0, fault);
+    else if (!kept)
+        fault_no_memory(fault);
+    slot_close(&slot);
+    return kept;
+}
+
+bool directory_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault)
+{
+    struct directory *directory = (struct directory *)store;
+    struct array numbers = {0};
+    struct ledger untrusted = {0};
+    unsigned own_number = NO_SLOT;
+    bool read = (own_survey(directory, &survey->ledger, &own_number) || fault_no_memory(fault)) &&
+                directory_list(directory, &numbers, fault);
+    ARRAY_EACH (const unsigned, number, &numbers)
+        read = read && (*number == own_number || survey_slot(directory->path, *number, mode != SURVEY_LOOK,
+                                                             survey, &untrusted, fault));
+    /* Last, so that an original wins over its copy. */
+    read = read && (ledger_merge(&survey->ledger, &untrusted) || fault_no_memory(fault));
+    ledger_release(&untrusted);
+    array_release(&numbers);
+    return read;
+}
+
+struct seen {
+    unsigned number;
+    uint64_t changed_ns; /* 0 while a writer has the slot. */
+};
+
+static struct seen *seen_of(struct directory *directory, unsigned number)
+{
+    ARRAY_EACH (struct seen, seen, &directory->seen) {
+        if (seen->number == number)
+            return seen;
+    }
+    struct seen *seen = array_push(&directory->seen, sizeof *seen);
+    if (seen != NULL)
+        seen->number = number;
+    return seen;
+}
+
+static bool has_unsettled_owner(const struct slot *slot)
+{
+    ARRAY_EACH (const struct owner, owner, &slot->ledger.owners) {
+        if (owner->state <= OWNER_REVOKED)
+            return true;
+    }
+    return false;
+}
+
+enum slot_sight { SLOT_QUIET, SLOT_HELD, SLOT_HAS_NEWS };
+
+/* A slot's holder recovers its past owners, so only a free slot that has changed is worth reading. */
+static enum slot_sight look_at_slot(const char *path, struct seen *seen)
+{
+    struct slot slot = {.number = seen->number};
+    enum slot_sight sight = SLOT_QUIET;
+    if (disk_open(path, slot.number, DISK_READ, &slot.file) != 0)
+        return sight;
+    if (disk_is_locked(slot.file, WRITER_LOCK)) {
+        seen->changed_ns = 0;
+        sight = SLOT_HELD;
+    } else if (disk_facts(slot.file, &slot.facts) == 0 && slot.facts.changed_ns != seen->changed_ns &&
+               slot_read(&slot) == 0) {
+        seen->changed_ns = slot.facts.changed_ns;
+        sight = has_unsettled_owner(&slot) ? SLOT_HAS_NEWS : SLOT_QUIET;
+    }
+    slot_close(&slot);
+    return sight;
+}
+
+/* From `start` upwards, and then round again from 0. */
+static int compare_on_ring(const void *first, const void *second, void *start)
+{
+    unsigned a = *(const unsigned *)first - *(const unsigned *)start;
+    unsigned b = *(const unsigned *)second - *(const unsigned *)start;
+    return (a > b) - (a < b);
+}
+
+/*
+ * A process watches only the slots that follow its own, up to its eighth live neighbour. So each slot has
+ * several watchers in case some are frozen, while neither the slots that it opens nor the rush to recover a
+ * dead process grows with the number that are running. Only the listing does.
+ */
+enum { NEIGHBOURS_WATCHED = 8 };
+
+bool directory_has_news(struct store *store)
+{
+    struct directory *directory = (struct directory *)store;
+    struct array numbers = {0};
+    unsigned own_number = own_check_home(directory);
+    size_t held_count = 0;
+    bool news = false;
+    (void)disk_list_slots(directory->path, &numbers); /* The periodic survey reports a failure. */
+    if (numbers.count > 0)
+        qsort_r(numbers.items, numbers.count, sizeof own_number, compare_on_ring, &own_number);
+    ARRAY_EACH (const unsigned, number, &numbers) {
+        struct seen *seen = seen_of(directory, *number);
+        if (seen != NULL && *number == own_number) {
+            seen->changed_ns = 0;
+        } else if (seen != NULL) {
+            enum slot_sight sight = look_at_slot(directory->path, seen);
+            news |= sight == SLOT_HAS_NEWS;
+            if (sight == SLOT_HELD && ++held_count == NEIGHBOURS_WATCHED)
+                break;
+        }
+    }
+    array_release(&numbers);
+    return news;
+}

@@ -1,0 +1,32 @@
+/*
+ * keys.h - where entries are in etcd: PREFIX/KIND/OWNER/SERIAL, with both numbers as 16 hexadecimal digits.
+ *
+ * Keys of any other shape are passed over, so one registry's prefix may lie within another's.
+ * The functions that return JSON return NULL when memory ran out.
+ */
+#ifndef TROTH_TM_STORE_ETCD_KEYS_H
+#define TROTH_TM_STORE_ETCD_KEYS_H
+
+#include "tm/store/shared/registry.h"
+
+#include <jansson.h>
+
+#define FORMAT_KEY ((struct entry_key){.kind = ENTRY_FORMAT})
+#define KIND_PRESENCE ((enum entry_kind)'P') /* Not an entry: see presence.c. */
+
+json_t *keys_name(const char *prefix, struct entry_key key);
+json_t *keys_name_with(const char *prefix, struct entry_key key, const char *suffix);
+json_t *keys_folder(const char *prefix, struct entry_key key); /* PREFIX/KIND/OWNER */
+
+/* Ranges, to read or to delete. */
+json_t *keys_one(const char *prefix, struct entry_key key);
+json_t *keys_between(const char *prefix, struct entry_key first, struct entry_key last);
+json_t *keys_of_kinds(const char *prefix, enum entry_kind first, enum entry_kind last);
+
+/* A comparison that holds if the key exists. */
+json_t *keys_exists(const char *prefix, struct entry_key key);
+
+/* Give `take` each of a range's answers that has the shape of an entry. False when memory ran out. */
+bool keys_each(const char *prefix, const json_t *range, entry_fn *take, void *context);
+
+#endif

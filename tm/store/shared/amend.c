@@ -1,0 +1,53 @@
+/*
+ * amend.c - writes what recovery or an operator has concluded.
+ *
+ * None of it needs a lease. Any pass may conclude the same, and one that is late only replaces what is still
+ * there, with something that was true before.
+ */
+#include "tm/store/record.h"
+#include "tm/store/shared/shared.h"
+
+static void add_outcome(struct changes *changes, const struct outcome *outcome)
+{
+    static const enum entry_kind ranks[] = {ENTRY_SETTLED, ENTRY_MIXED, ENTRY_FORGOTTEN};
+    size_t rank = outcome->kind < OUTCOME_MIXED ? 0 : outcome->kind - OUTCOME_MIXED + 1U;
+    record_outcome(changes_add(changes, CHANGE_PUT, entry_key_of(ranks[rank], outcome->key)), outcome);
+    while (rank-- > 0)
+        changes_add(changes, CHANGE_ERASE, entry_key_of(ranks[rank], outcome->key));
+}
+
+static void add_decision(struct changes *changes, const struct decision *decision)
+{
+    struct entry_key key = entry_key_of(ENTRY_DECISION, decision->key);
+    if (decision_is_done(decision))
+        changes_add(changes, CHANGE_ERASE, key);
+    else
+        record_kept_decision(changes_add(changes, CHANGE_REPLACE, key), decision);
+}
+
+static void add_settled_owner(struct changes *changes, const struct owner *owner)
+{
+    record_owner(changes_add(changes, CHANGE_REPLACE, entry_key_of(ENTRY_OWNER, owner->key)), owner);
+    changes_erase_member(changes, owner->key.owner);
+}
+
+bool shared_amend(struct store *store, const struct ledger *ledger, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct changes changes = {0};
+    /* Outcomes go first, so that a lookup can answer once the decision is forgotten. */
+    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes)
+        add_outcome(&changes, outcome);
+    ARRAY_EACH (const struct move, move, &ledger->moves)
+        record_move(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MOVE, move->key)), move);
+    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+        record_ruling(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_RULING, ruling->key)), ruling);
+    /* A long list is written in parts, so a history must come before the decisions that it replaces. */
+    ARRAY_EACH (const struct history, history, &ledger->histories)
+        changes_put_history(&changes, history);
+    ARRAY_EACH (const struct decision, decision, &ledger->decisions)
+        add_decision(&changes, decision);
+    ARRAY_EACH (const struct owner, owner, &ledger->owners)
+        add_settled_owner(&changes, owner);
+    return shared_submit(shared, &changes, 0, shared->patience_ms, fault) == WRITE_DURABLE;
+}

@@ -1,0 +1,151 @@
+/*
+ * members.c - notices that a member has gone, and chooses which of the others sees to it.
+ *
+ * The choice is by rendezvous hashing, so a member that comes or goes moves only its own share. It only saves
+ * work: if the chosen one does not act, everyone else does a moment later, and any number may act at once.
+ */
+#include "tm/store/shared/shared.h"
+
+#include <xxhash.h>
+
+enum { FIRST_REFUSAL_MS = 700, TEND_PATIENCE_MS = PRESENCE_S * 1000 / 2 };
+
+void member_encode(struct buffer *body, uint64_t place, uint64_t application)
+{
+    buffer_add_number(body, place, 8);
+    buffer_add_number(body, application, 8);
+}
+
+uint64_t members_choose(const struct array *members, uint64_t owner)
+{
+    uint64_t chosen = 0;
+    uint64_t highest = 0;
+    char bytes[8];
+    number_store(bytes, owner, sizeof bytes);
+    ARRAY_EACH (const struct member, member, members) {
+        uint64_t score = XXH3_64bits_withSeed(bytes, sizeof bytes, member->owner);
+        if (member->present && member->leased && score >= highest) {
+            chosen = member->owner;
+            highest = score;
+        }
+    }
+    return chosen;
+}
+
+static struct absentee *find_absentee(const struct array *absentees, uint64_t owner)
+{
+    ARRAY_EACH (struct absentee, absentee, absentees) {
+        if (absentee->owner == owner)
+            return absentee;
+    }
+    return NULL;
+}
+
+static struct absentee absence_of(const struct shared *shared, const struct array *members, uint64_t owner)
+{
+    const struct absentee *known = find_absentee(&shared->absentees, owner);
+    if (known != NULL)
+        return *known;
+    bool ours = owner == shared->former || members_choose(members, owner) == shared->self.key.owner;
+    return (struct absentee){owner, os_now_ms() + (ours ? 0 : FIRST_REFUSAL_MS), false};
+}
+
+static bool note_absentees(struct shared *shared, const struct array *members)
+{
+    struct array absentees = {0};
+    bool noted = true;
+    os_lock(&shared->lock);
+    ARRAY_EACH (const struct member, member, members) {
+        bool present = member->present && member->leased && member->owner != shared->former;
+        if (present || member->owner == shared->self.key.owner)
+            continue;
+        struct absentee *absentee = array_push(&absentees, sizeof *absentee);
+        noted = noted && absentee != NULL;
+        if (absentee != NULL)
+            *absentee = absence_of(shared, members, member->owner);
+    }
+    array_release(&shared->absentees);
+    shared->absentees = absentees;
+    os_unlock(&shared->lock);
+    return noted;
+}
+
+static bool is_leased(const struct array *members, uint64_t owner)
+{
+    ARRAY_EACH (const struct member, member, members) {
+        if (member->owner == owner)
+            return member->leased;
+    }
+    return false;
+}
+
+static bool stay_in_touch(struct shared *shared, const struct array *members, int64_t since_ms,
+                          struct fault *fault)
+{
+    uint64_t owner = shared->registry->attendee;
+    if (!is_leased(members, owner)) {
+        shared_renounce(&shared->store, owner);
+        return true;
+    }
+    enum lookup lookup = continuity_check(shared, fault);
+    if (lookup == LOOKUP_FOUND)
+        continuity_keep(shared, since_ms);
+    return lookup != LOOKUP_FAILED;
+}
+
+bool members_call_roll(struct shared *shared, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct array members = {0};
+    int64_t since_ms = os_now_ms();
+    bool called = registry->ops->call_roll(registry, &members) || shared_fail(shared, fault);
+    if (!called)
+        continuity_doubt(shared);
+    called = called && stay_in_touch(shared, &members, since_ms, fault) &&
+             (note_absentees(shared, &members) || fault_no_memory(fault));
+    array_release(&members);
+    return called;
+}
+
+bool members_miss(struct shared *shared, uint64_t owner, bool only_due)
+{
+    os_lock(&shared->lock);
+    const struct absentee *absentee = find_absentee(&shared->absentees, owner);
+    bool missed =
+        owner == shared->former || (absentee != NULL && (!only_due || os_now_ms() >= absentee->due_ms));
+    os_unlock(&shared->lock);
+    return missed;
+}
+
+/* The periodic survey reports a failure. */
+void shared_tend(struct store *store)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    struct claim claim;
+    struct fault unused;
+    if (!turn_begin(shared, &turn, TEND_PATIENCE_MS, &unused))
+        return;
+    bool reachable = members_call_roll(shared, &unused) && shared_do_chores(shared, &unused);
+    /* On what the chores left of the time, a slow store's raise would end in a cut connection. */
+    shared->registry->deadline_ms = os_now_ms() + TEND_PATIENCE_MS;
+    if (reachable)
+        continuity_raise_mark(shared);
+    turn_end(shared, &turn);
+    if (reachable) /* A process that begins no transaction must still become a member again. */
+        (void)shared_claim(store, &claim, &unused);
+}
+
+bool shared_has_news(struct store *store)
+{
+    struct shared *shared = (struct shared *)store;
+    bool news = false;
+    os_lock(&shared->lock);
+    ARRAY_EACH (struct absentee, absentee, &shared->absentees) {
+        bool due = os_now_ms() >= absentee->due_ms;
+        news |= due && !absentee->told;
+        absentee->told = due;
+    }
+    os_unlock(&shared->lock);
+    return news;
+}

@@ -1,0 +1,342 @@
+/*
+ * own.c - this process's lease, and the point at which a transaction becomes committed.
+ *
+ * A write whose reply was lost may land at any later time. So unless a second attempt settles the matter, the
+ * claim is given up: once recovery has revoked it, the registry shows for good what was decided.
+ */
+#include "tm/store/record.h"
+#include "tm/store/shared/shared.h"
+
+enum { RETRY_PAUSE_MS = 50 };
+
+uint64_t shared_owner(struct shared *shared)
+{
+    os_lock(&shared->lock);
+    uint64_t owner = shared->self.key.owner;
+    os_unlock(&shared->lock);
+    return owner;
+}
+
+bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault)
+{
+    return (owner != 0 && shared_owner(shared) == owner) || fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
+}
+
+void shared_renounce(struct store *store, uint64_t owner)
+{
+    struct shared *shared = (struct shared *)store;
+    os_lock(&shared->lock);
+    if (owner != 0 && shared->self.key.owner == owner) {
+        shared->former = owner;
+        shared->self.key.owner = 0;
+    }
+    os_unlock(&shared->lock);
+}
+
+static void put_owner(struct changes *changes, const struct owner *owner)
+{
+    record_owner(changes_add(changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, owner->key)), owner);
+}
+
+static bool make_claim(struct shared *shared, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct owner self = owner_of_this_process(os_random());
+    struct changes changes = {0};
+    uint64_t place;
+    if (self.key.owner == 0)
+        return fault_set(fault, FAULT_TRANSIENT, "the kernel gave no random number");
+    self.last_mark = (uint64_t)self.opened_at;
+    int64_t since_ms = os_now_ms();
+    registry->attendee = self.key.owner;
+    if (!registry->ops->locate(registry, &place))
+        return shared_fail(shared, fault);
+    if (!shared_raise_format(shared, &changes, fault))
+        return false;
+
+    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_LEASE, self.key));
+    member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), place,
+                  shared->application);
+    changes_add(&changes, CHANGE_PUT, (struct entry_key){ENTRY_MARK, self.key.owner, self.last_mark});
+    put_owner(&changes, &self);
+    changes_put_history(&changes, &(struct history){.key = self.key});
+    bool claimed = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
+    changes_release(&changes);
+    if (!claimed)
+        return false;
+
+    shared->continuity.next_mark = 0;
+    continuity_keep(shared, since_ms);
+    os_lock(&shared->lock);
+    array_release(&shared->self.parties);
+    shared->self = self;
+    shared->place = place;
+    array_release(&shared->history.spans);
+    shared->history = (struct history){.key = self.key};
+    shared->finished.count = 0; /* They were the last claim's, which recovery sees to. */
+    changes_release(&shared->chores);
+    os_unlock(&shared->lock);
+    return true;
+}
+
+static bool get_claim(struct shared *shared, struct claim *claim)
+{
+    os_lock(&shared->lock);
+    *claim = (struct claim){shared->self.key.owner, shared->self.last_mark};
+    os_unlock(&shared->lock);
+    return claim->owner != 0;
+}
+
+bool shared_claim(struct store *store, struct claim *claim, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    if (get_claim(shared, claim))
+        return true;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool claimed = shared->registry->attendee != 0 || make_claim(shared, fault);
+    *claim = (struct claim){claimed ? shared->registry->attendee : 0, shared->self.last_mark};
+    turn_end(shared, &turn);
+    return claimed;
+}
+
+/* The owner's parties, like its mark, change only with both the turn and the lock. */
+static bool has_party(struct shared *shared, const struct party *party)
+{
+    os_lock(&shared->lock);
+    bool known = owner_has_party(&shared->self, party);
+    os_unlock(&shared->lock);
+    return known;
+}
+
+static bool add_party(struct shared *shared, uint64_t owner, const struct party *party, struct fault *fault)
+{
+    struct changes changes = {0};
+    os_lock(&shared->lock);
+    struct party *added = array_push(&shared->self.parties, sizeof *added);
+    if (added != NULL) {
+        *added = *party;
+        struct owner self = shared->self;
+        self.key.owner = owner;
+        self.last_mark = (uint64_t)self.opened_at; /* The latest would hide a restore. */
+        put_owner(&changes, &self);
+        shared->self.parties.count--;
+    }
+    os_unlock(&shared->lock);
+    if (added == NULL)
+        return fault_no_memory(fault);
+
+    enum write_result result = shared_write(shared, &changes, owner, fault);
+    changes_release(&changes);
+    if (result == WRITE_UNKNOWN) /* It could land on top of a later, longer list. */
+        shared_renounce(&shared->store, owner);
+    os_lock(&shared->lock);
+    shared->self.parties.count += result == WRITE_DURABLE;
+    os_unlock(&shared->lock);
+    return result == WRITE_DURABLE;
+}
+
+static bool note_connection(struct shared *shared, uint64_t owner, struct fault *fault)
+{
+    os_lock(&shared->lock);
+    shared->connection_count++;
+    os_unlock(&shared->lock);
+    return shared_check_claim(shared, owner, fault);
+}
+
+bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    if (has_party(shared, party))
+        return note_connection(shared, owner, fault);
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool enrolled = has_party(shared, party)
+                        ? note_connection(shared, owner, fault)
+                        : shared_check_claim(shared, owner, fault) && add_party(shared, owner, party, fault);
+    turn_end(shared, &turn);
+    return enrolled;
+}
+
+static bool get_in_touch(struct shared *shared, struct fault *fault)
+{
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool looked = shared->registry->attendee == 0 || continuity_check(shared, fault) != LOOKUP_FAILED;
+    turn_end(shared, &turn);
+    return looked;
+}
+
+/* The room that is left is for recovery, and for the transactions that have already prepared. */
+bool shared_check_room(struct shared *shared, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct turn turn;
+    if (!registry->is_nearly_full)
+        return true;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool has_room = registry->ops->has_room(registry) || shared_fail(shared, fault);
+    turn_end(shared, &turn);
+    return has_room;
+}
+
+/*
+ * Recovery ends a revoked owner's sessions only once. An owner that has not heard of that could connect
+ * again, prepare and die, with nobody watching it. So the lease must be seen after the last connection was
+ * made.
+ */
+bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    if (!shared_check_room(shared, fault) ||
+        (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault)))
+        return false;
+    os_lock(&shared->lock);
+    uint64_t count = shared->connection_count;
+    bool claims = shared->self.key.owner == owner;
+    bool vouched = shared->vouched_count == count;
+    os_unlock(&shared->lock);
+    if (!claims || vouched)
+        return claims || fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
+
+    enum lookup lookup =
+        shared_find(shared, entry_key_of_owner(ENTRY_LEASE, owner), READ_GLANCE, NULL, fault);
+    if (lookup == LOOKUP_MISSING)
+        shared_renounce(store, owner);
+    os_lock(&shared->lock);
+    if (lookup == LOOKUP_FOUND)
+        shared->vouched_count = GREATER(shared->vouched_count, count);
+    os_unlock(&shared->lock);
+    return lookup != LOOKUP_FAILED && shared_check_claim(shared, owner, fault);
+}
+
+/* Decisions that share a write. The thread that began the group makes it, once it has the turn. */
+struct group {
+    uint64_t owner;
+    struct changes changes;
+    struct waiter *waiters;
+};
+
+/* Writing it twice is harmless, and an election or a restart is often over in a moment. */
+static enum store_write write_group(struct shared *shared, struct group *group, struct fault *fault)
+{
+    bool may_have_landed = false;
+    while (shared_check_claim(shared, group->owner, fault)) {
+        enum write_result result = shared_write(shared, &group->changes, group->owner, fault);
+        if (result == WRITE_DURABLE)
+            return STORE_DURABLE;
+        may_have_landed |= result == WRITE_UNKNOWN;
+        if (!may_have_landed || os_now_ms() + RETRY_PAUSE_MS >= shared->registry->deadline_ms)
+            break;
+        os_sleep_ms(RETRY_PAUSE_MS);
+    }
+    if (may_have_landed)
+        shared_renounce(&shared->store, group->owner);
+    return may_have_landed ? STORE_IN_DOUBT : STORE_REFUSED;
+}
+
+static void lead(struct shared *shared, struct group *group)
+{
+    struct turn turn;
+    struct fault fault;
+    bool has_turn = turn_begin(shared, &turn, shared->patience_ms, &fault);
+    os_lock(&shared->lock);
+    if (shared->forming == group)
+        shared->forming = NULL;
+    os_unlock(&shared->lock);
+
+    enum store_write answer = has_turn ? write_group(shared, group, &fault) : STORE_REFUSED;
+    if (has_turn)
+        turn_end(shared, &turn);
+    changes_release(&group->changes);
+    os_lock(&shared->lock);
+    answer_all(group->waiters, answer, &fault);
+    os_wake_all(&shared->lock);
+    os_unlock(&shared->lock);
+}
+
+enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct group own = {.owner = decision->key.owner};
+    os_lock(&shared->lock);
+    struct group *group = shared->forming;
+    if (group == NULL || group->owner != own.owner || group->changes.list.count == MOST_CHANGES)
+        group = shared->forming = &own;
+    struct waiter waiter = {.next = group->waiters, .fault = fault};
+    group->waiters = &waiter;
+    record_kept_decision(
+        changes_add(&group->changes, CHANGE_PUT, entry_key_of(ENTRY_DECISION, decision->key)), decision);
+    while (group != &own && !waiter.answered)
+        os_wait(&shared->lock, NO_DEADLINE);
+    os_unlock(&shared->lock);
+    if (group == &own)
+        lead(shared, &own);
+    return waiter.answer; /* NOLINT(clang-analyzer-core.StackAddressEscape): lead() ends the forming. */
+}
+
+bool shared_draft(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch)
+{
+    struct shared *shared = (struct shared *)store;
+    struct registry *registry = shared->registry;
+    struct buffer body = {0};
+    if (registry->ops->draft == NULL || shared_owner(shared) != decision->key.owner)
+        return false;
+    record_kept_decision(&body, decision);
+    bool drafted =
+        !body.failed &&
+        registry->ops->draft(registry, server, entry_key_of(ENTRY_DECISION, decision->key), &body, batch);
+    buffer_release(&body);
+    return drafted;
+}
+
+bool shared_holds(struct store *store, uint64_t owner)
+{
+    struct shared *shared = (struct shared *)store;
+    struct changes changes = {0};
+    struct fault unused;
+    changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_VOTE, owner)); /* There never is one. */
+    return shared_submit(shared, &changes, owner, shared->patience_ms, &unused) == WRITE_DURABLE &&
+           shared_owner(shared) == owner;
+}
+
+static void add_closing(struct shared *shared, uint64_t id, struct changes *changes)
+{
+    os_lock(&shared->lock);
+    struct owner closed = shared->self;
+    shared->history
+        .version++; /* Even a store that was restored just now must not take the rest for aborted. */
+    changes_put_history(changes, &shared->history);
+    os_unlock(&shared->lock);
+    closed.key.owner = id;
+    closed.state = OWNER_CLOSED;
+    changes_erase_votes(changes, id);
+    put_owner(changes, &closed);
+    changes_erase_member(changes, id);
+}
+
+/* If this fails, the next recovery does the same for an owner that is no longer present. */
+void shared_resign(struct store *store, bool in_good_order)
+{
+    struct shared *shared = (struct shared *)store;
+    struct changes changes = {0};
+    struct turn turn;
+    struct fault unused;
+    uint64_t id = shared_owner(shared);
+    bool has_turn = id != 0 && turn_begin(shared, &turn, 2 * (int64_t)BRIEF_MS, &unused);
+    shared_renounce(store, id);
+    if (!has_turn)
+        return;
+    /* Closing erases the place that we claimed, which is all that tells recovery of a restore since. */
+    if (shared_do_chores(shared, &unused) && in_good_order &&
+        continuity_confirm(shared, &unused) == LOOKUP_FOUND)
+        add_closing(shared, id, &changes);
+    changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_LEASE, id));
+    (void)shared_write(shared, &changes, id, &unused);
+    changes_release(&changes);
+    turn_end(shared, &turn);
+}

@@ -1,0 +1,147 @@
+/*
+ * registry.h - a small transactional map that every host can reach: tables in a database, or etcd.
+ *
+ * The store in this directory keeps decisions in one, and holds all of the protocol. A registry knows only:
+ *
+ *   entries    bytes under a key;
+ *   leases     entries that a write can be made conditional on. Safety rests on these alone, and they never
+ *              expire by themselves;
+ *   presence   a hint that an owner is still running, which only chooses when its lease is taken away.
+ *
+ * One thread calls a registry at a time, except for `draft`.
+ */
+#ifndef TROTH_TM_STORE_SHARED_REGISTRY_H
+#define TROTH_TM_STORE_SHARED_REGISTRY_H
+
+#include "tm/base/api.h"
+#include "xa/base/array.h"
+#include "xa/base/buffer.h"
+#include "xa/base/fault.h"
+
+#include <stdatomic.h>
+
+enum {
+    REGISTRY_ABI = 2,
+    REGISTRY_FORMAT = 2, /* Of the keys and bodies. A registry records it, and refuses a newer one. */
+    MOST_CHANGES = 100,  /* In one write. */
+    /* An owner is absent at once when it is killed, and this long after it was frozen or cut off. */
+    PRESENCE_S = 6,
+};
+
+/* These values are stored. Where no serial is given it is 0. */
+enum entry_kind {
+    ENTRY_FORMAT = 'V',   /* The format as one digit, a space, and an id of the registry's own. */
+    ENTRY_LEASE = 'L',    /* Empty. */
+    ENTRY_MEMBER = 'A',   /* Until the owner has closed or been settled: place(8) application(8). */
+    ENTRY_MARK = 'K',     /* For as long, and empty. The serial is the owner's mark: see continuity.c. */
+    ENTRY_OWNER = 'O',    /* The next eight each hold one record of tm/store/record.h. */
+    ENTRY_HISTORY = 'H',  /* New in format 2. The serial is its version. */
+    ENTRY_DECISION = 'D', /* The serial is the transaction's sequence number, but for a move or a ruling. */
+    ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
+    ENTRY_MIXED = 'X',
+    ENTRY_FORGOTTEN = 'F',
+    ENTRY_MOVE = 'M', /* The serial is the hash of the resource's name. */
+    ENTRY_RULING = 'U',
+    ENTRY_INVITATION = 'I', /* Empty: other processes may still join the transaction. */
+    ENTRY_VOTE = 'W',       /* See votes.c. */
+};
+
+struct entry_key {
+    enum entry_kind kind;
+    uint64_t owner;
+    uint64_t serial;
+};
+
+#define LAST_SERIAL ((uint64_t)INT64_MAX)
+
+enum change_action {
+    CHANGE_PUT,
+    CHANGE_REPLACE, /* Does nothing if there is no such entry. */
+    CHANGE_ERASE,   /* From the key's serial to `last_serial`. A lease goes only once no write can use it. */
+    CHANGE_TAKE,    /* Erase one entry. If it is not there, nothing at all is written. */
+};
+
+struct change {
+    enum change_action action;
+    struct entry_key key;
+    uint64_t last_serial;
+    size_t body_at;
+    size_t body_size;
+};
+
+/* No two changes of one write touch the same entry. */
+struct write {
+    uint64_t lessee; /* If not 0: write nothing unless this owner's lease exists as the write commits. */
+    const struct change *changes;
+    size_t change_count;
+    const char *bodies;
+};
+
+enum write_result {
+    WRITE_DURABLE,
+    WRITE_NO_LEASE,
+    WRITE_NOTHING_TO_TAKE,
+    WRITE_FAILED,  /* Like the two before: nothing was written, nor ever will be. */
+    WRITE_UNKNOWN, /* All of it may have been written, or may yet be. */
+};
+
+enum certainty {
+    READ_GLANCE,  /* The latest state. */
+    READ_DURABLE, /* And no crash or failover can take back what it shows. */
+};
+
+/* Returns false when memory ran out. */
+typedef bool entry_fn(void *context, struct entry_key key, const char *body, size_t size);
+
+struct member {
+    uint64_t owner;
+    bool leased;
+    bool present;
+};
+
+struct registry {
+    const struct registry_ops *ops;
+    /* The caller sets these two before each call. */
+    int64_t deadline_ms;
+    uint64_t attendee;  /* Be present as this owner and no other, before anything is written; 0 for none. */
+    uint64_t format;    /* As `locate` last found it. */
+    struct fault fault; /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
+    atomic_bool is_nearly_full; /* Set by a registry with `has_room`. Any thread may read it. */
+};
+
+struct registry_ops {
+    /* Create what is missing. Safe to repeat, and to run twice at once. */
+    bool (*set_up)(struct registry *registry);
+    /*
+     * Check the format, and give a number that stays the same through restarts and failover, but differs
+     * for a registry that was created again, copied or restored, as far as that can be told.
+     */
+    bool (*locate)(struct registry *registry, uint64_t *place);
+    enum write_result (*write)(struct registry *registry, const struct write *write);
+    /* The entry under `only`, or if that is NULL every entry and lease, all as of one moment. */
+    bool (*read)(struct registry *registry, const struct entry_key *only, enum certainty certainty,
+                 entry_fn *take, void *context);
+    /*
+     * Add a struct member for each ENTRY_MEMBER. It also keeps the attendee present, so it is called at least
+     * once a second, and writes nothing to disk while nothing changes.
+     */
+    bool (*call_roll)(struct registry *registry, struct array *members);
+    /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */
+    bool (*has_room)(struct registry *registry);
+    /*
+     * Optional, from any thread. Make `batch` the one statement that adds an entry from within a branch on
+     * `server`, and counts one row only if the lease of the key's owner exists and will until the branch
+     * ends. False if the registry is not on that server.
+     */
+    bool (*draft)(struct registry *registry, uint64_t server, struct entry_key key, const struct buffer *body,
+                  troth_batch *batch);
+    void (*destroy)(struct registry *registry);
+};
+
+/* What libtroth-etcd exports, as troth_etcd_module. Creating only checks the URL. */
+struct registry_module {
+    unsigned abi;
+    struct registry *(*create)(const char *url, struct fault *fault);
+};
+
+#endif

@@ -1,0 +1,206 @@
+/* shared.c - the store's life, and its threads' turns with the registry. */
+#include "tm/store/shared/shared.h"
+
+#include <stdlib.h>
+
+static struct turn **link_to(struct shared *shared, const struct turn *turn)
+{
+    struct turn **link = &shared->turns;
+    while (*link != turn)
+        link = &(*link)->next;
+    return link;
+}
+
+void turn_end(struct shared *shared, struct turn *turn)
+{
+    os_lock(&shared->lock);
+    *link_to(shared, turn) = turn->next;
+    if (shared->turns != NULL)
+        os_wake_all(&shared->lock);
+    os_unlock(&shared->lock);
+}
+
+bool turn_begin(struct shared *shared, struct turn *turn, int64_t within_ms, struct fault *fault)
+{
+    int64_t deadline_ms = os_now_ms() + within_ms;
+    turn->next = NULL;
+    os_lock(&shared->lock);
+    *link_to(shared, NULL) = turn;
+    while (shared->turns != turn && os_now_ms() < deadline_ms)
+        os_wait(&shared->lock, deadline_ms);
+    bool has_turn = shared->turns == turn;
+    if (has_turn) {
+        shared->registry->deadline_ms = deadline_ms;
+        shared->registry->attendee = shared->self.key.owner;
+    }
+    os_unlock(&shared->lock);
+    if (!has_turn)
+        turn_end(shared, turn);
+    return has_turn || fault_set(fault, FAULT_TRANSIENT, "the decision store did not answer in time");
+}
+
+bool shared_fail(const struct shared *shared, struct fault *fault)
+{
+    const struct fault *cause = &shared->registry->fault;
+    return fault_set(fault, cause->kind, "decision store: %s", cause->text);
+}
+
+static enum write_result write_and_explain(struct shared *shared, struct changes *changes, uint64_t lessee,
+                                           struct fault *fault)
+{
+    enum write_result result = changes_write(changes, shared->registry, lessee);
+    if (result == WRITE_NO_LEASE) {
+        shared_renounce(&shared->store, lessee);
+        (void)shared_check_claim(shared, lessee, fault);
+    } else if (result == WRITE_NOTHING_TO_TAKE) {
+        fault_set(fault, FAULT_TRANSIENT,
+                  "a process that had joined the transaction died or ran out of time");
+    } else if (result != WRITE_DURABLE) {
+        shared_fail(shared, fault);
+    }
+    return result;
+}
+
+/* A lease that a restore brought back must not count. A pause can come at any point, so look on both sides.
+ */
+enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
+                               struct fault *fault)
+{
+    if (lessee == 0)
+        return write_and_explain(shared, changes, lessee, fault);
+    if (lessee != shared->registry->attendee) {
+        fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
+        return WRITE_NO_LEASE;
+    }
+    enum lookup before = continuity_check(shared, fault);
+    if (before != LOOKUP_FOUND)
+        return before == LOOKUP_MISSING ? WRITE_NO_LEASE : WRITE_FAILED;
+    enum write_result result = write_and_explain(shared, changes, lessee, fault);
+    return result == WRITE_DURABLE && continuity_check(shared, fault) != LOOKUP_FOUND ? WRITE_UNKNOWN
+                                                                                      : result;
+}
+
+struct found {
+    bool exists;
+    struct buffer *body;
+};
+
+static bool keep_entry(void *context, struct entry_key key, const char *body, size_t size)
+{
+    struct found *found = context;
+    (void)key;
+    found->exists = true;
+    if (found->body != NULL)
+        buffer_add(found->body, body, size);
+    return found->body == NULL || !found->body->failed;
+}
+
+enum lookup shared_read(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    struct found found = {.body = body};
+    if (registry->ops->read(registry, &key, certainty, keep_entry, &found))
+        return found.exists ? LOOKUP_FOUND : LOOKUP_MISSING;
+    shared_fail(shared, fault);
+    return LOOKUP_FAILED;
+}
+
+bool shared_raise_format(struct shared *shared, struct changes *changes, struct fault *fault)
+{
+    const struct entry_key key = {.kind = ENTRY_FORMAT};
+    struct buffer old = {0};
+    if (shared->registry->format == REGISTRY_FORMAT)
+        return true;
+    enum lookup lookup = shared_read(shared, key, READ_GLANCE, &old, fault);
+    if (lookup == LOOKUP_FOUND && old.size > 0)
+        buffer_printf(changes_add(changes, CHANGE_REPLACE, key), "%d%s", REGISTRY_FORMAT, old.data + 1);
+    buffer_release(&old);
+    return lookup != LOOKUP_FAILED;
+}
+
+enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
+                        struct buffer *body, struct fault *fault)
+{
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return LOOKUP_FAILED;
+    enum lookup lookup = shared_read(shared, key, certainty, body, fault);
+    turn_end(shared, &turn);
+    return lookup;
+}
+
+enum write_result shared_submit(struct shared *shared, struct changes *changes, uint64_t lessee,
+                                int64_t within_ms, struct fault *fault)
+{
+    struct turn turn;
+    enum write_result result = WRITE_FAILED;
+    if (turn_begin(shared, &turn, within_ms, fault)) {
+        result = shared_write(shared, changes, lessee, fault);
+        turn_end(shared, &turn);
+    }
+    changes_release(changes);
+    return result;
+}
+
+static bool set_up(struct store *store, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct registry *registry = shared->registry;
+    struct turn turn;
+    uint64_t place;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool ready = (registry->ops->set_up(registry) && registry->ops->locate(registry, &place)) ||
+                 shared_fail(shared, fault);
+    turn_end(shared, &turn);
+    return ready;
+}
+
+static void destroy(struct store *store)
+{
+    struct shared *shared = (struct shared *)store;
+    shared->registry->ops->destroy(shared->registry);
+    array_release(&shared->self.parties);
+    array_release(&shared->history.spans);
+    array_release(&shared->finished);
+    changes_release(&shared->chores);
+    array_release(&shared->absentees);
+    os_lock_destroy(&shared->lock);
+    free(shared);
+}
+
+static const struct store_ops ops = {
+    .set_up = set_up,
+    .claim = shared_claim,
+    .enroll = shared_enroll,
+    .vouch = shared_vouch,
+    .decide = shared_decide,
+    .progress = shared_progress,
+    .close_gap = shared_close_gap,
+    .holds = shared_holds,
+    .draft = shared_draft,
+    .renounce = shared_renounce,
+    .tend = shared_tend,
+    .survey = shared_survey,
+    .amend = shared_amend,
+    .has_news = shared_has_news,
+    .adopt = shared_adopt,
+    .resign = shared_resign,
+    .destroy = destroy,
+};
+
+struct store *shared_store_create(struct registry *registry, uint64_t application, int64_t patience_ms)
+{
+    struct shared *shared = calloc(1, sizeof *shared);
+    if (shared == NULL) {
+        registry->ops->destroy(registry);
+        return NULL;
+    }
+    shared->store = (struct store){&ops, &shared_vote_ops};
+    shared->registry = registry;
+    shared->application = application;
+    shared->patience_ms = patience_ms;
+    os_lock_init(&shared->lock);
+    return &shared->store;
+}

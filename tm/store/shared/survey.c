@@ -1,0 +1,256 @@
+/* survey.c - revokes the owners that have gone, and reads the registry into a ledger. */
+#include "tm/store/record.h"
+#include "tm/store/shared/shared.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+enum {
+    MOST_READINGS = 3, /* One to find leases, one to find votes, and one to find neither. */
+    LEAST_PRUNED = 16, /* So that not every process that opens pays for a write. */
+};
+
+/* An entry's key, with a member's body. */
+struct sighting {
+    struct entry_key key;
+    uint64_t place;
+    uint64_t application;
+};
+
+struct reading {
+    struct survey *survey;
+    struct array sightings;
+    uint64_t place;
+};
+
+static bool holds_record(enum entry_kind kind)
+{
+    return kind == ENTRY_OWNER || kind == ENTRY_HISTORY || kind == ENTRY_DECISION || kind == ENTRY_SETTLED ||
+           kind == ENTRY_MIXED || kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE || kind == ENTRY_RULING;
+}
+
+static bool take_entry(void *context, struct entry_key key, const char *body, size_t size)
+{
+    struct reading *reading = context;
+    struct sighting *sighting = array_push(&reading->sightings, sizeof *sighting);
+    if (sighting == NULL)
+        return false;
+    sighting->key = key;
+    if (key.kind == ENTRY_MEMBER && size == MEMBER_BODY_SIZE) {
+        sighting->place = number_load(body, 8);
+        sighting->application = number_load(body + 8, 8);
+    }
+    /* A body that is not its record is found out when the ledger turns out to lack it. */
+    return !holds_record(key.kind) || records_apply(&reading->survey->ledger, body, size) != ENOMEM;
+}
+
+static struct txid txid_of(struct entry_key key)
+{
+    return (struct txid){key.owner, key.serial};
+}
+
+/* A decision that cannot be read still says "commit". Its list of resources is lost, so it is kept. */
+static bool check_decision(struct reading *reading, struct entry_key key)
+{
+    struct ledger *ledger = &reading->survey->ledger;
+    struct outcome committed = {.key = txid_of(key), .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
+    struct fault fault;
+    if (ledger_decision(ledger, committed.key) != NULL)
+        return true;
+    fault_set(&fault, FAULT_PERMANENT,
+              "the decision store's entry for transaction %016" PRIx64 "-%" PRIu64
+              " is damaged; recovery commits its branches all the same, and once none is left anywhere, "
+              "delete the entry",
+              key.owner, key.serial);
+    return ledger_put_outcome(ledger, &committed) && survey_add_problem(reading->survey, &fault);
+}
+
+/* False if the entry is damaged, and no later version makes up for it. */
+static bool has_history(const struct ledger *ledger, struct entry_key key)
+{
+    const struct history *history = ledger_history(ledger, key.owner);
+    return history != NULL && history->version >= key.serial;
+}
+
+/* An owner counts as revoked until a lease or a vote shows that it can still be decided for. */
+static bool interpret(struct shared *shared, struct reading *reading)
+{
+    struct ledger *ledger = &reading->survey->ledger;
+    bool copied = false;
+    bool had_memory = true;
+    ARRAY_EACH (struct owner, owner, &ledger->owners)
+        owner->state = GREATER(owner->state, OWNER_REVOKED);
+    ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
+        enum entry_kind kind = sighting->key.kind;
+        struct owner *owner = ledger_owner(ledger, sighting->key.owner);
+        if (kind == ENTRY_DECISION)
+            had_memory = check_decision(reading, sighting->key) && had_memory;
+        if (owner != NULL && owner->state == OWNER_REVOKED && (kind == ENTRY_LEASE || kind == ENTRY_VOTE))
+            owner->state = OWNER_ACTIVE;
+        if (owner != NULL && kind == ENTRY_HISTORY && !has_history(ledger, sighting->key))
+            owner->proof = GREATER(owner->proof, PROOF_GAPS);
+        if (owner != NULL && kind == ENTRY_MARK)
+            owner->last_mark = GREATER(owner->last_mark, sighting->key.serial);
+        if (owner == NULL || kind != ENTRY_MEMBER)
+            continue;
+        owner->neighbour = sighting->application != shared->application;
+        owner->proof = sighting->place == reading->place ? owner->proof : PROOF_COPIED;
+        copied |= sighting->place != reading->place;
+    }
+    struct fault fault;
+    fault_set(&fault, FAULT_PERMANENT,
+              "the decision store was copied or restored since some of its processes wrote to it; if this is "
+              "the only one and the latest, run `troth adopt`");
+    return had_memory && (!copied || survey_add_problem(reading->survey, &fault));
+}
+
+/* If the reading lacks some of what we wrote, it must not be used to judge our own transactions. */
+static bool check_self(struct shared *shared, const struct reading *reading, struct fault *fault)
+{
+    struct owner *self = ledger_owner(&reading->survey->ledger, shared->registry->attendee);
+    bool is_behind = self != NULL && self->last_mark < shared->self.last_mark;
+    if (is_behind)
+        self->proof = GREATER(self->proof, PROOF_GAPS);
+    return shared_owner(shared) == 0 || (!is_behind && reading->place == shared->place) ||
+           continuity_confirm(shared, fault) != LOOKUP_FAILED;
+}
+
+/* The place is asked for last, so that it cannot be the original's when the entries are a copy's. */
+static bool read_all(struct shared *shared, enum certainty certainty, struct reading *reading,
+                     struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    survey_release(reading->survey);
+    reading->sightings.count = 0;
+    if (!registry->ops->read(registry, NULL, certainty, take_entry, reading) ||
+        !registry->ops->locate(registry, &reading->place))
+        return shared_fail(shared, fault);
+    return (interpret(shared, reading) || fault_no_memory(fault)) && check_self(shared, reading, fault);
+}
+
+static void mark_living(struct shared *shared, struct ledger *ledger, enum survey_mode mode)
+{
+    uint64_t self = shared_owner(shared);
+    bool shares = mode == SURVEY_REVOKE_SHARE;
+    ARRAY_EACH (struct owner, owner, &ledger->owners) {
+        uint64_t id = owner->key.owner;
+        bool left_to_another = shares && members_miss(shared, id, false) && !members_miss(shared, id, true);
+        if (left_to_another && owner->state == OWNER_REVOKED)
+            owner->state = OWNER_ACTIVE;
+        owner->alive = owner->state == OWNER_ACTIVE && !members_miss(shared, id, shares);
+        owner->mine = owner->alive && id == self;
+    }
+}
+
+/* The votes go only after the lease, since until then the owner can cast another. */
+static void plan_revocations(const struct reading *reading, struct changes *changes)
+{
+    const struct ledger *ledger = &reading->survey->ledger;
+    for (int leases = 1; leases >= 0 && changes->list.count == 0; leases--) {
+        ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
+            const struct owner *owner = ledger_owner(ledger, sighting->key.owner);
+            enum entry_kind kind = sighting->key.kind;
+            bool wanted = leases ? kind == ENTRY_LEASE : kind == ENTRY_VOTE || kind == ENTRY_INVITATION;
+            if (wanted && owner != NULL && !owner->alive && owner->proof != PROOF_COPIED)
+                changes_add(changes, CHANGE_ERASE, sighting->key);
+        }
+    }
+}
+
+static bool has_move(const struct ledger *ledger, struct entry_key key)
+{
+    ARRAY_EACH (const struct move, move, &ledger->moves) {
+        if (move->key.owner == key.owner && entry_key_of(ENTRY_MOVE, move->key).serial == key.serial)
+            return true;
+    }
+    return false;
+}
+
+static bool has_expired(const struct ledger *pruned, struct entry_key key)
+{
+    if (key.kind == ENTRY_OWNER || key.kind == ENTRY_HISTORY)
+        return ledger_owner(pruned, key.owner) == NULL;
+    if (key.kind == ENTRY_SETTLED || key.kind == ENTRY_FORGOTTEN)
+        return ledger_outcome(pruned, txid_of(key)) == NULL;
+    if (key.kind == ENTRY_RULING)
+        return ledger_ruling(pruned, txid_of(key)) == NULL;
+    return key.kind == ENTRY_MOVE && !has_move(pruned, key);
+}
+
+static void prune(struct shared *shared, const struct reading *reading)
+{
+    struct ledger pruned = {0};
+    struct changes changes = {0};
+    struct fault unused;
+    bool copied = ledger_merge(&pruned, &reading->survey->ledger);
+    ledger_prune(&pruned, os_unix_time());
+    ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
+        if (copied && has_expired(&pruned, sighting->key))
+            changes_add(&changes, CHANGE_ERASE, sighting->key);
+    }
+    if (changes.list.count >= LEAST_PRUNED)
+        (void)shared_write(shared, &changes, 0, &unused);
+    changes_release(&changes);
+    ledger_release(&pruned);
+}
+
+static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct reading *reading,
+                            struct fault *fault)
+{
+    for (int count = 1;; count++) {
+        if (!read_all(shared, mode == SURVEY_LOOK ? READ_GLANCE : READ_DURABLE, reading, fault))
+            return false;
+        mark_living(shared, &reading->survey->ledger, mode);
+        struct changes changes = {0};
+        if (mode != SURVEY_LOOK && count < MOST_READINGS)
+            plan_revocations(reading, &changes);
+        bool finished = changes.list.count == 0 && !changes.bodies.failed;
+        bool revoked = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
+        changes_release(&changes);
+        if (!revoked) /* The rest of the reading still holds. */
+            return survey_add_problem(reading->survey, fault) || fault_no_memory(fault);
+        if (finished)
+            return true;
+    }
+}
+
+bool shared_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct reading reading = {.survey = survey};
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    /* Our own progress goes first, or what we have finished would look unfinished. */
+    bool read = members_call_roll(shared, fault) && shared_do_chores(shared, fault) &&
+                revoke_and_read(shared, mode, &reading, fault);
+    if (read && mode != SURVEY_LOOK)
+        prune(shared, &reading);
+    turn_end(shared, &turn);
+    array_release(&reading.sightings);
+    return read;
+}
+
+bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct survey survey = {0};
+    struct reading reading = {.survey = &survey};
+    struct changes changes = {0};
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return false;
+    bool succeeded = read_all(shared, READ_DURABLE, &reading, fault);
+    ARRAY_EACH (const struct sighting, sighting, &reading.sightings) {
+        if (succeeded && sighting->key.kind == ENTRY_MEMBER && sighting->place != reading.place)
+            member_encode(changes_add(&changes, CHANGE_REPLACE, sighting->key), reading.place,
+                          sighting->application);
+    }
+    succeeded = succeeded && shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
+    *adopted += succeeded ? changes.list.count : 0;
+    turn_end(shared, &turn);
+    changes_release(&changes);
+    array_release(&reading.sightings);
+    survey_release(&survey);
+    return succeeded;
+}

@@ -1,0 +1,148 @@
+/*
+ * votes.c - tm/store/votes.h in a registry. A vote is an entry under the guest's transaction:
+ *
+ *   host's owner(8) host's sequence(8) token(1), then a decision record for the guest and each of its own
+ */
+#include "tm/store/record.h"
+#include "tm/store/shared/shared.h"
+
+#include <errno.h>
+
+_Static_assert(3 * TROTH_MAX_GUESTS + 2 <= MOST_CHANGES, "the root's decision must be one write");
+
+static enum write_result submit_as(struct shared *shared, uint64_t owner, struct changes *changes,
+                                   struct fault *fault)
+{
+    if (shared_check_claim(shared, owner, fault))
+        return shared_submit(shared, changes, owner, shared->patience_ms, fault);
+    changes_release(changes);
+    return WRITE_NO_LEASE;
+}
+
+static bool invite(struct store *store, struct txid host, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    struct changes changes = {0};
+    if (!shared_check_room(shared, fault))
+        return false;
+    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, host));
+    return submit_as(shared, host.owner, &changes, fault) == WRITE_DURABLE;
+}
+
+static enum lookup find_invitation(struct store *store, struct txid host, struct fault *fault)
+{
+    return shared_find((struct shared *)store, entry_key_of(ENTRY_INVITATION, host), READ_GLANCE, NULL,
+                       fault);
+}
+
+static void dismiss(struct store *store, struct txid txid)
+{
+    struct shared *shared = (struct shared *)store;
+    struct turn turn;
+    struct fault unused;
+    os_lock(&shared->lock);
+    changes_add(&shared->chores, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, txid));
+    changes_add(&shared->chores, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, txid));
+    os_unlock(&shared->lock);
+    if (turn_begin(shared, &turn, BRIEF_MS, &unused)) {
+        (void)shared_do_chores(shared, &unused);
+        turn_end(shared, &turn);
+    }
+}
+
+static bool cast(struct store *store, const struct vote *vote, struct fault *fault)
+{
+    struct changes changes = {0};
+    struct buffer *body = changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_VOTE, vote->guest));
+    buffer_add_number(body, vote->host.owner, 8);
+    buffer_add_number(body, vote->host.sequence, 8);
+    buffer_add_number(body, vote->token, 1);
+    ARRAY_EACH (const struct decision, decision, &vote->decisions.decisions)
+        record_kept_decision(body, decision);
+    return submit_as((struct shared *)store, vote->guest.owner, &changes, fault) == WRITE_DURABLE;
+}
+
+static bool decode_vote(struct vote *vote, const struct buffer *body, struct fault *fault)
+{
+    struct reader in = {body->data, body->size, false};
+    vote->host.owner = reader_number(&in, 8);
+    vote->host.sequence = reader_number(&in, 8);
+    vote->token = (unsigned)reader_number(&in, 1);
+    int errnum = in.failed ? EILSEQ : records_apply(&vote->decisions, in.at, in.left);
+    if (errnum == ENOMEM)
+        return fault_no_memory(fault);
+    return (errnum == 0 && ledger_decision(&vote->decisions, vote->guest) != NULL) ||
+           fault_set(fault, FAULT_PERMANENT, "the receipt's entry in the decision store is damaged");
+}
+
+static enum lookup find_vote(struct store *store, struct vote *vote, struct fault *fault)
+{
+    struct buffer body = {0};
+    enum lookup lookup =
+        shared_find((struct shared *)store, entry_key_of(ENTRY_VOTE, vote->guest), READ_GLANCE, &body, fault);
+    if (lookup == LOOKUP_FOUND && !decode_vote(vote, &body, fault))
+        lookup = LOOKUP_FAILED;
+    buffer_release(&body);
+    return lookup;
+}
+
+static enum store_write decide_all(struct store *store, struct txid root, const struct ledger *decisions,
+                                   struct fault *fault)
+{
+    struct changes changes = {0};
+    ARRAY_EACH (const struct decision, decision, &decisions->decisions) {
+        if (txid_compare(decision->key, root) != 0)
+            changes_add(&changes, CHANGE_TAKE, entry_key_of(ENTRY_VOTE, decision->key));
+        changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, decision->key));
+        record_kept_decision(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_DECISION, decision->key)),
+                             decision);
+    }
+    enum write_result result = submit_as((struct shared *)store, root.owner, &changes, fault);
+    if (result != WRITE_UNKNOWN)
+        return result == WRITE_DURABLE ? STORE_DURABLE : STORE_REFUSED;
+    shared_renounce(store, root.owner);
+    return STORE_IN_DOUBT;
+}
+
+/*
+ * A registry that was restored has the guest's lease. It may lack the root's decision, or have one that took
+ * a vote which another guest had withdrawn. A commit, being the usual case, is checked only when out of
+ * touch.
+ */
+static enum vote_fate confirm(struct shared *shared, uint64_t owner, enum vote_fate fate, struct fault *fault)
+{
+    struct turn turn;
+    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+        return VOTE_UNKNOWN;
+    enum lookup lookup = LOOKUP_MISSING;
+    if (shared->registry->attendee == owner)
+        lookup = fate == VOTE_TAKEN ? continuity_check(shared, fault) : continuity_confirm(shared, fault);
+    turn_end(shared, &turn);
+    if (lookup == LOOKUP_FAILED)
+        return VOTE_UNKNOWN;
+    return shared_check_claim(shared, owner, fault) ? fate : VOTE_LOST;
+}
+
+/*
+ * Once the vote is gone, a missing decision means that there never was one, provided that recovery cannot
+ * have forgotten it. The second withdrawal shows that: the lease still existed after the second look.
+ */
+static enum vote_fate conclude(struct store *store, struct txid guest, struct fault *fault)
+{
+    struct shared *shared = (struct shared *)store;
+    for (int look = 1; look <= 2; look++) {
+        struct changes changes = {0};
+        enum lookup lookup =
+            shared_find(shared, entry_key_of(ENTRY_DECISION, guest), READ_DURABLE, NULL, fault);
+        if (lookup != LOOKUP_MISSING)
+            return lookup == LOOKUP_FOUND ? confirm(shared, guest.owner, VOTE_TAKEN, fault) : VOTE_UNKNOWN;
+        changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, guest));
+        enum write_result result = submit_as(shared, guest.owner, &changes, fault);
+        if (result != WRITE_DURABLE)
+            return result == WRITE_NO_LEASE ? VOTE_LOST : VOTE_UNKNOWN;
+    }
+    return confirm(shared, guest.owner, VOTE_WITHDRAWN, fault);
+}
+
+const struct vote_ops shared_vote_ops = {invite,    find_invitation, dismiss, cast,
+                                         find_vote, decide_all,      conclude};

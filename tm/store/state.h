@@ -1,0 +1,152 @@
+/*
+ * state.h - what a decision store knows, in memory. Each table is sorted by its entries' keys.
+ *
+ * The enums' values are stored, so they never change.
+ */
+#ifndef TROTH_TM_STORE_STATE_H
+#define TROTH_TM_STORE_STATE_H
+
+#include "tm/store/history.h"
+#include "xa/xid.h"
+
+enum party_state {
+    PARTY_OPEN = 0,
+    /* Absent from a server that may yet bring it back (rm_scan.run). Done once a later run lacks it too. */
+    PARTY_PARKED = 1,
+    PARTY_DONE = 2,
+};
+
+/* A resource, and the server that was behind its name. */
+struct party {
+    char name[TROTH_NAME_SIZE];
+    enum party_state state;
+    uint64_t server;
+    uint64_t run; /* In which it was parked. */
+};
+
+enum owner_state {
+    OWNER_ACTIVE = 0,
+    OWNER_REVOKED = 1, /* It can never decide again, and its decisions are durable. */
+    OWNER_SETTLED = 2, /* Revoked, and recovery has since found nothing more of it. */
+    OWNER_CLOSED = 3,  /* It ended in good order. */
+};
+
+/* How far a survey trusts what it read about an owner. Only the first two are stored. */
+enum owner_proof {
+    PROOF_WHOLE = 0,
+    PROOF_GAPS = 1, /* Its decisions hold, but some may be lost, so their absence proves nothing. */
+    PROOF_COPIED,
+    PROOF_DAMAGED,
+};
+
+/* One open manager. Its key is {id, 0}. */
+struct owner {
+    struct txid key;
+    enum owner_state state;
+    enum owner_proof proof;
+    uint64_t last_mark; /* Once it has stopped writing: a gtrid with a later mark is from a lost future. */
+    int64_t opened_at;
+    uint32_t process_id;
+    char host[65];
+    struct array parties; /* Every server that it connected to. */
+    bool alive;           /* In a survey: it still holds its claim. */
+    bool mine;            /* In a survey: it is the surveyor. */
+    bool neighbour;       /* In a survey: it ran under another name, so it may have resources that we lack. */
+};
+
+/* "Commit". Aborts are not recorded. */
+struct decision {
+    struct txid key;
+    struct array parties;
+};
+
+enum outcome_kind {
+    OUTCOME_COMMITTED = 0,
+    OUTCOME_ROLLED_BACK = 1,
+    OUTCOME_MIXED = 2,
+    OUTCOME_MIXED_FORGOTTEN = 3, /* A later kind replaces an earlier, never the reverse. */
+};
+
+enum { OUTCOME_KEPT_S = 24 * 3600 };
+
+/* What recovery settled, for lookups; or a heuristic outcome, which is kept until it is forgotten. */
+struct outcome {
+    struct txid key;
+    enum outcome_kind kind;
+    int64_t at;
+    char *text;      /* For a mixed one; otherwise NULL. */
+    bool superseded; /* In a survey: part of the store still has it as mixed. */
+};
+
+/* An operator's word that one of an owner's servers has moved. Its key is {owner, name_hash(resource)}. */
+struct move {
+    struct txid key;
+    uint64_t from;
+    uint64_t to; /* 0: it is gone for good. */
+    int64_t at;
+};
+
+enum { RULING_KEPT_S = 400 * 24 * 3600 };
+
+/* A later stage replaces an earlier, never the reverse. */
+enum ruling_stage {
+    RULING_PROPOSED = 0,
+    RULING_MADE = 1,      /* Branches may have been finished by it. */
+    RULING_WITHDRAWN = 2, /* Before it had touched anything. */
+};
+
+/* The audit record of one troth_resolve(). Its key is {name_hash(id), its ballot}; see resolve.c. */
+struct ruling {
+    struct txid key;
+    bool commit;
+    enum ruling_stage stage;
+    int64_t at;
+    char id[XID_TEXT_SIZE];
+    char user[65];
+    char host[65];
+};
+
+struct ledger {
+    struct array owners;
+    struct array histories; /* An owner that wrote format 1 has none. */
+    struct array decisions;
+    struct array outcomes;
+    struct array moves;
+    struct array rulings;
+};
+
+struct owner *ledger_owner(const struct ledger *ledger, uint64_t id);
+struct history *ledger_history(const struct ledger *ledger, uint64_t owner);
+struct decision *ledger_decision(const struct ledger *ledger, struct txid txid);
+struct outcome *ledger_outcome(const struct ledger *ledger, struct txid txid);
+struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char *resource);
+struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key);
+/* Whether, of the rulings on `id` that were made, the one with the highest ballot goes that way. */
+bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit);
+uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id); /* At any stage; or 0. */
+
+/* These copy the entry in, replacing one with the same key. They return false when memory ran out. */
+bool ledger_put_owner(struct ledger *ledger, const struct owner *owner);
+bool ledger_put_history(struct ledger *ledger, const struct history *history);
+bool ledger_put_decision(struct ledger *ledger, const struct decision *decision);
+bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome);
+bool ledger_put_move(struct ledger *ledger, const struct move *move);
+bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling);
+
+/* Move a decision into its owner's history. False, with nothing changed, when memory ran out. */
+bool ledger_forget(struct ledger *ledger, struct txid txid);
+const struct decision *ledger_first_decision_of(const struct ledger *ledger, uint64_t owner);
+
+/* Add `from`, passing over each owner that `into` has, with its history and decisions. */
+bool ledger_merge(struct ledger *into, const struct ledger *from);
+/* Drop what has expired, and all but the newest of the owners that have nothing left. */
+void ledger_prune(struct ledger *ledger, int64_t now);
+
+bool ledger_is_empty(const struct ledger *ledger);
+void ledger_release(struct ledger *ledger);
+
+struct owner owner_of_this_process(uint64_t id);
+bool owner_has_party(const struct owner *owner, const struct party *wanted);
+bool decision_is_done(const struct decision *decision);
+
+#endif

@@ -1,0 +1,132 @@
+/*
+ * store.h - where commit decisions are kept.
+ *
+ * Invariant: once an owner is revoked it can never record again, and all that it did record is durable. So
+ * recovery revokes first and reads second; in the other order, an owner could decide between the two.
+ *
+ * Every operation may be called from any thread.
+ */
+#ifndef TROTH_TM_STORE_STORE_H
+#define TROTH_TM_STORE_STORE_H
+
+#include "tm/store/state.h"
+#include "xa/base/fault.h"
+
+#define CLAIM_LOST "this process lost its place in the decision store, after a pause or an outage"
+
+/* This process's right to decide. */
+struct claim {
+    uint64_t owner;
+    uint64_t mark; /* For the gtrid of a transaction that begins now. */
+};
+
+enum store_write {
+    STORE_DURABLE,
+    STORE_REFUSED,  /* Nothing was written, nor ever will be. */
+    STORE_IN_DOUBT, /* It may or may not be there. The claim is lost, so recovery can find out. */
+};
+
+struct survey {
+    struct ledger ledger;
+    struct array problems; /* Of struct fault: parts of the store that prove nothing. */
+    bool busy;             /* Another process was changing part of it; look again soon. */
+};
+
+enum survey_mode {
+    SURVEY_LOOK,
+    SURVEY_REVOKE,       /* First revoke each owner that has died. */
+    SURVEY_REVOKE_SHARE, /* The same, but one that another process is about to see to may pass for alive. */
+};
+
+struct store {
+    const struct store_ops *ops;
+    const struct vote_ops *votes; /* NULL unless other hosts can reach the store. */
+};
+
+struct store_ops {
+    /* Optional. Create whatever `claim` cannot. Safe to repeat. */
+    bool (*set_up)(struct store *store, struct fault *fault);
+
+    /* The current claim, after making a new one if there is none or it was lost. */
+    bool (*claim)(struct store *store, struct claim *claim, struct fault *fault);
+    /* Record durably that the owner uses this server, before any branch starts there. */
+    bool (*enroll)(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
+    /* Optional. Whether the owner may prepare: only if recovery will see to what its connections leave. */
+    bool (*vouch)(struct store *store, uint64_t owner, struct fault *fault);
+    enum store_write (*decide)(struct store *store, const struct decision *decision, struct fault *fault);
+    /* Note the parties' new states, forgetting the decision if all are done. Need not be durable. */
+    void (*progress)(struct store *store, const struct decision *decision);
+    /* Close the gap that a transaction with no decision left in our history. Need not be durable. */
+    void (*close_gap)(struct store *store, struct txid txid, enum span_kind kind);
+
+    /* Whether it is certain that nobody has revoked the owner. */
+    bool (*holds)(struct store *store, uint64_t owner);
+
+    /*
+     * Optional. Make `batch` a statement that records the decision from within a branch on `server`, and
+     * counts one row unless the owner is revoked. False if the store is elsewhere.
+     */
+    bool (*draft)(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);
+    /* With `draft` or `votes`. Give up the owner's claim, so that recovery finds out what it decided. */
+    void (*renounce)(struct store *store, uint64_t owner);
+    /* Optional. Do what keeps the claim alive and the store small. Call it twice a second. */
+    void (*tend)(struct store *store);
+
+    bool (*survey)(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
+    /*
+     * Add the outcomes and moves, durably. Update the owners, histories and decisions that the store still
+     * has, as far as it can now; whoever is in the way will come to the same conclusions. A decision that is
+     * done must be a revoked owner's, and come with that owner's history if it has one.
+     */
+    bool (*amend)(struct store *store, const struct ledger *changes, struct fault *fault);
+    /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */
+    bool (*has_news)(struct store *store);
+    /* Accept the parts of the store that are copied or damaged. */
+    bool (*adopt)(struct store *store, size_t *adopted, struct fault *fault);
+
+    /* Give up the claim. `in_good_order` says that the owner leaves no branch and no session behind. */
+    void (*resign)(struct store *store, bool in_good_order);
+    void (*destroy)(struct store *store);
+};
+
+/* These touch nothing until they are used, and return NULL when memory ran out. */
+struct store *directory_store_create(const char *path);
+struct registry;
+/* It owns the registry from now on. No call waits longer than `patience_ms`. */
+struct store *shared_store_create(struct registry *registry, uint64_t application, int64_t patience_ms);
+
+/* A thread whose decision another thread writes, along with its own. */
+struct waiter {
+    struct waiter *next;
+    bool answered;
+    enum store_write answer;
+    struct fault *fault;
+};
+
+static inline void answer_all(struct waiter *waiters, enum store_write answer, const struct fault *fault)
+{
+    for (struct waiter *waiter = waiters; waiter != NULL; waiter = waiter->next) {
+        waiter->answered = true;
+        waiter->answer = answer;
+        if (answer != STORE_DURABLE)
+            *waiter->fault = *fault;
+    }
+}
+
+/* False when memory ran out. */
+static inline bool survey_add_problem(struct survey *survey, const struct fault *fault)
+{
+    struct fault *problem = array_push(&survey->problems, sizeof *problem);
+    if (problem != NULL)
+        *problem = *fault;
+    return problem != NULL;
+}
+
+static inline void survey_release(struct survey *survey)
+{
+    ledger_release(&survey->ledger);
+    array_release(&survey->problems);
+    survey->busy = false;
+}
+
+#endif
