@@ -13,7 +13,7 @@ struct cached {
     uint64_t last_used;
     uint32_t name; /* Of what the server holds for this entry, even if that is an earlier statement; or 0. */
     bool prepared; /* What it holds is this statement. */
-    uint64_t prepared_in; /* The number of that flight. */
+    uint64_t prepared_in; /* The number of that pipeline. */
     bool returns_rows;
     uint64_t
         untextual; /* A bit for each parameter whose type is not text; the last bit stands for the rest. */

@@ -1,14 +1,14 @@
-/* diagnostics.c - a server's flaws: the first fails an ordinary connection, whereas an exam hears of them
- * all. */
+/* diagnostics.c - a server's flaws: the first fails an ordinary connection, whereas a diagnostic connection
+ * hears of them all. */
 #include "drivers/sql.h"
 
 enum { MOST_FLAWS_TOLD = 50 };
 
-void sql_tell(struct sql_conn *conn, enum exam_grade grade, const char *check, const char *message,
+void sql_tell(struct sql_conn *conn, enum diagnostic_grade grade, const char *check, const char *message,
               const char *fix)
 {
-    if (conn->exam != NULL)
-        conn->exam->tell(conn->exam, grade, check, message, fix);
+    if (conn->diagnostics != NULL)
+        conn->diagnostics->tell(conn->diagnostics, grade, check, message, fix);
 }
 
 bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, const char *format, ...)
@@ -18,24 +18,24 @@ bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, con
     va_start(args, format);
     line_vformat(cause, sizeof cause, format, args);
     va_end(args);
-    sql_tell(conn, EXAM_UNFIT, "settings", cause, fix);
-    return conn->exam != NULL || fault_set(&conn->base.fault, kind, "%s; %s", cause, fix);
+    sql_tell(conn, DIAGNOSTIC_UNFIT, "settings", cause, fix);
+    return conn->diagnostics != NULL || fault_set(&conn->base.fault, kind, "%s; %s", cause, fix);
 }
 
 bool sql_ask(struct sql_conn *conn, const struct question *question, int64_t deadline_ms)
 {
-    const struct rows *flaws = &conn->flight.rows;
-    int code = flight_query(conn, deadline_ms, "check this", "%s", question->sql);
+    const struct rows *flaws = &conn->pipeline.rows;
+    int code = pipeline_query(conn, deadline_ms, "check this", "%s", question->sql);
     if (code == XAER_RMFAIL)
         return false;
     if (code != XA_OK) {
-        sql_tell(conn, EXAM_RISK, question->check, conn->base.fault.text,
+        sql_tell(conn, DIAGNOSTIC_RISK, question->check, conn->base.fault.text,
                  "run `troth doctor` as a user who may read the server's catalogue");
         return true;
     }
     size_t count = rows_count(flaws);
     if (count == 0 && question->if_none != NULL)
-        sql_tell(conn, EXAM_FINE, question->check, question->if_none, "");
+        sql_tell(conn, DIAGNOSTIC_FINE, question->check, question->if_none, "");
     for (size_t row = 0; row < LESSER(count, MOST_FLAWS_TOLD); row++)
         sql_tell(conn, question->grade, question->check, rows_text(flaws, row, 0), rows_text(flaws, row, 1));
     if (count > MOST_FLAWS_TOLD) {

@@ -20,7 +20,7 @@ int sql_lost(struct sql_conn *conn)
     if (conn->wire.timed_out)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the server did not answer in time");
     return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost: %s",
-                    conn->flight.reply.message);
+                    conn->pipeline.reply.message);
 }
 
 int sql_escaped(struct sql_conn *conn, int code)

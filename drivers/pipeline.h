@@ -36,12 +36,12 @@ struct item {
     bool gives_result;              /* Its reply is that statement's. */
     struct cached *cached;
     uint32_t name;
-    bool was_prepared; /* Before this flight. */
+    bool was_prepared; /* Before this pipeline. */
     bool awaited;      /* Nothing follows until it has succeeded. */
     bool ends_segment; /* PostgreSQL: the next item is in a new transaction, and may run after a failure. */
 };
 
-struct flight {
+struct pipeline {
     uint64_t number;
     struct buffer text; /* Each item's ends in a NUL. */
     struct array items;
@@ -59,21 +59,21 @@ struct flight {
 
 struct sql_conn;
 
-void flight_start(struct sql_conn *conn);
-/* Add an item, which stays valid until the next is added. Its text is what then goes into `flight.text`. */
-struct item *flight_add(struct sql_conn *conn, enum item_kind kind);
+void pipeline_start(struct sql_conn *conn);
+/* Add an item, which stays valid until the next is added. Its text is what then goes into `pipeline.text`. */
+struct item *pipeline_add(struct sql_conn *conn, enum item_kind kind);
 /* Add one on behalf of an application's statement. `cached` may be NULL. */
-struct item *flight_add_for(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
-                            struct cached *cached);
+struct item *pipeline_add_for(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
+                              struct cached *cached);
 /* Add an ITEM_TEXT, and return the buffer in which to write it. */
-struct buffer *flight_text(struct sql_conn *conn);
-struct item *flight_item(const struct flight *flight, size_t index);
+struct buffer *pipeline_text(struct sql_conn *conn);
+struct item *pipeline_item(const struct pipeline *pipeline, size_t index);
 
-int flight_send(struct sql_conn *conn, int64_t deadline_ms); /* Always RM_AGAIN. */
-bool flight_collect(struct sql_conn *conn);                  /* False while more is to come. */
+int pipeline_send(struct sql_conn *conn, int64_t deadline_ms); /* Always RM_AGAIN. */
+bool pipeline_collect(struct sql_conn *conn);                  /* False while more is to come. */
 /* Run one statement to its end. On failure the connection's fault starts with `purpose`. */
 PRINTF_LIKE(4, 5)
-int flight_query(struct sql_conn *conn, int64_t deadline_ms, const char *purpose, const char *format, ...);
-void flight_release(struct flight *flight);
+int pipeline_query(struct sql_conn *conn, int64_t deadline_ms, const char *purpose, const char *format, ...);
+void pipeline_release(struct pipeline *pipeline);
 
 #endif

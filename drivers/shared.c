@@ -71,7 +71,7 @@ static int run_step(struct sql_conn *conn)
 {
     int code = conn->dialect->send(conn);
     while (code == RM_AGAIN)
-        code = flight_collect(conn) ? conn->dialect->judge(conn) : RM_AGAIN;
+        code = pipeline_collect(conn) ? conn->dialect->judge(conn) : RM_AGAIN;
     return code;
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-enum { GOODBYE_MS = 1000, EXAM_MS = 30000 };
+enum { GOODBYE_MS = 1000, DIAGNOSTICS_MS = 30000 };
 
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
               const struct rm_target *target)
@@ -15,7 +15,7 @@ void sql_init(struct sql_conn *conn, const struct link *link, const struct diale
     conn->dialect = dialect;
     conn->read_only_target = target->read_only;
     conn->sharing = target->sharing;
-    conn->exam = target->exam;
+    conn->diagnostics = target->diagnostics;
     conn->wire.fd = -1;
 }
 
@@ -54,7 +54,7 @@ uint64_t sql_identity(const char *kind, const char *first, const char *second)
 void sql_destroy(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    flight_release(&conn->flight);
+    pipeline_release(&conn->pipeline);
     cache_clear(&conn->cache);
     wire_arm(&conn->wire, os_now_ms() + GOODBYE_MS);
     conn->link->destroy(conn);
@@ -68,8 +68,8 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     cache_clear(&conn->cache);
     base->connected =
         conn->link->connect(conn, timeout_ms) && conn->dialect->set_up(conn, os_now_ms() + timeout_ms);
-    if (base->connected && conn->exam != NULL)
-        base->connected = conn->dialect->examine(conn, os_now_ms() + EXAM_MS);
+    if (base->connected && conn->diagnostics != NULL)
+        base->connected = conn->dialect->examine(conn, os_now_ms() + DIAGNOSTICS_MS);
     if (!base->connected)
         sql_disconnect(base);
     return base->connected;
@@ -205,11 +205,11 @@ int sql_collect(struct rm_conn *base)
     struct sql_conn *conn = (struct sql_conn *)base;
     if (conn->answer != RM_AGAIN)
         return conn->answer;
-    if (!flight_collect(conn))
+    if (!pipeline_collect(conn))
         return RM_AGAIN;
-    const struct flight *flight = &conn->flight;
-    bool work_failed = flight->reply.status == REPLY_ERROR && flight->failed_at >= flight->work_from &&
-                       flight->failed_at < flight->work_to;
+    const struct pipeline *pipeline = &conn->pipeline;
+    bool work_failed = pipeline->reply.status == REPLY_ERROR && pipeline->failed_at >= pipeline->work_from &&
+                       pipeline->failed_at < pipeline->work_to;
     conn->answer = work_failed ? sql_fail_work(conn) : conn->dialect->judge(conn);
     if (conn->answer == XA_OK && conn->request.begins && conn->request.step != STEP_PREPARE)
         conn->link->watch(conn, true);
@@ -220,7 +220,7 @@ int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     int code = conn->dialect->scan(conn, scan, deadline_ms);
-    rows_release(&conn->flight.rows);
+    rows_release(&conn->pipeline.rows);
     return code;
 }
 
@@ -251,14 +251,14 @@ int sql_flush(struct rm_conn *base, enum rm_flush scope, int64_t deadline_ms)
 
 static int judge_run(struct sql_conn *conn)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
     if (reply->status == REPLY_ERROR) {
         sql_blame_statement(conn);
         return XAER_RMERR;
     }
-    if (conn->flight.wait_cut_short)
+    if (conn->pipeline.wait_cut_short)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, UNACKNOWLEDGED);
     return conn->dialect->confirm_run == NULL ? XA_OK : conn->dialect->confirm_run(conn);
 }
@@ -272,10 +272,10 @@ int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)
         return code;
     if (!hand_over(conn, deadline_ms))
         return XAER_RMFAIL;
-    flight_start(conn);
+    pipeline_start(conn);
     sql_add_work(conn);
-    flight_send(conn, deadline_ms);
-    while (!flight_collect(conn))
+    pipeline_send(conn, deadline_ms);
+    while (!pipeline_collect(conn))
         continue;
     return judge_run(conn);
 }

@@ -25,7 +25,7 @@ enum link_state {
 /* What the application did with a handle that was withheld. */
 enum misuse { MISUSE_NONE, MISUSE_REFUSED, MISUSE_RAN };
 
-/* One item of a flight, on its way to the link. A window's items are sent before any reply is read. */
+/* One item of a pipeline, on its way to the link. A window's items are sent before any reply is read. */
 struct parcel {
     const struct item *item;
     const char *text;
@@ -61,7 +61,7 @@ struct link {
 struct dialect {
     /* Check the server, learn its identity, and take the fence. */
     bool (*set_up)(struct sql_conn *conn, int64_t deadline_ms);
-    /* After that, ask what only an exam has time for. False if the connection was lost. */
+    /* After that, ask what only a diagnostic connection has time for. False if the connection was lost. */
     bool (*examine)(struct sql_conn *conn, int64_t deadline_ms);
     /* Say in the connection's fault what the application's error means for its branch. */
     int (*explain)(struct sql_conn *conn, const struct reply *error);
@@ -75,9 +75,9 @@ struct dialect {
     int (*confirm)(struct sql_conn *conn, uint64_t key, int64_t deadline_ms);
     /* Optional: XA_OK if the statements that just ran outside a branch will last, or else XAER_RMFAIL. */
     int (*confirm_run)(struct sql_conn *conn);
-    /* Either start a flight and return RM_AGAIN, or answer at once. */
+    /* Either start a pipeline and return RM_AGAIN, or answer at once. */
     int (*send)(struct sql_conn *conn);
-    /* Judge the flight that has landed; RM_AGAIN if that starts another. */
+    /* Judge the pipeline that has landed; RM_AGAIN if that starts another. */
     int (*judge)(struct sql_conn *conn);
     int (*scan)(struct sql_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
     int (*fence)(struct sql_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
@@ -91,17 +91,17 @@ struct sql_conn {
     const struct link *link;
     const struct dialect *dialect;
     struct wire wire;
-    struct flight flight;
+    struct pipeline pipeline;
     struct cache cache;
     struct rm_fence fence;
     bool lent;
     bool fence_in_doubt; /* The application may have dropped it since the last branch. */
     bool read_only_target;
     enum rm_sharing sharing;
-    struct rm_exam *exam;
+    struct rm_diagnostics *diagnostics;
 
     struct rm_request request;
-    int answer;  /* RM_AGAIN while a flight is out. */
+    int answer;  /* RM_AGAIN while a pipeline is out. */
     int verdict; /* Why the branch is being rolled back, or XA_OK. */
     bool read_only_branch;
     bool work_failed;
@@ -119,7 +119,7 @@ struct sql_conn {
     size_t longest_packet; /* MySQL */
     bool autocommit_off;   /* MySQL */
     char mark_table[300];
-    bool cleaning_up;        /* MySQL: the flight that is out is the XA ROLLBACK that clears the XID. */
+    bool cleaning_up;        /* MySQL: the pipeline that is out is the XA ROLLBACK that clears the XID. */
     bool end_failed;         /* MySQL: before that, XA END was refused. */
     bool may_have_committed; /* MySQL: before that, a one-phase commit failed in an unknown way. */
 
@@ -138,16 +138,17 @@ struct sql_conn {
 void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
               const struct rm_target *target);
 
-/* exam.c */
+/* diagnostics.c */
 struct question {
     const char *check;
-    enum exam_grade grade; /* Of each row. */
-    const char *if_none;   /* What to say if there is no row, or NULL. */
-    const char *sql;       /* Its columns are a message and a fix. */
+    enum diagnostic_grade grade; /* Of each row. */
+    const char *if_none;         /* What to say if there is no row, or NULL. */
+    const char *sql;             /* Its columns are a message and a fix. */
 };
-void sql_tell(struct sql_conn *conn, enum exam_grade grade, const char *check, const char *message,
+void sql_tell(struct sql_conn *conn, enum diagnostic_grade grade, const char *check, const char *message,
               const char *fix);
-/* Report a setting that rules the server out. Returns whether to go on, as only an exam does. */
+/* Report a setting that rules the server out. Returns whether to go on, as only a diagnostic connection does.
+ */
 PRINTF_LIKE(4, 5)
 bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, const char *format, ...);
 /* These are false if the connection was lost. The list ends with a NULL `check`. */
@@ -164,7 +165,7 @@ int sql_find_prepared(struct sql_conn *conn);
 /* work.c */
 #define PREPARED_NAME_FORMAT "troth_%u"
 void sql_add_work(struct sql_conn *conn);
-void sql_blame_statement(struct sql_conn *conn); /* Tell the request's work why its flight failed. */
+void sql_blame_statement(struct sql_conn *conn); /* Tell the request's work why its pipeline failed. */
 int sql_fail_work(struct sql_conn *conn);
 
 #define UNACKNOWLEDGED "synchronous replication has not acknowledged the write; check the standby"
@@ -172,7 +173,7 @@ int sql_fail_work(struct sql_conn *conn);
 /* failure.c: each sets the connection's fault. This one returns `code`. */
 PRINTF_LIKE(4, 5)
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...);
-/* Explain a flight whose reply is REPLY_LOST. Returns XAER_RMFAIL. */
+/* Explain a pipeline whose reply is REPLY_LOST. Returns XAER_RMFAIL. */
 int sql_lost(struct sql_conn *conn);
 /* Say that the application ended the branch itself, and return `code`. */
 int sql_escaped(struct sql_conn *conn, int code);

@@ -96,7 +96,8 @@ struct rm_target {
     bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
     enum rm_sharing sharing;
     struct rm_vendor vendor;
-    struct rm_exam *exam; /* If not NULL, connecting reports every flaw to it, and fails for none. */
+    struct rm_diagnostics
+        *diagnostics; /* If not NULL, connecting reports every flaw to it, and fails for none. */
 };
 
 /* The start of every driver's connection. */

@@ -18,7 +18,7 @@ enum { MOST_SET_AT_ONCE = 1000 };
 
 static void add_string(struct sql_conn *conn, const char *charset, const char *bytes, size_t size)
 {
-    struct buffer *sql = &conn->flight.text;
+    struct buffer *sql = &conn->pipeline.text;
     buffer_add_text(sql, "_");
     buffer_add_text(sql, charset);
     buffer_add_text(sql, " X'");
@@ -29,7 +29,7 @@ static void add_string(struct sql_conn *conn, const char *charset, const char *b
 static void add_value(struct sql_conn *conn, const struct rm_value *value)
 {
     if (value->type != RM_TEXT && value->type != RM_BINARY)
-        buffer_add_text(&conn->flight.text, value->type == RM_NULL ? "NULL" : value->bytes.data);
+        buffer_add_text(&conn->pipeline.text, value->type == RM_NULL ? "NULL" : value->bytes.data);
     else
         add_string(conn, value->type == RM_TEXT ? conn->link->charset(conn) : "binary", value->bytes.data,
                    value->bytes.size);
@@ -49,18 +49,18 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
 {
     cached->name = cached->name != 0 ? cached->name : ++conn->cache.last_name;
     cached->prepared = true;
-    cached->prepared_in = conn->flight.number;
+    cached->prepared_in = conn->pipeline.number;
     if (!conn->is_mariadb) { /* Its PREPARE takes no expression. */
-        flight_add_for(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
-        buffer_add_text(&conn->flight.text, "SET @troth_sql = ");
+        pipeline_add_for(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
+        buffer_add_text(&conn->pipeline.text, "SET @troth_sql = ");
         add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
     }
-    flight_add_for(conn, ITEM_TEXT, statement, cached);
-    buffer_printf(&conn->flight.text, "PREPARE " PREPARED_NAME_FORMAT " FROM ", cached->name);
+    pipeline_add_for(conn, ITEM_TEXT, statement, cached);
+    buffer_printf(&conn->pipeline.text, "PREPARE " PREPARED_NAME_FORMAT " FROM ", cached->name);
     if (conn->is_mariadb)
         add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
     else
-        buffer_add_text(&conn->flight.text, "@troth_sql");
+        buffer_add_text(&conn->pipeline.text, "@troth_sql");
 }
 
 /* MySQL's EXECUTE takes only variables. */
@@ -71,16 +71,16 @@ static void add_variables(struct sql_conn *conn, struct rm_statement *statement)
     for (size_t i = 0; i < statement->values.count; i++) {
         bool starts_set = i % MOST_SET_AT_ONCE == 0;
         if (starts_set)
-            item = flight_add_for(conn, ITEM_TEXT, statement, NULL);
+            item = pipeline_add_for(conn, ITEM_TEXT, statement, NULL);
         item->awaited |= (values[i].type == RM_TEXT || values[i].type == RM_DECIMAL) && autocommits(conn);
-        buffer_printf(&conn->flight.text, "%s@troth_%zu = ", starts_set ? "SET " : ", ", i);
+        buffer_printf(&conn->pipeline.text, "%s@troth_%zu = ", starts_set ? "SET " : ", ", i);
         add_value(conn, &values[i]);
     }
 }
 
 static void add_execute(struct sql_conn *conn, const struct rm_statement *statement, uint32_t name)
 {
-    struct buffer *sql = &conn->flight.text;
+    struct buffer *sql = &conn->pipeline.text;
     size_t index = 0;
     buffer_printf(sql, "EXECUTE " PREPARED_NAME_FORMAT " USING ", name);
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
@@ -117,9 +117,9 @@ static bool add_with_values(struct sql_conn *conn, struct rm_statement *statemen
     bool backslash_escapes = count_placeholders(statement->sql, true) == statement->values.count;
     if (!backslash_escapes && count_placeholders(statement->sql, false) != statement->values.count)
         return false;
-    struct buffer *text = &conn->flight.text;
+    struct buffer *text = &conn->pipeline.text;
     struct words sql = words_of(statement->sql);
-    flight_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+    pipeline_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
         const char *placeholder = words_find_placeholder(sql, backslash_escapes);
         buffer_add(text, sql.at, (size_t)(placeholder - sql.at));
@@ -144,8 +144,8 @@ static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement
 /* The server would hang up, which looks like a passing failure. This fails in its turn instead. */
 static void add_too_large(struct sql_conn *conn, struct rm_statement *statement)
 {
-    flight_add_for(conn, ITEM_TEXT, statement, NULL);
-    buffer_printf(&conn->flight.text,
+    pipeline_add_for(conn, ITEM_TEXT, statement, NULL);
+    buffer_printf(&conn->pipeline.text,
                   "SIGNAL SQLSTATE '54000' SET MESSAGE_TEXT = 'it is too large to send in hex;"
                   " raise max_allowed_packet, which is %zu, or send less'",
                   conn->longest_packet);
@@ -159,8 +159,8 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
     }
     mysql_bulk_note_statement(conn, words_of(statement->sql));
     if (statement->values.count == 0) {
-        flight_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
-        buffer_add_text(&conn->flight.text, statement->sql);
+        pipeline_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+        buffer_add_text(&conn->pipeline.text, statement->sql);
         return;
     }
     if (asks_about_the_last_statement(statement) && add_with_values(conn, statement))
@@ -168,16 +168,16 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
     bool seen = false;
     struct cached *cached = cache_use(&conn->cache, statement, &seen);
     if (cached == NULL) {
-        conn->flight.text.failed = true;
+        conn->pipeline.text.failed = true;
         return;
     }
     if (!cached->prepared)
         prepare(conn, statement, cached);
     if (!conn->is_mariadb)
         add_variables(conn, statement);
-    struct item *item = flight_add_for(conn, ITEM_TEXT, statement, cached);
+    struct item *item = pipeline_add_for(conn, ITEM_TEXT, statement, cached);
     item->gives_result = true;
-    item->was_prepared = cached->prepared_in != conn->flight.number;
+    item->was_prepared = cached->prepared_in != conn->pipeline.number;
     add_execute(conn, statement, cached->name);
 }
 

@@ -63,21 +63,21 @@ void mysql_bulk_note_variable(struct sql_conn *conn, struct words name, struct w
 static int have_checks_reported(struct sql_conn *conn, int64_t deadline_ms)
 {
     static const char purpose[] = "track the session's settings";
-    int code = flight_query(conn, deadline_ms, purpose, "%s", catch_up_sql);
+    int code = pipeline_query(conn, deadline_ms, purpose, "%s", catch_up_sql);
     unsigned were_off = conn->checks_were_off;
     conn->checks_off = BOTH_CHECKS;
     if (code == XA_OK)
-        code = flight_query(conn, deadline_ms, purpose, "%s", track_sql);
+        code = pipeline_query(conn, deadline_ms, purpose, "%s", track_sql);
     if (code == XA_OK)
-        code = flight_query(conn, deadline_ms, purpose, "%s", report_sql);
+        code = pipeline_query(conn, deadline_ms, purpose, "%s", report_sql);
     conn->checks_were_off = were_off;
     return code;
 }
 
 static int select_checks(struct sql_conn *conn, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "read the session's settings", "%s", select_sql);
-    conn->checks_off = (unsigned)strtoul(rows_text(&conn->flight.rows, 0, 0), NULL, 10);
+    int code = pipeline_query(conn, deadline_ms, "read the session's settings", "%s", select_sql);
+    conn->checks_off = (unsigned)strtoul(rows_text(&conn->pipeline.rows, 0, 0), NULL, 10);
     return code;
 }
 
@@ -103,13 +103,13 @@ int mysql_bulk_start(struct sql_conn *conn, int64_t deadline_ms)
 static int look_for_handlers(struct sql_conn *conn, int64_t deadline_ms)
 {
     int code =
-        flight_query(conn, deadline_ms, "look for triggers and functions", "%s",
-                     "SELECT 1 FROM information_schema.session_status"
-                     " WHERE variable_name = 'EXECUTED_TRIGGERS' AND variable_value > 0"
-                     " UNION SELECT 1 FROM information_schema.routines"
-                     " WHERE routine_type <> 'PROCEDURE' AND routine_schema <> 'sys'"
-                     " AND (routine_definition REGEXP '(?i)HANDLER|IGNORE|CALL') IS NOT FALSE LIMIT 1");
-    conn->may_have_erred = rows_count(&conn->flight.rows) > 0;
+        pipeline_query(conn, deadline_ms, "look for triggers and functions", "%s",
+                       "SELECT 1 FROM information_schema.session_status"
+                       " WHERE variable_name = 'EXECUTED_TRIGGERS' AND variable_value > 0"
+                       " UNION SELECT 1 FROM information_schema.routines"
+                       " WHERE routine_type <> 'PROCEDURE' AND routine_schema <> 'sys'"
+                       " AND (routine_definition REGEXP '(?i)HANDLER|IGNORE|CALL') IS NOT FALSE LIMIT 1");
+    conn->may_have_erred = rows_count(&conn->pipeline.rows) > 0;
     return code;
 }
 

@@ -12,14 +12,14 @@
 
 /* A user may always end its own sessions. Privileges that come through a role are not listed. */
 #define ENDING_SESSIONS(privilege) \
-    {"privileges", EXAM_NOTE, "it may end any user's sessions", \
+    {"privileges", DIAGNOSTIC_NOTE, "it may end any user's sessions", \
      "SELECT 'unless a role allows more, it may end only its own sessions, which is enough if the" \
      " application runs as the same user', CONCAT('otherwise run `GRANT PROCESS, " privilege " ON *.* TO '," \
      ACCOUNT ", '`') FROM DUAL WHERE NOT (" HAS_PRIVILEGE("'PROCESS'") \
      " AND " HAS_PRIVILEGE("'SUPER', '" privilege "'") ")"}
 
 #define LAGGING_REPLICA(schema, setting) \
-    {"replication", EXAM_RISK, "no replica that lags is visible to this user", \
+    {"replication", DIAGNOSTIC_RISK, "no replica that lags is visible to this user", \
      "SELECT 'it has a replica that commits do not wait for, so a failover could lose a vote or a decision'," \
      " 'set up semi-synchronous replication and run `SET GLOBAL " setting " = ON`; or never promote that" \
      " replica' FROM DUAL" \
@@ -40,14 +40,14 @@ static const struct question for_mysql[] = {
 };
 
 static const struct question for_both[] = {
-    {"settings", EXAM_RISK, NULL,
+    {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT 'read_only is ON, as on a replica',"
      " 'point the url at the primary, or declare read_only = true' FROM DUAL WHERE @@read_only"},
-    {"settings", EXAM_RISK, NULL,
+    {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT CONCAT('new tables get the engine ', engine, ', which cannot take part in a transaction'),"
      " 'run `SET GLOBAL default_storage_engine = InnoDB`, and set it in the option file too'"
      " FROM information_schema.engines WHERE support = 'DEFAULT' AND xa <> 'YES'"},
-    {"tables", EXAM_RISK, "all are transactional",
+    {"tables", DIAGNOSTIC_RISK, "all are transactional",
      "SELECT CONCAT(name, ' is ', engine, ', so a write to it cannot be rolled back'),"
      " CONCAT('run: ALTER TABLE ', name, ' ENGINE=InnoDB') FROM (SELECT engine,"
      " " QUOTED_TABLE_NAME " AS name"
@@ -58,7 +58,7 @@ static const struct question for_both[] = {
     {0},
 };
 
-static const struct question version = {"connection", EXAM_FINE, NULL,
+static const struct question version = {"connection", DIAGNOSTIC_FINE, NULL,
     "SELECT CONCAT(IF(VERSION() LIKE '%MariaDB%', 'MariaDB ', 'MySQL '), SUBSTRING_INDEX(VERSION(), '-', 1),"
     " ', database ', IFNULL(DATABASE(), 'none'), ', as ', CURRENT_USER()), ''"};
 /* clang-format on */

@@ -20,7 +20,7 @@ void mysql_add_xid(struct buffer *sql, const XID *xid)
 
 static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
 {
-    struct buffer *sql = flight_text(conn);
+    struct buffer *sql = pipeline_text(conn);
     buffer_add_text(sql, verb);
     buffer_add_text(sql, " ");
     mysql_add_xid(sql, conn->request.xid);
@@ -36,7 +36,7 @@ static bool set_autocommit(struct sql_conn *conn)
     bool was_off = conn->autocommit_off;
     conn->autocommit_off = conn->request.work != NULL && conn->request.role != WORK_PART && !conn->lent;
     if (conn->autocommit_off != was_off)
-        buffer_add_text(flight_text(conn), was_off ? "SET autocommit = 1" : "SET autocommit = 0");
+        buffer_add_text(pipeline_text(conn), was_off ? "SET autocommit = 1" : "SET autocommit = 0");
     return was_off && conn->autocommit_off;
 }
 
@@ -44,7 +44,7 @@ static int hand_over(struct sql_conn *conn, int64_t deadline_ms)
 {
     bool was_off = conn->autocommit_off;
     conn->autocommit_off = false;
-    return was_off ? flight_query(conn, deadline_ms, "turn autocommit on", "SET autocommit = 1") : XA_OK;
+    return was_off ? pipeline_query(conn, deadline_ms, "turn autocommit on", "SET autocommit = 1") : XA_OK;
 }
 
 static void add_begin(struct sql_conn *conn)
@@ -54,17 +54,17 @@ static void add_begin(struct sql_conn *conn)
     if (conn->fence_in_doubt) {
         char fence[FENCE_SQL_SIZE];
         mysql_fence_expression(conn, fence);
-        buffer_printf(flight_text(conn), "SET " EVALUATE("%s"), fence);
+        buffer_printf(pipeline_text(conn), "SET " EVALUATE("%s"), fence);
     }
     if (mode.isolation != RM_ISOLATION_DEFAULT)
-        buffer_printf(flight_text(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
+        buffer_printf(pipeline_text(conn), "SET TRANSACTION ISOLATION LEVEL %s%s",
                       sql_isolation_name(mode.isolation), mode.read_only ? ", READ ONLY" : "");
     else if (mode.read_only)
-        buffer_add_text(flight_text(conn), "SET TRANSACTION READ ONLY");
+        buffer_add_text(pipeline_text(conn), "SET TRANSACTION READ ONLY");
     add_xa(conn, "XA START", "");
     bool needs_start = conn->request.work != NULL ? !was_off : conn->sharing != RM_PRIVATE;
-    if (needs_start && !conn->flight.text.failed)
-        flight_item(&conn->flight, conn->flight.items.count - 1)->awaited = true;
+    if (needs_start && !conn->pipeline.text.failed)
+        pipeline_item(&conn->pipeline, conn->pipeline.items.count - 1)->awaited = true;
     if (conn->sharing == RM_DETACHED)
         mysql_add_branch_lock(conn);
     if (mysql_uses_marks(conn))
@@ -114,7 +114,7 @@ static int send_step(struct sql_conn *conn)
     if (conn->verdict != XA_OK)
         step = conn->request.step = STEP_ABORT;
 
-    flight_start(conn);
+    pipeline_start(conn);
     conn->cleaning_up = false;
     if (conn->request.begins)
         add_begin(conn);
@@ -122,7 +122,7 @@ static int send_step(struct sql_conn *conn)
     if (step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT)
         add_xa(conn, "XA END", "");
     if (step == STEP_PREPARE && conn->sharing == RM_DETACHED && conn->is_mariadb)
-        buffer_add_text(flight_text(conn), "SET pseudo_slave_mode = 1");
+        buffer_add_text(pipeline_text(conn), "SET pseudo_slave_mode = 1");
     if (step == STEP_PREPARE)
         add_xa(conn, "XA PREPARE", "");
     else if (step == STEP_COMMIT_ONE_PHASE)
@@ -131,12 +131,12 @@ static int send_step(struct sql_conn *conn)
         add_xa(conn, "XA COMMIT", "");
     else if (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER)
         add_xa(conn, "XA ROLLBACK", "");
-    return flight_send(conn, conn->request.deadline_ms);
+    return pipeline_send(conn, conn->request.deadline_ms);
 }
 
 static int judge_begin(struct sql_conn *conn)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_OK)
         return XA_OK;
     bool outside = reply->number == WORK_OUTSIDE || reply->number == TRANSACTION_IN_PROGRESS;
@@ -148,8 +148,8 @@ static int judge_begin(struct sql_conn *conn)
         sql_fail(conn, code, FAULT_PERMANENT, "cannot begin: %s (error %u)", reply->message, reply->number);
     /* What was sent with it may have taken effect, but a local transaction is the application's to keep. */
     bool start_went_alone =
-        conn->flight.sent_count == 1 && conn->request.work == NULL && conn->sharing != RM_PRIVATE;
-    if (conn->flight.items.count > 1 && !start_went_alone &&
+        conn->pipeline.sent_count == 1 && conn->request.work == NULL && conn->sharing != RM_PRIVATE;
+    if (conn->pipeline.items.count > 1 && !start_went_alone &&
         !(outside && (conn->lent || conn->sharing != RM_PRIVATE))) {
         sql_disconnect(&conn->base);
     } else if (conn->request.work != NULL) {
@@ -161,22 +161,22 @@ static int judge_begin(struct sql_conn *conn)
 static int roll_back(struct sql_conn *conn)
 {
     conn->cleaning_up = true;
-    flight_start(conn);
+    pipeline_start(conn);
     add_xa(conn, "XA ROLLBACK", "");
-    return flight_send(conn, conn->request.deadline_ms);
+    return pipeline_send(conn, conn->request.deadline_ms);
 }
 
 /* The XID outlives a failed XA END, PREPARE or COMMIT, and blocks the connection until it is rolled back. */
 static int clean_up(struct sql_conn *conn)
 {
-    const struct flight *flight = &conn->flight;
-    bool refused = flight->reply.status == REPLY_ERROR;
-    conn->end_failed = refused && flight->failed_at == flight->work_to;
+    const struct pipeline *pipeline = &conn->pipeline;
+    bool refused = pipeline->reply.status == REPLY_ERROR;
+    conn->end_failed = refused && pipeline->failed_at == pipeline->work_to;
     conn->may_have_committed = conn->request.step == STEP_COMMIT_ONE_PHASE && !conn->end_failed &&
-                               !mysql_error_proves_rollback(flight->reply.number);
+                               !mysql_error_proves_rollback(pipeline->reply.number);
     if (refused)
         conn->verdict = mysql_explain_as(
-            conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &flight->reply);
+            conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &pipeline->reply);
     return roll_back(conn);
 }
 
@@ -201,7 +201,7 @@ static int judge_replication(struct sql_conn *conn)
 
 static int judge_clean_up(struct sql_conn *conn)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_OK)
         return mysql_judge_rollback(conn, conn->verdict);
     if (conn->may_have_committed)
@@ -228,7 +228,7 @@ static int judge_unknown(struct sql_conn *conn)
 
 static int judge_finishing(struct sql_conn *conn)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     enum rm_step step = conn->request.step;
     if (reply->status == REPLY_OK) {
         bool rolled_back = step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER;
@@ -252,14 +252,14 @@ static int judge_finishing(struct sql_conn *conn)
                : sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "the session that prepared it is still connected");
 }
 
-static int judge_flight(struct sql_conn *conn)
+static int judge_pipeline(struct sql_conn *conn)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
     if (conn->cleaning_up)
         return judge_clean_up(conn);
-    bool begin_failed = reply->status == REPLY_ERROR && conn->flight.failed_at < conn->flight.work_from;
+    bool begin_failed = reply->status == REPLY_ERROR && conn->pipeline.failed_at < conn->pipeline.work_from;
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:
     case STEP_WORK:
@@ -279,7 +279,7 @@ static int judge_flight(struct sql_conn *conn)
 
 static int judge(struct sql_conn *conn)
 {
-    int code = judge_flight(conn);
+    int code = judge_pipeline(conn);
     bool has_ended = conn->request.step == STEP_PREPARE || conn->request.step == STEP_ABORT;
     if (conn->sharing == RM_DETACHED && has_ended && code != RM_AGAIN && code != XAER_RMFAIL &&
         conn->base.connected)

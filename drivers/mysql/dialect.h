@@ -50,7 +50,7 @@ int mysql_confirm_run(struct sql_conn *conn);
 /* nontransactional.c: after a rollback that succeeded, gives `code`, or XA_HEURMIX if it kept a write. */
 int mysql_judge_rollback(struct sql_conn *conn, int code);
 
-/* exam.c */
+/* diagnostics.c */
 bool mysql_examine(struct sql_conn *conn, int64_t deadline_ms);
 
 /* work.c */

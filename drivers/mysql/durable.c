@@ -10,9 +10,9 @@ enum { REDO_POLL_MS = 20, REDO_PATIENCE_MS = 100 };
 static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t *position,
                               int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "read the state of the redo log",
-                            "SHOW GLOBAL STATUS LIKE '%s'", name);
-    *position = strtoull(rows_text(&conn->flight.rows, 0, 1), NULL, 10);
+    int code = pipeline_query(conn, deadline_ms, "read the state of the redo log",
+                              "SHOW GLOBAL STATUS LIKE '%s'", name);
+    *position = strtoull(rows_text(&conn->pipeline.rows, 0, 1), NULL, 10);
     return code;
 }
 

@@ -1,4 +1,4 @@
-/* exchange.c - sends a flight through a MySQL client, and reads its replies. */
+/* exchange.c - sends a pipeline through a MySQL client, and reads its replies. */
 #include "drivers/mysql/connection.h"
 
 #include "drivers/mysql/errors.h"
@@ -88,6 +88,6 @@ void my_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bo
     reply->warned = done && mysql_warning_count(handle) > 0;
     if (!done)
         my_describe_error(handle, reply);
-    handle->net.last_errno = 0; /* It is the flight's error, and not one that the application met. */
+    handle->net.last_errno = 0; /* It is the pipeline's error, and not one that the application met. */
     handle->affected_rows = UNTOUCHED;
 }

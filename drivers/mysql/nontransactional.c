@@ -18,25 +18,25 @@ enum { TIME_SLACK_S = 2 };
 static bool wrote_only_temporary_tables(struct sql_conn *conn)
 {
     int64_t age_s = (os_now_ms() - conn->began_ms) / 1000 + TIME_SLACK_S;
-    int code =
-        flight_query(conn, conn->request.deadline_ms, "look for non-transactional tables",
-                     "SELECT EXISTS (SELECT 1 FROM information_schema.session_status"
-                     " WHERE variable_name = 'COM_CREATE_TEMPORARY_TABLE' AND variable_value > 0)"
-                     " AND NOT EXISTS (SELECT 1 FROM information_schema.tables"
-                     " WHERE table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
-                     " AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
-                     " AND engine NOT IN (SELECT engine FROM information_schema.engines WHERE xa = 'YES')"
-                     " AND (engine = 'MyISAM' AND update_time < SYSDATE() - INTERVAL %" PRId64
-                     " SECOND) IS NOT TRUE) LIMIT 1",
-                     age_s);
+    int code = pipeline_query(
+        conn, conn->request.deadline_ms, "look for non-transactional tables",
+        "SELECT EXISTS (SELECT 1 FROM information_schema.session_status"
+        " WHERE variable_name = 'COM_CREATE_TEMPORARY_TABLE' AND variable_value > 0)"
+        " AND NOT EXISTS (SELECT 1 FROM information_schema.tables"
+        " WHERE table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"
+        " AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
+        " AND engine NOT IN (SELECT engine FROM information_schema.engines WHERE xa = 'YES')"
+        " AND (engine = 'MyISAM' AND update_time < SYSDATE() - INTERVAL %" PRId64
+        " SECOND) IS NOT TRUE) LIMIT 1",
+        age_s);
     if (code == XAER_RMFAIL)
         sql_disconnect(&conn->base);
-    return code == XA_OK && strcmp(rows_text(&conn->flight.rows, 0, 0), "1") == 0;
+    return code == XA_OK && strcmp(rows_text(&conn->pipeline.rows, 0, 0), "1") == 0;
 }
 
 int mysql_judge_rollback(struct sql_conn *conn, int code)
 {
-    if (!conn->flight.reply.warned)
+    if (!conn->pipeline.reply.warned)
         return code;
     bool is_own_branch = conn->request.step != STEP_ROLLBACK_OTHER;
     if (conn->is_mariadb && is_own_branch && wrote_only_temporary_tables(conn))

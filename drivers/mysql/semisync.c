@@ -67,17 +67,17 @@ static bool accept_settings(struct sql_conn *conn, const struct rows *settings)
 
 static int read_settings(struct sql_conn *conn, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "read the replication settings", "%s",
-                            "SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'");
-    return code == XA_OK && !accept_settings(conn, &conn->flight.rows) ? XAER_RMERR : code;
+    int code = pipeline_query(conn, deadline_ms, "read the replication settings", "%s",
+                              "SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'");
+    return code == XA_OK && !accept_settings(conn, &conn->pipeline.rows) ? XAER_RMERR : code;
 }
 
 /* A server that is set not to wait while it has no replica can keep its status on. */
 static int read_status(struct sql_conn *conn, int64_t deadline_ms)
 {
-    const struct rows *status = &conn->flight.rows;
-    int code = flight_query(conn, deadline_ms, "read the state of replication", "%s",
-                            "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'");
+    const struct rows *status = &conn->pipeline.rows;
+    int code = pipeline_query(conn, deadline_ms, "read the state of replication", "%s",
+                              "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'");
     if (code != XA_OK)
         return code;
     conn->has_replica =
@@ -118,18 +118,18 @@ static int refresh_settings(struct sql_conn *conn, int64_t deadline_ms)
 static int write_to_binlog(struct sql_conn *conn, int64_t deadline_ms)
 {
     static const char purpose[] = "write to the binary log by ANALYZE TABLE, which takes SELECT and INSERT";
-    int code = flight_query(conn, deadline_ms, purpose, "ANALYZE TABLE troth_no_such_table");
+    int code = pipeline_query(conn, deadline_ms, purpose, "ANALYZE TABLE troth_no_such_table");
     if (code != XAER_RMERR)
         return code;
-    code = flight_query(conn, deadline_ms, purpose,
-                        "SELECT IFNULL(MIN(" QUOTED_TABLE_NAME "), 'troth_no_such_table')"
-                        " FROM information_schema.columns"
-                        " WHERE FIND_IN_SET('select', privileges) AND FIND_IN_SET('insert', privileges)");
+    code = pipeline_query(conn, deadline_ms, purpose,
+                          "SELECT IFNULL(MIN(" QUOTED_TABLE_NAME "), 'troth_no_such_table')"
+                          " FROM information_schema.columns"
+                          " WHERE FIND_IN_SET('select', privileges) AND FIND_IN_SET('insert', privileges)");
     if (code != XA_OK)
         return code;
     char table[600];
-    (void)snprintf(table, sizeof table, "%s", rows_text(&conn->flight.rows, 0, 0));
-    return flight_query(conn, deadline_ms, purpose, "ANALYZE TABLE %s", table);
+    (void)snprintf(table, sizeof table, "%s", rows_text(&conn->pipeline.rows, 0, 0));
+    return pipeline_query(conn, deadline_ms, purpose, "ANALYZE TABLE %s", table);
 }
 
 int mysql_require_replica(struct sql_conn *conn, int64_t deadline_ms)
@@ -174,7 +174,7 @@ static void tell_settings(struct sql_conn *conn, const struct rows *settings)
     char text[256];
     if (!conn->is_mariadb && !waits_after_sync(settings)) {
         line_format(text, sizeof text, "run `SET PERSIST %s = AFTER_SYNC`", name_of(settings, "wait_point"));
-        sql_tell(conn, EXAM_RISK, "replication",
+        sql_tell(conn, DIAGNOSTIC_RISK, "replication",
                  "the wait point is AFTER_COMMIT, so other sessions can read what a failover then loses",
                  text);
     }
@@ -182,7 +182,8 @@ static void tell_settings(struct sql_conn *conn, const struct rows *settings)
                 "the server stops waiting for its replica after %s ms (%s), and Troth then counts no write "
                 "until one has caught up",
                 value_of(settings, "timeout"), name_of(settings, "timeout"));
-    sql_tell(conn, EXAM_NOTE, "replication", text, "keep a second replica, so that losing one stops nothing");
+    sql_tell(conn, DIAGNOSTIC_NOTE, "replication", text,
+             "keep a second replica, so that losing one stops nothing");
 }
 
 /* Readers, recovery and the operator still need a server that has lost its replica, so it is not refused. */
@@ -197,7 +198,7 @@ bool mysql_set_up_semi_sync(struct sql_conn *conn, const struct rows *settings, 
     if (mysql_note_replication(conn, deadline_ms) != XA_OK)
         return false;
     if (conn->semi_sync && !conn->has_replica) {
-        sql_tell(conn, EXAM_UNFIT, "replication", cause, CURE);
+        sql_tell(conn, DIAGNOSTIC_UNFIT, "replication", cause, CURE);
         line_format(conn->base.warning, sizeof conn->base.warning, "%s; " CURE, cause);
     }
     return true;

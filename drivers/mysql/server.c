@@ -82,11 +82,11 @@ static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
         return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT,
                         "MySQL cannot list its prepared transactions through ODBC, so nothing could be "
                         "recovered after a crash; use a mysql:// URL");
-    int code = flight_query(conn, deadline_ms, "list prepared transactions", "%s",
-                            conn->link->is_indirect ? "BEGIN NOT ATOMIC XA RECOVER; END" : "XA RECOVER");
-    if (code == XA_OK && conn->flight.rows.column_count == 0)
+    int code = pipeline_query(conn, deadline_ms, "list prepared transactions", "%s",
+                              conn->link->is_indirect ? "BEGIN NOT ATOMIC XA RECOVER; END" : "XA RECOVER");
+    if (code == XA_OK && conn->pipeline.rows.column_count == 0)
         return sql_fail(conn, XAER_RMFAIL, FAULT_PERMANENT, "XA RECOVER gave no list, not even an empty one");
-    if (code == XAER_RMERR && conn->flight.reply.number == XA_RECOVER_FAILED)
+    if (code == XAER_RMERR && conn->pipeline.reply.number == XA_RECOVER_FAILED)
         return sql_fail(conn, code, FAULT_PERMANENT,
                         "this user may not run XA RECOVER, so nothing could be recovered after a crash; run "
                         "`GRANT XA_RECOVER_ADMIN ON *.* TO` the user");
@@ -99,7 +99,7 @@ static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
  */
 static bool detach_on_prepare(struct sql_conn *conn, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "set up the session", "SET xa_detach_on_prepare = ON");
+    int code = pipeline_query(conn, deadline_ms, "set up the session", "SET xa_detach_on_prepare = ON");
     if (code == XAER_RMERR)
         return sql_unfit(
             conn, FAULT_PERMANENT, "run `SET PERSIST xa_detach_on_prepare = ON`",
@@ -120,17 +120,17 @@ void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE
 static bool check_recovery(struct sql_conn *conn, int64_t deadline_ms)
 {
     int code = list_prepared(conn, deadline_ms);
-    if (code != XAER_RMERR || conn->exam == NULL)
+    if (code != XAER_RMERR || conn->diagnostics == NULL)
         return code == XA_OK;
-    sql_tell(conn, EXAM_UNFIT, "privileges", "its prepared transactions cannot be listed",
+    sql_tell(conn, DIAGNOSTIC_UNFIT, "privileges", "its prepared transactions cannot be listed",
              conn->base.fault.text);
     return true;
 }
 
 bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
 {
-    const struct rows *settings = &conn->flight.rows;
-    if (flight_query(conn, deadline_ms, "read the server's settings", "%s", settings_sql) != XA_OK)
+    const struct rows *settings = &conn->pipeline.rows;
+    if (pipeline_query(conn, deadline_ms, "read the server's settings", "%s", settings_sql) != XA_OK)
         return false;
     conn->is_mariadb = strstr(setting(settings, "version"), "MariaDB") != NULL;
     conn->longest_packet = strtoul(setting(settings, "max_allowed_packet"), NULL, 10);
@@ -148,8 +148,8 @@ bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
 
     char fence[FENCE_SQL_SIZE];
     mysql_fence_expression(conn, fence);
-    if (flight_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, " EVALUATE("%s"), fence) !=
-        XA_OK)
+    if (pipeline_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, " EVALUATE("%s"),
+                       fence) != XA_OK)
         return false;
     conn->read_only_branch = false;
     if (mysql_bulk_start(conn, deadline_ms) != XA_OK)
@@ -172,10 +172,10 @@ static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
 /* Uptime counts from the server's start to the statement's, so this is the same number all run long. */
 static int read_run(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "read the server's start time",
-                            "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED)"
-                            " FROM information_schema.global_status WHERE variable_name = 'UPTIME'");
-    found->run = strtoull(rows_text(&conn->flight.rows, 0, 0), NULL, 10);
+    int code = pipeline_query(conn, deadline_ms, "read the server's start time",
+                              "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED)"
+                              " FROM information_schema.global_status WHERE variable_name = 'UPTIME'");
+    found->run = strtoull(rows_text(&conn->pipeline.rows, 0, 0), NULL, 10);
     if (code == XA_OK && found->run == 0)
         return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "the server does not report its uptime");
     return code;
@@ -184,9 +184,9 @@ static int read_run(struct sql_conn *conn, struct rm_scan *found, int64_t deadli
 int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
 {
     int code = list_prepared(conn, deadline_ms);
-    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
+    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->pipeline.rows); row++) {
         XID xid;
-        bool is_xid = xid_of_row(&xid, &conn->flight.rows, row);
+        bool is_xid = xid_of_row(&xid, &conn->pipeline.rows, row);
         code = sql_add_found(conn, found, is_xid ? &xid : NULL);
     }
     return code == XA_OK && conn->is_mariadb ? read_run(conn, found, deadline_ms) : code;
@@ -195,9 +195,9 @@ int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t dead
 static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int64_t deadline_ms)
 {
     for (size_t row = 0; row < rows_count(sessions); row++) {
-        int code = flight_query(conn, deadline_ms, "end a leftover session", "KILL CONNECTION %llu",
-                                strtoull(rows_text(sessions, row, 0), NULL, 10));
-        if (code == XAER_RMFAIL || (code != XA_OK && conn->flight.reply.number != NO_SUCH_SESSION))
+        int code = pipeline_query(conn, deadline_ms, "end a leftover session", "KILL CONNECTION %llu",
+                                  strtoull(rows_text(sessions, row, 0), NULL, 10));
+        if (code == XAER_RMFAIL || (code != XA_OK && conn->pipeline.reply.number != NO_SUCH_SESSION))
             return code;
     }
     return XA_OK;
@@ -206,10 +206,10 @@ static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int6
 /* `code` is that of a query which listed the sessions. */
 static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them, int64_t deadline_ms)
 {
-    if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
+    if (code != XA_OK || rows_count(&conn->pipeline.rows) == 0)
         return code;
-    struct rows sessions = conn->flight.rows;
-    conn->flight.rows = (struct rows){0};
+    struct rows sessions = conn->pipeline.rows;
+    conn->pipeline.rows = (struct rows){0};
     code = end_them ? end_sessions(conn, &sessions, deadline_ms) : XA_OK;
     if (code == XA_OK)
         code = sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server session %s has not ended yet",
@@ -221,8 +221,8 @@ static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them, in
 int mysql_find_lock_holder(struct sql_conn *conn, const char *name, bool end_it, int64_t deadline_ms)
 {
     int code =
-        flight_query(conn, deadline_ms, "look for a leftover session",
-                     "SELECT id FROM (SELECT IS_USED_LOCK('%s') AS id) holder WHERE id IS NOT NULL", name);
+        pipeline_query(conn, deadline_ms, "look for a leftover session",
+                       "SELECT id FROM (SELECT IS_USED_LOCK('%s') AS id) holder WHERE id IS NOT NULL", name);
     return deal_with_sessions(conn, code, end_it, deadline_ms);
 }
 
@@ -232,9 +232,9 @@ int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_t
     (void)snprintf(name, sizeof name, CONNECTION_LOCK, wanted.owner, wanted.connection);
     if (wanted.connection != 0)
         return mysql_find_lock_holder(conn, name, end_them, deadline_ms);
-    int code = flight_query(conn, deadline_ms, "look for leftover sessions",
-                            "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
-                            " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL",
-                            wanted.owner);
+    int code = pipeline_query(conn, deadline_ms, "look for leftover sessions",
+                              "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
+                              " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL",
+                              wanted.owner);
     return deal_with_sessions(conn, code, end_them, deadline_ms);
 }

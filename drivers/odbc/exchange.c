@@ -156,7 +156,7 @@ bool odbc_send(struct sql_conn *sql, const struct parcel *parcel)
     conn->is_ending = false;
     if (odbc_run(conn, parcel->text) && strncmp(parcel->text, rollback, strlen(rollback)) == 0)
         ask_for_warnings(conn);
-    sql->flight.wait_cut_short |= may_be_cut_short(conn, parcel->text);
+    sql->pipeline.wait_cut_short |= may_be_cut_short(conn, parcel->text);
     return true;
 }
 

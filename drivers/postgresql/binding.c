@@ -9,12 +9,12 @@ enum { MOST_DESCRIBED = 7498 };
 static void prepare(struct sql_conn *conn, struct rm_statement *statement, struct cached *cached)
 {
     if (cached->name != 0)
-        buffer_printf(flight_text(conn), "DEALLOCATE " PREPARED_NAME_FORMAT, cached->name);
+        buffer_printf(pipeline_text(conn), "DEALLOCATE " PREPARED_NAME_FORMAT, cached->name);
     cached->name = ++conn->cache.last_name;
     cached->prepared = true;
-    cached->prepared_in = conn->flight.number;
-    flight_add_for(conn, ITEM_PARSE, statement, cached);
-    flight_add_for(conn, ITEM_DESCRIBE, statement, cached);
+    cached->prepared_in = conn->pipeline.number;
+    pipeline_add_for(conn, ITEM_PARSE, statement, cached);
+    pipeline_add_for(conn, ITEM_DESCRIBE, statement, cached);
 }
 
 /*
@@ -46,9 +46,9 @@ static void add_execution(struct sql_conn *conn, struct rm_statement *statement)
     if (cached != NULL && seen && !cached->prepared)
         prepare(conn, statement, cached);
     bool is_prepared = cached != NULL && cached->prepared;
-    bool is_fresh = is_prepared && cached->prepared_in == conn->flight.number;
+    bool is_fresh = is_prepared && cached->prepared_in == conn->pipeline.number;
 
-    struct item *item = flight_add_for(conn, ITEM_EXECUTE, statement, cached);
+    struct item *item = pipeline_add_for(conn, ITEM_EXECUTE, statement, cached);
     item->gives_result = true;
     item->was_prepared = is_prepared && !is_fresh && is_safe_to_reuse(conn, cached, statement);
     item->name = is_fresh || item->was_prepared ? item->name : 0;
@@ -65,12 +65,12 @@ static bool is_in_branch(const struct sql_conn *conn)
  */
 static void set_encoding(struct sql_conn *conn, const char *encoding)
 {
-    struct flight *flight = &conn->flight;
+    struct pipeline *pipeline = &conn->pipeline;
     bool is_local = is_in_branch(conn);
-    if (!is_local && flight->items.count > 0)
-        flight_item(flight, flight->items.count - 1)->ends_segment = true;
-    flight_add(conn, ITEM_TEXT)->ends_segment = !is_local;
-    buffer_printf(&flight->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
+    if (!is_local && pipeline->items.count > 0)
+        pipeline_item(pipeline, pipeline->items.count - 1)->ends_segment = true;
+    pipeline_add(conn, ITEM_TEXT)->ends_segment = !is_local;
+    buffer_printf(&pipeline->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
 }
 
 static bool sets_savepoint(const struct rm_statement *statement)
@@ -95,16 +95,17 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     /* The role is put back, since deferred triggers must run under it. */
     bool leaves_role = statement->as_login && conn->settings_touched;
     if (leaves_role)
-        buffer_add_text(flight_text(conn), "SELECT set_config('troth.role', current_setting('role'), true),"
-                                           " set_config('role', NULL, true)");
+        buffer_add_text(pipeline_text(conn), "SELECT set_config('troth.role', current_setting('role'), true),"
+                                             " set_config('role', NULL, true)");
     add_execution(conn, statement);
     if (leaves_role)
-        buffer_add_text(flight_text(conn), "SELECT set_config('role', current_setting('troth.role'), true)");
+        buffer_add_text(pipeline_text(conn),
+                        "SELECT set_config('role', current_setting('troth.role'), true)");
     if (keeps_encoding)
         set_encoding(conn, "UTF8");
     if (is_last && !is_in_branch(conn) && conn->has_standby) {
-        buffer_add_text(flight_text(conn), "SELECT ");
-        postgresql_add_safe_levels(conn, &conn->flight.text, true);
+        buffer_add_text(pipeline_text(conn), "SELECT ");
+        postgresql_add_safe_levels(conn, &conn->pipeline.text, true);
     }
     if (is_last && converts && (!is_in_branch(conn) || conn->request.role == WORK_PART))
         set_encoding(conn, conn->other_encoding);

@@ -10,7 +10,7 @@
 struct pq_conn {
     struct sql_conn sql;
     PGconn *handle; /* NULL until the first attempt to connect. */
-    bool receiving; /* The results are those of our own flight. */
+    bool receiving; /* The results are those of our own pipeline. */
     bool adopted;   /* The handle is the application's. */
     bool is_fresh;  /* Just adopted, so there is no need to connect. */
     struct buffer url;

@@ -65,10 +65,10 @@ static int explain(struct sql_conn *conn, const struct reply *error)
 /* Without statements of the application's, ours go as one string, which is cheaper than a pipeline. */
 static struct buffer *next_statement(struct sql_conn *conn)
 {
-    if (conn->flight.items.count == 0 || conn->request.work != NULL)
-        return flight_text(conn);
-    buffer_add_text(&conn->flight.text, ";");
-    return &conn->flight.text;
+    if (conn->pipeline.items.count == 0 || conn->request.work != NULL)
+        return pipeline_text(conn);
+    buffer_add_text(&conn->pipeline.text, ";");
+    return &conn->pipeline.text;
 }
 
 static void add_begin(struct sql_conn *conn)
@@ -143,12 +143,12 @@ static int send_step(struct sql_conn *conn)
     const struct rm_request *request = &conn->request;
     if (finishes_prepared(request->step))
         return postgresql_send_finish(conn);
-    flight_start(conn);
+    pipeline_start(conn);
     if (request->begins)
         add_begin(conn);
     sql_add_work(conn);
     if (request->step == STEP_BEGIN || request->step == STEP_WORK)
-        return flight_send(conn, request->deadline_ms);
+        return pipeline_send(conn, request->deadline_ms);
 
     if (closes_guard(conn))
         buffer_add_text(next_statement(conn), CLOSE_GUARD);
@@ -158,7 +158,7 @@ static int send_step(struct sql_conn *conn)
         add_prepare(conn);
     else
         buffer_add_text(next_statement(conn), request->step == STEP_ABORT ? "ROLLBACK" : "COMMIT");
-    return flight_send(conn, request->deadline_ms);
+    return pipeline_send(conn, request->deadline_ms);
 }
 
 /* An error from a statement ahead of the last leaves the transaction open. */
@@ -174,14 +174,14 @@ static int confirm_ending(struct sql_conn *conn)
 {
     bool had_standby = conn->has_standby;
     if (conn->request.step == STEP_PREPARE)
-        conn->has_standby = rows_text(&conn->flight.rows, 0, 0)[0] != '\0';
+        conn->has_standby = rows_text(&conn->pipeline.rows, 0, 0)[0] != '\0';
     return postgresql_confirm_wait(conn, conn->has_standby && !had_standby);
 }
 
 /* In a failed transaction both statements succeed, with the tag ROLLBACK. Only the right tag is a yes. */
 static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_OK && (closes_guard(conn) || strcmp(reply->tag, tag) == 0))
         return confirm_ending(conn);
     return close_unless_idle(conn, explain_as(conn, failure, reply));
@@ -189,7 +189,7 @@ static int judge_ending(struct sql_conn *conn, const char *tag, const char *fail
 
 static int refuse_duplicate(struct sql_conn *conn)
 {
-    if (flight_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
+    if (pipeline_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
         return XAER_RMFAIL;
     return sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already");
 }
@@ -198,19 +198,19 @@ static bool guard_is_gone(struct sql_conn *conn, const struct reply *error)
 {
     if (strcmp(error->sqlstate, "25P02") != 0)
         return strcmp(error->sqlstate, "34000") == 0;
-    return flight_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK TO " GUARD_SAVEPOINT) ==
+    return pipeline_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK TO " GUARD_SAVEPOINT) ==
            XAER_RMERR;
 }
 
 /* The link cannot tell whether the failure left a transaction open, so one is rolled back in any case. */
 static int judge_guarded_failure(struct sql_conn *conn)
 {
-    struct reply error = conn->flight.reply;
+    struct reply error = conn->pipeline.reply;
     if (guard_is_gone(conn, &error)) {
         sql_disconnect(&conn->base);
         return sql_escaped(conn, XA_HEURMIX);
     }
-    if (flight_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
+    if (pipeline_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
         sql_disconnect(&conn->base);
     if (conn->request.step == STEP_ABORT)
         return XA_OK;
@@ -223,16 +223,16 @@ static int judge_guarded_failure(struct sql_conn *conn)
 /* Such a link learns of a local transaction only from BEGIN's complaint, and must leave it committable. */
 static int refuse_outside(struct sql_conn *conn)
 {
-    if (conn->flight.reply.status == REPLY_OK &&
-        flight_query(conn, conn->request.deadline_ms, "remove the guard",
-                     "RELEASE " GUARD_SAVEPOINT ";" CLOSE_GUARD) != XA_OK)
+    if (conn->pipeline.reply.status == REPLY_OK &&
+        pipeline_query(conn, conn->request.deadline_ms, "remove the guard",
+                       "RELEASE " GUARD_SAVEPOINT ";" CLOSE_GUARD) != XA_OK)
         return XAER_RMFAIL;
     return sql_local_transaction(conn);
 }
 
 static int judge(struct sql_conn *conn)
 {
-    const struct reply *reply = &conn->flight.reply;
+    const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
     if (conn->link->is_indirect && conn->request.begins && strcmp(reply->sqlstate, "25001") == 0)
@@ -242,9 +242,9 @@ static int judge(struct sql_conn *conn)
     if (reply->status == REPLY_OK && reply->warned)
         line_format(conn->base.warning, sizeof conn->base.warning, "%s", reply->message);
 
-    bool begin_failed = reply->status == REPLY_ERROR && conn->flight.failed_at < conn->flight.work_from;
+    bool begin_failed = reply->status == REPLY_ERROR && conn->pipeline.failed_at < conn->pipeline.work_from;
     if (conn->request.begins && conn->sharing == RM_DETACHED &&
-        strcmp(rows_text(&conn->flight.rows, 0, 0), "0") == 0)
+        strcmp(rows_text(&conn->pipeline.rows, 0, 0), "0") == 0)
         return refuse_duplicate(conn);
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:

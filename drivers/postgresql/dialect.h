@@ -7,7 +7,7 @@
 extern const struct dialect postgresql_dialect;
 extern const struct rm_catalog postgresql_catalog;
 
-/* exam.c */
+/* diagnostics.c */
 bool postgresql_examine(struct sql_conn *conn, int64_t deadline_ms);
 
 /* finish.c */

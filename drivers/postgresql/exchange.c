@@ -1,4 +1,4 @@
-/* exchange.c - sends a flight through libpq, as a pipeline unless it is one text, and reads its replies. */
+/* exchange.c - sends a pipeline through libpq, as a pipeline unless it is one text, and reads its replies. */
 #include "drivers/postgresql/connection.h"
 
 #include <stdio.h>
@@ -128,8 +128,8 @@ static bool read_sync(PGconn *handle)
 
 static void read_reply(struct pq_conn *conn, struct reply *reply, struct rows *rows, bool closes_window)
 {
-    const struct flight *flight = &conn->sql.flight;
-    bool syncs = closes_window || flight_item(flight, flight->answered_count - 1)->ends_segment;
+    const struct pipeline *pipeline = &conn->sql.pipeline;
+    bool syncs = closes_window || pipeline_item(pipeline, pipeline->answered_count - 1)->ends_segment;
     bool in_step = false;
     reply->status = REPLY_OK;
     reply->tag[0] = '\0';

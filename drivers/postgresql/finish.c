@@ -40,25 +40,25 @@ void postgresql_add_safe_levels(const struct sql_conn *conn, struct buffer *sql,
                   is_local, conn->commit_level, is_local);
 }
 
-/* Start a flight with the statement that overrides. The caller may add to its select list. */
+/* Start a pipeline with the statement that overrides. The caller may add to its select list. */
 static struct buffer *override_settings(struct sql_conn *conn)
 {
-    flight_start(conn);
-    flight_add(conn, ITEM_TEXT)->ends_segment = true;
-    struct buffer *sql = &conn->flight.text;
+    pipeline_start(conn);
+    pipeline_add(conn, ITEM_TEXT)->ends_segment = true;
+    struct buffer *sql = &conn->pipeline.text;
     buffer_add_text(sql, "SELECT set_config('troth.saved',"
                          " ARRAY(SELECT current_setting(unnest(" OVERRIDDEN ")))::text, false), ");
     postgresql_add_safe_levels(conn, sql, false);
     return sql;
 }
 
-/* End that flight with `statement`, and the one that restores. */
+/* End that pipeline with `statement`, and the one that restores. */
 static int send_and_restore(struct sql_conn *conn, const char *statement, int64_t deadline_ms)
 {
-    flight_add(conn, ITEM_TEXT)->ends_segment = true;
-    buffer_add_text(&conn->flight.text, statement);
-    buffer_add_text(flight_text(conn), restore_sql);
-    return flight_send(conn, deadline_ms);
+    pipeline_add(conn, ITEM_TEXT)->ends_segment = true;
+    buffer_add_text(&conn->pipeline.text, statement);
+    buffer_add_text(pipeline_text(conn), restore_sql);
+    return pipeline_send(conn, deadline_ms);
 }
 
 /*
@@ -67,17 +67,18 @@ static int send_and_restore(struct sql_conn *conn, const char *statement, int64_
  */
 static int await_restore(struct sql_conn *conn, struct reply *reply)
 {
-    const struct flight *flight = &conn->flight;
-    *reply = flight->reply;
+    const struct pipeline *pipeline = &conn->pipeline;
+    *reply = pipeline->reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
-    if (reply->status == REPLY_OK || flight->items.count == 1)
+    if (reply->status == REPLY_OK || pipeline->items.count == 1)
         return XA_OK;
-    if (flight->failed_at != 1)
+    if (pipeline->failed_at != 1)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot change the session's settings: %s",
                         reply->message);
-    /* After an error, the flight has either not sent the last statement or dropped its reply. */
-    int code = flight_query(conn, flight->deadline_ms, "restore the session's settings", "%s", restore_sql);
+    /* After an error, the pipeline has either not sent the last statement or dropped its reply. */
+    int code =
+        pipeline_query(conn, pipeline->deadline_ms, "restore the session's settings", "%s", restore_sql);
     return code == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
@@ -98,11 +99,11 @@ static int write_and_wait(struct sql_conn *conn, int64_t deadline_ms)
                   patience_ms);
     send_and_restore(conn, "DO 'BEGIN PERFORM pg_logical_emit_message(true, ''troth'', ''''); COMMIT; END'",
                      deadline_ms);
-    while (!flight_collect(conn))
+    while (!pipeline_collect(conn))
         continue;
 
     struct reply reply;
-    bool cut_short = conn->flight.wait_cut_short;
+    bool cut_short = conn->pipeline.wait_cut_short;
     if (await_restore(conn, &reply) != XA_OK)
         return XAER_RMFAIL;
     if (reply.status == REPLY_ERROR)
@@ -113,19 +114,19 @@ static int write_and_wait(struct sql_conn *conn, int64_t deadline_ms)
 
 int postgresql_flush(struct sql_conn *conn, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "read the server's settings", "SELECT " HAS_STANDBY);
+    int code = pipeline_query(conn, deadline_ms, "read the server's settings", "SELECT " HAS_STANDBY);
     if (code != XA_OK)
         return code == XAER_RMERR ? XA_RETRY : code;
-    conn->has_standby = strcmp(rows_text(&conn->flight.rows, 0, 0), "1") == 0;
+    conn->has_standby = strcmp(rows_text(&conn->pipeline.rows, 0, 0), "1") == 0;
     return conn->has_standby ? write_and_wait(conn, deadline_ms) : XA_OK;
 }
 
 int postgresql_confirm_wait(struct sql_conn *conn, bool unobserved)
 {
     /* An indirect link reports every warning this way, and a deferred trigger may have raised one. */
-    if (conn->flight.wait_cut_short && !conn->link->is_indirect)
+    if (conn->pipeline.wait_cut_short && !conn->link->is_indirect)
         return unacknowledged(conn, XAER_RMFAIL);
-    if (!conn->flight.wait_cut_short && !unobserved)
+    if (!conn->pipeline.wait_cut_short && !unobserved)
         return XA_OK;
     return postgresql_flush(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
 }
@@ -152,9 +153,9 @@ int postgresql_send_finish(struct sql_conn *conn)
     /* Only the connection that prepared the branch has just learnt whether there is a standby. */
     bool is_own = request->step == STEP_COMMIT || request->step == STEP_ROLLBACK;
     if (is_own && !conn->has_standby && !conn->assumes_owner) {
-        flight_start(conn);
-        buffer_add_text(flight_text(conn), statement);
-        return flight_send(conn, request->deadline_ms);
+        pipeline_start(conn);
+        buffer_add_text(pipeline_text(conn), statement);
+        return pipeline_send(conn, request->deadline_ms);
     }
     struct buffer *sql = override_settings(conn);
     if (conn->assumes_owner)

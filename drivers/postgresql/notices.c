@@ -21,7 +21,7 @@ void pq_receive_notice(void *argument, const PGresult *notice)
     if (sqlstate != NULL && message != NULL && strcmp(sqlstate, "01000") == 0)
         line_format(conn->notice, sizeof conn->notice, "%s", message);
     if (function != NULL && strcmp(function, WAIT_FUNCTION) == 0)
-        conn->sql.flight.wait_cut_short = true;
+        conn->sql.pipeline.wait_cut_short = true;
 }
 
 static ssize_t read_trace(void *argument, const char *line, size_t size)
@@ -29,7 +29,7 @@ static ssize_t read_trace(void *argument, const char *line, size_t size)
     static const char field[] = " R \"" WAIT_FUNCTION "\"";
     struct pq_conn *conn = argument;
     if (memmem(line, size, field, strlen(field)) != NULL)
-        conn->sql.flight.wait_cut_short = true;
+        conn->sql.pipeline.wait_cut_short = true;
     return (ssize_t)size;
 }
 

@@ -94,10 +94,10 @@ bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms)
 {
     char fence[FENCE_NAME_SIZE];
     name_fence(fence, conn->fence);
-    if (flight_query(conn, deadline_ms, "read the server's settings", set_up_sql, fence) != XA_OK)
+    if (pipeline_query(conn, deadline_ms, "read the server's settings", set_up_sql, fence) != XA_OK)
         return false;
 
-    const struct rows *row = &conn->flight.rows;
+    const struct rows *row = &conn->pipeline.rows;
     if (!check_for_reading(conn, row))
         return false;
     /* A standby has its primary's identifier, yet may lag, so its scan must not stand for the primary's. */
@@ -117,10 +117,10 @@ const char postgresql_list_sql[] = "SELECT gid FROM pg_prepared_xacts WHERE data
 /* Another manager acts on a scan with no rm_flush, so the standby must already agree with it. */
 int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "list prepared transactions", "%s", postgresql_list_sql);
-    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->flight.rows); row++) {
+    int code = pipeline_query(conn, deadline_ms, "list prepared transactions", "%s", postgresql_list_sql);
+    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->pipeline.rows); row++) {
         XID xid;
-        bool is_xid = xid_from_text(&xid, rows_text(&conn->flight.rows, row, 0));
+        bool is_xid = xid_from_text(&xid, rows_text(&conn->pipeline.rows, row, 0));
         code = sql_add_found(conn, found, is_xid ? &xid : NULL);
     }
     if (code != XA_OK || conn->sharing == RM_PRIVATE)
@@ -134,19 +134,19 @@ int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadli
  */
 static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them, int64_t deadline_ms)
 {
-    int code = flight_query(conn, deadline_ms, "end a leftover session",
-                            "SET LOCAL ROLE NONE;"
-                            "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
-                            " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
-                            " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
-                            " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()"
-                            " ORDER BY 2 DESC",
-                            end_them ? "true" : "false", condition);
-    if (code != XA_OK || rows_count(&conn->flight.rows) == 0)
+    int code = pipeline_query(conn, deadline_ms, "end a leftover session",
+                              "SET LOCAL ROLE NONE;"
+                              "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
+                              " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
+                              " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
+                              " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()"
+                              " ORDER BY 2 DESC",
+                              end_them ? "true" : "false", condition);
+    if (code != XA_OK || rows_count(&conn->pipeline.rows) == 0)
         return code;
-    bool awaits_standby = strcmp(rows_text(&conn->flight.rows, 0, 1), "1") == 0;
+    bool awaits_standby = strcmp(rows_text(&conn->pipeline.rows, 0, 1), "1") == 0;
     return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server process %s %s",
-                    rows_text(&conn->flight.rows, 0, 0),
+                    rows_text(&conn->pipeline.rows, 0, 0),
                     awaits_standby ? "waits for a synchronous standby; start one, or change "
                                      "synchronous_standby_names"
                                    : "has not ended yet");

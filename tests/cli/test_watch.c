@@ -74,7 +74,7 @@ static void record_heuristic(struct bank *bank, uint64_t number)
     if (bank->tm == NULL)
         bank_open(bank);
     struct store *store = bank->tm->store;
-    assert_true(store->ops->amend(store, &(struct ledger){.outcomes = {&outcome, 1, 1}}, &fault));
+    assert_true(store->ops->amend(store, &(struct log_state){.outcomes = {&outcome, 1, 1}}, &fault));
 }
 
 static void leave_in_doubt_with_billing_away(struct bank *bank)

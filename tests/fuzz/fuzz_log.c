@@ -1,4 +1,4 @@
-/* Any slot file can be read, and whatever ledger comes of it can be written and read back. */
+/* Any slot file can be read, and whatever state comes of it can be written and read back. */
 #include "tests/fuzz/fuzz.h"
 #include "tm/store/directory/block.h"
 #include "tm/store/directory/slot.h"
@@ -61,21 +61,21 @@ static void add_pair(struct disk_file *file, struct reader *in)
     file->size += PAIR_BYTES;
 }
 
-/* Replace `records` with those of the ledger that they make. */
+/* Replace `records` with those of the log state that they make. */
 static void rewrite(struct buffer *records)
 {
-    struct ledger ledger = {0};
-    assert(records_apply(&ledger, records->data, records->size) == 0);
+    struct log_state log_state = {0};
+    assert(records_apply(&log_state, records->data, records->size) == 0);
     buffer_clear(records);
-    record_ledger(records, &ledger);
-    ledger_release(&ledger);
+    record_state(records, &log_state);
+    state_release(&log_state);
 }
 
 /* The first rewrite may drop finished decisions. After it, nothing may change. */
-static void check_round_trip(const struct ledger *ledger)
+static void check_round_trip(const struct log_state *log_state)
 {
     struct buffer records = {0};
-    record_ledger(&records, ledger);
+    record_state(&records, log_state);
     rewrite(&records);
     uint64_t hash = XXH3_64bits(records.data, records.size);
     rewrite(&records);
@@ -94,17 +94,17 @@ static void check_slot(struct reader in)
     if (slot.health == SLOT_SOUND)
         assert(slot.next_pair <= slot.pair_count && slot.pair_count <= file.size / PAIR_BYTES &&
                slot.last <= slot.highest);
-    check_round_trip(&slot.ledger);
-    ledger_release(&slot.ledger);
+    check_round_trip(&slot.state);
+    state_release(&slot.state);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct ledger ledger = {0};
-    int errnum = records_apply(&ledger, (const char *)data, size);
+    struct log_state log_state = {0};
+    int errnum = records_apply(&log_state, (const char *)data, size);
     assert(errnum == 0 || errnum == EILSEQ);
-    check_round_trip(&ledger);
-    ledger_release(&ledger);
+    check_round_trip(&log_state);
+    state_release(&log_state);
     check_slot((struct reader){(const char *)data, size, false});
     return 0;
 }

@@ -282,7 +282,7 @@ size_t count_decisions(void)
     struct survey survey = {0};
     struct fault fault;
     size_t count =
-        store->ops->survey(store, SURVEY_LOOK, &survey, &fault) ? survey.ledger.decisions.count : SIZE_MAX;
+        store->ops->survey(store, SURVEY_LOOK, &survey, &fault) ? survey.state.decisions.count : SIZE_MAX;
     survey_release(&survey);
     store->ops->destroy(store);
     return count;

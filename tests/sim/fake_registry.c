@@ -208,7 +208,7 @@ static bool add_member(void *members, struct entry_key key, const char *body, si
     return member != NULL;
 }
 
-static bool call_roll(struct registry *registry, struct array *members)
+static bool heartbeat(struct registry *registry, struct array *members)
 {
     if (!reach(registry))
         return false;
@@ -249,7 +249,7 @@ static struct registry *create(const struct registry_ops *ops, struct fault *fau
 }
 
 #define COMMON_OPS                                                                                           \
-    .set_up = reach, .locate = locate, .write = write_changes, .read = read_entries, .call_roll = call_roll, \
+    .set_up = reach, .locate = locate, .write = write_changes, .read = read_entries, .heartbeat = heartbeat, \
     .destroy = destroy
 
 struct registry *loader_etcd(const char *url, struct fault *fault)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-static const struct party orders = {.name = "orders", .server = 11};
+static const struct participant orders = {.name = "orders", .server = 11};
 
 int stores_set_up(void **state)
 {
@@ -52,16 +52,16 @@ void writer_close(struct stores *f)
 
 enum store_write writer_decide(const struct stores *f, uint64_t sequence)
 {
-    struct party parties[] = {orders,
-                              {.name = "billing", .state = PARTY_PARKED, .server = 22, .run = sequence}};
+    struct participant participants[] = {
+        orders, {.name = "billing", .state = PARTICIPANT_AWAITS_RESTART, .server = 22, .run = sequence}};
     struct fault fault;
-    return f->writer->ops->decide(f->writer, &(struct decision){{f->owner, sequence}, {parties, 2, 2}},
+    return f->writer->ops->decide(f->writer, &(struct decision){{f->owner, sequence}, {participants, 2, 2}},
                                   &fault);
 }
 
 void writer_finish(const struct stores *f, uint64_t sequence)
 {
-    struct party done = {.name = "orders", .state = PARTY_DONE};
+    struct participant done = {.name = "orders", .state = PARTICIPANT_DONE};
     f->writer->ops->progress(f->writer, &(struct decision){{f->owner, sequence}, {&done, 1, 1}});
 }
 
@@ -71,27 +71,27 @@ void writer_decide_many(const struct stores *f, uint64_t count)
         assert_int_equal(writer_decide(f, sequence), STORE_DURABLE);
 }
 
-static const struct ledger *survey(struct stores *f, enum survey_mode mode)
+static const struct log_state *survey(struct stores *f, enum survey_mode mode)
 {
     survey_release(&f->survey);
     if (!f->onlooker->ops->survey(f->onlooker, mode, &f->survey, &f->fault))
         fail_msg("%s", f->fault.text);
-    return &f->survey.ledger;
+    return &f->survey.state;
 }
 
-const struct ledger *look(struct stores *f)
+const struct log_state *look(struct stores *f)
 {
     return survey(f, SURVEY_LOOK);
 }
 
-const struct ledger *revoke_and_look(struct stores *f)
+const struct log_state *revoke_and_look(struct stores *f)
 {
     return survey(f, SURVEY_REVOKE);
 }
 
 const struct owner *surveyed_owner(const struct stores *f)
 {
-    const struct owner *owner = ledger_owner(&f->survey.ledger, f->owner);
+    const struct owner *owner = state_owner(&f->survey.state, f->owner);
     assert_non_null(owner);
     return owner;
 }
@@ -99,15 +99,15 @@ const struct owner *surveyed_owner(const struct stores *f)
 void assert_decided(const struct stores *f, uint64_t count)
 {
     uint64_t sequence = 0;
-    assert_int_equal(f->survey.ledger.decisions.count, count);
-    ARRAY_EACH (const struct decision, decision, &f->survey.ledger.decisions) {
-        const struct party *parties = decision->parties.items;
+    assert_int_equal(f->survey.state.decisions.count, count);
+    ARRAY_EACH (const struct decision, decision, &f->survey.state.decisions) {
+        const struct participant *participants = decision->participants.items;
         assert_int_equal(decision->key.owner, f->owner);
         assert_int_equal(decision->key.sequence, ++sequence);
-        assert_int_equal(decision->parties.count, 2);
-        assert_string_equal(parties[0].name, orders.name);
-        assert_int_equal(parties[0].server, orders.server);
-        assert_int_equal(parties[1].run, sequence);
+        assert_int_equal(decision->participants.count, 2);
+        assert_string_equal(participants[0].name, orders.name);
+        assert_int_equal(participants[0].server, orders.server);
+        assert_int_equal(participants[1].run, sequence);
     }
 }
 

@@ -29,8 +29,8 @@ void writer_finish(const struct stores *f, uint64_t sequence);
 void writer_decide_many(const struct stores *f, uint64_t count);
 
 /* A fresh survey by the onlooker, which lasts until the next. */
-const struct ledger *look(struct stores *f);
-const struct ledger *revoke_and_look(struct stores *f);
+const struct log_state *look(struct stores *f);
+const struct log_state *revoke_and_look(struct stores *f);
 /* The writer's latest owner, in the latest survey. */
 const struct owner *surveyed_owner(const struct stores *f);
 /* The latest survey has decisions 1 to `count` of that owner, and no others. */

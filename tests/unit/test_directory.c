@@ -14,10 +14,10 @@
 
 enum { THREAD_COUNT = 16, DECISIONS_EACH = 250, FIRST_SIZE = FIRST_PAIR_COUNT * PAIR_BYTES };
 
-static void amend(struct stores *f, struct ledger *changes)
+static void amend(struct stores *f, struct log_state *changes)
 {
     assert_true(f->onlooker->ops->amend(f->onlooker, changes, &f->fault));
-    ledger_release(changes);
+    state_release(changes);
 }
 
 static void test_decision_is_kept_until_it_is_finished(void **state)
@@ -108,7 +108,7 @@ static void test_killed_owner_is_revoked_and_keeps_its_decision(void **state)
     child_kill(stopped_child(f, true));
     assert_true(f->onlooker->ops->has_news(f->onlooker));
     assert_int_equal(look(f)->decisions.count, 1);
-    f->owner = ((const struct decision *)f->survey.ledger.decisions.items)->key.owner;
+    f->owner = ((const struct decision *)f->survey.state.decisions.items)->key.owner;
     assert_int_equal(surveyed_owner(f)->state, OWNER_ACTIVE);
     assert_false(surveyed_owner(f)->alive);
 
@@ -122,7 +122,7 @@ static void test_forked_child_does_not_keep_its_parent_alive(void **state)
 {
     struct stores *f = *state;
     pid_t child = stopped_child(f, false);
-    bool alive_beside_child = ledger_owner(revoke_and_look(f), f->owner)->alive;
+    bool alive_beside_child = state_owner(revoke_and_look(f), f->owner)->alive;
     /* Closing the descriptors without unlocking them is what death does. */
     char *slot = realpath(slot_file(f, 0), NULL);
     for (int fd = 0; fd < 256; fd++) {
@@ -150,8 +150,8 @@ static void test_next_owner_reuses_the_slot_and_revokes_the_last(void **state)
     writer_start(f);
 
     assert_int_equal(slot_size(f, 1), -1);
-    assert_int_equal(ledger_owner(look(f), first)->state, OWNER_REVOKED);
-    assert_non_null(ledger_decision(&f->survey.ledger, (struct txid){first, 1}));
+    assert_int_equal(state_owner(look(f), first)->state, OWNER_REVOKED);
+    assert_non_null(state_decision(&f->survey.state, (struct txid){first, 1}));
 }
 
 static void test_file_stays_flat_and_carries_open_decisions_across_wraps(void **state)
@@ -209,14 +209,14 @@ static void test_threads_share_syncs_and_grow_the_file_without_loss(void **state
 /* Recovery forgets for an owner that has gone; a live one forgets for itself. */
 static void forget(struct stores *f, struct txid txid)
 {
-    struct ledger changes = {0};
+    struct log_state changes = {0};
     if (txid.owner == f->owner) {
         writer_finish(f, txid.sequence);
         return;
     }
-    assert_true(ledger_put_decision(&changes, &(struct decision){.key = txid}));
+    assert_true(state_put_decision(&changes, &(struct decision){.key = txid}));
     assert_true(f->writer->ops->amend(f->writer, &changes, &f->fault));
-    ledger_release(&changes);
+    state_release(&changes);
 }
 
 static void test_random_history_with_restarts_matches_a_list(void **state)
@@ -242,15 +242,14 @@ static void test_random_history_with_restarts_matches_a_list(void **state)
         assert_int_equal(look(f)->decisions.count, count);
         assert_int_equal(f->survey.problems.count, 0);
         for (size_t i = 0; i < count; i++)
-            assert_non_null(ledger_decision(&f->survey.ledger, open[i]));
+            assert_non_null(state_decision(&f->survey.state, open[i]));
     }
 }
 
 static void put_outcome(struct stores *f, uint64_t sequence, enum outcome_kind kind, int64_t at)
 {
-    struct ledger changes = {0};
-    assert_true(
-        ledger_put_outcome(&changes, &(struct outcome){.key = {1, sequence}, .kind = kind, .at = at}));
+    struct log_state changes = {0};
+    assert_true(state_put_outcome(&changes, &(struct outcome){.key = {1, sequence}, .kind = kind, .at = at}));
     amend(f, &changes);
 }
 
@@ -265,11 +264,11 @@ static void test_outcomes_expire_but_a_mixed_one_must_be_forgotten(void **state)
     put_outcome(f, 1, OUTCOME_COMMITTED, time(NULL));
 
     assert_int_equal(look(f)->outcomes.count, 2);
-    assert_int_equal(ledger_outcome(&f->survey.ledger, (struct txid){1, 1})->kind, OUTCOME_MIXED);
+    assert_int_equal(state_outcome(&f->survey.state, (struct txid){1, 1})->kind, OUTCOME_MIXED);
 
     put_outcome(f, 1, OUTCOME_MIXED_FORGOTTEN, long_ago);
     assert_int_equal(look(f)->outcomes.count, 1);
-    assert_int_equal(ledger_outcome(&f->survey.ledger, (struct txid){1, 3})->kind, OUTCOME_ROLLED_BACK);
+    assert_int_equal(state_outcome(&f->survey.state, (struct txid){1, 3})->kind, OUTCOME_ROLLED_BACK);
 }
 
 static void test_past_owners_are_bounded_but_an_unsettled_one_stays(void **state)
@@ -283,7 +282,7 @@ static void test_past_owners_are_bounded_but_an_unsettled_one_stays(void **state
     }
 
     assert_in_range(look(f)->owners.count, 100, 130);
-    assert_non_null(ledger_owner(&f->survey.ledger, crashed));
+    assert_non_null(state_owner(&f->survey.state, crashed));
     assert_int_equal(surveyed_owner(f)->state, OWNER_CLOSED);
 }
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-/* A new writer fills one pair with its claim and one with its party; then each decision takes one. */
+/* A new writer fills one pair with its claim and one with its participant; then each decision takes one. */
 enum { DECISION_COUNT = 5, LAST_PAIR = 1 + DECISION_COUNT };
 
 static struct stores *crashed_with(void **state, uint64_t decision_count)
@@ -207,7 +207,7 @@ static void test_adopted_damage_keeps_what_is_readable_and_admits_the_gap(void *
 
     assert_decided(f, DECISION_COUNT - 1);
     assert_int_equal(surveyed_owner(f)->proof, PROOF_GAPS);
-    assert_int_equal(surveyed_owner(f)->parties.count, 1);
+    assert_int_equal(surveyed_owner(f)->participants.count, 1);
     assert_int_equal(surveyed_owner(f)->process_id, getpid());
 }
 

@@ -43,20 +43,20 @@ static void test_a_history_stays_small_and_true_in_memory_and_as_a_record(void *
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         int kinds[TRANSACTIONS + 1];
         struct history history = {.key.owner = OWNER};
-        struct ledger ledger = {0};
+        struct log_state log_state = {0};
         struct buffer record = {0};
 
         size_t gap_count = end_at_random(&history, kinds, seed, (int)seed * 2);
         record_history(&record, &history);
-        assert_int_equal(records_apply(&ledger, record.data, record.size), 0);
+        assert_int_equal(records_apply(&log_state, record.data, record.size), 0);
 
         assert_true(history.spans.count <= SPANS_KEPT + 2 * gap_count + OPEN_AT_ONCE);
-        assert_says_nothing_false(ledger_history(&ledger, OWNER), kinds, false);
+        assert_says_nothing_false(state_history(&log_state, OWNER), kinds, false);
         history_seal(&history);
         assert_true(history.spans.count <= SPANS_KEPT + 1);
         assert_says_nothing_false(&history, kinds, true);
         array_release(&history.spans);
-        ledger_release(&ledger);
+        state_release(&log_state);
         buffer_release(&record);
     }
 }

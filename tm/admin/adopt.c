@@ -44,7 +44,7 @@ static troth_result adopt_store(struct pass *pass, void *context, troth_error *e
     struct fault fault;
     troth_result result = TROTH_OK;
     visit_servers(pass);
-    ARRAY_EACH (const struct owner, owner, &pass->survey.ledger.owners) {
+    ARRAY_EACH (const struct owner, owner, &pass->survey.state.owners) {
         if (result == TROTH_OK && !owner_is_trusted(owner) && owner->state == OWNER_ACTIVE)
             result = check_not_running(pass, owner, err);
     }
@@ -54,24 +54,25 @@ static troth_result adopt_store(struct pass *pass, void *context, troth_error *e
     return result;
 }
 
-/* Returns the party that moves, if there is one. */
-static const struct party *move_party(struct pass *pass, const struct adoption *adoption, uint64_t owner_id,
-                                      const struct array *parties)
+/* Returns the participant that moves, if there is one. */
+static const struct participant *move_participant(struct pass *pass, const struct adoption *adoption,
+                                                  uint64_t owner_id, const struct array *participants)
 {
-    const struct owner *owner = ledger_owner(&pass->survey.ledger, owner_id);
-    const struct party *moved = NULL;
+    const struct owner *owner = state_owner(&pass->survey.state, owner_id);
+    const struct participant *moved = NULL;
     uint64_t to = adoption->visit == NULL ? 0 : rm_server(adoption->visit->rm);
     if (!owner_is_trusted(owner) || owner->neighbour || (to == 0 && owner->alive))
         return NULL;
-    ARRAY_EACH (const struct party, party, parties) {
+    ARRAY_EACH (const struct participant, participant, participants) {
         const struct visit *visit;
-        enum whereabouts whereabouts = locate(pass, owner_id, party, &visit);
-        if (strcmp(party->name, adoption->resource) != 0 || party->state == PARTY_DONE ||
+        enum whereabouts whereabouts = locate(pass, owner_id, participant, &visit);
+        if (strcmp(participant->name, adoption->resource) != 0 || participant->state == PARTICIPANT_DONE ||
             (whereabouts != DROPPED && whereabouts != REPLACED))
             continue;
-        struct move move = {{owner_id, name_hash(party->name)}, party->server, to, os_unix_time()};
-        pass->out_of_memory |= !ledger_put_move(&pass->changes, &move);
-        moved = party;
+        struct move move = {
+            {owner_id, name_hash(participant->name)}, participant->server, to, os_unix_time()};
+        pass->out_of_memory |= !state_put_move(&pass->changes, &move);
+        moved = participant;
     }
     return moved;
 }
@@ -87,7 +88,7 @@ static void write_off(struct pass *pass, const struct adoption *adoption, struct
                 "committed, so that part may be missing",
                 adoption->resource, adoption->visit == NULL ? "was given up" : "moved to another server");
     struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
-    pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &outcome);
+    pass->out_of_memory |= !state_put_outcome(&pass->changes, &outcome);
     if (adoption->report != NULL)
         report_finding(adoption->report, adoption->context,
                        &(troth_finding){TROTH_FOUND_HEURISTIC, id, adoption->resource,
@@ -97,7 +98,7 @@ static void write_off(struct pass *pass, const struct adoption *adoption, struct
 static troth_result adopt_resource(struct pass *pass, void *context, troth_error *err)
 {
     struct adoption *adoption = context;
-    const struct ledger *ledger = &pass->survey.ledger;
+    const struct log_state *state = &pass->survey.state;
     const struct resource_config *resource = config_resource(pass->tm->config, adoption->resource);
     const struct visit *visit =
         resource == NULL ? NULL : &pass->visits[resource - pass->tm->config->resources];
@@ -106,17 +107,18 @@ static troth_result adopt_resource(struct pass *pass, void *context, troth_error
         return error_from_fault(err, TROTH_ERESOURCE, adoption->resource, &visit->obstacle);
 
     adoption->visit = visit;
-    ARRAY_EACH (const struct owner, owner, &ledger->owners)
-        (void)move_party(pass, adoption, owner->key.owner, &owner->parties);
-    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
-        const struct party *moved = move_party(pass, adoption, decision->key.owner, &decision->parties);
-        if (moved != NULL && moved->state == PARTY_OPEN &&
+    ARRAY_EACH (const struct owner, owner, &state->owners)
+        (void)move_participant(pass, adoption, owner->key.owner, &owner->participants);
+    ARRAY_EACH (const struct decision, decision, &state->decisions) {
+        const struct participant *moved =
+            move_participant(pass, adoption, decision->key.owner, &decision->participants);
+        if (moved != NULL && moved->state == PARTICIPANT_OPEN &&
             (visit == NULL || !visit_lists(visit, decision->key)))
             write_off(pass, adoption, decision->key);
     }
     adoption->count = pass->changes.moves.count;
     if (adoption->only_checks)
-        ledger_release(&pass->changes);
+        state_release(&pass->changes);
     return TROTH_OK;
 }
 

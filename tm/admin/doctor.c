@@ -14,7 +14,7 @@
 #include <string.h>
 
 struct doctor {
-    struct rm_exam exam;
+    struct rm_diagnostics diagnostics;
     troth_tm *tm;
     troth_check_fn *report;
     void *context;
@@ -38,15 +38,15 @@ static void tell(struct doctor *doctor, troth_grade grade, const char *check, co
                           &(troth_check){grade, doctor->subject, check, safe_message, safe_fix});
 }
 
-static void hear(struct rm_exam *exam, enum exam_grade grade, const char *check, const char *message,
-                 const char *fix)
+static void hear(struct rm_diagnostics *diagnostics, enum diagnostic_grade grade, const char *check,
+                 const char *message, const char *fix)
 {
-    static const troth_grade grades[] = {[EXAM_FINE] = TROTH_GRADE_OK,
-                                         [EXAM_NOTE] = TROTH_GRADE_NOTE,
-                                         [EXAM_RISK] = TROTH_GRADE_PROBLEM,
-                                         [EXAM_UNFIT] = TROTH_GRADE_PROBLEM};
-    struct doctor *doctor = (struct doctor *)exam;
-    doctor->unfit |= grade == EXAM_UNFIT;
+    static const troth_grade grades[] = {[DIAGNOSTIC_FINE] = TROTH_GRADE_OK,
+                                         [DIAGNOSTIC_NOTE] = TROTH_GRADE_NOTE,
+                                         [DIAGNOSTIC_RISK] = TROTH_GRADE_PROBLEM,
+                                         [DIAGNOSTIC_UNFIT] = TROTH_GRADE_PROBLEM};
+    struct doctor *doctor = (struct doctor *)diagnostics;
+    doctor->unfit |= grade == DIAGNOSTIC_UNFIT;
     tell(doctor, grades[grade], check, message, fix);
 }
 
@@ -55,7 +55,7 @@ static bool examine_resource(struct doctor *doctor, struct resource *resource)
 {
     struct fault fault;
     struct rm_target target = resource_target(resource);
-    target.exam = &doctor->exam;
+    target.diagnostics = &doctor->diagnostics;
     doctor->subject = resource->config->name;
     doctor->unfit = false;
     struct rm *rm = rm_create(resource->driver, &target, &fault);
@@ -138,15 +138,15 @@ static bool rehearse_on(struct resource *resource, struct rm **rm, struct fault 
     struct claim claim;
     if (!ops->claim(tm->store, &claim, fault) || !resource_connect(resource, rm, claim.owner, fault))
         return false;
-    struct party party = {.server = rm_server(*rm)};
-    memcpy(party.name, resource->config->name, sizeof party.name);
-    if (!ops->enroll(tm->store, claim.owner, &party, fault) ||
-        (ops->vouch != NULL && !ops->vouch(tm->store, claim.owner, fault)))
+    struct participant participant = {.server = rm_server(*rm)};
+    memcpy(participant.name, resource->config->name, sizeof participant.name);
+    if (!ops->enroll(tm->store, claim.owner, &participant, fault) ||
+        (ops->check_lease != NULL && !ops->check_lease(tm->store, claim.owner, fault)))
         return false;
     XID xid;
     gtrid_to_xid(
         &(struct gtrid){tm->application, {claim.owner, tm->next_sequence++}, claim.mark, os_unix_time()},
-        party.name, &xid);
+        participant.name, &xid);
     return prepare_and_roll_back(tm, *rm, &xid, fault);
 }
 
@@ -206,7 +206,7 @@ troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, 
                             troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct doctor doctor = {.exam = {hear}, .report = report, .context = context};
+    struct doctor doctor = {.diagnostics = {hear}, .report = report, .context = context};
     troth_result result = manager_create(config, &doctor.tm, err);
     if (result != TROTH_OK)
         return result;

@@ -21,19 +21,22 @@ static void tell(const troth_observer *observer, troth_record record, const char
         observer->record(observer->context, &record);
 }
 
-static void describe_parties(char detail[DETAIL_SIZE], const struct owner *owner, const struct array *parties)
+static void describe_participants(char detail[DETAIL_SIZE], const struct owner *owner,
+                                  const struct array *participants)
 {
     static const char *const proofs[] = {[PROOF_WHOLE] = "",
                                          [PROOF_GAPS] = "(some decisions may be lost) ",
                                          [PROOF_COPIED] = "(in a copied log) ",
                                          [PROOF_DAMAGED] = "(in a damaged log) "};
-    static const char *const states[] = {
-        [PARTY_OPEN] = "", [PARTY_PARKED] = " (done; kept until it restarts)", [PARTY_DONE] = " (done)"};
+    static const char *const states[] = {[PARTICIPANT_OPEN] = "",
+                                         [PARTICIPANT_AWAITS_RESTART] = " (done; kept until it restarts)",
+                                         [PARTICIPANT_DONE] = " (done)"};
     line_format(detail, DETAIL_SIZE, "%s", proofs[owner == NULL ? PROOF_GAPS : owner->proof]);
-    ARRAY_EACH (const struct party, party, parties) {
+    ARRAY_EACH (const struct participant, participant, participants) {
         size_t used = strlen(detail);
-        line_format(detail + used, DETAIL_SIZE - used, "%s%s%s", party == parties->items ? "" : ", ",
-                    party->name, states[party->state]);
+        line_format(detail + used, DETAIL_SIZE - used, "%s%s%s",
+                    participant == participants->items ? "" : ", ", participant->name,
+                    states[participant->state]);
     }
 }
 
@@ -62,7 +65,7 @@ static void tell_owner(const troth_observer *observer, const struct owner *owner
         record_of(TROTH_RECORD_OWNER, id, owner_is_trusted(owner) ? state : "unknown", owner->opened_at);
     record.host = owner->host;
     record.process_id = owner->process_id;
-    describe_parties(detail, owner, &owner->parties);
+    describe_participants(detail, owner, &owner->participants);
     if (history != NULL)
         describe_history(detail, history);
     tell(observer, record, detail);
@@ -90,8 +93,8 @@ void tell_ruling(const troth_observer *observer, const struct ruling *ruling)
     tell(observer, record, ruling->stage == RULING_MADE ? "" : way);
 }
 
-static void tell_ledger(const troth_observer *observer, const troth_config *config,
-                        const struct ledger *ledger)
+static void tell_state(const troth_observer *observer, const troth_config *config,
+                       const struct log_state *state)
 {
     static const char *const kinds[] = {[OUTCOME_COMMITTED] = "commit",
                                         [OUTCOME_ROLLED_BACK] = "rollback",
@@ -99,21 +102,21 @@ static void tell_ledger(const troth_observer *observer, const troth_config *conf
                                         [OUTCOME_MIXED_FORGOTTEN] = "forgotten"};
     char id[TROTH_ID_SIZE];
     char detail[DETAIL_SIZE];
-    ARRAY_EACH (const struct owner, owner, &ledger->owners)
-        tell_owner(observer, owner, ledger_history(ledger, owner->key.owner));
-    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
+    ARRAY_EACH (const struct owner, owner, &state->owners)
+        tell_owner(observer, owner, state_history(state, owner->key.owner));
+    ARRAY_EACH (const struct decision, decision, &state->decisions) {
         txid_to_text(decision->key, id);
-        describe_parties(detail, ledger_owner(ledger, decision->key.owner), &decision->parties);
+        describe_participants(detail, state_owner(state, decision->key.owner), &decision->participants);
         tell(observer, record_of(TROTH_RECORD_DECISION, id, "commit", 0), detail);
     }
-    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes) {
+    ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
         txid_to_text(outcome->key, id);
         tell(observer, record_of(TROTH_RECORD_OUTCOME, id, kinds[outcome->kind], outcome->at),
              outcome->text == NULL ? "" : outcome->text);
     }
-    ARRAY_EACH (const struct move, move, &ledger->moves)
+    ARRAY_EACH (const struct move, move, &state->moves)
         tell_move(observer, config, move);
-    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+    ARRAY_EACH (const struct ruling, ruling, &state->rulings)
         tell_ruling(observer, ruling);
 }
 
@@ -130,7 +133,7 @@ troth_result troth_dump(const troth_config *config, const troth_observer *observ
         return result;
     struct recovery recovery = {.settle = false};
     bool read = pass_start(&pass, tm, &recovery, &fault);
-    tell_ledger(observer, config, &pass.survey.ledger);
+    tell_state(observer, config, &pass.survey.state);
     ARRAY_EACH (const struct fault, problem, &pass.survey.problems) {
         if (observer->problem != NULL)
             observer->problem(observer->context, "", problem->text);

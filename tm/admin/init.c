@@ -28,8 +28,8 @@ troth_result troth_init_sql(const troth_config *config, char **out, troth_error 
     if (result != TROTH_OK)
         return result;
     buffer_add_text(&script, "");
-    if (tm->site != NULL)
-        table_describe(tm->site, &script);
+    if (tm->store_resource != NULL)
+        table_describe(tm->store_resource, &script);
     manager_destroy(tm);
     if (script.failed) {
         buffer_release(&script);

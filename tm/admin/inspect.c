@@ -123,19 +123,19 @@ static troth_branch *branch_on(struct dossier *dossier, const char *resource)
 /* What holds on each resource unless a note says otherwise. */
 static void presume_branches(const struct pass *pass, struct dossier *dossier)
 {
-    const struct decision *decision = ledger_decision(&pass->survey.ledger, dossier->txid);
-    const struct array *parties = decision == NULL ? &(struct array){0} : &decision->parties;
+    const struct decision *decision = state_decision(&pass->survey.state, dossier->txid);
+    const struct array *participants = decision == NULL ? &(struct array){0} : &decision->participants;
     for (size_t i = 0; i < pass->visit_count; i++) {
         troth_branch *branch = branch_on(dossier, pass->visits[i].resource->config->name);
         if (!pass->visits[i].reached)
             *branch =
                 (troth_branch){branch->resource, TROTH_BRANCH_UNREACHABLE, "", pass->visits[i].obstacle.text};
     }
-    ARRAY_EACH (const struct party, party, parties) {
+    ARRAY_EACH (const struct participant, participant, participants) {
         const struct visit *visit;
-        bool found = locate(pass, dossier->txid.owner, party, &visit) == FOUND;
-        if (party->state == PARTY_DONE || (found && !visit_lists(visit, dossier->txid)))
-            branch_on(dossier, found ? visit->resource->config->name : party->name)->state =
+        bool found = locate(pass, dossier->txid.owner, participant, &visit) == FOUND;
+        if (participant->state == PARTICIPANT_DONE || (found && !visit_lists(visit, dossier->txid)))
+            branch_on(dossier, found ? visit->resource->config->name : participant->name)->state =
                 TROTH_BRANCH_FINISHED;
     }
 }
@@ -150,7 +150,7 @@ static void open_dossier(const struct pass *pass, const char *id, struct dossier
         dossier->txid = (struct txid){0};
         return;
     }
-    const struct owner *owner = ledger_owner(&pass->survey.ledger, dossier->txid.owner);
+    const struct owner *owner = state_owner(&pass->survey.state, dossier->txid.owner);
     if (owner != NULL) {
         transaction->process_id = owner->process_id;
         transaction->host = owner->host;
@@ -175,10 +175,10 @@ static void add_note(const struct pass *pass, const struct note *note, struct do
     }
     transaction->alive |= note->kind == TROTH_FOUND_LIVE && transaction->process_id != 0;
     if (transaction->decision <= TROTH_OUTCOME_PENDING &&
-        ledger_decision(&pass->survey.ledger, dossier->txid) != NULL)
+        state_decision(&pass->survey.state, dossier->txid) != NULL)
         transaction->decision = TROTH_OUTCOME_COMMITTED;
     if (transaction->decision == TROTH_OUTCOME_UNKNOWN)
-        transaction->decision = ruling_on(&pass->survey.ledger, dossier->txid);
+        transaction->decision = ruling_on(&pass->survey.state, dossier->txid);
     if (prepared && xid_from_text(&xid, note->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
         transaction->began_at = gtrid.began_at;
     if (note->resource[0] == '\0')

@@ -46,16 +46,16 @@ static troth_result parse_id(struct txid *txid, const char *id, troth_error *err
 
 troth_outcome outcome_in(const struct pass *pass, struct txid txid)
 {
-    const struct ledger *ledger = &pass->survey.ledger;
-    const struct outcome *outcome = ledger_outcome(ledger, txid);
-    const struct owner *owner = ledger_owner(ledger, txid.owner);
-    bool decided = ledger_decision(ledger, txid) != NULL;
+    const struct log_state *state = &pass->survey.state;
+    const struct outcome *outcome = state_outcome(state, txid);
+    const struct owner *owner = state_owner(state, txid.owner);
+    bool decided = state_decision(state, txid) != NULL;
     if (outcome != NULL && outcome->kind >= OUTCOME_MIXED)
         return TROTH_OUTCOME_MIXED;
     if (outcome != NULL)
         return outcome->kind == OUTCOME_COMMITTED ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_ROLLED_BACK;
-    if (!decided && ruling_on(ledger, txid) != TROTH_OUTCOME_UNKNOWN)
-        return ruling_on(ledger, txid);
+    if (!decided && ruling_on(state, txid) != TROTH_OUTCOME_UNKNOWN)
+        return ruling_on(state, txid);
     if (!owner_is_trusted(owner))
         return pass->survey.busy ? TROTH_OUTCOME_PENDING : TROTH_OUTCOME_UNKNOWN;
     /* A running process's decision may not be durable yet. */
@@ -104,7 +104,7 @@ troth_result change_store(const troth_config *config, change_fn *change, void *c
     bool stored = pass_start(&pass, tm, &recovery, &fault);
     if (stored && (result = change(&pass, context, err)) == TROTH_OK)
         stored = pass.out_of_memory ? fault_no_memory(&fault)
-                                    : ledger_is_empty(&pass.changes) ||
+                                    : state_is_empty(&pass.changes) ||
                                           tm->store->ops->amend(tm->store, &pass.changes, &fault);
     pass_end(&pass);
     manager_destroy(tm);
@@ -118,12 +118,12 @@ static troth_result forget(struct pass *pass, void *context, troth_error *err)
     troth_result result = parse_id(&txid, id, err);
     if (result != TROTH_OK)
         return result;
-    const struct outcome *known = ledger_outcome(&pass->survey.ledger, txid);
+    const struct outcome *known = state_outcome(&pass->survey.state, txid);
     if (known == NULL || known->kind < OUTCOME_MIXED)
         return error_set(err, TROTH_EUSAGE,
                          "transaction %s has no heuristic outcome; `troth status` lists them", id);
     struct outcome forgotten = {.key = txid, .kind = OUTCOME_MIXED_FORGOTTEN, .at = os_unix_time()};
-    pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &forgotten);
+    pass->out_of_memory |= !state_put_outcome(&pass->changes, &forgotten);
     return TROTH_OK;
 }
 

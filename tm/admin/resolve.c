@@ -27,10 +27,10 @@ struct hearing {
 
 static troth_result check_direction(const struct hearing *hearing, troth_error *err)
 {
-    const struct ledger *ledger = &hearing->inspection.pass.survey.ledger;
+    const struct log_state *state = &hearing->inspection.pass.survey.state;
     const troth_transaction *transaction = &hearing->dossier.transaction;
     const char *other_way = hearing->commit ? "rollback" : "commit";
-    if (ledger_has_ruled(ledger, transaction->id, !hearing->commit))
+    if (state_has_ruled(state, transaction->id, !hearing->commit))
         return error_set(err, TROTH_EUSAGE,
                          "refused: it was resolved earlier with --%s, and the other way could "
                          "leave it half committed; `troth show` says by whom",
@@ -92,16 +92,16 @@ static troth_result check_branch(const struct hearing *hearing, const troth_bran
 }
 
 /* A resource that was dropped or replaced may hold a branch too. */
-static troth_result check_parties(const struct pass *pass, const struct owner *owner, troth_error *err)
+static troth_result check_participants(const struct pass *pass, const struct owner *owner, troth_error *err)
 {
-    ARRAY_EACH (const struct party, party, &owner->parties) {
+    ARRAY_EACH (const struct participant, participant, &owner->participants) {
         const struct visit *visit;
-        enum whereabouts whereabouts = locate(pass, owner->key.owner, party, &visit);
-        if (party->state != PARTY_DONE && (whereabouts == DROPPED || whereabouts == REPLACED))
+        enum whereabouts whereabouts = locate(pass, owner->key.owner, participant, &visit);
+        if (participant->state != PARTICIPANT_DONE && (whereabouts == DROPPED || whereabouts == REPLACED))
             return error_set(err, TROTH_ERESOURCE,
                              "refused: the server that was \"%s\" may hold a branch of it; "
                              "`troth status` gives the next step",
-                             party->name);
+                             participant->name);
     }
     return TROTH_OK;
 }
@@ -115,7 +115,7 @@ static troth_result check_is_repeat(const struct hearing *hearing, troth_error *
             return error_from_fault(err, TROTH_ERESOURCE, pass->visits[i].resource->config->name,
                                     &pass->visits[i].obstacle);
     }
-    if (ledger_has_ruled(&pass->survey.ledger, hearing->dossier.id, hearing->commit))
+    if (state_has_ruled(&pass->survey.state, hearing->dossier.id, hearing->commit))
         return TROTH_OK;
     return error_set(err, TROTH_EUSAGE, "nothing is prepared under that id; `troth status` lists what is");
 }
@@ -124,7 +124,7 @@ static troth_result check(const struct hearing *hearing, troth_error *err)
 {
     const struct pass *pass = &hearing->inspection.pass;
     const struct dossier *dossier = &hearing->dossier;
-    const struct owner *owner = ledger_owner(&pass->survey.ledger, dossier->txid.owner);
+    const struct owner *owner = state_owner(&pass->survey.state, dossier->txid.owner);
     if (pass->survey.busy)
         return error_set(err, TROTH_ESTORE,
                          "another process kept part of the decision store busy; try again");
@@ -132,14 +132,14 @@ static troth_result check(const struct hearing *hearing, troth_error *err)
     for (size_t i = 0; result == TROTH_OK && i < dossier->transaction.branch_count; i++)
         result = check_branch(hearing, &dossier->branches[i], err);
     if (result == TROTH_OK && owner_is_trusted(owner))
-        result = check_parties(pass, owner, err);
+        result = check_participants(pass, owner, err);
     return result == TROTH_OK && hearing->prepared_count == 0 ? check_is_repeat(hearing, err) : result;
 }
 
 /* A ruling holds back only the recovery that reads it, so it must not count in its own favour. */
-static void set_aside(struct ledger *ledger, const struct ruling *own)
+static void set_aside(struct log_state *state, const struct ruling *own)
 {
-    struct ruling *stored = own == NULL ? NULL : ledger_ruling(ledger, own->key);
+    struct ruling *stored = own == NULL ? NULL : state_ruling(state, own->key);
     if (stored != NULL)
         stored->stage = RULING_WITHDRAWN;
 }
@@ -149,14 +149,14 @@ static troth_result hear(struct hearing *hearing, troth_tm *tm, const troth_reso
                          const struct ruling *own, troth_error *err)
 {
     troth_result result = inspection_start(&hearing->inspection, tm, err);
-    set_aside(&hearing->inspection.pass.survey.ledger, own);
+    set_aside(&hearing->inspection.pass.survey.state, own);
     inspection_find(&hearing->inspection, resolution->id, &hearing->dossier);
     hearing->commit = resolution->commit;
     hearing->prepared_count = 0;
     for (size_t i = 0; i < hearing->dossier.transaction.branch_count; i++)
         hearing->prepared_count += hearing->dossier.branches[i].state == TROTH_BRANCH_PREPARED;
-    const struct ledger *ledger = &hearing->inspection.pass.survey.ledger;
-    if (result == TROTH_OK && own != NULL && ledger_highest_ballot(ledger, own->id) > own->key.sequence)
+    const struct log_state *state = &hearing->inspection.pass.survey.state;
+    if (result == TROTH_OK && own != NULL && state_highest_ballot(state, own->id) > own->key.sequence)
         return error_set(err, TROTH_EUSAGE,
                          "refused: another `troth resolve` of it began meanwhile; `troth show` says by whom");
     return result != TROTH_OK ? result : check(hearing, err);
@@ -164,11 +164,11 @@ static troth_result hear(struct hearing *hearing, troth_tm *tm, const troth_reso
 
 static troth_result record(troth_tm *tm, const struct ruling *ruling, troth_error *err)
 {
-    struct ledger changes = {0};
+    struct log_state changes = {0};
     struct fault fault;
-    bool stored = (ledger_put_ruling(&changes, ruling) || fault_no_memory(&fault)) &&
+    bool stored = (state_put_ruling(&changes, ruling) || fault_no_memory(&fault)) &&
                   tm->store->ops->amend(tm->store, &changes, &fault);
-    ledger_release(&changes);
+    state_release(&changes);
     return stored ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 }
 
@@ -188,7 +188,7 @@ static troth_result finish(const struct hearing *hearing, const troth_branch *br
 {
     const struct visit *visit = inspection_visit(&hearing->inspection, branch);
     troth_tm *tm = visit->resource->tm;
-    enum fate intended = hearing->commit ? FATE_COMMITTED : FATE_ROLLED_BACK;
+    enum completion intended = hearing->commit ? COMPLETION_COMMITTED : COMPLETION_ROLLED_BACK;
     XID xid;
     if (visit->scan.run != 0)
         os_sleep_ms(DETACH_GRACE_MS);
@@ -197,7 +197,7 @@ static troth_result finish(const struct hearing *hearing, const troth_branch *br
                            .deadline_ms = manager_server_deadline(tm)};
     int code = xid_from_text(&xid, branch->xid) ? rm_call(visit->rm, &call)
                                                 : catalog_finish_named(visit, branch->xid, hearing->commit);
-    if (fate_of(code, intended) == intended) {
+    if (completion_of(code, intended) == intended) {
         call.verb = RM_FORGET;
         if (xa_is_heuristic(code))
             (void)rm_call(visit->rm, &call);
@@ -259,10 +259,10 @@ static troth_result draft(troth_tm *tm, const troth_resolution *resolution, stru
 {
     struct hearing hearing;
     troth_result result = hear(&hearing, tm, resolution, NULL, err);
-    const struct ledger *ledger = &hearing.inspection.pass.survey.ledger;
+    const struct log_state *state = &hearing.inspection.pass.survey.state;
     /* A random step keeps two calls' ballots apart, and a small one leaves room in a shared store's 63 bits.
      */
-    uint64_t ballot = ledger_highest_ballot(ledger, hearing.dossier.id) + 1 + (os_random() >> 24);
+    uint64_t ballot = state_highest_ballot(state, hearing.dossier.id) + 1 + (os_random() >> 24);
     *ruling = (struct ruling){.key = {name_hash(hearing.dossier.id), ballot},
                               .commit = resolution->commit,
                               .stage = RULING_PROPOSED,

@@ -40,7 +40,7 @@ static bool tell_dossier(const struct inspection *inspection, const struct dossi
         if (branch->state == TROTH_BRANCH_PREPARED)
             had_memory &= tell_detail(inspection_visit(inspection, branch), branch, observer);
     }
-    ARRAY_EACH (const struct ruling, ruling, &inspection->pass.survey.ledger.rulings) {
+    ARRAY_EACH (const struct ruling, ruling, &inspection->pass.survey.state.rulings) {
         if (ruling->key.owner == name_hash(dossier->id))
             tell_ruling(observer, ruling);
     }
@@ -50,14 +50,14 @@ static bool tell_dossier(const struct inspection *inspection, const struct dossi
 static troth_result show(const struct inspection *inspection, const char *id, const troth_observer *observer,
                          troth_error *err)
 {
-    const struct ledger *ledger = &inspection->pass.survey.ledger;
+    const struct log_state *state = &inspection->pass.survey.state;
     struct dossier dossier;
     inspection_find(inspection, id, &dossier);
     troth_transaction *transaction = &dossier.transaction;
     if (transaction->standing == TROTH_STANDING_FINISHED && dossier.txid.owner == 0) {
-        if (ledger_has_ruled(ledger, dossier.id, true))
+        if (state_has_ruled(state, dossier.id, true))
             transaction->decision = TROTH_OUTCOME_COMMITTED;
-        else if (ledger_has_ruled(ledger, dossier.id, false))
+        else if (state_has_ruled(state, dossier.id, false))
             transaction->decision = TROTH_OUTCOME_ROLLED_BACK;
         else
             return error_set(err, TROTH_EUSAGE,
@@ -66,7 +66,7 @@ static troth_result show(const struct inspection *inspection, const char *id, co
     }
     if (transaction->standing == TROTH_STANDING_FINISHED && transaction->decision == TROTH_OUTCOME_PENDING)
         transaction->decision =
-            ledger_decision(ledger, dossier.txid) != NULL ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_UNKNOWN;
+            state_decision(state, dossier.txid) != NULL ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_UNKNOWN;
     if (transaction->standing == TROTH_STANDING_FINISHED && transaction->decision <= TROTH_OUTCOME_PENDING)
         transaction->message =
             "no outcome is on record, which does not mean that it was rolled back: one that "

@@ -41,53 +41,54 @@ static void rest(troth_tm *tm, int64_t duration_ms)
         os_wait(&tm->lock, until);
 }
 
-static void ask(troth_tm *tm, const struct loose_end *loose_end)
+static void ask(troth_tm *tm, const struct orphan *orphan)
 {
-    struct loose_end *added = loose_end == NULL ? NULL : array_push(&tm->loose_ends, sizeof *added);
+    struct orphan *added = orphan == NULL ? NULL : array_push(&tm->orphans, sizeof *added);
     if (added != NULL)
-        *added = *loose_end;
-    tm->dropped_loose_end |= loose_end != NULL && added == NULL;
+        *added = *orphan;
+    tm->dropped_orphan |= orphan != NULL && added == NULL;
     tm->sweeps_wanted++;
     os_wake_all(&tm->lock);
 }
 
-void housekeeping_ask(troth_tm *tm, const struct loose_end *loose_end)
+void housekeeping_ask(troth_tm *tm, const struct orphan *orphan)
 {
     os_lock(&tm->lock);
-    ask(tm, loose_end);
+    ask(tm, orphan);
     os_unlock(&tm->lock);
 }
 
-static struct loose_end *first_loose_end(const struct resource *resource)
+static struct orphan *first_orphan(const struct resource *resource)
 {
-    ARRAY_EACH (struct loose_end, loose_end, &resource->tm->loose_ends) {
-        if (loose_end->resource == resource)
-            return loose_end;
+    ARRAY_EACH (struct orphan, orphan, &resource->tm->orphans) {
+        if (orphan->resource == resource)
+            return orphan;
     }
     return NULL;
 }
 
-/* Try each of the resource's loose ends once. Returns XA_OK if all are gone, or else the worst answer. */
+/* Try each of the resource's orphaned sessions once. Returns XA_OK if all are gone, or else the worst answer.
+ */
 static int reap_once(struct resource *resource, struct rm **rm)
 {
     troth_tm *tm = resource->tm;
     int worst = XA_OK;
-    for (size_t left = tm->loose_ends.count; left > 0 && worst != XAER_RMFAIL && first_loose_end(resource);
+    for (size_t left = tm->orphans.count; left > 0 && worst != XAER_RMFAIL && first_orphan(resource);
          left--) {
-        struct loose_end loose_end = *first_loose_end(resource);
+        struct orphan orphan = *first_orphan(resource);
         struct fault fault;
         become_busy(tm);
         int code = resource_connect(resource, rm, os_random(), &fault)
-                       ? rm_fence(*rm, loose_end.fence, true, manager_server_deadline(tm))
+                       ? rm_fence(*rm, orphan.fence, true, manager_server_deadline(tm))
                        : XAER_RMFAIL;
         become_idle(tm);
-        array_remove(&tm->loose_ends, first_loose_end(resource), sizeof loose_end);
+        array_remove(&tm->orphans, first_orphan(resource), sizeof orphan);
         if (code == XA_OK) {
             ask(tm, NULL);
             continue;
         }
         /* Into the room just made. */
-        *(struct loose_end *)array_push(&tm->loose_ends, sizeof loose_end) = loose_end;
+        *(struct orphan *)array_push(&tm->orphans, sizeof orphan) = orphan;
         worst = worst == XA_OK || code != XA_RETRY ? code : worst;
     }
     return worst;
@@ -101,7 +102,7 @@ static void *reap(void *argument)
     int64_t pause_ms = FENCE_POLL_MS;
     os_lock(&tm->lock);
     while (!tm->stopping || rm != NULL) {
-        if (!tm->stopping && first_loose_end(resource) != NULL) {
+        if (!tm->stopping && first_orphan(resource) != NULL) {
             int code = reap_once(resource, &rm);
             pause_ms = code == XA_OK ? FENCE_POLL_MS : LESSER(pause_ms * 2, RETRY_MS / 2);
             rest(tm, code == XA_OK ? 0 : pause_ms);
@@ -126,7 +127,7 @@ static void cut_loose(troth_session *session, enum txn_state state)
         if (branch->exposed || branch->lent)
             rm_cut(branch->rm);
         if (branch->exposed)
-            ask(session->tm, &(struct loose_end){branch->resource, branch->fence, session->gtrid.txid});
+            ask(session->tm, &(struct orphan){branch->resource, branch->fence, session->gtrid.txid});
     }
 }
 
@@ -172,7 +173,7 @@ static void *watch(void *argument)
             watch_session(session, now);
         for (size_t i = 0; i < tm->config->resource_count; i++) {
             struct resource *resource = &tm->resources[i];
-            if (!resource->reaper.started && first_loose_end(resource) != NULL)
+            if (!resource->reaper.started && first_orphan(resource) != NULL)
                 (void)os_thread_start(&resource->reaper, reap, resource); /* Or at the next tick. */
         }
         os_wait(&tm->lock, now + WATCHDOG_TICK_MS);
@@ -215,13 +216,13 @@ static void *recover(void *argument)
     return NULL;
 }
 
-static void *tend(void *argument)
+static void *heartbeat(void *argument)
 {
     troth_tm *tm = argument;
     os_lock(&tm->lock);
     for (rest(tm, TEND_TICK_MS); !tm->stopping; rest(tm, TEND_TICK_MS)) {
         become_busy(tm);
-        tm->store->ops->tend(tm->store);
+        tm->store->ops->heartbeat(tm->store);
         become_idle(tm);
         os_wake_all(&tm->lock); /* The recoverer asks for news. */
     }
@@ -235,8 +236,8 @@ bool housekeeping_start(troth_tm *tm, const struct recovery *first, struct fault
     int errnum = os_thread_start(&tm->watchdog, watch, tm);
     if (errnum == 0)
         errnum = os_thread_start(&tm->recoverer, recover, tm);
-    if (errnum == 0 && tm->store->ops->tend != NULL)
-        errnum = os_thread_start(&tm->tender, tend, tm);
+    if (errnum == 0 && tm->store->ops->heartbeat != NULL)
+        errnum = os_thread_start(&tm->heartbeat, tend, tm);
     return errnum == 0 || fault_errno(fault, errnum, "cannot start a thread");
 }
 
@@ -257,7 +258,7 @@ void housekeeping_stop(troth_tm *tm)
     (void)housekeeping_pause(tm, NO_DEADLINE);
     os_thread_join(&tm->watchdog); /* First, since it starts the reapers. */
     os_thread_join(&tm->recoverer);
-    os_thread_join(&tm->tender);
+    os_thread_join(&tm->heartbeat);
     for (size_t i = 0; i < tm->config->resource_count; i++)
         os_thread_join(&tm->resources[i].reaper);
 }
@@ -267,7 +268,7 @@ bool housekeeping_is_done(troth_tm *tm)
     os_lock(&tm->lock);
     /* A history with many gaps is worth a last pass, which seals it. */
     bool done =
-        tm->sweeps_done == tm->sweeps_wanted && !tm->dropped_loose_end && tm->rollbacks.count <= SPANS_KEPT;
+        tm->sweeps_done == tm->sweeps_wanted && !tm->dropped_orphan && tm->rollbacks.count <= SPANS_KEPT;
     for (troth_session *session = tm->sessions; session != NULL; session = session->next) {
         os_lock(&session->lock);
         done = done && session->state == TXN_NONE;

@@ -14,8 +14,8 @@ bool housekeeping_pause(troth_tm *tm, int64_t deadline_ms);
 /* Whether no transaction is open and none has left anything behind. */
 bool housekeeping_is_done(troth_tm *tm);
 
-/* Have recovery look at our own branches, after fencing `loose_end` if it is not NULL. */
-void housekeeping_ask(troth_tm *tm, const struct loose_end *loose_end);
+/* Have recovery look at our own branches, after fencing `orphan` if it is not NULL. */
+void housekeeping_ask(troth_tm *tm, const struct orphan *orphan);
 /* A scan lists this transaction of ours. If its session has left the second phase, take it over. */
 void housekeeping_reclaim(troth_tm *tm, struct txid txid);
 

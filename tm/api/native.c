@@ -126,7 +126,7 @@ const char *troth_pending(const troth_session *session, size_t index)
         return NULL;
     for (size_t i = 0;
          session != NULL && session->doom.code == TROTH_OK && i < session->tm->config->resource_count; i++) {
-        if (session->branches[i].fate == FATE_PENDING && index-- == 0)
+        if (session->branches[i].completion == COMPLETION_PENDING && index-- == 0)
             return session->branches[i].resource->config->name;
     }
     return NULL;

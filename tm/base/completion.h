@@ -5,15 +5,15 @@
 
 #include <stdbool.h>
 
-enum fate {
-    FATE_NONE, /* It wrote nothing, or has not been finished yet. */
-    FATE_COMMITTED,
-    FATE_ROLLED_BACK,
-    FATE_PENDING, /* Recovery will give it the intended fate. */
-    FATE_VANISHED,
-    FATE_MIXED,
-    FATE_HAZARD,
-    FATE_COUNT,
+enum completion {
+    COMPLETION_NONE, /* It wrote nothing, or has not been finished yet. */
+    COMPLETION_COMMITTED,
+    COMPLETION_ROLLED_BACK,
+    COMPLETION_PENDING, /* Recovery will give it the intended completion. */
+    COMPLETION_VANISHED,
+    COMPLETION_MIXED,
+    COMPLETION_HAZARD,
+    COMPLETION_COUNT,
 };
 
 enum verdict {
@@ -25,9 +25,9 @@ enum verdict {
     VERDICT_HAZARD,
 };
 
-/* `intended` is FATE_COMMITTED or FATE_ROLLED_BACK. */
-enum fate fate_of(int code, enum fate intended);
-enum verdict verdict_of(const bool seen[FATE_COUNT], enum fate intended);
-bool fate_is_heuristic(enum fate fate, enum fate intended);
+/* `intended` is COMPLETION_COMMITTED or COMPLETION_ROLLED_BACK. */
+enum completion completion_of(int code, enum completion intended);
+enum verdict verdict_of(const bool seen[COMPLETION_COUNT], enum completion intended);
+bool completion_is_heuristic(enum completion completion, enum completion intended);
 
 #endif

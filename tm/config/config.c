@@ -189,7 +189,7 @@ const char *troth_config_store(const troth_config *config)
     return config_store_kind(config) == STORE_IN_ETCD ? "etcd" : config->decisions;
 }
 
-const struct resource_config *config_site(const troth_config *config)
+const struct resource_config *config_store_resource(const troth_config *config)
 {
     if (config_store_kind(config) != STORE_IN_TABLE)
         return NULL;
@@ -389,7 +389,7 @@ bool config_check_complete(const troth_config *config, struct fault *fault)
     if (config->resource_count == 0)
         return fault_set(fault, FAULT_PERMANENT,
                          "there is no resource; add a [resource NAME] section with a url");
-    if (config_store_kind(config) == STORE_IN_TABLE && config_site(config) == NULL)
+    if (config_store_kind(config) == STORE_IN_TABLE && config_store_resource(config) == NULL)
         return fault_set(fault, FAULT_PERMANENT,
                          "decisions = resource:NAME must name one of the [resource NAME] sections");
     if (config_resource(config, config->bare_decisions) != NULL)

@@ -54,6 +54,7 @@ bool config_is_name(const char *text);
 
 enum store_kind { STORE_IN_DIRECTORY, STORE_IN_TABLE, STORE_IN_ETCD };
 enum store_kind config_store_kind(const troth_config *config);
-const struct resource_config *config_site(const troth_config *config); /* That holds the store, or NULL. */
+const struct resource_config *
+config_store_resource(const troth_config *config); /* That holds the store, or NULL. */
 
 #endif

@@ -30,14 +30,14 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
 static troth_result create_store(troth_tm *tm, troth_error *err)
 {
     const troth_config *config = tm->config;
-    const struct resource_config *site = config_site(config);
+    const struct resource_config *site = config_store_resource(config);
     if (config_store_kind(config) == STORE_IN_DIRECTORY) {
         tm->store = directory_store_create(config->decisions);
     } else {
         struct fault fault;
-        tm->site = site == NULL ? NULL : &tm->resources[site - config->resources];
-        struct registry *registry =
-            site == NULL ? loader_etcd(config->decisions, &fault) : table_registry_create(tm->site, &fault);
+        tm->store_resource = site == NULL ? NULL : &tm->resources[site - config->resources];
+        struct registry *registry = site == NULL ? loader_etcd(config->decisions, &fault)
+                                                 : table_registry_create(tm->store_resource, &fault);
         if (registry == NULL)
             return error_from_config_fault(err, site == NULL ? NULL : site->name, &fault);
         tm->store = shared_store_create(registry, tm->application, config->server_timeout_ms);
@@ -84,9 +84,9 @@ void manager_destroy(troth_tm *tm)
     if (tm->store != NULL)
         tm->store->ops->destroy(tm->store);
     troth_config_free(tm->config);
-    array_release(&tm->loose_ends);
+    array_release(&tm->orphans);
     array_release(&tm->rollbacks);
-    ledger_release(&tm->unrecorded);
+    state_release(&tm->unrecorded);
     os_lock_destroy(&tm->lock);
     free(tm);
 }
@@ -196,11 +196,11 @@ bool manager_record_mixed(troth_tm *tm, struct txid txid, const char *text)
 
     struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = own_text};
     struct fault fault;
-    if (tm->store->ops->amend(tm->store, &(struct ledger){.outcomes = {&outcome, 1, 1}}, &fault))
+    if (tm->store->ops->amend(tm->store, &(struct log_state){.outcomes = {&outcome, 1, 1}}, &fault))
         return true;
     manager_log(tm, TROTH_LOG_ERROR, "cannot record that yet: %s", fault.text);
     os_lock(&tm->lock);
-    (void)ledger_put_outcome(&tm->unrecorded, &outcome);
+    (void)state_put_outcome(&tm->unrecorded, &outcome);
     tm->sweeps_wanted++;
     os_wake_all(&tm->lock);
     os_unlock(&tm->lock);

@@ -16,11 +16,11 @@ struct resource {
     const struct rm_driver *driver;
     const struct xa_switch_t *xa_switch; /* A vendor's, or NULL. */
     struct rm *spare;        /* The connection that recovery made at open, for the first session to take. */
-    struct os_thread reaper; /* Started when the resource first has a loose end. */
+    struct os_thread reaper; /* Started when the resource first has an orphaned session. */
 };
 
 /* A connection that was lost with a branch on it. Its server session may still hold locks, or yet prepare. */
-struct loose_end {
+struct orphan {
     const struct resource *resource;
     struct rm_fence fence;
     struct txid txid;
@@ -41,7 +41,7 @@ struct contention {
 struct troth_tm {
     troth_config *config;
     struct store *store;
-    struct resource *site; /* The resource that holds the store, if one does. */
+    struct resource *store_resource; /* The resource that holds the store, if one does. */
     uint64_t application;
     unsigned fork_count;
     bool passive; /* It never claims. */
@@ -49,17 +49,17 @@ struct troth_tm {
     _Atomic uint32_t next_connection;
     struct os_thread watchdog;
     struct os_thread recoverer;
-    struct os_thread tender;
+    struct os_thread heartbeat;
     troth_tm *next_open;
     struct contention contentions[64];
     _Atomic uint64_t counters[COUNTER_COUNT];
 
     struct os_lock lock; /* Guards the rest, and each resource's spare. Taken before a session's lock. */
     troth_session *sessions;
-    struct array loose_ends;
-    struct array rollbacks;   /* That recovery has yet to confirm. */
-    bool dropped_loose_end;   /* For lack of memory. It waits for a periodic sweep, and is fenced at close. */
-    struct ledger unrecorded; /* Heuristic outcomes that the store could not take yet. */
+    struct array orphans;
+    struct array rollbacks; /* That recovery has yet to confirm. */
+    bool dropped_orphan;    /* For lack of memory. It waits for a periodic sweep, and is fenced at close. */
+    struct log_state unrecorded; /* Heuristic outcomes that the store could not take yet. */
     /* Our own transactions have left something for recovery while these differ. */
     uint64_t sweeps_wanted;
     uint64_t sweeps_done;

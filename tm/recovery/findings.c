@@ -167,13 +167,13 @@ static void tell_visit(struct audience *audience, const struct visit *visit)
              visit->scan.unnamed_count);
 }
 
-/* Why a party that is still open could not be examined, if that is not told elsewhere. */
-static bool explain_party(struct audience *audience, struct txid txid, const struct party *party, char *why,
-                          size_t size)
+/* Why a participant that is still open could not be examined, if that is not told elsewhere. */
+static bool explain_participant(struct audience *audience, struct txid txid,
+                                const struct participant *participant, char *why, size_t size)
 {
     const struct visit *visit;
-    enum whereabouts whereabouts = locate(audience->pass, txid.owner, party, &visit);
-    if (whereabouts != FOUND && ledger_owner(&audience->pass->survey.ledger, txid.owner)->neighbour)
+    enum whereabouts whereabouts = locate(audience->pass, txid.owner, participant, &visit);
+    if (whereabouts != FOUND && state_owner(&audience->pass->survey.state, txid.owner)->neighbour)
         return false;
     switch (whereabouts) {
     case DROPPED:
@@ -181,13 +181,13 @@ static bool explain_party(struct audience *audience, struct txid txid, const str
             why, size,
             "the configuration no longer has this resource; put it back, or if its server is gone for "
             "good, run `troth adopt --resource %s`",
-            party->name);
+            participant->name);
         return true;
     case REPLACED:
         line_format(why, size,
                     "this name now leads to another server; point it back, or if the data moved with it, run "
                     "`troth adopt --resource %s`",
-                    party->name);
+                    participant->name);
         return true;
     case UNREACHED:
         line_format(why, size, "the server cannot be reached; bring it back, then run `troth recover`");
@@ -207,15 +207,16 @@ static bool explain_party(struct audience *audience, struct txid txid, const str
 
 static void tell_decision(struct audience *audience, const struct decision *decision)
 {
-    const struct owner *owner = ledger_owner(&audience->pass->survey.ledger, decision->key.owner);
+    const struct owner *owner = state_owner(&audience->pass->survey.state, decision->key.owner);
     if (!owner_is_trusted(owner) || is_in_flight(&audience->pass->activity, owner, decision->key))
         return;
     char id[TROTH_ID_SIZE];
     char why[MESSAGE_SIZE];
     txid_to_text(decision->key, id);
-    ARRAY_EACH (const struct party, party, &decision->parties) {
-        if (party->state == PARTY_OPEN && explain_party(audience, decision->key, party, why, sizeof why))
-            tell(audience, found(TROTH_FOUND_IN_DOUBT, id, party->name, TROTH_OUTCOME_COMMITTED),
+    ARRAY_EACH (const struct participant, participant, &decision->participants) {
+        if (participant->state == PARTICIPANT_OPEN &&
+            explain_participant(audience, decision->key, participant, why, sizeof why))
+            tell(audience, found(TROTH_FOUND_IN_DOUBT, id, participant->name, TROTH_OUTCOME_COMMITTED),
                  "decided to commit, and may still be prepared here, but %s", why);
     }
 }
@@ -225,9 +226,10 @@ static void tell_owner(struct audience *audience, const struct owner *owner)
     if (owner->state > OWNER_REVOKED || owner->alive || !owner_is_trusted(owner))
         return;
     char why[MESSAGE_SIZE];
-    ARRAY_EACH (const struct party, party, &owner->parties) {
-        if (party->state == PARTY_OPEN && explain_party(audience, owner->key, party, why, sizeof why))
-            tell(audience, found(TROTH_FOUND_PROBLEM, "", party->name, TROTH_OUTCOME_UNKNOWN),
+    ARRAY_EACH (const struct participant, participant, &owner->participants) {
+        if (participant->state == PARTICIPANT_OPEN &&
+            explain_participant(audience, owner->key, participant, why, sizeof why))
+            tell(audience, found(TROTH_FOUND_PROBLEM, "", participant->name, TROTH_OUTCOME_UNKNOWN),
                  "process %" PRIu32 " on %s died and may have left branches here, but %s", owner->process_id,
                  owner->host, why);
     }
@@ -243,11 +245,11 @@ static void tell_all(struct audience *audience)
     }
     for (size_t i = 0; i < pass->visit_count; i++)
         tell_visit(audience, &pass->visits[i]);
-    ARRAY_EACH (const struct decision, decision, &pass->survey.ledger.decisions)
+    ARRAY_EACH (const struct decision, decision, &pass->survey.state.decisions)
         tell_decision(audience, decision);
-    ARRAY_EACH (const struct owner, owner, &pass->survey.ledger.owners)
+    ARRAY_EACH (const struct owner, owner, &pass->survey.state.owners)
         tell_owner(audience, owner);
-    ARRAY_EACH (const struct outcome, outcome, &pass->survey.ledger.outcomes) {
+    ARRAY_EACH (const struct outcome, outcome, &pass->survey.state.outcomes) {
         char id[TROTH_ID_SIZE];
         if (outcome->kind != OUTCOME_MIXED)
             continue;

@@ -9,16 +9,16 @@
 
 #include <string.h>
 
-enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct party *party,
+enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct participant *participant,
                         const struct visit **visit)
 {
-    const struct move *move = ledger_move(&pass->survey.ledger, owner, party->name);
-    uint64_t server = move != NULL && move->from == party->server ? move->to : party->server;
+    const struct move *move = state_move(&pass->survey.state, owner, participant->name);
+    uint64_t server = move != NULL && move->from == participant->server ? move->to : participant->server;
     enum whereabouts whereabouts = server == 0 ? GONE : DROPPED;
     *visit = NULL;
     for (size_t i = 0; server != 0 && i < pass->visit_count; i++) {
         const struct visit *candidate = &pass->visits[i];
-        bool same_name = strcmp(candidate->resource->config->name, party->name) == 0;
+        bool same_name = strcmp(candidate->resource->config->name, participant->name) == 0;
         bool same_server = candidate->reached && rm_server(candidate->rm) == server;
         if (same_name && !candidate->reached) {
             *visit = NULL;
@@ -33,34 +33,36 @@ enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct pa
     return *visit != NULL ? FOUND : whereabouts;
 }
 
-static struct party progress_of(struct pass *pass, struct txid txid, struct party party)
+static struct participant progress_of(struct pass *pass, struct txid txid, struct participant participant)
 {
     const struct visit *visit;
-    enum whereabouts whereabouts = locate(pass, txid.owner, &party, &visit);
-    if (party.state == PARTY_DONE || (whereabouts != FOUND && whereabouts != GONE))
-        return party;
+    enum whereabouts whereabouts = locate(pass, txid.owner, &participant, &visit);
+    if (participant.state == PARTICIPANT_DONE || (whereabouts != FOUND && whereabouts != GONE))
+        return participant;
     if (whereabouts == GONE) {
-        party.state = PARTY_DONE;
-        return party;
+        participant.state = PARTICIPANT_DONE;
+        return participant;
     }
-    party.server = rm_server(visit->rm);
-    if (visit_lists(visit, txid) || (pass->recovery->settle && !is_fenced(pass, visit, txid, party.name)))
-        return party;
+    participant.server = rm_server(visit->rm);
+    if (visit_lists(visit, txid) ||
+        (pass->recovery->settle && !is_fenced(pass, visit, txid, participant.name)))
+        return participant;
 
     /* It may have been finished from a second connection, which such a server can undo when it restarts. */
-    bool restarted = party.state == PARTY_PARKED && party.run != visit->scan.run;
-    if ((party.state == PARTY_PARKED && !restarted) || !scan_is_durable(pass, visit, RM_FLUSH_COMMITS))
-        return party;
-    party.state = visit->scan.run == 0 || restarted ? PARTY_DONE : PARTY_PARKED;
-    party.run = visit->scan.run;
-    return party;
+    bool restarted = participant.state == PARTICIPANT_AWAITS_RESTART && participant.run != visit->scan.run;
+    if ((participant.state == PARTICIPANT_AWAITS_RESTART && !restarted) ||
+        !scan_is_durable(pass, visit, RM_FLUSH_COMMITS))
+        return participant;
+    participant.state = visit->scan.run == 0 || restarted ? PARTICIPANT_DONE : PARTICIPANT_AWAITS_RESTART;
+    participant.run = visit->scan.run;
+    return participant;
 }
 
 static void note_committed(struct pass *pass, struct txid txid)
 {
     struct outcome outcome = {.key = txid, .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
-    if (ledger_outcome(&pass->survey.ledger, txid) == NULL)
-        pass->out_of_memory |= !ledger_put_outcome(&pass->changes, &outcome);
+    if (state_outcome(&pass->survey.state, txid) == NULL)
+        pass->out_of_memory |= !state_put_outcome(&pass->changes, &outcome);
 }
 
 /*
@@ -69,16 +71,16 @@ static void note_committed(struct pass *pass, struct txid txid)
  */
 static struct history *final_history(struct pass *pass, uint64_t owner)
 {
-    const struct ledger *ledger = &pass->survey.ledger;
-    const struct history *surveyed = ledger_history(ledger, owner);
-    struct history *history = ledger_history(&pass->changes, owner);
+    const struct log_state *state = &pass->survey.state;
+    const struct history *surveyed = state_history(state, owner);
+    struct history *history = state_history(&pass->changes, owner);
     if (surveyed == NULL || history != NULL)
         return history;
-    pass->out_of_memory |= !ledger_put_history(&pass->changes, surveyed);
-    if ((history = ledger_history(&pass->changes, owner)) == NULL)
+    pass->out_of_memory |= !state_put_history(&pass->changes, surveyed);
+    if ((history = state_history(&pass->changes, owner)) == NULL)
         return NULL;
     history->version = FINAL_VERSION;
-    ARRAY_EACH (const struct decision, decision, &ledger->decisions) {
+    ARRAY_EACH (const struct decision, decision, &state->decisions) {
         if (decision->key.owner == owner)
             pass->out_of_memory |= !history_add(history, decision->key.sequence, SPAN_COMMITTED);
     }
@@ -87,17 +89,17 @@ static struct history *final_history(struct pass *pass, uint64_t owner)
 
 static void update_decision(struct pass *pass, struct decision *decision)
 {
-    struct owner *owner = ledger_owner(&pass->survey.ledger, decision->key.owner);
+    struct owner *owner = state_owner(&pass->survey.state, decision->key.owner);
     if (!owner_is_trusted(owner) || is_in_flight(&pass->activity, owner, decision->key))
         return;
     /* Revoking it failed, so it may be running, and a guest would take a missing decision for a rollback. */
     if (pass->recovery->settle && !owner->mine && owner->state == OWNER_ACTIVE)
         return;
     bool changed = decision_is_done(decision); /* One whose only writers were other processes. */
-    ARRAY_EACH (struct party, party, &decision->parties) {
-        struct party now = progress_of(pass, decision->key, *party);
-        changed |= now.state != party->state || now.server != party->server;
-        *party = now;
+    ARRAY_EACH (struct participant, participant, &decision->participants) {
+        struct participant now = progress_of(pass, decision->key, *participant);
+        changed |= now.state != participant->state || now.server != participant->server;
+        *participant = now;
     }
     if (!changed)
         return;
@@ -110,28 +112,28 @@ static void update_decision(struct pass *pass, struct decision *decision)
         note_committed(pass, decision->key);
         (void)final_history(pass, owner->key.owner);
     }
-    pass->out_of_memory |= !ledger_put_decision(&pass->changes, decision);
+    pass->out_of_memory |= !state_put_decision(&pass->changes, decision);
 }
 
-static bool is_clear_of(struct pass *pass, const struct owner *owner, const struct party *party)
+static bool is_clear_of(struct pass *pass, const struct owner *owner, const struct participant *participant)
 {
     const struct visit *visit;
-    enum whereabouts whereabouts = locate(pass, owner->key.owner, party, &visit);
+    enum whereabouts whereabouts = locate(pass, owner->key.owner, participant, &visit);
     if (whereabouts != FOUND)
         return whereabouts == GONE;
     return (!pass->recovery->settle || visit_has_fenced(visit, owner->key.owner)) &&
            !visit_lists_owner(visit, owner->key.owner) && scan_is_durable(pass, visit, RM_FLUSH_COMMITS);
 }
 
-static bool has_open_decision(const struct ledger *ledger, uint64_t owner)
+static bool has_open_decision(const struct log_state *state, uint64_t owner)
 {
-    const struct decision *decision = ledger_first_decision_of(ledger, owner);
+    const struct decision *decision = state_first_decision_of(state, owner);
     if (decision == NULL)
         return false;
-    const struct decision *end = (const struct decision *)ledger->decisions.items + ledger->decisions.count;
+    const struct decision *end = (const struct decision *)state->decisions.items + state->decisions.count;
     for (; decision < end && decision->key.owner == owner; decision++) {
-        ARRAY_EACH (const struct party, party, &decision->parties) {
-            if (party->state == PARTY_OPEN)
+        ARRAY_EACH (const struct participant, participant, &decision->participants) {
+            if (participant->state == PARTICIPANT_OPEN)
                 return true;
         }
     }
@@ -140,9 +142,9 @@ static bool has_open_decision(const struct ledger *ledger, uint64_t owner)
 
 static bool rollbacks_are_durable(struct pass *pass, const struct owner *owner)
 {
-    ARRAY_EACH (const struct party, party, &owner->parties) {
+    ARRAY_EACH (const struct participant, participant, &owner->participants) {
         const struct visit *visit;
-        if (locate(pass, owner->key.owner, party, &visit) == FOUND &&
+        if (locate(pass, owner->key.owner, participant, &visit) == FOUND &&
             !scan_is_durable(pass, visit, RM_FLUSH_ALL))
             return false;
     }
@@ -153,11 +155,10 @@ static void update_owner(struct pass *pass, struct owner *owner)
 {
     if (owner->state > OWNER_REVOKED || owner->alive || !owner_is_trusted(owner))
         return;
-    bool settled =
-        owner->state == OWNER_REVOKED && !has_open_decision(&pass->survey.ledger, owner->key.owner);
-    ARRAY_EACH (struct party, party, &owner->parties) {
-        party->state = is_clear_of(pass, owner, party) ? PARTY_DONE : party->state;
-        settled = settled && party->state == PARTY_DONE;
+    bool settled = owner->state == OWNER_REVOKED && !has_open_decision(&pass->survey.state, owner->key.owner);
+    ARRAY_EACH (struct participant, participant, &owner->participants) {
+        participant->state = is_clear_of(pass, owner, participant) ? PARTICIPANT_DONE : participant->state;
+        settled = settled && participant->state == PARTICIPANT_DONE;
     }
     if (!settled)
         return;
@@ -165,12 +166,12 @@ static void update_owner(struct pass *pass, struct owner *owner)
     if (history != NULL && history->spans.count > SPANS_KEPT && rollbacks_are_durable(pass, owner))
         history_seal(history);
     owner->state = OWNER_SETTLED;
-    pass->out_of_memory |= !ledger_put_owner(&pass->changes, owner);
+    pass->out_of_memory |= !state_put_owner(&pass->changes, owner);
 }
 
 static bool is_rolled_back_for_good(struct pass *pass, const struct owner *self, struct rollback rollback)
 {
-    bool final = !pass->activity.dropped_loose_end && !is_in_flight(&pass->activity, self, rollback.txid);
+    bool final = !pass->activity.dropped_orphan && !is_in_flight(&pass->activity, self, rollback.txid);
     for (size_t i = 0; final && i < pass->visit_count; i++) {
         const struct visit *visit = &pass->visits[i];
         final = (rollback.resources >> i & 1) == 0 ||
@@ -186,7 +187,7 @@ static void confirm_rollbacks(struct pass *pass)
     struct store *store = pass->tm->store;
     size_t kept = 0;
     ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks) {
-        const struct owner *owner = ledger_owner(&pass->survey.ledger, rollback->txid.owner);
+        const struct owner *owner = state_owner(&pass->survey.state, rollback->txid.owner);
         if (owner == NULL || !owner->mine)
             continue;
         if (is_rolled_back_for_good(pass, owner, *rollback))
@@ -197,16 +198,16 @@ static void confirm_rollbacks(struct pass *pass)
     pass->rollbacks.count = kept;
 }
 
-void update_books(struct pass *pass)
+void collect_garbage(struct pass *pass)
 {
-    struct ledger *ledger = &pass->survey.ledger;
-    ARRAY_EACH (struct decision, decision, &ledger->decisions)
+    struct log_state *state = &pass->survey.state;
+    ARRAY_EACH (struct decision, decision, &state->decisions)
         update_decision(pass, decision);
-    ARRAY_EACH (struct owner, owner, &ledger->owners)
+    ARRAY_EACH (struct owner, owner, &state->owners)
         update_owner(pass, owner);
     confirm_rollbacks(pass);
-    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes) {
+    ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
         if (outcome->superseded)
-            pass->out_of_memory |= !ledger_put_outcome(&pass->changes, outcome);
+            pass->out_of_memory |= !state_put_outcome(&pass->changes, outcome);
     }
 }

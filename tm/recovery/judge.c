@@ -21,15 +21,15 @@ bool activity_observe(troth_tm *tm, struct activity *activity)
     bool observed = true;
     os_lock(&tm->lock);
     activity->next_sequence = tm->next_sequence;
-    activity->dropped_loose_end = tm->dropped_loose_end;
+    activity->dropped_orphan = tm->dropped_orphan;
     activity->sweeps_wanted = tm->sweeps_wanted;
     for (troth_session *session = tm->sessions; session != NULL; session = session->next)
         observed = observed && observe_session(session, activity);
-    ARRAY_EACH (const struct loose_end, loose_end, &tm->loose_ends) {
-        struct loose_end *copy = array_push(&activity->loose_ends, sizeof *copy);
+    ARRAY_EACH (const struct orphan, orphan, &tm->orphans) {
+        struct orphan *copy = array_push(&activity->orphans, sizeof *copy);
         observed = observed && copy != NULL;
         if (copy != NULL)
-            *copy = *loose_end;
+            *copy = *orphan;
     }
     os_unlock(&tm->lock);
     return observed;
@@ -38,7 +38,7 @@ bool activity_observe(troth_tm *tm, struct activity *activity)
 void activity_release(struct activity *activity)
 {
     array_release(&activity->in_flight);
-    array_release(&activity->loose_ends);
+    array_release(&activity->orphans);
 }
 
 bool owner_is_trusted(const struct owner *owner)
@@ -65,21 +65,21 @@ static struct judgement unprovable(struct judgement judgement, const char *doubt
     return judgement;
 }
 
-troth_outcome ruling_on(const struct ledger *ledger, struct txid txid)
+troth_outcome ruling_on(const struct log_state *state, struct txid txid)
 {
     char id[TROTH_ID_SIZE];
-    if (ledger->rulings.count == 0)
+    if (state->rulings.count == 0)
         return TROTH_OUTCOME_UNKNOWN;
     txid_to_text(txid, id);
-    if (ledger_has_ruled(ledger, id, true))
+    if (state_has_ruled(state, id, true))
         return TROTH_OUTCOME_COMMITTED;
-    return ledger_has_ruled(ledger, id, false) ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_UNKNOWN;
+    return state_has_ruled(state, id, false) ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_UNKNOWN;
 }
 
 /* An operator may have committed part of it already, so abort can no longer be presumed. */
 static struct judgement heed_ruling(const struct pass *pass, struct judgement judgement)
 {
-    troth_outcome ruling = ruling_on(&pass->survey.ledger, judgement.txid);
+    troth_outcome ruling = ruling_on(&pass->survey.state, judgement.txid);
     bool is_open = judgement.standing == STANDING_UNPROVABLE;
     if (ruling == TROTH_OUTCOME_COMMITTED && (is_open || judgement.standing == STANDING_ROLL_BACK))
         return unprovable(judgement, "an operator began to commit it; repeat `troth resolve` with --commit");
@@ -90,36 +90,36 @@ static struct judgement heed_ruling(const struct pass *pass, struct judgement ju
 }
 
 /* Whether the transaction has ended, and nothing says any longer which way. */
-static bool is_forgotten(const struct ledger *ledger, const struct owner *owner, struct txid txid)
+static bool is_forgotten(const struct log_state *state, const struct owner *owner, struct txid txid)
 {
-    const struct history *history = ledger_history(ledger, txid.owner);
+    const struct history *history = state_history(state, txid.owner);
     const struct span *span = history_find(history, txid.sequence);
-    const struct outcome *outcome = ledger_outcome(ledger, txid);
-    if (ledger_decision(ledger, txid) != NULL || (outcome != NULL && outcome->kind < OUTCOME_MIXED))
+    const struct outcome *outcome = state_outcome(state, txid);
+    if (state_decision(state, txid) != NULL || (outcome != NULL && outcome->kind < OUTCOME_MIXED))
         return false;
     /* An owner that wrote format 1 kept no history, so only its own state says that all has ended. */
     return history == NULL ? owner->state >= OWNER_SETTLED : span != NULL && span->kind == SPAN_MERGED;
 }
 
-static bool is_committed(const struct ledger *ledger, struct txid txid)
+static bool is_committed(const struct log_state *state, struct txid txid)
 {
-    const struct span *span = history_find(ledger_history(ledger, txid.owner), txid.sequence);
-    const struct outcome *outcome = ledger_outcome(ledger, txid);
-    return ledger_decision(ledger, txid) != NULL || (span != NULL && span->kind == SPAN_COMMITTED) ||
+    const struct span *span = history_find(state_history(state, txid.owner), txid.sequence);
+    const struct outcome *outcome = state_outcome(state, txid);
+    return state_decision(state, txid) != NULL || (span != NULL && span->kind == SPAN_COMMITTED) ||
            (outcome != NULL && outcome->kind == OUTCOME_COMMITTED);
 }
 
 /* No record means abort only if this very store would have had one, and would have it still. */
 static struct judgement judge_by_store(const struct pass *pass, struct judgement judgement, uint64_t mark)
 {
-    const struct ledger *ledger = &pass->survey.ledger;
+    const struct log_state *state = &pass->survey.state;
     const struct owner *owner = judgement.owner;
     if (owner->proof == PROOF_COPIED)
         return unprovable(judgement,
                           "its log is a copy; if that was moved here on purpose, run `troth adopt`");
     if (owner->proof == PROOF_DAMAGED)
         return unprovable(judgement, "its log is damaged; run `troth adopt` to use what can still be read");
-    judgement.came_back = is_forgotten(ledger, owner, judgement.txid);
+    judgement.came_back = is_forgotten(state, owner, judgement.txid);
     if (judgement.came_back)
         return unprovable(judgement, "its transaction ended long ago, and a backup or a failover has brought "
                                      "this branch back; see whether the other resources have its data, and "
@@ -127,7 +127,7 @@ static struct judgement judge_by_store(const struct pass *pass, struct judgement
 
     if (is_in_flight(&pass->activity, owner, judgement.txid))
         judgement.standing = STANDING_LIVE;
-    else if (is_committed(ledger, judgement.txid))
+    else if (is_committed(state, judgement.txid))
         judgement.standing = STANDING_COMMIT;
     else if (owner->proof == PROOF_GAPS)
         return unprovable(judgement,
@@ -149,7 +149,7 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
     struct judgement judgement = {.standing = STANDING_FOREIGN, .txid = gtrid.txid};
     /* An owner in our store is ours, even if the application has been renamed since. */
     if (format == GTRID_CURRENT &&
-        (judgement.owner = ledger_owner(&pass->survey.ledger, gtrid.txid.owner)) != NULL)
+        (judgement.owner = state_owner(&pass->survey.state, gtrid.txid.owner)) != NULL)
         return heed_ruling(pass, judge_by_store(pass, judgement, gtrid.mark));
     if (format == GTRID_FOREIGN || gtrid.application != pass->tm->application)
         return judgement;
@@ -177,13 +177,12 @@ bool visit_has_fenced(const struct visit *visit, uint64_t owner)
 
 bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid txid, const char *resource)
 {
-    const struct owner *owner = ledger_owner(&pass->survey.ledger, txid.owner);
+    const struct owner *owner = state_owner(&pass->survey.state, txid.owner);
     if (!owner->mine)
         return owner->state > OWNER_REVOKED ||
                (owner->state == OWNER_REVOKED && visit_has_fenced(visit, txid.owner));
-    ARRAY_EACH (const struct loose_end, loose_end, &pass->activity.loose_ends) {
-        if (txid_compare(loose_end->txid, txid) == 0 &&
-            strcmp(loose_end->resource->config->name, resource) == 0)
+    ARRAY_EACH (const struct orphan, orphan, &pass->activity.orphans) {
+        if (txid_compare(orphan->txid, txid) == 0 && strcmp(orphan->resource->config->name, resource) == 0)
             return false;
     }
     return true;

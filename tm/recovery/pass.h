@@ -19,8 +19,8 @@
 struct activity {
     uint64_t next_sequence;
     struct array in_flight; /* Of struct txid. */
-    struct array loose_ends;
-    bool dropped_loose_end;
+    struct array orphans;
+    bool dropped_orphan;
     uint64_t sweeps_wanted;
 };
 
@@ -44,7 +44,7 @@ struct pass {
     struct recovery *recovery;
     struct activity activity;
     struct survey survey;
-    struct ledger changes;
+    struct log_state changes;
     struct array rollbacks; /* Taken from the manager, before observation 1. */
     bool blind;             /* The store could not be read, so the survey is empty. */
     bool out_of_memory;
@@ -89,7 +89,7 @@ bool activity_observe(troth_tm *tm, struct activity *activity);
 void activity_release(struct activity *activity);
 bool owner_is_trusted(const struct owner *owner);
 bool is_in_flight(const struct activity *activity, const struct owner *owner, struct txid txid);
-troth_outcome ruling_on(const struct ledger *ledger, struct txid txid); /* An operator's, or unknown. */
+troth_outcome ruling_on(const struct log_state *state, struct txid txid); /* An operator's, or unknown. */
 struct judgement judge_branch(const struct pass *pass, const XID *xid);
 /* Whether no session on the visited server can still act for the transaction's branch on `resource`. */
 bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid txid, const char *resource);
@@ -107,7 +107,7 @@ bool scan_is_durable(struct pass *pass, const struct visit *visit, enum rm_flush
 /* Ask the server about the owners of unprovable branches, who may be alive on another host. */
 bool probe_strangers(struct pass *pass);
 
-/* books.c */
+/* garbage.c */
 enum whereabouts {
     FOUND,
     GONE, /* On an operator's word. */
@@ -116,10 +116,10 @@ enum whereabouts {
     REPLACED,
 };
 
-enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct party *party,
+enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct participant *participant,
                         const struct visit **visit);
 /* Bring the surveyed decisions and owners up to date with the scans, noting each change. */
-void update_books(struct pass *pass);
+void collect_garbage(struct pass *pass);
 
 /* findings.c */
 #define FOREIGN_MESSAGE "prepared by another application; left alone"

@@ -73,7 +73,7 @@ void pass_end(struct pass *pass)
     free(pass->visits);
     activity_release(&pass->activity);
     survey_release(&pass->survey);
-    ledger_release(&pass->changes);
+    state_release(&pass->changes);
 }
 
 static void add_problem(struct pass *pass, const struct fault *fault)
@@ -87,9 +87,9 @@ static void save_changes(struct pass *pass)
     struct fault fault;
     os_lock(&tm->lock);
     size_t unrecorded_count = tm->unrecorded.outcomes.count;
-    pass->out_of_memory |= !ledger_merge(&pass->changes, &tm->unrecorded);
+    pass->out_of_memory |= !state_merge(&pass->changes, &tm->unrecorded);
     os_unlock(&tm->lock);
-    if (pass->out_of_memory || ledger_is_empty(&pass->changes))
+    if (pass->out_of_memory || state_is_empty(&pass->changes))
         return;
     if (!tm->store->ops->amend(tm->store, &pass->changes, &fault)) {
         add_problem(pass, &fault);
@@ -97,7 +97,7 @@ static void save_changes(struct pass *pass)
     }
     os_lock(&tm->lock);
     if (tm->unrecorded.outcomes.count == unrecorded_count)
-        ledger_release(&tm->unrecorded);
+        state_release(&tm->unrecorded);
     os_unlock(&tm->lock);
 }
 
@@ -105,7 +105,7 @@ static void note_sweep_done(const struct pass *pass)
 {
     troth_tm *tm = pass->tm;
     os_lock(&tm->lock);
-    if (!pass->recovery->retry_soon && pass->activity.loose_ends.count == 0)
+    if (!pass->recovery->retry_soon && pass->activity.orphans.count == 0)
         tm->sweeps_done = GREATER(tm->sweeps_done, pass->activity.sweeps_wanted);
     os_unlock(&tm->lock);
 }
@@ -120,7 +120,7 @@ bool pass_examine(struct pass *pass, struct fault *fault)
         visit_servers(pass);
     }
     if (!pass->out_of_memory)
-        update_books(pass);
+        collect_garbage(pass);
     if (pass->recovery->settle)
         save_changes(pass);
     if (pass->survey.busy) {

@@ -19,7 +19,7 @@ static bool note_fenced(struct pass *pass, struct visit *visit, uint64_t owner)
 
 static void fence_the_dead(struct pass *pass, struct visit *visit)
 {
-    ARRAY_EACH (const struct owner, owner, &pass->survey.ledger.owners) {
+    ARRAY_EACH (const struct owner, owner, &pass->survey.state.owners) {
         uint64_t id = owner->key.owner;
         if (owner->state != OWNER_REVOKED || !owner_is_trusted(owner) || visit_has_fenced(visit, id))
             continue;
@@ -51,7 +51,7 @@ static void scan(struct pass *pass, struct visit *visit)
         struct gtrid gtrid;
         if (gtrid_from_xid(&gtrid, xid) != GTRID_CURRENT)
             continue;
-        const struct owner *owner = ledger_owner(&pass->survey.ledger, gtrid.txid.owner);
+        const struct owner *owner = state_owner(&pass->survey.state, gtrid.txid.owner);
         if (owner != NULL && owner->mine)
             housekeeping_reclaim(pass->tm, gtrid.txid);
         struct txid *listed = array_push(&visit->listed, sizeof *listed);
@@ -76,7 +76,7 @@ static bool can_finish(const struct pass *pass, const struct visit *visit, const
 /* Written before the branches go, because afterwards nothing could show that it was rolled back. */
 static bool record_outcomes(struct pass *pass, const struct visit *visit)
 {
-    struct ledger outcomes = {0};
+    struct log_state outcomes = {0};
     struct judgement judgement;
     struct fault unused; /* Locks must be freed even when the disk is full. */
     bool any = false;
@@ -86,50 +86,51 @@ static bool record_outcomes(struct pass *pass, const struct visit *visit)
         any = true;
         enum outcome_kind kind =
             judgement.standing == STANDING_COMMIT ? OUTCOME_COMMITTED : OUTCOME_ROLLED_BACK;
-        (void)ledger_put_outcome(
-            &outcomes, &(struct outcome){.key = judgement.txid, .kind = kind, .at = os_unix_time()});
+        (void)state_put_outcome(&outcomes,
+                                &(struct outcome){.key = judgement.txid, .kind = kind, .at = os_unix_time()});
     }
     if (any)
         (void)pass->tm->store->ops->amend(pass->tm->store, &outcomes, &unused);
-    ledger_release(&outcomes);
+    state_release(&outcomes);
     return any;
 }
 
 static bool record_heuristic(struct pass *pass, const struct visit *visit, struct txid txid,
-                             enum fate intended)
+                             enum completion intended)
 {
     char text[sizeof(struct fault) + 128];
     line_format(text, sizeof text, "resource \"%s\" did not %s as it was told to: %s",
-                visit->resource->config->name, intended == FATE_COMMITTED ? "commit" : "roll back",
+                visit->resource->config->name, intended == COMPLETION_COMMITTED ? "commit" : "roll back",
                 rm_fault(visit->rm)->text);
     struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
-    pass->out_of_memory |= !ledger_put_outcome(&pass->survey.ledger, &outcome);
+    pass->out_of_memory |= !state_put_outcome(&pass->survey.state, &outcome);
     return manager_record_mixed(pass->tm, txid, text);
 }
 
 static bool finish_branch(struct pass *pass, struct visit *visit, const XID *xid,
                           const struct judgement *judgement)
 {
-    enum fate intended = judgement->standing == STANDING_COMMIT ? FATE_COMMITTED : FATE_ROLLED_BACK;
-    struct rm_call call = {.verb = intended == FATE_COMMITTED ? RM_COMMIT : RM_ROLLBACK,
+    enum completion intended =
+        judgement->standing == STANDING_COMMIT ? COMPLETION_COMMITTED : COMPLETION_ROLLED_BACK;
+    struct rm_call call = {.verb = intended == COMPLETION_COMMITTED ? RM_COMMIT : RM_ROLLBACK,
                            .xid = xid,
                            .deadline_ms = manager_server_deadline(pass->tm)};
     int code = rm_call(visit->rm, &call);
-    enum fate fate = fate_of(code, intended);
+    enum completion completion = completion_of(code, intended);
     manager_log_warning_of(visit->resource, visit->rm);
     if (code == XAER_NOTA)
         return true; /* Another pass was quicker; the next scan will tell. */
-    if (fate == intended)
+    if (completion == intended)
         report_settled(pass, visit, xid, judgement);
     else
         visit->obstacle = *rm_fault(visit->rm);
 
-    bool recorded =
-        !fate_is_heuristic(fate, intended) || record_heuristic(pass, visit, judgement->txid, intended);
+    bool recorded = !completion_is_heuristic(completion, intended) ||
+                    record_heuristic(pass, visit, judgement->txid, intended);
     call.verb = RM_FORGET;
     if (recorded && xa_is_heuristic(code))
         (void)rm_call(visit->rm, &call);
-    return fate != FATE_PENDING;
+    return completion != COMPLETION_PENDING;
 }
 
 /* Returns whether any branch went. */

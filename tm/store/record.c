@@ -29,15 +29,15 @@ static void add_head(struct buffer *out, char type, struct txid key)
         buffer_add_number(out, key.sequence, 8);
 }
 
-static void add_parties(struct buffer *out, const struct array *parties)
+static void add_participants(struct buffer *out, const struct array *participants)
 {
-    buffer_add_number(out, parties->count, 2);
-    ARRAY_EACH (const struct party, party, parties) {
-        add_text(out, party->name);
-        buffer_add_number(out, party->server, 8);
-        buffer_add_number(out, party->state, 1);
-        if (party->state == PARTY_PARKED)
-            buffer_add_number(out, party->run, 8);
+    buffer_add_number(out, participants->count, 2);
+    ARRAY_EACH (const struct participant, participant, participants) {
+        add_text(out, participant->name);
+        buffer_add_number(out, participant->server, 8);
+        buffer_add_number(out, participant->state, 1);
+        if (participant->state == PARTICIPANT_AWAITS_RESTART)
+            buffer_add_number(out, participant->run, 8);
     }
 }
 
@@ -50,7 +50,7 @@ void record_owner(struct buffer *out, const struct owner *owner)
     buffer_add_number(out, (uint64_t)owner->opened_at, 8);
     buffer_add_number(out, owner->process_id, 4);
     add_text(out, owner->host);
-    add_parties(out, owner->state >= OWNER_SETTLED ? &(struct array){0} : &owner->parties);
+    add_participants(out, owner->state >= OWNER_SETTLED ? &(struct array){0} : &owner->participants);
 }
 
 void record_history(struct buffer *out, const struct history *history)
@@ -70,7 +70,7 @@ void record_history(struct buffer *out, const struct history *history)
 void record_kept_decision(struct buffer *out, const struct decision *decision)
 {
     add_head(out, 'D', decision->key);
-    add_parties(out, &decision->parties);
+    add_participants(out, &decision->participants);
 }
 
 void record_decision(struct buffer *out, const struct decision *decision)
@@ -108,19 +108,19 @@ void record_ruling(struct buffer *out, const struct ruling *ruling)
     add_text(out, ruling->host);
 }
 
-void record_ledger(struct buffer *out, const struct ledger *ledger)
+void record_state(struct buffer *out, const struct log_state *state)
 {
-    ARRAY_EACH (const struct owner, owner, &ledger->owners)
+    ARRAY_EACH (const struct owner, owner, &state->owners)
         record_owner(out, owner);
-    ARRAY_EACH (const struct history, history, &ledger->histories)
+    ARRAY_EACH (const struct history, history, &state->histories)
         record_history(out, history);
-    ARRAY_EACH (const struct decision, decision, &ledger->decisions)
+    ARRAY_EACH (const struct decision, decision, &state->decisions)
         record_decision(out, decision);
-    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes)
+    ARRAY_EACH (const struct outcome, outcome, &state->outcomes)
         record_outcome(out, outcome);
-    ARRAY_EACH (const struct move, move, &ledger->moves)
+    ARRAY_EACH (const struct move, move, &state->moves)
         record_move(out, move);
-    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+    ARRAY_EACH (const struct ruling, ruling, &state->rulings)
         record_ruling(out, ruling);
 }
 
@@ -163,17 +163,17 @@ static struct txid read_key(struct reader *in)
     return key;
 }
 
-static bool read_parties(struct reader *in, struct array *parties)
+static bool read_participants(struct reader *in, struct array *participants)
 {
-    parties->count = 0;
+    participants->count = 0;
     for (uint64_t left = reader_number(in, 2); left > 0 && !in->failed; left--) {
-        struct party *party = array_push(parties, sizeof *party);
-        if (party == NULL)
+        struct participant *participant = array_push(participants, sizeof *participant);
+        if (participant == NULL)
             return false;
-        read_text(in, party->name, sizeof party->name);
-        party->server = reader_number(in, 8);
-        party->state = (enum party_state)read_choice(in, PARTY_DONE);
-        party->run = party->state == PARTY_PARKED ? reader_number(in, 8) : 0;
+        read_text(in, participant->name, sizeof participant->name);
+        participant->server = reader_number(in, 8);
+        participant->state = (enum participant_state)read_choice(in, PARTICIPANT_DONE);
+        participant->run = participant->state == PARTICIPANT_AWAITS_RESTART ? reader_number(in, 8) : 0;
     }
     return true;
 }
@@ -195,7 +195,7 @@ static bool read_spans(struct reader *in, struct array *spans)
 }
 
 /* Each of these returns false when memory ran out, and leaves a malformed record to the reader. */
-static bool apply_owner(struct ledger *ledger, struct reader *in, struct array *parties)
+static bool apply_owner(struct log_state *state, struct reader *in, struct array *participants)
 {
     struct owner owner = {.key.owner = reader_number(in, 8)};
     owner.state = (enum owner_state)read_choice(in, OWNER_CLOSED);
@@ -204,29 +204,29 @@ static bool apply_owner(struct ledger *ledger, struct reader *in, struct array *
     owner.opened_at = (int64_t)reader_number(in, 8);
     owner.process_id = (uint32_t)reader_number(in, 4);
     read_text(in, owner.host, sizeof owner.host);
-    if (!read_parties(in, parties))
+    if (!read_participants(in, participants))
         return false;
-    owner.parties = *parties;
-    return in->failed || ledger_put_owner(ledger, &owner);
+    owner.participants = *participants;
+    return in->failed || state_put_owner(state, &owner);
 }
 
-static bool apply_history(struct ledger *ledger, struct reader *in)
+static bool apply_history(struct log_state *state, struct reader *in)
 {
     struct history history = {.key.owner = reader_number(in, 8)};
     history.version = reader_number(in, 8);
-    bool had_memory = read_spans(in, &history.spans) && (in->failed || ledger_put_history(ledger, &history));
+    bool had_memory = read_spans(in, &history.spans) && (in->failed || state_put_history(state, &history));
     array_release(&history.spans);
     return had_memory;
 }
 
-static bool apply_decision(struct ledger *ledger, struct reader *in, struct array *parties)
+static bool apply_decision(struct log_state *state, struct reader *in, struct array *participants)
 {
     struct txid key = read_key(in);
-    return read_parties(in, parties) &&
-           (in->failed || ledger_put_decision(ledger, &(struct decision){key, *parties}));
+    return read_participants(in, participants) &&
+           (in->failed || state_put_decision(state, &(struct decision){key, *participants}));
 }
 
-static bool apply_outcome(struct ledger *ledger, struct reader *in)
+static bool apply_outcome(struct log_state *state, struct reader *in)
 {
     char text[LONGEST_TEXT];
     struct outcome outcome = {.key = read_key(in)};
@@ -234,19 +234,19 @@ static bool apply_outcome(struct ledger *ledger, struct reader *in)
     outcome.at = (int64_t)reader_number(in, 8);
     read_text(in, text, sizeof text);
     outcome.text = text[0] == '\0' ? NULL : text;
-    return in->failed || ledger_put_outcome(ledger, &outcome);
+    return in->failed || state_put_outcome(state, &outcome);
 }
 
-static bool apply_move(struct ledger *ledger, struct reader *in)
+static bool apply_move(struct log_state *state, struct reader *in)
 {
     struct move move = {.key = read_key(in)};
     move.from = reader_number(in, 8);
     move.to = reader_number(in, 8);
     move.at = (int64_t)reader_number(in, 8);
-    return in->failed || ledger_put_move(ledger, &move);
+    return in->failed || state_put_move(state, &move);
 }
 
-static bool apply_ruling(struct ledger *ledger, struct reader *in)
+static bool apply_ruling(struct log_state *state, struct reader *in)
 {
     struct ruling ruling = {.key = read_key(in)};
     ruling.commit = read_choice(in, true);
@@ -255,42 +255,42 @@ static bool apply_ruling(struct ledger *ledger, struct reader *in)
     read_text(in, ruling.id, sizeof ruling.id);
     read_text(in, ruling.user, sizeof ruling.user);
     read_text(in, ruling.host, sizeof ruling.host);
-    return in->failed || ledger_put_ruling(ledger, &ruling);
+    return in->failed || state_put_ruling(state, &ruling);
 }
 
-static bool apply_one(struct ledger *ledger, struct reader *in, struct array *parties)
+static bool apply_one(struct log_state *state, struct reader *in, struct array *participants)
 {
     struct txid key;
     switch (reader_number(in, 1)) {
     case 'O':
-        return apply_owner(ledger, in, parties);
+        return apply_owner(state, in, participants);
     case 'H':
-        return apply_history(ledger, in);
+        return apply_history(state, in);
     case 'D':
-        return apply_decision(ledger, in, parties);
+        return apply_decision(state, in, participants);
     case 'F':
         key = read_key(in);
-        return in->failed || ledger_forget(ledger, key);
+        return in->failed || state_forget(state, key);
     case 'R':
-        return apply_outcome(ledger, in);
+        return apply_outcome(state, in);
     case 'M':
-        return apply_move(ledger, in);
+        return apply_move(state, in);
     case 'U':
-        return apply_ruling(ledger, in);
+        return apply_ruling(state, in);
     default:
         in->failed = true;
         return true;
     }
 }
 
-int records_apply(struct ledger *ledger, const char *bytes, size_t size)
+int records_apply(struct log_state *state, const char *bytes, size_t size)
 {
     struct reader in = {bytes, size, false};
-    struct array parties = {0};
+    struct array participants = {0};
     bool had_memory = true;
     while (had_memory && in.left > 0 && !in.failed)
-        had_memory = apply_one(ledger, &in, &parties);
-    array_release(&parties);
+        had_memory = apply_one(state, &in, &participants);
+    array_release(&participants);
     if (!had_memory)
         return ENOMEM;
     return in.failed ? EILSEQ : 0;

@@ -1,16 +1,16 @@
 /*
  * record.h - the records that every store keeps. Each is a type byte and its fields; numbers are
- * little-endian, and a text is a 2-byte length and its bytes. Applied in order, they rebuild the ledger.
+ * little-endian, and a text is a 2-byte length and its bytes. Applied in order, they rebuild the log state.
  *
- *   'O' owner     id(8) state(1) proof(1) last_mark(8) opened_at(8) pid(4) host(text) parties
+ *   'O' owner     id(8) state(1) proof(1) last_mark(8) opened_at(8) pid(4) host(text) participants
  *   'H' history   owner(8) version(8) count(4) spans; new in format 2
- *   'D' decision  owner(8) sequence(8) parties
+ *   'D' decision  owner(8) sequence(8) participants
  *   'F' forget    owner(8) sequence(8), which also adds the transaction to its owner's history
  *   'R' outcome   owner(8) sequence(8) kind(1) at(8) text
  *   'M' move      owner(8) name_hash(8) from(8) to(8) at(8)
  *   'U' ruling    id_hash(8) ballot(8) commit(1) stage(1) at(8) id(text) user(text) host(text)
  *
- *   parties       count(2), then for each: name(text) server(8) state(1), and run(8) if it is parked
+ *   participants       count(2), then for each: name(text) server(8) state(1), and run(8) if it is parked
  *   span          how far it starts after the last one's end, its length less one, and its kind, each in
  *                 unsigned LEB128
  */
@@ -27,9 +27,9 @@ void record_kept_decision(struct buffer *out, const struct decision *decision);
 void record_outcome(struct buffer *out, const struct outcome *outcome);
 void record_move(struct buffer *out, const struct move *move);
 void record_ruling(struct buffer *out, const struct ruling *ruling);
-void record_ledger(struct buffer *out, const struct ledger *ledger);
+void record_state(struct buffer *out, const struct log_state *state);
 
 /* Returns 0, ENOMEM, or EILSEQ for bytes that are not records. */
-int records_apply(struct ledger *ledger, const char *bytes, size_t size);
+int records_apply(struct log_state *state, const char *bytes, size_t size);
 
 #endif

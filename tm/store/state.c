@@ -43,58 +43,58 @@ static void *find_or_add(struct array *table, size_t size, struct txid key)
     return entry;
 }
 
-struct owner *ledger_owner(const struct ledger *ledger, uint64_t id)
+struct owner *state_owner(const struct log_state *state, uint64_t id)
 {
-    return find(&ledger->owners, sizeof(struct owner), (struct txid){id, 0});
+    return find(&state->owners, sizeof(struct owner), (struct txid){id, 0});
 }
 
-struct history *ledger_history(const struct ledger *ledger, uint64_t owner)
+struct history *state_history(const struct log_state *state, uint64_t owner)
 {
-    return find(&ledger->histories, sizeof(struct history), (struct txid){owner, 0});
+    return find(&state->histories, sizeof(struct history), (struct txid){owner, 0});
 }
 
-struct decision *ledger_decision(const struct ledger *ledger, struct txid txid)
+struct decision *state_decision(const struct log_state *state, struct txid txid)
 {
-    return find(&ledger->decisions, sizeof(struct decision), txid);
+    return find(&state->decisions, sizeof(struct decision), txid);
 }
 
-struct outcome *ledger_outcome(const struct ledger *ledger, struct txid txid)
+struct outcome *state_outcome(const struct log_state *state, struct txid txid)
 {
-    return find(&ledger->outcomes, sizeof(struct outcome), txid);
+    return find(&state->outcomes, sizeof(struct outcome), txid);
 }
 
-struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char *resource)
+struct move *state_move(const struct log_state *state, uint64_t owner, const char *resource)
 {
-    return find(&ledger->moves, sizeof(struct move), (struct txid){owner, name_hash(resource)});
+    return find(&state->moves, sizeof(struct move), (struct txid){owner, name_hash(resource)});
 }
 
-struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key)
+struct ruling *state_ruling(const struct log_state *state, struct txid key)
 {
-    return find(&ledger->rulings, sizeof(struct ruling), key);
+    return find(&state->rulings, sizeof(struct ruling), key);
 }
 
-static const struct ruling *last_ruling(const struct ledger *ledger, const char *id, bool only_made)
+static const struct ruling *last_ruling(const struct log_state *state, const char *id, bool only_made)
 {
     struct txid first = {name_hash(id), 0};
-    const struct ruling *rulings = ledger->rulings.items;
+    const struct ruling *rulings = state->rulings.items;
     const struct ruling *last = NULL;
-    for (size_t i = position_of(&ledger->rulings, sizeof *rulings, first);
-         i < ledger->rulings.count && rulings[i].key.owner == first.owner; i++) {
+    for (size_t i = position_of(&state->rulings, sizeof *rulings, first);
+         i < state->rulings.count && rulings[i].key.owner == first.owner; i++) {
         if (!only_made || rulings[i].stage == RULING_MADE)
             last = &rulings[i];
     }
     return last;
 }
 
-bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit)
+bool state_has_ruled(const struct log_state *state, const char *id, bool commit)
 {
-    const struct ruling *last = last_ruling(ledger, id, true);
+    const struct ruling *last = last_ruling(state, id, true);
     return last != NULL && last->commit == commit;
 }
 
-uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id)
+uint64_t state_highest_ballot(const struct log_state *state, const char *id)
 {
-    const struct ruling *last = last_ruling(ledger, id, false);
+    const struct ruling *last = last_ruling(state, id, false);
     return last == NULL ? 0 : last->key.sequence;
 }
 
@@ -107,26 +107,26 @@ static bool copy_items(struct array *copy, const struct array *original, size_t 
     return copy->items != NULL && memcpy(copy->items, original->items, original->count * size);
 }
 
-bool ledger_put_owner(struct ledger *ledger, const struct owner *owner)
+bool state_put_owner(struct log_state *state, const struct owner *owner)
 {
     struct owner copy = *owner;
     struct owner *entry = NULL;
-    if (copy_items(&copy.parties, &owner->parties, sizeof(struct party)))
-        entry = find_or_add(&ledger->owners, sizeof *entry, copy.key);
-    array_release(entry == NULL ? &copy.parties : &entry->parties);
+    if (copy_items(&copy.participants, &owner->participants, sizeof(struct participant)))
+        entry = find_or_add(&state->owners, sizeof *entry, copy.key);
+    array_release(entry == NULL ? &copy.participants : &entry->participants);
     if (entry != NULL)
         *entry = copy;
     return entry != NULL;
 }
 
-bool ledger_put_history(struct ledger *ledger, const struct history *history)
+bool state_put_history(struct log_state *state, const struct history *history)
 {
     struct history copy = *history;
-    struct history *entry = ledger_history(ledger, history->key.owner);
+    struct history *entry = state_history(state, history->key.owner);
     if (entry != NULL && entry->version > history->version)
         return true;
     entry = copy_items(&copy.spans, &history->spans, sizeof(struct span))
-                ? find_or_add(&ledger->histories, sizeof *entry, copy.key)
+                ? find_or_add(&state->histories, sizeof *entry, copy.key)
                 : NULL;
     array_release(entry == NULL ? &copy.spans : &entry->spans);
     if (entry != NULL)
@@ -141,10 +141,10 @@ struct owner owner_of_this_process(uint64_t id)
     return owner;
 }
 
-bool owner_has_party(const struct owner *owner, const struct party *wanted)
+bool owner_has_participant(const struct owner *owner, const struct participant *wanted)
 {
-    ARRAY_EACH (const struct party, party, &owner->parties) {
-        if (party->server == wanted->server && strcmp(party->name, wanted->name) == 0)
+    ARRAY_EACH (const struct participant, participant, &owner->participants) {
+        if (participant->server == wanted->server && strcmp(participant->name, wanted->name) == 0)
             return true;
     }
     return false;
@@ -152,41 +152,41 @@ bool owner_has_party(const struct owner *owner, const struct party *wanted)
 
 bool decision_is_done(const struct decision *decision)
 {
-    ARRAY_EACH (const struct party, party, &decision->parties) {
-        if (party->state != PARTY_DONE)
+    ARRAY_EACH (const struct participant, participant, &decision->participants) {
+        if (participant->state != PARTICIPANT_DONE)
             return false;
     }
     return true;
 }
 
-bool ledger_put_decision(struct ledger *ledger, const struct decision *decision)
+bool state_put_decision(struct log_state *state, const struct decision *decision)
 {
     struct decision copy = *decision;
     struct decision *entry = NULL;
-    if (copy_items(&copy.parties, &decision->parties, sizeof(struct party)))
-        entry = find_or_add(&ledger->decisions, sizeof *entry, copy.key);
-    array_release(entry == NULL ? &copy.parties : &entry->parties);
+    if (copy_items(&copy.participants, &decision->participants, sizeof(struct participant)))
+        entry = find_or_add(&state->decisions, sizeof *entry, copy.key);
+    array_release(entry == NULL ? &copy.participants : &entry->participants);
     if (entry != NULL)
         *entry = copy;
     return entry != NULL;
 }
 
-bool ledger_forget(struct ledger *ledger, struct txid txid)
+bool state_forget(struct log_state *state, struct txid txid)
 {
-    struct history *history = ledger_history(ledger, txid.owner);
-    struct decision *decision = ledger_decision(ledger, txid);
+    struct history *history = state_history(state, txid.owner);
+    struct decision *decision = state_decision(state, txid);
     if (history != NULL && !history_add(history, txid.sequence, SPAN_COMMITTED))
         return false;
     if (decision != NULL) {
-        array_release(&decision->parties);
-        array_remove(&ledger->decisions, decision, sizeof *decision);
+        array_release(&decision->participants);
+        array_remove(&state->decisions, decision, sizeof *decision);
     }
     return true;
 }
 
-bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome)
+bool state_put_outcome(struct log_state *state, const struct outcome *outcome)
 {
-    struct outcome *entry = ledger_outcome(ledger, outcome->key);
+    struct outcome *entry = state_outcome(state, outcome->key);
     bool differs = entry != NULL && entry->kind != outcome->kind &&
                    (entry->kind == OUTCOME_MIXED || outcome->kind == OUTCOME_MIXED);
     if (entry != NULL && entry->kind >= outcome->kind) {
@@ -195,7 +195,7 @@ bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome)
     }
     char *text = outcome->text == NULL ? NULL : strdup(outcome->text);
     if ((outcome->text != NULL && text == NULL) ||
-        (entry = find_or_add(&ledger->outcomes, sizeof *entry, outcome->key)) == NULL) {
+        (entry = find_or_add(&state->outcomes, sizeof *entry, outcome->key)) == NULL) {
         free(text);
         return false;
     }
@@ -204,127 +204,127 @@ bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome)
     return true;
 }
 
-bool ledger_put_move(struct ledger *ledger, const struct move *move)
+bool state_put_move(struct log_state *state, const struct move *move)
 {
-    struct move *entry = find_or_add(&ledger->moves, sizeof *entry, move->key);
+    struct move *entry = find_or_add(&state->moves, sizeof *entry, move->key);
     if (entry != NULL && entry->at <= move->at)
         *entry = *move;
     return entry != NULL;
 }
 
-bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling)
+bool state_put_ruling(struct log_state *state, const struct ruling *ruling)
 {
-    struct ruling *entry = find_or_add(&ledger->rulings, sizeof *entry, ruling->key);
+    struct ruling *entry = find_or_add(&state->rulings, sizeof *entry, ruling->key);
     if (entry != NULL && entry->stage <= ruling->stage)
         *entry = *ruling;
     return entry != NULL;
 }
 
-bool ledger_merge(struct ledger *into, const struct ledger *from)
+bool state_merge(struct log_state *into, const struct log_state *from)
 {
     bool merged = true;
     ARRAY_EACH (const struct decision, decision, &from->decisions)
-        merged = merged &&
-                 (ledger_owner(into, decision->key.owner) != NULL || ledger_put_decision(into, decision));
+        merged =
+            merged && (state_owner(into, decision->key.owner) != NULL || state_put_decision(into, decision));
     ARRAY_EACH (const struct history, history, &from->histories)
         merged =
-            merged && (ledger_owner(into, history->key.owner) != NULL || ledger_put_history(into, history));
+            merged && (state_owner(into, history->key.owner) != NULL || state_put_history(into, history));
     ARRAY_EACH (const struct owner, owner, &from->owners)
-        merged = merged && (ledger_owner(into, owner->key.owner) != NULL || ledger_put_owner(into, owner));
+        merged = merged && (state_owner(into, owner->key.owner) != NULL || state_put_owner(into, owner));
     ARRAY_EACH (const struct outcome, outcome, &from->outcomes)
-        merged = merged && ledger_put_outcome(into, outcome);
+        merged = merged && state_put_outcome(into, outcome);
     ARRAY_EACH (const struct move, move, &from->moves)
-        merged = merged && ledger_put_move(into, move);
+        merged = merged && state_put_move(into, move);
     ARRAY_EACH (const struct ruling, ruling, &from->rulings)
-        merged = merged && ledger_put_ruling(into, ruling);
+        merged = merged && state_put_ruling(into, ruling);
     return merged;
 }
 
-const struct decision *ledger_first_decision_of(const struct ledger *ledger, uint64_t owner)
+const struct decision *state_first_decision_of(const struct log_state *state, uint64_t owner)
 {
-    size_t position = position_of(&ledger->decisions, sizeof(struct decision), (struct txid){owner, 0});
-    const struct decision *first = entry_at(&ledger->decisions, sizeof *first, position);
+    size_t position = position_of(&state->decisions, sizeof(struct decision), (struct txid){owner, 0});
+    const struct decision *first = entry_at(&state->decisions, sizeof *first, position);
     return first != NULL && first->key.owner == owner ? first : NULL;
 }
 
-static void prune_owners(struct ledger *ledger, enum owner_state state)
+static void prune_owners(struct log_state *state, enum owner_state pruned)
 {
     for (size_t count = SIZE_MAX; count > PAST_OWNERS_KEPT + 1;) {
         struct owner *oldest = NULL;
         count = 0;
-        ARRAY_EACH (struct owner, owner, &ledger->owners) {
-            if (owner->state != state || ledger_first_decision_of(ledger, owner->key.owner) != NULL)
+        ARRAY_EACH (struct owner, owner, &state->owners) {
+            if (owner->state != pruned || state_first_decision_of(state, owner->key.owner) != NULL)
                 continue;
             count++;
             if (oldest == NULL || owner->last_mark < oldest->last_mark)
                 oldest = owner;
         }
         if (count > PAST_OWNERS_KEPT) {
-            array_release(&oldest->parties);
-            array_remove(&ledger->owners, oldest, sizeof *oldest);
+            array_release(&oldest->participants);
+            array_remove(&state->owners, oldest, sizeof *oldest);
         }
     }
 }
 
-void ledger_prune(struct ledger *ledger, int64_t now)
+void state_prune(struct log_state *state, int64_t now)
 {
-    prune_owners(ledger, OWNER_CLOSED);
-    prune_owners(ledger, OWNER_SETTLED);
+    prune_owners(state, OWNER_CLOSED);
+    prune_owners(state, OWNER_SETTLED);
 
     size_t kept = 0;
-    ARRAY_EACH (struct history, history, &ledger->histories) {
-        if (ledger_owner(ledger, history->key.owner) != NULL)
-            ((struct history *)ledger->histories.items)[kept++] = *history;
+    ARRAY_EACH (struct history, history, &state->histories) {
+        if (state_owner(state, history->key.owner) != NULL)
+            ((struct history *)state->histories.items)[kept++] = *history;
         else
             array_release(&history->spans);
     }
-    ledger->histories.count = kept;
+    state->histories.count = kept;
 
     kept = 0;
-    ARRAY_EACH (struct outcome, outcome, &ledger->outcomes) {
+    ARRAY_EACH (struct outcome, outcome, &state->outcomes) {
         if (outcome->kind == OUTCOME_MIXED || outcome->at > now - OUTCOME_KEPT_S)
-            ((struct outcome *)ledger->outcomes.items)[kept++] = *outcome;
+            ((struct outcome *)state->outcomes.items)[kept++] = *outcome;
         else
             free(outcome->text);
     }
-    ledger->outcomes.count = kept;
+    state->outcomes.count = kept;
 
     kept = 0;
-    ARRAY_EACH (const struct move, move, &ledger->moves) {
+    ARRAY_EACH (const struct move, move, &state->moves) {
         if (move->at > now - OUTCOME_KEPT_S)
-            ((struct move *)ledger->moves.items)[kept++] = *move;
+            ((struct move *)state->moves.items)[kept++] = *move;
     }
-    ledger->moves.count = kept;
+    state->moves.count = kept;
 
     kept = 0;
-    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings) {
+    ARRAY_EACH (const struct ruling, ruling, &state->rulings) {
         if (ruling->at > now - RULING_KEPT_S)
-            ((struct ruling *)ledger->rulings.items)[kept++] = *ruling;
+            ((struct ruling *)state->rulings.items)[kept++] = *ruling;
     }
-    ledger->rulings.count = kept;
+    state->rulings.count = kept;
 }
 
-bool ledger_is_empty(const struct ledger *ledger)
+bool state_is_empty(const struct log_state *state)
 {
-    return ledger->owners.count + ledger->histories.count + ledger->decisions.count + ledger->outcomes.count +
-               ledger->moves.count + ledger->rulings.count ==
+    return state->owners.count + state->histories.count + state->decisions.count + state->outcomes.count +
+               state->moves.count + state->rulings.count ==
            0;
 }
 
-void ledger_release(struct ledger *ledger)
+void state_release(struct log_state *state)
 {
-    ARRAY_EACH (struct owner, owner, &ledger->owners)
-        array_release(&owner->parties);
-    ARRAY_EACH (struct history, history, &ledger->histories)
+    ARRAY_EACH (struct owner, owner, &state->owners)
+        array_release(&owner->participants);
+    ARRAY_EACH (struct history, history, &state->histories)
         array_release(&history->spans);
-    ARRAY_EACH (struct decision, decision, &ledger->decisions)
-        array_release(&decision->parties);
-    ARRAY_EACH (struct outcome, outcome, &ledger->outcomes)
+    ARRAY_EACH (struct decision, decision, &state->decisions)
+        array_release(&decision->participants);
+    ARRAY_EACH (struct outcome, outcome, &state->outcomes)
         free(outcome->text);
-    array_release(&ledger->owners);
-    array_release(&ledger->histories);
-    array_release(&ledger->decisions);
-    array_release(&ledger->outcomes);
-    array_release(&ledger->moves);
-    array_release(&ledger->rulings);
+    array_release(&state->owners);
+    array_release(&state->histories);
+    array_release(&state->decisions);
+    array_release(&state->outcomes);
+    array_release(&state->moves);
+    array_release(&state->rulings);
 }

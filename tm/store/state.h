@@ -9,17 +9,17 @@
 #include "tm/store/history.h"
 #include "xa/xid.h"
 
-enum party_state {
-    PARTY_OPEN = 0,
+enum participant_state {
+    PARTICIPANT_OPEN = 0,
     /* Absent from a server that may yet bring it back (rm_scan.run). Done once a later run lacks it too. */
-    PARTY_PARKED = 1,
-    PARTY_DONE = 2,
+    PARTICIPANT_AWAITS_RESTART = 1,
+    PARTICIPANT_DONE = 2,
 };
 
 /* A resource, and the server that was behind its name. */
-struct party {
+struct participant {
     char name[TROTH_NAME_SIZE];
-    enum party_state state;
+    enum participant_state state;
     uint64_t server;
     uint64_t run; /* In which it was parked. */
 };
@@ -48,16 +48,16 @@ struct owner {
     int64_t opened_at;
     uint32_t process_id;
     char host[65];
-    struct array parties; /* Every server that it connected to. */
-    bool alive;           /* In a survey: it still holds its claim. */
-    bool mine;            /* In a survey: it is the surveyor. */
-    bool neighbour;       /* In a survey: it ran under another name, so it may have resources that we lack. */
+    struct array participants; /* Every server that it connected to. */
+    bool alive;                /* In a survey: it still holds its claim. */
+    bool mine;                 /* In a survey: it is the surveyor. */
+    bool neighbour; /* In a survey: it ran under another name, so it may have resources that we lack. */
 };
 
 /* "Commit". Aborts are not recorded. */
 struct decision {
     struct txid key;
-    struct array parties;
+    struct array participants;
 };
 
 enum outcome_kind {
@@ -106,7 +106,7 @@ struct ruling {
     char host[65];
 };
 
-struct ledger {
+struct log_state {
     struct array owners;
     struct array histories; /* An owner that wrote format 1 has none. */
     struct array decisions;
@@ -115,38 +115,38 @@ struct ledger {
     struct array rulings;
 };
 
-struct owner *ledger_owner(const struct ledger *ledger, uint64_t id);
-struct history *ledger_history(const struct ledger *ledger, uint64_t owner);
-struct decision *ledger_decision(const struct ledger *ledger, struct txid txid);
-struct outcome *ledger_outcome(const struct ledger *ledger, struct txid txid);
-struct move *ledger_move(const struct ledger *ledger, uint64_t owner, const char *resource);
-struct ruling *ledger_ruling(const struct ledger *ledger, struct txid key);
+struct owner *state_owner(const struct log_state *state, uint64_t id);
+struct history *state_history(const struct log_state *state, uint64_t owner);
+struct decision *state_decision(const struct log_state *state, struct txid txid);
+struct outcome *state_outcome(const struct log_state *state, struct txid txid);
+struct move *state_move(const struct log_state *state, uint64_t owner, const char *resource);
+struct ruling *state_ruling(const struct log_state *state, struct txid key);
 /* Whether, of the rulings on `id` that were made, the one with the highest ballot goes that way. */
-bool ledger_has_ruled(const struct ledger *ledger, const char *id, bool commit);
-uint64_t ledger_highest_ballot(const struct ledger *ledger, const char *id); /* At any stage; or 0. */
+bool state_has_ruled(const struct log_state *state, const char *id, bool commit);
+uint64_t state_highest_ballot(const struct log_state *state, const char *id); /* At any stage; or 0. */
 
 /* These copy the entry in, replacing one with the same key. They return false when memory ran out. */
-bool ledger_put_owner(struct ledger *ledger, const struct owner *owner);
-bool ledger_put_history(struct ledger *ledger, const struct history *history);
-bool ledger_put_decision(struct ledger *ledger, const struct decision *decision);
-bool ledger_put_outcome(struct ledger *ledger, const struct outcome *outcome);
-bool ledger_put_move(struct ledger *ledger, const struct move *move);
-bool ledger_put_ruling(struct ledger *ledger, const struct ruling *ruling);
+bool state_put_owner(struct log_state *state, const struct owner *owner);
+bool state_put_history(struct log_state *state, const struct history *history);
+bool state_put_decision(struct log_state *state, const struct decision *decision);
+bool state_put_outcome(struct log_state *state, const struct outcome *outcome);
+bool state_put_move(struct log_state *state, const struct move *move);
+bool state_put_ruling(struct log_state *state, const struct ruling *ruling);
 
 /* Move a decision into its owner's history. False, with nothing changed, when memory ran out. */
-bool ledger_forget(struct ledger *ledger, struct txid txid);
-const struct decision *ledger_first_decision_of(const struct ledger *ledger, uint64_t owner);
+bool state_forget(struct log_state *state, struct txid txid);
+const struct decision *state_first_decision_of(const struct log_state *state, uint64_t owner);
 
 /* Add `from`, passing over each owner that `into` has, with its history and decisions. */
-bool ledger_merge(struct ledger *into, const struct ledger *from);
+bool state_merge(struct log_state *into, const struct log_state *from);
 /* Drop what has expired, and all but the newest of the owners that have nothing left. */
-void ledger_prune(struct ledger *ledger, int64_t now);
+void state_prune(struct log_state *state, int64_t now);
 
-bool ledger_is_empty(const struct ledger *ledger);
-void ledger_release(struct ledger *ledger);
+bool state_is_empty(const struct log_state *state);
+void state_release(struct log_state *state);
 
 struct owner owner_of_this_process(uint64_t id);
-bool owner_has_party(const struct owner *owner, const struct party *wanted);
+bool owner_has_participant(const struct owner *owner, const struct participant *wanted);
 bool decision_is_done(const struct decision *decision);
 
 #endif

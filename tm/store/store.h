@@ -27,7 +27,7 @@ enum store_write {
 };
 
 struct survey {
-    struct ledger ledger;
+    struct log_state state;
     struct array problems; /* Of struct fault: parts of the store that prove nothing. */
     bool busy;             /* Another process was changing part of it; look again soon. */
 };
@@ -50,11 +50,12 @@ struct store_ops {
     /* The current claim, after making a new one if there is none or it was lost. */
     bool (*claim)(struct store *store, struct claim *claim, struct fault *fault);
     /* Record durably that the owner uses this server, before any branch starts there. */
-    bool (*enroll)(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
+    bool (*enroll)(struct store *store, uint64_t owner, const struct participant *participant,
+                   struct fault *fault);
     /* Optional. Whether the owner may prepare: only if recovery will see to what its connections leave. */
-    bool (*vouch)(struct store *store, uint64_t owner, struct fault *fault);
+    bool (*check_lease)(struct store *store, uint64_t owner, struct fault *fault);
     enum store_write (*decide)(struct store *store, const struct decision *decision, struct fault *fault);
-    /* Note the parties' new states, forgetting the decision if all are done. Need not be durable. */
+    /* Note the participants' new states, forgetting the decision if all are done. Need not be durable. */
     void (*progress)(struct store *store, const struct decision *decision);
     /* Close the gap that a transaction with no decision left in our history. Need not be durable. */
     void (*close_gap)(struct store *store, struct txid txid, enum span_kind kind);
@@ -70,7 +71,7 @@ struct store_ops {
     /* With `draft` or `votes`. Give up the owner's claim, so that recovery finds out what it decided. */
     void (*renounce)(struct store *store, uint64_t owner);
     /* Optional. Do what keeps the claim alive and the store small. Call it twice a second. */
-    void (*tend)(struct store *store);
+    void (*heartbeat)(struct store *store);
 
     bool (*survey)(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
     /*
@@ -78,7 +79,7 @@ struct store_ops {
      * has, as far as it can now; whoever is in the way will come to the same conclusions. A decision that is
      * done must be a revoked owner's, and come with that owner's history if it has one.
      */
-    bool (*amend)(struct store *store, const struct ledger *changes, struct fault *fault);
+    bool (*amend)(struct store *store, const struct log_state *changes, struct fault *fault);
     /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */
     bool (*has_news)(struct store *store);
     /* Accept the parts of the store that are copied or damaged. */
@@ -124,7 +125,7 @@ static inline bool survey_add_problem(struct survey *survey, const struct fault 
 
 static inline void survey_release(struct survey *survey)
 {
-    ledger_release(&survey->ledger);
+    state_release(&survey->state);
     array_release(&survey->problems);
     survey->busy = false;
 }

@@ -14,14 +14,14 @@
 
 struct vote {
     struct txid guest;
-    struct txid host;        /* Whose token it joined with: the root, or another guest. */
-    unsigned token;          /* Which of the host's tokens. */
-    struct ledger decisions; /* The guest's, and those of its own guests. */
+    struct txid host;           /* Whose token it joined with: the root, or another guest. */
+    unsigned token;             /* Which of the host's tokens. */
+    struct log_state decisions; /* The guest's, and those of its own guests. */
 };
 
 enum lookup { LOOKUP_FOUND, LOOKUP_MISSING, LOOKUP_FAILED };
 
-enum vote_fate {
+enum vote_state {
     VOTE_TAKEN,     /* The decision is durable. */
     VOTE_WITHDRAWN, /* There will never be one. */
     VOTE_UNKNOWN,   /* For now. */
@@ -40,10 +40,10 @@ struct vote_ops {
     /* Fill in the vote of `vote->guest`. */
     enum lookup (*find_vote)(struct store *store, struct vote *vote, struct fault *fault);
     /* Record the root's decision and, taking their votes, the others. */
-    enum store_write (*decide_all)(struct store *store, struct txid root, const struct ledger *decisions,
+    enum store_write (*decide_all)(struct store *store, struct txid root, const struct log_state *decisions,
                                    struct fault *fault);
     /* Withdraw the guest's vote, unless it was taken. Safe to repeat. */
-    enum vote_fate (*conclude)(struct store *store, struct txid guest, struct fault *fault);
+    enum vote_state (*conclude)(struct store *store, struct txid guest, struct fault *fault);
 };
 
 #endif

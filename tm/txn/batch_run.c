@@ -233,8 +233,7 @@ static troth_result run_outside(troth_session *session, struct branch *branch, t
     if (code == XA_OK)
         return TROTH_OK;
     if (code == XAER_RMFAIL && !session->tm->passive) /* Its session may be waiting for a lock. */
-        housekeeping_ask(session->tm,
-                         &(struct loose_end){branch->resource, rm_own_fence(branch->rm), {0, 0}});
+        housekeeping_ask(session->tm, &(struct orphan){branch->resource, rm_own_fence(branch->rm), {0, 0}});
     batch->failed = (const struct statement *)branch->work.failed;
     memcpy(batch->sqlstate, branch->work.sqlstate, sizeof batch->sqlstate);
     fault = *rm_fault(branch->rm);

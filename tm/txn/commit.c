@@ -77,21 +77,22 @@ void branch_commit_one_phase(troth_session *session, struct branch *writer)
 {
     branch_send(writer, RM_COMMIT, TMONEPHASE, manager_server_deadline(session->tm));
     txn_collect(session);
-    writer->fate = writer->code == XAER_NOTA ? FATE_ROLLED_BACK : fate_of(writer->code, FATE_COMMITTED);
+    writer->completion = writer->code == XAER_NOTA ? COMPLETION_ROLLED_BACK
+                                                   : completion_of(writer->code, COMPLETION_COMMITTED);
 }
 
 /* The resource's own commit is the decision, so a lost reply is a lost outcome. */
 static enum verdict commit_one_phase(troth_session *session, struct branch *writer)
 {
     branch_commit_one_phase(session, writer);
-    if (writer->fate == FATE_COMMITTED) {
+    if (writer->completion == COMPLETION_COMMITTED) {
         stats_count(session->tm, COUNTER_ONE_PHASE);
         txn_send_commits(session);
         txn_collect(session);
-        return txn_conclude(session, FATE_COMMITTED);
+        return txn_conclude(session, COMPLETION_COMMITTED);
     }
     txn_doom(session, writer, writer->code, rm_fault(writer->rm));
-    if (writer->fate != FATE_PENDING)
+    if (writer->completion != COMPLETION_PENDING)
         return txn_abort(session);
 
     rm_close(writer->rm);
@@ -123,7 +124,7 @@ static void count_votes(troth_session *session)
             continue;
         txn_doom(session, branch, branch->code, rm_fault(branch->rm));
         if (rm_state(branch->rm) <= RM_READY)
-            branch->fate = fate_of(branch->code, FATE_ROLLED_BACK);
+            branch->completion = completion_of(branch->code, COMPLETION_ROLLED_BACK);
     }
 }
 
@@ -149,8 +150,8 @@ static void check_may_prepare(troth_session *session)
 {
     struct store *store = session->tm->store;
     struct fault fault;
-    if (!session->doomed && store->ops->vouch != NULL &&
-        !store->ops->vouch(store, session->gtrid.txid.owner, &fault))
+    if (!session->doomed && store->ops->check_lease != NULL &&
+        !store->ops->check_lease(store, session->gtrid.txid.owner, &fault))
         txn_doom(session, NULL, XA_RBOTHER, &fault);
 }
 
@@ -203,19 +204,19 @@ static enum verdict trail(troth_session *session)
 static enum store_write decide(troth_session *session, struct fault *fault)
 {
     struct store *store = session->tm->store;
-    struct party parties[TROTH_MAX_RESOURCES];
+    struct participant participants[TROTH_MAX_RESOURCES];
     if (session->site != NULL)
         return site_decide(session, fault);
-    struct decision decision = txn_decision(session, parties);
+    struct decision decision = txn_decision(session, participants);
     return session->guests.token_count > 0 ? guests_decide(session, &decision, fault)
                                            : store->ops->decide(store, &decision, fault);
 }
 
 static bool needs_decision(troth_session *session)
 {
-    struct party parties[TROTH_MAX_RESOURCES];
+    struct participant participants[TROTH_MAX_RESOURCES];
     return session->site != NULL || session->guests.token_count > 0 ||
-           txn_decision(session, parties).parties.count > 0;
+           txn_decision(session, participants).participants.count > 0;
 }
 
 static enum verdict commit_two_phase(troth_session *session, bool wait_for_second_phase)

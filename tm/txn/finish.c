@@ -27,19 +27,19 @@ void txn_send_commits(troth_session *session)
     }
 }
 
-struct decision txn_decision(troth_session *session, struct party parties[TROTH_MAX_RESOURCES])
+struct decision txn_decision(troth_session *session, struct participant participants[TROTH_MAX_RESOURCES])
 {
     size_t count = 0;
     BRANCH_EACH (branch, session) {
         if (!branch->exposed || branch->mode.read_only || branch == session->site ||
-            (branch->fate == FATE_NONE && branch->code == XA_RDONLY))
+            (branch->completion == COMPLETION_NONE && branch->code == XA_RDONLY))
             continue;
-        bool finished = branch->fate != FATE_NONE && branch->fate != FATE_PENDING;
-        parties[count] =
-            (struct party){.state = finished ? PARTY_DONE : PARTY_OPEN, .server = rm_server(branch->rm)};
-        memcpy(parties[count++].name, branch->resource->config->name, TROTH_NAME_SIZE);
+        bool finished = branch->completion != COMPLETION_NONE && branch->completion != COMPLETION_PENDING;
+        participants[count] = (struct participant){.state = finished ? PARTICIPANT_DONE : PARTICIPANT_OPEN,
+                                                   .server = rm_server(branch->rm)};
+        memcpy(participants[count++].name, branch->resource->config->name, TROTH_NAME_SIZE);
     }
-    return (struct decision){session->gtrid.txid, {parties, count, count}};
+    return (struct decision){session->gtrid.txid, {participants, count, count}};
 }
 
 /* MariaDB keeps a prepared branch with its connection, so the place to try again is that one. */
@@ -66,11 +66,11 @@ enum verdict txn_collect_commits(troth_session *session)
         if (!branch->exposed || branch->mode.read_only || branch->code == XA_RDONLY ||
             branch == session->site)
             continue;
-        branch->fate = fate_of(branch->code, FATE_COMMITTED);
-        if (branch->fate == FATE_VANISHED && !store->ops->holds(store, session->gtrid.txid.owner))
-            branch->fate = FATE_PENDING; /* Recovery may simply have got there first. */
+        branch->completion = completion_of(branch->code, COMPLETION_COMMITTED);
+        if (branch->completion == COMPLETION_VANISHED && !store->ops->holds(store, session->gtrid.txid.owner))
+            branch->completion = COMPLETION_PENDING; /* Recovery may simply have got there first. */
     }
-    return txn_conclude(session, FATE_COMMITTED);
+    return txn_conclude(session, COMPLETION_COMMITTED);
 }
 
 enum verdict txn_abort(troth_session *session)
@@ -90,25 +90,25 @@ enum verdict txn_abort(troth_session *session)
     BRANCH_EACH (branch, session) {
         if ((asked >> (branch - session->branches) & 1) == 0)
             continue;
-        branch->fate = fate_of(branch->code, FATE_ROLLED_BACK);
+        branch->completion = completion_of(branch->code, COMPLETION_ROLLED_BACK);
         if (xa_is_rollback(branch->code))
             txn_doom(session, branch, branch->code, rm_fault(branch->rm));
     }
-    return txn_conclude(session, FATE_ROLLED_BACK);
+    return txn_conclude(session, COMPLETION_ROLLED_BACK);
 }
 
-static void explain_heuristic(troth_session *session, const struct branch *culprit, enum fate intended)
+static void explain_heuristic(troth_session *session, const struct branch *culprit, enum completion intended)
 {
-    static const char *const fates[FATE_COUNT] = {
-        [FATE_COMMITTED] = "committed",
-        [FATE_ROLLED_BACK] = "rolled back",
-        [FATE_VANISHED] = "was finished by someone else, who may have rolled it back",
-        [FATE_MIXED] = "may have kept part of its work",
-        [FATE_HAZARD] = "cannot say what it did",
+    static const char *const completions[COMPLETION_COUNT] = {
+        [COMPLETION_COMMITTED] = "committed",
+        [COMPLETION_ROLLED_BACK] = "rolled back",
+        [COMPLETION_VANISHED] = "was finished by someone else, who may have rolled it back",
+        [COMPLETION_MIXED] = "may have kept part of its work",
+        [COMPLETION_HAZARD] = "cannot say what it did",
     };
     const char *name = culprit->resource->config->name;
     error_set(&session->doom, TROTH_MIXED, "resource \"%s\" %s, while the transaction was to %s: %s", name,
-              fates[culprit->fate], intended == FATE_COMMITTED ? "commit" : "roll back",
+              completions[culprit->completion], intended == COMPLETION_COMMITTED ? "commit" : "roll back",
               rm_fault(culprit->rm)->text);
     memcpy(session->doom.resource, name, TROTH_NAME_SIZE);
 }
@@ -121,11 +121,11 @@ static int branch_forget(troth_session *session, struct branch *branch)
 }
 
 /* A resource may forget a heuristic outcome only once we cannot. */
-static void record_heuristics(troth_session *session, enum fate intended)
+static void record_heuristics(troth_session *session, enum completion intended)
 {
     const struct branch *culprit = NULL;
     BRANCH_EACH (branch, session) {
-        if (culprit == NULL && fate_is_heuristic(branch->fate, intended))
+        if (culprit == NULL && completion_is_heuristic(branch->completion, intended))
             culprit = branch;
     }
     if (culprit != NULL)
@@ -139,29 +139,29 @@ static void record_heuristics(troth_session *session, enum fate intended)
         /* While the resource still lists the branch, recovery needs the decision to judge it by. */
         int code = recorded ? branch_forget(session, branch) : XAER_RMFAIL;
         if (code != XA_OK && code != XAER_NOTA)
-            branch->fate = FATE_PENDING;
+            branch->completion = COMPLETION_PENDING;
     }
 }
 
-static void record_ending(troth_session *session, enum fate intended)
+static void record_ending(troth_session *session, enum completion intended)
 {
     struct store *store = session->tm->store;
     if (session->decided) {
-        struct party parties[TROTH_MAX_RESOURCES];
-        struct decision decision = txn_decision(session, parties);
+        struct participant participants[TROTH_MAX_RESOURCES];
+        struct decision decision = txn_decision(session, participants);
         store->ops->progress(store, &decision);
-    } else if (intended == FATE_ROLLED_BACK && session->asked_to_prepare != 0) {
+    } else if (intended == COMPLETION_ROLLED_BACK && session->asked_to_prepare != 0) {
         manager_add_rollback(session->tm, (struct rollback){session->gtrid.txid, session->asked_to_prepare});
     } else { /* It has no branch that could come back, so it need not break a span. */
         store->ops->close_gap(store, session->gtrid.txid, SPAN_COMMITTED);
     }
 }
 
-enum verdict txn_conclude(troth_session *session, enum fate intended)
+enum verdict txn_conclude(troth_session *session, enum completion intended)
 {
-    bool seen[FATE_COUNT] = {false};
+    bool seen[COMPLETION_COUNT] = {false};
     BRANCH_EACH (branch, session)
-        seen[branch->fate] = true;
+        seen[branch->completion] = true;
     record_heuristics(session, intended);
     record_ending(session, intended);
     txn_leave(session);
@@ -177,9 +177,9 @@ void txn_leave(troth_session *session)
         /* Before the transaction stops being in flight, so that recovery never acts ahead of the fence. */
         if (branch->exposed && rm_state(branch->rm) == RM_CLOSED)
             housekeeping_ask(session->tm,
-                             &(struct loose_end){branch->resource, branch->fence, session->gtrid.txid});
-        left_something |=
-            branch->fate == FATE_PENDING || (branch->exposed && rm_state(branch->rm) == RM_CLOSED);
+                             &(struct orphan){branch->resource, branch->fence, session->gtrid.txid});
+        left_something |= branch->completion == COMPLETION_PENDING ||
+                          (branch->exposed && rm_state(branch->rm) == RM_CLOSED);
     }
     os_lock(&session->lock);
     session->state = TXN_NONE;

@@ -16,8 +16,8 @@ static bool draft(troth_session *session)
 {
     struct store *store = session->tm->store;
     struct branch *site = session->site;
-    struct party parties[TROTH_MAX_RESOURCES];
-    struct decision decision = txn_decision(session, parties);
+    struct participant participants[TROTH_MAX_RESOURCES];
+    struct decision decision = txn_decision(session, participants);
     if ((session->draft == NULL && troth_batch_new(&session->draft, NULL) != TROTH_OK) ||
         !store->ops->draft(store, rm_server(site->rm), &decision, session->draft) ||
         batch_check(session->draft, NULL) != TROTH_OK)
@@ -32,7 +32,8 @@ static bool draft(troth_session *session)
 void site_take_decision(troth_session *session)
 {
     const troth_tm *tm = session->tm;
-    struct branch *site = tm->site == NULL ? NULL : &session->branches[tm->site - tm->resources];
+    struct branch *site =
+        tm->store_resource == NULL ? NULL : &session->branches[tm->store_resource - tm->resources];
     if (site == NULL || !site->exposed || site->mode.read_only)
         return;
     session->site = site;
@@ -80,15 +81,15 @@ enum store_write site_decide(troth_session *session, struct fault *fault)
     struct store *store = session->tm->store;
     struct branch *site = session->site;
     /* The lease that the statement found may be one that a restore brought back. */
-    if (!store->ops->vouch(store, session->gtrid.txid.owner, fault))
+    if (!store->ops->check_lease(store, session->gtrid.txid.owner, fault))
         return STORE_REFUSED;
     branch_end(session, site);
     if (!session->doomed)
         branch_commit_one_phase(session, site);
-    if (site->fate == FATE_COMMITTED)
+    if (site->completion == COMPLETION_COMMITTED)
         return STORE_DURABLE;
     *fault = *rm_fault(site->rm);
-    if (site->fate != FATE_PENDING) {
+    if (site->completion != COMPLETION_PENDING) {
         txn_doom(session, site, site->code, fault);
         return STORE_REFUSED;
     }

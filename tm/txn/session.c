@@ -47,9 +47,9 @@ static bool introduce(troth_session *session, struct branch *branch, uint64_t ow
     const troth_config *config = session->tm->config;
     const struct resource_config *resource = branch->resource->config;
     struct store *store = session->tm->store;
-    struct party party = {.server = rm_server(branch->rm)};
-    memcpy(party.name, resource->name, sizeof party.name);
-    if (!resource->read_only && !store->ops->enroll(store, owner, &party, fault))
+    struct participant participant = {.server = rm_server(branch->rm)};
+    memcpy(participant.name, resource->name, sizeof participant.name);
+    if (!resource->read_only && !store->ops->enroll(store, owner, &participant, fault))
         return false;
     /* The callback may keep the handle. */
     branch->always_enlists |= config->on_connect != NULL && branch->resource->driver->cannot_withhold;

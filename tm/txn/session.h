@@ -39,7 +39,7 @@ struct branch {
     struct rm_mode mode;
     bool waiting; /* A call was sent and not collected. */
     int code;     /* The answer to the last call. */
-    enum fate fate;
+    enum completion completion;
     XID xid;
     struct rm_work work; /* Its statements of the batch that is running, until they have been checked. */
 
@@ -53,7 +53,7 @@ struct guests {
     bool in_store; /* The store may have an invitation or a vote of ours. */
     unsigned token_count;
     struct txid receipts[TROTH_MAX_GUESTS]; /* For each token, the guest that was accepted, or zero. */
-    struct ledger decisions;                /* From their votes. */
+    struct log_state decisions;             /* From their votes. */
 
     bool has_host; /* It is itself a guest. */
     struct txid host;
@@ -193,8 +193,8 @@ bool native_wait_to_retry(const troth_error *last, unsigned attempt);
 enum verdict txn_abort(troth_session *session);
 void txn_send_commits(troth_session *session);
 enum verdict txn_collect_commits(troth_session *session);
-enum verdict txn_conclude(troth_session *session, enum fate intended);
-struct decision txn_decision(troth_session *session, struct party parties[TROTH_MAX_RESOURCES]);
+enum verdict txn_conclude(troth_session *session, enum completion intended);
+struct decision txn_decision(troth_session *session, struct participant participants[TROTH_MAX_RESOURCES]);
 void txn_leave(troth_session *session);
 
 #endif

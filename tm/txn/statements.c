@@ -57,7 +57,7 @@ void work_check(troth_session *session, struct branch *branch)
     else
         txn_doom(session, branch, branch->code, rm_fault(branch->rm));
     if (branch->code == XA_HEURMIX)
-        branch->fate = FATE_MIXED;
+        branch->completion = COMPLETION_MIXED;
     session->work_was_stale |= branch->code == XAER_RMERR && branch->work.stale;
     branch->work.statements.count = 0;
 }

@@ -77,18 +77,18 @@ static void wait_for_host(troth_session *session)
     }
 }
 
-static enum vote_fate learn_fate(troth_session *session, struct fault *fault)
+static enum vote_state learn_fate(troth_session *session, struct fault *fault)
 {
     struct store *store = session->tm->store;
     int64_t give_up_ms = manager_server_deadline(session->tm);
     for (;; os_sleep_ms(RETRY_PAUSE_MS)) {
-        enum vote_fate fate = store->votes->conclude(store, session->gtrid.txid, fault);
+        enum vote_state state = store->votes->conclude(store, session->gtrid.txid, fault);
         if (fate != VOTE_UNKNOWN || os_now_ms() >= give_up_ms)
             return fate;
     }
 }
 
-static enum verdict follow(troth_session *session, enum vote_fate fate, struct fault *fault)
+static enum verdict follow(troth_session *session, enum vote_state state, struct fault *fault)
 {
     struct store *store = session->tm->store;
     if (fate == VOTE_TAKEN) {
@@ -113,7 +113,7 @@ static void *follow_host(void *argument)
     troth_session *session = argument;
     struct fault fault;
     wait_for_host(session);
-    enum vote_fate fate = learn_fate(session, &fault);
+    enum vote_state state = learn_fate(session, &fault);
     txn_take_back_handles(session);
     session->followed = stats_count_end(session, follow(session, fate, &fault));
     return NULL;
@@ -123,9 +123,9 @@ static bool cast_vote(troth_session *session, struct fault *fault)
 {
     struct store *store = session->tm->store;
     struct guests *guests = &session->guests;
-    struct party parties[TROTH_MAX_RESOURCES];
-    struct decision own = txn_decision(session, parties);
-    if (!ledger_put_decision(&guests->decisions, &own))
+    struct participant participants[TROTH_MAX_RESOURCES];
+    struct decision own = txn_decision(session, participants);
+    if (!state_put_decision(&guests->decisions, &own))
         return fault_no_memory(fault);
     guests->in_store = true;
     return store->votes->cast(

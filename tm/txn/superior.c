@@ -68,7 +68,7 @@ static troth_result count_vote(troth_session *session, const struct vote *vote, 
     if (guests->decisions.decisions.count + vote->decisions.decisions.count > TROTH_MAX_GUESTS)
         return error_set(err, TROTH_EUSAGE, "a transaction can have at most %d guests, theirs included",
                          TROTH_MAX_GUESTS);
-    if (!ledger_merge(&guests->decisions, &vote->decisions)) {
+    if (!state_merge(&guests->decisions, &vote->decisions)) {
         troth_error failure;
         error_no_memory(&failure);
         txn_doom_with(session, &failure); /* Some of them may have gone in. */
@@ -105,7 +105,7 @@ troth_result troth_accept(troth_session *session, const char *receipt, troth_err
                  ? count_vote(session, &vote, err)
                  : error_from_fault(err, lookup == LOOKUP_MISSING ? TROTH_ROLLED_BACK : TROTH_ESTORE, NULL,
                                     &fault);
-    ledger_release(&vote.decisions);
+    state_release(&vote.decisions);
     return result;
 }
 
@@ -126,7 +126,7 @@ void guests_check_receipts(troth_session *session)
 enum store_write guests_decide(troth_session *session, const struct decision *own, struct fault *fault)
 {
     struct store *store = session->tm->store;
-    if (ledger_put_decision(&session->guests.decisions, own))
+    if (state_put_decision(&session->guests.decisions, own))
         return store->votes->decide_all(store, own->key, &session->guests.decisions, fault);
     fault_no_memory(fault);
     return STORE_REFUSED;
@@ -139,6 +139,6 @@ void guests_leave(troth_session *session)
         return;
     if (session->guests.in_store && !session->decided)
         store->votes->dismiss(store, session->gtrid.txid);
-    ledger_release(&session->guests.decisions);
+    state_release(&session->guests.decisions);
     memset(&session->guests, 0, sizeof session->guests);
 }

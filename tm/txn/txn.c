@@ -82,7 +82,7 @@ bool branch_restore(troth_session *session, struct branch *branch)
         return true;
     txn_doom(session, branch, code, rm_fault(branch->rm));
     if (code == XA_HEURMIX)
-        branch->fate = FATE_MIXED;
+        branch->completion = COMPLETION_MIXED;
     rm_close(branch->rm);
     return false;
 }
@@ -188,7 +188,7 @@ void txn_await_start(troth_session *session, struct branch *branch)
         return;
     /* The connection died while idle, and nothing was done on it yet, so a new one will do as well. */
     if (branch->code == XAER_RMFAIL) {
-        housekeeping_ask(session->tm, &(struct loose_end){branch->resource, branch->fence, {0, 0}});
+        housekeeping_ask(session->tm, &(struct orphan){branch->resource, branch->fence, {0, 0}});
         (void)branch_restore(session, branch);
         send_start(session, branch);
         if (!branch->waiting || collect_start(session, branch))
@@ -232,7 +232,7 @@ static void allow_work(troth_session *session)
             continue;
         rm_close(branch->rm);
         if (session->open) { /* Its rollback is still to come, and reports this. */
-            branch->fate = FATE_MIXED;
+            branch->completion = COMPLETION_MIXED;
             continue;
         }
         session->verdict = VERDICT_MIXED;
@@ -299,7 +299,7 @@ static void reset_branches(troth_session *session, const troth_options *options)
     };
     BRANCH_EACH (branch, session) {
         branch->enlisted = false;
-        branch->fate = FATE_NONE;
+        branch->completion = COMPLETION_NONE;
         branch->mode = (struct rm_mode){branch->resource->config->read_only, isolations[options->isolation]};
         branch_withhold(branch);
     }

@@ -5,11 +5,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
-void record_changes(struct buffer *out, const struct ledger *ledger, const struct ledger *changes,
+void record_changes(struct buffer *out, const struct log_state *state, const struct log_state *changes,
                     bool is_home)
 {
     ARRAY_EACH (const struct outcome, outcome, &changes->outcomes) {
-        const struct outcome *known = ledger_outcome(ledger, outcome->key);
+        const struct outcome *known = state_outcome(state, outcome->key);
         if (known == NULL ? is_home : known->kind < outcome->kind)
             record_outcome(out, outcome);
     }
@@ -22,16 +22,16 @@ void record_changes(struct buffer *out, const struct ledger *ledger, const struc
             record_ruling(out, ruling);
     }
     ARRAY_EACH (const struct history, history, &changes->histories) {
-        const struct owner *known = ledger_owner(ledger, history->key.owner);
+        const struct owner *known = state_owner(state, history->key.owner);
         if (known != NULL && known->state == OWNER_REVOKED)
             record_history(out, history);
     }
     ARRAY_EACH (const struct decision, decision, &changes->decisions) {
-        if (ledger_decision(ledger, decision->key) != NULL)
+        if (state_decision(state, decision->key) != NULL)
             record_decision(out, decision);
     }
     ARRAY_EACH (const struct owner, owner, &changes->owners) {
-        const struct owner *known = ledger_owner(ledger, owner->key.owner);
+        const struct owner *known = state_owner(state, owner->key.owner);
         if (known != NULL && known->state == OWNER_REVOKED)
             record_owner(out, owner);
     }
@@ -48,7 +48,7 @@ static bool finish_writing(const char *path, struct slot *slot, struct buffer *r
     return errnum == 0;
 }
 
-static bool amend_any_slot(const char *path, const struct ledger *changes, struct fault *fault)
+static bool amend_any_slot(const char *path, const struct log_state *changes, struct fault *fault)
 {
     struct slot slot;
     struct buffer records = {0};
@@ -56,36 +56,37 @@ static bool amend_any_slot(const char *path, const struct ledger *changes, struc
         return true;
     if (!slot_take_any(path, NO_SLOT, &slot, fault))
         return false;
-    record_changes(&records, &slot.ledger, changes, true);
+    record_changes(&records, &slot.state, changes, true);
     return finish_writing(path, &slot, &records, fault);
 }
 
 /* Locking a slot makes a process that is starting pass it by, so look before taking it. */
-static bool concerns(const char *path, unsigned number, const struct ledger *changes)
+static bool concerns(const char *path, unsigned number, const struct log_state *changes)
 {
     struct slot slot = {.number = number};
     struct buffer records = {0};
     if (disk_open(path, number, DISK_READ, &slot.file) == 0 && !disk_is_locked(slot.file, WRITER_LOCK) &&
         slot_read(&slot) == 0)
-        record_changes(&records, &slot.ledger, changes, false);
+        record_changes(&records, &slot.state, changes, false);
     bool concerned = records.size > 0;
     buffer_release(&records);
     slot_close(&slot);
     return concerned;
 }
 
-static bool amend_slot(const char *path, unsigned number, const struct ledger *changes, struct fault *fault)
+static bool amend_slot(const char *path, unsigned number, const struct log_state *changes,
+                       struct fault *fault)
 {
     struct slot slot;
     struct buffer records = {0};
     int errnum = slot_take(path, number, DISK_WRITE, &slot);
     if (errnum == 0 && slot.health == SLOT_SOUND)
-        record_changes(&records, &slot.ledger, changes, false);
+        record_changes(&records, &slot.state, changes, false);
     bool usable = errnum == 0 || errnum == EAGAIN || slot_fault(path, &slot, errnum, fault);
     return finish_writing(path, &slot, &records, fault) && usable;
 }
 
-bool directory_amend(struct store *store, const struct ledger *changes, struct fault *fault)
+bool directory_amend(struct store *store, const struct log_state *changes, struct fault *fault)
 {
     struct directory *directory = (struct directory *)store;
     struct array numbers = {0};
@@ -103,16 +104,16 @@ bool directory_amend(struct store *store, const struct ledger *changes, struct f
 }
 
 /* An owner that a sound slot knows is left to that slot: any other is its stale copy. */
-static bool has_sound_home(const struct ledger *known, uint64_t id)
+static bool has_sound_home(const struct log_state *known, uint64_t id)
 {
-    const struct owner *owner = ledger_owner(known, id);
+    const struct owner *owner = state_owner(known, id);
     return owner != NULL && owner->proof <= PROOF_GAPS;
 }
 
-static void record_salvage(struct buffer *out, const struct slot *slot, const struct ledger *known)
+static void record_salvage(struct buffer *out, const struct slot *slot, const struct log_state *known)
 {
-    struct ledger salvage = {0};
-    ARRAY_EACH (const struct owner, owner, &slot->ledger.owners) {
+    struct log_state salvage = {0};
+    ARRAY_EACH (const struct owner, owner, &slot->state.owners) {
         struct owner copy = *owner;
         if (copy.state == OWNER_ACTIVE) {
             copy.state = OWNER_REVOKED;
@@ -121,28 +122,28 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
         if (slot->health == SLOT_DAMAGED)
             copy.proof = PROOF_GAPS;
         if (!has_sound_home(known, owner->key.owner))
-            out->failed |= !ledger_put_owner(&salvage, &copy);
+            out->failed |= !state_put_owner(&salvage, &copy);
     }
-    ARRAY_EACH (const struct decision, decision, &slot->ledger.decisions) {
+    ARRAY_EACH (const struct decision, decision, &slot->state.decisions) {
         if (has_sound_home(known, decision->key.owner))
             continue;
         /* Damage may have taken the owner's own record. */
         const struct owner stand_in = {
             .key.owner = decision->key.owner, .state = OWNER_REVOKED, .proof = PROOF_GAPS};
-        if (ledger_owner(&salvage, decision->key.owner) == NULL)
-            out->failed |= !ledger_put_owner(&salvage, &stand_in);
-        out->failed |= !ledger_put_decision(&salvage, decision);
+        if (state_owner(&salvage, decision->key.owner) == NULL)
+            out->failed |= !state_put_owner(&salvage, &stand_in);
+        out->failed |= !state_put_decision(&salvage, decision);
     }
-    ARRAY_EACH (const struct history, history, &slot->ledger.histories) {
+    ARRAY_EACH (const struct history, history, &slot->state.histories) {
         if (!has_sound_home(known, history->key.owner))
-            out->failed |= !ledger_put_history(&salvage, history);
+            out->failed |= !state_put_history(&salvage, history);
     }
-    ARRAY_EACH (const struct outcome, outcome, &slot->ledger.outcomes)
-        out->failed |= !ledger_put_outcome(&salvage, outcome);
-    ARRAY_EACH (const struct ruling, ruling, &slot->ledger.rulings)
-        out->failed |= !ledger_put_ruling(&salvage, ruling);
-    record_ledger(out, &salvage);
-    ledger_release(&salvage);
+    ARRAY_EACH (const struct outcome, outcome, &slot->state.outcomes)
+        out->failed |= !state_put_outcome(&salvage, outcome);
+    ARRAY_EACH (const struct ruling, ruling, &slot->state.rulings)
+        out->failed |= !state_put_ruling(&salvage, ruling);
+    record_state(out, &salvage);
+    state_release(&salvage);
 }
 
 /* The old file is renamed only once its contents are durable elsewhere, and is kept as evidence. */
@@ -155,7 +156,7 @@ static bool adopt_slot(struct store *store, const struct slot *old, struct fault
     bool adopted =
         directory_survey(store, SURVEY_LOOK, &known, fault) && slot_take_any(path, NO_SLOT, &home, fault);
     if (adopted) {
-        record_salvage(&records, old, &known.ledger);
+        record_salvage(&records, old, &known.state);
         adopted = finish_writing(path, &home, &records, fault);
     }
     survey_release(&known);

@@ -5,8 +5,8 @@
  * a damaged last record would otherwise look like a torn one, and be dropped in silence.
  *
  * A group is what one sync makes durable: records (record.h) spread over consecutive pairs. A checkpoint is
- * a group that holds the whole ledger. The ledger is the newest whole group, read together with all those
- * back to its checkpoint.
+ * a group that holds the whole log state. The log state is the newest whole group, read together with all
+ * those back to its checkpoint.
  *
  *    0  "TROTHLOG"
  *    8  XXH3-64 of the rest of the block (8)

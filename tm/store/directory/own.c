@@ -68,12 +68,12 @@ static enum store_write make_durable(struct directory *directory, struct fault *
     return waiter.answer;
 }
 
-/* Make the records queued since `start` part of the ledger, or else take them back. */
+/* Make the records queued since `start` part of the log state, or else take them back. */
 static bool accept_queued(struct directory *directory, size_t start, struct fault *fault)
 {
     struct buffer *queued = &directory->queued;
     if (!queued->failed &&
-        records_apply(&directory->own.ledger, queued->data + start, queued->size - start) == 0)
+        records_apply(&directory->own.state, queued->data + start, queued->size - start) == 0)
         return true;
     queued->size = start;
     queued->failed = false;
@@ -143,29 +143,30 @@ bool own_claim(struct store *store, struct claim *claim, struct fault *fault)
     return claimed;
 }
 
-static bool enroll(struct directory *directory, const struct party *party, struct fault *fault)
+static bool enroll(struct directory *directory, const struct participant *participant, struct fault *fault)
 {
-    struct owner *owner = ledger_owner(&directory->own.ledger, directory->owner);
-    if (owner_has_party(owner, party))
+    struct owner *owner = state_owner(&directory->own.state, directory->owner);
+    if (owner_has_participant(owner, participant))
         return directory->durable >= directory->enrolled_by ||
                make_durable(directory, fault) == STORE_DURABLE;
 
-    struct party *added = array_push(&owner->parties, sizeof *added);
+    struct participant *added = array_push(&owner->participants, sizeof *added);
     if (added == NULL)
         return fault_no_memory(fault);
-    *added = *party;
+    *added = *participant;
     size_t start = directory->queued.size;
     record_owner(&directory->queued, owner);
-    owner->parties.count--;
+    owner->participants.count--;
     directory->enrolled_by = directory->own.highest + 1;
     return accept_queued(directory, start, fault) && make_durable(directory, fault) == STORE_DURABLE;
 }
 
-bool own_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault)
+bool own_enroll(struct store *store, uint64_t owner, const struct participant *participant,
+                struct fault *fault)
 {
     struct directory *directory = (struct directory *)store;
     os_lock(&directory->lock);
-    bool enrolled = check_claim(directory, owner, fault) && enroll(directory, party, fault);
+    bool enrolled = check_claim(directory, owner, fault) && enroll(directory, participant, fault);
     os_unlock(&directory->lock);
     return enrolled;
 }
@@ -195,7 +196,7 @@ void own_progress(struct store *store, const struct decision *decision)
     struct directory *directory = (struct directory *)store;
     struct fault unused;
     os_lock(&directory->lock);
-    if (ledger_decision(&directory->own.ledger, decision->key) != NULL)
+    if (state_decision(&directory->own.state, decision->key) != NULL)
         (void)queue_decision(directory, decision, &unused);
     os_unlock(&directory->lock);
 }
@@ -206,7 +207,7 @@ void own_close_gap(struct store *store, struct txid txid, enum span_kind kind)
     struct directory *directory = (struct directory *)store;
     os_lock(&directory->lock);
     if (directory->owner == txid.owner)
-        (void)history_add(ledger_history(&directory->own.ledger, txid.owner), txid.sequence, kind);
+        (void)history_add(state_history(&directory->own.state, txid.owner), txid.sequence, kind);
     os_unlock(&directory->lock);
 }
 
@@ -226,13 +227,13 @@ void own_resign(struct store *store, bool in_good_order)
     os_lock(&directory->lock);
     wait_until_idle(directory);
     uint64_t id = directory->owner;
-    if (id != 0 && in_good_order && ledger_first_decision_of(&directory->own.ledger, id) == NULL) {
-        struct owner owner = *ledger_owner(&directory->own.ledger, id);
+    if (id != 0 && in_good_order && state_first_decision_of(&directory->own.state, id) == NULL) {
+        struct owner owner = *state_owner(&directory->own.state, id);
         size_t start = directory->queued.size;
         owner.state = OWNER_CLOSED;
         owner.last_mark = directory->own.last;
         record_owner(&directory->queued, &owner);
-        record_history(&directory->queued, ledger_history(&directory->own.ledger, id));
+        record_history(&directory->queued, state_history(&directory->own.state, id));
         (void)accept_queued(directory, start, &fault);
     }
     directory->owner = 0; /* Nothing may be decided after the record that says so. */
@@ -242,19 +243,19 @@ void own_resign(struct store *store, bool in_good_order)
     os_unlock(&directory->lock);
 }
 
-bool own_survey(struct directory *directory, struct ledger *ledger, unsigned *number)
+bool own_survey(struct directory *directory, struct log_state *state, unsigned *number)
 {
     os_lock(&directory->lock);
     *number = directory->owner == 0 ? NO_SLOT : directory->own.number;
-    bool copied = directory->owner == 0 || ledger_merge(ledger, &directory->own.ledger);
-    struct owner *self = ledger_owner(ledger, directory->owner);
+    bool copied = directory->owner == 0 || state_merge(state, &directory->own.state);
+    struct owner *self = state_owner(state, directory->owner);
     if (self != NULL)
         self->alive = self->mine = true;
     os_unlock(&directory->lock);
     return copied;
 }
 
-bool own_amend(struct directory *directory, const struct ledger *changes, unsigned *number,
+bool own_amend(struct directory *directory, const struct log_state *changes, unsigned *number,
                struct fault *fault)
 {
     bool amended = true;
@@ -262,14 +263,14 @@ bool own_amend(struct directory *directory, const struct ledger *changes, unsign
     *number = directory->owner == 0 ? NO_SLOT : directory->own.number;
     size_t start = directory->queued.size;
     if (directory->owner != 0)
-        record_changes(&directory->queued, &directory->own.ledger, changes, true);
+        record_changes(&directory->queued, &directory->own.state, changes, true);
     if (directory->queued.size > start || directory->queued.failed)
         amended = accept_queued(directory, start, fault) && make_durable(directory, fault) == STORE_DURABLE;
     os_unlock(&directory->lock);
     return amended;
 }
 
-/* No other process can reach a deleted file, so its whole ledger can safely go on in a new one. */
+/* No other process can reach a deleted file, so its whole log state can safely go on in a new one. */
 static void move_house(struct directory *directory)
 {
     struct slot slot;
@@ -282,7 +283,7 @@ static void move_house(struct directory *directory)
     os_wake_all(&directory->lock);
     if (!taken)
         return;
-    if (disk_lock(slot.file, directory->owner) != 0 || !ledger_merge(&slot.ledger, &directory->own.ledger)) {
+    if (disk_lock(slot.file, directory->owner) != 0 || !state_merge(&slot.state, &directory->own.state)) {
         slot_close(&slot);
         return;
     }

@@ -1,5 +1,5 @@
 /*
- * slot.h - one slot file: the ledger that it holds, and where its next group goes.
+ * slot.h - one slot file: the log state that it holds, and where its next group goes.
  *
  * Groups fill one half of the file. When that is full, the next group is a checkpoint at the start of the
  * other half, so a write never touches anything that is still needed and wrapping costs no extra sync. A
@@ -15,7 +15,7 @@
 enum slot_health {
     SLOT_SOUND, /* A new, empty file included. */
     SLOT_COPIED,
-    SLOT_DAMAGED, /* The ledger has what could still be read. */
+    SLOT_DAMAGED, /* The log state has what could still be read. */
     SLOT_NEWER,
 };
 
@@ -24,7 +24,7 @@ struct slot {
     unsigned number;
     enum slot_health health;
     struct disk_facts facts;
-    struct ledger ledger;
+    struct log_state state;
 
     uint64_t pair_count; /* 0 until the file is pre-written. */
     uint64_t next_pair;
@@ -36,7 +36,7 @@ struct slot {
 /* A group that is ready for the disk. It is kept between writes for its buffers. */
 struct group {
     struct buffer pairs;
-    struct buffer whole_ledger;
+    struct buffer whole_state;
     uint64_t first_pair;
     uint64_t old_pair_count; /* The file must first grow from this size. */
     uint64_t pair_count;
@@ -45,7 +45,7 @@ struct group {
 /* Replace what is known with what the open file holds. Returns an errno; damage is not one. */
 int slot_read(struct slot *slot);
 
-/* Plan the next group, from records that the ledger already reflects. Returns an errno. */
+/* Plan the next group, from records that the log state already reflects. Returns an errno. */
 int slot_compose(struct slot *slot, const struct buffer *records, struct group *group);
 /* Write and sync. Uses nothing of the slot but its file, so the caller need not hold others off. */
 int group_write(struct disk_file *file, const struct group *group, bool *touched);

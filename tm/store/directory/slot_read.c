@@ -1,4 +1,4 @@
-/* slot_read.c - rebuilds a slot's ledger, and tells a torn last write from damage. */
+/* slot_read.c - rebuilds a slot's state, and tells a torn last write from damage. */
 #include "tm/store/directory/block.h"
 #include "tm/store/directory/slot.h"
 #include "tm/store/record.h"
@@ -96,7 +96,7 @@ static int apply_group(struct slot *slot, const struct pair *first, struct buffe
     buffer_clear(records);
     for (uint32_t i = 0; i < first->block.count; i++)
         buffer_add(records, first[i].block.records, first[i].block.size);
-    return records->failed ? ENOMEM : records_apply(&slot->ledger, records->data, records->size);
+    return records->failed ? ENOMEM : records_apply(&slot->state, records->data, records->size);
 }
 
 /* Apply the newest checkpoint and all that follows, passing over gaps so as to salvage what there is. */
@@ -143,7 +143,7 @@ static int interpret(struct slot *slot, const struct image *image)
 
 int slot_read(struct slot *slot)
 {
-    ledger_release(&slot->ledger);
+    state_release(&slot->state);
     *slot = (struct slot){.file = slot->file, .number = slot->number};
     int errnum = disk_facts(slot->file, &slot->facts);
     if (errnum != 0 || slot->facts.size > LARGEST_SLOT_BYTES)

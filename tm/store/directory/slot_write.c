@@ -72,10 +72,10 @@ int slot_compose(struct slot *slot, const struct buffer *records, struct group *
     slot->last = slot->highest;
     group->old_pair_count = slot->pair_count;
     if (slot->checkpoint == 0 || !fits_in_this_half(slot, pairs_for(records))) {
-        ledger_prune(&slot->ledger, os_unix_time());
-        buffer_clear(&group->whole_ledger);
-        record_ledger(&group->whole_ledger, &slot->ledger);
-        records = &group->whole_ledger;
+        state_prune(&slot->state, os_unix_time());
+        buffer_clear(&group->whole_state);
+        record_state(&group->whole_state, &slot->state);
+        records = &group->whole_state;
         place_checkpoint(slot, pairs_for(records));
         slot->checkpoint = slot->last;
     }
@@ -117,14 +117,14 @@ int group_write(struct disk_file *file, const struct group *group, bool *touched
 void group_release(struct group *group)
 {
     buffer_release(&group->pairs);
-    buffer_release(&group->whole_ledger);
+    buffer_release(&group->whole_state);
 }
 
 int slot_append(struct slot *slot, const struct buffer *records)
 {
     struct group group = {0};
     bool touched = false;
-    int errnum = records->failed ? ENOMEM : records_apply(&slot->ledger, records->data, records->size);
+    int errnum = records->failed ? ENOMEM : records_apply(&slot->state, records->data, records->size);
     if (errnum == 0)
         errnum = slot_compose(slot, records, &group);
     if (errnum == 0)
@@ -136,6 +136,6 @@ int slot_append(struct slot *slot, const struct buffer *records)
 void slot_close(struct slot *slot)
 {
     disk_close(slot->file);
-    ledger_release(&slot->ledger);
+    state_release(&slot->state);
     *slot = (struct slot){0};
 }

@@ -32,7 +32,7 @@ static int peek(const char *path, unsigned number, struct slot *slot)
 static bool mark_living(struct slot *slot)
 {
     bool someone_died = false;
-    ARRAY_EACH (struct owner, owner, &slot->ledger.owners) {
+    ARRAY_EACH (struct owner, owner, &slot->state.owners) {
         owner->alive = owner->state == OWNER_ACTIVE && disk_is_locked(slot->file, owner->key.owner);
         someone_died |= owner->state == OWNER_ACTIVE && !owner->alive;
     }
@@ -64,7 +64,7 @@ static bool add_problem(struct survey *survey, const char *path, const struct sl
 }
 
 static bool survey_slot(const char *path, unsigned number, bool revoke, struct survey *survey,
-                        struct ledger *untrusted, struct fault *fault)
+                        struct log_state *untrusted, struct fault *fault)
 {
     struct slot slot;
     int errnum = read_after_revoking(path, number, revoke, &slot, &survey->busy);
@@ -74,12 +74,12 @@ static bool survey_slot(const char *path, unsigned number, bool revoke, struct s
     } else if (errnum != 0) {
         kept = add_problem(survey, path, &slot, errnum);
     } else if (slot.health == SLOT_SOUND) {
-        kept = ledger_merge(&survey->ledger, &slot.ledger);
+        kept = state_merge(&survey->state, &slot.state);
     } else {
-        ARRAY_EACH (struct owner, owner, &slot.ledger.owners)
+        ARRAY_EACH (struct owner, owner, &slot.state.owners)
             owner->proof = slot.health == SLOT_COPIED ? PROOF_COPIED : PROOF_DAMAGED;
-        slot.ledger.moves.count = 0;
-        kept = ledger_merge(untrusted, &slot.ledger) && add_problem(survey, path, &slot, 0);
+        slot.state.moves.count = 0;
+        kept = state_merge(untrusted, &slot.state) && add_problem(survey, path, &slot, 0);
     }
     if (errnum == 0 && slot.health == SLOT_NEWER)
         kept = slot_fault(path, &slot, 0, fault);
@@ -93,16 +93,16 @@ bool directory_survey(struct store *store, enum survey_mode mode, struct survey 
 {
     struct directory *directory = (struct directory *)store;
     struct array numbers = {0};
-    struct ledger untrusted = {0};
+    struct log_state untrusted = {0};
     unsigned own_number = NO_SLOT;
-    bool read = (own_survey(directory, &survey->ledger, &own_number) || fault_no_memory(fault)) &&
+    bool read = (own_survey(directory, &survey->state, &own_number) || fault_no_memory(fault)) &&
                 directory_list(directory, &numbers, fault);
     ARRAY_EACH (const unsigned, number, &numbers)
         read = read && (*number == own_number || survey_slot(directory->path, *number, mode != SURVEY_LOOK,
                                                              survey, &untrusted, fault));
     /* Last, so that an original wins over its copy. */
-    read = read && (ledger_merge(&survey->ledger, &untrusted) || fault_no_memory(fault));
-    ledger_release(&untrusted);
+    read = read && (state_merge(&survey->state, &untrusted) || fault_no_memory(fault));
+    state_release(&untrusted);
     array_release(&numbers);
     return read;
 }
@@ -126,7 +126,7 @@ static struct seen *seen_of(struct directory *directory, unsigned number)
 
 static bool has_unsettled_owner(const struct slot *slot)
 {
-    ARRAY_EACH (const struct owner, owner, &slot->ledger.owners) {
+    ARRAY_EACH (const struct owner, owner, &slot->state.owners) {
         if (owner->state <= OWNER_REVOKED)
             return true;
     }

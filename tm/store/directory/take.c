@@ -16,7 +16,7 @@ int slot_lock(const char *directory, unsigned number, enum disk_access access, s
 static int append_active_owners(struct slot *slot, enum owner_state state)
 {
     struct buffer records = {0};
-    ARRAY_EACH (const struct owner, owner, &slot->ledger.owners) {
+    ARRAY_EACH (const struct owner, owner, &slot->state.owners) {
         struct owner changed = *owner;
         changed.state = state;
         changed.last_mark = owner->last_mark == 0 ? slot->last : owner->last_mark;

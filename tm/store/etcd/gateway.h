@@ -11,7 +11,7 @@
 #include "tm/store/shared/registry.h"
 
 /* What history.c knows of the cluster. */
-struct history {
+struct quota {
     uint64_t revision;
     int percent_full;
     int64_t next_look_ms;
@@ -25,7 +25,7 @@ struct gateway {
     size_t current; /* The endpoint in use. */
     bool proven;    /* It has shown a quorum, and not failed since. */
     char *token;
-    struct history history;
+    struct quota quota;
 };
 
 /* Only checks the URL. Close the gateway even after a failure. */

@@ -49,14 +49,14 @@ static bool read_entries(struct registry *registry, const struct entry_key *only
     return true;
 }
 
-static bool call_roll(struct registry *registry, struct array *members)
+static bool heartbeat(struct registry *registry, struct array *members)
 {
     return attend(registry) && etcd_read_members(gateway_of(registry), members);
 }
 
 static bool has_room(struct registry *registry)
 {
-    return history_has_room(gateway_of(registry));
+    return quota_has_room(gateway_of(registry));
 }
 
 static void destroy(struct registry *registry)
@@ -75,7 +75,7 @@ static const struct registry_ops ops = {
     .locate = locate,
     .write = write_entries,
     .read = read_entries,
-    .call_roll = call_roll,
+    .heartbeat = heartbeat,
     .has_room = has_room,
     .destroy = destroy,
 };

@@ -44,7 +44,7 @@ static bool measure(struct gateway *gateway, int *percent)
 
 static void compact(struct gateway *gateway)
 {
-    uint64_t revision = gateway->history.revision;
+    uint64_t revision = gateway->quota.revision;
     if (revision > KEPT_REVISIONS)
         gateway_mention(gateway, "kv/compaction",
                         json_pack("{so}", "revision", json_sprintf("%" PRIu64, revision - KEPT_REVISIONS)));
@@ -62,28 +62,27 @@ static void prompt_recount(struct gateway *gateway)
 /* If the metrics do not come, the last measure stands. */
 static void look_if_due(struct gateway *gateway)
 {
-    struct history *history = &gateway->history;
+    struct quota *quota = &gateway->quota;
     bool may_compact = gateway->address.may_compact;
-    if (os_now_ms() < history->next_look_ms)
+    if (os_now_ms() < quota->next_look_ms)
         return;
-    if (measure(gateway, &history->percent_full) && may_compact &&
-        history->percent_full >= NEARLY_FULL_PERCENT)
+    if (measure(gateway, &quota->percent_full) && may_compact && quota->percent_full >= NEARLY_FULL_PERCENT)
         compact(gateway);
     gateway->registry->is_nearly_full =
-        history->percent_full >= (may_compact ? FULLEST_COMPACTED_PERCENT : NEARLY_FULL_PERCENT);
+        quota->percent_full >= (may_compact ? FULLEST_COMPACTED_PERCENT : NEARLY_FULL_PERCENT);
     if (gateway->registry->is_nearly_full)
         prompt_recount(gateway);
-    history->next_look_ms =
-        os_now_ms() + (history->percent_full < WATCHFUL_PERCENT ? CALM_PAUSE_MS : WATCHFUL_PAUSE_MS);
+    quota->next_look_ms =
+        os_now_ms() + (quota->percent_full < WATCHFUL_PERCENT ? CALM_PAUSE_MS : WATCHFUL_PAUSE_MS);
 }
 
-void history_limit(struct gateway *gateway, uint64_t revision)
+void quota_note_write(struct gateway *gateway, uint64_t revision)
 {
-    gateway->history.revision = revision;
+    gateway->quota.revision = revision;
     look_if_due(gateway);
 }
 
-bool history_has_room(struct gateway *gateway)
+bool quota_has_room(struct gateway *gateway)
 {
     look_if_due(gateway);
     if (!gateway->registry->is_nearly_full)
@@ -93,6 +92,6 @@ bool history_has_room(struct gateway *gateway)
         "etcd has used %d%% of its quota, so no transaction may add a decision until it has room; "
         "run `etcdctl compact REVISION` and start etcd with --auto-compaction-retention=5m, or "
         "raise its --quota-backend-bytes%s",
-        gateway->history.percent_full,
+        gateway->quota.percent_full,
         gateway->address.may_compact ? "" : ", or add compact=true to its URL if nobody needs its history");
 }

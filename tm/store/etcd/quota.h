@@ -5,9 +5,9 @@
 #include "tm/store/etcd/gateway.h"
 
 /* Call it with the revision of each write. It seldom does anything, waits only briefly, and cannot fail. */
-void history_limit(struct gateway *gateway, uint64_t revision);
+void quota_note_write(struct gateway *gateway, uint64_t revision);
 
 /* As `has_room` of a registry. */
-bool history_has_room(struct gateway *gateway);
+bool quota_has_room(struct gateway *gateway);
 
 #endif

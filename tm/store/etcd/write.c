@@ -66,7 +66,7 @@ enum write_result etcd_write(struct gateway *gateway, const struct write *write)
         bool leased = write->lessee == 0 || reply_number(reply_range(answer, 0), "count") > 0;
         result = leased ? WRITE_NOTHING_TO_TAKE : WRITE_NO_LEASE;
     }
-    history_limit(gateway, reply_number(json_object_get(answer, "header"), "revision"));
+    quota_note_write(gateway, reply_number(json_object_get(answer, "header"), "revision"));
     json_decref(answer);
     return result;
 }

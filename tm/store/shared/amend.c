@@ -31,23 +31,23 @@ static void add_settled_owner(struct changes *changes, const struct owner *owner
     changes_erase_member(changes, owner->key.owner);
 }
 
-bool shared_amend(struct store *store, const struct ledger *ledger, struct fault *fault)
+bool shared_amend(struct store *store, const struct log_state *state, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
     /* Outcomes go first, so that a lookup can answer once the decision is forgotten. */
-    ARRAY_EACH (const struct outcome, outcome, &ledger->outcomes)
+    ARRAY_EACH (const struct outcome, outcome, &state->outcomes)
         add_outcome(&changes, outcome);
-    ARRAY_EACH (const struct move, move, &ledger->moves)
+    ARRAY_EACH (const struct move, move, &state->moves)
         record_move(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MOVE, move->key)), move);
-    ARRAY_EACH (const struct ruling, ruling, &ledger->rulings)
+    ARRAY_EACH (const struct ruling, ruling, &state->rulings)
         record_ruling(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_RULING, ruling->key)), ruling);
     /* A long list is written in parts, so a history must come before the decisions that it replaces. */
-    ARRAY_EACH (const struct history, history, &ledger->histories)
+    ARRAY_EACH (const struct history, history, &state->histories)
         changes_put_history(&changes, history);
-    ARRAY_EACH (const struct decision, decision, &ledger->decisions)
+    ARRAY_EACH (const struct decision, decision, &state->decisions)
         add_decision(&changes, decision);
-    ARRAY_EACH (const struct owner, owner, &ledger->owners)
+    ARRAY_EACH (const struct owner, owner, &state->owners)
         add_settled_owner(&changes, owner);
     return shared_submit(shared, &changes, 0, shared->patience_ms, fault) == WRITE_DURABLE;
 }

@@ -93,12 +93,12 @@ static bool stay_in_touch(struct shared *shared, const struct array *members, in
     return lookup != LOOKUP_FAILED;
 }
 
-bool members_call_roll(struct shared *shared, struct fault *fault)
+bool members_heartbeat(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;
     struct array members = {0};
     int64_t since_ms = os_now_ms();
-    bool called = registry->ops->call_roll(registry, &members) || shared_fail(shared, fault);
+    bool called = registry->ops->heartbeat(registry, &members) || shared_fail(shared, fault);
     if (!called)
         continuity_doubt(shared);
     called = called && stay_in_touch(shared, &members, since_ms, fault) &&
@@ -118,7 +118,7 @@ bool members_miss(struct shared *shared, uint64_t owner, bool only_due)
 }
 
 /* The periodic survey reports a failure. */
-void shared_tend(struct store *store)
+void shared_heartbeat(struct store *store)
 {
     struct shared *shared = (struct shared *)store;
     struct turn turn;
@@ -126,7 +126,7 @@ void shared_tend(struct store *store)
     struct fault unused;
     if (!turn_begin(shared, &turn, TEND_PATIENCE_MS, &unused))
         return;
-    bool reachable = members_call_roll(shared, &unused) && shared_do_chores(shared, &unused);
+    bool reachable = members_heartbeat(shared, &unused) && shared_do_chores(shared, &unused);
     /* On what the chores left of the time, a slow store's raise would end in a cut connection. */
     shared->registry->deadline_ms = os_now_ms() + TEND_PATIENCE_MS;
     if (reachable)

@@ -68,7 +68,7 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     shared->continuity.next_mark = 0;
     continuity_keep(shared, since_ms);
     os_lock(&shared->lock);
-    array_release(&shared->self.parties);
+    array_release(&shared->self.participants);
     shared->self = self;
     shared->place = place;
     array_release(&shared->history.spans);
@@ -101,27 +101,28 @@ bool shared_claim(struct store *store, struct claim *claim, struct fault *fault)
     return claimed;
 }
 
-/* The owner's parties, like its mark, change only with both the turn and the lock. */
-static bool has_party(struct shared *shared, const struct party *party)
+/* The owner's participants, like its mark, change only with both the turn and the lock. */
+static bool has_participant(struct shared *shared, const struct participant *participant)
 {
     os_lock(&shared->lock);
-    bool known = owner_has_party(&shared->self, party);
+    bool known = owner_has_participant(&shared->self, participant);
     os_unlock(&shared->lock);
     return known;
 }
 
-static bool add_party(struct shared *shared, uint64_t owner, const struct party *party, struct fault *fault)
+static bool add_participant(struct shared *shared, uint64_t owner, const struct participant *participant,
+                            struct fault *fault)
 {
     struct changes changes = {0};
     os_lock(&shared->lock);
-    struct party *added = array_push(&shared->self.parties, sizeof *added);
+    struct participant *added = array_push(&shared->self.participants, sizeof *added);
     if (added != NULL) {
-        *added = *party;
+        *added = *participant;
         struct owner self = shared->self;
         self.key.owner = owner;
         self.last_mark = (uint64_t)self.opened_at; /* The latest would hide a restore. */
         put_owner(&changes, &self);
-        shared->self.parties.count--;
+        shared->self.participants.count--;
     }
     os_unlock(&shared->lock);
     if (added == NULL)
@@ -132,7 +133,7 @@ static bool add_party(struct shared *shared, uint64_t owner, const struct party 
     if (result == WRITE_UNKNOWN) /* It could land on top of a later, longer list. */
         shared_renounce(&shared->store, owner);
     os_lock(&shared->lock);
-    shared->self.parties.count += result == WRITE_DURABLE;
+    shared->self.participants.count += result == WRITE_DURABLE;
     os_unlock(&shared->lock);
     return result == WRITE_DURABLE;
 }
@@ -145,17 +146,19 @@ static bool note_connection(struct shared *shared, uint64_t owner, struct fault 
     return shared_check_claim(shared, owner, fault);
 }
 
-bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault)
+bool shared_enroll(struct store *store, uint64_t owner, const struct participant *participant,
+                   struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct turn turn;
-    if (has_party(shared, party))
+    if (has_participant(shared, participant))
         return note_connection(shared, owner, fault);
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
-    bool enrolled = has_party(shared, party)
-                        ? note_connection(shared, owner, fault)
-                        : shared_check_claim(shared, owner, fault) && add_party(shared, owner, party, fault);
+    bool enrolled =
+        has_participant(shared, participant)
+            ? note_connection(shared, owner, fault)
+            : shared_check_claim(shared, owner, fault) && add_participant(shared, owner, participant, fault);
     turn_end(shared, &turn);
     return enrolled;
 }
@@ -189,7 +192,7 @@ bool shared_check_room(struct shared *shared, struct fault *fault)
  * again, prepare and die, with nobody watching it. So the lease must be seen after the last connection was
  * made.
  */
-bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
+bool shared_check_lease(struct store *store, uint64_t owner, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     if (!shared_check_room(shared, fault) ||
@@ -198,9 +201,9 @@ bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
     os_lock(&shared->lock);
     uint64_t count = shared->connection_count;
     bool claims = shared->self.key.owner == owner;
-    bool vouched = shared->vouched_count == count;
+    bool checked = shared->checked_count == count;
     os_unlock(&shared->lock);
-    if (!claims || vouched)
+    if (!claims || checked)
         return claims || fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
 
     enum lookup lookup =
@@ -209,7 +212,7 @@ bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault)
         shared_renounce(store, owner);
     os_lock(&shared->lock);
     if (lookup == LOOKUP_FOUND)
-        shared->vouched_count = GREATER(shared->vouched_count, count);
+        shared->checked_count = GREATER(shared->checked_count, count);
     os_unlock(&shared->lock);
     return lookup != LOOKUP_FAILED && shared_check_claim(shared, owner, fault);
 }

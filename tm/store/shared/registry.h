@@ -125,7 +125,7 @@ struct registry_ops {
      * Add a struct member for each ENTRY_MEMBER. It also keeps the attendee present, so it is called at least
      * once a second, and writes nothing to disk while nothing changes.
      */
-    bool (*call_roll)(struct registry *registry, struct array *members);
+    bool (*heartbeat)(struct registry *registry, struct array *members);
     /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */
     bool (*has_room)(struct registry *registry);
     /*

@@ -161,7 +161,7 @@ static void destroy(struct store *store)
 {
     struct shared *shared = (struct shared *)store;
     shared->registry->ops->destroy(shared->registry);
-    array_release(&shared->self.parties);
+    array_release(&shared->self.participants);
     array_release(&shared->history.spans);
     array_release(&shared->finished);
     changes_release(&shared->chores);
@@ -174,14 +174,14 @@ static const struct store_ops ops = {
     .set_up = set_up,
     .claim = shared_claim,
     .enroll = shared_enroll,
-    .vouch = shared_vouch,
+    .check_lease = shared_check_lease,
     .decide = shared_decide,
     .progress = shared_progress,
     .close_gap = shared_close_gap,
     .holds = shared_holds,
     .draft = shared_draft,
     .renounce = shared_renounce,
-    .tend = shared_tend,
+    .heartbeat = shared_heartbeat,
     .survey = shared_survey,
     .amend = shared_amend,
     .has_news = shared_has_news,

@@ -44,7 +44,7 @@ struct shared {
     bool has_decided;          /* Since its mark was last raised. */
     uint64_t former;           /* The last claim that was given up. */
     uint64_t connection_count; /* Made with no word to the registry. */
-    uint64_t vouched_count;    /* How many of those the lease was since seen to outlast. */
+    uint64_t checked_count;    /* How many of those the lease was since seen to outlast. */
     struct group *forming;
     struct history history; /* Of `self`. Its version is the last that was sent. */
     struct array finished;  /* Of uint64_t: the sequence numbers of decisions to erase. */
@@ -77,9 +77,10 @@ enum write_result shared_submit(struct shared *shared, struct changes *changes, 
 uint64_t shared_owner(struct shared *shared);
 bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault);
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault);
-bool shared_enroll(struct store *store, uint64_t owner, const struct party *party, struct fault *fault);
+bool shared_enroll(struct store *store, uint64_t owner, const struct participant *participant,
+                   struct fault *fault);
 bool shared_check_room(struct shared *shared, struct fault *fault);
-bool shared_vouch(struct store *store, uint64_t owner, struct fault *fault);
+bool shared_check_lease(struct store *store, uint64_t owner, struct fault *fault);
 enum store_write shared_decide(struct store *store, const struct decision *decision, struct fault *fault);
 bool shared_draft(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);
 bool shared_holds(struct store *store, uint64_t owner);
@@ -107,16 +108,16 @@ void continuity_raise_mark(struct shared *shared); /* If it is due. */
 void member_encode(struct buffer *body, uint64_t place, uint64_t application);
 /* The present member with the highest score for `owner`, or 0. */
 uint64_t members_choose(const struct array *members, uint64_t owner);
-bool members_call_roll(struct shared *shared, struct fault *fault); /* Needs the turn. */
+bool members_heartbeat(struct shared *shared, struct fault *fault); /* Needs the turn. */
 /* Whether the last roll call missed the owner; with `only_due`, and it is our business. */
 bool members_miss(struct shared *shared, uint64_t owner, bool only_due);
-void shared_tend(struct store *store);
+void shared_heartbeat(struct store *store);
 bool shared_has_news(struct store *store);
 
 /* survey.c and amend.c: the whole registry. */
 bool shared_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
 bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault);
-bool shared_amend(struct store *store, const struct ledger *ledger, struct fault *fault);
+bool shared_amend(struct store *store, const struct log_state *state, struct fault *fault);
 
 /* votes.c */
 extern const struct vote_ops shared_vote_ops;

@@ -1,4 +1,4 @@
-/* survey.c - revokes the owners that have gone, and reads the registry into a ledger. */
+/* survey.c - revokes the owners that have gone, and reads the registry into a log state. */
 #include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
 
@@ -40,8 +40,8 @@ static bool take_entry(void *context, struct entry_key key, const char *body, si
         sighting->place = number_load(body, 8);
         sighting->application = number_load(body + 8, 8);
     }
-    /* A body that is not its record is found out when the ledger turns out to lack it. */
-    return !holds_record(key.kind) || records_apply(&reading->survey->ledger, body, size) != ENOMEM;
+    /* A body that is not its record is found out when the log state turns out to lack it. */
+    return !holds_record(key.kind) || records_apply(&reading->survey->state, body, size) != ENOMEM;
 }
 
 static struct txid txid_of(struct entry_key key)
@@ -52,42 +52,42 @@ static struct txid txid_of(struct entry_key key)
 /* A decision that cannot be read still says "commit". Its list of resources is lost, so it is kept. */
 static bool check_decision(struct reading *reading, struct entry_key key)
 {
-    struct ledger *ledger = &reading->survey->ledger;
+    struct log_state *state = &reading->survey->state;
     struct outcome committed = {.key = txid_of(key), .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
     struct fault fault;
-    if (ledger_decision(ledger, committed.key) != NULL)
+    if (state_decision(state, committed.key) != NULL)
         return true;
     fault_set(&fault, FAULT_PERMANENT,
               "the decision store's entry for transaction %016" PRIx64 "-%" PRIu64
               " is damaged; recovery commits its branches all the same, and once none is left anywhere, "
               "delete the entry",
               key.owner, key.serial);
-    return ledger_put_outcome(ledger, &committed) && survey_add_problem(reading->survey, &fault);
+    return state_put_outcome(state, &committed) && survey_add_problem(reading->survey, &fault);
 }
 
 /* False if the entry is damaged, and no later version makes up for it. */
-static bool has_history(const struct ledger *ledger, struct entry_key key)
+static bool has_history(const struct log_state *state, struct entry_key key)
 {
-    const struct history *history = ledger_history(ledger, key.owner);
+    const struct history *history = state_history(state, key.owner);
     return history != NULL && history->version >= key.serial;
 }
 
 /* An owner counts as revoked until a lease or a vote shows that it can still be decided for. */
 static bool interpret(struct shared *shared, struct reading *reading)
 {
-    struct ledger *ledger = &reading->survey->ledger;
+    struct log_state *state = &reading->survey->state;
     bool copied = false;
     bool had_memory = true;
-    ARRAY_EACH (struct owner, owner, &ledger->owners)
+    ARRAY_EACH (struct owner, owner, &state->owners)
         owner->state = GREATER(owner->state, OWNER_REVOKED);
     ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
         enum entry_kind kind = sighting->key.kind;
-        struct owner *owner = ledger_owner(ledger, sighting->key.owner);
+        struct owner *owner = state_owner(state, sighting->key.owner);
         if (kind == ENTRY_DECISION)
             had_memory = check_decision(reading, sighting->key) && had_memory;
         if (owner != NULL && owner->state == OWNER_REVOKED && (kind == ENTRY_LEASE || kind == ENTRY_VOTE))
             owner->state = OWNER_ACTIVE;
-        if (owner != NULL && kind == ENTRY_HISTORY && !has_history(ledger, sighting->key))
+        if (owner != NULL && kind == ENTRY_HISTORY && !has_history(state, sighting->key))
             owner->proof = GREATER(owner->proof, PROOF_GAPS);
         if (owner != NULL && kind == ENTRY_MARK)
             owner->last_mark = GREATER(owner->last_mark, sighting->key.serial);
@@ -107,7 +107,7 @@ static bool interpret(struct shared *shared, struct reading *reading)
 /* If the reading lacks some of what we wrote, it must not be used to judge our own transactions. */
 static bool check_self(struct shared *shared, const struct reading *reading, struct fault *fault)
 {
-    struct owner *self = ledger_owner(&reading->survey->ledger, shared->registry->attendee);
+    struct owner *self = state_owner(&reading->survey->state, shared->registry->attendee);
     bool is_behind = self != NULL && self->last_mark < shared->self.last_mark;
     if (is_behind)
         self->proof = GREATER(self->proof, PROOF_GAPS);
@@ -128,11 +128,11 @@ static bool read_all(struct shared *shared, enum certainty certainty, struct rea
     return (interpret(shared, reading) || fault_no_memory(fault)) && check_self(shared, reading, fault);
 }
 
-static void mark_living(struct shared *shared, struct ledger *ledger, enum survey_mode mode)
+static void mark_living(struct shared *shared, struct log_state *state, enum survey_mode mode)
 {
     uint64_t self = shared_owner(shared);
     bool shares = mode == SURVEY_REVOKE_SHARE;
-    ARRAY_EACH (struct owner, owner, &ledger->owners) {
+    ARRAY_EACH (struct owner, owner, &state->owners) {
         uint64_t id = owner->key.owner;
         bool left_to_another = shares && members_miss(shared, id, false) && !members_miss(shared, id, true);
         if (left_to_another && owner->state == OWNER_REVOKED)
@@ -145,10 +145,10 @@ static void mark_living(struct shared *shared, struct ledger *ledger, enum surve
 /* The votes go only after the lease, since until then the owner can cast another. */
 static void plan_revocations(const struct reading *reading, struct changes *changes)
 {
-    const struct ledger *ledger = &reading->survey->ledger;
+    const struct log_state *state = &reading->survey->state;
     for (int leases = 1; leases >= 0 && changes->list.count == 0; leases--) {
         ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
-            const struct owner *owner = ledger_owner(ledger, sighting->key.owner);
+            const struct owner *owner = state_owner(state, sighting->key.owner);
             enum entry_kind kind = sighting->key.kind;
             bool wanted = leases ? kind == ENTRY_LEASE : kind == ENTRY_VOTE || kind == ENTRY_INVITATION;
             if (wanted && owner != NULL && !owner->alive && owner->proof != PROOF_COPIED)
@@ -157,33 +157,33 @@ static void plan_revocations(const struct reading *reading, struct changes *chan
     }
 }
 
-static bool has_move(const struct ledger *ledger, struct entry_key key)
+static bool has_move(const struct log_state *state, struct entry_key key)
 {
-    ARRAY_EACH (const struct move, move, &ledger->moves) {
+    ARRAY_EACH (const struct move, move, &state->moves) {
         if (move->key.owner == key.owner && entry_key_of(ENTRY_MOVE, move->key).serial == key.serial)
             return true;
     }
     return false;
 }
 
-static bool has_expired(const struct ledger *pruned, struct entry_key key)
+static bool has_expired(const struct log_state *pruned, struct entry_key key)
 {
     if (key.kind == ENTRY_OWNER || key.kind == ENTRY_HISTORY)
-        return ledger_owner(pruned, key.owner) == NULL;
+        return state_owner(pruned, key.owner) == NULL;
     if (key.kind == ENTRY_SETTLED || key.kind == ENTRY_FORGOTTEN)
-        return ledger_outcome(pruned, txid_of(key)) == NULL;
+        return state_outcome(pruned, txid_of(key)) == NULL;
     if (key.kind == ENTRY_RULING)
-        return ledger_ruling(pruned, txid_of(key)) == NULL;
+        return state_ruling(pruned, txid_of(key)) == NULL;
     return key.kind == ENTRY_MOVE && !has_move(pruned, key);
 }
 
 static void prune(struct shared *shared, const struct reading *reading)
 {
-    struct ledger pruned = {0};
+    struct log_state pruned = {0};
     struct changes changes = {0};
     struct fault unused;
-    bool copied = ledger_merge(&pruned, &reading->survey->ledger);
-    ledger_prune(&pruned, os_unix_time());
+    bool copied = state_merge(&pruned, &reading->survey->state);
+    state_prune(&pruned, os_unix_time());
     ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
         if (copied && has_expired(&pruned, sighting->key))
             changes_add(&changes, CHANGE_ERASE, sighting->key);
@@ -191,7 +191,7 @@ static void prune(struct shared *shared, const struct reading *reading)
     if (changes.list.count >= LEAST_PRUNED)
         (void)shared_write(shared, &changes, 0, &unused);
     changes_release(&changes);
-    ledger_release(&pruned);
+    state_release(&pruned);
 }
 
 static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct reading *reading,
@@ -200,7 +200,7 @@ static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct
     for (int count = 1;; count++) {
         if (!read_all(shared, mode == SURVEY_LOOK ? READ_GLANCE : READ_DURABLE, reading, fault))
             return false;
-        mark_living(shared, &reading->survey->ledger, mode);
+        mark_living(shared, &reading->survey->state, mode);
         struct changes changes = {0};
         if (mode != SURVEY_LOOK && count < MOST_READINGS)
             plan_revocations(reading, &changes);
@@ -222,7 +222,7 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
     /* Our own progress goes first, or what we have finished would look unfinished. */
-    bool read = members_call_roll(shared, fault) && shared_do_chores(shared, fault) &&
+    bool read = members_heartbeat(shared, fault) && shared_do_chores(shared, fault) &&
                 revoke_and_read(shared, mode, &reading, fault);
     if (read && mode != SURVEY_LOOK)
         prune(shared, &reading);

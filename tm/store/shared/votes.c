@@ -71,7 +71,7 @@ static bool decode_vote(struct vote *vote, const struct buffer *body, struct fau
     int errnum = in.failed ? EILSEQ : records_apply(&vote->decisions, in.at, in.left);
     if (errnum == ENOMEM)
         return fault_no_memory(fault);
-    return (errnum == 0 && ledger_decision(&vote->decisions, vote->guest) != NULL) ||
+    return (errnum == 0 && state_decision(&vote->decisions, vote->guest) != NULL) ||
            fault_set(fault, FAULT_PERMANENT, "the receipt's entry in the decision store is damaged");
 }
 
@@ -86,7 +86,7 @@ static enum lookup find_vote(struct store *store, struct vote *vote, struct faul
     return lookup;
 }
 
-static enum store_write decide_all(struct store *store, struct txid root, const struct ledger *decisions,
+static enum store_write decide_all(struct store *store, struct txid root, const struct log_state *decisions,
                                    struct fault *fault)
 {
     struct changes changes = {0};
@@ -109,25 +109,26 @@ static enum store_write decide_all(struct store *store, struct txid root, const 
  * a vote which another guest had withdrawn. A commit, being the usual case, is checked only when out of
  * touch.
  */
-static enum vote_fate confirm(struct shared *shared, uint64_t owner, enum vote_fate fate, struct fault *fault)
+static enum vote_state confirm(struct shared *shared, uint64_t owner, enum vote_state state,
+                               struct fault *fault)
 {
     struct turn turn;
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return VOTE_UNKNOWN;
     enum lookup lookup = LOOKUP_MISSING;
     if (shared->registry->attendee == owner)
-        lookup = fate == VOTE_TAKEN ? continuity_check(shared, fault) : continuity_confirm(shared, fault);
+        lookup = state == VOTE_TAKEN ? continuity_check(shared, fault) : continuity_confirm(shared, fault);
     turn_end(shared, &turn);
     if (lookup == LOOKUP_FAILED)
         return VOTE_UNKNOWN;
-    return shared_check_claim(shared, owner, fault) ? fate : VOTE_LOST;
+    return shared_check_claim(shared, owner, fault) ? state : VOTE_LOST;
 }
 
 /*
  * Once the vote is gone, a missing decision means that there never was one, provided that recovery cannot
  * have forgotten it. The second withdrawal shows that: the lease still existed after the second look.
  */
-static enum vote_fate conclude(struct store *store, struct txid guest, struct fault *fault)
+static enum vote_state conclude(struct store *store, struct txid guest, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     for (int look = 1; look <= 2; look++) {

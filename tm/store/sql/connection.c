@@ -21,7 +21,7 @@ enum {
 void clerk_init(struct clerk *clerk, struct registry *registry, struct resource *resource)
 {
     *clerk = (struct clerk){.registry = registry, .resource = resource};
-    clerk->script.flavour = clerk->own_script.flavour = flavour_of(resource->driver);
+    clerk->script.dialect = clerk->own_script.dialect = dialect_of(resource->driver);
 }
 
 void clerk_release(struct clerk *clerk)
@@ -100,7 +100,7 @@ static bool try_to_attend(struct clerk *clerk)
 {
     struct script *script = &clerk->own_script;
     script_clear(script);
-    script_add(script, script->flavour->attend);
+    script_add(script, script->dialect->attend);
     script_bind(script, clerk->attendee);
     if (!run(clerk, script))
         return false;
@@ -127,9 +127,9 @@ static bool set_up_session(struct clerk *clerk)
 {
     struct script *script = &clerk->own_script;
     script_clear(script);
-    script_add_all(script, script->flavour->settings);
+    script_add_all(script, script->dialect->settings);
     if (clerk->attendee != 0)
-        script_add(script, script->flavour->limit_idling);
+        script_add(script, script->dialect->limit_idling);
     return run(clerk, script) && (clerk->attendee == 0 || attend(clerk));
 }
 
@@ -288,13 +288,13 @@ static enum clerk_result try_to_commit(struct clerk *clerk)
 /* Even with nobody attending, a process that freezes or vanishes must not keep a transaction's locks. */
 static enum clerk_result try_with_idling_limited(struct clerk *clerk)
 {
-    const struct flavour *flavour = clerk->script.flavour;
-    if (!run_one(clerk, flavour->limit_idling))
+    const struct dialect *dialect = clerk->script.dialect;
+    if (!run_one(clerk, dialect->limit_idling))
         return CLERK_FAILED;
     enum clerk_result result = try_to_commit(clerk);
     struct fault fault = clerk->registry->fault;
     bool stale = clerk->work.stale;
-    (void)run_one(clerk, flavour->allow_idling);
+    (void)run_one(clerk, dialect->allow_idling);
     clerk->registry->fault = fault;
     clerk->work.stale = stale;
     return result;

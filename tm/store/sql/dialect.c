@@ -43,7 +43,7 @@ static const char *const postgresql_settings[] = {
     NULL,
 };
 
-static const struct flavour postgresql = {
+static const struct dialect postgresql = {
     .driver_kind = "PostgreSQL",
     .numbers_parameters = true,
     .creation_lock = "SELECT pg_advisory_xact_lock(x'74726f7468'::bigint)",
@@ -95,7 +95,7 @@ static const char *const mysql_settings[] = {
     NULL,
 };
 
-static const struct flavour mysql = {
+static const struct dialect mysql = {
     .driver_kind = "MySQL",
     .locks_past_range = true,
     .records_origin = true,
@@ -121,7 +121,7 @@ static const struct flavour mysql = {
 };
 /* clang-format on */
 
-const struct flavour *flavour_of(const struct rm_driver *driver)
+const struct dialect *dialect_of(const struct rm_driver *driver)
 {
     if (strcmp(driver->kind, postgresql.driver_kind) == 0)
         return &postgresql;

@@ -13,7 +13,7 @@
 enum { SEAT_COUNT = 64 };
 
 /* A list of statements ends in NULL. */
-struct flavour {
+struct dialect {
     const char *driver_kind;
     bool numbers_parameters; /* As $1, in place of ?. */
     bool locks_past_range;   /* A DELETE also waits for the first row beyond its range. */
@@ -46,6 +46,6 @@ enum table_column {
 };
 
 /* NULL if such a resource cannot hold the tables. */
-const struct flavour *flavour_of(const struct rm_driver *driver);
+const struct dialect *dialect_of(const struct rm_driver *driver);
 
 #endif

@@ -27,7 +27,7 @@ void script_write(struct script *script, const char *format, ...)
 
 void script_end(struct script *script, int64_t rows)
 {
-    if (script->flavour->numbers_parameters)
+    if (script->dialect->numbers_parameters)
         placeholders_number(&script->sql);
     if (script->sql.failed)
         error_no_memory(&script->batch.mistake);
@@ -70,7 +70,7 @@ void script_bind_body(struct script *script, const char *body, size_t size)
 
 void script_delete(struct script *script, struct entry_key key, const char *condition, int64_t rows)
 {
-    script_write(script, "%s WHERE kind = ? AND owner = ? AND %s", script->flavour->delete_entries,
+    script_write(script, "%s WHERE kind = ? AND owner = ? AND %s", script->dialect->delete_entries,
                  condition);
     script_end(script, rows);
     script_bind(script, key.kind);

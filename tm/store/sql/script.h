@@ -8,7 +8,7 @@
 
 /* A failure in building one is kept as the batch's mistake. */
 struct script {
-    const struct flavour *flavour;
+    const struct dialect *dialect;
     troth_batch batch;
     struct buffer sql; /* Of the statement that is being written. */
     size_t bound_count;

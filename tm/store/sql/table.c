@@ -69,7 +69,7 @@ static void read_origin(struct table *table)
     const char *entries = rows_text(tables, ENTRIES_ROW, TABLE_INCARNATION);
     const char *leases = rows_text(tables, LEASES_ROW, TABLE_INCARNATION);
     table->seal = SEAL_WHOLE;
-    if (script->flavour->records_origin) {
+    if (script->dialect->records_origin) {
         table->seal = (enum seal)script_number(script, ORIGIN_STATEMENT, 0, ORIGIN_SEAL);
         if (table->seal == SEAL_WHOLE) {
             entries = rows_text(script_rows(script, ORIGIN_STATEMENT), 0, ORIGIN_TIMES + ENTRIES_ROW);
@@ -96,14 +96,14 @@ static uint64_t place_of(const struct table *table)
  */
 static bool prepare_drafting(struct table *table)
 {
-    const struct flavour *flavour = table->clerk.script.flavour;
+    const struct dialect *dialect = table->clerk.script.dialect;
     const struct rows *tables = script_rows(&table->clerk.script, TABLES_STATEMENT);
-    bool numbered = flavour->numbers_parameters;
+    bool numbered = dialect->numbers_parameters;
     struct buffer sql = {0};
     buffer_printf(
         &sql, "INSERT INTO %s SELECT %s FROM %s WHERE %s %s", rows_text(tables, ENTRIES_ROW, TABLE_NAME),
         numbered ? "$1, owner, $2, $3" : "?, owner, ?, ?", rows_text(tables, LEASES_ROW, TABLE_NAME),
-        numbered ? "owner = $4 AND seat = $5" : "owner = ? AND seat = ?", flavour->share_lock);
+        numbered ? "owner = $4 AND seat = $5" : "owner = ? AND seat = ?", dialect->share_lock);
     if (sql.failed) {
         buffer_release(&sql);
         return fault_no_memory(&table->base.fault);
@@ -124,8 +124,8 @@ static bool find(struct table *table, uint64_t *place)
     script_write(script, "SELECT body FROM troth_entries WHERE kind = %d AND owner = 0 AND serial = 0",
                  ENTRY_FORMAT);
     script_end(script, TROTH_ANY_ROWS);
-    script_add(script, script->flavour->find_tables);
-    if (script->flavour->records_origin)
+    script_add(script, script->dialect->find_tables);
+    if (script->dialect->records_origin)
         origin_ask(script);
     if (!clerk_run(clerk) || !check_tables(clerk))
         return false;
@@ -176,9 +176,9 @@ static bool set_up(struct registry *registry)
     if (!clerk->lacks_tables)
         return false;
     script_clear(script);
-    if (script->flavour->creation_lock != NULL)
-        script_add(script, script->flavour->creation_lock);
-    script_add_all(script, script->flavour->creation);
+    if (script->dialect->creation_lock != NULL)
+        script_add(script, script->dialect->creation_lock);
+    script_add_all(script, script->dialect->creation);
     return clerk_run(clerk) && locate(registry, &place);
 }
 
@@ -231,7 +231,7 @@ static bool read_entries(struct registry *registry, const struct entry_key *only
     return true;
 }
 
-static bool call_roll(struct registry *registry, struct array *members)
+static bool heartbeat(struct registry *registry, struct array *members)
 {
     struct clerk *clerk = clerk_of(registry);
     struct script *script = &clerk->script;
@@ -239,7 +239,7 @@ static bool call_roll(struct registry *registry, struct array *members)
     script_write(script,
                  "SELECT owner, (SELECT count(*) FROM troth_leases lease WHERE lease.owner = entry.owner"
                  " AND seat = 0), %s FROM troth_entries entry WHERE kind = %d",
-                 script->flavour->is_present, ENTRY_MEMBER);
+                 script->dialect->is_present, ENTRY_MEMBER);
     script_end(script, TROTH_ANY_ROWS);
     if (!clerk_run(clerk))
         return false;
@@ -299,7 +299,7 @@ static const struct registry_ops table_ops = {
     .locate = locate,
     .write = write_changes,
     .read = read_entries,
-    .call_roll = call_roll,
+    .heartbeat = heartbeat,
     .draft = draft,
     .destroy = destroy,
 };
@@ -307,7 +307,7 @@ static const struct registry_ops table_ops = {
 static bool check_resource(const struct resource *resource, struct fault *fault)
 {
     const struct resource_config *config = resource->config;
-    if (config->url == NULL || flavour_of(resource->driver) == NULL)
+    if (config->url == NULL || dialect_of(resource->driver) == NULL)
         return fault_set(
             fault, FAULT_PERMANENT,
             "resource \"%s\" cannot hold the decisions, because it is reached through %s; choose one "
@@ -341,11 +341,11 @@ void table_describe(const struct resource *resource, struct buffer *script)
         buffer_printf(script, "-- %s\n", fault.text);
         return;
     }
-    const struct flavour *flavour = flavour_of(resource->driver);
+    const struct dialect *dialect = dialect_of(resource->driver);
     buffer_printf(script, "-- Troth's decision tables. Run this in the database of resource \"%s\".\n",
                   resource->config->name);
-    for (const char *const *statement = flavour->creation; *statement != NULL; statement++)
+    for (const char *const *statement = dialect->creation; *statement != NULL; statement++)
         buffer_printf(script, "%s;\n", *statement);
     buffer_printf(script, "-- Replace application_user with the user in that resource's URL.\n%s",
-                  flavour->grants);
+                  dialect->grants);
 }

@@ -26,7 +26,7 @@ static int compare_changes(const void *first, const void *second)
 static void add_seat_lock(struct script *script, uint64_t owner, int64_t rows)
 {
     script_write(script, "SELECT seat FROM troth_leases WHERE owner = ? AND seat = 0 %s",
-                 script->flavour->share_lock);
+                 script->dialect->share_lock);
     script_end(script, rows);
     script_bind(script, owner);
 }
@@ -35,10 +35,10 @@ static void add_seat_lock(struct script *script, uint64_t owner, int64_t rows)
 static void add_seats(struct script *script, uint64_t owner)
 {
     add_seat_lock(script, owner, TROTH_ANY_ROWS);
-    script_write(script, "%s VALUES ", script->flavour->insert_seats);
+    script_write(script, "%s VALUES ", script->dialect->insert_seats);
     for (int seat = 0; seat < SEAT_COUNT; seat++)
         script_write(script, "%s(%" PRId64 ", %d)", seat == 0 ? "" : ", ", (int64_t)owner, seat);
-    script_write(script, " %s", script->flavour->keeping_seats);
+    script_write(script, " %s", script->dialect->keeping_seats);
     script_end(script, TROTH_ANY_ROWS);
 }
 
@@ -53,7 +53,7 @@ static void add_lease_change(struct script *script, const struct change *change)
         add_seats(script, change->key.owner);
     if (!removes(change))
         return;
-    script_write(script, "%s WHERE owner = ?", script->flavour->delete_seats);
+    script_write(script, "%s WHERE owner = ?", script->dialect->delete_seats);
     script_end(script, change->action == CHANGE_TAKE ? SEAT_COUNT : TROTH_ANY_ROWS);
     script_bind(script, change->key.owner);
 }
@@ -70,7 +70,7 @@ static size_t add_puts(struct script *script, const struct change *changes, size
     script_write(script, "INSERT INTO troth_entries VALUES ");
     for (; count < most && changes[count].action == CHANGE_PUT; count++)
         script_write(script, "%s(?, ?, ?, ?)", count == 0 ? "" : ", ");
-    script_write(script, " %s", script->flavour->overwriting);
+    script_write(script, " %s", script->dialect->overwriting);
     script_end(script, TROTH_ANY_ROWS);
     for (size_t i = 0; i < count; i++) {
         script_bind_key(script, changes[i].key);
@@ -101,7 +101,7 @@ static void add_erase(struct script *script, const struct change *change)
         script_delete_entry(script, change->key, TROTH_ANY_ROWS);
     } else if (change->key.serial > last_serial) {
         return;
-    } else if (script->flavour->locks_past_range) {
+    } else if (script->dialect->locks_past_range) {
         add_bounded_erase(script, change->key, last_serial);
     } else {
         script_delete(script, change->key, "serial BETWEEN ? AND ?", TROTH_ANY_ROWS);
