@@ -6,9 +6,13 @@ libprotocol_la_SOURCES = \
 	tm/admin/operator.c \
 	tm/admin/resolve.c \
 	tm/admin/show.c \
+	tm/api/batches.c \
 	tm/api/housekeeping.c tm/api/housekeeping.h \
+	tm/api/join.c \
 	tm/api/native.c \
 	tm/api/open.c \
+	tm/api/run.c \
+	tm/api/sessions.c \
 	tm/api/tx.c \
 	tm/base/api.h \
 	tm/base/callbacks.c tm/base/callbacks.h \
@@ -18,6 +22,8 @@ libprotocol_la_SOURCES = \
 	tm/base/txid.c tm/base/txid.h \
 	tm/config/config.c tm/config/config.h \
 	tm/config/file.c \
+	tm/config/schemes.c tm/config/schemes.h \
+	tm/manager/cleanup.c tm/manager/cleanup.h \
 	tm/manager/manager.c tm/manager/manager.h \
 	tm/manager/stats.c tm/manager/stats.h \
 	tm/recovery/findings.c \
@@ -27,6 +33,7 @@ libprotocol_la_SOURCES = \
 	tm/recovery/recovery.c tm/recovery/recovery.h \
 	tm/recovery/settle.c \
 	tm/resource/batch.c tm/resource/batch.h \
+	tm/resource/resource.c tm/resource/resource.h \
 	tm/store/directory/amend.c \
 	tm/store/directory/block.c tm/store/directory/block.h \
 	tm/store/directory/directory.c tm/store/directory/directory.h \
@@ -51,15 +58,19 @@ libprotocol_la_SOURCES = \
 	tm/store/state.c tm/store/state.h \
 	tm/store/store.h \
 	tm/store/votes.h \
-	tm/txn/batch_run.c \
-	tm/txn/commit.c \
-	tm/txn/finish.c \
-	tm/txn/last_resource.c \
+	tm/txn/batch_run.c tm/txn/batch_run.h \
+	tm/txn/branch.c tm/txn/branch.h \
+	tm/txn/commit.c tm/txn/commit.h \
+	tm/txn/connection.c tm/txn/connection.h \
+	tm/txn/enlist.c tm/txn/enlist.h \
+	tm/txn/last_resource.c tm/txn/last_resource.h \
+	tm/txn/release.c tm/txn/release.h \
 	tm/txn/session.c tm/txn/session.h \
-	tm/txn/statements.c \
-	tm/txn/subordinate.c \
-	tm/txn/superior.c \
-	tm/txn/txn.c
+	tm/txn/statements.c tm/txn/statements.h \
+	tm/txn/subordinate.c tm/txn/subordinate.h \
+	tm/txn/superior.c tm/txn/superior.h \
+	tm/txn/txn.c tm/txn/txn.h \
+	tm/txn/watchdog.c tm/txn/watchdog.h
 libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
 
 libsystem_la_SOURCES = \
@@ -69,6 +80,7 @@ libsystem_la_SOURCES = \
 	tm/resource/loader.c tm/resource/loader.h \
 	tm/resource/vendor.c \
 	tm/store/directory/disk.c tm/store/directory/disk.h \
+	tm/store/etcd/load.c \
 	xa/control.c xa/control.h \
 	xa/import.c xa/import.h
 

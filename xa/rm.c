@@ -418,6 +418,11 @@ enum rm_state rm_state(const struct rm *rm)
     return rm->state;
 }
 
+bool rm_is_open(const struct rm *rm)
+{
+    return rm != NULL && rm->state != RM_CLOSED;
+}
+
 bool rm_carries(const struct rm *rm, const XID *xid)
 {
     return rm->state > RM_READY && xid_equal(&rm->xid, xid);

@@ -83,6 +83,7 @@ void rm_withhold(struct rm *rm);
 int rm_restore(struct rm *rm);
 
 enum rm_state rm_state(const struct rm *rm);
+bool rm_is_open(const struct rm *rm); /* It may be NULL. */
 bool rm_carries(const struct rm *rm, const XID *xid);
 struct rm_fence rm_own_fence(const struct rm *rm);
 uint64_t rm_server(const struct rm *rm);

@@ -39,4 +39,10 @@ struct rm_work {
     char sqlstate[6]; /* The server's, or empty if the failure came before the statements or after them. */
 };
 
+/* False when memory ran out. */
+static inline bool rm_work_add(struct rm_work *work, struct rm_statement *statement)
+{
+    return array_append(&work->statements, &statement, sizeof(struct rm_statement *));
+}
+
 #endif

@@ -1,5 +1,6 @@
 libcore_la_SOURCES = \
 	xa/base/array.c xa/base/array.h \
+	xa/base/backoff.h \
 	xa/base/base64.c xa/base/base64.h \
 	xa/base/buffer.c xa/base/buffer.h \
 	xa/base/duration.c xa/base/duration.h \

@@ -1,6 +1,7 @@
 /* Any configuration or URL is accepted, or refused in one printable line. Nothing here connects. */
 #include "drivers/mysql/address.h"
 #include "tests/fuzz/fuzz.h"
+#include "tm/base/txid.h"
 #include "tm/config/config.h"
 #include "xa/url.h"
 
@@ -50,7 +51,7 @@ static void check_file(const char *head, const uint8_t *data, size_t size)
     troth_config *config = NULL;
     troth_error err;
     if (troth_config_load(path, &config, &err) == TROTH_OK) {
-        assert(config_is_name(config->name) && config->resource_count > 0);
+        assert(name_is_valid(config->name) && config->resource_count > 0);
         for (size_t i = 0; i < config->resource_count; i++) {
             if (config->resources[i].url != NULL)
                 check_url(config->resources[i].url);

@@ -1,7 +1,6 @@
 /* Whatever a server lists as prepared is either refused, or names exactly the same branch again. */
 #include "tests/fuzz/fuzz.h"
 #include "tm/base/txid.h"
-#include "tm/config/config.h"
 #include "xa/base/buffer.h"
 #include "xa/xid.h"
 
@@ -13,7 +12,7 @@ static void check_gtrid(const XID *xid)
     char resource[TROTH_NAME_SIZE];
     XID again;
     xid_resource(xid, resource);
-    assert(resource[0] == '\0' || config_is_name(resource));
+    assert(resource[0] == '\0' || name_is_valid(resource));
     if (gtrid_from_xid(&gtrid, xid) != GTRID_CURRENT)
         return;
     gtrid_to_xid(&gtrid, resource, &again);

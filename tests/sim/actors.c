@@ -119,14 +119,17 @@ static enum verdict run_interactively(troth_session *session, const troth_option
         errands_delegate(session, transfer, 1);
     if (count < resource_count)
         return finish_with_batch(session, count, NULL);
-    return sim_one_in(16) ? txn_rollback(session) : txn_commit(session, !sim_one_in(8));
+    if (sim_one_in(16))
+        session_rollback(session);
+    else
+        session_commit(session, sim_one_in(8) ? RETURN_WHEN_DECIDED : RETURN_WHEN_COMPLETED);
+    return session->txn.verdict;
 }
 
 static void note_verdict(troth_session *session, enum verdict verdict)
 {
     unsigned transfer = oracle_transfer(troth_id(session));
-    sim_trace("%s has verdict %d: %s", oracle_id(transfer), (int)verdict,
-              session->doomed ? session->doom.message : "");
+    sim_trace("%s has verdict %d: %s", oracle_id(transfer), (int)verdict, session->txn.error.message);
     if (verdict == VERDICT_COMMITTED || verdict == VERDICT_PENDING) {
         sightings.committed++;
         oracle_claim(transfer, CLAIM_COMMITTED);
@@ -137,7 +140,7 @@ static void note_verdict(troth_session *session, enum verdict verdict)
         sightings.in_doubt++;
         look_up(session->tm, transfer);
     } else {
-        sim_violate("transaction %s ended as mixed: %s", oracle_id(transfer), session->doom.message);
+        sim_violate("transaction %s ended as mixed: %s", oracle_id(transfer), session->txn.error.message);
     }
 }
 

@@ -65,7 +65,7 @@ static bool connect(struct rm_conn *conn, struct rm_fence fence, int64_t timeout
     (void)timeout_ms;
     if (sim_one_in(4))
         os_sleep_ms(sim_below(10));
-    own(conn)->session = session_connect(own(conn)->server, fence);
+    own(conn)->session = server_connect(own(conn)->server, fence);
     if (own(conn)->withheld)
         sim_violate("a withheld connection was used");
     conn->connected = own(conn)->session != NULL;
@@ -229,12 +229,6 @@ void fake_write(void *handle_of_conn, unsigned transfer)
     struct fake_conn *conn = handle_of_conn;
     if (conn != NULL && conn->session != NULL && !conn->withheld)
         conn->write_failed = !session_write(conn->session, transfer);
-}
-
-bool loader_check_url(const char *url, struct fault *fault)
-{
-    (void)url, (void)fault;
-    return true;
 }
 
 const struct rm_driver *loader_driver(const char *url, struct fault *fault)

@@ -8,6 +8,7 @@
 #include "tests/sim/fake_server.h"
 #include "tm/manager/manager.h"
 #include "tm/resource/loader.h"
+#include "tm/store/shared/registry.h"
 #include "tm/store/sql/table.h"
 
 #include <stdio.h>
@@ -252,7 +253,7 @@ static struct registry *create(const struct registry_ops *ops, struct fault *fau
     .set_up = reach, .locate = locate, .write = write_changes, .read = read_entries, .heartbeat = heartbeat, \
     .destroy = destroy
 
-struct registry *loader_etcd(const char *url, struct fault *fault)
+struct registry *etcd_registry_create(const char *url, struct fault *fault)
 {
     static const struct registry_ops ops = {COMMON_OPS};
     (void)url;

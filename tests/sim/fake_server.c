@@ -266,7 +266,7 @@ bool server_is_down(unsigned server)
     return os_now_ms() < servers[server].down_until_ms;
 }
 
-struct fake_session *session_connect(unsigned server, struct rm_fence fence)
+struct fake_session *server_connect(unsigned server, struct rm_fence fence)
 {
     if (server_is_down(server) || session_count == MOST_SESSIONS)
         return NULL;

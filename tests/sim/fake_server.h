@@ -28,8 +28,7 @@ struct fake_session {
     int answer;
 };
 
-struct fake_session *session_connect(unsigned server,
-                                     struct rm_fence fence); /* NULL if the server is down. */
+struct fake_session *server_connect(unsigned server, struct rm_fence fence); /* NULL if the server is down. */
 void session_hang_up(struct fake_session *session, bool silently);
 void session_send(struct fake_session *session, const struct rm_request *request, int transfer, int draft);
 /* The application's statement. False if the connection is broken. */

@@ -15,13 +15,14 @@ tests_sim_libsim_la_SOURCES = \
 	tests/sim/oracle.c \
 	tests/sim/scenario.c \
 	tests/sim/sim.h \
-	tm/store/directory/block.c tm/store/directory/slot_read.c tm/store/directory/slot_write.c tm/store/history.c tm/recovery/garbage.c
+	tm/store/directory/block.c tm/store/directory/slot_read.c tm/store/directory/slot_write.c \
+	tm/store/history.c tm/recovery/garbage.c
 tests_sim_libsim_la_CPPFLAGS = $(AM_CPPFLAGS) -DBLOCK_BYTES=256 -DFIRST_PAIR_COUNT=8 -DSPANS_KEPT=1
 
 # Naming the smaller functions as undefined makes the linker take them first.
 sim_libraries = tests/sim/libsim.la libprotocol.la libcore.la
 sim_flags = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free \
-	-Wl,-u,slot_read,-u,slot_compose,-u,history_add,-u,update_books
+	-Wl,-u,slot_read,-u,slot_compose,-u,history_add,-u,collect_garbage
 
 serverless_tests += tests/sim/test_simulation
 test_tools += tests/sim/simulate
@@ -33,5 +34,5 @@ tests_sim_test_simulation_LDFLAGS = $(sim_flags)
 # For scripts/plant-bugs: the simulator, with the source file $(PLANTED) in place of its original.
 .PHONY: tests/sim/planted
 tests/sim/planted: tests/sim/simulate
-	$(COMPILE) $(tests_sim_libsim_la_CPPFLAGS) -w -c -o $@.o $(PLANTED)
+	$(COMPILE) $(tests_sim_libsim_la_CPPFLAGS) -w -DNDEBUG -c -o $@.o $(PLANTED)
 	$(LINK) $(sim_flags) $@.o tests/sim/simulate.o $(sim_libraries)

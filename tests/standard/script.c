@@ -1,12 +1,13 @@
 #include "tests/standard/script.h"
 
 #include "tm/resource/loader.h"
+#include "tm/store/shared/registry.h"
 #include "xa/xid.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-#define SCHEME "script://"
+#define SCHEME "odbc:"
 
 enum { STEP_LIMIT = 32 };
 
@@ -200,17 +201,13 @@ const struct rm_driver script_driver = {
     .restore = restore,
 };
 
-bool loader_check_url(const char *url, struct fault *fault)
-{
-    return strncmp(url, SCHEME, strlen(SCHEME)) == 0 || fault_set(fault, FAULT_PERMANENT, "not a script");
-}
-
 const struct rm_driver *loader_driver(const char *url, struct fault *fault)
 {
-    return loader_check_url(url, fault) ? &script_driver : NULL;
+    (void)url, (void)fault;
+    return &script_driver;
 }
 
-struct registry *loader_etcd(const char *url, struct fault *fault)
+struct registry *etcd_registry_create(const char *url, struct fault *fault)
 {
     fault_set(fault, FAULT_PERMANENT, "these tests have no %s", url);
     return NULL;

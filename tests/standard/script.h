@@ -20,7 +20,7 @@ void script_answer(int resource, enum rm_step step, int code);
 void script_refuse_connections(int resource);
 int script_count(int resource, enum rm_step step);
 
-/* A configuration with the first `count` resources, named "r0" and "r1", and their URLs "script://0"... */
+/* A configuration with the first `count` resources, named "r0" and "r1", and their URLs "odbc:0"... */
 troth_config *script_config(const char *directory, int count);
 
 /* A cmocka fixture: a scratch directory, whose path is the state, and a reset. */

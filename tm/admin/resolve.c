@@ -180,7 +180,7 @@ static troth_result report_mixed(troth_tm *tm, const troth_branch *branch, int c
     error_set(&mixed, TROTH_MIXED, "resource \"%s\" did not do as it was told (%s); look at its data",
               branch->resource, xa_code_name(code));
     if (xid_from_text(&xid, branch->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
-        (void)manager_record_mixed(tm, gtrid.txid, mixed.message);
+        (void)cleanup_record_mixed(tm, gtrid.txid, mixed.message);
     return error_copy(err, &mixed);
 }
 

@@ -5,18 +5,19 @@
 #include "tm/api/at_exit.h"
 
 #include "tm/api/housekeeping.h"
+#include "tm/manager/cleanup.h"
 
 #include <stdlib.h>
 
 enum { LONGEST_EXIT_DELAY_MS = 1000 };
 
 static struct os_lock lock;
-static troth_tm *open_managers;
+static LIST_HEAD(, troth_tm) open_managers;
 
 static void start_empty(void)
 {
     os_lock_init(&lock);
-    open_managers = NULL;
+    LIST_INIT(&open_managers);
 }
 
 __attribute__((constructor)) static void set_up(void)
@@ -29,11 +30,8 @@ static void leave_all(void)
 {
     int64_t deadline_ms = os_now_ms() + LONGEST_EXIT_DELAY_MS;
     os_lock(&lock);
-    for (troth_tm *tm = open_managers; tm != NULL; tm = tm->next_open) {
-        if (!housekeeping_pause(tm, deadline_ms))
-            continue;
-        housekeeping_stop(tm);
-        if (housekeeping_is_done(tm))
+    for (troth_tm *tm = LIST_FIRST(&open_managers); tm != NULL; tm = LIST_NEXT(tm, open_managers)) {
+        if (housekeeping_stop(tm, deadline_ms) && cleanup_is_done(tm))
             tm->store->ops->resign(tm->store, true);
     }
     os_unlock(&lock);
@@ -50,18 +48,14 @@ void at_exit_add(troth_tm *tm)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_handler);
     os_lock(&lock);
-    tm->next_open = open_managers;
-    open_managers = tm;
+    LIST_INSERT_HEAD(&open_managers, tm, open_managers);
     os_unlock(&lock);
 }
 
 void at_exit_remove(troth_tm *tm)
 {
     os_lock(&lock);
-    troth_tm **link = &open_managers;
-    while (*link != NULL && *link != tm)
-        link = &(*link)->next_open;
-    if (*link != NULL)
-        *link = tm->next_open;
+    if (tm->open_managers.le_prev != NULL)
+        LIST_REMOVE(tm, open_managers);
     os_unlock(&lock);
 }

@@ -1,22 +1,21 @@
-/* housekeeping.h - the threads that free locks and finish transactions without the application's help. */
+/*
+ * housekeeping.h - the threads that free locks and finish transactions without the application's help.
+ *
+ * There are four kinds, so that a server which does not answer delays only the work on that server:
+ *
+ *   the watchdog   expires transactions by cutting their sockets, and never waits for anything;
+ *   a reaper       for each resource that needs one, ends its orphaned sessions;
+ *   the recoverer  runs recovery when something is left, when another process dies, and now and then;
+ *   the heartbeat  for a shared store, shows the other processes that this one is running.
+ */
 #ifndef TROTH_TM_API_HOUSEKEEPING_H
 #define TROTH_TM_API_HOUSEKEEPING_H
 
-#include "tm/manager/manager.h"
-
-struct recovery;
+#include "tm/recovery/recovery.h"
 
 /* `first` is the recovery that ran at open. */
 bool housekeeping_start(troth_tm *tm, const struct recovery *first, struct fault *fault);
-void housekeeping_stop(troth_tm *tm);
-/* Tell the threads to stop, and wait until none is busy. False if the deadline came first. */
-bool housekeeping_pause(troth_tm *tm, int64_t deadline_ms);
-/* Whether no transaction is open and none has left anything behind. */
-bool housekeeping_is_done(troth_tm *tm);
-
-/* Have recovery look at our own branches, after fencing `orphan` if it is not NULL. */
-void housekeeping_ask(troth_tm *tm, const struct orphan *orphan);
-/* A scan lists this transaction of ours. If its session has left the second phase, take it over. */
-void housekeeping_reclaim(troth_tm *tm, struct txid txid);
+/* Stop the threads. False, with the threads not joined, if one is still busy at the deadline. */
+bool housekeeping_stop(troth_tm *tm, int64_t deadline_ms);
 
 #endif

@@ -2,7 +2,7 @@
 #include "tm/api/at_exit.h"
 #include "tm/api/housekeeping.h"
 #include "tm/base/error.h"
-#include "tm/recovery/recovery.h"
+#include "tm/manager/cleanup.h"
 #include "tm/store/directory/disk.h"
 #include "xa/base/unwind.h"
 
@@ -91,12 +91,12 @@ void troth_close(troth_tm *tm)
     if (manager_check(tm, NULL) != TROTH_OK)
         return;
     at_exit_remove(tm);
-    while (tm->sessions != NULL)
-        troth_session_close(tm->sessions);
-    housekeeping_stop(tm);
+    while (!LIST_EMPTY(&tm->sessions))
+        troth_session_close(LIST_FIRST(&tm->sessions));
+    (void)housekeeping_stop(tm, NO_DEADLINE);
 
     /* Once we have resigned, what we leave is a dead owner's, and can be fenced and settled as such. */
-    bool in_good_order = housekeeping_is_done(tm);
+    bool in_good_order = cleanup_is_done(tm);
     tm->store->ops->resign(tm->store, in_good_order);
     if (!in_good_order)
         (void)recovery_run(tm, &(struct recovery){.settle = true, .logs = true}, NULL);

@@ -1,5 +1,6 @@
 /* tx.c - the X/Open TX calls: one session for each thread, on a manager that the threads share. */
 #include "tm/base/error.h"
+#include "tm/txn/enlist.h"
 #include "tm/txn/session.h"
 #include "xa/base/unwind.h"
 
@@ -29,7 +30,7 @@ static unsigned open_threads;
 
 static bool in_transaction(void)
 {
-    return self.session->open || (self.session->failed && !self.chain_broke);
+    return txn_is_open(&self.session->txn) || (self.session->failed && !self.chain_broke);
 }
 
 static void close_session(void *session)
@@ -119,19 +120,6 @@ static troth_result open_session(troth_session **session)
     return result;
 }
 
-/* TX programs fetch their handles once, so every resource must have one from the start. */
-static bool connect_all(troth_session *session)
-{
-    BRANCH_EACH (branch, session) {
-        struct fault fault;
-        if (!branch_connect_outside(session, branch, &fault)) {
-            error_from_fault(&self.error, TROTH_ERESOURCE, branch->resource->config->name, &fault);
-            return false;
-        }
-    }
-    return true;
-}
-
 int tx_open(void)
 {
     HOLD_CANCELLATION;
@@ -140,7 +128,8 @@ int tx_open(void)
         return TX_OK;
     if (open_session(&session) != TROTH_OK)
         return self.error.code == TROTH_ECONFIG ? TX_FAIL : TX_ERROR;
-    if (!connect_all(session)) {
+    /* TX programs fetch their handles once, so every resource must have one from the start. */
+    if (session_connect(session, CONNECT_ALL, &self.error) != TROTH_OK) {
         close_session(session);
         return TX_ERROR;
     }
@@ -156,7 +145,7 @@ int tx_close(void)
     HOLD_CANCELLATION;
     if (self.session == NULL)
         return TX_OK;
-    if (self.session->open && !self.session->failed)
+    if (txn_is_open(&self.session->txn) && !self.session->failed)
         return refuse(TX_PROTOCOL_ERROR, "a transaction is open; commit or roll it back before tx_close()");
     pthread_setspecific(session_key, NULL);
     close_session(self.session);
@@ -166,35 +155,34 @@ int tx_close(void)
 
 static int begin_everywhere(troth_session *session)
 {
-    if (txn_begin(session, &(troth_options){.timeout_ms = self.timeout_ms}, &self.error) != TROTH_OK)
+    struct txn *txn = &session->txn;
+    if (session_begin(session, &(troth_options){.timeout_ms = self.timeout_ms}, &self.error) != TROTH_OK)
         return TX_ERROR;
-    BRANCH_EACH (branch, session)
-        txn_enlist(session, branch);
-    BRANCH_EACH (branch, session)
-        txn_await_start(session, branch);
-    if (!session->doomed) {
+    BRANCH_EACH (branch, txn)
+        txn_enlist(txn, branch);
+    BRANCH_EACH (branch, txn)
+        txn_await_start(txn, branch);
+    if (!txn_is_rollback_only(txn)) {
         self.chain_broke = false;
         return TX_OK;
     }
 
-    int cause = session->doom_code;
-    self.error = session->doom;
+    int cause = txn->abort_code;
+    self.error = txn->error;
     self.error.code = TROTH_ERESOURCE;
-    (void)txn_rollback(session);
+    txn_rollback(txn);
     if (cause == XAER_OUTSIDE)
         return TX_OUTSIDE;
     return cause == XAER_INVAL || cause == XAER_PROTO || cause == XAER_ASYNC ? TX_FAIL : TX_ERROR;
 }
 
-/* A chained program takes itself to be in a transaction at all times, and its statements would commit alone.
- */
+/* A chained program takes itself to be in a transaction always, so its statements would commit alone. */
 static void break_chain(void)
 {
     self.chain_broke = true;
-    self.session->verdict = VERDICT_ROLLED_BACK;
-    self.session->doom = self.error;
-    self.session->doom.code = TROTH_ROLLED_BACK;
-    txn_refuse_work(self.session);
+    self.session->txn.error = self.error;
+    self.session->txn.error.code = TROTH_ROLLED_BACK;
+    session_fail(self.session);
 }
 
 int tx_begin(void)
@@ -202,7 +190,7 @@ int tx_begin(void)
     CANCELLATION_POINT;
     if (self.session == NULL)
         return refuse_closed();
-    if (self.session->open && !self.session->failed)
+    if (txn_is_open(&self.session->txn) && !self.session->failed)
         return refuse(TX_PROTOCOL_ERROR, "a transaction is open already; commit or roll it back first");
     int code = begin_everywhere(self.session);
     if (code != TX_OK && self.chain_broke)
@@ -212,7 +200,7 @@ int tx_begin(void)
 
 static void explain(enum verdict verdict)
 {
-    self.error = self.session->doom;
+    self.error = self.session->txn.error;
     if (verdict == VERDICT_ROLLED_BACK)
         self.error.code = TROTH_ROLLED_BACK;
     if (verdict == VERDICT_PENDING)
@@ -237,9 +225,12 @@ static int finish(bool commit)
     if (!in_transaction())
         return refuse(TX_PROTOCOL_ERROR, "no transaction is open; call tx_begin() first");
 
-    enum txn_ending committing =
-        self.when_return == TX_COMMIT_COMPLETED ? END_COMMIT : END_COMMIT_WHEN_DECIDED;
-    enum verdict verdict = txn_end(self.session, commit ? committing : END_ROLLBACK);
+    if (!commit)
+        session_rollback(self.session);
+    else
+        session_commit(self.session,
+                       self.when_return == TX_COMMIT_COMPLETED ? RETURN_WHEN_COMPLETED : RETURN_WHEN_DECIDED);
+    enum verdict verdict = self.session->txn.verdict;
     int code = codes[verdict][commit];
     if (code != TX_OK)
         explain(verdict);
@@ -261,9 +252,9 @@ int tx_rollback(void)
 
 static TRANSACTION_STATE state_of(troth_session *session)
 {
-    if (session->open && txn_has_expired(session))
+    if (txn_is_open(&session->txn) && txn_has_expired(&session->txn))
         return TX_TIMEOUT_ROLLBACK_ONLY;
-    return in_transaction() && session->doomed ? TX_ROLLBACK_ONLY : TX_ACTIVE;
+    return in_transaction() && txn_is_rollback_only(&session->txn) ? TX_ROLLBACK_ONLY : TX_ACTIVE;
 }
 
 int tx_info(TXINFO *info)
@@ -280,7 +271,7 @@ int tx_info(TXINFO *info)
             .transaction_state = state_of(session),
         };
         if (in_transaction())
-            gtrid_to_xid(&session->gtrid, session->tm->config->name, &info->xid);
+            gtrid_to_xid(&session->txn.gtrid, session->tm->config->name, &info->xid);
     }
     return in_transaction();
 }
@@ -309,8 +300,8 @@ int tx_set_transaction_control(TRANSACTION_CONTROL control)
     self.control = control;
     if (control == TX_UNCHAINED && self.chain_broke) {
         self.chain_broke = false;
-        if (self.session->failed && !self.session->open)
-            (void)txn_end(self.session, END_ROLLBACK);
+        if (self.session->failed && !txn_is_open(&self.session->txn))
+            session_rollback(self.session);
     }
     return TX_OK;
 }

@@ -1,7 +1,7 @@
 #include "tm/base/txid.h"
 
-#include "tm/config/config.h"
 #include "xa/base/buffer.h"
+#include "xa/base/macros.h"
 #include "xa/xid.h"
 
 #include <inttypes.h>
@@ -54,10 +54,16 @@ bool xid_repair(XID *xid)
     return gtrid_from_xid(&gtrid, xid) == GTRID_CURRENT;
 }
 
+bool name_is_valid(const char *text)
+{
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
+}
+
 void xid_resource(const XID *xid, char name[TROTH_NAME_SIZE])
 {
     (void)snprintf(name, TROTH_NAME_SIZE, "%.*s", (int)xid->bqual_length, xid->data + xid->gtrid_length);
-    if (strlen(name) != (size_t)xid->bqual_length || !config_is_name(name))
+    if (strlen(name) != (size_t)xid->bqual_length || !name_is_valid(name))
         name[0] = '\0';
 }
 

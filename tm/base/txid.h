@@ -41,6 +41,7 @@ bool xid_repair(XID *xid);
 /* The resource that one of our branches was started on, or "" if its bqual is not a name. */
 void xid_resource(const XID *xid, char name[TROTH_NAME_SIZE]);
 
+bool name_is_valid(const char *text); /* As an application's or a resource's. */
 /* Stored formats keep these values, so the function must never change. */
 uint64_t name_hash(const char *name);
 

@@ -1,7 +1,8 @@
 #include "tm/config/config.h"
 
 #include "tm/base/error.h"
-#include "tm/resource/loader.h"
+#include "tm/base/txid.h"
+#include "tm/config/schemes.h"
 #include "xa/base/buffer.h"
 #include "xa/base/duration.h"
 
@@ -77,12 +78,6 @@ void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, vo
     config->connect_context = context;
 }
 
-bool config_is_name(const char *text)
-{
-    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
-    return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
-}
-
 const struct resource_config *config_resource(const troth_config *config, const char *name)
 {
     for (size_t i = 0; name != NULL && i < config->resource_count; i++) {
@@ -104,7 +99,7 @@ bool config_section(troth_config *config, const char *title, struct resource_con
                          strchr(title, '@') == NULL && strchr(title, '=') == NULL ? title : "...");
 
     const char *name = title + word_length + strspn(title + word_length, " \t");
-    if (!config_is_name(name))
+    if (!name_is_valid(name))
         return fault_set(fault, FAULT_PERMANENT,
                          "a resource's name must be " NAME_RULE ", as in [resource orders]");
     const struct resource_config *known = config_resource(config, name);
@@ -128,7 +123,7 @@ static bool replace_text(char **text, const char *value, struct fault *fault)
 
 static bool set_name(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
-    if (!config_is_name(entry->value))
+    if (!name_is_valid(entry->value))
         return fault_set(fault, FAULT_PERMANENT, "name must be " NAME_RULE);
     (void)snprintf(config->name, sizeof config->name, "%s", entry->value);
     return true;
@@ -201,7 +196,7 @@ static bool set_decisions(troth_config *config, const struct config_entry *entry
 {
     const char *value = entry->value;
     (void)snprintf(config->bare_decisions, sizeof config->bare_decisions, "%s",
-                   config_is_name(value) ? value : "");
+                   name_is_valid(value) ? value : "");
     if (kind_of_store(value) != STORE_IN_DIRECTORY)
         return replace_text(&config->decisions, value, fault);
     /* A slip such as "etcd:host" must not quietly become a directory on a disk that is thrown away. */
@@ -250,7 +245,7 @@ static bool set_server_timeout(troth_config *config, const struct config_entry *
 static bool set_url(troth_config *config, const struct config_entry *entry, struct fault *fault)
 {
     (void)config;
-    return loader_check_url(entry->value, fault) && replace_text(&entry->resource->url, entry->value, fault);
+    return scheme_of(entry->value, fault) != NULL && replace_text(&entry->resource->url, entry->value, fault);
 }
 
 /* A bare library name is the dynamic linker's to find; a relative path is ours. */
@@ -342,7 +337,7 @@ bool config_assign(troth_config *config, const struct config_entry *entry, struc
     }
     /* What stands where a key should may be a stray piece of a URL. */
     return fault_set(fault, FAULT_PERMANENT, "unknown key \"%s\" in [%s%s], which takes: %s",
-                     config_is_name(entry->key) ? entry->key : "...", of_resource ? "resource " : "troth",
+                     name_is_valid(entry->key) ? entry->key : "...", of_resource ? "resource " : "troth",
                      of_resource ? entry->resource->name : "", known);
 }
 
@@ -403,4 +398,16 @@ bool config_check_complete(const troth_config *config, struct fault *fault)
             return false;
     }
     return true;
+}
+
+troth_result troth_config_dialect(const troth_config *config, const char *resource, troth_dialect *dialect,
+                                  troth_error *err)
+{
+    struct fault fault;
+    const struct resource_config *found = config == NULL ? NULL : config_resource(config, resource);
+    if (found == NULL)
+        return error_set(err, TROTH_EUSAGE, NO_RESOURCE_FORMAT, resource == NULL ? "" : resource);
+    const struct scheme *scheme = found->url == NULL ? NULL : scheme_of(found->url, &fault);
+    *dialect = scheme == NULL ? TROTH_DIALECT_NONE : scheme->dialect;
+    return TROTH_OK;
 }

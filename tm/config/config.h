@@ -7,6 +7,8 @@
 
 enum { DEFAULT_TIMEOUT_MS = 60000, DEFAULT_SERVER_TIMEOUT_MS = 30000, LONGEST_CONNECT_MS = 5000 };
 
+#define NO_RESOURCE_FORMAT "the configuration has no [resource %s]"
+
 struct resource_config {
     char name[TROTH_NAME_SIZE];
     char *url; /* Or else these, for a vendor's switch: */
@@ -50,7 +52,6 @@ bool config_assign(troth_config *config, const struct config_entry *entry, struc
 bool config_check_complete(const troth_config *config, struct fault *fault);
 troth_config *config_copy(const troth_config *config);
 const struct resource_config *config_resource(const troth_config *config, const char *name);
-bool config_is_name(const char *text);
 
 enum store_kind { STORE_IN_DIRECTORY, STORE_IN_TABLE, STORE_IN_ETCD };
 enum store_kind config_store_kind(const troth_config *config);

@@ -1,13 +1,10 @@
 #include "tm/manager/manager.h"
 
 #include "tm/base/error.h"
-#include "tm/resource/loader.h"
 #include "tm/store/sql/table.h"
 #include "xa/base/unwind.h"
 
 #include <stdlib.h>
-
-enum { ROLLBACKS_PER_SWEEP = 1024, MOST_ROLLBACKS = 64 * ROLLBACKS_PER_SWEEP };
 
 static troth_result load_drivers(troth_tm *tm, troth_error *err)
 {
@@ -16,12 +13,8 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
         struct fault fault;
         resource->tm = tm;
         resource->config = &tm->config->resources[i];
-        resource->driver = resource->config->url != NULL
-                               ? loader_driver(resource->config->url, &fault)
-                               : loader_vendor(resource->config->xa_switch, &resource->xa_switch, &fault);
-        if (resource->driver != NULL)
-            resource->spare = resource_create_rm(resource, &fault);
-        if (resource->spare == NULL)
+        resource->connect_timeout_ms = LESSER(tm->config->server_timeout_ms, LONGEST_CONNECT_MS);
+        if (!resource_load(resource, &fault))
             return error_from_config_fault(err, resource->config->name, &fault);
     }
     return TROTH_OK;
@@ -30,16 +23,16 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
 static troth_result create_store(troth_tm *tm, troth_error *err)
 {
     const troth_config *config = tm->config;
-    const struct resource_config *site = config_store_resource(config);
+    const struct resource_config *holder = config_store_resource(config);
     if (config_store_kind(config) == STORE_IN_DIRECTORY) {
         tm->store = directory_store_create(config->decisions);
     } else {
         struct fault fault;
-        tm->store_resource = site == NULL ? NULL : &tm->resources[site - config->resources];
-        struct registry *registry = site == NULL ? loader_etcd(config->decisions, &fault)
-                                                 : table_registry_create(tm->store_resource, &fault);
+        tm->store_resource = holder == NULL ? NULL : &tm->resources[holder - config->resources];
+        struct registry *registry = holder == NULL ? etcd_registry_create(config->decisions, &fault)
+                                                   : table_registry_create(tm->store_resource, &fault);
         if (registry == NULL)
-            return error_from_config_fault(err, site == NULL ? NULL : site->name, &fault);
+            return error_from_config_fault(err, holder == NULL ? NULL : holder->name, &fault);
         tm->store = shared_store_create(registry, tm->application, config->server_timeout_ms);
     }
     return tm->store == NULL ? error_no_memory(err) : TROTH_OK;
@@ -61,7 +54,6 @@ troth_result manager_create(const troth_config *config, troth_tm **out, troth_er
     tm->application = name_hash(config->name);
     tm->fork_count = os_fork_count();
     tm->next_sequence = 1;
-    tm->next_connection = 1;
     tm->config = config_copy(config);
     if (tm->config == NULL) {
         manager_destroy(tm);
@@ -84,9 +76,9 @@ void manager_destroy(troth_tm *tm)
     if (tm->store != NULL)
         tm->store->ops->destroy(tm->store);
     troth_config_free(tm->config);
-    array_release(&tm->orphans);
-    array_release(&tm->rollbacks);
-    state_release(&tm->unrecorded);
+    array_release(&tm->cleanup.orphans);
+    array_release(&tm->cleanup.rollbacks);
+    state_release(&tm->cleanup.unrecorded);
     os_lock_destroy(&tm->lock);
     free(tm);
 }
@@ -96,7 +88,7 @@ troth_result manager_check(const troth_tm *tm, troth_error *err)
     if (tm == NULL)
         return error_set(err, TROTH_EUSAGE,
                          "the handle is NULL; check the result of the call that opened it");
-    if (manager_is_inherited(tm))
+    if (tm->fork_count != os_fork_count())
         return error_set(err, TROTH_EUSAGE,
                          "this handle was opened before fork(); call troth_open() in the child");
     return TROTH_OK;
@@ -139,70 +131,33 @@ int64_t manager_server_deadline(const troth_tm *tm)
     return os_now_ms() + tm->config->server_timeout_ms;
 }
 
-struct rm_target resource_target(const struct resource *resource)
-{
-    const struct resource_config *config = resource->config;
-    return (struct rm_target){
-        .url = config->url,
-        .read_only = config->read_only,
-        .vendor = {resource->xa_switch, config->name, config->open_string == NULL ? "" : config->open_string,
-                   config->close_string == NULL ? "" : config->close_string},
-    };
-}
-
-struct rm *resource_create_rm(const struct resource *resource, struct fault *fault)
-{
-    struct rm_target target = resource_target(resource);
-    return rm_create(resource->driver, &target, fault);
-}
-
-bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)
-{
-    troth_tm *tm = resource->tm;
-    if (*rm == NULL && (*rm = resource_create_rm(resource, fault)) == NULL)
-        return false;
-    if (rm_state(*rm) != RM_CLOSED)
-        return true;
-    struct rm_fence fence = {.owner = owner};
-    while (fence.connection == 0)
-        fence.connection = tm->next_connection++;
-    if (rm_open(*rm, fence, LESSER(tm->config->server_timeout_ms, LONGEST_CONNECT_MS)))
-        return true;
-    *fault = *rm_fault(*rm);
-    return false;
-}
-
-void manager_add_rollback(troth_tm *tm, struct rollback rollback)
+void manager_enter(troth_tm *tm, struct in_flight *entry, uint64_t owner)
 {
     os_lock(&tm->lock);
-    struct rollback *added =
-        tm->rollbacks.count < MOST_ROLLBACKS ? array_push(&tm->rollbacks, sizeof *added) : NULL;
-    if (added != NULL)
-        *added = rollback;
-    if (added != NULL && tm->rollbacks.count % ROLLBACKS_PER_SWEEP == 0) {
-        tm->sweeps_wanted++;
-        os_wake_all(&tm->lock);
+    entry->txid = (struct txid){owner, tm->next_sequence++};
+    LIST_INSERT_HEAD(&tm->in_flight, entry, link);
+    os_unlock(&tm->lock);
+}
+
+void manager_leave(struct in_flight *entry)
+{
+    if (entry->link.le_prev != NULL)
+        LIST_REMOVE(entry, link);
+    entry->link.le_prev = NULL;
+}
+
+void manager_note_prepared(troth_tm *tm, struct txid txid)
+{
+    struct in_flight *entry;
+    os_lock(&tm->lock);
+    LIST_FOREACH (entry, &tm->in_flight, link) {
+        if (txid_compare(entry->txid, txid) == 0)
+            entry->seen_prepared_ms = os_now_ms();
     }
     os_unlock(&tm->lock);
 }
 
-bool manager_record_mixed(troth_tm *tm, struct txid txid, const char *text)
+void troth_stats(const troth_tm *tm, troth_counters *counters)
 {
-    char id[TROTH_ID_SIZE];
-    char own_text[sizeof((troth_error *)NULL)->message];
-    line_format(own_text, sizeof own_text, "%s", text);
-    txid_to_text(txid, id);
-    manager_log(tm, TROTH_LOG_ERROR, "transaction %s has a heuristic outcome: %s", id, text);
-
-    struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = own_text};
-    struct fault fault;
-    if (tm->store->ops->amend(tm->store, &(struct log_state){.outcomes = {&outcome, 1, 1}}, &fault))
-        return true;
-    manager_log(tm, TROTH_LOG_ERROR, "cannot record that yet: %s", fault.text);
-    os_lock(&tm->lock);
-    (void)state_put_outcome(&tm->unrecorded, &outcome);
-    tm->sweeps_wanted++;
-    os_wake_all(&tm->lock);
-    os_unlock(&tm->lock);
-    return false;
+    stats_read(&tm->stats, counters);
 }

@@ -1,27 +1,25 @@
 #include "tm/manager/stats.h"
 
-#include "tm/txn/session.h"
-
 static const uint64_t bounds_us[TROTH_LATENCY_BUCKETS] = {
     100,    250,    500,    1000,    2500,    5000,    10000,    25000,    50000,
     100000, 250000, 500000, 1000000, 2500000, 5000000, 10000000, 25000000, UINT64_MAX};
 
-static void add(troth_tm *tm, size_t counter, uint64_t amount)
+static void add(struct stats *stats, size_t counter, uint64_t amount)
 {
-    atomic_fetch_add_explicit(&tm->counters[counter], amount, memory_order_relaxed);
+    atomic_fetch_add_explicit(&stats->counters[counter], amount, memory_order_relaxed);
 }
 
-static uint64_t load(const troth_tm *tm, size_t counter)
+static uint64_t load(const struct stats *stats, size_t counter)
 {
-    return atomic_load_explicit(&tm->counters[counter], memory_order_relaxed);
+    return atomic_load_explicit(&stats->counters[counter], memory_order_relaxed);
 }
 
-void stats_count(troth_tm *tm, enum counter counter)
+void stats_count(struct stats *stats, enum counter counter)
 {
-    add(tm, counter, 1);
+    add(stats, counter, 1);
 }
 
-enum verdict stats_count_end(troth_session *session, enum verdict verdict)
+void stats_count_verdict(struct stats *stats, enum verdict verdict)
 {
     static const enum counter counters[] = {
         [VERDICT_COMMITTED] = COUNTER_COMMITTED,
@@ -31,39 +29,36 @@ enum verdict stats_count_end(troth_session *session, enum verdict verdict)
         [VERDICT_MIXED] = COUNTER_MIXED,
         [VERDICT_HAZARD] = COUNTER_MIXED,
     };
-    stats_count(session->tm, counters[verdict]);
+    stats_count(stats, counters[verdict]);
     if (verdict == VERDICT_PENDING)
-        stats_count(session->tm, COUNTER_PENDING);
-    if (verdict == VERDICT_ROLLED_BACK && txn_has_expired(session))
-        stats_count(session->tm, COUNTER_EXPIRED);
-    return verdict;
+        stats_count(stats, COUNTER_PENDING);
 }
 
-void stats_count_latency(troth_tm *tm, int64_t duration_us)
+void stats_count_latency(struct stats *stats, int64_t duration_us)
 {
     size_t bucket = 0;
     while ((uint64_t)duration_us > bounds_us[bucket])
         bucket++;
-    add(tm, COUNTER_FIRST_BUCKET + bucket, 1);
-    add(tm, COUNTER_LATENCY_US, (uint64_t)duration_us);
+    add(stats, COUNTER_FIRST_BUCKET + bucket, 1);
+    add(stats, COUNTER_LATENCY_US, (uint64_t)duration_us);
 }
 
-void troth_stats(const troth_tm *tm, troth_counters *counters)
+void stats_read(const struct stats *stats, troth_counters *counters)
 {
     *counters = (troth_counters){
-        .begun = load(tm, COUNTER_BEGUN),
-        .committed = load(tm, COUNTER_COMMITTED),
-        .one_phase = load(tm, COUNTER_ONE_PHASE),
-        .pending = load(tm, COUNTER_PENDING),
-        .rolled_back = load(tm, COUNTER_ROLLED_BACK),
-        .expired = load(tm, COUNTER_EXPIRED),
-        .in_doubt = load(tm, COUNTER_IN_DOUBT),
-        .mixed = load(tm, COUNTER_MIXED),
-        .commit_latency_sum_us = load(tm, COUNTER_LATENCY_US),
+        .begun = load(stats, COUNTER_BEGUN),
+        .committed = load(stats, COUNTER_COMMITTED),
+        .one_phase = load(stats, COUNTER_ONE_PHASE),
+        .pending = load(stats, COUNTER_PENDING),
+        .rolled_back = load(stats, COUNTER_ROLLED_BACK),
+        .expired = load(stats, COUNTER_EXPIRED),
+        .in_doubt = load(stats, COUNTER_IN_DOUBT),
+        .mixed = load(stats, COUNTER_MIXED),
+        .commit_latency_sum_us = load(stats, COUNTER_LATENCY_US),
     };
     uint64_t so_far = 0;
     for (size_t i = 0; i < TROTH_LATENCY_BUCKETS; i++) {
-        so_far += load(tm, COUNTER_FIRST_BUCKET + i);
+        so_far += load(stats, COUNTER_FIRST_BUCKET + i);
         counters->commit_latency[i] = (troth_bucket){bounds_us[i], so_far};
     }
 }

@@ -5,6 +5,8 @@
 #include "tm/base/api.h"
 #include "tm/base/completion.h"
 
+#include <stdatomic.h>
+
 enum counter {
     COUNTER_BEGUN,
     COUNTER_COMMITTED,
@@ -19,9 +21,13 @@ enum counter {
     COUNTER_COUNT = COUNTER_FIRST_BUCKET + TROTH_LATENCY_BUCKETS,
 };
 
-void stats_count(troth_tm *tm, enum counter counter);
-/* Count how the session's transaction ended. Returns `verdict`. */
-enum verdict stats_count_end(troth_session *session, enum verdict verdict);
-void stats_count_latency(troth_tm *tm, int64_t duration_us);
+struct stats {
+    _Atomic uint64_t counters[COUNTER_COUNT];
+};
+
+void stats_count(struct stats *stats, enum counter counter);
+void stats_count_verdict(struct stats *stats, enum verdict verdict);
+void stats_count_latency(struct stats *stats, int64_t duration_us);
+void stats_read(const struct stats *stats, troth_counters *counters);
 
 #endif

@@ -1,36 +1,21 @@
 /* judge.c - whose a branch is, and what must become of it. Nothing here changes anything. */
 #include "tm/recovery/pass.h"
-#include "tm/txn/session.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static bool observe_session(troth_session *session, struct activity *activity)
-{
-    os_lock(&session->lock);
-    bool in_flight = session->state != TXN_NONE;
-    struct txid *txid = in_flight ? array_push(&activity->in_flight, sizeof *txid) : NULL;
-    if (txid != NULL)
-        *txid = session->gtrid.txid;
-    os_unlock(&session->lock);
-    return txid != NULL || !in_flight;
-}
-
 bool activity_observe(troth_tm *tm, struct activity *activity)
 {
+    const struct in_flight *entry;
     bool observed = true;
     os_lock(&tm->lock);
     activity->next_sequence = tm->next_sequence;
-    activity->dropped_orphan = tm->dropped_orphan;
-    activity->sweeps_wanted = tm->sweeps_wanted;
-    for (troth_session *session = tm->sessions; session != NULL; session = session->next)
-        observed = observed && observe_session(session, activity);
-    ARRAY_EACH (const struct orphan, orphan, &tm->orphans) {
-        struct orphan *copy = array_push(&activity->orphans, sizeof *copy);
-        observed = observed && copy != NULL;
-        if (copy != NULL)
-            *copy = *orphan;
-    }
+    activity->dropped_orphan = tm->cleanup.dropped_orphan;
+    activity->passes_wanted = tm->cleanup.passes_wanted;
+    LIST_FOREACH (entry, &tm->in_flight, link)
+        observed = observed && array_append(&activity->in_flight, &entry->txid, sizeof entry->txid);
+    ARRAY_EACH (const struct orphan, orphan, &tm->cleanup.orphans)
+        observed = observed && array_append(&activity->orphans, orphan, sizeof *orphan);
     os_unlock(&tm->lock);
     return observed;
 }

@@ -13,6 +13,7 @@
 #ifndef TROTH_TM_RECOVERY_PASS_H
 #define TROTH_TM_RECOVERY_PASS_H
 
+#include "tm/manager/cleanup.h"
 #include "tm/recovery/recovery.h"
 
 /* What this process was doing as the pass began. */
@@ -21,7 +22,7 @@ struct activity {
     struct array in_flight; /* Of struct txid. */
     struct array orphans;
     bool dropped_orphan;
-    uint64_t sweeps_wanted;
+    uint64_t passes_wanted;
 };
 
 enum flush { FLUSH_UNTRIED, FLUSH_DONE, FLUSH_FAILED };

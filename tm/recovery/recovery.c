@@ -25,8 +25,8 @@ static bool pass_observe(struct pass *pass, struct fault *fault)
 static void take_rollbacks(struct pass *pass)
 {
     os_lock(&pass->tm->lock);
-    pass->rollbacks = pass->tm->rollbacks;
-    pass->tm->rollbacks = (struct array){0};
+    pass->rollbacks = pass->tm->cleanup.rollbacks;
+    pass->tm->cleanup.rollbacks = (struct array){0};
     os_unlock(&pass->tm->lock);
 }
 
@@ -34,7 +34,7 @@ static void give_back_rollbacks(struct pass *pass)
 {
     os_lock(&pass->tm->lock);
     ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks) {
-        struct rollback *added = array_push(&pass->tm->rollbacks, sizeof *added);
+        struct rollback *added = array_push(&pass->tm->cleanup.rollbacks, sizeof *added);
         if (added != NULL)
             *added = *rollback;
     }
@@ -86,8 +86,8 @@ static void save_changes(struct pass *pass)
     troth_tm *tm = pass->tm;
     struct fault fault;
     os_lock(&tm->lock);
-    size_t unrecorded_count = tm->unrecorded.outcomes.count;
-    pass->out_of_memory |= !state_merge(&pass->changes, &tm->unrecorded);
+    size_t unrecorded_count = tm->cleanup.unrecorded.outcomes.count;
+    pass->out_of_memory |= !state_merge(&pass->changes, &tm->cleanup.unrecorded);
     os_unlock(&tm->lock);
     if (pass->out_of_memory || state_is_empty(&pass->changes))
         return;
@@ -96,17 +96,17 @@ static void save_changes(struct pass *pass)
         return;
     }
     os_lock(&tm->lock);
-    if (tm->unrecorded.outcomes.count == unrecorded_count)
-        state_release(&tm->unrecorded);
+    if (tm->cleanup.unrecorded.outcomes.count == unrecorded_count)
+        state_release(&tm->cleanup.unrecorded);
     os_unlock(&tm->lock);
 }
 
-static void note_sweep_done(const struct pass *pass)
+static void note_pass_done(const struct pass *pass)
 {
     troth_tm *tm = pass->tm;
     os_lock(&tm->lock);
     if (!pass->recovery->retry_soon && pass->activity.orphans.count == 0)
-        tm->sweeps_done = GREATER(tm->sweeps_done, pass->activity.sweeps_wanted);
+        tm->cleanup.passes_done = GREATER(tm->cleanup.passes_done, pass->activity.passes_wanted);
     os_unlock(&tm->lock);
 }
 
@@ -145,7 +145,7 @@ troth_result recovery_run(troth_tm *tm, struct recovery *recovery, troth_error *
     bool examined = pass_start(&pass, tm, recovery, &fault) && pass_examine(&pass, &fault);
     if (examined) {
         report_findings(&pass);
-        note_sweep_done(&pass);
+        note_pass_done(&pass);
     } else {
         recovery->retry_soon = true;
         if (recovery->logs && recovery->logged_digest != name_hash(fault.text))

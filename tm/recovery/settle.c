@@ -1,5 +1,4 @@
 /* settle.c - recovery's work on the servers: fence, scan, finish, and scan again. */
-#include "tm/api/housekeeping.h"
 #include "tm/base/completion.h"
 #include "tm/base/error.h"
 #include "tm/recovery/pass.h"
@@ -53,7 +52,7 @@ static void scan(struct pass *pass, struct visit *visit)
             continue;
         const struct owner *owner = state_owner(&pass->survey.state, gtrid.txid.owner);
         if (owner != NULL && owner->mine)
-            housekeeping_reclaim(pass->tm, gtrid.txid);
+            manager_note_prepared(pass->tm, gtrid.txid);
         struct txid *listed = array_push(&visit->listed, sizeof *listed);
         if (listed != NULL)
             *listed = gtrid.txid;
@@ -104,7 +103,7 @@ static bool record_heuristic(struct pass *pass, const struct visit *visit, struc
                 rm_fault(visit->rm)->text);
     struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
     pass->out_of_memory |= !state_put_outcome(&pass->survey.state, &outcome);
-    return manager_record_mixed(pass->tm, txid, text);
+    return cleanup_record_mixed(pass->tm, txid, text);
 }
 
 static bool finish_branch(struct pass *pass, struct visit *visit, const XID *xid,

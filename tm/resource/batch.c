@@ -119,6 +119,7 @@ size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql
     }
     statement->work = (struct rm_statement){.sql = copy, .sql_hash = name_hash(copy), .row_count = -1};
     statement->work.is_update = starts_with_word(skip_to_word(sql), "UPDATE");
+    statement->batch = batch;
     statement->expected_rows = rows;
     memcpy(statement->resource, resource, strlen(resource));
     return batch->statements.count - 1;
@@ -131,9 +132,26 @@ static struct statement *statement_at(const troth_batch *batch, size_t number)
                : NULL;
 }
 
-size_t batch_number_of(const troth_batch *batch, const struct statement *statement)
+size_t batch_number_of(const struct statement *statement)
 {
-    return (size_t)(statement - (const struct statement *)batch->statements.items);
+    return (size_t)(statement - (const struct statement *)statement->batch->statements.items);
+}
+
+void batch_set_failed(const struct statement *statement, const char *sqlstate)
+{
+    statement->batch->failed = statement;
+    line_format(statement->batch->sqlstate, sizeof statement->batch->sqlstate, "%s", sqlstate);
+}
+
+const struct statement *batch_find_miscount(const struct rm_work *work)
+{
+    ARRAY_EACH (struct rm_statement *const, each, &work->statements) {
+        const struct statement *statement = (const struct statement *)*each;
+        if (statement->expected_rows != TROTH_ANY_ROWS &&
+            statement->expected_rows != statement->work.row_count)
+            return statement;
+    }
+    return NULL;
 }
 
 static void bind(troth_batch *batch, size_t number, size_t parameter, enum rm_type type, const void *bytes,
@@ -235,7 +253,7 @@ troth_result batch_check(troth_batch *batch, troth_error *err)
         for (size_t i = 0; i < statement->work.values.count; i++) {
             if (values[i].type == RM_UNBOUND)
                 return error_set(err, TROTH_EUSAGE, "parameter %zu of statement %zu is not bound", i + 1,
-                                 batch_number_of(batch, statement));
+                                 batch_number_of(statement));
         }
     }
     return TROTH_OK;

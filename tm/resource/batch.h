@@ -7,6 +7,7 @@
 
 struct statement {
     struct rm_statement work; /* First, so that the driver's pointer to it is ours too. */
+    troth_batch *batch;
     char resource[TROTH_NAME_SIZE];
     int64_t expected_rows;
     const struct rows *chosen; /* One of its earlier result sets, or NULL for the last. */
@@ -22,6 +23,9 @@ struct troth_batch {
 
 /* Report a mistake made in building it, and forget the last run's results. */
 troth_result batch_check(troth_batch *batch, troth_error *err);
-size_t batch_number_of(const troth_batch *batch, const struct statement *statement);
+size_t batch_number_of(const struct statement *statement);
+void batch_set_failed(const struct statement *statement, const char *sqlstate);
+/* The first statement of the work that did not count the rows that it should, or NULL. */
+const struct statement *batch_find_miscount(const struct rm_work *work);
 
 #endif

@@ -134,6 +134,13 @@ bool state_put_history(struct log_state *state, const struct history *history)
     return entry != NULL;
 }
 
+struct participant participant_at(const char name[TROTH_NAME_SIZE], uint64_t server)
+{
+    struct participant participant = {.state = PARTICIPANT_OPEN, .server = server};
+    memcpy(participant.name, name, TROTH_NAME_SIZE);
+    return participant;
+}
+
 struct owner owner_of_this_process(uint64_t id)
 {
     struct owner owner = {.key.owner = id, .opened_at = os_unix_time(), .process_id = os_process_id()};

@@ -1,311 +1,430 @@
 /*
- * commit.c - presumed-abort two-phase commit, with each step sent to all resources at once.
+ * commit.c - the commit protocol: two-phase commit with presumed abort, in the order that it runs.
  *
- * Invariant: no prepared branch is told to commit until the decision is durable. A crash before that point
- * leaves no record, and recovery rolls back; a crash after it leaves one, and recovery commits.
+ *   1. End      the branches, and find out whether anything already forbids the commit.
+ *   2. Prepare  every writer. A single writer skips to its own one-phase commit.
+ *   3. Decide   by one durable write to the decision store.
+ *   4. Commit   every branch, or else roll every branch back.
+ *   5. Release  the transaction, leaving to recovery each branch that its own connection did not finish.
+ *
+ * Each step goes to all resources at once. Invariant: no prepared branch is told to commit until the decision
+ * is durable. A crash before that leaves no record, and recovery rolls back; a crash after it leaves one, and
+ * recovery commits.
  */
+#include "tm/txn/commit.h"
+
 #include "tm/base/error.h"
-#include "tm/txn/session.h"
+#include "tm/txn/enlist.h"
+#include "tm/txn/last_resource.h"
+#include "tm/txn/release.h"
 
-enum { LEAST_PREPARE_MS = 1000, TRAILING_MS = 500 };
+#include <assert.h>
 
-/* After this the watchdog leaves the transaction alone, unless it got there first. */
-static void stop_the_clock(troth_session *session)
+enum { LEAST_PREPARE_MS = 1000, ASYNC_PATIENCE_MS = 500, COMMIT_ATTEMPTS = 3, COMMIT_PAUSE_MS = 10 };
+
+/* ---- 1. End. A crash here leaves nothing: the servers roll back. ---- */
+
+/* Ending sends nothing, but brings out whatever the driver already knows to be wrong. */
+static void end_branch(struct txn *txn, struct branch *branch)
 {
-    os_lock(&session->lock);
-    bool expired = session->state == TXN_EXPIRED;
-    session->state = TXN_FINISHING;
-    os_unlock(&session->lock);
-    session->open = false;
-    if (expired || txn_has_expired(session))
-        txn_doom_as_expired(session);
-}
-
-static bool has_work(const struct branch *branch)
-{
-    return branch->work.statements.count > 0;
-}
-
-/* Ending sends nothing, but brings out whatever is already known to be wrong. */
-void branch_end(troth_session *session, struct branch *branch)
-{
-    branch->code =
-        rm_call(branch->rm, &(struct rm_call){.verb = RM_END, .xid = &branch->xid, .flags = TMSUCCESS});
+    branch->code = branch_call(branch, (struct rm_call){.verb = RM_END, .flags = TMSUCCESS});
     if (branch->code != XA_OK)
-        txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+        txn_blame(txn, branch);
 }
 
-/* An error that its branch survived, such as a duplicate key, may be why the application gave up. */
-static void blame_survived_errors(troth_session *session)
+/* An error that the application handled, and its branch survived, may be why it gave up. */
+static void blame_survived_errors(struct txn *txn)
 {
-    BRANCH_EACH (branch, session) {
-        if (branch->exposed && rm_fault(branch->rm)->text[0] != '\0')
-            txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+    BRANCH_EACH (branch, txn) {
+        if (branch_is_started(branch) && branch_fault(branch)->text[0] != '\0')
+            txn_blame(txn, branch);
     }
 }
 
-static void end_branches(troth_session *session)
+static void end_branches(struct txn *txn)
 {
-    BRANCH_EACH (branch, session)
-        txn_await_start(session, branch);
-    stop_the_clock(session);
-    BRANCH_EACH (branch, session) {
-        if (!branch->exposed)
-            (void)branch_restore(session, branch);
-        else if (rm_state(branch->rm) == RM_ACTIVE && !has_work(branch))
-            branch_end(session, branch);
+    BRANCH_EACH (branch, txn)
+        txn_await_start(txn, branch);
+
+    os_lock(&txn->tm->lock); /* From here on the watchdog leaves it alone. */
+    bool was_cut = txn->phase == TXN_EXPIRED;
+    txn_move(txn, TXN_ENDING);
+    os_unlock(&txn->tm->lock);
+    if (was_cut || txn_has_expired(txn))
+        txn_blame_expiry(txn);
+
+    BRANCH_EACH (branch, txn) {
+        if (!branch_is_started(branch))
+            (void)txn_restore_handle(txn, branch);
+        else if (rm_state(branch->connection->rm) == RM_ACTIVE && !branch_has_work(branch))
+            end_branch(txn, branch);
     }
-    if (session->lacks_cause)
-        blame_survived_errors(session);
-    session->lacks_cause = false; /* What goes wrong from here on is not why it gave up. */
-}
-
-static bool is_writer(const struct branch *branch)
-{
-    return branch->exposed && !branch->mode.read_only;
-}
-
-size_t txn_writer_count(troth_session *session)
-{
-    size_t count = 0;
-    BRANCH_EACH (branch, session)
-        count += is_writer(branch);
-    return count;
-}
-
-void branch_commit_one_phase(troth_session *session, struct branch *writer)
-{
-    branch_send(writer, RM_COMMIT, TMONEPHASE, manager_server_deadline(session->tm));
-    txn_collect(session);
-    writer->completion = writer->code == XAER_NOTA ? COMPLETION_ROLLED_BACK
-                                                   : completion_of(writer->code, COMPLETION_COMMITTED);
-}
-
-/* The resource's own commit is the decision, so a lost reply is a lost outcome. */
-static enum verdict commit_one_phase(troth_session *session, struct branch *writer)
-{
-    branch_commit_one_phase(session, writer);
-    if (writer->completion == COMPLETION_COMMITTED) {
-        stats_count(session->tm, COUNTER_ONE_PHASE);
-        txn_send_commits(session);
-        txn_collect(session);
-        return txn_conclude(session, COMPLETION_COMMITTED);
+    if (txn->abort_cause == ABORT_REQUESTED) {
+        blame_survived_errors(txn);
+        txn->abort_cause = ABORT_EXPLAINED; /* What goes wrong from here on is not why it gave up. */
     }
-    txn_doom(session, writer, writer->code, rm_fault(writer->rm));
-    if (writer->completion != COMPLETION_PENDING)
-        return txn_abort(session);
-
-    rm_close(writer->rm);
-    (void)txn_abort(session);
-    session->doom.code = TROTH_IN_DOUBT;
-    session->doom.retry = TROTH_RETRY_NEVER;
-    line_format(session->doom.message, sizeof session->doom.message,
-                "%s; the commit was already sent, so look at the data before running it again",
-                session->doom.message);
-    return VERDICT_IN_DOUBT;
 }
 
-/* A deferred constraint can make a prepare wait for a lock, so the transaction's deadline still counts. */
-static int64_t prepare_deadline(const troth_session *session)
+static void check_receipts(struct txn *txn)
 {
-    int64_t soonest = os_now_ms() + LEAST_PREPARE_MS;
-    int64_t latest = manager_server_deadline(session->tm);
-    return LESSER(latest, GREATER(session->deadline_ms, soonest));
+    const struct subordinates *subordinates = &txn->subordinates;
+    unsigned missing = 0;
+    struct fault fault;
+    for (unsigned i = 0; i < subordinates->token_count; i++)
+        missing += subordinates->receipts[i].owner == 0;
+    if (missing == 0)
+        return;
+    fault_set(&fault, FAULT_TRANSIENT,
+              "%u of the %u tokens that were exported had no receipt; pass each one's to troth_accept()",
+              missing, subordinates->token_count);
+    txn_set_cause(txn, NULL, XA_RBROLLBACK, &fault);
 }
 
-static void count_votes(troth_session *session)
+static void check_is_root(struct txn *txn)
 {
-    BRANCH_EACH (branch, session) {
-        if (branch == session->site)
-            site_check_work(session);
-        else if (is_writer(branch) && has_work(branch))
-            work_check(session, branch);
-        if (!is_writer(branch) || branch->code == XA_OK || branch->code == XA_RDONLY)
+    struct fault fault;
+    if (txn->superior.txid.owner == 0)
+        return;
+    fault_set(&fault, FAULT_PERMANENT,
+              "only the root may commit; end a transaction that troth_join() began with troth_prepare()");
+    txn_set_cause(txn, NULL, XAER_PROTO, &fault);
+}
+
+/* ---- 2. Prepare. A crash from here on can leave prepared branches, which recovery rolls back. ---- */
+
+static bool check_lease(struct txn *txn, struct fault *fault)
+{
+    struct store *store = txn->tm->store;
+    return store->ops->check_lease == NULL || store->ops->check_lease(store, txn->gtrid.txid.owner, fault);
+}
+
+static void send_prepares(struct txn *txn, const struct batch_run *tail)
+{
+    /* A deferred constraint can make a prepare wait for a lock, so the transaction's deadline still counts.
+     */
+    int64_t soonest_ms = os_now_ms() + LEAST_PREPARE_MS;
+    int64_t latest_ms = manager_server_deadline(txn->tm);
+    int64_t deadline_ms = LESSER(latest_ms, GREATER(txn->lifetime.deadline_ms, soonest_ms));
+    BRANCH_EACH (branch, txn) {
+        if (!branch_is_writer(branch) || branch == txn->last_resource)
             continue;
-        txn_doom(session, branch, branch->code, rm_fault(branch->rm));
-        if (rm_state(branch->rm) <= RM_READY)
+        branch_move(branch, BRANCH_PREPARING);
+        if (branch_has_work(branch))
+            statements_send(tail, branch, RM_WORK_AND_PREPARE);
+        else
+            branch_send(branch, (struct rm_call){.verb = RM_PREPARE, .deadline_ms = deadline_ms});
+    }
+    if (txn->last_resource != NULL) /* It goes last, since it has no sync to wait for. */
+        last_resource_send(txn, tail, deadline_ms);
+}
+
+static void count_votes(struct txn *txn, struct batch_run *tail)
+{
+    BRANCH_EACH (branch, txn) {
+        if (!branch_is_writer(branch))
+            continue;
+        if (branch == txn->last_resource)
+            last_resource_check(txn, tail);
+        else if (branch_has_work(branch))
+            statements_check(txn, tail, branch);
+        if (branch->code == XA_OK || branch->code == XA_RDONLY)
+            continue;
+        txn_blame(txn, branch);
+        if (!branch_is_carried(branch))
             branch->completion = completion_of(branch->code, COMPLETION_ROLLED_BACK);
     }
 }
 
-static void prepare_writers(troth_session *session)
+/* Returns whether every writer voted yes. */
+static bool prepare(struct txn *txn, struct batch_run *tail)
 {
-    int64_t deadline_ms = prepare_deadline(session);
-    BRANCH_EACH (branch, session) {
-        if (!is_writer(branch) || branch == session->site)
-            continue;
-        session->asked_to_prepare |= (uint64_t)1 << (branch - session->branches);
-        if (has_work(branch))
-            work_send(session, branch, RM_WORK_AND_PREPARE);
-        else
-            branch_send(branch, RM_PREPARE, TMNOFLAGS, deadline_ms);
-    }
-    if (session->site != NULL) /* Last, since it has no sync to wait for. */
-        site_send_work(session, deadline_ms);
-    txn_collect(session);
-    count_votes(session);
-}
-
-static void check_may_prepare(troth_session *session)
-{
-    struct store *store = session->tm->store;
     struct fault fault;
-    if (!session->doomed && store->ops->check_lease != NULL &&
-        !store->ops->check_lease(store, session->gtrid.txid.owner, &fault))
-        txn_doom(session, NULL, XA_RBOTHER, &fault);
+    if (!txn_is_rollback_only(txn) && !check_lease(txn, &fault))
+        txn_set_cause(txn, NULL, XA_RBOTHER, &fault);
+    if (txn_is_rollback_only(txn))
+        return false;
+    txn_move(txn, TXN_PREPARING);
+    if (txn->subordinates.token_count == 0 && txn->superior.txid.owner == 0)
+        last_resource_choose(txn);
+    send_prepares(txn, tail);
+    txn_collect(txn);
+    count_votes(txn, tail);
+    return !txn_is_rollback_only(txn);
 }
 
-void txn_prepare(troth_session *session)
+/* ---- 3. Decide. Once this write is durable, the transaction is committed whatever crashes. ---- */
+
+/* The resource's own commit is the decision, so a lost reply is a lost outcome. */
+static enum store_write decide_by_commit(struct txn *txn, struct branch *writer)
 {
-    end_branches(session);
-    guests_check_receipts(session);
-    check_may_prepare(session);
-    if (!session->doomed)
-        prepare_writers(session);
+    branch_send(writer, (struct rm_call){.verb = RM_COMMIT,
+                                         .flags = TMONEPHASE,
+                                         .deadline_ms = manager_server_deadline(txn->tm)});
+    txn_collect(txn);
+    writer->completion = writer->code == XAER_NOTA ? COMPLETION_ROLLED_BACK
+                                                   : completion_of(writer->code, COMPLETION_COMMITTED);
+    if (writer->completion == COMPLETION_COMMITTED)
+        return STORE_DURABLE;
+    txn_blame(txn, writer);
+    return writer->completion == COMPLETION_PENDING ? STORE_IN_DOUBT : STORE_REFUSED;
 }
 
-/* Neither outcome is safe to act on. The branches stay prepared, for recovery to settle. */
-enum verdict txn_leave_in_doubt(troth_session *session, const struct fault *fault)
+static enum store_write decide_by_last_resource(struct txn *txn, struct fault *fault)
+{
+    struct store *store = txn->tm->store;
+    struct branch *last = txn->last_resource;
+    if (!check_lease(txn,
+                     fault)) /* The lease that its statement found may be one that a restore brought back. */
+        return STORE_REFUSED;
+    end_branch(txn, last);
+    enum store_write written = txn_is_rollback_only(txn) ? STORE_REFUSED : decide_by_commit(txn, last);
+    if (written != STORE_DURABLE)
+        fault_set(fault, branch_fault(last)->kind, "resource \"%s\": %s", branch_name(last),
+                  branch_fault(last)->text);
+    if (written == STORE_IN_DOUBT) /* Recovery can then read what was decided. */
+        store->ops->renounce(store, txn->gtrid.txid.owner);
+    return written;
+}
+
+static enum store_write decide(struct txn *txn, const struct decision *decision, struct fault *fault)
+{
+    struct store *store = txn->tm->store;
+    struct log_state *decisions = &txn->subordinates.decisions;
+    if (txn->last_resource != NULL)
+        return decide_by_last_resource(txn, fault);
+    if (txn->subordinates.token_count == 0)
+        return store->ops->decide(store, decision, fault);
+    if (state_put_decision(decisions, decision))
+        return store->votes->decide_all(store, decision->key, decisions, fault);
+    fault_no_memory(fault);
+    return STORE_REFUSED;
+}
+
+/* ---- 4. Commit or roll back. After a crash here, recovery does the same to the rest. ---- */
+
+/* Readers commit only now: an early commit would give up their locks and publish their NOTIFYs. */
+static void send_commits(struct txn *txn)
+{
+    struct rm_call commit = {.verb = RM_COMMIT, .deadline_ms = manager_server_deadline(txn->tm)};
+    assert(txn->phase == TXN_DECIDED || txn->phase == TXN_ONE_PHASE);
+    BRANCH_EACH (branch, txn) {
+        commit.flags = branch->mode.read_only ? TMONEPHASE : TMNOFLAGS;
+        if (branch_is_carried(branch))
+            branch_send(branch, commit);
+    }
+}
+
+static bool any_is_carried(const struct txn *txn)
+{
+    BRANCH_EACH (branch, txn) {
+        if (branch_is_carried(branch))
+            return true;
+    }
+    return false;
+}
+
+/* MariaDB keeps a prepared branch with its connection, so the place to try again is that connection. */
+static enum verdict collect_commits(struct txn *txn)
+{
+    struct store *store = txn->tm->store;
+    txn_collect(txn);
+    for (int attempt = 1; attempt < COMMIT_ATTEMPTS && txn->phase == TXN_DECIDED && any_is_carried(txn);
+         attempt++) {
+        os_sleep_ms(COMMIT_PAUSE_MS);
+        send_commits(txn);
+        txn_collect(txn);
+    }
+    BRANCH_EACH (branch, txn) {
+        if (branch->phase != BRANCH_PREPARING || branch->code == XA_RDONLY)
+            continue;
+        branch->completion = completion_of(branch->code, COMPLETION_COMMITTED);
+        if (branch->completion == COMPLETION_VANISHED && !store->ops->holds(store, txn->gtrid.txid.owner))
+            branch->completion = COMPLETION_PENDING; /* Recovery may simply have got there first. */
+    }
+    return txn_conclude(txn);
+}
+
+static enum verdict roll_back(struct txn *txn)
+{
+    struct rm_call rollback = {.verb = RM_ROLLBACK, .deadline_ms = manager_server_deadline(txn->tm)};
+    bool asked[TROTH_MAX_RESOURCES] = {false};
+    txn_move(txn, TXN_ABORTING);
+    BRANCH_EACH (branch, txn) {
+        if (!branch_is_carried(branch))
+            continue;
+        if (rm_state(branch->connection->rm) == RM_ACTIVE) /* Its statements were never sent. */
+            (void)branch_call(branch, (struct rm_call){.verb = RM_END, .flags = TMFAIL});
+        branch_send(branch, rollback);
+        asked[branch - txn->branches] = true;
+    }
+    txn_collect(txn);
+    BRANCH_EACH (branch, txn) {
+        if (!asked[branch - txn->branches])
+            continue;
+        branch->completion = completion_of(branch->code, COMPLETION_ROLLED_BACK);
+        if (xa_is_rollback(branch->code))
+            txn_blame(txn, branch);
+    }
+    return txn_conclude(txn);
+}
+
+/* Neither outcome is safe to act on, so the branches stay prepared for recovery to settle. */
+static enum verdict leave_in_doubt(struct txn *txn, const struct fault *fault)
 {
     char id[TROTH_ID_SIZE];
-    txid_to_text(session->gtrid.txid, id);
-    error_set(
-        &session->doom, TROTH_IN_DOUBT,
-        "%s; transaction %s will be settled one way or the other, so do not run it again: ask troth_lookup()",
-        fault->text, id);
-    txn_leave(session);
+    txid_to_text(txn->gtrid.txid, id);
+    error_set(&txn->error, TROTH_IN_DOUBT,
+              "%s; transaction %s will be settled one way or the other, so do not run it again: ask "
+              "troth_lookup()",
+              fault->text, id);
+    txn_release(txn);
     return VERDICT_IN_DOUBT;
 }
 
-/* The application would use such a resource again without first letting us finish with it. */
-static bool may_trail(troth_session *session)
+/* False if the application could use a resource again without first letting us read its reply. */
+static bool go_async(struct txn *txn)
 {
-    BRANCH_EACH (branch, session) {
-        if (branch->always_enlists)
+    BRANCH_EACH (branch, txn) {
+        if (branch->connection->always_enlists)
             return false;
     }
+    BRANCH_EACH (branch, txn) {
+        if (branch->waiting)
+            connection_withhold(branch->connection);
+    }
+    os_lock(&txn->tm->lock);
+    txn->lifetime.deadline_ms = os_now_ms() + ASYNC_PATIENCE_MS;
+    txn_move(txn, TXN_ASYNC);
+    os_unlock(&txn->tm->lock);
     return true;
 }
 
-static enum verdict trail(troth_session *session)
+static enum verdict second_phase(struct txn *txn, enum store_write decision, const struct fault *fault,
+                                 enum commit_return when)
 {
-    BRANCH_EACH (branch, session) {
-        if (branch->waiting)
-            branch_withhold(branch);
+    if (decision == STORE_IN_DOUBT)
+        return leave_in_doubt(txn, fault);
+    if (decision == STORE_REFUSED) {
+        txn_set_cause(txn, NULL, XA_RBOTHER, fault);
+        return roll_back(txn);
     }
-    os_lock(&session->lock);
-    session->state = TXN_TRAILING;
-    session->deadline_ms = os_now_ms() + TRAILING_MS;
-    os_unlock(&session->lock);
-    session->trailing = true;
-    return VERDICT_COMMITTED;
+    assert(!txn_is_rollback_only(txn));
+    txn_move(txn, TXN_DECIDED);
+    send_commits(txn);
+    return when == RETURN_WHEN_DECIDED && go_async(txn) ? VERDICT_COMMITTED : collect_commits(txn);
 }
 
-static enum store_write decide(troth_session *session, struct fault *fault)
-{
-    struct store *store = session->tm->store;
-    struct participant participants[TROTH_MAX_RESOURCES];
-    if (session->site != NULL)
-        return site_decide(session, fault);
-    struct decision decision = txn_decision(session, participants);
-    return session->guests.token_count > 0 ? guests_decide(session, &decision, fault)
-                                           : store->ops->decide(store, &decision, fault);
-}
+/* ---- The steps together. Step 5 is release.c. ---- */
 
-static bool needs_decision(troth_session *session)
+static enum verdict commit_one_phase(struct txn *txn)
 {
-    struct participant participants[TROTH_MAX_RESOURCES];
-    return session->site != NULL || session->guests.token_count > 0 ||
-           txn_decision(session, participants).participants.count > 0;
-}
-
-static enum verdict commit_two_phase(troth_session *session, bool wait_for_second_phase)
-{
-    prepare_writers(session);
-    if (session->doomed)
-        return txn_abort(session);
-
-    struct fault fault;
-    bool needed = needs_decision(session);
-    enum store_write written = needed ? decide(session, &fault) : STORE_DURABLE;
-    if (written == STORE_IN_DOUBT)
-        return txn_leave_in_doubt(session, &fault);
-    if (written == STORE_REFUSED) {
-        txn_doom(session, NULL, XA_RBOTHER, &fault);
-        return txn_abort(session);
+    enum store_write written = STORE_DURABLE;
+    txn_move(txn, TXN_ONE_PHASE);
+    BRANCH_EACH (writer, txn) {
+        if (!branch_is_writer(writer) || writer->phase == BRANCH_PREPARING) /* That one voted read-only. */
+            continue;
+        if ((written = decide_by_commit(txn, writer)) == STORE_DURABLE)
+            stats_count(&txn->tm->stats, COUNTER_ONE_PHASE);
+        else if (written == STORE_IN_DOUBT)
+            rm_close(writer->connection->rm);
     }
-    session->decided = needed;
-    txn_send_commits(session);
-    return wait_for_second_phase || !may_trail(session) ? txn_collect_commits(session) : trail(session);
+    if (written == STORE_DURABLE) {
+        send_commits(txn);
+        return collect_commits(txn);
+    }
+    enum verdict verdict = roll_back(txn);
+    if (written == STORE_REFUSED)
+        return verdict;
+    troth_error *error = &txn->error;
+    error->code = TROTH_IN_DOUBT;
+    error->retry = TROTH_RETRY_NEVER;
+    line_format(error->message, sizeof error->message,
+                "%s; the commit was already sent, so look at the data before running it again",
+                error->message);
+    return VERDICT_IN_DOUBT;
 }
 
-static void check_is_root(troth_session *session)
+static enum verdict commit(struct txn *txn, struct batch_run *tail, enum commit_return when)
 {
+    struct participant participants[TROTH_MAX_RESOURCES];
     struct fault fault;
-    if (!session->guests.has_host)
-        return;
-    fault_set(&fault, FAULT_PERMANENT,
-              "only the root may commit; end a transaction that troth_join() began with troth_prepare()");
-    txn_doom(session, NULL, XAER_PROTO, &fault);
+    bool has_subordinates = txn->subordinates.token_count > 0;
+
+    end_branches(txn);
+    check_is_root(txn);
+    check_receipts(txn);
+    if (txn_writer_count(txn) <= 1 && !has_subordinates)
+        return txn_is_rollback_only(txn) ? roll_back(txn) : commit_one_phase(txn);
+
+    if (!prepare(txn, tail))
+        return roll_back(txn);
+
+    struct decision decision = txn_decision(txn, participants);
+    if (decision.participants.count == 0 && txn->last_resource == NULL && !has_subordinates)
+        return commit_one_phase(txn); /* Every writer voted read-only. */
+    enum store_write written = decide(txn, &decision, &fault);
+
+    return second_phase(txn, written, &fault, when);
 }
 
-static enum verdict commit(troth_session *session, bool wait_for_second_phase)
+static void set_verdict(struct txn *txn, enum verdict verdict)
 {
-    end_branches(session);
-    check_is_root(session);
-    guests_check_receipts(session);
-    size_t writer_count = txn_writer_count(session);
-    bool has_guests = session->guests.token_count > 0;
-    if (writer_count > 1 || has_guests)
-        check_may_prepare(session);
-    if (session->doomed)
-        return txn_abort(session);
-
-    if (writer_count > 1 && !has_guests)
-        site_take_decision(session);
-    if (writer_count != 1 || has_guests)
-        return commit_two_phase(session, wait_for_second_phase);
-    struct branch *writer = session->branches;
-    while (!is_writer(writer))
-        writer++;
-    return commit_one_phase(session, writer);
+    txn->verdict = verdict;
+    stats_count_verdict(&txn->tm->stats, verdict);
+    if (verdict == VERDICT_ROLLED_BACK && txn_has_expired(txn))
+        stats_count(&txn->tm->stats, COUNTER_EXPIRED);
 }
 
-enum verdict txn_commit(troth_session *session, bool wait_for_second_phase)
+void txn_commit(struct txn *txn, struct batch_run *tail, enum commit_return when)
 {
     int64_t since_us = os_now_us();
-    enum verdict verdict = commit(session, wait_for_second_phase);
-    if (verdict == VERDICT_COMMITTED || verdict == VERDICT_PENDING)
-        stats_count_latency(session->tm, os_now_us() - since_us);
-    return stats_count_end(session, verdict);
+    set_verdict(txn, commit(txn, tail, when));
+    if (txn->verdict == VERDICT_COMMITTED || txn->verdict == VERDICT_PENDING)
+        stats_count_latency(&txn->tm->stats, os_now_us() - since_us);
 }
 
-enum verdict txn_rollback(troth_session *session)
+void txn_rollback(struct txn *txn)
 {
-    end_branches(session);
-    blame_survived_errors(session);
-    return stats_count_end(session, txn_abort(session));
+    end_branches(txn);
+    blame_survived_errors(txn);
+    set_verdict(txn, roll_back(txn));
 }
 
-void txn_take_back_handles(troth_session *session)
+static void take_back_handles(struct txn *txn)
 {
-    BRANCH_EACH (branch, session) {
-        if (branch->lent)
-            (void)rm_restore(branch->rm); /* Between transactions, a refused statement harms none. */
-    }
+    BRANCH_EACH (branch, txn) /* A statement that was refused meanwhile belonged to no transaction. */
+        (void)connection_restore(branch->connection);
 }
 
-void txn_catch_up(troth_session *session)
+void txn_finish_async(struct txn *txn)
 {
-    os_thread_join(&session->follower);
-    if (!session->trailing)
+    if ((BIT(txn->phase) & (BIT(TXN_ASYNC) | BIT(TXN_RECLAIMED))) == 0)
         return;
-    os_lock(&session->lock);
-    session->state = TXN_FINISHING;
-    os_unlock(&session->lock);
-    session->trailing = false;
-    txn_take_back_handles(session);
-    enum verdict verdict = txn_collect_commits(session);
-    if (verdict != VERDICT_COMMITTED) /* It was counted as that when the application was told so. */
-        stats_count(session->tm, verdict == VERDICT_PENDING ? COUNTER_PENDING : COUNTER_MIXED);
+    os_lock(&txn->tm->lock);
+    txn_move(txn, TXN_DECIDED);
+    os_unlock(&txn->tm->lock);
+    take_back_handles(txn);
+    enum verdict verdict = collect_commits(txn);
+    if (verdict != VERDICT_COMMITTED) /* It was counted as committed when the application was told so. */
+        stats_count(&txn->tm->stats, verdict == VERDICT_PENDING ? COUNTER_PENDING : COUNTER_MIXED);
+}
+
+bool txn_prepare(struct txn *txn)
+{
+    end_branches(txn);
+    check_receipts(txn);
+    if (!prepare(txn, NULL)) {
+        set_verdict(txn, roll_back(txn));
+        return false;
+    }
+    txn_move(txn, TXN_VOTED);
+    BRANCH_EACH (branch, txn)
+        connection_withhold(branch->connection);
+    return true;
+}
+
+void txn_complete(struct txn *txn, enum store_write decision, const struct fault *fault)
+{
+    take_back_handles(txn);
+    set_verdict(txn, second_phase(txn, decision, fault, RETURN_WHEN_COMPLETED));
 }

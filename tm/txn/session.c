@@ -1,271 +1,190 @@
-/* session.c - a session's life, its connections, and the handles that it lends to the application. */
 #include "tm/txn/session.h"
 
 #include "tm/base/error.h"
-#include "xa/base/unwind.h"
+#include "tm/manager/cleanup.h"
+#include "tm/txn/enlist.h"
+#include "xa/base/backoff.h"
 
-#include <stdlib.h>
-#include <string.h>
+enum { MOST_ATTEMPTS = 20, FIRST_PAUSE_MS = 1, LONGEST_PAUSE_MS = 200 };
+
+bool troth_in_transaction(const troth_session *session)
+{
+    return session != NULL && (txn_is_open(&session->txn) || session->failed);
+}
 
 troth_result session_check(const troth_session *session, troth_error *err)
 {
     return manager_check(session == NULL ? NULL : session->tm, err);
 }
 
-struct branch *session_branch(troth_session *session, const char *name)
+troth_result session_check_begun(const troth_session *session, troth_error *err)
 {
-    const troth_config *config = session->tm->config;
-    const struct resource_config *resource = config_resource(config, name);
-    return resource == NULL ? NULL : &session->branches[resource - config->resources];
-}
-
-static struct rm *take_spare(struct resource *resource)
-{
-    os_lock(&resource->tm->lock);
-    struct rm *spare = resource->spare;
-    resource->spare = NULL;
-    os_unlock(&resource->tm->lock);
-    return spare;
-}
-
-struct greeting {
-    const troth_config *config;
-    const struct branch *branch;
-    bool accepted;
-};
-
-static void call_on_connect(void *argument)
-{
-    struct greeting *greeting = argument;
-    const struct branch *branch = greeting->branch;
-    greeting->accepted = greeting->config->on_connect(greeting->config->connect_context,
-                                                      branch->resource->config->name, rm_handle(branch->rm));
-}
-
-static bool introduce(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
-{
-    const troth_config *config = session->tm->config;
-    const struct resource_config *resource = branch->resource->config;
-    struct store *store = session->tm->store;
-    struct participant participant = {.server = rm_server(branch->rm)};
-    memcpy(participant.name, resource->name, sizeof participant.name);
-    if (!resource->read_only && !store->ops->enroll(store, owner, &participant, fault))
-        return false;
-    /* The callback may keep the handle. */
-    branch->always_enlists |= config->on_connect != NULL && branch->resource->driver->cannot_withhold;
-    if (config->on_connect == NULL || resource->url == NULL)
-        return true;
-    struct greeting greeting = {config, branch, false};
-    bool returned = unwind_catch(call_on_connect, &greeting, UNWIND_DISCARD);
-    if (greeting.accepted)
-        return true;
-    bool broken = rm_is_broken(branch->rm);
-    rm_close(branch->rm);
-    return fault_set(fault, broken ? FAULT_TRANSIENT : FAULT_PERMANENT, "the on-connect callback failed%s",
-                     returned ? "" : " with an exception");
-}
-
-bool branch_connect(troth_session *session, struct branch *branch, uint64_t owner, struct fault *fault)
-{
-    /* A vendor's spare was opened on another thread, which alone can close it. */
-    if (branch->rm == NULL && branch->resource->xa_switch == NULL)
-        branch->rm = take_spare(branch->resource);
-    /* A connection bears its owner's fence, and recovery ends those of an owner that was revoked. */
-    if (branch->rm != NULL && rm_state(branch->rm) != RM_CLOSED && rm_own_fence(branch->rm).owner != owner)
-        rm_close(branch->rm);
-    /* A spare may have waited long for its first session. */
-    if (branch->rm != NULL && !branch->introduced && rm_is_broken(branch->rm))
-        rm_close(branch->rm);
-    if (branch->rm == NULL || rm_state(branch->rm) == RM_CLOSED)
-        branch->introduced = false;
-    if (!branch->introduced)
-        branch->introduced = resource_connect(branch->resource, &branch->rm, owner, fault) &&
-                             introduce(session, branch, owner, fault);
-    return branch->introduced;
-}
-
-bool branch_connect_outside(troth_session *session, struct branch *branch, struct fault *fault)
-{
-    struct store *store = session->tm->store;
-    struct claim claim;
-    if (branch->rm != NULL && rm_state(branch->rm) != RM_CLOSED && rm_is_broken(branch->rm))
-        rm_close(branch->rm);
-    if (session->tm->passive)
-        return resource_connect(branch->resource, &branch->rm, os_random(), fault);
-    return store->ops->claim(store, &claim, fault) && branch_connect(session, branch, claim.owner, fault);
-}
-
-static struct branch *branch_for_driver(troth_session *session, const char *name,
-                                        const struct rm_driver *driver)
-{
-    struct branch *branch = session_branch(session, name);
-    if (branch != NULL && branch->resource->driver == driver)
-        return branch;
-    struct fault fault;
-    if (branch == NULL)
-        fault_set(&fault, FAULT_PERMANENT, "the configuration has no [resource %s]",
-                  name == NULL ? "" : name);
-    else
-        fault_set(&fault, FAULT_PERMANENT, "it is a %s resource, but the program asked for its %s handle",
-                  branch->resource->driver->kind, driver->kind);
-    if (session->open)
-        txn_doom(session, branch, XAER_INVAL, &fault);
-    else
-        manager_log(session->tm, TROTH_LOG_ERROR, "%s", fault.text);
-    return NULL;
-}
-
-static void *lend_handle(troth_session *session, const char *name, const struct rm_driver *driver)
-{
-    HOLD_CANCELLATION;
-    struct branch *branch =
-        manager_is_inherited(session->tm) ? NULL : branch_for_driver(session, name, driver);
-    if (branch == NULL)
-        return NULL;
-    if (session->failed && branch->lent)
-        return rm_handle(branch->rm); /* It is withheld already. */
-    if (session->failed && (session->open || driver->cannot_withhold))
-        return NULL;
-    bool usable;
-    if (session->open) {
-        session->used_by = thread_id();
-        txn_enlist(session, branch);
-        txn_await_start(session, branch);
-        usable = branch->exposed;
-    } else {
-        struct fault fault;
-        txn_catch_up(session);
-        usable = branch_connect_outside(session, branch, &fault);
-        if (!usable)
-            manager_log(session->tm, TROTH_LOG_WARNING, "resource \"%s\": %s", name, fault.text);
-    }
-    /* A closed connection's own handle fails too, and is still the right one to keep. */
-    if (!usable && (branch->rm == NULL || rm_state(branch->rm) != RM_CLOSED))
-        return NULL;
-    if (!branch->lent)
-        rm_lend(branch->rm, manager_server_deadline(session->tm));
-    branch->lent = true;
-    branch->always_enlists |= driver->cannot_withhold;
-    if (session->failed || (session->open && !usable))
-        branch_withhold(branch);
-    return rm_handle(branch->rm);
-}
-
-/* Recovery goes by the URL, so the application's connection must lead to the same place. */
-static bool open_adopted(troth_session *session, struct branch *branch, void *handle, struct rm **adopted,
-                         struct fault *fault)
-{
-    if (!branch_connect_outside(session, branch, fault) ||
-        (*adopted = resource_create_rm(branch->resource, fault)) == NULL)
-        return false;
-    if (!rm_adopt(*adopted, handle)) {
-        *fault = *rm_fault(*adopted);
-        return false;
-    }
-    if (!resource_connect(branch->resource, adopted, rm_own_fence(branch->rm).owner, fault))
-        return false;
-    return rm_server(*adopted) == rm_server(branch->rm) ||
-           fault_set(fault, FAULT_PERMANENT,
-                     "the connection leads to another database than the resource's url does");
-}
-
-static int adopt_handle(troth_session *session, const char *name, const struct rm_driver *driver,
-                        void *handle, troth_error *err)
-{
-    HOLD_CANCELLATION;
     troth_result result = session_check(session, err);
-    if (result != TROTH_OK)
-        return (int)result;
-    struct branch *branch = session_branch(session, name);
-    if (branch == NULL || branch->resource->driver != driver || branch->lent || troth_in_transaction(session))
-        return (int)error_set(
-            err, TROTH_EUSAGE,
-            "a connection can be adopted only for a %s resource of the configuration, outside a "
-            "transaction, and before its handle is fetched",
-            driver->kind);
-    struct rm *adopted = NULL;
-    struct fault fault;
-    txn_catch_up(session);
-    if (!open_adopted(session, branch, handle, &adopted, &fault)) {
-        rm_destroy(adopted);
-        return (int)error_from_fault(err, TROTH_ERESOURCE, name, &fault);
-    }
-    rm_destroy(branch->rm);
-    branch->rm = adopted;
-    rm_lend(adopted, manager_server_deadline(session->tm));
-    branch->lent = branch->always_enlists = true;
-    return TROTH_OK;
-}
-
-/* A vendor's own calls, which the application may make at once, need xa_open on this thread. */
-static troth_result open_vendors(troth_session *session, troth_error *err)
-{
-    BRANCH_EACH (branch, session) {
-        struct fault fault;
-        if (branch->resource->xa_switch != NULL && !branch_connect_outside(session, branch, &fault))
-            return error_from_fault(err, TROTH_ERESOURCE, branch->resource->config->name, &fault);
-    }
-    return TROTH_OK;
-}
-
-troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err)
-{
-    HOLD_CANCELLATION;
-    *out = NULL;
-    troth_result result = manager_check(tm, err);
-    if (result != TROTH_OK)
-        return result;
-    troth_session *session =
-        calloc(1, sizeof *session + tm->config->resource_count * sizeof session->branches[0]);
-    if (session == NULL)
-        return error_no_memory(err);
-    session->host = (struct rm_host){lend_handle, adopt_handle};
-    session->tm = tm;
-    os_lock_init(&session->lock);
-    for (size_t i = 0; i < tm->config->resource_count; i++) {
-        session->branches[i].resource = &tm->resources[i];
-        session->branches[i].always_enlists = tm->resources[i].xa_switch != NULL;
-    }
-
-    os_lock(&tm->lock);
-    session->next = tm->sessions;
-    tm->sessions = session;
-    os_unlock(&tm->lock);
-    result = tm->passive ? TROTH_OK : open_vendors(session, err);
-    if (result == TROTH_OK)
-        *out = session;
-    else
-        troth_session_close(session);
+    if (result == TROTH_OK && !troth_in_transaction(session))
+        return error_set(err, TROTH_EUSAGE, "no transaction is open; call troth_begin() first");
     return result;
 }
 
-troth_tm *troth_session_tm(const troth_session *session)
+troth_result session_check_open(const troth_session *session, troth_error *err)
 {
-    return session->tm;
+    troth_result result = session_check_begun(session, err);
+    return result == TROTH_OK && session->failed ? error_copy(err, &session->txn.error) : result;
 }
 
-void troth_session_close(troth_session *session)
+troth_result session_connect(troth_session *session, enum connect_scope scope, troth_error *err)
 {
-    HOLD_CANCELLATION;
-    if (session_check(session, NULL) != TROTH_OK)
-        return;
-    txn_catch_up(session);
-    if (troth_in_transaction(session))
-        (void)txn_end(session, END_ROLLBACK);
-
-    troth_tm *tm = session->tm;
-    os_lock(&tm->lock);
-    troth_session **link = &tm->sessions;
-    while (*link != session)
-        link = &(*link)->next;
-    *link = session->next;
-    os_unlock(&tm->lock);
-
-    BRANCH_EACH (branch, session) {
-        rm_destroy(branch->rm);
-        array_release(&branch->work.statements);
+    BRANCH_EACH (branch, &session->txn) {
+        struct fault fault;
+        bool wanted = scope == CONNECT_ALL || branch->connection->resource->xa_switch != NULL;
+        if (wanted && !connection_open_outside(branch->connection, &fault))
+            return error_from_fault(err, TROTH_ERESOURCE, branch_name(branch), &fault);
     }
-    troth_batch_free(session->draft);
-    os_lock_destroy(&session->lock);
-    free(session);
+    return TROTH_OK;
+}
+
+static bool is_in_runs_own(const troth_session *session)
+{
+    return session->work_call != NULL && !session->work_call->began_another;
+}
+
+troth_result session_report_work(troth_session *session, const char *deed, troth_error *err)
+{
+    struct txn *txn = &session->txn;
+    if (txn->verdict == VERDICT_ROLLED_BACK && !txn_is_rollback_only(txn))
+        error_set(&txn->error, TROTH_ROLLED_BACK, "the work function %s", deed);
+    return txn_report(txn, err);
+}
+
+void session_catch_up(troth_session *session)
+{
+    os_thread_join(&session->follower);
+    txn_finish_async(&session->txn);
+}
+
+static troth_result check_names(const struct txn *txn, const char *const *names, bool read_only,
+                                troth_error *err)
+{
+    for (; names != NULL && *names != NULL; names++) {
+        const struct branch *branch = txn_branch(txn, *names);
+        if (branch == NULL)
+            return error_set(err, TROTH_EUSAGE, NO_RESOURCE_FORMAT, *names);
+        if (read_only && branch->connection->resource->xa_switch != NULL)
+            return error_set(err, TROTH_EUSAGE,
+                             "resource \"%s\" cannot be read-only: XA has no way to enforce that", *names);
+    }
+    return TROTH_OK;
+}
+
+static troth_result check_may_begin(const troth_session *session, const troth_options *options,
+                                    troth_error *err)
+{
+    /* troth_run() ends its own failed transaction, since a new one would lack the start of the work. */
+    bool is_replaceable = session->failed ? !is_in_runs_own(session) : session->txn.lifetime.abandoned;
+    if (troth_in_transaction(session) && !is_replaceable)
+        return error_set(err, TROTH_EUSAGE, "a transaction is open already; commit or roll it back first");
+    if (session->tm->passive)
+        return error_set(err, TROTH_EUSAGE, "a passive manager cannot begin a transaction; use troth_open()");
+    if (options->version != 0)
+        return error_set(err, TROTH_EUSAGE,
+                         "the options' version is not 0; zero the structure before filling it in");
+    if ((unsigned)options->isolation > TROTH_SERIALIZABLE || options->timeout_ms < TROTH_NO_TIMEOUT)
+        return error_set(err, TROTH_EUSAGE, "the options' isolation or timeout_ms is out of range");
+    troth_result result = check_names(&session->txn, options->start, false, err);
+    return result != TROTH_OK ? result : check_names(&session->txn, options->read_only, true, err);
+}
+
+troth_result session_begin(troth_session *session, const troth_options *options, troth_error *err)
+{
+    static const troth_options defaults;
+    struct store *store = session->tm->store;
+    struct claim claim;
+    struct fault fault;
+    options = options == NULL ? &defaults : options;
+    troth_result result = check_may_begin(session, options, err);
+    if (result != TROTH_OK)
+        return result;
+    session_catch_up(session);
+    if (!store->ops->claim(store, &claim, &fault))
+        return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+    session_rollback(session);
+    if (is_in_runs_own(session)) {
+        struct work_call *call = session->work_call;
+        call->began_another = true;
+        call->outcome.code = session_report_work(session, "rolled the transaction back", &call->outcome);
+    }
+    txn_begin(&session->txn, options, claim);
+    for (const char *const *name = options->start; name != NULL && *name != NULL; name++)
+        txn_enlist(&session->txn, txn_branch(&session->txn, *name));
+    return TROTH_OK;
+}
+
+/* Nothing but an open branch keeps the application's work on these from committing alone. */
+static bool must_stay_open(const struct txn *txn)
+{
+    BRANCH_EACH (branch, txn) {
+        const struct resource *resource = branch->connection->resource;
+        if (branch_is_started(branch) && (resource->xa_switch != NULL || resource->driver->cannot_withhold))
+            return true;
+    }
+    return false;
+}
+
+void session_fail(troth_session *session)
+{
+    struct txn *txn = &session->txn;
+    txn->verdict = VERDICT_ROLLED_BACK;
+    if (txn_is_open(txn) && !must_stay_open(txn))
+        txn_rollback(txn);
+    session->failed = true;
+    BRANCH_EACH (branch, txn) {
+        struct connection *connection = branch->connection;
+        if (connection->lent && !branch_is_started(branch) && connection->resource->driver->cannot_withhold)
+            rm_cut(connection->rm);
+        connection_withhold(connection);
+    }
+}
+
+/* libpq does not refuse an application's own pipeline, so a statement can have got past that way. */
+static void stop_refusing(troth_session *session)
+{
+    struct txn *txn = &session->txn;
+    if (!session->failed)
+        return;
+    session->failed = false;
+    BRANCH_EACH (branch, txn) {
+        if (connection_restore(branch->connection) != XA_HEURMIX)
+            continue;
+        rm_close(branch->connection->rm);
+        branch->completion = COMPLETION_MIXED;
+        if (txn_is_open(txn)) /* Its rollback is still to come, and reports this. */
+            continue;
+        txn->verdict = VERDICT_MIXED;
+        error_set(&txn->error, TROTH_MIXED,
+                  "resource \"%s\" was sent a statement after the transaction had failed; look at its data",
+                  branch_name(branch));
+        (void)cleanup_record_mixed(session->tm, txn->gtrid.txid, txn->error.message);
+    }
+}
+
+void session_commit(troth_session *session, enum commit_return when)
+{
+    stop_refusing(session);
+    if (txn_is_open(&session->txn))
+        txn_commit(&session->txn, NULL, when);
+}
+
+void session_rollback(troth_session *session)
+{
+    stop_refusing(session);
+    if (txn_is_open(&session->txn))
+        txn_rollback(&session->txn);
+}
+
+/* The pause is random, so that the same two transactions do not collide again. */
+bool session_wait_to_retry(const troth_error *last, unsigned attempt)
+{
+    if (last->code != TROTH_ROLLED_BACK || last->retry != TROTH_RETRY_NOW || attempt >= MOST_ATTEMPTS)
+        return false;
+    os_sleep_ms(backoff_pause_ms(FIRST_PAUSE_MS, LONGEST_PAUSE_MS, attempt));
+    return true;
 }

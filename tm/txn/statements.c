@@ -1,63 +1,97 @@
-/* statements.c - sends a branch its share of a batch, and checks what came back. */
+#include "tm/txn/statements.h"
+
+#include "tm/base/error.h"
 #include "tm/resource/batch.h"
-#include "tm/txn/session.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { SHOWN_SQL = 48 };
 
-void work_send(troth_session *session, struct branch *branch, enum rm_verb verb)
+static troth_result deal_one(struct txn *txn, struct batch_run *run, struct statement *statement,
+                             troth_error *err)
 {
-    struct rm_call call = {
-        verb,          &branch->xid,      TMNOFLAGS, branch->mode, session->work_deadline_ms,
-        &branch->work, session->work_role};
-    rm_send(branch->rm, &call);
-    branch->waiting = true;
+    struct branch *branch = txn_branch(txn, statement->resource);
+    const struct resource *resource = branch == NULL ? NULL : branch->connection->resource;
+    if (resource == NULL || resource->xa_switch != NULL)
+        return error_set(err, TROTH_EUSAGE,
+                         "statement %zu: the configuration has no [resource %s] with a url",
+                         batch_number_of(statement), statement->resource);
+    if (resource->driver->cannot_run_work)
+        return error_set(err, TROTH_EUSAGE,
+                         "statement %zu: batches do not run through %s; use the handle of resource "
+                         "\"%s\", or give it a postgresql:// or mysql:// url",
+                         batch_number_of(statement), resource->driver->kind, statement->resource);
+    if (!branch_has_work(branch)) {
+        run->route[run->route_count++] = branch;
+        run->shape = run->shape * 31 + statement->work.sql_hash;
+    }
+    return rm_work_add(&branch->connection->work, &statement->work) ? TROTH_OK : error_no_memory(err);
 }
 
-static void blame(troth_session *session, const struct branch *branch, const struct statement *statement,
+troth_result statements_deal(struct txn *txn, struct batch_run *run, troth_error *err)
+{
+    troth_result result = TROTH_OK;
+    for (size_t i = 0; i < run->member_count; i++) {
+        if (result != TROTH_OK || (result = batch_check(run->members[i], err)) != TROTH_OK)
+            break;
+        ARRAY_EACH (struct statement, statement, &run->members[i]->statements)
+            result = result == TROTH_OK ? deal_one(txn, run, statement, err) : result;
+    }
+    return result;
+}
+
+void statements_release(struct txn *txn)
+{
+    BRANCH_EACH (branch, txn)
+        branch->connection->work.statements.count = 0;
+}
+
+void statements_send(const struct batch_run *run, struct branch *branch, enum rm_verb verb)
+{
+    branch_send(branch, (struct rm_call){.verb = verb,
+                                         .deadline_ms = run->deadline_ms,
+                                         .work = &branch->connection->work,
+                                         .role = run->role});
+}
+
+static void blame(struct txn *txn, const struct branch *branch, const struct statement *statement,
                   const struct fault *cause)
 {
     struct fault fault;
-    fault_set(&fault, cause->kind, "statement %zu (%.*s%s): %s", batch_number_of(session->batch, statement),
-              SHOWN_SQL, statement->work.sql, strlen(statement->work.sql) > SHOWN_SQL ? "..." : "",
-              cause->text);
-    if (!session->doomed) {
-        session->batch->failed = statement;
-        memcpy(session->batch->sqlstate, branch->work.sqlstate, sizeof branch->work.sqlstate);
-    }
-    txn_doom(session, branch, XA_RBROLLBACK, &fault);
+    fault_set(&fault, cause->kind, "statement %zu (%.*s%s): %s", batch_number_of(statement), SHOWN_SQL,
+              statement->work.sql, strlen(statement->work.sql) > SHOWN_SQL ? "..." : "", cause->text);
+    if (!txn_is_rollback_only(txn))
+        batch_set_failed(statement, branch->connection->work.sqlstate);
+    txn_set_cause(txn, branch, XA_RBROLLBACK, &fault);
 }
 
-/* Before anything decides: MySQL prepares and commits a branch whatever became of its statements. */
-static void check_counts(troth_session *session, const struct branch *branch)
+/* This comes before anything decides, since MySQL prepares a branch whatever became of its statements. */
+static void check_counts(struct txn *txn, const struct branch *branch)
 {
-    ARRAY_EACH (struct rm_statement *const, work, &branch->work.statements) {
-        const struct statement *statement = (const struct statement *)*work;
-        struct fault fault;
-        if (statement->expected_rows == TROTH_ANY_ROWS ||
-            statement->expected_rows == statement->work.row_count)
-            continue;
-        fault_set(&fault, FAULT_PERMANENT, "its row count was %" PRId64 ", not %" PRId64,
-                  statement->work.row_count, statement->expected_rows);
-        blame(session, branch, statement, &fault);
+    const struct statement *wrong = batch_find_miscount(&branch->connection->work);
+    struct fault fault;
+    if (wrong == NULL)
         return;
-    }
+    fault_set(&fault, FAULT_PERMANENT, "its row count was %" PRId64 ", not %" PRId64, wrong->work.row_count,
+              wrong->expected_rows);
+    blame(txn, branch, wrong, &fault);
 }
 
-void work_check(troth_session *session, struct branch *branch)
+void statements_check(struct txn *txn, struct batch_run *run, struct branch *branch)
 {
+    struct rm_work *work = &branch->connection->work;
     if (branch->code == XA_OK)
-        check_counts(session, branch);
-    else if (branch->code == XAER_RMERR && branch->work.failed != NULL)
-        blame(session, branch, (const struct statement *)branch->work.failed, rm_fault(branch->rm));
-    else if (branch->code == XAER_RMFAIL && txn_has_expired(session))
-        txn_doom_as_expired(session);
+        check_counts(txn, branch);
+    else if (branch->code == XAER_RMERR && work->failed != NULL)
+        blame(txn, branch, (const struct statement *)work->failed, branch_fault(branch));
+    else if (branch->code == XAER_RMFAIL && txn_has_expired(txn))
+        txn_blame_expiry(txn);
     else
-        txn_doom(session, branch, branch->code, rm_fault(branch->rm));
+        txn_blame(txn, branch);
     if (branch->code == XA_HEURMIX)
         branch->completion = COMPLETION_MIXED;
-    session->work_was_stale |= branch->code == XAER_RMERR && branch->work.stale;
-    branch->work.statements.count = 0;
+    if (run != NULL && branch->code == XAER_RMERR && work->stale)
+        run->was_stale = true;
+    work->statements.count = 0;
 }

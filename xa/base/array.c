@@ -24,6 +24,12 @@ void *array_push(struct array *array, size_t item_size)
     return array_insert(array, array->count, item_size);
 }
 
+bool array_append(struct array *array, const void *item, size_t item_size)
+{
+    void *added = array_push(array, item_size);
+    return added != NULL && memcpy(added, item, item_size) != NULL;
+}
+
 void array_remove(struct array *array, const void *item, size_t item_size)
 {
     char *items = array->items;

@@ -2,6 +2,7 @@
 #ifndef TROTH_BASE_ARRAY_H
 #define TROTH_BASE_ARRAY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 struct array {
@@ -18,6 +19,8 @@ struct array {
 /* These return the new, zeroed item, or NULL when memory ran out. Earlier items may move. */
 void *array_insert(struct array *array, size_t index, size_t item_size);
 void *array_push(struct array *array, size_t item_size);
+/* Push a copy of `item`. False when memory ran out. */
+bool array_append(struct array *array, const void *item, size_t item_size);
 
 void array_remove(struct array *array, const void *item, size_t item_size);
 void array_release(struct array *array);

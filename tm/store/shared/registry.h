@@ -143,5 +143,6 @@ struct registry_module {
     unsigned abi;
     struct registry *(*create)(const char *url, struct fault *fault);
 };
+struct registry *etcd_registry_create(const char *url, struct fault *fault); /* Loads that module. */
 
 #endif

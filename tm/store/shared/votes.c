@@ -1,7 +1,8 @@
 /*
- * votes.c - tm/store/votes.h in a registry. A vote is an entry under the guest's transaction:
+ * votes.c - tm/store/votes.h in a registry. A vote is an entry under the subordinate's transaction:
  *
- *   host's owner(8) host's sequence(8) token(1), then a decision record for the guest and each of its own
+ *   superior's owner(8) superior's sequence(8) token(1), then a decision record for the subordinate and each
+ * of its own
  */
 #include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
@@ -19,19 +20,19 @@ static enum write_result submit_as(struct shared *shared, uint64_t owner, struct
     return WRITE_NO_LEASE;
 }
 
-static bool invite(struct store *store, struct txid host, struct fault *fault)
+static bool invite(struct store *store, struct txid superior, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
     if (!shared_check_room(shared, fault))
         return false;
-    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, host));
-    return submit_as(shared, host.owner, &changes, fault) == WRITE_DURABLE;
+    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, superior));
+    return submit_as(shared, superior.owner, &changes, fault) == WRITE_DURABLE;
 }
 
-static enum lookup find_invitation(struct store *store, struct txid host, struct fault *fault)
+static enum lookup find_invitation(struct store *store, struct txid superior, struct fault *fault)
 {
-    return shared_find((struct shared *)store, entry_key_of(ENTRY_INVITATION, host), READ_GLANCE, NULL,
+    return shared_find((struct shared *)store, entry_key_of(ENTRY_INVITATION, superior), READ_GLANCE, NULL,
                        fault);
 }
 
@@ -53,33 +54,33 @@ static void dismiss(struct store *store, struct txid txid)
 static bool cast(struct store *store, const struct vote *vote, struct fault *fault)
 {
     struct changes changes = {0};
-    struct buffer *body = changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_VOTE, vote->guest));
-    buffer_add_number(body, vote->host.owner, 8);
-    buffer_add_number(body, vote->host.sequence, 8);
+    struct buffer *body = changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_VOTE, vote->subordinate));
+    buffer_add_number(body, vote->superior.owner, 8);
+    buffer_add_number(body, vote->superior.sequence, 8);
     buffer_add_number(body, vote->token, 1);
     ARRAY_EACH (const struct decision, decision, &vote->decisions.decisions)
         record_kept_decision(body, decision);
-    return submit_as((struct shared *)store, vote->guest.owner, &changes, fault) == WRITE_DURABLE;
+    return submit_as((struct shared *)store, vote->subordinate.owner, &changes, fault) == WRITE_DURABLE;
 }
 
 static bool decode_vote(struct vote *vote, const struct buffer *body, struct fault *fault)
 {
     struct reader in = {body->data, body->size, false};
-    vote->host.owner = reader_number(&in, 8);
-    vote->host.sequence = reader_number(&in, 8);
+    vote->superior.owner = reader_number(&in, 8);
+    vote->superior.sequence = reader_number(&in, 8);
     vote->token = (unsigned)reader_number(&in, 1);
     int errnum = in.failed ? EILSEQ : records_apply(&vote->decisions, in.at, in.left);
     if (errnum == ENOMEM)
         return fault_no_memory(fault);
-    return (errnum == 0 && state_decision(&vote->decisions, vote->guest) != NULL) ||
+    return (errnum == 0 && state_decision(&vote->decisions, vote->subordinate) != NULL) ||
            fault_set(fault, FAULT_PERMANENT, "the receipt's entry in the decision store is damaged");
 }
 
 static enum lookup find_vote(struct store *store, struct vote *vote, struct fault *fault)
 {
     struct buffer body = {0};
-    enum lookup lookup =
-        shared_find((struct shared *)store, entry_key_of(ENTRY_VOTE, vote->guest), READ_GLANCE, &body, fault);
+    enum lookup lookup = shared_find((struct shared *)store, entry_key_of(ENTRY_VOTE, vote->subordinate),
+                                     READ_GLANCE, &body, fault);
     if (lookup == LOOKUP_FOUND && !decode_vote(vote, &body, fault))
         lookup = LOOKUP_FAILED;
     buffer_release(&body);
@@ -105,9 +106,9 @@ static enum store_write decide_all(struct store *store, struct txid root, const 
 }
 
 /*
- * A registry that was restored has the guest's lease. It may lack the root's decision, or have one that took
- * a vote which another guest had withdrawn. A commit, being the usual case, is checked only when out of
- * touch.
+ * A registry that was restored has the subordinate's lease. It may lack the root's decision, or have one that
+ * took a vote which another subordinate had withdrawn. A commit, being the usual case, is checked only when
+ * out of touch.
  */
 static enum vote_state confirm(struct shared *shared, uint64_t owner, enum vote_state state,
                                struct fault *fault)
@@ -128,21 +129,22 @@ static enum vote_state confirm(struct shared *shared, uint64_t owner, enum vote_
  * Once the vote is gone, a missing decision means that there never was one, provided that recovery cannot
  * have forgotten it. The second withdrawal shows that: the lease still existed after the second look.
  */
-static enum vote_state conclude(struct store *store, struct txid guest, struct fault *fault)
+static enum vote_state conclude(struct store *store, struct txid subordinate, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     for (int look = 1; look <= 2; look++) {
         struct changes changes = {0};
         enum lookup lookup =
-            shared_find(shared, entry_key_of(ENTRY_DECISION, guest), READ_DURABLE, NULL, fault);
+            shared_find(shared, entry_key_of(ENTRY_DECISION, subordinate), READ_DURABLE, NULL, fault);
         if (lookup != LOOKUP_MISSING)
-            return lookup == LOOKUP_FOUND ? confirm(shared, guest.owner, VOTE_TAKEN, fault) : VOTE_UNKNOWN;
-        changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, guest));
-        enum write_result result = submit_as(shared, guest.owner, &changes, fault);
+            return lookup == LOOKUP_FOUND ? confirm(shared, subordinate.owner, VOTE_TAKEN, fault)
+                                          : VOTE_UNKNOWN;
+        changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, subordinate));
+        enum write_result result = submit_as(shared, subordinate.owner, &changes, fault);
         if (result != WRITE_DURABLE)
             return result == WRITE_NO_LEASE ? VOTE_LOST : VOTE_UNKNOWN;
     }
-    return confirm(shared, guest.owner, VOTE_WITHDRAWN, fault);
+    return confirm(shared, subordinate.owner, VOTE_WITHDRAWN, fault);
 }
 
 const struct vote_ops shared_vote_ops = {invite,    find_invitation, dismiss, cast,

@@ -2,7 +2,7 @@
 #ifndef TROTH_TM_STORE_SQL_CONNECTION_H
 #define TROTH_TM_STORE_SQL_CONNECTION_H
 
-#include "tm/manager/manager.h"
+#include "tm/resource/resource.h"
 #include "tm/store/sql/script.h"
 
 struct clerk {

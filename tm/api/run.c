@@ -1,0 +1,69 @@
+/* run.c - troth_run(): a work function in a transaction, repeated after a conflict. */
+#include "tm/base/error.h"
+#include "tm/txn/session.h"
+#include "xa/base/unwind.h"
+
+struct attempt {
+    troth_session *session;
+    struct work_call *outer; /* A work function may call troth_run() once its own transaction has ended. */
+    bool returned;
+};
+
+static void leave_work(const struct attempt *attempt)
+{
+    attempt->session->work_call = attempt->outer;
+    if (!attempt->returned)
+        troth_abandon(attempt->session);
+}
+
+static bool call_work(troth_session *session, troth_work_fn *work, void *context, struct work_call *call)
+{
+    ON_LEAVING(leave_work) struct attempt attempt = {session, session->work_call, false};
+    ALLOW_CANCELLATION;
+    session->work_call = call;
+    bool succeeded = work(session, context);
+    attempt.returned = true;
+    return succeeded;
+}
+
+/* If the work has ended the transaction itself, the result is what came of that. */
+static troth_result conclude(troth_session *session, bool succeeded, troth_error *err)
+{
+    if (succeeded)
+        session_commit(session, RETURN_WHEN_COMPLETED);
+    else
+        session_rollback(session);
+    return session_report_work(session, succeeded ? "rolled the transaction back" : "returned false", err);
+}
+
+static troth_result do_work(troth_session *session, troth_work_fn *work, void *context, troth_error *err)
+{
+    struct work_call call = {0};
+    bool succeeded = call_work(session, work, context, &call);
+    if (!call.began_another)
+        return conclude(session, succeeded, err);
+
+    /* An open transaction has only the rest of the work. It commits only if the start did, and never again.
+     */
+    bool start_committed = call.outcome.code == TROTH_OK;
+    troth_result result =
+        troth_in_transaction(session) ? conclude(session, succeeded && start_committed, err) : TROTH_OK;
+    if (!start_committed && result != TROTH_MIXED)
+        return error_copy(err, &call.outcome);
+    err->retry = TROTH_RETRY_NEVER;
+    return result;
+}
+
+troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
+                       void *context, troth_error *err)
+{
+    CANCELLATION_POINT;
+    troth_error last;
+    for (unsigned attempt = 1;; attempt++) {
+        if (troth_begin(session, options, &last) == TROTH_OK &&
+            do_work(session, work, context, &last) == TROTH_OK)
+            return TROTH_OK;
+        if (!session_wait_to_retry(&last, attempt))
+            return error_copy(err, &last);
+    }
+}

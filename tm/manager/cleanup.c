@@ -1,0 +1,56 @@
+#include "tm/manager/cleanup.h"
+
+enum { ROLLBACKS_PER_PASS = 1024, MOST_ROLLBACKS = 64 * ROLLBACKS_PER_PASS };
+
+void cleanup_ask(troth_tm *tm)
+{
+    tm->cleanup.passes_wanted++;
+    os_wake_all(&tm->lock);
+}
+
+void cleanup_add_orphan(troth_tm *tm, struct orphan orphan)
+{
+    tm->cleanup.dropped_orphan |= !array_append(&tm->cleanup.orphans, &orphan, sizeof orphan);
+    cleanup_ask(tm);
+}
+
+void cleanup_add_rollback(troth_tm *tm, struct rollback rollback)
+{
+    struct array *rollbacks = &tm->cleanup.rollbacks;
+    os_lock(&tm->lock);
+    if (rollbacks->count < MOST_ROLLBACKS && array_append(rollbacks, &rollback, sizeof rollback) &&
+        rollbacks->count % ROLLBACKS_PER_PASS == 0)
+        cleanup_ask(tm);
+    os_unlock(&tm->lock);
+}
+
+bool cleanup_record_mixed(troth_tm *tm, struct txid txid, const char *text)
+{
+    char id[TROTH_ID_SIZE];
+    char own_text[sizeof((troth_error *)NULL)->message];
+    line_format(own_text, sizeof own_text, "%s", text);
+    txid_to_text(txid, id);
+    manager_log(tm, TROTH_LOG_ERROR, "transaction %s has a heuristic outcome: %s", id, text);
+
+    struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = own_text};
+    struct fault fault;
+    if (tm->store->ops->amend(tm->store, &(struct log_state){.outcomes = {&outcome, 1, 1}}, &fault))
+        return true;
+    manager_log(tm, TROTH_LOG_ERROR, "cannot record that yet: %s", fault.text);
+    os_lock(&tm->lock);
+    (void)state_put_outcome(&tm->cleanup.unrecorded, &outcome);
+    cleanup_ask(tm);
+    os_unlock(&tm->lock);
+    return false;
+}
+
+/* A history with many gaps counts as something left, since a last pass would seal it. */
+bool cleanup_is_done(troth_tm *tm)
+{
+    const struct cleanup *cleanup = &tm->cleanup;
+    os_lock(&tm->lock);
+    bool done = LIST_EMPTY(&tm->in_flight) && cleanup->passes_done == cleanup->passes_wanted &&
+                !cleanup->dropped_orphan && cleanup->rollbacks.count <= SPANS_KEPT;
+    os_unlock(&tm->lock);
+    return done;
+}

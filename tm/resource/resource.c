@@ -1,0 +1,44 @@
+#include "tm/resource/resource.h"
+
+#include "tm/resource/loader.h"
+
+bool resource_load(struct resource *resource, struct fault *fault)
+{
+    const struct resource_config *config = resource->config;
+    resource->driver = config->url != NULL ? loader_driver(config->url, fault)
+                                           : loader_vendor(config->xa_switch, &resource->xa_switch, fault);
+    return resource->driver != NULL && (resource->spare = resource_create_rm(resource, fault)) != NULL;
+}
+
+struct rm_target resource_target(const struct resource *resource)
+{
+    const struct resource_config *config = resource->config;
+    return (struct rm_target){
+        .url = config->url,
+        .read_only = config->read_only,
+        .vendor = {resource->xa_switch, config->name, config->open_string == NULL ? "" : config->open_string,
+                   config->close_string == NULL ? "" : config->close_string},
+    };
+}
+
+struct rm *resource_create_rm(const struct resource *resource, struct fault *fault)
+{
+    struct rm_target target = resource_target(resource);
+    return rm_create(resource->driver, &target, fault);
+}
+
+bool resource_connect(const struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)
+{
+    static _Atomic uint32_t last_number; /* One count for all resources, since two may share a server. */
+    if (rm_is_open(*rm))
+        return true;
+    if (*rm == NULL && (*rm = resource_create_rm(resource, fault)) == NULL)
+        return false;
+    struct rm_fence fence = {.owner = owner};
+    while (fence.connection == 0)
+        fence.connection = ++last_number;
+    if (rm_open(*rm, fence, resource->connect_timeout_ms))
+        return true;
+    *fault = *rm_fault(*rm);
+    return false;
+}

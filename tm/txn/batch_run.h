@@ -1,0 +1,21 @@
+/*
+ * batch_run.h - runs a batch: which statements go when, and when to try again.
+ *
+ * Two batches that each go to every database at once can take their first locks on different ones, and then
+ * wait for each other where no server can see it. So such a round trip gets only a short time. If it runs
+ * out, the batch is rolled back and run again one resource at a time, as are others like it for a while.
+ */
+#ifndef TROTH_TM_TXN_BATCH_RUN_H
+#define TROTH_TM_TXN_BATCH_RUN_H
+
+#include "tm/txn/session.h"
+
+/* Each takes a run of which only the members are set. */
+troth_result batch_run_whole(troth_session *session, struct batch_run run, const troth_options *options,
+                             troth_error *err);
+/* In the open transaction, which WORK_TAIL also commits. */
+troth_result batch_run_inside(troth_session *session, struct batch_run run, enum work_role role,
+                              troth_error *err);
+troth_result batch_run_outside(troth_session *session, struct batch_run run, troth_error *err);
+
+#endif

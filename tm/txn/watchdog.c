@@ -1,0 +1,54 @@
+#include "tm/txn/watchdog.h"
+
+#include "tm/manager/cleanup.h"
+#include "tm/txn/txn.h"
+#include "xa/base/unwind.h"
+
+/* Cutting the socket frees an idle session's locks. One that is waiting for a lock needs the reaper too. */
+static void cut_connections(struct txn *txn)
+{
+    BRANCH_EACH (branch, txn) {
+        if (branch_is_started(branch) || branch->connection->lent)
+            rm_cut(branch->connection->rm);
+        if (branch_is_started(branch))
+            cleanup_add_orphan(txn->tm,
+                               (struct orphan){branch->connection->resource, branch->fence, txn->entry.txid});
+    }
+}
+
+static bool has_expired(struct lifetime *lifetime, int64_t now_ms)
+{
+    if (now_ms >= lifetime->deadline_ms)
+        return true;
+    bool has_thread = thread_exists(lifetime->used_by) || thread_exists(lifetime->begun_by);
+    lifetime->threadless_since_ms = has_thread ? NO_DEADLINE : LESSER(lifetime->threadless_since_ms, now_ms);
+    lifetime->abandoned = !has_thread && now_ms - lifetime->threadless_since_ms >= HANDOVER_MS;
+    return lifetime->abandoned;
+}
+
+/* Nobody is reading its replies, so a commit that failed shows only in a scan or as a broken connection. */
+static bool is_stuck(const struct txn *txn, int64_t now_ms)
+{
+    bool stuck = txn->entry.seen_prepared_ms >= txn->lifetime.deadline_ms;
+    BRANCH_EACH (branch, txn)
+        stuck |= now_ms >= txn->lifetime.deadline_ms && branch_is_started(branch) &&
+                 rm_is_broken(branch->connection->rm);
+    return stuck;
+}
+
+void watchdog_look(troth_tm *tm)
+{
+    int64_t now_ms = os_now_ms();
+    for (struct in_flight *entry = LIST_FIRST(&tm->in_flight), *next; entry != NULL; entry = next) {
+        struct txn *txn = (struct txn *)entry;
+        next = LIST_NEXT(entry, link);
+        if (txn->phase == TXN_ACTIVE && has_expired(&txn->lifetime, now_ms)) {
+            txn_move(txn, TXN_EXPIRED);
+            cut_connections(txn);
+        } else if (txn->phase == TXN_ASYNC && is_stuck(txn, now_ms)) {
+            txn_move(txn, TXN_RECLAIMED);
+            cut_connections(txn);
+            manager_leave(entry);
+        }
+    }
+}
