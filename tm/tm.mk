@@ -3,7 +3,7 @@ libprotocol_la_SOURCES = \
 	tm/admin/catalog.c tm/admin/catalog.h \
 	tm/admin/dump.c \
 	tm/admin/inspect.c tm/admin/inspect.h \
-	tm/admin/operator.c \
+	tm/admin/operator.c tm/admin/operator.h \
 	tm/admin/resolve.c \
 	tm/admin/show.c \
 	tm/api/batches.c \

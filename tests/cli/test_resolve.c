@@ -98,8 +98,8 @@ static int adopt_at_goodbye(const struct call *call)
     return 0;
 }
 
-/* A recovery that read the adopted log before the ruling was stored would be rolling it back. */
-static void test_a_log_adopted_at_the_last_moment_withdraws_the_ruling(void **state)
+/* A recovery that read the adopted log before the resolution was stored would be rolling it back. */
+static void test_a_log_adopted_at_the_last_moment_withdraws_the_resolution(void **state)
 {
     struct bank *bank = adopter = *state;
     struct victim victim = {.account = 1, .step = STEP_PREPARED};
@@ -247,7 +247,7 @@ int main(void)
         stores_test(test_a_known_decision_is_never_overruled_even_from_a_copied_log),
         stores_test(test_a_live_owner_is_refused_even_if_the_store_does_not_know_it),
         stores_test(test_another_troth_applications_branch_is_left_to_its_own_configuration),
-        stores_test(test_a_log_adopted_at_the_last_moment_withdraws_the_ruling),
+        stores_test(test_a_log_adopted_at_the_last_moment_withdraws_the_resolution),
         stores_test(test_a_newline_in_a_foreign_name_cannot_forge_a_line),
         stores_test(test_an_unreachable_resource_is_refused),
         stores_test(test_half_a_commit_binds_recovery_and_can_be_repeated),

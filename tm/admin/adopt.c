@@ -1,7 +1,7 @@
 /* adopt.c - accepts, on an operator's word, a decision store or a server that has moved. */
 #include "tm/base/callbacks.h"
 #include "tm/base/error.h"
-#include "tm/recovery/pass.h"
+#include "tm/admin/operator.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -82,15 +82,16 @@ static void tell_move(const troth_observer *observer, const troth_config *config
     tell(observer, record_of(TROTH_RECORD_MOVE, id, move->to == 0 ? "gone" : "moved", move->at), resource);
 }
 
-void tell_ruling(const troth_observer *observer, const struct ruling *ruling)
+void tell_resolution(const troth_observer *observer, const struct resolution *resolution)
 {
-    const char *way = ruling->commit ? "commit" : "rollback";
+    const char *way = resolution->commit ? "commit" : "rollback";
     const char *states[] = {
-        [RULING_PROPOSED] = "proposed", [RULING_MADE] = way, [RULING_WITHDRAWN] = "withdrawn"};
-    troth_record record = record_of(TROTH_RECORD_AUDIT, ruling->id, states[ruling->stage], ruling->at);
-    record.host = ruling->host;
-    record.user = ruling->user;
-    tell(observer, record, ruling->stage == RULING_MADE ? "" : way);
+        [RESOLUTION_PROPOSED] = "proposed", [RESOLUTION_MADE] = way, [RESOLUTION_WITHDRAWN] = "withdrawn"};
+    troth_record record =
+        record_of(TROTH_RECORD_AUDIT, resolution->id, states[resolution->stage], resolution->at);
+    record.host = resolution->host;
+    record.user = resolution->user;
+    tell(observer, record, resolution->stage == RESOLUTION_MADE ? "" : way);
 }
 
 static void tell_state(const troth_observer *observer, const troth_config *config,
@@ -116,8 +117,8 @@ static void tell_state(const troth_observer *observer, const troth_config *confi
     }
     ARRAY_EACH (const struct move, move, &state->moves)
         tell_move(observer, config, move);
-    ARRAY_EACH (const struct ruling, ruling, &state->rulings)
-        tell_ruling(observer, ruling);
+    ARRAY_EACH (const struct resolution, resolution, &state->resolutions)
+        tell_resolution(observer, resolution);
 }
 
 troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err)

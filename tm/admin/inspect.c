@@ -108,61 +108,61 @@ static troth_standing standing_of(troth_finding_kind kind)
     }
 }
 
-static troth_branch *branch_on(struct dossier *dossier, const char *resource)
+static troth_branch *branch_on(struct report *report, const char *resource)
 {
-    size_t *count = &dossier->transaction.branch_count;
+    size_t *count = &report->transaction.branch_count;
     for (size_t i = 0; i < *count; i++) {
-        if (strcmp(dossier->branches[i].resource, resource) == 0)
-            return &dossier->branches[i];
+        if (strcmp(report->branches[i].resource, resource) == 0)
+            return &report->branches[i];
     }
-    *count = LESSER(*count + 1, COUNT_OF(dossier->branches));
-    dossier->branches[*count - 1] = (troth_branch){resource, TROTH_BRANCH_ABSENT, "", ""};
-    return &dossier->branches[*count - 1];
+    *count = LESSER(*count + 1, COUNT_OF(report->branches));
+    report->branches[*count - 1] = (troth_branch){resource, TROTH_BRANCH_ABSENT, "", ""};
+    return &report->branches[*count - 1];
 }
 
 /* What holds on each resource unless a note says otherwise. */
-static void presume_branches(const struct pass *pass, struct dossier *dossier)
+static void presume_branches(const struct pass *pass, struct report *report)
 {
-    const struct decision *decision = state_decision(&pass->survey.state, dossier->txid);
+    const struct decision *decision = state_decision(&pass->survey.state, report->txid);
     const struct array *participants = decision == NULL ? &(struct array){0} : &decision->participants;
     for (size_t i = 0; i < pass->visit_count; i++) {
-        troth_branch *branch = branch_on(dossier, pass->visits[i].resource->config->name);
+        troth_branch *branch = branch_on(report, pass->visits[i].resource->config->name);
         if (!pass->visits[i].reached)
             *branch =
                 (troth_branch){branch->resource, TROTH_BRANCH_UNREACHABLE, "", pass->visits[i].obstacle.text};
     }
     ARRAY_EACH (const struct participant, participant, participants) {
         const struct visit *visit;
-        bool found = locate(pass, dossier->txid.owner, participant, &visit) == FOUND;
-        if (participant->state == PARTICIPANT_DONE || (found && !visit_lists(visit, dossier->txid)))
-            branch_on(dossier, found ? visit->resource->config->name : participant->name)->state =
+        bool found = locate(pass, report->txid.owner, participant, &visit) == FOUND;
+        if (participant->state == PARTICIPANT_DONE || (found && !visit_lists(visit, report->txid)))
+            branch_on(report, found ? visit->resource->config->name : participant->name)->state =
                 TROTH_BRANCH_FINISHED;
     }
 }
 
-static void open_dossier(const struct pass *pass, const char *id, struct dossier *dossier)
+static void open_report(const struct pass *pass, const char *id, struct report *report)
 {
-    troth_transaction *transaction = &dossier->transaction;
-    (void)snprintf(dossier->id, sizeof dossier->id, "%s", id);
+    troth_transaction *transaction = &report->transaction;
+    (void)snprintf(report->id, sizeof report->id, "%s", id);
     *transaction =
-        (troth_transaction){.id = dossier->id, .host = "", .branches = dossier->branches, .message = ""};
-    if (!txid_from_text(&dossier->txid, id)) {
-        dossier->txid = (struct txid){0};
+        (troth_transaction){.id = report->id, .host = "", .branches = report->branches, .message = ""};
+    if (!txid_from_text(&report->txid, id)) {
+        report->txid = (struct txid){0};
         return;
     }
-    const struct owner *owner = state_owner(&pass->survey.state, dossier->txid.owner);
+    const struct owner *owner = state_owner(&pass->survey.state, report->txid.owner);
     if (owner != NULL) {
         transaction->process_id = owner->process_id;
         transaction->host = owner->host;
         transaction->alive = owner->alive;
     }
-    transaction->decision = outcome_in(pass, dossier->txid);
-    presume_branches(pass, dossier);
+    transaction->decision = outcome_in(pass, report->txid);
+    presume_branches(pass, report);
 }
 
-static void add_note(const struct pass *pass, const struct note *note, struct dossier *dossier)
+static void add_note(const struct pass *pass, const struct note *note, struct report *report)
 {
-    troth_transaction *transaction = &dossier->transaction;
+    troth_transaction *transaction = &report->transaction;
     struct gtrid gtrid;
     XID xid;
     bool prepared = note->xid[0] != '\0';
@@ -175,15 +175,15 @@ static void add_note(const struct pass *pass, const struct note *note, struct do
     }
     transaction->alive |= note->kind == TROTH_FOUND_LIVE && transaction->process_id != 0;
     if (transaction->decision <= TROTH_OUTCOME_PENDING &&
-        state_decision(&pass->survey.state, dossier->txid) != NULL)
+        state_decision(&pass->survey.state, report->txid) != NULL)
         transaction->decision = TROTH_OUTCOME_COMMITTED;
     if (transaction->decision == TROTH_OUTCOME_UNKNOWN)
-        transaction->decision = ruling_on(&pass->survey.state, dossier->txid);
+        transaction->decision = resolution_on(&pass->survey.state, report->txid);
     if (prepared && xid_from_text(&xid, note->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
         transaction->began_at = gtrid.began_at;
     if (note->resource[0] == '\0')
         return;
-    troth_branch *branch = branch_on(dossier, note->resource);
+    troth_branch *branch = branch_on(report, note->resource);
     if (prepared)
         *branch = (troth_branch){note->resource, TROTH_BRANCH_PREPARED, note->xid, note->message};
     else if (branch->state == TROTH_BRANCH_ABSENT)
@@ -196,7 +196,7 @@ const struct visit *inspection_visit(const struct inspection *inspection, const 
     return &inspection->pass.visits[config_resource(config, branch->resource) - config->resources];
 }
 
-void inspection_find(const struct inspection *inspection, const char *id, struct dossier *dossier)
+void inspection_find(const struct inspection *inspection, const char *id, struct report *report)
 {
     char canonical[TROTH_ID_SIZE];
     struct txid txid;
@@ -207,26 +207,26 @@ void inspection_find(const struct inspection *inspection, const char *id, struct
     /* One branch of ours stands for its whole transaction. */
     ARRAY_EACH (const struct note, note, &inspection->notes)
         id = id[0] != '\0' && strcmp(note->xid, id) == 0 ? note->id : id;
-    open_dossier(&inspection->pass, id, dossier);
+    open_report(&inspection->pass, id, report);
     ARRAY_EACH (const struct note, note, &inspection->notes) {
         if (id[0] != '\0' && strcmp(note->id, id) == 0)
-            add_note(&inspection->pass, note, dossier);
+            add_note(&inspection->pass, note, report);
     }
 }
 
 static void tell_transactions(const struct inspection *inspection, const troth_observer *observer)
 {
     const struct note *notes = inspection->notes.items;
-    struct dossier dossier;
+    struct report report;
     for (size_t i = 0; i < inspection->notes.count; i++) {
         if (notes[i].kind == TROTH_FOUND_PROBLEM)
             continue;
-        open_dossier(&inspection->pass, notes[i].id, &dossier);
-        add_note(&inspection->pass, &notes[i], &dossier);
+        open_report(&inspection->pass, notes[i].id, &report);
+        add_note(&inspection->pass, &notes[i], &report);
         while (notes[i].id[0] != '\0' && i + 1 < inspection->notes.count &&
                strcmp(notes[i + 1].id, notes[i].id) == 0)
-            add_note(&inspection->pass, &notes[++i], &dossier);
-        observer->transaction(observer->context, &dossier.transaction);
+            add_note(&inspection->pass, &notes[++i], &report);
+        observer->transaction(observer->context, &report.transaction);
     }
 }
 

@@ -2,7 +2,7 @@
 #ifndef TROTH_TM_ADMIN_INSPECT_H
 #define TROTH_TM_ADMIN_INSPECT_H
 
-#include "tm/recovery/pass.h"
+#include "tm/admin/operator.h"
 #include "xa/xid.h"
 
 /* A finding that outlives its callback. */
@@ -22,7 +22,7 @@ struct inspection {
 };
 
 /* One transaction. It points into the inspection, and into itself. */
-struct dossier {
+struct report {
     troth_transaction transaction;
     troth_branch branches[2 * TROTH_MAX_RESOURCES]; /* Those configured, and those dropped since. */
     char id[XID_TEXT_SIZE];
@@ -34,11 +34,11 @@ troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth
 void inspection_end(struct inspection *inspection);
 void inspection_tell_problems(const struct inspection *inspection, const troth_observer *observer);
 /* `id` is a transaction's, or the XID or name of a prepared branch. */
-void inspection_find(const struct inspection *inspection, const char *id, struct dossier *dossier);
+void inspection_find(const struct inspection *inspection, const char *id, struct report *report);
 /* Where a prepared branch was seen. */
 const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch);
 
 /* dump.c */
-void tell_ruling(const troth_observer *observer, const struct ruling *ruling);
+void tell_resolution(const troth_observer *observer, const struct resolution *resolution);
 
 #endif

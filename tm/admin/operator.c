@@ -1,6 +1,6 @@
 /* operator.c - the public calls that ask about recovery, or steer it. */
 #include "tm/base/error.h"
-#include "tm/recovery/pass.h"
+#include "tm/admin/operator.h"
 #include "xa/base/unwind.h"
 
 troth_result recovery_verdict(const struct recovery *recovery, troth_error *err)
@@ -54,8 +54,8 @@ troth_outcome outcome_in(const struct pass *pass, struct txid txid)
         return TROTH_OUTCOME_MIXED;
     if (outcome != NULL)
         return outcome->kind == OUTCOME_COMMITTED ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_ROLLED_BACK;
-    if (!decided && ruling_on(state, txid) != TROTH_OUTCOME_UNKNOWN)
-        return ruling_on(state, txid);
+    if (!decided && resolution_on(state, txid) != TROTH_OUTCOME_UNKNOWN)
+        return resolution_on(state, txid);
     if (!owner_is_trusted(owner))
         return pass->survey.busy ? TROTH_OUTCOME_PENDING : TROTH_OUTCOME_UNKNOWN;
     /* A running process's decision may not be durable yet. */

@@ -1,13 +1,13 @@
 /*
  * resolve.c - finishes branches on an operator's word.
  *
- * Invariant: no branch is touched until the ruling is durable and a fresh look, taken after that, still finds
- * nothing against it.
+ * Invariant: no branch is touched until the resolution is durable and a fresh look, taken after that, still
+ * finds nothing against it.
  *
- * Calls that run at once, or are killed, agree as in Paxos. Each proposes its ruling under a ballot above all
- * that it has seen, looks, records the ruling as made, and looks again; it withdraws on seeing a higher
- * ballot. So once a call has acted, every higher one finds its ruling, and can only repeat it. The highest
- * ruling that was made therefore binds, and is never at odds with what was done.
+ * Calls that run at once, or are killed, agree as in Paxos. Each proposes its resolution under a ballot above
+ * all that it has seen, looks, records the resolution as made, and looks again; it withdraws on seeing a
+ * higher ballot. So once a call has acted, every higher one finds its resolution, and can only repeat it. The
+ * highest resolution that was made therefore binds, and is never at odds with what was done.
  */
 #include "tm/admin/catalog.h"
 #include "tm/admin/inspect.h"
@@ -18,24 +18,24 @@
 #include <stdio.h>
 
 /* One look at the transaction. */
-struct hearing {
+struct check {
     struct inspection inspection;
-    struct dossier dossier;
+    struct report report;
     bool commit;
     size_t prepared_count;
 };
 
-static troth_result check_direction(const struct hearing *hearing, troth_error *err)
+static troth_result check_direction(const struct check *check, troth_error *err)
 {
-    const struct log_state *state = &hearing->inspection.pass.survey.state;
-    const troth_transaction *transaction = &hearing->dossier.transaction;
-    const char *other_way = hearing->commit ? "rollback" : "commit";
-    if (state_has_ruled(state, transaction->id, !hearing->commit))
+    const struct log_state *state = &check->inspection.pass.survey.state;
+    const troth_transaction *transaction = &check->report.transaction;
+    const char *other_way = check->commit ? "rollback" : "commit";
+    if (state_is_resolved(state, transaction->id, !check->commit))
         return error_set(err, TROTH_EUSAGE,
                          "refused: it was resolved earlier with --%s, and the other way could "
                          "leave it half committed; `troth show` says by whom",
                          other_way);
-    if (transaction->decision == (hearing->commit ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_COMMITTED))
+    if (transaction->decision == (check->commit ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_COMMITTED))
         return error_set(err, TROTH_EUSAGE, "refused: its decision is %s; `troth status` gives the next step",
                          other_way);
     return TROTH_OK;
@@ -62,9 +62,9 @@ static troth_result check_owner_is_gone(const struct pass *pass, uint64_t owner,
     return TROTH_OK;
 }
 
-static troth_result check_branch(const struct hearing *hearing, const troth_branch *branch, troth_error *err)
+static troth_result check_branch(const struct check *check, const troth_branch *branch, troth_error *err)
 {
-    const struct pass *pass = &hearing->inspection.pass;
+    const struct pass *pass = &check->inspection.pass;
     struct gtrid gtrid;
     XID xid;
     if (branch->state == TROTH_BRANCH_UNREACHABLE)
@@ -107,66 +107,66 @@ static troth_result check_participants(const struct pass *pass, const struct own
 }
 
 /* With nothing prepared, only the repeat of an earlier call succeeds. */
-static troth_result check_is_repeat(const struct hearing *hearing, troth_error *err)
+static troth_result check_is_repeat(const struct check *check, troth_error *err)
 {
-    const struct pass *pass = &hearing->inspection.pass;
+    const struct pass *pass = &check->inspection.pass;
     for (size_t i = 0; i < pass->visit_count; i++) {
         if (!pass->visits[i].reached)
             return error_from_fault(err, TROTH_ERESOURCE, pass->visits[i].resource->config->name,
                                     &pass->visits[i].obstacle);
     }
-    if (state_has_ruled(&pass->survey.state, hearing->dossier.id, hearing->commit))
+    if (state_is_resolved(&pass->survey.state, check->report.id, check->commit))
         return TROTH_OK;
     return error_set(err, TROTH_EUSAGE, "nothing is prepared under that id; `troth status` lists what is");
 }
 
-static troth_result check(const struct hearing *hearing, troth_error *err)
+static troth_result check_all(const struct check *check, troth_error *err)
 {
-    const struct pass *pass = &hearing->inspection.pass;
-    const struct dossier *dossier = &hearing->dossier;
-    const struct owner *owner = state_owner(&pass->survey.state, dossier->txid.owner);
+    const struct pass *pass = &check->inspection.pass;
+    const struct report *report = &check->report;
+    const struct owner *owner = state_owner(&pass->survey.state, report->txid.owner);
     if (pass->survey.busy)
         return error_set(err, TROTH_ESTORE,
                          "another process kept part of the decision store busy; try again");
-    troth_result result = check_direction(hearing, err);
-    for (size_t i = 0; result == TROTH_OK && i < dossier->transaction.branch_count; i++)
-        result = check_branch(hearing, &dossier->branches[i], err);
+    troth_result result = check_direction(check, err);
+    for (size_t i = 0; result == TROTH_OK && i < report->transaction.branch_count; i++)
+        result = check_branch(check, &report->branches[i], err);
     if (result == TROTH_OK && owner_is_trusted(owner))
         result = check_participants(pass, owner, err);
-    return result == TROTH_OK && hearing->prepared_count == 0 ? check_is_repeat(hearing, err) : result;
+    return result == TROTH_OK && check->prepared_count == 0 ? check_is_repeat(check, err) : result;
 }
 
-/* A ruling holds back only the recovery that reads it, so it must not count in its own favour. */
-static void set_aside(struct log_state *state, const struct ruling *own)
+/* A resolution holds back only the recovery that reads it, so it must not count in its own favour. */
+static void set_aside(struct log_state *state, const struct resolution *own)
 {
-    struct ruling *stored = own == NULL ? NULL : state_ruling(state, own->key);
+    struct resolution *stored = own == NULL ? NULL : state_resolution(state, own->key);
     if (stored != NULL)
-        stored->stage = RULING_WITHDRAWN;
+        stored->stage = RESOLUTION_WITHDRAWN;
 }
 
-/* `own` is this call's ruling, once it is stored. End the inspection whatever this returns. */
-static troth_result hear(struct hearing *hearing, troth_tm *tm, const troth_resolution *resolution,
-                         const struct ruling *own, troth_error *err)
+/* `own` is this call's resolution, once it is stored. End the inspection whatever this returns. */
+static troth_result run_check(struct check *check, troth_tm *tm, const troth_resolution *request,
+                              const struct resolution *own, troth_error *err)
 {
-    troth_result result = inspection_start(&hearing->inspection, tm, err);
-    set_aside(&hearing->inspection.pass.survey.state, own);
-    inspection_find(&hearing->inspection, resolution->id, &hearing->dossier);
-    hearing->commit = resolution->commit;
-    hearing->prepared_count = 0;
-    for (size_t i = 0; i < hearing->dossier.transaction.branch_count; i++)
-        hearing->prepared_count += hearing->dossier.branches[i].state == TROTH_BRANCH_PREPARED;
-    const struct log_state *state = &hearing->inspection.pass.survey.state;
+    troth_result result = inspection_start(&check->inspection, tm, err);
+    set_aside(&check->inspection.pass.survey.state, own);
+    inspection_find(&check->inspection, request->id, &check->report);
+    check->commit = request->commit;
+    check->prepared_count = 0;
+    for (size_t i = 0; i < check->report.transaction.branch_count; i++)
+        check->prepared_count += check->report.branches[i].state == TROTH_BRANCH_PREPARED;
+    const struct log_state *state = &check->inspection.pass.survey.state;
     if (result == TROTH_OK && own != NULL && state_highest_ballot(state, own->id) > own->key.sequence)
         return error_set(err, TROTH_EUSAGE,
                          "refused: another `troth resolve` of it began meanwhile; `troth show` says by whom");
-    return result != TROTH_OK ? result : check(hearing, err);
+    return result != TROTH_OK ? result : check_all(check, err);
 }
 
-static troth_result record(troth_tm *tm, const struct ruling *ruling, troth_error *err)
+static troth_result record(troth_tm *tm, const struct resolution *resolution, troth_error *err)
 {
     struct log_state changes = {0};
     struct fault fault;
-    bool stored = (state_put_ruling(&changes, ruling) || fault_no_memory(&fault)) &&
+    bool stored = (state_put_resolution(&changes, resolution) || fault_no_memory(&fault)) &&
                   tm->store->ops->amend(tm->store, &changes, &fault);
     state_release(&changes);
     return stored ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
@@ -184,19 +184,19 @@ static troth_result report_mixed(troth_tm *tm, const troth_branch *branch, int c
     return error_copy(err, &mixed);
 }
 
-static troth_result finish(const struct hearing *hearing, const troth_branch *branch, troth_error *err)
+static troth_result finish(const struct check *check, const troth_branch *branch, troth_error *err)
 {
-    const struct visit *visit = inspection_visit(&hearing->inspection, branch);
+    const struct visit *visit = inspection_visit(&check->inspection, branch);
     troth_tm *tm = visit->resource->tm;
-    enum completion intended = hearing->commit ? COMPLETION_COMMITTED : COMPLETION_ROLLED_BACK;
+    enum completion intended = check->commit ? COMPLETION_COMMITTED : COMPLETION_ROLLED_BACK;
     XID xid;
     if (visit->scan.run != 0)
         os_sleep_ms(DETACH_GRACE_MS);
-    struct rm_call call = {.verb = hearing->commit ? RM_COMMIT : RM_ROLLBACK,
+    struct rm_call call = {.verb = check->commit ? RM_COMMIT : RM_ROLLBACK,
                            .xid = &xid,
                            .deadline_ms = manager_server_deadline(tm)};
     int code = xid_from_text(&xid, branch->xid) ? rm_call(visit->rm, &call)
-                                                : catalog_finish_named(visit, branch->xid, hearing->commit);
+                                                : catalog_finish_named(visit, branch->xid, check->commit);
     if (completion_of(code, intended) == intended) {
         call.verb = RM_FORGET;
         if (xa_is_heuristic(code))
@@ -212,82 +212,83 @@ static troth_result finish(const struct hearing *hearing, const troth_branch *br
                                        : rm_fault(visit->rm)->text);
 }
 
-static troth_result finish_all(const struct hearing *hearing, size_t *finished, troth_error *err)
+static troth_result finish_all(const struct check *check, size_t *finished, troth_error *err)
 {
     troth_result result = TROTH_OK;
-    for (size_t i = 0; i < hearing->dossier.transaction.branch_count; i++) {
-        if (hearing->dossier.branches[i].state != TROTH_BRANCH_PREPARED)
+    for (size_t i = 0; i < check->report.transaction.branch_count; i++) {
+        if (check->report.branches[i].state != TROTH_BRANCH_PREPARED)
             continue;
-        troth_result done = finish(hearing, &hearing->dossier.branches[i], result == TROTH_OK ? err : NULL);
+        troth_result done = finish(check, &check->report.branches[i], result == TROTH_OK ? err : NULL);
         *finished += done == TROTH_OK;
         result = result == TROTH_OK ? done : result;
     }
     return result;
 }
 
-/* Record the ruling at its present stage and look again. Once it is made, finish the branches. */
-static troth_result advance(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
+/* Record the resolution at its present stage and look again. Once it is made, finish the branches. */
+static troth_result advance(troth_tm *tm, const troth_resolution *request, struct resolution *resolution,
                             size_t *finished, troth_error *err)
 {
-    struct hearing hearing;
-    troth_result result = record(tm, ruling, err);
+    struct check check;
+    troth_result result = record(tm, resolution, err);
     if (result != TROTH_OK)
         return result;
-    result = hear(&hearing, tm, resolution, ruling, err);
+    result = run_check(&check, tm, request, resolution, err);
     if (result != TROTH_OK) {
-        ruling->stage = RULING_WITHDRAWN;
-        (void)record(tm, ruling, NULL); /* If this fails, it is as if the call had been killed. */
-    } else if (ruling->stage == RULING_MADE) {
-        result = finish_all(&hearing, finished, err);
+        resolution->stage = RESOLUTION_WITHDRAWN;
+        (void)record(tm, resolution, NULL); /* If this fails, it is as if the call had been killed. */
+    } else if (resolution->stage == RESOLUTION_MADE) {
+        result = finish_all(&check, finished, err);
     }
-    inspection_end(&hearing.inspection);
+    inspection_end(&check.inspection);
     return result;
 }
 
-static troth_result carry_out(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
+static troth_result carry_out(troth_tm *tm, const troth_resolution *request, struct resolution *resolution,
                               size_t *finished, troth_error *err)
 {
-    troth_result result = advance(tm, resolution, ruling, finished, err);
+    troth_result result = advance(tm, request, resolution, finished, err);
     if (result != TROTH_OK)
         return result;
-    ruling->stage = RULING_MADE;
-    return advance(tm, resolution, ruling, finished, err);
+    resolution->stage = RESOLUTION_MADE;
+    return advance(tm, request, resolution, finished, err);
 }
 
-static troth_result draft(troth_tm *tm, const troth_resolution *resolution, struct ruling *ruling,
+static troth_result draft(troth_tm *tm, const troth_resolution *request, struct resolution *resolution,
                           size_t *prepared, troth_error *err)
 {
-    struct hearing hearing;
-    troth_result result = hear(&hearing, tm, resolution, NULL, err);
-    const struct log_state *state = &hearing.inspection.pass.survey.state;
+    struct check check;
+    troth_result result = run_check(&check, tm, request, NULL, err);
+    const struct log_state *state = &check.inspection.pass.survey.state;
     /* A random step keeps two calls' ballots apart, and a small one leaves room in a shared store's 63 bits.
      */
-    uint64_t ballot = state_highest_ballot(state, hearing.dossier.id) + 1 + (os_random() >> 24);
-    *ruling = (struct ruling){.key = {name_hash(hearing.dossier.id), ballot},
-                              .commit = resolution->commit,
-                              .stage = RULING_PROPOSED,
-                              .at = os_unix_time()};
-    (void)snprintf(ruling->id, sizeof ruling->id, "%s", hearing.dossier.id);
-    (void)snprintf(ruling->user, sizeof ruling->user, "%s", resolution->user == NULL ? "" : resolution->user);
-    os_host_name(ruling->host, sizeof ruling->host);
-    *prepared = hearing.prepared_count;
-    inspection_end(&hearing.inspection);
+    uint64_t ballot = state_highest_ballot(state, check.report.id) + 1 + (os_random() >> 24);
+    *resolution = (struct resolution){.key = {name_hash(check.report.id), ballot},
+                                      .commit = request->commit,
+                                      .stage = RESOLUTION_PROPOSED,
+                                      .at = os_unix_time()};
+    (void)snprintf(resolution->id, sizeof resolution->id, "%s", check.report.id);
+    (void)snprintf(resolution->user, sizeof resolution->user, "%s",
+                   request->user == NULL ? "" : request->user);
+    os_host_name(resolution->host, sizeof resolution->host);
+    *prepared = check.prepared_count;
+    inspection_end(&check.inspection);
     return result;
 }
 
-static troth_result resolve(const troth_config *config, const troth_resolution *resolution, bool act,
+static troth_result resolve(const troth_config *config, const troth_resolution *request, bool act,
                             size_t *count, troth_error *err)
 {
     HOLD_CANCELLATION;
     troth_tm *tm;
-    struct ruling ruling;
+    struct resolution resolution;
     size_t prepared = 0;
     size_t finished = 0;
     troth_result result = manager_create(config, &tm, err);
     if (result == TROTH_OK) {
-        result = draft(tm, resolution, &ruling, &prepared, err);
+        result = draft(tm, request, &resolution, &prepared, err);
         if (result == TROTH_OK && act && prepared > 0)
-            result = carry_out(tm, resolution, &ruling, &finished, err);
+            result = carry_out(tm, request, &resolution, &finished, err);
         manager_destroy(tm);
     }
     if (count != NULL)
@@ -295,14 +296,14 @@ static troth_result resolve(const troth_config *config, const troth_resolution *
     return result;
 }
 
-troth_result troth_resolve(const troth_config *config, const troth_resolution *resolution, size_t *finished,
+troth_result troth_resolve(const troth_config *config, const troth_resolution *request, size_t *finished,
                            troth_error *err)
 {
-    return resolve(config, resolution, true, finished, err);
+    return resolve(config, request, true, finished, err);
 }
 
-troth_result troth_resolve_check(const troth_config *config, const troth_resolution *resolution,
+troth_result troth_resolve_check(const troth_config *config, const troth_resolution *request,
                                  size_t *prepared, troth_error *err)
 {
-    return resolve(config, resolution, false, prepared, err);
+    return resolve(config, request, false, prepared, err);
 }

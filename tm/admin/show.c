@@ -28,21 +28,21 @@ static bool tell_detail(const struct visit *visit, const troth_branch *branch, c
     return had_memory;
 }
 
-static bool tell_dossier(const struct inspection *inspection, const struct dossier *dossier,
-                         const troth_observer *observer)
+static bool tell_report(const struct inspection *inspection, const struct report *report,
+                        const troth_observer *observer)
 {
     bool had_memory = true;
     inspection_tell_problems(inspection, observer);
     if (observer->transaction != NULL)
-        observer->transaction(observer->context, &dossier->transaction);
-    for (size_t i = 0; observer->detail != NULL && i < dossier->transaction.branch_count; i++) {
-        const troth_branch *branch = &dossier->branches[i];
+        observer->transaction(observer->context, &report->transaction);
+    for (size_t i = 0; observer->detail != NULL && i < report->transaction.branch_count; i++) {
+        const troth_branch *branch = &report->branches[i];
         if (branch->state == TROTH_BRANCH_PREPARED)
             had_memory &= tell_detail(inspection_visit(inspection, branch), branch, observer);
     }
-    ARRAY_EACH (const struct ruling, ruling, &inspection->pass.survey.state.rulings) {
-        if (ruling->key.owner == name_hash(dossier->id))
-            tell_ruling(observer, ruling);
+    ARRAY_EACH (const struct resolution, resolution, &inspection->pass.survey.state.resolutions) {
+        if (resolution->key.owner == name_hash(report->id))
+            tell_resolution(observer, resolution);
     }
     return had_memory;
 }
@@ -51,13 +51,13 @@ static troth_result show(const struct inspection *inspection, const char *id, co
                          troth_error *err)
 {
     const struct log_state *state = &inspection->pass.survey.state;
-    struct dossier dossier;
-    inspection_find(inspection, id, &dossier);
-    troth_transaction *transaction = &dossier.transaction;
-    if (transaction->standing == TROTH_STANDING_FINISHED && dossier.txid.owner == 0) {
-        if (state_has_ruled(state, dossier.id, true))
+    struct report report;
+    inspection_find(inspection, id, &report);
+    troth_transaction *transaction = &report.transaction;
+    if (transaction->standing == TROTH_STANDING_FINISHED && report.txid.owner == 0) {
+        if (state_is_resolved(state, report.id, true))
             transaction->decision = TROTH_OUTCOME_COMMITTED;
-        else if (state_has_ruled(state, dossier.id, false))
+        else if (state_is_resolved(state, report.id, false))
             transaction->decision = TROTH_OUTCOME_ROLLED_BACK;
         else
             return error_set(err, TROTH_EUSAGE,
@@ -66,13 +66,13 @@ static troth_result show(const struct inspection *inspection, const char *id, co
     }
     if (transaction->standing == TROTH_STANDING_FINISHED && transaction->decision == TROTH_OUTCOME_PENDING)
         transaction->decision =
-            state_decision(state, dossier.txid) != NULL ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_UNKNOWN;
+            state_decision(state, report.txid) != NULL ? TROTH_OUTCOME_COMMITTED : TROTH_OUTCOME_UNKNOWN;
     if (transaction->standing == TROTH_STANDING_FINISHED && transaction->decision <= TROTH_OUTCOME_PENDING)
         transaction->message =
             "no outcome is on record, which does not mean that it was rolled back: one that "
             "ends normally leaves none, so look at its data";
-    return tell_dossier(inspection, &dossier, observer) ? TROTH_OK
-                                                        : error_set(err, TROTH_ESYSTEM, "out of memory");
+    return tell_report(inspection, &report, observer) ? TROTH_OK
+                                                      : error_set(err, TROTH_ESYSTEM, "out of memory");
 }
 
 troth_result troth_show(const troth_config *config, const char *id, const troth_observer *observer,

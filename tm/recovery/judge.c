@@ -50,25 +50,25 @@ static struct judgement unprovable(struct judgement judgement, const char *doubt
     return judgement;
 }
 
-troth_outcome ruling_on(const struct log_state *state, struct txid txid)
+troth_outcome resolution_on(const struct log_state *state, struct txid txid)
 {
     char id[TROTH_ID_SIZE];
-    if (state->rulings.count == 0)
+    if (state->resolutions.count == 0)
         return TROTH_OUTCOME_UNKNOWN;
     txid_to_text(txid, id);
-    if (state_has_ruled(state, id, true))
+    if (state_is_resolved(state, id, true))
         return TROTH_OUTCOME_COMMITTED;
-    return state_has_ruled(state, id, false) ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_UNKNOWN;
+    return state_is_resolved(state, id, false) ? TROTH_OUTCOME_ROLLED_BACK : TROTH_OUTCOME_UNKNOWN;
 }
 
 /* An operator may have committed part of it already, so abort can no longer be presumed. */
-static struct judgement heed_ruling(const struct pass *pass, struct judgement judgement)
+static struct judgement heed_resolution(const struct pass *pass, struct judgement judgement)
 {
-    troth_outcome ruling = ruling_on(&pass->survey.state, judgement.txid);
+    troth_outcome resolution = resolution_on(&pass->survey.state, judgement.txid);
     bool is_open = judgement.standing == STANDING_UNPROVABLE;
-    if (ruling == TROTH_OUTCOME_COMMITTED && (is_open || judgement.standing == STANDING_ROLL_BACK))
+    if (resolution == TROTH_OUTCOME_COMMITTED && (is_open || judgement.standing == STANDING_ROLL_BACK))
         return unprovable(judgement, "an operator began to commit it; repeat `troth resolve` with --commit");
-    if (ruling == TROTH_OUTCOME_ROLLED_BACK && is_open)
+    if (resolution == TROTH_OUTCOME_ROLLED_BACK && is_open)
         return unprovable(judgement,
                           "an operator began to roll it back; repeat `troth resolve` with --rollback");
     return judgement;
@@ -135,7 +135,7 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
     /* An owner in our store is ours, even if the application has been renamed since. */
     if (format == GTRID_CURRENT &&
         (judgement.owner = state_owner(&pass->survey.state, gtrid.txid.owner)) != NULL)
-        return heed_ruling(pass, judge_by_store(pass, judgement, gtrid.mark));
+        return heed_resolution(pass, judge_by_store(pass, judgement, gtrid.mark));
     if (format == GTRID_FOREIGN || gtrid.application != pass->tm->application)
         return judgement;
     if (pass->blind)
@@ -143,7 +143,7 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
                           "the decision store cannot be read; bring it back, then run `troth recover`");
     if (format == GTRID_NEWER)
         return unprovable(judgement, "a newer release of Troth began it; recover with that release");
-    return heed_ruling(
+    return heed_resolution(
         pass,
         unprovable(judgement,
                    "this decision store does not know its process. Either it is not the store that was "

@@ -61,14 +61,6 @@ bool pass_examine(struct pass *pass, struct fault *fault);
 void pass_examine_blindly(struct pass *pass, const struct fault *why);
 void pass_end(struct pass *pass);
 
-/* operator.c */
-/* Fills in `pass->changes`, or says why not. */
-typedef troth_result change_fn(struct pass *pass, void *context, troth_error *err);
-/* Look at the store, and make an operator's change to it. */
-troth_result change_store(const troth_config *config, change_fn *change, void *context, troth_error *err);
-troth_result recovery_verdict(const struct recovery *recovery, troth_error *err);
-troth_outcome outcome_in(const struct pass *pass, struct txid txid);
-
 /* judge.c */
 enum standing {
     STANDING_FOREIGN,
@@ -90,7 +82,7 @@ bool activity_observe(troth_tm *tm, struct activity *activity);
 void activity_release(struct activity *activity);
 bool owner_is_trusted(const struct owner *owner);
 bool is_in_flight(const struct activity *activity, const struct owner *owner, struct txid txid);
-troth_outcome ruling_on(const struct log_state *state, struct txid txid); /* An operator's, or unknown. */
+troth_outcome resolution_on(const struct log_state *state, struct txid txid); /* An operator's, or unknown. */
 struct judgement judge_branch(const struct pass *pass, const XID *xid);
 /* Whether no session on the visited server can still act for the transaction's branch on `resource`. */
 bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid txid, const char *resource);

@@ -97,15 +97,15 @@ void record_move(struct buffer *out, const struct move *move)
     buffer_add_number(out, (uint64_t)move->at, 8);
 }
 
-void record_ruling(struct buffer *out, const struct ruling *ruling)
+void record_resolution(struct buffer *out, const struct resolution *resolution)
 {
-    add_head(out, 'U', ruling->key);
-    buffer_add_number(out, ruling->commit, 1);
-    buffer_add_number(out, ruling->stage, 1);
-    buffer_add_number(out, (uint64_t)ruling->at, 8);
-    add_text(out, ruling->id);
-    add_text(out, ruling->user);
-    add_text(out, ruling->host);
+    add_head(out, 'U', resolution->key);
+    buffer_add_number(out, resolution->commit, 1);
+    buffer_add_number(out, resolution->stage, 1);
+    buffer_add_number(out, (uint64_t)resolution->at, 8);
+    add_text(out, resolution->id);
+    add_text(out, resolution->user);
+    add_text(out, resolution->host);
 }
 
 void record_state(struct buffer *out, const struct log_state *state)
@@ -120,8 +120,8 @@ void record_state(struct buffer *out, const struct log_state *state)
         record_outcome(out, outcome);
     ARRAY_EACH (const struct move, move, &state->moves)
         record_move(out, move);
-    ARRAY_EACH (const struct ruling, ruling, &state->rulings)
-        record_ruling(out, ruling);
+    ARRAY_EACH (const struct resolution, resolution, &state->resolutions)
+        record_resolution(out, resolution);
 }
 
 /* Texts reach terminals, so a control character is replaced. */
@@ -246,16 +246,16 @@ static bool apply_move(struct log_state *state, struct reader *in)
     return in->failed || state_put_move(state, &move);
 }
 
-static bool apply_ruling(struct log_state *state, struct reader *in)
+static bool apply_resolution(struct log_state *state, struct reader *in)
 {
-    struct ruling ruling = {.key = read_key(in)};
-    ruling.commit = read_choice(in, true);
-    ruling.stage = (enum ruling_stage)read_choice(in, RULING_WITHDRAWN);
-    ruling.at = (int64_t)reader_number(in, 8);
-    read_text(in, ruling.id, sizeof ruling.id);
-    read_text(in, ruling.user, sizeof ruling.user);
-    read_text(in, ruling.host, sizeof ruling.host);
-    return in->failed || state_put_ruling(state, &ruling);
+    struct resolution resolution = {.key = read_key(in)};
+    resolution.commit = read_choice(in, true);
+    resolution.stage = (enum resolution_stage)read_choice(in, RESOLUTION_WITHDRAWN);
+    resolution.at = (int64_t)reader_number(in, 8);
+    read_text(in, resolution.id, sizeof resolution.id);
+    read_text(in, resolution.user, sizeof resolution.user);
+    read_text(in, resolution.host, sizeof resolution.host);
+    return in->failed || state_put_resolution(state, &resolution);
 }
 
 static bool apply_one(struct log_state *state, struct reader *in, struct array *participants)
@@ -276,7 +276,7 @@ static bool apply_one(struct log_state *state, struct reader *in, struct array *
     case 'M':
         return apply_move(state, in);
     case 'U':
-        return apply_ruling(state, in);
+        return apply_resolution(state, in);
     default:
         in->failed = true;
         return true;

@@ -8,7 +8,7 @@
  *   'F' forget    owner(8) sequence(8), which also adds the transaction to its owner's history
  *   'R' outcome   owner(8) sequence(8) kind(1) at(8) text
  *   'M' move      owner(8) name_hash(8) from(8) to(8) at(8)
- *   'U' ruling    id_hash(8) ballot(8) commit(1) stage(1) at(8) id(text) user(text) host(text)
+ *   'U' resolution id_hash(8) ballot(8) commit(1) stage(1) at(8) id(text) user(text) host(text)
  *
  *   participants       count(2), then for each: name(text) server(8) state(1), and run(8) if it is parked
  *   span          how far it starts after the last one's end, its length less one, and its kind, each in
@@ -26,7 +26,7 @@ void record_decision(struct buffer *out, const struct decision *decision); /* A 
 void record_kept_decision(struct buffer *out, const struct decision *decision);
 void record_outcome(struct buffer *out, const struct outcome *outcome);
 void record_move(struct buffer *out, const struct move *move);
-void record_ruling(struct buffer *out, const struct ruling *ruling);
+void record_resolution(struct buffer *out, const struct resolution *resolution);
 void record_state(struct buffer *out, const struct log_state *state);
 
 /* Returns 0, ENOMEM, or EILSEQ for bytes that are not records. */

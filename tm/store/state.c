@@ -68,33 +68,33 @@ struct move *state_move(const struct log_state *state, uint64_t owner, const cha
     return find(&state->moves, sizeof(struct move), (struct txid){owner, name_hash(resource)});
 }
 
-struct ruling *state_ruling(const struct log_state *state, struct txid key)
+struct resolution *state_resolution(const struct log_state *state, struct txid key)
 {
-    return find(&state->rulings, sizeof(struct ruling), key);
+    return find(&state->resolutions, sizeof(struct resolution), key);
 }
 
-static const struct ruling *last_ruling(const struct log_state *state, const char *id, bool only_made)
+static const struct resolution *last_resolution(const struct log_state *state, const char *id, bool only_made)
 {
     struct txid first = {name_hash(id), 0};
-    const struct ruling *rulings = state->rulings.items;
-    const struct ruling *last = NULL;
-    for (size_t i = position_of(&state->rulings, sizeof *rulings, first);
-         i < state->rulings.count && rulings[i].key.owner == first.owner; i++) {
-        if (!only_made || rulings[i].stage == RULING_MADE)
-            last = &rulings[i];
+    const struct resolution *resolutions = state->resolutions.items;
+    const struct resolution *last = NULL;
+    for (size_t i = position_of(&state->resolutions, sizeof *resolutions, first);
+         i < state->resolutions.count && resolutions[i].key.owner == first.owner; i++) {
+        if (!only_made || resolutions[i].stage == RESOLUTION_MADE)
+            last = &resolutions[i];
     }
     return last;
 }
 
-bool state_has_ruled(const struct log_state *state, const char *id, bool commit)
+bool state_is_resolved(const struct log_state *state, const char *id, bool commit)
 {
-    const struct ruling *last = last_ruling(state, id, true);
+    const struct resolution *last = last_resolution(state, id, true);
     return last != NULL && last->commit == commit;
 }
 
 uint64_t state_highest_ballot(const struct log_state *state, const char *id)
 {
-    const struct ruling *last = last_ruling(state, id, false);
+    const struct resolution *last = last_resolution(state, id, false);
     return last == NULL ? 0 : last->key.sequence;
 }
 
@@ -219,11 +219,11 @@ bool state_put_move(struct log_state *state, const struct move *move)
     return entry != NULL;
 }
 
-bool state_put_ruling(struct log_state *state, const struct ruling *ruling)
+bool state_put_resolution(struct log_state *state, const struct resolution *resolution)
 {
-    struct ruling *entry = find_or_add(&state->rulings, sizeof *entry, ruling->key);
-    if (entry != NULL && entry->stage <= ruling->stage)
-        *entry = *ruling;
+    struct resolution *entry = find_or_add(&state->resolutions, sizeof *entry, resolution->key);
+    if (entry != NULL && entry->stage <= resolution->stage)
+        *entry = *resolution;
     return entry != NULL;
 }
 
@@ -242,8 +242,8 @@ bool state_merge(struct log_state *into, const struct log_state *from)
         merged = merged && state_put_outcome(into, outcome);
     ARRAY_EACH (const struct move, move, &from->moves)
         merged = merged && state_put_move(into, move);
-    ARRAY_EACH (const struct ruling, ruling, &from->rulings)
-        merged = merged && state_put_ruling(into, ruling);
+    ARRAY_EACH (const struct resolution, resolution, &from->resolutions)
+        merged = merged && state_put_resolution(into, resolution);
     return merged;
 }
 
@@ -304,17 +304,17 @@ void state_prune(struct log_state *state, int64_t now)
     state->moves.count = kept;
 
     kept = 0;
-    ARRAY_EACH (const struct ruling, ruling, &state->rulings) {
-        if (ruling->at > now - RULING_KEPT_S)
-            ((struct ruling *)state->rulings.items)[kept++] = *ruling;
+    ARRAY_EACH (const struct resolution, resolution, &state->resolutions) {
+        if (resolution->at > now - RESOLUTION_KEPT_S)
+            ((struct resolution *)state->resolutions.items)[kept++] = *resolution;
     }
-    state->rulings.count = kept;
+    state->resolutions.count = kept;
 }
 
 bool state_is_empty(const struct log_state *state)
 {
     return state->owners.count + state->histories.count + state->decisions.count + state->outcomes.count +
-               state->moves.count + state->rulings.count ==
+               state->moves.count + state->resolutions.count ==
            0;
 }
 
@@ -333,5 +333,5 @@ void state_release(struct log_state *state)
     array_release(&state->decisions);
     array_release(&state->outcomes);
     array_release(&state->moves);
-    array_release(&state->rulings);
+    array_release(&state->resolutions);
 }

@@ -86,20 +86,20 @@ struct move {
     int64_t at;
 };
 
-enum { RULING_KEPT_S = 400 * 24 * 3600 };
+enum { RESOLUTION_KEPT_S = 400 * 24 * 3600 };
 
 /* A later stage replaces an earlier, never the reverse. */
-enum ruling_stage {
-    RULING_PROPOSED = 0,
-    RULING_MADE = 1,      /* Branches may have been finished by it. */
-    RULING_WITHDRAWN = 2, /* Before it had touched anything. */
+enum resolution_stage {
+    RESOLUTION_PROPOSED = 0,
+    RESOLUTION_MADE = 1,      /* Branches may have been finished by it. */
+    RESOLUTION_WITHDRAWN = 2, /* Before it had touched anything. */
 };
 
 /* The audit record of one troth_resolve(). Its key is {name_hash(id), its ballot}; see resolve.c. */
-struct ruling {
+struct resolution {
     struct txid key;
     bool commit;
-    enum ruling_stage stage;
+    enum resolution_stage stage;
     int64_t at;
     char id[XID_TEXT_SIZE];
     char user[65];
@@ -112,7 +112,7 @@ struct log_state {
     struct array decisions;
     struct array outcomes;
     struct array moves;
-    struct array rulings;
+    struct array resolutions;
 };
 
 struct owner *state_owner(const struct log_state *state, uint64_t id);
@@ -120,9 +120,9 @@ struct history *state_history(const struct log_state *state, uint64_t owner);
 struct decision *state_decision(const struct log_state *state, struct txid txid);
 struct outcome *state_outcome(const struct log_state *state, struct txid txid);
 struct move *state_move(const struct log_state *state, uint64_t owner, const char *resource);
-struct ruling *state_ruling(const struct log_state *state, struct txid key);
-/* Whether, of the rulings on `id` that were made, the one with the highest ballot goes that way. */
-bool state_has_ruled(const struct log_state *state, const char *id, bool commit);
+struct resolution *state_resolution(const struct log_state *state, struct txid key);
+/* Whether, of the resolutions on `id` that were made, the one with the highest ballot goes that way. */
+bool state_is_resolved(const struct log_state *state, const char *id, bool commit);
 uint64_t state_highest_ballot(const struct log_state *state, const char *id); /* At any stage; or 0. */
 
 /* These copy the entry in, replacing one with the same key. They return false when memory ran out. */
@@ -131,7 +131,7 @@ bool state_put_history(struct log_state *state, const struct history *history);
 bool state_put_decision(struct log_state *state, const struct decision *decision);
 bool state_put_outcome(struct log_state *state, const struct outcome *outcome);
 bool state_put_move(struct log_state *state, const struct move *move);
-bool state_put_ruling(struct log_state *state, const struct ruling *ruling);
+bool state_put_resolution(struct log_state *state, const struct resolution *resolution);
 
 /* Move a decision into its owner's history. False, with nothing changed, when memory ran out. */
 bool state_forget(struct log_state *state, struct txid txid);

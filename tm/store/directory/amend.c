@@ -17,9 +17,9 @@ void record_changes(struct buffer *out, const struct log_state *state, const str
         if (is_home)
             record_move(out, move);
     }
-    ARRAY_EACH (const struct ruling, ruling, &changes->rulings) {
+    ARRAY_EACH (const struct resolution, resolution, &changes->resolutions) {
         if (is_home)
-            record_ruling(out, ruling);
+            record_resolution(out, resolution);
     }
     ARRAY_EACH (const struct history, history, &changes->histories) {
         const struct owner *known = state_owner(state, history->key.owner);
@@ -52,7 +52,7 @@ static bool amend_any_slot(const char *path, const struct log_state *changes, st
 {
     struct slot slot;
     struct buffer records = {0};
-    if (changes->outcomes.count + changes->moves.count + changes->rulings.count == 0)
+    if (changes->outcomes.count + changes->moves.count + changes->resolutions.count == 0)
         return true;
     if (!slot_take_any(path, NO_SLOT, &slot, fault))
         return false;
@@ -140,8 +140,8 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
     }
     ARRAY_EACH (const struct outcome, outcome, &slot->state.outcomes)
         out->failed |= !state_put_outcome(&salvage, outcome);
-    ARRAY_EACH (const struct ruling, ruling, &slot->state.rulings)
-        out->failed |= !state_put_ruling(&salvage, ruling);
+    ARRAY_EACH (const struct resolution, resolution, &slot->state.resolutions)
+        out->failed |= !state_put_resolution(&salvage, resolution);
     record_state(out, &salvage);
     state_release(&salvage);
 }

@@ -40,8 +40,9 @@ bool shared_amend(struct store *store, const struct log_state *state, struct fau
         add_outcome(&changes, outcome);
     ARRAY_EACH (const struct move, move, &state->moves)
         record_move(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MOVE, move->key)), move);
-    ARRAY_EACH (const struct ruling, ruling, &state->rulings)
-        record_ruling(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_RULING, ruling->key)), ruling);
+    ARRAY_EACH (const struct resolution, resolution, &state->resolutions)
+        record_resolution(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_RESOLUTION, resolution->key)),
+                          resolution);
     /* A long list is written in parts, so a history must come before the decisions that it replaces. */
     ARRAY_EACH (const struct history, history, &state->histories)
         changes_put_history(&changes, history);

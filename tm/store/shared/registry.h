@@ -30,18 +30,18 @@ enum {
 
 /* These values are stored. Where no serial is given it is 0. */
 enum entry_kind {
-    ENTRY_FORMAT = 'V',   /* The format as one digit, a space, and an id of the registry's own. */
-    ENTRY_LEASE = 'L',    /* Empty. */
-    ENTRY_MEMBER = 'A',   /* Until the owner has closed or been settled: place(8) application(8). */
-    ENTRY_MARK = 'K',     /* For as long, and empty. The serial is the owner's mark: see continuity.c. */
-    ENTRY_OWNER = 'O',    /* The next eight each hold one record of tm/store/record.h. */
-    ENTRY_HISTORY = 'H',  /* New in format 2. The serial is its version. */
-    ENTRY_DECISION = 'D', /* The serial is the transaction's sequence number, but for a move or a ruling. */
-    ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
+    ENTRY_FORMAT = 'V',  /* The format as one digit, a space, and an id of the registry's own. */
+    ENTRY_LEASE = 'L',   /* Empty. */
+    ENTRY_MEMBER = 'A',  /* Until the owner has closed or been settled: place(8) application(8). */
+    ENTRY_MARK = 'K',    /* For as long, and empty. The serial is the owner's mark: see continuity.c. */
+    ENTRY_OWNER = 'O',   /* The next eight each hold one record of tm/store/record.h. */
+    ENTRY_HISTORY = 'H', /* New in format 2. The serial is its version. */
+    ENTRY_DECISION = 'D', /* The serial is the transaction's number, except in a move or a resolution. */
+    ENTRY_SETTLED = 'R', /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
     ENTRY_MIXED = 'X',
     ENTRY_FORGOTTEN = 'F',
     ENTRY_MOVE = 'M', /* The serial is the hash of the resource's name. */
-    ENTRY_RULING = 'U',
+    ENTRY_RESOLUTION = 'U',
     ENTRY_INVITATION = 'I', /* Empty: other processes may still join the transaction. */
     ENTRY_VOTE = 'W',       /* See votes.c. */
 };

@@ -26,7 +26,7 @@ struct reading {
 static bool holds_record(enum entry_kind kind)
 {
     return kind == ENTRY_OWNER || kind == ENTRY_HISTORY || kind == ENTRY_DECISION || kind == ENTRY_SETTLED ||
-           kind == ENTRY_MIXED || kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE || kind == ENTRY_RULING;
+           kind == ENTRY_MIXED || kind == ENTRY_FORGOTTEN || kind == ENTRY_MOVE || kind == ENTRY_RESOLUTION;
 }
 
 static bool take_entry(void *context, struct entry_key key, const char *body, size_t size)
@@ -172,8 +172,8 @@ static bool has_expired(const struct log_state *pruned, struct entry_key key)
         return state_owner(pruned, key.owner) == NULL;
     if (key.kind == ENTRY_SETTLED || key.kind == ENTRY_FORGOTTEN)
         return state_outcome(pruned, txid_of(key)) == NULL;
-    if (key.kind == ENTRY_RULING)
-        return state_ruling(pruned, txid_of(key)) == NULL;
+    if (key.kind == ENTRY_RESOLUTION)
+        return state_resolution(pruned, txid_of(key)) == NULL;
     return key.kind == ENTRY_MOVE && !has_move(pruned, key);
 }
 
