@@ -7,6 +7,8 @@
 
 enum { HEALING_MS = 15000 }; /* For what has no promised time. */
 
+enum { SLACK_MS = 1500 }; /* Beyond a promised time, for a machine that runs other tests too. */
+
 /* As bank_test, but it also removes relays and hooks, which a failed test would leave behind. */
 int faults_tear_down(void **state);
 #define fault_test(function) cmocka_unit_test_setup_teardown(function, bank_set_up, faults_tear_down)

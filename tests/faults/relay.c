@@ -147,6 +147,11 @@ void relay_set_at(enum server server, const char *word, enum relay_mode mode)
     relays[server].word = word;
 }
 
+enum relay_mode relay_mode(enum server server)
+{
+    return relays[server].mode;
+}
+
 int relay_traffic(enum server server)
 {
     return relays[server].traffic;

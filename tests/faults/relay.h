@@ -20,6 +20,7 @@ const char *relay_url(enum server server);
 void relay_set(enum server server, enum relay_mode mode);
 /* Change to `mode` just ahead of the next request that holds `word`, which must last until then. */
 void relay_set_at(enum server server, const char *word, enum relay_mode mode);
+enum relay_mode relay_mode(enum server server);
 /* Connections accepted plus requests passed on, so far. */
 int relay_traffic(enum server server);
 

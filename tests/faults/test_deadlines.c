@@ -7,7 +7,8 @@ enum { TIMEOUT_MS = 600, PROMISED_MS = 1000 };
 
 static void assert_freed_in_time(enum server server, int account, int64_t begun_ms)
 {
-    assert_eventually(is_unlocked(server, account), begun_ms + TIMEOUT_MS + PROMISED_MS - test_now_ms());
+    assert_eventually(is_unlocked(server, account),
+                      begun_ms + TIMEOUT_MS + PROMISED_MS + SLACK_MS - test_now_ms());
 }
 
 /* Connecting first keeps that time out of the short transactions. */

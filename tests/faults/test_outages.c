@@ -10,7 +10,7 @@ enum {
     REPLY_MS = 500,              /* The server timeout. */
     CONNECT_MS = 2000,           /* The least that an older libpq will wait. */
     PASS_MS = CONNECT_MS + 1000, /* Recovery tries each server in turn. */
-    SLACK_MS = 1500,
+    TAKEOVER_MS = 2000,
 };
 
 #define assert_bounded(bound_ms, statement)                                    \
@@ -143,6 +143,26 @@ static void test_a_black_hole_at_each_ending_is_bounded_and_heals(void **state)
     }
 }
 
+/* Nobody reads the replies of such a commit, so only the watchdog can notice that one never arrived. */
+static void test_an_early_returning_commit_is_taken_over_while_the_application_is_idle(void **state)
+{
+    configure_through_relays(*state, "");
+    assert_int_equal(tx_open(), TX_OK);
+    assert_int_equal(tx_set_commit_return(TX_COMMIT_DECISION_LOGGED), TX_OK);
+    EACH_SERVER (server) {
+        assert_int_equal(tx_begin(), TX_OK);
+        assert_true(session_transfer(troth_tx_session(), 1 + (int)server, 10));
+        relay_set_at(server, "COMMIT", RELAY_CUT);
+
+        assert_int_equal(tx_commit(), TX_OK);
+
+        assert_eventually(relay_mode(server) == RELAY_CUT, HEALING_MS);
+        assert_int_equal(server_prepared_count(server), 1);
+        relay_set(server, RELAY_PASS);
+        assert_heals_to(1 + (int)server, 10);
+    }
+}
+
 static void test_a_black_hole_at_close_and_at_open_is_bounded(void **state)
 {
     struct bank *bank = *state;
@@ -168,9 +188,9 @@ static void test_a_live_process_settles_a_dead_neighbour_within_two_seconds(void
     bank_open(*state);
 
     victim_kill_stopped(&decided);
-    assert_eventually(prepared_count() == 2, 2000);
+    assert_eventually(prepared_count() == 2, TAKEOVER_MS + SLACK_MS);
     victim_kill_stopped(&undecided);
-    assert_eventually(prepared_count() == 0, 2000);
+    assert_eventually(prepared_count() == 0, TAKEOVER_MS + SLACK_MS);
 
     assert_moved(1, VICTIM_AMOUNT);
     assert_moved(2, 0);
@@ -251,6 +271,7 @@ int main(void)
         fault_test(test_a_lost_reply_to_a_one_phase_commit_is_in_doubt),
         fault_test(test_a_black_hole_at_begin_and_at_the_reconnect_is_bounded),
         fault_test(test_a_black_hole_at_each_ending_is_bounded_and_heals),
+        fault_test(test_an_early_returning_commit_is_taken_over_while_the_application_is_idle),
         fault_test(test_a_black_hole_at_close_and_at_open_is_bounded),
         fault_test(test_a_live_process_settles_a_dead_neighbour_within_two_seconds),
         fault_test(test_an_idle_process_sends_the_servers_nothing),

@@ -131,7 +131,6 @@ static void test_an_early_returning_commit_finishes_while_the_application_is_idl
     open_and_keep_handles(state);
 
     commit_returning_early();
-    test_sleep_ms(1200); /* Long enough for housekeeping to take the transaction over. */
 
     assert_eventually(prepared_count() == 0, 10000);
     assert_moved(1, 10);
