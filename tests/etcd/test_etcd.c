@@ -100,20 +100,20 @@ static struct member member_of(struct registry *caller, uint64_t owner)
     return found;
 }
 
-static uint64_t place_at(const char *at)
+static uint64_t identity_at(const char *at)
 {
-    uint64_t place = 0;
+    uint64_t identity = 0;
     struct registry *other = create(at);
-    assert_ok(other, other->ops->locate(other, &place));
+    assert_ok(other, other->ops->locate(other, &identity));
     destroy(other);
-    return place;
+    return identity;
 }
 
 static const char *refusal_at(const char *at, enum fault_kind kind)
 {
-    uint64_t place = 0;
+    uint64_t identity = 0;
     struct registry *other = create(at);
-    assert_false(other->ops->locate(other, &place));
+    assert_false(other->ops->locate(other, &identity));
     const char *message = text("%s", other->fault.text);
     if (other->fault.kind != kind)
         fail_msg("the wrong kind of fault: %s", message);
@@ -154,14 +154,14 @@ static const char *etcdctl(const char *arguments)
 }
 
 /* A process that joins as `owner` and then does nothing. Its own child outlives it by a few seconds. */
-static pid_t start_attendee(const char *at, uint64_t owner)
+static pid_t start_present_owner(const char *at, uint64_t owner)
 {
     int ready[2];
     assert_int_equal(pipe(ready), 0);
     pid_t pid = child_fork();
     if (pid == 0) {
         struct registry *own = create(at);
-        own->attendee = owner;
+        own->present_owner = owner;
         bool joined = WRITE(own, 0, PUT(MEMBER, owner, 0), PUT(LEASE, owner, 0)) == WRITE_DURABLE;
         if (fork() == 0 && write(ready[1], &joined, 1) == 1)
             sleep(PRESENCE_S);
@@ -246,14 +246,14 @@ static void test_a_bad_url_is_refused_without_being_quoted(void **state)
 static void test_a_place_stays_until_the_registry_is_created_again(void **state)
 {
     (void)state;
-    uint64_t place = place_at(url);
+    uint64_t identity = identity_at(url);
     assert_ok(registry, registry->ops->set_up(timed(registry)));
-    assert_int_equal(place_at(text("etcd://127.0.0.1:%d/%%74%s/", port_of(3), prefix + 1)), place);
+    assert_int_equal(identity_at(text("etcd://127.0.0.1:%d/%%74%s/", port_of(3), prefix + 1)), identity);
 
     etcdctl(text("del --prefix /%s/", prefix));
     assert_contains(refusal_at(url, FAULT_PERMANENT), "run `troth init`");
     assert_ok(registry, registry->ops->set_up(timed(registry)));
-    assert_int_not_equal(place_at(url), place);
+    assert_int_not_equal(identity_at(url), identity);
 }
 
 static void test_a_newer_format_is_refused(void **state)
@@ -352,11 +352,11 @@ static void test_every_page_of_a_read_shows_the_same_moment(void **state)
     destroy(seen.meddler);
 }
 
-static void test_presence_follows_the_attendee(void **state)
+static void test_presence_follows_the_present_owner(void **state)
 {
     (void)state;
     struct registry *own = create(url);
-    own->attendee = OWNER;
+    own->present_owner = OWNER;
     assert_int_equal(WRITE(own, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0), PUT(MEMBER, OTHER, 0)),
                      WRITE_DURABLE);
     assert_true(member_of(registry, OWNER).present && member_of(registry, OWNER).leased);
@@ -364,7 +364,7 @@ static void test_presence_follows_the_attendee(void **state)
     assert_false(member_of(registry, OTHER).present || member_of(registry, OTHER).leased);
     assert_int_equal(look(NULL).count, 3);
 
-    own->attendee = OTHER;
+    own->present_owner = OTHER;
     assert_true(member_of(own, OTHER).present);
     assert_eventually(!member_of(registry, OWNER).present, 2000);
     destroy(own);
@@ -374,7 +374,7 @@ static void test_presence_follows_the_attendee(void **state)
 static void test_a_killed_process_is_absent_at_once_though_its_child_lives(void **state)
 {
     (void)state;
-    pid_t pid = start_attendee(url, OWNER);
+    pid_t pid = start_present_owner(url, OWNER);
     assert_true(member_of(registry, OWNER).present);
     child_kill(pid);
     assert_eventually(!member_of(registry, OWNER).present, 2000);
@@ -390,8 +390,8 @@ static void test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_
 {
     (void)state;
     struct registry *silent = create(url);
-    registry->attendee = OWNER;
-    silent->attendee = OTHER;
+    registry->present_owner = OWNER;
+    silent->present_owner = OTHER;
     assert_int_equal(WRITE(registry, 0, PUT(MEMBER, OWNER, 0)), WRITE_DURABLE);
     int64_t started_ms = test_now_ms();
     assert_int_equal(WRITE(silent, 0, PUT(MEMBER, OTHER, 0)), WRITE_DURABLE);
@@ -409,7 +409,7 @@ static void test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_
 static void test_a_forked_child_cannot_disturb_its_parent(void **state)
 {
     (void)state;
-    registry->attendee = OWNER;
+    registry->present_owner = OWNER;
     assert_int_equal(WRITE(registry, 0, PUT(MEMBER, OWNER, 0)), WRITE_DURABLE);
     pid_t pid = child_fork();
     if (pid == 0) {
@@ -464,14 +464,14 @@ static void test_a_proxy_in_the_environment_is_not_used(void **state)
     (void)state;
     int port = 0;
     int listener = loopback_listen(&port);
-    uint64_t place = place_at(url);
+    uint64_t identity = identity_at(url);
     pid_t pid = child_fork();
     if (pid == 0) {
         unsetenv("no_proxy");
         unsetenv("NO_PROXY");
         setenv("http_proxy", text("http://127.0.0.1:%d", port), 1);
         allowed_ms = 5000;
-        _exit(place_at(url) == place ? 0 : 1);
+        _exit(identity_at(url) == identity ? 0 : 1);
     }
     assert_int_equal(child_wait(pid), 0);
     close(listener);
@@ -488,7 +488,7 @@ static void test_a_full_cluster_names_the_fix_and_can_be_read(void **state)
     assert_int_equal(shell.status, 0);
     enum write_result result = WRITE(registry, 0, PUT(DECISION, OWNER, 1));
     const char *message = text("%s", registry->fault.text);
-    registry->attendee = OWNER;
+    registry->present_owner = OWNER;
     size_t count = look(NULL).count;
     etcdctl("alarm disarm");
 
@@ -501,10 +501,10 @@ static void test_a_full_cluster_names_the_fix_and_can_be_read(void **state)
 static void test_work_and_presence_outlive_the_leader(void **state)
 {
     (void)state;
-    uint64_t place = place_at(url);
+    uint64_t identity = identity_at(url);
     int leader = cluster_leader();
     struct registry *own = create(url_with_first(port_of(leader)));
-    own->attendee = OWNER;
+    own->present_owner = OWNER;
     assert_int_equal(WRITE(own, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0)), WRITE_DURABLE);
     const char *list_presence = text("get --keys-only --prefix /%s/P/", prefix);
     const char *before = etcdctl(list_presence);
@@ -513,7 +513,7 @@ static void test_work_and_presence_outlive_the_leader(void **state)
     assert_ok(own, WRITE(own, OWNER, PUT(DECISION, OWNER, 1)) == WRITE_DURABLE);
     assert_true(member_of(registry, OWNER).present);
     assert_int_equal(look(&KEY(DECISION, OWNER, 1)).count, 1);
-    assert_int_equal(place_at(url), place);
+    assert_int_equal(identity_at(url), identity);
 
     /* The dead member can no longer notice a kill, so the presence must have moved. */
     cluster_start(leader);
@@ -544,7 +544,7 @@ static void test_a_frozen_leader_is_left_for_another_member(void **state)
     (void)state;
     int leader = cluster_leader();
     struct registry *own = create(url_with_first(port_of(leader)));
-    own->attendee = OWNER;
+    own->present_owner = OWNER;
     assert_int_equal(WRITE(own, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0)), WRITE_DURABLE);
 
     signal_member(leader, "STOP");
@@ -564,7 +564,7 @@ static void test_a_frozen_leader_is_left_for_another_member(void **state)
 static void test_without_a_quorum_calls_fail_in_time_and_then_work_again(void **state)
 {
     (void)state;
-    registry->attendee = OWNER;
+    registry->present_owner = OWNER;
     assert_int_equal(WRITE(registry, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0)), WRITE_DURABLE);
     cluster_kill(2);
     cluster_kill(3);
@@ -587,7 +587,7 @@ static void test_without_a_quorum_calls_fail_in_time_and_then_work_again(void **
 static void test_tls_checks_both_ends(void **state)
 {
     (void)state;
-    pid_t pid = start_attendee(url, OWNER);
+    pid_t pid = start_present_owner(url, OWNER);
     assert_true(member_of(registry, OWNER).present);
     child_kill(pid);
     assert_eventually(!member_of(registry, OWNER).present, 2000);
@@ -640,7 +640,7 @@ static void test_a_user_needs_the_password_and_only_the_prefix(void **state)
 
     destroy(registry);
     registry = create(url_as("app:se%22cr@t"));
-    registry->attendee = OWNER;
+    registry->present_owner = OWNER;
     assert_ok(registry, registry->ops->set_up(registry));
     assert_ok(registry, WRITE(registry, 0, PUT(MEMBER, OWNER, 0), PUT(LEASE, OWNER, 0)) == WRITE_DURABLE);
     assert_true(member_of(registry, OWNER).present);
@@ -681,7 +681,7 @@ int main(void)
         TEST(test_replace_and_erase_touch_only_what_is_there),
         TEST(test_every_page_of_a_read_shows_the_same_moment),
         TEST(test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_not),
-        TEST(test_presence_follows_the_attendee),
+        TEST(test_presence_follows_the_present_owner),
         TEST(test_a_killed_process_is_absent_at_once_though_its_child_lives),
         TEST(test_a_forked_child_cannot_disturb_its_parent),
         TEST(test_a_silent_endpoint_is_passed_over_and_one_that_is_gone_fails),

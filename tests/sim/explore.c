@@ -5,8 +5,8 @@
 
 enum { SEEDS_FOR_EACH_POINT = 8, CRASH_KINDS = MISHAP_LOSE_CONNECTIONS };
 
-const char *const setting_names[SETTING_COUNT] = {"directory", "etcd", "table", "etcd-guests",
-                                                  "table-guests"};
+const char *const setting_names[SETTING_COUNT] = {"directory", "etcd", "table", "etcd-joined",
+                                                  "table-joined"};
 
 /* Returns the number of crash points that the run passed. */
 static unsigned try_plan(struct exploration *exploration, const struct plan *plan)

@@ -15,7 +15,7 @@ struct entry {
 };
 
 struct map {
-    uint64_t place;
+    uint64_t identity;
     size_t count;
     struct entry entries[MOST_ENTRIES];
 };
@@ -42,8 +42,8 @@ static size_t flight_limit, draft_count;
 void maps_reset(void)
 {
     original.count = backup.count = flight_limit = draft_count = 0;
-    original.place = 1;
-    backup.place = 2;
+    original.identity = 1;
+    backup.identity = 2;
     current = &original;
 }
 
@@ -52,9 +52,9 @@ struct map *map_current(void)
     return current;
 }
 
-uint64_t map_place(const struct map *map)
+uint64_t map_identity(const struct map *map)
 {
-    return map->place;
+    return map->identity;
 }
 
 static bool covers(const struct change *change, struct entry_key key)
@@ -311,7 +311,7 @@ void registry_restore_backup(enum restore how)
     if (how == RESTORE_AT_ONCE)
         keep_the_dead_out_of_backup();
     copy_entries(&original, &backup);
-    original.place = 3;
+    original.identity = 3;
 }
 
 void registry_expire_outcomes(void)

@@ -10,7 +10,7 @@ struct flight;
 
 void maps_reset(void);
 struct map *map_current(void); /* The one that a process finds if it starts now. */
-uint64_t map_place(const struct map *map);
+uint64_t map_identity(const struct map *map);
 bool map_has_lease(struct map *map, uint64_t owner);
 bool map_read(struct map *map, const struct entry_key *only, enum certainty certainty, entry_fn *take,
               void *context);

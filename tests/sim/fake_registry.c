@@ -102,7 +102,7 @@ static bool reach(struct registry *registry)
     if (now >= registry->deadline_ms || now < down_until_ms || now < presence->cut_off_until_ms ||
         (table_server != NO_SERVER && server_is_down((unsigned)table_server)) || sim_one_in(256))
         return fail(registry);
-    presence->owner = registry->attendee;
+    presence->owner = registry->present_owner;
     presence->until_ms = now + (int64_t)PRESENCE_S * 1000;
     maps_advance();
     return true;
@@ -116,12 +116,12 @@ static bool answer(struct registry *registry, bool had_memory)
     return had_memory || fault_no_memory(&registry->fault);
 }
 
-static bool locate(struct registry *registry, uint64_t *place)
+static bool locate(struct registry *registry, uint64_t *identity)
 {
     if (!reach(registry))
         return false;
     registry->format = REGISTRY_FORMAT;
-    *place = map_place(map_of(registry));
+    *identity = map_identity(map_of(registry));
     return answer(registry, true);
 }
 
@@ -156,7 +156,7 @@ static void end_sessions_of_the_revoked(const struct registry *registry, const s
     for (const struct change *change = write->changes; change < write->changes + write->change_count;
          change++) {
         bool revokes = change->key.kind == ENTRY_LEASE && change->action == CHANGE_ERASE;
-        if (revokes && change->key.owner != registry->attendee && !sim_one_in(2))
+        if (revokes && change->key.owner != registry->present_owner && !sim_one_in(2))
             server_end_owner((unsigned)table_server, change->key.owner);
     }
 }

@@ -36,7 +36,7 @@ static int usage(void)
     fprintf(stderr,
             "usage: simulate [SETTING] points | pairs | random FIRST-SEED COUNT\n"
             "       simulate SETTING replay SEED [POINT:MISHAP]...\n"
-            "SETTING is directory, etcd, table, etcd-guests or table-guests; the default is each in turn\n");
+            "SETTING is directory, etcd, table, etcd-joined or table-joined; the default is each in turn\n");
     return 2;
 }
 

@@ -186,7 +186,7 @@ static void test_revocation_waits_for_a_draft_that_it_does_not_end(void **state)
 {
     struct fixture *f = *state;
     struct errand errand = {.host = &f->them};
-    f->them.registry->attendee = ALICE;
+    f->them.registry->present_owner = ALICE;
     assert_write(WRITE_DURABLE, &f->them, 0, GRANT_LEASE(ALICE));
     branch_begin(&f->us, ALICE, RM_ISOLATION_DEFAULT);
     assert_int_equal(branch_decide(&f->us, 37), 1);
@@ -209,7 +209,7 @@ static pid_t start_attendee(struct host *host)
 {
     pid_t pid = child_fork();
     if (pid == 0) {
-        host->registry->attendee = ALICE;
+        host->registry->present_owner = ALICE;
         if (WRITE(host, 0, GRANT_LEASE(ALICE), PUT('A', ALICE, 0, "member")) == WRITE_DURABLE)
             (void)raise(SIGSTOP);
         _exit(1);
@@ -240,8 +240,8 @@ static void test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_
     struct fixture *both[] = {*state, other_state};
     int64_t started_ms = test_now_ms();
     for (size_t i = 0; i < COUNT_OF(both); i++) {
-        both[i]->us.registry->attendee = BOB;
-        both[i]->them.registry->attendee = ALICE;
+        both[i]->us.registry->present_owner = BOB;
+        both[i]->them.registry->present_owner = ALICE;
         assert_write(WRITE_DURABLE, &both[i]->us, 0, PUT('A', BOB, 0, ""));
         assert_write(WRITE_DURABLE, &both[i]->them, 0, PUT('A', ALICE, 0, ""));
     }
@@ -263,14 +263,14 @@ static void test_a_dead_connection_is_replaced_and_the_roll_doubted_for_a_moment
 {
     struct fixture *f = *state;
     assert_write(WRITE_DURABLE, &f->us, 0, PUT('A', ALICE, 0, ""), PUT('A', BOB, 0, ""));
-    f->us.registry->attendee = BOB;
+    f->us.registry->present_owner = BOB;
     assert_false(roll_of(&f->us, ALICE).present);
     server_reset(f->server);
     assert_true(roll_of(&f->us, ALICE).present);
     assert_true(roll_of(&f->them, BOB).present);
     assert_eventually(!roll_of(&f->us, ALICE).present, SOON_MS);
 
-    f->us.registry->attendee = 0;
+    f->us.registry->present_owner = 0;
     assert_false(roll_of(&f->us, ALICE).present);
     assert_eventually(!roll_of(&f->them, BOB).present, SOON_MS);
 
@@ -284,7 +284,7 @@ static void test_only_a_write_lost_in_its_commit_is_unknown(void **state)
     relay_start(f->server);
     host_open(&f->them, relay_url(f->server));
     struct registry *registry = f->them.registry;
-    registry->attendee = ALICE;
+    registry->present_owner = ALICE;
     assert_write(WRITE_DURABLE, &f->them, 0, GRANT_LEASE(ALICE));
 
     struct change change = {.action = CHANGE_PUT, .key = {'D', ALICE, 1}};
@@ -432,7 +432,7 @@ static void test_the_described_tables_and_grants_are_enough(void **state)
                            sandbox_password(), server_port(f->server), server_name(f->server));
     host_open(&f->us, url);
     host_open(&f->them, url);
-    f->us.registry->attendee = ALICE;
+    f->us.registry->present_owner = ALICE;
     assert_done(&f->us, set_up, ready(&f->us));
     assert_int_equal(place_of(&f->us), place);
     assert_write(WRITE_DURABLE, &f->us, 0, GRANT_LEASE(ALICE), PUT('A', ALICE, 0, ""),

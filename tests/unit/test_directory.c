@@ -202,7 +202,7 @@ static void test_threads_share_syncs_and_grow_the_file_without_loss(void **state
     revoke_and_look(f);
     assert_int_equal(crowd.durable_count, THREAD_COUNT * DECISIONS_EACH);
     assert_decided(f, crowd.durable_count);
-    assert_true(after.mark - before.mark < crowd.durable_count); /* The mark counts syncs. */
+    assert_true(after.watermark - before.watermark < crowd.durable_count); /* The watermark counts syncs. */
     assert_true(slot_size(f, 0) > FIRST_SIZE);
 }
 

@@ -145,7 +145,7 @@ static bool rehearse_on(struct resource *resource, struct rm **rm, struct fault 
         return false;
     XID xid;
     gtrid_to_xid(
-        &(struct gtrid){tm->application, {claim.owner, tm->next_sequence++}, claim.mark, os_unix_time()},
+        &(struct gtrid){tm->application, {claim.owner, tm->next_sequence++}, claim.watermark, os_unix_time()},
         participant.name, &xid);
     return prepare_and_roll_back(tm, *rm, &xid, fault);
 }

@@ -17,7 +17,7 @@ static const char magic[VERSION_AT] = {'t', 'r', 'o', 't', 'h'};
 
 void gtrid_to_xid(const struct gtrid *gtrid, const char *resource, XID *xid)
 {
-    const uint64_t fields[] = {gtrid->application, gtrid->txid.owner, gtrid->txid.sequence, gtrid->mark,
+    const uint64_t fields[] = {gtrid->application, gtrid->txid.owner, gtrid->txid.sequence, gtrid->watermark,
                                (uint64_t)gtrid->began_at};
     char bytes[GTRID_SIZE];
     memcpy(bytes, magic, sizeof magic);
@@ -40,7 +40,7 @@ enum gtrid_format gtrid_from_xid(struct gtrid *gtrid, const XID *xid)
         return GTRID_FOREIGN;
     gtrid->txid.owner = reader_number(&fields, 8);
     gtrid->txid.sequence = reader_number(&fields, 8);
-    gtrid->mark = reader_number(&fields, 8);
+    gtrid->watermark = reader_number(&fields, 8);
     gtrid->began_at = (int64_t)reader_number(&fields, 8);
     return GTRID_CURRENT;
 }

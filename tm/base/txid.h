@@ -8,7 +8,7 @@
  *    6  hash of the application's name (8); every later format keeps these first 14 bytes
  *   14  owner: the random id of one open manager (8)
  *   22  sequence number within the owner (8)
- *   30  mark: what the decision store needs to recognise itself (8)
+ *   30  watermark: what the decision store needs to recognise itself (8)
  *   38  when the transaction began, in Unix seconds (8)
  *
  * Servers do not keep formatID apart reliably, so it takes no part in telling whose a branch is.
@@ -28,7 +28,7 @@ struct txid {
 struct gtrid {
     uint64_t application;
     struct txid txid;
-    uint64_t mark;
+    uint64_t watermark;
     int64_t began_at;
 };
 

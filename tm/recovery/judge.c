@@ -95,7 +95,8 @@ static bool is_committed(const struct log_state *state, struct txid txid)
 }
 
 /* No record means abort only if this very store would have had one, and would have it still. */
-static struct judgement judge_by_store(const struct pass *pass, struct judgement judgement, uint64_t mark)
+static struct judgement judge_by_store(const struct pass *pass, struct judgement judgement,
+                                       uint64_t watermark)
 {
     const struct log_state *state = &pass->survey.state;
     const struct owner *owner = judgement.owner;
@@ -118,7 +119,7 @@ static struct judgement judge_by_store(const struct pass *pass, struct judgement
         return unprovable(judgement,
                           "its decision may have been in a part of the store that was damaged or lost; "
                           "settle it with `troth resolve`");
-    else if (owner->state != OWNER_ACTIVE && mark > owner->last_mark)
+    else if (owner->state != OWNER_ACTIVE && watermark > owner->watermark)
         return unprovable(judgement,
                           "the log is older than the transaction, so it was restored from a backup; "
                           "put the latest log back, or settle it with `troth resolve`");
@@ -135,7 +136,7 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
     /* An owner in our store is ours, even if the application has been renamed since. */
     if (format == GTRID_CURRENT &&
         (judgement.owner = state_owner(&pass->survey.state, gtrid.txid.owner)) != NULL)
-        return heed_resolution(pass, judge_by_store(pass, judgement, gtrid.mark));
+        return heed_resolution(pass, judge_by_store(pass, judgement, gtrid.watermark));
     if (format == GTRID_FOREIGN || gtrid.application != pass->tm->application)
         return judgement;
     if (pass->blind)

@@ -46,7 +46,7 @@ void record_owner(struct buffer *out, const struct owner *owner)
     add_head(out, 'O', owner->key);
     buffer_add_number(out, owner->state, 1);
     buffer_add_number(out, owner->proof, 1);
-    buffer_add_number(out, owner->last_mark, 8);
+    buffer_add_number(out, owner->watermark, 8);
     buffer_add_number(out, (uint64_t)owner->opened_at, 8);
     buffer_add_number(out, owner->process_id, 4);
     add_text(out, owner->host);
@@ -200,7 +200,7 @@ static bool apply_owner(struct log_state *state, struct reader *in, struct array
     struct owner owner = {.key.owner = reader_number(in, 8)};
     owner.state = (enum owner_state)read_choice(in, OWNER_CLOSED);
     owner.proof = (enum owner_proof)read_choice(in, PROOF_GAPS);
-    owner.last_mark = reader_number(in, 8);
+    owner.watermark = reader_number(in, 8);
     owner.opened_at = (int64_t)reader_number(in, 8);
     owner.process_id = (uint32_t)reader_number(in, 4);
     read_text(in, owner.host, sizeof owner.host);

@@ -2,7 +2,7 @@
  * record.h - the records that every store keeps. Each is a type byte and its fields; numbers are
  * little-endian, and a text is a 2-byte length and its bytes. Applied in order, they rebuild the log state.
  *
- *   'O' owner     id(8) state(1) proof(1) last_mark(8) opened_at(8) pid(4) host(text) participants
+ *   'O' owner     id(8) state(1) proof(1) watermark(8) opened_at(8) pid(4) host(text) participants
  *   'H' history   owner(8) version(8) count(4) spans; new in format 2
  *   'D' decision  owner(8) sequence(8) participants
  *   'F' forget    owner(8) sequence(8), which also adds the transaction to its owner's history

@@ -263,7 +263,7 @@ static void prune_owners(struct log_state *state, enum owner_state pruned)
             if (owner->state != pruned || state_first_decision_of(state, owner->key.owner) != NULL)
                 continue;
             count++;
-            if (oldest == NULL || owner->last_mark < oldest->last_mark)
+            if (oldest == NULL || owner->watermark < oldest->watermark)
                 oldest = owner;
         }
         if (count > PAST_OWNERS_KEPT) {

@@ -44,7 +44,8 @@ struct owner {
     struct txid key;
     enum owner_state state;
     enum owner_proof proof;
-    uint64_t last_mark; /* Once it has stopped writing: a gtrid with a later mark is from a lost future. */
+    uint64_t
+        watermark; /* Once it has stopped writing: a gtrid with a later watermark is from a lost future. */
     int64_t opened_at;
     uint32_t process_id;
     char host[65];

@@ -17,7 +17,7 @@
 /* This process's right to decide. */
 struct claim {
     uint64_t owner;
-    uint64_t mark; /* For the gtrid of a transaction that begins now. */
+    uint64_t watermark; /* For the gtrid of a transaction that begins now. */
 };
 
 enum store_write {

@@ -67,7 +67,7 @@ void txn_begin(struct txn *txn, const troth_options *options, struct claim claim
     start_lifetime(&txn->lifetime, options->timeout_ms, tm->config->timeout_ms);
     txn_move(txn, TXN_ACTIVE);
     manager_enter(tm, &txn->entry, claim.owner);
-    txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.mark, os_unix_time()};
+    txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.watermark, os_unix_time()};
     stats_count(&tm->stats, COUNTER_BEGUN);
 }
 

@@ -117,7 +117,7 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
         struct owner copy = *owner;
         if (copy.state == OWNER_ACTIVE) {
             copy.state = OWNER_REVOKED;
-            copy.last_mark = slot->last;
+            copy.watermark = slot->last;
         }
         if (slot->health == SLOT_DAMAGED)
             copy.proof = PROOF_GAPS;

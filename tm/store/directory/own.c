@@ -231,7 +231,7 @@ void own_resign(struct store *store, bool in_good_order)
         struct owner owner = *state_owner(&directory->own.state, id);
         size_t start = directory->queued.size;
         owner.state = OWNER_CLOSED;
-        owner.last_mark = directory->own.last;
+        owner.watermark = directory->own.last;
         record_owner(&directory->queued, &owner);
         record_history(&directory->queued, state_history(&directory->own.state, id));
         (void)accept_queued(directory, start, &fault);

@@ -29,7 +29,7 @@ static int peek(const char *path, unsigned number, struct slot *slot)
     return errnum;
 }
 
-static bool mark_living(struct slot *slot)
+static bool note_living(struct slot *slot)
 {
     bool someone_died = false;
     ARRAY_EACH (struct owner, owner, &slot->state.owners) {
@@ -42,7 +42,7 @@ static bool mark_living(struct slot *slot)
 static int read_after_revoking(const char *path, unsigned number, bool revoke, struct slot *slot, bool *busy)
 {
     int errnum = peek(path, number, slot);
-    if (errnum != 0 || slot->health != SLOT_SOUND || !mark_living(slot) || !revoke)
+    if (errnum != 0 || slot->health != SLOT_SOUND || !note_living(slot) || !revoke)
         return errnum;
     struct slot taken;
     errnum = slot_take(path, number, DISK_WRITE, &taken);

@@ -19,7 +19,7 @@ static int append_active_owners(struct slot *slot, enum owner_state state)
     ARRAY_EACH (const struct owner, owner, &slot->state.owners) {
         struct owner changed = *owner;
         changed.state = state;
-        changed.last_mark = owner->last_mark == 0 ? slot->last : owner->last_mark;
+        changed.watermark = owner->watermark == 0 ? slot->last : owner->watermark;
         if (owner->state == OWNER_ACTIVE)
             record_owner(&records, &changed);
     }

@@ -19,9 +19,9 @@ static struct gateway *gateway_of(struct registry *registry)
     return &((struct etcd *)registry)->gateway;
 }
 
-static bool attend(struct registry *registry)
+static bool announce_presence(struct registry *registry)
 {
-    return presence_keep(&((struct etcd *)registry)->presence, gateway_of(registry), registry->attendee);
+    return presence_keep(&((struct etcd *)registry)->presence, gateway_of(registry), registry->present_owner);
 }
 
 static bool set_up(struct registry *registry)
@@ -29,14 +29,14 @@ static bool set_up(struct registry *registry)
     return etcd_set_up(gateway_of(registry));
 }
 
-static bool locate(struct registry *registry, uint64_t *place)
+static bool locate(struct registry *registry, uint64_t *identity)
 {
-    return etcd_locate(gateway_of(registry), place);
+    return etcd_locate(gateway_of(registry), identity);
 }
 
 static enum write_result write_entries(struct registry *registry, const struct write *write)
 {
-    return attend(registry) ? etcd_write(gateway_of(registry), write) : WRITE_FAILED;
+    return announce_presence(registry) ? etcd_write(gateway_of(registry), write) : WRITE_FAILED;
 }
 
 static bool read_entries(struct registry *registry, const struct entry_key *only, enum certainty certainty,
@@ -45,13 +45,13 @@ static bool read_entries(struct registry *registry, const struct entry_key *only
     (void)certainty;
     if (!etcd_read(gateway_of(registry), only, take, context))
         return false;
-    (void)attend(registry); /* A cluster that is too full to admit anyone can still be read. */
+    (void)announce_presence(registry); /* A cluster that is too full to admit anyone can still be read. */
     return true;
 }
 
 static bool heartbeat(struct registry *registry, struct array *members)
 {
-    return attend(registry) && etcd_read_members(gateway_of(registry), members);
+    return announce_presence(registry) && etcd_read_members(gateway_of(registry), members);
 }
 
 static bool has_room(struct registry *registry)

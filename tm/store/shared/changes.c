@@ -42,7 +42,7 @@ void changes_put_history(struct changes *changes, const struct history *history)
 
 void changes_erase_member(struct changes *changes, uint64_t owner)
 {
-    changes_erase_range(changes, entry_key_of_owner(ENTRY_MARK, owner), LAST_SERIAL);
+    changes_erase_range(changes, entry_key_of_owner(ENTRY_WATERMARK, owner), LAST_SERIAL);
     changes_add(changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_MEMBER, owner));
 }
 

@@ -18,7 +18,7 @@ struct buffer *changes_add(struct changes *changes, enum change_action action, s
 void changes_erase_range(struct changes *changes, struct entry_key first, uint64_t last_serial);
 /* Each version is an entry of its own, so that a write which lands late cannot replace a later history. */
 void changes_put_history(struct changes *changes, const struct history *history);
-void changes_erase_member(struct changes *changes, uint64_t owner); /* With its mark. */
+void changes_erase_member(struct changes *changes, uint64_t owner); /* With its watermark. */
 /* All of the owner's invitations and votes. */
 void changes_erase_votes(struct changes *changes, uint64_t owner);
 

@@ -28,7 +28,7 @@ void shared_progress(struct store *store, const struct decision *decision)
         note_finished(shared, decision->key.sequence);
     else if (decision->key.owner == shared->self.key.owner)
         record_kept_decision(
-            changes_add(&shared->chores, CHANGE_REPLACE, entry_key_of(ENTRY_DECISION, decision->key)),
+            changes_add(&shared->deferred, CHANGE_REPLACE, entry_key_of(ENTRY_DECISION, decision->key)),
             decision);
     os_unlock(&shared->lock);
 }
@@ -90,18 +90,18 @@ static void put_back(struct shared *shared, const struct changes *failed)
 {
     os_lock(&shared->lock);
     ARRAY_EACH (const struct change, change, &failed->list) {
-        struct buffer *body = changes_add(&shared->chores, change->action, change->key);
+        struct buffer *body = changes_add(&shared->deferred, change->action, change->key);
         if (change->body_size > 0)
             buffer_add(body, failed->bodies.data + change->body_at, change->body_size);
     }
     os_unlock(&shared->lock);
 }
 
-static bool write_chores(struct shared *shared, struct fault *fault)
+static bool write_queued(struct shared *shared, struct fault *fault)
 {
     os_lock(&shared->lock);
-    struct changes changes = shared->chores;
-    shared->chores = (struct changes){0};
+    struct changes changes = shared->deferred;
+    shared->deferred = (struct changes){0};
     os_unlock(&shared->lock);
     bool written = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
     if (!written && !changes.bodies.failed)
@@ -110,7 +110,8 @@ static bool write_chores(struct shared *shared, struct fault *fault)
     return written;
 }
 
-bool shared_do_chores(struct shared *shared, struct fault *fault)
+bool shared_write_deferred(struct shared *shared, struct fault *fault)
 {
-    return shared->registry->attendee == 0 || (write_chores(shared, fault) && erase_finished(shared, fault));
+    return shared->registry->present_owner == 0 ||
+           (write_queued(shared, fault) && erase_finished(shared, fault));
 }

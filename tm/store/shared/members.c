@@ -10,9 +10,9 @@
 
 enum { FIRST_REFUSAL_MS = 700, TEND_PATIENCE_MS = PRESENCE_S * 1000 / 2 };
 
-void member_encode(struct buffer *body, uint64_t place, uint64_t application)
+void member_encode(struct buffer *body, uint64_t identity, uint64_t application)
 {
-    buffer_add_number(body, place, 8);
+    buffer_add_number(body, identity, 8);
     buffer_add_number(body, application, 8);
 }
 
@@ -32,40 +32,40 @@ uint64_t members_choose(const struct array *members, uint64_t owner)
     return chosen;
 }
 
-static struct absentee *find_absentee(const struct array *absentees, uint64_t owner)
+static struct suspect *find_suspect(const struct array *suspects, uint64_t owner)
 {
-    ARRAY_EACH (struct absentee, absentee, absentees) {
-        if (absentee->owner == owner)
-            return absentee;
+    ARRAY_EACH (struct suspect, suspect, suspects) {
+        if (suspect->owner == owner)
+            return suspect;
     }
     return NULL;
 }
 
-static struct absentee absence_of(const struct shared *shared, const struct array *members, uint64_t owner)
+static struct suspect suspect_of(const struct shared *shared, const struct array *members, uint64_t owner)
 {
-    const struct absentee *known = find_absentee(&shared->absentees, owner);
+    const struct suspect *known = find_suspect(&shared->suspects, owner);
     if (known != NULL)
         return *known;
     bool ours = owner == shared->former || members_choose(members, owner) == shared->self.key.owner;
-    return (struct absentee){owner, os_now_ms() + (ours ? 0 : FIRST_REFUSAL_MS), false};
+    return (struct suspect){owner, os_now_ms() + (ours ? 0 : FIRST_REFUSAL_MS), false};
 }
 
-static bool note_absentees(struct shared *shared, const struct array *members)
+static bool note_suspects(struct shared *shared, const struct array *members)
 {
-    struct array absentees = {0};
+    struct array suspects = {0};
     bool noted = true;
     os_lock(&shared->lock);
     ARRAY_EACH (const struct member, member, members) {
         bool present = member->present && member->leased && member->owner != shared->former;
         if (present || member->owner == shared->self.key.owner)
             continue;
-        struct absentee *absentee = array_push(&absentees, sizeof *absentee);
-        noted = noted && absentee != NULL;
-        if (absentee != NULL)
-            *absentee = absence_of(shared, members, member->owner);
+        struct suspect *suspect = array_push(&suspects, sizeof *suspect);
+        noted = noted && suspect != NULL;
+        if (suspect != NULL)
+            *suspect = suspect_of(shared, members, member->owner);
     }
-    array_release(&shared->absentees);
-    shared->absentees = absentees;
+    array_release(&shared->suspects);
+    shared->suspects = suspects;
     os_unlock(&shared->lock);
     return noted;
 }
@@ -82,7 +82,7 @@ static bool is_leased(const struct array *members, uint64_t owner)
 static bool stay_in_touch(struct shared *shared, const struct array *members, int64_t since_ms,
                           struct fault *fault)
 {
-    uint64_t owner = shared->registry->attendee;
+    uint64_t owner = shared->registry->present_owner;
     if (!is_leased(members, owner)) {
         shared_renounce(&shared->store, owner);
         return true;
@@ -102,7 +102,7 @@ bool members_heartbeat(struct shared *shared, struct fault *fault)
     if (!called)
         continuity_doubt(shared);
     called = called && stay_in_touch(shared, &members, since_ms, fault) &&
-             (note_absentees(shared, &members) || fault_no_memory(fault));
+             (note_suspects(shared, &members) || fault_no_memory(fault));
     array_release(&members);
     return called;
 }
@@ -110,9 +110,9 @@ bool members_heartbeat(struct shared *shared, struct fault *fault)
 bool members_miss(struct shared *shared, uint64_t owner, bool only_due)
 {
     os_lock(&shared->lock);
-    const struct absentee *absentee = find_absentee(&shared->absentees, owner);
+    const struct suspect *suspect = find_suspect(&shared->suspects, owner);
     bool missed =
-        owner == shared->former || (absentee != NULL && (!only_due || os_now_ms() >= absentee->due_ms));
+        owner == shared->former || (suspect != NULL && (!only_due || os_now_ms() >= suspect->due_ms));
     os_unlock(&shared->lock);
     return missed;
 }
@@ -126,11 +126,11 @@ void shared_heartbeat(struct store *store)
     struct fault unused;
     if (!turn_begin(shared, &turn, TEND_PATIENCE_MS, &unused))
         return;
-    bool reachable = members_heartbeat(shared, &unused) && shared_do_chores(shared, &unused);
+    bool reachable = members_heartbeat(shared, &unused) && shared_write_deferred(shared, &unused);
     /* On what the chores left of the time, a slow store's raise would end in a cut connection. */
     shared->registry->deadline_ms = os_now_ms() + TEND_PATIENCE_MS;
     if (reachable)
-        continuity_raise_mark(shared);
+        continuity_raise_watermark(shared);
     turn_end(shared, &turn);
     if (reachable) /* A process that begins no transaction must still become a member again. */
         (void)shared_claim(store, &claim, &unused);
@@ -141,10 +141,10 @@ bool shared_has_news(struct store *store)
     struct shared *shared = (struct shared *)store;
     bool news = false;
     os_lock(&shared->lock);
-    ARRAY_EACH (struct absentee, absentee, &shared->absentees) {
-        bool due = os_now_ms() >= absentee->due_ms;
-        news |= due && !absentee->told;
-        absentee->told = due;
+    ARRAY_EACH (struct suspect, suspect, &shared->suspects) {
+        bool due = os_now_ms() >= suspect->due_ms;
+        news |= due && !suspect->told;
+        suspect->told = due;
     }
     os_unlock(&shared->lock);
     return news;

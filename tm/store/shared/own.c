@@ -43,21 +43,21 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     struct registry *registry = shared->registry;
     struct owner self = owner_of_this_process(os_random());
     struct changes changes = {0};
-    uint64_t place;
+    uint64_t identity;
     if (self.key.owner == 0)
         return fault_set(fault, FAULT_TRANSIENT, "the kernel gave no random number");
-    self.last_mark = (uint64_t)self.opened_at;
+    self.watermark = (uint64_t)self.opened_at;
     int64_t since_ms = os_now_ms();
-    registry->attendee = self.key.owner;
-    if (!registry->ops->locate(registry, &place))
+    registry->present_owner = self.key.owner;
+    if (!registry->ops->locate(registry, &identity))
         return shared_fail(shared, fault);
     if (!shared_raise_format(shared, &changes, fault))
         return false;
 
     changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_LEASE, self.key));
-    member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), place,
+    member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), identity,
                   shared->application);
-    changes_add(&changes, CHANGE_PUT, (struct entry_key){ENTRY_MARK, self.key.owner, self.last_mark});
+    changes_add(&changes, CHANGE_PUT, (struct entry_key){ENTRY_WATERMARK, self.key.owner, self.watermark});
     put_owner(&changes, &self);
     changes_put_history(&changes, &(struct history){.key = self.key});
     bool claimed = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
@@ -65,16 +65,16 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     if (!claimed)
         return false;
 
-    shared->continuity.next_mark = 0;
+    shared->continuity.next_watermark = 0;
     continuity_keep(shared, since_ms);
     os_lock(&shared->lock);
     array_release(&shared->self.participants);
     shared->self = self;
-    shared->place = place;
+    shared->identity = identity;
     array_release(&shared->history.spans);
     shared->history = (struct history){.key = self.key};
     shared->finished.count = 0; /* They were the last claim's, which recovery sees to. */
-    changes_release(&shared->chores);
+    changes_release(&shared->deferred);
     os_unlock(&shared->lock);
     return true;
 }
@@ -82,7 +82,7 @@ static bool make_claim(struct shared *shared, struct fault *fault)
 static bool get_claim(struct shared *shared, struct claim *claim)
 {
     os_lock(&shared->lock);
-    *claim = (struct claim){shared->self.key.owner, shared->self.last_mark};
+    *claim = (struct claim){shared->self.key.owner, shared->self.watermark};
     os_unlock(&shared->lock);
     return claim->owner != 0;
 }
@@ -95,13 +95,13 @@ bool shared_claim(struct store *store, struct claim *claim, struct fault *fault)
         return true;
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
-    bool claimed = shared->registry->attendee != 0 || make_claim(shared, fault);
-    *claim = (struct claim){claimed ? shared->registry->attendee : 0, shared->self.last_mark};
+    bool claimed = shared->registry->present_owner != 0 || make_claim(shared, fault);
+    *claim = (struct claim){claimed ? shared->registry->present_owner : 0, shared->self.watermark};
     turn_end(shared, &turn);
     return claimed;
 }
 
-/* The owner's participants, like its mark, change only with both the turn and the lock. */
+/* The owner's participants, like its watermark, change only with both the turn and the lock. */
 static bool has_participant(struct shared *shared, const struct participant *participant)
 {
     os_lock(&shared->lock);
@@ -120,7 +120,7 @@ static bool add_participant(struct shared *shared, uint64_t owner, const struct 
         *added = *participant;
         struct owner self = shared->self;
         self.key.owner = owner;
-        self.last_mark = (uint64_t)self.opened_at; /* The latest would hide a restore. */
+        self.watermark = (uint64_t)self.opened_at; /* The latest would hide a restore. */
         put_owner(&changes, &self);
         shared->self.participants.count--;
     }
@@ -168,7 +168,7 @@ static bool get_in_touch(struct shared *shared, struct fault *fault)
     struct turn turn;
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
-    bool looked = shared->registry->attendee == 0 || continuity_check(shared, fault) != LOOKUP_FAILED;
+    bool looked = shared->registry->present_owner == 0 || continuity_check(shared, fault) != LOOKUP_FAILED;
     turn_end(shared, &turn);
     return looked;
 }
@@ -334,8 +334,8 @@ void shared_resign(struct store *store, bool in_good_order)
     shared_renounce(store, id);
     if (!has_turn)
         return;
-    /* Closing erases the place that we claimed, which is all that tells recovery of a restore since. */
-    if (shared_do_chores(shared, &unused) && in_good_order &&
+    /* Closing erases the identity that we claimed, which is all that tells recovery of a restore since. */
+    if (shared_write_deferred(shared, &unused) && in_good_order &&
         continuity_confirm(shared, &unused) == LOOKUP_FOUND)
         add_closing(shared, id, &changes);
     changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_LEASE, id));

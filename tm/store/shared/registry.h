@@ -30,14 +30,15 @@ enum {
 
 /* These values are stored. Where no serial is given it is 0. */
 enum entry_kind {
-    ENTRY_FORMAT = 'V',  /* The format as one digit, a space, and an id of the registry's own. */
-    ENTRY_LEASE = 'L',   /* Empty. */
-    ENTRY_MEMBER = 'A',  /* Until the owner has closed or been settled: place(8) application(8). */
-    ENTRY_MARK = 'K',    /* For as long, and empty. The serial is the owner's mark: see continuity.c. */
-    ENTRY_OWNER = 'O',   /* The next eight each hold one record of tm/store/record.h. */
-    ENTRY_HISTORY = 'H', /* New in format 2. The serial is its version. */
+    ENTRY_FORMAT = 'V', /* The format as one digit, a space, and an id of the registry's own. */
+    ENTRY_LEASE = 'L',  /* Empty. */
+    ENTRY_MEMBER = 'A', /* Until the owner has closed or been settled: identity(8) application(8). */
+    ENTRY_WATERMARK =
+        'K',              /* For as long, and empty. The serial is the owner's watermark: see continuity.c. */
+    ENTRY_OWNER = 'O',    /* The next eight each hold one record of tm/store/record.h. */
+    ENTRY_HISTORY = 'H',  /* New in format 2. The serial is its version. */
     ENTRY_DECISION = 'D', /* The serial is the transaction's number, except in a move or a resolution. */
-    ENTRY_SETTLED = 'R', /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
+    ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
     ENTRY_MIXED = 'X',
     ENTRY_FORGOTTEN = 'F',
     ENTRY_MOVE = 'M', /* The serial is the hash of the resource's name. */
@@ -103,7 +104,8 @@ struct registry {
     const struct registry_ops *ops;
     /* The caller sets these two before each call. */
     int64_t deadline_ms;
-    uint64_t attendee;  /* Be present as this owner and no other, before anything is written; 0 for none. */
+    uint64_t
+        present_owner;  /* Be present as this owner and no other, before anything is written; 0 for none. */
     uint64_t format;    /* As `locate` last found it. */
     struct fault fault; /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
     atomic_bool is_nearly_full; /* Set by a registry with `has_room`. Any thread may read it. */
@@ -116,14 +118,14 @@ struct registry_ops {
      * Check the format, and give a number that stays the same through restarts and failover, but differs
      * for a registry that was created again, copied or restored, as far as that can be told.
      */
-    bool (*locate)(struct registry *registry, uint64_t *place);
+    bool (*locate)(struct registry *registry, uint64_t *identity);
     enum write_result (*write)(struct registry *registry, const struct write *write);
     /* The entry under `only`, or if that is NULL every entry and lease, all as of one moment. */
     bool (*read)(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                  entry_fn *take, void *context);
     /*
-     * Add a struct member for each ENTRY_MEMBER. It also keeps the attendee present, so it is called at least
-     * once a second, and writes nothing to disk while nothing changes.
+     * Add a struct member for each ENTRY_MEMBER. It also keeps the present owner present, so it is called at
+     * least once a second, and writes nothing to disk while nothing changes.
      */
     bool (*heartbeat)(struct registry *registry, struct array *members);
     /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */

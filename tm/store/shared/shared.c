@@ -31,7 +31,7 @@ bool turn_begin(struct shared *shared, struct turn *turn, int64_t within_ms, str
     bool has_turn = shared->turns == turn;
     if (has_turn) {
         shared->registry->deadline_ms = deadline_ms;
-        shared->registry->attendee = shared->self.key.owner;
+        shared->registry->present_owner = shared->self.key.owner;
     }
     os_unlock(&shared->lock);
     if (!has_turn)
@@ -68,7 +68,7 @@ enum write_result shared_write(struct shared *shared, struct changes *changes, u
 {
     if (lessee == 0)
         return write_and_explain(shared, changes, lessee, fault);
-    if (lessee != shared->registry->attendee) {
+    if (lessee != shared->registry->present_owner) {
         fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
         return WRITE_NO_LEASE;
     }
@@ -148,10 +148,10 @@ static bool set_up(struct store *store, struct fault *fault)
     struct shared *shared = (struct shared *)store;
     struct registry *registry = shared->registry;
     struct turn turn;
-    uint64_t place;
+    uint64_t identity;
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
-    bool ready = (registry->ops->set_up(registry) && registry->ops->locate(registry, &place)) ||
+    bool ready = (registry->ops->set_up(registry) && registry->ops->locate(registry, &identity)) ||
                  shared_fail(shared, fault);
     turn_end(shared, &turn);
     return ready;
@@ -164,8 +164,8 @@ static void destroy(struct store *store)
     array_release(&shared->self.participants);
     array_release(&shared->history.spans);
     array_release(&shared->finished);
-    changes_release(&shared->chores);
-    array_release(&shared->absentees);
+    changes_release(&shared->deferred);
+    array_release(&shared->suspects);
     os_lock_destroy(&shared->lock);
     free(shared);
 }

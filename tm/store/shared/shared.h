@@ -18,7 +18,7 @@ enum {
 };
 
 /* A member that the roll call has been missing. */
-struct absentee {
+struct suspect {
     uint64_t owner;
     int64_t due_ms; /* From then on it is this process's business. */
     bool told;
@@ -27,7 +27,7 @@ struct absentee {
 struct continuity {
     _Atomic int64_t in_touch_until_ms; /* Any thread may read this one. */
     int64_t raise_after_ms;
-    uint64_t next_mark; /* Of a raise that is not known to have landed, or 0. */
+    uint64_t next_watermark; /* Of a raise that is not known to have landed, or 0. */
 };
 
 struct shared {
@@ -40,16 +40,16 @@ struct shared {
     struct os_lock lock;       /* Guards the rest, and is never held across a call to the registry. */
     struct turn *turns;        /* The first has the registry. */
     struct owner self;         /* Its id is 0 while there is no claim. */
-    uint64_t place;            /* Where it claimed. */
-    bool has_decided;          /* Since its mark was last raised. */
+    uint64_t identity;         /* Where it claimed. */
+    bool has_decided;          /* Since its watermark was last raised. */
     uint64_t former;           /* The last claim that was given up. */
     uint64_t connection_count; /* Made with no word to the registry. */
     uint64_t checked_count;    /* How many of those the lease was since seen to outlast. */
     struct group *forming;
-    struct history history; /* Of `self`. Its version is the last that was sent. */
-    struct array finished;  /* Of uint64_t: the sequence numbers of decisions to erase. */
-    struct changes chores;  /* Other writes that can wait. */
-    struct array absentees;
+    struct history history;  /* Of `self`. Its version is the last that was sent. */
+    struct array finished;   /* Of uint64_t: the sequence numbers of decisions to erase. */
+    struct changes deferred; /* Other writes that can wait. */
+    struct array suspects;
 };
 
 /* shared.c. Threads take turns with the registry, in the order that they ask. */
@@ -90,22 +90,22 @@ void shared_resign(struct store *store, bool in_good_order);
 /* forget.c: the writes that can wait. */
 void shared_progress(struct store *store, const struct decision *decision);
 void shared_close_gap(struct store *store, struct txid txid, enum span_kind kind);
-bool shared_do_chores(struct shared *shared, struct fault *fault); /* Needs the turn. */
+bool shared_write_deferred(struct shared *shared, struct fault *fault); /* Needs the turn. */
 
 /*
- * continuity.c. All need the turn, and the first two an attendee. Those give LOOKUP_MISSING, having given up
- * the claim, if the registry is not as the attendee left it. The second looks only if it has been out of
- * touch.
+ * continuity.c. All need the turn, and the first two a present owner. Those give LOOKUP_MISSING, having given
+ * up the claim, if the registry is not as the present owner left it. The second looks only if it has been out
+ * of touch.
  */
 enum lookup continuity_confirm(struct shared *shared, struct fault *fault);
 enum lookup continuity_check(struct shared *shared, struct fault *fault);
 bool continuity_is_in_touch(const struct shared *shared);      /* Needs no turn. */
 void continuity_keep(struct shared *shared, int64_t since_ms); /* The attendee was in touch then. */
 void continuity_doubt(struct shared *shared);
-void continuity_raise_mark(struct shared *shared); /* If it is due. */
+void continuity_raise_watermark(struct shared *shared); /* If it is due. */
 
 /* members.c: who is running, and who sees to those that are not. */
-void member_encode(struct buffer *body, uint64_t place, uint64_t application);
+void member_encode(struct buffer *body, uint64_t identity, uint64_t application);
 /* The present member with the highest score for `owner`, or 0. */
 uint64_t members_choose(const struct array *members, uint64_t owner);
 bool members_heartbeat(struct shared *shared, struct fault *fault); /* Needs the turn. */

@@ -13,14 +13,14 @@ enum {
 /* An entry's key, with a member's body. */
 struct sighting {
     struct entry_key key;
-    uint64_t place;
+    uint64_t identity;
     uint64_t application;
 };
 
 struct reading {
     struct survey *survey;
     struct array sightings;
-    uint64_t place;
+    uint64_t identity;
 };
 
 static bool holds_record(enum entry_kind kind)
@@ -37,7 +37,7 @@ static bool take_entry(void *context, struct entry_key key, const char *body, si
         return false;
     sighting->key = key;
     if (key.kind == ENTRY_MEMBER && size == MEMBER_BODY_SIZE) {
-        sighting->place = number_load(body, 8);
+        sighting->identity = number_load(body, 8);
         sighting->application = number_load(body + 8, 8);
     }
     /* A body that is not its record is found out when the log state turns out to lack it. */
@@ -89,13 +89,13 @@ static bool interpret(struct shared *shared, struct reading *reading)
             owner->state = OWNER_ACTIVE;
         if (owner != NULL && kind == ENTRY_HISTORY && !has_history(state, sighting->key))
             owner->proof = GREATER(owner->proof, PROOF_GAPS);
-        if (owner != NULL && kind == ENTRY_MARK)
-            owner->last_mark = GREATER(owner->last_mark, sighting->key.serial);
+        if (owner != NULL && kind == ENTRY_WATERMARK)
+            owner->watermark = GREATER(owner->watermark, sighting->key.serial);
         if (owner == NULL || kind != ENTRY_MEMBER)
             continue;
         owner->neighbour = sighting->application != shared->application;
-        owner->proof = sighting->place == reading->place ? owner->proof : PROOF_COPIED;
-        copied |= sighting->place != reading->place;
+        owner->proof = sighting->identity == reading->identity ? owner->proof : PROOF_COPIED;
+        copied |= sighting->identity != reading->identity;
     }
     struct fault fault;
     fault_set(&fault, FAULT_PERMANENT,
@@ -107,15 +107,15 @@ static bool interpret(struct shared *shared, struct reading *reading)
 /* If the reading lacks some of what we wrote, it must not be used to judge our own transactions. */
 static bool check_self(struct shared *shared, const struct reading *reading, struct fault *fault)
 {
-    struct owner *self = state_owner(&reading->survey->state, shared->registry->attendee);
-    bool is_behind = self != NULL && self->last_mark < shared->self.last_mark;
+    struct owner *self = state_owner(&reading->survey->state, shared->registry->present_owner);
+    bool is_behind = self != NULL && self->watermark < shared->self.watermark;
     if (is_behind)
         self->proof = GREATER(self->proof, PROOF_GAPS);
-    return shared_owner(shared) == 0 || (!is_behind && reading->place == shared->place) ||
+    return shared_owner(shared) == 0 || (!is_behind && reading->identity == shared->identity) ||
            continuity_confirm(shared, fault) != LOOKUP_FAILED;
 }
 
-/* The place is asked for last, so that it cannot be the original's when the entries are a copy's. */
+/* The identity is asked for last, so that it cannot be the original's when the entries are a copy's. */
 static bool read_all(struct shared *shared, enum certainty certainty, struct reading *reading,
                      struct fault *fault)
 {
@@ -123,12 +123,12 @@ static bool read_all(struct shared *shared, enum certainty certainty, struct rea
     survey_release(reading->survey);
     reading->sightings.count = 0;
     if (!registry->ops->read(registry, NULL, certainty, take_entry, reading) ||
-        !registry->ops->locate(registry, &reading->place))
+        !registry->ops->locate(registry, &reading->identity))
         return shared_fail(shared, fault);
     return (interpret(shared, reading) || fault_no_memory(fault)) && check_self(shared, reading, fault);
 }
 
-static void mark_living(struct shared *shared, struct log_state *state, enum survey_mode mode)
+static void note_living(struct shared *shared, struct log_state *state, enum survey_mode mode)
 {
     uint64_t self = shared_owner(shared);
     bool shares = mode == SURVEY_REVOKE_SHARE;
@@ -200,7 +200,7 @@ static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct
     for (int count = 1;; count++) {
         if (!read_all(shared, mode == SURVEY_LOOK ? READ_GLANCE : READ_DURABLE, reading, fault))
             return false;
-        mark_living(shared, &reading->survey->state, mode);
+        note_living(shared, &reading->survey->state, mode);
         struct changes changes = {0};
         if (mode != SURVEY_LOOK && count < MOST_READINGS)
             plan_revocations(reading, &changes);
@@ -222,7 +222,7 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return false;
     /* Our own progress goes first, or what we have finished would look unfinished. */
-    bool read = members_heartbeat(shared, fault) && shared_do_chores(shared, fault) &&
+    bool read = members_heartbeat(shared, fault) && shared_write_deferred(shared, fault) &&
                 revoke_and_read(shared, mode, &reading, fault);
     if (read && mode != SURVEY_LOOK)
         prune(shared, &reading);
@@ -242,8 +242,8 @@ bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault)
         return false;
     bool succeeded = read_all(shared, READ_DURABLE, &reading, fault);
     ARRAY_EACH (const struct sighting, sighting, &reading.sightings) {
-        if (succeeded && sighting->key.kind == ENTRY_MEMBER && sighting->place != reading.place)
-            member_encode(changes_add(&changes, CHANGE_REPLACE, sighting->key), reading.place,
+        if (succeeded && sighting->key.kind == ENTRY_MEMBER && sighting->identity != reading.identity)
+            member_encode(changes_add(&changes, CHANGE_REPLACE, sighting->key), reading.identity,
                           sighting->application);
     }
     succeeded = succeeded && shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;

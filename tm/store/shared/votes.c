@@ -42,11 +42,11 @@ static void dismiss(struct store *store, struct txid txid)
     struct turn turn;
     struct fault unused;
     os_lock(&shared->lock);
-    changes_add(&shared->chores, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, txid));
-    changes_add(&shared->chores, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, txid));
+    changes_add(&shared->deferred, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, txid));
+    changes_add(&shared->deferred, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, txid));
     os_unlock(&shared->lock);
     if (turn_begin(shared, &turn, BRIEF_MS, &unused)) {
-        (void)shared_do_chores(shared, &unused);
+        (void)shared_write_deferred(shared, &unused);
         turn_end(shared, &turn);
     }
 }
@@ -117,7 +117,7 @@ static enum vote_state confirm(struct shared *shared, uint64_t owner, enum vote_
     if (!turn_begin(shared, &turn, shared->patience_ms, fault))
         return VOTE_UNKNOWN;
     enum lookup lookup = LOOKUP_MISSING;
-    if (shared->registry->attendee == owner)
+    if (shared->registry->present_owner == owner)
         lookup = state == VOTE_TAKEN ? continuity_check(shared, fault) : continuity_confirm(shared, fault);
     turn_end(shared, &turn);
     if (lookup == LOOKUP_FAILED)

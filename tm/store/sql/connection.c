@@ -145,7 +145,7 @@ static bool reconnect(struct clerk *clerk, bool was_lost)
         former = rm_own_fence(clerk->rm);
         rm_close(clerk->rm);
     }
-    clerk->attendee = clerk->registry->attendee;
+    clerk->attendee = clerk->registry->present_owner;
     clerk->attends = false;
     struct fault fault;
     if (!resource_connect(clerk->resource, &clerk->rm, clerk->attendee != 0 ? clerk->attendee : os_random(),
@@ -167,7 +167,7 @@ bool clerk_connect(struct clerk *clerk)
 {
     clerk->lacks_tables = false;
     bool is_sound = is_open(clerk) && !rm_is_broken(clerk->rm);
-    if (is_sound && clerk->attendee == clerk->registry->attendee) {
+    if (is_sound && clerk->attendee == clerk->registry->present_owner) {
         if (clerk->attendee == 0 || clerk->attends || try_to_attend(clerk))
             return true;
         is_sound = false;

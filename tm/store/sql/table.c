@@ -252,7 +252,7 @@ static bool heartbeat(struct registry *registry, struct array *members)
         member->owner = script_number(script, 0, row, 0);
         member->leased = script_number(script, 0, row, 1) != 0;
         member->present =
-            is_in_doubt || member->owner == registry->attendee || script_number(script, 0, row, 2) != 0;
+            is_in_doubt || member->owner == registry->present_owner || script_number(script, 0, row, 2) != 0;
     }
     return true;
 }

@@ -153,7 +153,7 @@ static bool end_sessions_of_the_revoked(struct clerk *clerk, const struct write 
     for (size_t i = 0; i < write->change_count; i++) {
         const struct change *change = &write->changes[i];
         uint64_t owner = change->key.owner;
-        bool is_ours = owner == clerk->registry->attendee || owner == write->lessee;
+        bool is_ours = owner == clerk->registry->present_owner || owner == write->lessee;
         if (change->key.kind != ENTRY_LEASE || !removes(change) || is_ours)
             continue;
         if (!clerk_connect(clerk))
