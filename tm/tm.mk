@@ -29,8 +29,8 @@ libprotocol_la_SOURCES = \
 	tm/recovery/findings.c \
 	tm/recovery/garbage.c \
 	tm/recovery/judge.c \
-	tm/recovery/pass.h \
-	tm/recovery/recovery.c tm/recovery/recovery.h \
+	tm/recovery/pass.c tm/recovery/pass.h \
+	tm/recovery/recovery.h \
 	tm/recovery/settle.c \
 	tm/resource/batch.c tm/resource/batch.h \
 	tm/resource/resource.c tm/resource/resource.h \

@@ -14,8 +14,8 @@ enum ticket_kind { TICKET_TOKEN, TICKET_RECEIPT };
 #define TICKET_ENDLESS UINT32_MAX
 
 struct ticket {
-    struct txid txid; /* Of the host in a token, and of the guest in a receipt. */
-    unsigned number;  /* Which of the host's tokens. */
+    struct txid txid; /* Of the superior in a token, and of the subordinate in a receipt. */
+    unsigned number;  /* Which of the superior's tokens. */
     uint32_t time_left_ms;
 };
 

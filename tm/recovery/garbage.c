@@ -7,30 +7,20 @@
  */
 #include "tm/recovery/pass.h"
 
-#include <string.h>
-
-enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct participant *participant,
-                        const struct visit **visit)
+/* Whether no crash or failover can bring back a branch that the scan did not list. */
+static bool scan_is_durable(struct pass *pass, const struct visit *scanned, enum rm_flush scope)
 {
-    const struct move *move = state_move(&pass->survey.state, owner, participant->name);
-    uint64_t server = move != NULL && move->from == participant->server ? move->to : participant->server;
-    enum whereabouts whereabouts = server == 0 ? GONE : DROPPED;
-    *visit = NULL;
-    for (size_t i = 0; server != 0 && i < pass->visit_count; i++) {
-        const struct visit *candidate = &pass->visits[i];
-        bool same_name = strcmp(candidate->resource->config->name, participant->name) == 0;
-        bool same_server = candidate->reached && rm_server(candidate->rm) == server;
-        if (same_name && !candidate->reached) {
-            *visit = NULL;
-            return UNREACHED;
-        }
-        /* A renamed resource is known by its server. The name decides between two that claim to be one. */
-        if (same_server && (same_name || *visit == NULL))
-            *visit = candidate;
-        if (same_name)
-            whereabouts = REPLACED;
+    struct visit *visit = &pass->visits[scanned - pass->visits];
+    enum flush *flush = &visit->flushes[scope];
+    if (!pass->recovery->settle) /* It forgets nothing, and must write nothing. */
+        return true;
+    if (*flush == FLUSH_UNTRIED) {
+        *flush = rm_flush(visit->rm, scope, manager_server_deadline(pass->tm)) == XA_OK ? FLUSH_DONE
+                                                                                        : FLUSH_FAILED;
+        if (*flush == FLUSH_FAILED && scope == RM_FLUSH_COMMITS) /* The other is only put off. */
+            visit->obstacle = *rm_fault(visit->rm);
     }
-    return *visit != NULL ? FOUND : whereabouts;
+    return *flush == FLUSH_DONE;
 }
 
 static struct participant progress_of(struct pass *pass, struct txid txid, struct participant participant)
@@ -92,7 +82,8 @@ static void update_decision(struct pass *pass, struct decision *decision)
     struct owner *owner = state_owner(&pass->survey.state, decision->key.owner);
     if (!owner_is_trusted(owner) || is_in_flight(&pass->activity, owner, decision->key))
         return;
-    /* Revoking it failed, so it may be running, and a guest would take a missing decision for a rollback. */
+    /* Revoking it failed, so it may be running, and a subordinate would take a missing decision for a
+     * rollback. */
     if (pass->recovery->settle && !owner->mine && owner->state == OWNER_ACTIVE)
         return;
     bool changed = decision_is_done(decision); /* One whose only writers were other processes. */

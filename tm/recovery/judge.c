@@ -199,3 +199,27 @@ bool visit_lists_owner(const struct visit *visit, uint64_t owner)
 {
     return search(&visit->listed, (struct txid){owner, 0}, owner_order);
 }
+
+enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct participant *participant,
+                        const struct visit **visit)
+{
+    const struct move *move = state_move(&pass->survey.state, owner, participant->name);
+    uint64_t server = move != NULL && move->from == participant->server ? move->to : participant->server;
+    enum whereabouts whereabouts = server == 0 ? GONE : DROPPED;
+    *visit = NULL;
+    for (size_t i = 0; server != 0 && i < pass->visit_count; i++) {
+        const struct visit *candidate = &pass->visits[i];
+        bool same_name = strcmp(candidate->resource->config->name, participant->name) == 0;
+        bool same_server = candidate->reached && rm_server(candidate->rm) == server;
+        if (same_name && !candidate->reached) {
+            *visit = NULL;
+            return UNREACHED;
+        }
+        /* A renamed resource is known by its server. The name decides between two that claim to be one. */
+        if (same_server && (same_name || *visit == NULL))
+            *visit = candidate;
+        if (same_name)
+            whereabouts = REPLACED;
+    }
+    return *visit != NULL ? FOUND : whereabouts;
+}

@@ -27,11 +27,12 @@ struct activity {
 
 enum flush { FLUSH_UNTRIED, FLUSH_DONE, FLUSH_FAILED };
 
+/* What the pass has seen of one resource. */
 struct visit {
     struct resource *resource;
     struct rm *rm;
-    bool reached; /* The last scan worked. */
-    bool has_work;
+    bool reached;  /* The last scan worked. */
+    bool has_work; /* Something was tried there, or is left to try, so it needs another scan. */
     bool just_fenced;
     enum flush flushes[RM_FLUSH_ALL + 1]; /* Since the last scan. */
     struct fault obstacle; /* Why it was not reached, or why the last thing tried there failed. */
@@ -53,7 +54,7 @@ struct pass {
     size_t visit_count;
 };
 
-/* recovery.c. Starting makes observations 1 and 2; end the pass whether or not that worked. */
+/* pass.c. Starting makes observations 1 and 2; end the pass whether or not that worked. */
 bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, struct fault *fault);
 /* Observations 3 to 5, and what follows from them. */
 bool pass_examine(struct pass *pass, struct fault *fault);
@@ -89,28 +90,28 @@ bool is_fenced(const struct pass *pass, const struct visit *visit, struct txid t
 bool visit_has_fenced(const struct visit *visit, uint64_t owner);
 bool visit_lists(const struct visit *visit, struct txid txid);
 bool visit_lists_owner(const struct visit *visit, uint64_t owner);
-int txid_order(const void *a, const void *b);
+int txid_order(const void *a, const void *b); /* For qsort(). */
+
+/* Where the server of a participant is now. */
+enum whereabouts {
+    FOUND,     /* It was scanned. */
+    GONE,      /* An operator has given it up. */
+    UNREACHED, /* It could not be scanned. */
+    DROPPED,   /* Its resource is no longer configured. */
+    REPLACED,  /* Its resource now leads to another server. */
+};
+
+enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct participant *participant,
+                        const struct visit **visit);
 
 /* settle.c */
 /* MariaDB lets go of a branch a moment after its session is gone, and loses a commit that comes between. */
 enum { DETACH_GRACE_MS = 100 };
 void visit_servers(struct pass *pass);
-/* Whether no crash or failover can bring back a branch that the scan did not list. */
-bool scan_is_durable(struct pass *pass, const struct visit *visit, enum rm_flush scope);
-/* Ask the server about the owners of unprovable branches, who may be alive on another host. */
-bool probe_strangers(struct pass *pass);
+/* Ask the servers about the owners of unprovable branches. Returns whether any of those has no session. */
+bool probe_unknown_owners(struct pass *pass);
 
 /* garbage.c */
-enum whereabouts {
-    FOUND,
-    GONE, /* On an operator's word. */
-    UNREACHED,
-    DROPPED,
-    REPLACED,
-};
-
-enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct participant *participant,
-                        const struct visit **visit);
 /* Bring the surveyed decisions and owners up to date with the scans, noting each change. */
 void collect_garbage(struct pass *pass);
 

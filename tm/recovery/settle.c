@@ -9,11 +9,8 @@ enum { PATIENCE_MS = 1500, PAUSE_MS = 20 };
 
 static bool note_fenced(struct pass *pass, struct visit *visit, uint64_t owner)
 {
-    uint64_t *fenced = array_push(&visit->fenced, sizeof *fenced);
-    if (fenced != NULL)
-        *fenced = owner;
-    pass->out_of_memory |= fenced == NULL;
-    return fenced != NULL;
+    pass->out_of_memory |= !array_append(&visit->fenced, &owner, sizeof owner);
+    return visit_has_fenced(visit, owner);
 }
 
 static void fence_the_dead(struct pass *pass, struct visit *visit)
@@ -53,10 +50,7 @@ static void scan(struct pass *pass, struct visit *visit)
         const struct owner *owner = state_owner(&pass->survey.state, gtrid.txid.owner);
         if (owner != NULL && owner->mine)
             manager_note_prepared(pass->tm, gtrid.txid);
-        struct txid *listed = array_push(&visit->listed, sizeof *listed);
-        if (listed != NULL)
-            *listed = gtrid.txid;
-        pass->out_of_memory |= listed == NULL;
+        pass->out_of_memory |= !array_append(&visit->listed, &gtrid.txid, sizeof gtrid.txid);
     }
     if (visit->listed.count > 0)
         qsort(visit->listed.items, visit->listed.count, sizeof(struct txid), txid_order);
@@ -168,7 +162,8 @@ static bool connect_visit(struct pass *pass, struct visit *visit)
     return false;
 }
 
-/* A visit that did anything has work left, since only its next scan counts. */
+/* Returns whether a branch was finished. The server then needs another scan, since only a scan proves that.
+ */
 static bool visit_once(struct pass *pass, struct visit *visit, bool act)
 {
     visit->has_work = false;
@@ -208,22 +203,7 @@ void visit_servers(struct pass *pass)
     }
 }
 
-bool scan_is_durable(struct pass *pass, const struct visit *scanned, enum rm_flush scope)
-{
-    struct visit *visit = &pass->visits[scanned - pass->visits];
-    enum flush *flush = &visit->flushes[scope];
-    if (!pass->recovery->settle) /* It forgets nothing, and must write nothing. */
-        return true;
-    if (*flush == FLUSH_UNTRIED) {
-        *flush = rm_flush(visit->rm, scope, manager_server_deadline(pass->tm)) == XA_OK ? FLUSH_DONE
-                                                                                        : FLUSH_FAILED;
-        if (*flush == FLUSH_FAILED && scope == RM_FLUSH_COMMITS) /* The other is only put off. */
-            visit->obstacle = *rm_fault(visit->rm);
-    }
-    return *flush == FLUSH_DONE;
-}
-
-/* An owner with no session counts as fenced. Without that, its branches are taken for live ones. */
+/* Note each such owner that has no session as fenced. One that has a session is reported as still running. */
 static bool probe_visit(struct pass *pass, struct visit *visit)
 {
     bool found_dead = false;
@@ -243,7 +223,7 @@ static bool probe_visit(struct pass *pass, struct visit *visit)
     return found_dead;
 }
 
-bool probe_strangers(struct pass *pass)
+bool probe_unknown_owners(struct pass *pass)
 {
     bool found_dead = false;
     for (size_t i = 0; i < pass->visit_count; i++)

@@ -69,25 +69,12 @@ static void check_receipts(struct txn *txn)
 {
     const struct subordinates *subordinates = &txn->subordinates;
     unsigned missing = 0;
-    struct fault fault;
     for (unsigned i = 0; i < subordinates->token_count; i++)
         missing += subordinates->receipts[i].owner == 0;
-    if (missing == 0)
-        return;
-    fault_set(&fault, FAULT_TRANSIENT,
-              "%u of the %u tokens that were exported had no receipt; pass each one's to troth_accept()",
-              missing, subordinates->token_count);
-    txn_set_cause(txn, NULL, XA_RBROLLBACK, &fault);
-}
-
-static void check_is_root(struct txn *txn)
-{
-    struct fault fault;
-    if (txn->superior.txid.owner == 0)
-        return;
-    fault_set(&fault, FAULT_PERMANENT,
-              "only the root may commit; end a transaction that troth_join() began with troth_prepare()");
-    txn_set_cause(txn, NULL, XAER_PROTO, &fault);
+    if (missing > 0)
+        txn_refuse(txn, XA_RBROLLBACK, FAULT_TRANSIENT,
+                   "%u of the %u tokens that were exported had no receipt; pass each one's to troth_accept()",
+                   missing, subordinates->token_count);
 }
 
 /* ---- 2. Prepare. A crash from here on can leave prepared branches, which recovery rolls back. ---- */
@@ -351,7 +338,10 @@ static enum verdict commit(struct txn *txn, struct batch_run *tail, enum commit_
     bool has_subordinates = txn->subordinates.token_count > 0;
 
     end_branches(txn);
-    check_is_root(txn);
+    if (txn->superior.txid.owner != 0)
+        txn_refuse(
+            txn, XAER_PROTO, FAULT_PERMANENT,
+            "only the root may commit; end a transaction that troth_join() began with troth_prepare()");
     check_receipts(txn);
     if (txn_writer_count(txn) <= 1 && !has_subordinates)
         return txn_is_rollback_only(txn) ? roll_back(txn) : commit_one_phase(txn);

@@ -16,7 +16,7 @@ bool txn_restore_handle(struct txn *txn, struct branch *branch)
 }
 
 /* It fails once the transaction has expired, since the watchdog will not cut its connections twice. */
-static bool mark_started(struct txn *txn, struct branch *branch)
+static bool set_started(struct txn *txn, struct branch *branch)
 {
     os_lock(&txn->tm->lock);
     if (txn->phase == TXN_ACTIVE)
@@ -32,7 +32,7 @@ static bool connect_branch(struct txn *txn, struct branch *branch)
     bool in_time = !txn_has_expired(txn);
     if (in_time && !connection_open(branch->connection, txn->gtrid.txid.owner, &fault))
         txn_set_cause(txn, branch, XAER_RMFAIL, &fault);
-    else if (!in_time || !mark_started(txn, branch))
+    else if (!in_time || !set_started(txn, branch))
         txn_blame_expiry(txn);
     return branch_is_started(branch);
 }

@@ -63,7 +63,6 @@ void last_resource_check(struct txn *txn, struct batch_run *run)
     statements_check(txn, run, branch);
     if (branch->code == XA_OK && decision->row_count != 1) { /* The owner's lease is gone. */
         store->ops->renounce(store, txn->gtrid.txid.owner);
-        fault_set(&fault, FAULT_TRANSIENT, CLAIM_LOST);
-        txn_set_cause(txn, NULL, XA_RBOTHER, &fault);
+        txn_refuse(txn, XA_RBOTHER, FAULT_TRANSIENT, CLAIM_LOST);
     }
 }

@@ -134,38 +134,42 @@ void txn_blame(struct txn *txn, const struct branch *branch)
     txn_set_cause(txn, branch, branch->code, branch_fault(branch));
 }
 
+void txn_refuse(struct txn *txn, int code, enum fault_kind kind, const char *format, ...)
+{
+    struct fault fault = {.kind = kind};
+    va_list args;
+    va_start(args, format);
+    line_vformat(fault.text, sizeof fault.text, format, args);
+    va_end(args);
+    txn_set_cause(txn, NULL, code, &fault);
+}
+
 void txn_blame_error(struct txn *txn, const troth_error *error)
 {
-    struct fault fault;
-    fault_set(&fault, error->retry == TROTH_RETRY_NEVER ? FAULT_PERMANENT : FAULT_TRANSIENT, "%s",
-              error->message);
-    txn_set_cause(txn, NULL, XAER_INVAL, &fault);
+    txn_refuse(txn, XAER_INVAL, error->retry == TROTH_RETRY_NEVER ? FAULT_PERMANENT : FAULT_TRANSIENT, "%s",
+               error->message);
 }
 
 void txn_blame_expiry(struct txn *txn)
 {
-    struct fault fault;
     if (txn->lifetime.abandoned)
-        fault_set(&fault, FAULT_TRANSIENT,
-                  "the transaction's thread ended; a thread that takes one over must fetch a handle "
-                  "within %d ms",
-                  HANDOVER_MS);
+        txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT,
+                   "the transaction's thread ended; a thread that takes one over must fetch a handle "
+                   "within %d ms",
+                   HANDOVER_MS);
     else
-        fault_set(&fault, FAULT_TRANSIENT,
-                  "the transaction ran past its timeout of %" PRId64
-                  " ms; if it was stuck on a lock, use the "
-                  "resources in the same order everywhere, and otherwise allow it longer",
-                  txn->lifetime.timeout_ms);
-    txn_set_cause(txn, NULL, XA_RBTIMEOUT, &fault);
+        txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT,
+                   "the transaction ran past its timeout of %" PRId64
+                   " ms; if it was stuck on a lock, use the "
+                   "resources in the same order everywhere, and otherwise allow it longer",
+                   txn->lifetime.timeout_ms);
 }
 
 void txn_set_rollback_only(struct txn *txn, const char *reason)
 {
-    struct fault fault;
     if (txn_is_rollback_only(txn))
         return;
-    fault_set(&fault, FAULT_PERMANENT, "%s", reason);
-    txn_set_cause(txn, NULL, XA_RBROLLBACK, &fault);
+    txn_refuse(txn, XA_RBROLLBACK, FAULT_PERMANENT, "%s", reason);
     txn->abort_cause = ABORT_REQUESTED;
 }
 

@@ -96,6 +96,7 @@ struct decision txn_decision(const struct txn *txn, struct participant participa
 
 /* These make it rollback-only. The first cause is kept, after the application's reason if it gave one. */
 void txn_set_cause(struct txn *txn, const struct branch *branch, int code, const struct fault *fault);
+PRINTF_LIKE(4, 5) void txn_refuse(struct txn *txn, int code, enum fault_kind kind, const char *format, ...);
 void txn_blame(struct txn *txn, const struct branch *branch); /* For its last answer. */
 void txn_blame_error(struct txn *txn, const troth_error *error);
 void txn_blame_expiry(struct txn *txn);

@@ -1,5 +1,5 @@
-#include "tm/base/error.h"
 #include "tm/recovery/pass.h"
+#include "tm/base/error.h"
 
 #include <stdlib.h>
 
@@ -33,11 +33,8 @@ static void take_rollbacks(struct pass *pass)
 static void give_back_rollbacks(struct pass *pass)
 {
     os_lock(&pass->tm->lock);
-    ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks) {
-        struct rollback *added = array_push(&pass->tm->cleanup.rollbacks, sizeof *added);
-        if (added != NULL)
-            *added = *rollback;
-    }
+    ARRAY_EACH (const struct rollback, rollback, &pass->rollbacks)
+        (void)array_append(&pass->tm->cleanup.rollbacks, rollback, sizeof *rollback);
     os_unlock(&pass->tm->lock);
     array_release(&pass->rollbacks);
 }
@@ -113,8 +110,8 @@ static void note_pass_done(const struct pass *pass)
 bool pass_examine(struct pass *pass, struct fault *fault)
 {
     visit_servers(pass);
-    /* An owner that came and went since the survey looks like a stranger, so look once more. */
-    if (probe_strangers(pass)) {
+    /* An owner that came and went since the survey is unknown to it, so read the store once more. */
+    if (probe_unknown_owners(pass)) {
         if (!pass_observe(pass, fault))
             return false;
         visit_servers(pass);
