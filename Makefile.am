@@ -38,6 +38,7 @@ noinst_PROGRAMS =
 MOSTLYCLEANFILES =
 include xa/xa.mk
 include drivers/drivers.mk
+include sql/sql.mk
 include tm/tm.mk
 include tm/store/sql/sql.mk
 include tm/store/etcd/etcd.mk

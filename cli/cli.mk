@@ -26,7 +26,7 @@ troth_SOURCES = \
 	cli/show.c \
 	cli/status.c \
 	cli/view.c cli/view.h
-troth_LDADD = libtroth-patterns.la libtroth.la $(CLI_LIBS)
+troth_LDADD = libsql.la libtroth-patterns.la libtroth.la $(CLI_LIBS)
 
 # The command writes these about itself. The tarball holds them, for a cross build, which cannot run the command.
 command_pages = cli/troth.1 cli/troth

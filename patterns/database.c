@@ -1,133 +1,53 @@
 #include "patterns/database.h"
 
-#include "patterns/failure.h"
-#include "xa/base/placeholders.h"
+#include "tm/base/error.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { OWN_TIMEOUT_MS = 10000 };
 
-/* clang-format off */
-static const struct {
-    const char *word;
-    const char *spellings[2];
-} words[] = {
-    {"{now}", {"(extract(epoch FROM statement_timestamp()) * 1000)::bigint",
-               "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)"}},
-    /* Around an INSERT that counts no row, and does nothing, if the key exists. */
-    {"{insert_new}", {"INSERT", "INSERT IGNORE"}},
-    {"{if_absent}", {"ON CONFLICT DO NOTHING", ""}},
-    {"{for_share}", {"FOR SHARE", "LOCK IN SHARE MODE"}},
-    /* Types. Each compares byte by byte. */
-    {"{name}", {"text COLLATE \"C\"", "varbinary(255)"}},
-    {"{key}", {"bytea", "varbinary(255)"}},
-    {"{blob}", {"bytea", "longblob"}},
-    /* Rows come and go, so vacuuming is due after a count of them, whatever the table's size. */
-    {"{busy_table}", {"WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000)",
-                      "ENGINE = InnoDB"}},
-};
-/* clang-format on */
-
-troth_result db_dialect(const troth_config *config, const char *resource, enum dialect *dialect,
-                        troth_error *err)
+const struct dialect *db_dialect(const troth_config *config, const char *resource)
 {
-    troth_dialect spoken;
-    troth_result result = troth_config_dialect(config, resource, &spoken, err);
+    troth_dialect id;
+    return troth_config_dialect(config, resource, &id, NULL) == TROTH_OK ? dialect_of(id) : NULL;
+}
+
+troth_result db_check_resource(const troth_config *config, const char *resource, troth_error *err)
+{
+    troth_dialect id;
+    troth_result result = troth_config_dialect(config, resource, &id, err);
     if (result != TROTH_OK)
         return result;
-    *dialect = spoken == TROTH_DIALECT_MYSQL ? DIALECT_MYSQL : DIALECT_POSTGRESQL;
-    if (spoken == TROTH_DIALECT_NONE)
-        return fail(err, TROTH_ECONFIG,
-                    "resource \"%s\" cannot hold the patterns' tables; choose one with a postgresql:// or "
-                    "mysql:// url",
-                    resource);
+    if (dialect_of(id) == NULL)
+        return error_set(
+            err, TROTH_ECONFIG,
+            "resource \"%s\" cannot hold the patterns' tables; choose one with a postgresql:// or "
+            "mysql:// url",
+            resource);
     if (!troth_config_has_patterns(config, resource))
-        return fail(err, TROTH_ECONFIG, "add `patterns = true` to [resource %s], and run `troth init`",
-                    resource);
+        return error_set(err, TROTH_ECONFIG, "add `patterns = true` to [resource %s], and run `troth init`",
+                         resource);
     return TROTH_OK;
-}
-
-/* Returns how much of `sql` that stood for. */
-static size_t add_word(struct buffer *out, enum dialect dialect, const char *sql)
-{
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strncmp(sql, words[i].word, strlen(words[i].word)) == 0) {
-            buffer_add_text(out, words[i].spellings[dialect]);
-            return strlen(words[i].word);
-        }
-    }
-    buffer_add(out, sql, 1);
-    return 1;
-}
-
-void db_translate(struct buffer *out, enum dialect dialect, const char *sql)
-{
-    while (*sql != '\0') {
-        size_t plain = strcspn(sql, "{");
-        buffer_add(out, sql, plain);
-        sql += plain;
-        if (*sql == '{')
-            sql += add_word(out, dialect, sql);
-    }
 }
 
 troth_result db_open(struct db *db, troth_session *session, const char *resource, troth_error *err)
 {
     *db = (struct db){.session = session, .resource = resource};
     if (session == NULL)
-        return fail(err, TROTH_EUSAGE, "the session is NULL; check the result of troth_session_open()");
-    troth_result result = db_dialect(troth_tm_config(troth_session_tm(session)), resource, &db->dialect, err);
+        return error_set(err, TROTH_EUSAGE, "the session is NULL; check the result of troth_session_open()");
+    const troth_config *config = troth_tm_config(troth_session_tm(session));
+    db->dialect = db_dialect(config, resource);
+    troth_result result = db_check_resource(config, resource, err);
     return result != TROTH_OK ? result : troth_batch_new(&db->batch, err);
-}
-
-void db_close(struct db *db)
-{
-    troth_batch_free(db->batch);
-    buffer_release(&db->sql);
-}
-
-size_t db_add(struct db *db, int64_t rows, const char *sql)
-{
-    if (db->has_run)
-        troth_batch_clear(db->batch);
-    db->has_run = false;
-    buffer_clear(&db->sql);
-    db_translate(&db->sql, db->dialect, sql);
-    if (db->dialect == DIALECT_POSTGRESQL)
-        placeholders_number(&db->sql);
-    db->last = troth_batch_add(db->batch, db->resource, db->sql.failed ? NULL : db->sql.data, rows);
-    db->bound_count = 0;
-    return db->last;
-}
-
-void db_int(struct db *db, int64_t value)
-{
-    troth_batch_int(db->batch, db->last, ++db->bound_count, value);
-}
-
-void db_text(struct db *db, const char *text)
-{
-    troth_batch_text(db->batch, db->last, ++db->bound_count, text);
-}
-
-void db_bytes(struct db *db, const void *bytes, size_t size)
-{
-    troth_batch_binary(db->batch, db->last, ++db->bound_count, size == 0 ? "" : bytes, size);
-}
-
-void db_text_as_bytes(struct db *db, const char *text)
-{
-    db_bytes(db, text, strlen(text));
 }
 
 static troth_result explain(struct db *db, troth_result result, troth_error *err)
 {
-    const char *state = troth_batch_sqlstate(db->batch);
     db->has_run = true;
-    if (result == TROTH_OK || (strcmp(state, "42P01") != 0 && strcmp(state, "42S02") != 0))
+    if (result == TROTH_OK || strcmp(troth_batch_sqlstate(db->batch), db->dialect->no_such_table) != 0)
         return result;
-    return fail(err, result, "resource \"%s\" lacks the patterns' tables; run `troth init`", db->resource);
+    return error_set(err, result, "resource \"%s\" lacks the patterns' tables; run `troth init`",
+                     db->resource);
 }
 
 troth_result db_run(struct db *db, troth_error *err)
@@ -163,22 +83,4 @@ troth_result db_begin(struct db *db, troth_error *err)
     if (result == TROTH_OK)
         line_format(db->own_id, sizeof db->own_id, "%s", troth_id(db->session));
     return result;
-}
-
-int64_t db_rows(const struct db *db, size_t statement)
-{
-    return troth_batch_rows(db->batch, statement);
-}
-
-const char *db_value(const struct db *db, size_t statement, size_t row, size_t column, size_t *size)
-{
-    const char *value = troth_batch_value(db->batch, statement, row, column, size);
-    if (value == NULL && size != NULL)
-        *size = 0;
-    return value == NULL ? "" : value;
-}
-
-int64_t db_number(const struct db *db, size_t statement, size_t row, size_t column)
-{
-    return strtoll(db_value(db, statement, row, column, NULL), NULL, 10);
 }

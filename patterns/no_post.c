@@ -1,19 +1,19 @@
 /* no_post.c - post.h in a build without libcurl. */
-#include "patterns/failure.h"
 #include "patterns/post.h"
+#include "tm/base/error.h"
 
 #define NO_CURL "this build cannot make HTTP calls; install libcurl and build Troth again"
 
 troth_result post_check_url(const char *url, troth_error *err)
 {
     (void)url;
-    return fail(err, TROTH_EUSAGE, NO_CURL);
+    return error_set(err, TROTH_EUSAGE, NO_CURL);
 }
 
 troth_result post_check_content_type(const char *type, troth_error *err)
 {
     (void)type;
-    return fail(err, TROTH_EUSAGE, NO_CURL);
+    return error_set(err, TROTH_EUSAGE, NO_CURL);
 }
 
 struct poster *poster_create(void)

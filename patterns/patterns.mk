@@ -8,7 +8,6 @@ libtroth_patterns_la_SOURCES = \
 	patterns/content.c patterns/content.h \
 	patterns/database.c patterns/database.h \
 	patterns/destination.h \
-	patterns/failure.c patterns/failure.h \
 	patterns/id.c patterns/id.h \
 	patterns/post.h \
 	patterns/queue.c patterns/queue.h \
@@ -20,7 +19,7 @@ libtroth_patterns_la_SOURCES = \
 	patterns/saga/runs.c patterns/saga/runs.h \
 	patterns/saga/step.c patterns/saga/step.h \
 	patterns/schema.c patterns/schema.h
-libtroth_patterns_la_LIBADD = libtroth.la libcore.la libos.la $(XXHASH_LIBS)
+libtroth_patterns_la_LIBADD = libtroth.la libsql.la liberror.la libcore.la libos.la $(XXHASH_LIBS)
 libtroth_patterns_la_LDFLAGS = $(shared_flags) $(exports)patterns/libtroth-patterns.map
 EXTRA_libtroth_patterns_la_DEPENDENCIES = patterns/libtroth-patterns.map
 if BUILD_CURL

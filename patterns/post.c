@@ -1,7 +1,7 @@
 /* post.c - post.h with libcurl. Each idle handle keeps its connections, and a request borrows one. */
 #include "patterns/post.h"
 
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/transfer.h"
 
@@ -24,7 +24,7 @@ troth_result post_check_url(const char *url, troth_error *err)
     char *scheme = NULL;
     CURLU *parsed = curl_url();
     if (parsed == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     CURLUcode code = curl_url_set(parsed, CURLUPART_URL, url, 0);
     bool usable = code == CURLUE_OK && curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
                   (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0);
@@ -32,8 +32,9 @@ troth_result post_check_url(const char *url, troth_error *err)
     curl_url_cleanup(parsed);
     if (usable)
         return TROTH_OK;
-    return fail(err, TROTH_EUSAGE, "the url cannot be used (%s); write http://HOST/PATH or https://HOST/PATH",
-                code == CURLUE_OK ? "another scheme" : curl_url_strerror(code));
+    return error_set(err, TROTH_EUSAGE,
+                     "the url cannot be used (%s); write http://HOST/PATH or https://HOST/PATH",
+                     code == CURLUE_OK ? "another scheme" : curl_url_strerror(code));
 }
 
 troth_result post_check_content_type(const char *type, troth_error *err)
@@ -43,7 +44,7 @@ troth_result post_check_content_type(const char *type, troth_error *err)
     if (first > 0 && type[first] == '/' && strspn(type + first + 1, TOKEN_CHARACTERS) > 0 &&
         type[size] == '\0' && size <= LONGEST_CONTENT_TYPE)
         return TROTH_OK;
-    return fail(err, TROTH_EUSAGE, "the content type is malformed; write one such as application/json");
+    return error_set(err, TROTH_EUSAGE, "the content type is malformed; write one such as application/json");
 }
 
 struct poster *poster_create(void)

@@ -1,6 +1,6 @@
 #include "patterns/queue.h"
 
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 
 #include <string.h>
 
@@ -20,7 +20,7 @@ static troth_result claim_at_once(struct db *db, struct claim *claim, troth_erro
 {
     const struct queue_table *table = claim->table;
     char sql[SQL_SIZE];
-    line_format(sql, sizeof sql, CLAIM "ctid = (SELECT ctid" NEXT_DUE ") RETURNING %s", table->name,
+    line_format(sql, sizeof sql, CLAIM "{row_id} = (SELECT {row_id}" NEXT_DUE ") RETURNING %s", table->name,
                 table->name, table->columns);
     db_add(db, TROTH_ANY_ROWS, sql);
     db_int(db, claim->lease_ms);
@@ -81,30 +81,20 @@ troth_result queue_claim(struct db *db, const struct queue_table *table, const c
     struct claim claim = {table, queue, lease_ms, NOTHING_CLAIMED};
     troth_error failure;
     troth_result (*attempt)(struct db *, struct claim *, troth_error *) =
-        db->dialect == DIALECT_POSTGRESQL ? claim_at_once : claim_in_steps;
+        db->dialect->writes_return_rows ? claim_at_once : claim_in_steps;
     troth_result result = attempt(db, &claim, &failure);
     if (result != TROTH_OK &&
         failure.retry == TROTH_RETRY_NOW) /* A stale prepared statement, or a deadlock. */
         result = attempt(db, &claim, &failure);
     *statement = claim.statement;
-    return pass_on(result, &failure, err);
+    return error_pass_on(result, &failure, err);
 }
 
 troth_result queue_prune(struct db *db, const struct queue_table *table, const char *expired, bool *more,
                          troth_error *err)
 {
-    char from[SQL_SIZE];
-    char sql[SQL_SIZE];
-    line_format(from, sizeof from, "FROM %s WHERE %s LIMIT ? FOR UPDATE SKIP LOCKED", table->name, expired);
-    if (db->dialect == DIALECT_POSTGRESQL)
-        line_format(sql, sizeof sql, "DELETE FROM %s WHERE ctid = ANY (ARRAY(SELECT ctid %s))", table->name,
-                    from);
-    else /* A plain DELETE would also wait for the row after its range, which a caller may be adding. */
-        line_format(sql, sizeof sql,
-                    "DELETE kept FROM (SELECT %s, %s %s) expired STRAIGHT_JOIN %s kept FORCE INDEX (PRIMARY) "
-                    "USING (%s, %s)",
-                    table->key[0], table->key[1], from, table->name, table->key[0], table->key[1]);
-    db_add(db, TROTH_ANY_ROWS, sql);
+    db_addf(db, TROTH_ANY_ROWS, "{delete_first %s|%s, %s|%s LIMIT ? FOR UPDATE SKIP LOCKED}", table->name,
+            table->key[0], table->key[1], expired);
     db_int(db, PRUNED_AT_ONCE);
     troth_result result = db_commit(db, err);
     *more = result == TROTH_OK && db_rows(db, 0) == PRUNED_AT_ONCE;

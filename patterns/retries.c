@@ -1,6 +1,6 @@
 #include "patterns/retries.h"
 
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 
 enum { ATTEMPTS = 20, FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 5 * 60 * 1000 };
@@ -19,8 +19,8 @@ troth_result retries_check(troth_backoff given, troth_error *err)
     if (LESSER(given.first_pause_ms, given.longest_pause_ms) >= 0 &&
         GREATER(given.first_pause_ms, given.longest_pause_ms) <= DAY_MS)
         return TROTH_OK;
-    return fail(err, TROTH_EUSAGE,
-                "a pause between retries must be from 1 ms to a day, or 0 for the default");
+    return error_set(err, TROTH_EUSAGE,
+                     "a pause between retries must be from 1 ms to a day, or 0 for the default");
 }
 
 int64_t retries_pause_ms(const troth_backoff *retries, unsigned failed_attempts)

@@ -1,16 +1,18 @@
 #include "patterns/schema.h"
 
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
-static const struct creation formats_creations[] = {
-    {.only[DIALECT_POSTGRESQL] = "SELECT pg_advisory_xact_lock(x'74726f7468'::bigint)"},
-    {.both = "CREATE TABLE IF NOT EXISTS troth_formats (\n"
-             "    name {name} PRIMARY KEY,\n"
-             "    version int NOT NULL\n"
-             ") {busy_table}"},
-    {0},
+static const char *const formats_creations[] = {
+    "{lock_creation}",
+    ("CREATE TABLE IF NOT EXISTS troth_formats (\n"
+     "    name {name} PRIMARY KEY,\n"
+     "    version int NOT NULL\n"
+     ") {busy_table}"),
+    NULL,
 };
+
+#define STAMP "{insert_new} INTO troth_formats VALUES ('%s', %d) {if_absent}"
 
 static const struct schema formats_schema = {
     .name = "formats", .version = 1, .tables = "troth_formats", .creations = formats_creations};
@@ -33,10 +35,10 @@ troth_result schema_judge(const struct db *db, size_t statement, const struct sc
     if (version == schema->version)
         return TROTH_OK;
     if (version > schema->version)
-        return fail(err, TROTH_ERESOURCE, "%s in resource \"%s\" is in a newer format; upgrade Troth",
-                    schema->tables, db->resource);
-    return fail(err, TROTH_ERESOURCE, "resource \"%s\" lacks %s; run `troth init`", db->resource,
-                schema->tables);
+        return error_set(err, TROTH_ERESOURCE, "%s in resource \"%s\" is in a newer format; upgrade Troth",
+                         schema->tables, db->resource);
+    return error_set(err, TROTH_ERESOURCE, "resource \"%s\" lacks %s; run `troth init`", db->resource,
+                     schema->tables);
 }
 
 troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err)
@@ -55,41 +57,17 @@ troth_result schema_open(struct db *db, troth_session *session, const char *reso
 
 troth_result fail_for_lost_rows(troth_error *err, const char *table)
 {
-    return fail(err, TROTH_ERESOURCE, "rows were deleted from %s; run `troth init` to put them back", table);
+    return error_set(err, TROTH_ERESOURCE, "rows were deleted from %s; run `troth init` to put them back",
+                     table);
 }
 
 static troth_result check_rows(struct db *db, const struct fixed_rows *fixed, troth_error *err)
 {
-    char sql[128];
-    line_format(sql, sizeof sql, "SELECT count(*) FROM %s", fixed->table);
-    db_add(db, 1, sql);
+    db_addf(db, 1, "SELECT count(*) FROM %s", fixed->table);
     troth_result result = db_run(db, err);
     return result != TROTH_OK || db_number(db, 0, 0, 0) >= fixed->count
                ? result
                : fail_for_lost_rows(err, fixed->table);
-}
-
-typedef void statement_fn(void *context, enum dialect dialect, const char *sql);
-
-static void each_statement(const struct schema *schema, enum dialect dialect, statement_fn *take,
-                           void *context)
-{
-    char stamp[128];
-    for (const struct creation *each = schema->creations; each->both || each->only[0] || each->only[1];
-         each++) {
-        const char *sql = each->both != NULL ? each->both : each->only[dialect];
-        if (sql != NULL)
-            take(context, dialect, sql);
-    }
-    line_format(stamp, sizeof stamp, "{insert_new} INTO troth_formats VALUES ('%s', %d) {if_absent}",
-                schema->name, schema->version);
-    take(context, dialect, stamp);
-}
-
-static void add_to_db(void *db, enum dialect dialect, const char *sql)
-{
-    (void)dialect;
-    db_add(db, TROTH_ANY_ROWS, sql);
 }
 
 static troth_result check_one(struct db *db, const struct schema *schema, troth_error *err)
@@ -131,7 +109,10 @@ static troth_result refuse_newer(struct db *db, troth_error *err)
     return TROTH_OK;
 }
 
-/* Looking first needs no right to create. MySQL goes on after a failure, so there each is run by itself. */
+/*
+ * Check first, because that needs no right to create. A server without transactional DDL goes on after a
+ * failure, so there each schema gets a batch of its own.
+ */
 static troth_result create_all(struct db *db, troth_error *err)
 {
     troth_result result = check_all(db, NULL);
@@ -139,8 +120,9 @@ static troth_result create_all(struct db *db, troth_error *err)
         return result;
     result = refuse_newer(db, err);
     for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
-        each_statement(schemas[i], db->dialect, add_to_db, db);
-        if (db->dialect == DIALECT_MYSQL || i + 1 == COUNT_OF(schemas))
+        db_add_all(db, schemas[i]->creations);
+        db_addf(db, TROTH_ANY_ROWS, STAMP, schemas[i]->name, schemas[i]->version);
+        if (!db->dialect->transactional_ddl || i + 1 == COUNT_OF(schemas))
             result = db_run(db, err);
     }
     return result != TROTH_OK ? result : check_all(db, err);
@@ -173,17 +155,15 @@ troth_result troth_patterns_init(const troth_config *config, troth_error *err)
     return result;
 }
 
-static void add_to_script(void *script, enum dialect dialect, const char *sql)
-{
-    db_translate(script, dialect, sql);
-    buffer_add_text(script, ";\n");
-}
-
-static void describe(struct buffer *script, const char *resource, enum dialect dialect)
+static void describe(struct buffer *script, const char *resource, const struct dialect *dialect)
 {
     buffer_printf(script, "-- The patterns' tables, for resource \"%s\".\n", resource);
-    for (size_t i = 0; i < COUNT_OF(schemas); i++)
-        each_statement(schemas[i], dialect, add_to_script, script);
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        char stamp[128];
+        line_format(stamp, sizeof stamp, STAMP, schemas[i]->name, schemas[i]->version);
+        sql_print_all(script, dialect, schemas[i]->creations);
+        sql_print_all(script, dialect, (const char *const[]){stamp, NULL});
+    }
     buffer_add_text(script, "-- The application needs SELECT, INSERT, UPDATE and DELETE on:");
     for (size_t i = 0; i < COUNT_OF(schemas); i++)
         buffer_printf(script, "%s %s", i == 0 ? "" : ",", schemas[i]->tables);
@@ -197,13 +177,12 @@ troth_result troth_patterns_init_sql(const troth_config *config, char **out, tro
     const char *name;
     buffer_add_text(&script, "");
     for (size_t i = 0; result == TROTH_OK && (name = troth_config_resource(config, i)) != NULL; i++) {
-        enum dialect dialect;
         if (troth_config_has_patterns(config, name) &&
-            (result = db_dialect(config, name, &dialect, err)) == TROTH_OK)
-            describe(&script, name, dialect);
+            (result = db_check_resource(config, name, err)) == TROTH_OK)
+            describe(&script, name, db_dialect(config, name));
     }
     if (result == TROTH_OK && script.failed)
-        result = fail_for_memory(err);
+        result = error_no_memory(err);
     if (result != TROTH_OK)
         buffer_release(&script);
     *out = script.data;

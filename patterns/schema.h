@@ -4,18 +4,12 @@
 
 #include "patterns/database.h"
 
-/* A statement for each dialect, or one for both; NULL where a dialect needs none. */
-struct creation {
-    const char *both;
-    const char *only[2];
-};
-
 struct schema {
     const char *name;
     int version;
-    const char *tables;               /* For the grant, with commas between. */
-    const struct creation *creations; /* Each is safe to repeat. Ends with a zeroed one. */
-    struct fixed_rows {               /* Tables that the creations fill, and that must stay full. */
+    const char *tables;           /* For the grant, with commas between. */
+    const char *const *creations; /* Each is safe to repeat. Ends with NULL. */
+    struct fixed_rows {           /* Tables that the creations fill, and that must stay full. */
         const char *table;
         int count;
     } fixed[2];

@@ -17,7 +17,6 @@ libprotocol_la_SOURCES = \
 	tm/base/api.h \
 	tm/base/callbacks.c tm/base/callbacks.h \
 	tm/base/completion.c tm/base/completion.h \
-	tm/base/error.c tm/base/error.h \
 	tm/base/ticket.c tm/base/ticket.h \
 	tm/base/txid.c tm/base/txid.h \
 	tm/config/config.c tm/config/config.h \
@@ -71,7 +70,11 @@ libprotocol_la_SOURCES = \
 	tm/txn/superior.c tm/txn/superior.h \
 	tm/txn/txn.c tm/txn/txn.h \
 	tm/txn/watchdog.c tm/txn/watchdog.h
-libprotocol_la_LIBADD = $(INIH_LIBS) $(XXHASH_LIBS)
+libprotocol_la_LIBADD = liberror.la $(INIH_LIBS) $(XXHASH_LIBS)
+
+# libtroth-patterns links this too.
+noinst_LTLIBRARIES += liberror.la
+liberror_la_SOURCES = tm/base/error.c tm/base/error.h
 
 libsystem_la_SOURCES = \
 	tm/admin/doctor.c \

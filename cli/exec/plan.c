@@ -54,7 +54,7 @@ static troth_result choose_resource(struct plan *plan, const char *name)
         result = troth_config_dialect(plan->call->config, name, &plan->dialect, &plan->call->err);
     if (result != TROTH_OK)
         return result;
-    if (plan->dialect == TROTH_DIALECT_NONE)
+    if (dialect_of(plan->dialect) == NULL)
         return call_fail(plan->call, TROTH_EUSAGE,
                          "exec cannot run SQL on resource \"%s\"; it needs a postgresql:// or mysql:// url",
                          name);
@@ -147,7 +147,7 @@ static troth_result add_source(struct plan *plan, const struct given *option)
         result = call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
     if (result == TROTH_OK)
         result = add_script(plan, is(option, "file") ? option->value : "--sql",
-                            &(struct script){.dialect = plan->dialect, .at = text}, rows);
+                            &(struct script){.dialect = dialect_of(plan->dialect), .at = text}, rows);
     free(text);
     return result;
 }

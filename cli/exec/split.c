@@ -86,18 +86,18 @@ static const char *end_of_dollar(const char *at)
     return NULL;
 }
 
-static const char *end_of_token(const char *at, troth_dialect dialect)
+static const char *end_of_token(const char *at, const struct dialect *dialect)
 {
-    bool is_mysql = dialect == TROTH_DIALECT_MYSQL;
+    const struct lexical_rules *rules = &dialect->lexical;
     if (starts_with(at, "/*"))
-        return end_of_comment(at, !is_mysql);
+        return end_of_comment(at, rules->nested_comments);
     if (*at == '\'' || *at == '"')
-        return end_of_quoted(at, is_mysql);
-    if (is_mysql && *at == '`')
+        return end_of_quoted(at, rules->backslash_escapes);
+    if (rules->backtick_quotes && *at == '`')
         return end_of_quoted(at, false);
-    if (!is_mysql && strncasecmp(at, "e'", 2) == 0)
+    if (rules->escape_strings && strncasecmp(at, "e'", 2) == 0)
         return end_of_quoted(at + 1, true);
-    if (!is_mysql && *at == '$')
+    if (rules->dollar_quotes && *at == '$')
         return end_of_dollar(at);
     if (!is_letter(*at))
         return at + 1;
@@ -107,17 +107,17 @@ static const char *end_of_token(const char *at, troth_dialect dialect)
 }
 
 /* So that the server cannot disagree about whether a lone carriage return ends it. */
-static void blank_line_comment(char *at, troth_dialect dialect)
+static void blank_line_comment(char *at, const struct dialect *dialect)
 {
     bool dashes = starts_with(at, "--");
-    if (dialect == TROTH_DIALECT_MYSQL ? *at == '#' || (dashes && (unsigned char)at[2] <= ' ') : dashes)
+    if (dialect->lexical.hash_comments ? *at == '#' || (dashes && (unsigned char)at[2] <= ' ') : dashes)
         memset(at, ' ', strcspn(at, "\r\n"));
 }
 
-static bool is_filler(const char *at, troth_dialect dialect)
+static bool is_filler(const char *at, const struct dialect *dialect)
 {
     bool is_executable =
-        dialect == TROTH_DIALECT_MYSQL && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
+        dialect->lexical.executable_comments && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
     return isspace((unsigned char)*at) || *at == ';' || (starts_with(at, "/*") && !is_executable);
 }
 
@@ -136,10 +136,10 @@ static const char *refusal_by_mysql(const char *statement)
     return NULL;
 }
 
-static void follow_nesting(struct nesting *nesting, const char *token, troth_dialect dialect)
+static void follow_nesting(struct nesting *nesting, const char *token, const struct dialect *dialect)
 {
     nesting->parentheses += (*token == '(') - (*token == ')');
-    if (dialect == TROTH_DIALECT_POSTGRESQL && is_word(token, "BEGIN") && is_followed_by(token, "ATOMIC"))
+    if (dialect->lexical.atomic_bodies && is_word(token, "BEGIN") && is_followed_by(token, "ATOMIC"))
         nesting->blocks++;
     else if (nesting->blocks > 0)
         nesting->blocks += is_word(token, "CASE") - is_word(token, "END");
@@ -177,7 +177,7 @@ const char *script_next(struct script *script)
     if (script->mistake != NULL || *statement == '\0')
         return NULL;
     script->line = script->lines_passed + 1;
-    script->mistake = script->dialect == TROTH_DIALECT_MYSQL ? refusal_by_mysql(statement) : NULL;
+    script->mistake = script->dialect->transactional_ddl ? NULL : refusal_by_mysql(statement);
     for (struct nesting nesting = {0}; script->mistake == NULL && *script->at != '\0'; pass_token(script)) {
         if (*script->at == ';' && nesting.parentheses <= 0 && nesting.blocks == 0) {
             *script->at++ = '\0';

@@ -2,11 +2,10 @@
 #ifndef TROTH_CLI_EXEC_SPLIT_H
 #define TROTH_CLI_EXEC_SPLIT_H
 
-#include <stddef.h>
-#include <troth/troth.h>
+#include "sql/dialect.h"
 
 struct script {
-    troth_dialect dialect;
+    const struct dialect *dialect;
     char *at; /* What is left. The text is changed in place. */
     size_t lines_passed;
     size_t line;         /* Of the last statement, or of the mistake. */

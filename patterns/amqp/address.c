@@ -1,7 +1,7 @@
 /* No message here quotes the URL, for in a malformed one any part may be the password. */
 #include "patterns/amqp/address.h"
 
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 #include "xa/url.h"
 
 #include <stdlib.h>
@@ -32,13 +32,15 @@ static bool take_option(struct address *address, char *option)
 static troth_result check_tls(const struct address *address, troth_error *err)
 {
     if (!address->server.ssl && (address->cacert != NULL || address->cert != NULL || address->key != NULL))
-        return fail(err, TROTH_ECONFIG, "the broker's URL names certificates, so start it with amqps://");
+        return error_set(err, TROTH_ECONFIG,
+                         "the broker's URL names certificates, so start it with amqps://");
     if (address->server.ssl && address->cacert == NULL)
-        return fail(err, TROTH_ECONFIG,
-                    "say whom to trust: add ?cacert=FILE to the broker's URL (Debian's public authorities "
-                    "are in /etc/ssl/certs/ca-certificates.crt)");
+        return error_set(
+            err, TROTH_ECONFIG,
+            "say whom to trust: add ?cacert=FILE to the broker's URL (Debian's public authorities "
+            "are in /etc/ssl/certs/ca-certificates.crt)");
     if ((address->cert == NULL) != (address->key == NULL))
-        return fail(err, TROTH_ECONFIG, "the broker's URL needs both cert= and key=, or neither");
+        return error_set(err, TROTH_ECONFIG, "the broker's URL needs both cert= and key=, or neither");
     return TROTH_OK;
 }
 
@@ -46,14 +48,14 @@ troth_result address_parse(struct address *address, const char *url, troth_error
 {
     *address = (struct address){.heartbeat_s = HEARTBEAT_S};
     if (url == NULL)
-        return fail(err, TROTH_ECONFIG, "there is no broker; add `broker = amqp://HOST` to [troth]");
+        return error_set(err, TROTH_ECONFIG, "there is no broker; add `broker = amqp://HOST` to [troth]");
     url_normalize(&address->text, url);
     if (address->text.failed)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     char *options = address->text.data;
     if (amqp_parse_url(strsep(&options, "?"), &address->server) != AMQP_STATUS_OK)
-        return fail(err, TROTH_ECONFIG,
-                    "the broker's URL must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, in ASCII");
+        return error_set(err, TROTH_ECONFIG,
+                         "the broker's URL must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, in ASCII");
     if (address->server.vhost[0] == '\0') { /* A trailing slash. RabbitMQ has no nameless virtual host. */
         struct amqp_connection_info defaults;
         amqp_default_connection_info(&defaults);
@@ -61,10 +63,11 @@ troth_result address_parse(struct address *address, const char *url, troth_error
     }
     while (options != NULL) {
         if (!take_option(address, strsep(&options, "&")))
-            return fail(err, TROTH_ECONFIG,
-                        "the broker's URL takes only cacert=FILE, cert=FILE, key=FILE and heartbeat=1 to %d "
-                        "(seconds)",
-                        LONGEST_HEARTBEAT_S);
+            return error_set(
+                err, TROTH_ECONFIG,
+                "the broker's URL takes only cacert=FILE, cert=FILE, key=FILE and heartbeat=1 to %d "
+                "(seconds)",
+                LONGEST_HEARTBEAT_S);
     }
     return check_tls(address, err);
 }

@@ -1,7 +1,7 @@
 #include "patterns/amqp/consumer.h"
 
 #include "patterns/amqp/link.h"
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ troth_result consumer_create(const char *url, const char *queue, struct consumer
 {
     struct consumer *consumer = *out = malloc(sizeof *consumer);
     if (consumer == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     consumer->queue = queue;
     troth_result result = link_init(&consumer->link, url, err);
     if (result != TROTH_OK) {
@@ -171,7 +171,7 @@ troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struc
     if (ok)
         return TROTH_OK;
     link_drop(link);
-    return fail_by_fault(err, &link->trouble);
+    return error_from_fault(err, TROTH_ERESOURCE, NULL, &link->trouble);
 }
 
 void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner)

@@ -2,11 +2,11 @@
 #include "patterns/amqp/consumer.h"
 #include "patterns/amqp/topology.h"
 #include "patterns/destination.h"
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 
 static troth_result refuse(troth_error *err)
 {
-    return fail(
+    return error_set(
         err, TROTH_ECONFIG,
         "this build cannot speak to RabbitMQ; install rabbitmq-c (librabbitmq-dev) and build Troth again");
 }

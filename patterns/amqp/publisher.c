@@ -8,7 +8,7 @@
 #include "patterns/amqp/link.h"
 #include "patterns/amqp/properties.h"
 #include "patterns/destination.h"
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -294,7 +294,7 @@ troth_result amqp_destination_create(const char *url, struct destination **out, 
     struct publisher *publisher = calloc(1, sizeof *publisher);
     *out = NULL;
     if (publisher == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     publisher->destination = (struct destination){.deliver = deliver, .idle = idle, .destroy = destroy};
     troth_result result = link_init(&publisher->link, url, err);
     if (result == TROTH_OK)

@@ -8,7 +8,7 @@
 
 #include "patterns/amqp/consumer.h"
 #include "patterns/amqp/link.h"
-#include "patterns/failure.h"
+#include "tm/base/error.h"
 
 #include <string.h>
 
@@ -129,7 +129,7 @@ troth_result topology_declare(const char *url, const char *queue, const char *de
     for (size_t i = 0; ok && i < count; i++)
         ok = declare_binding(&link, queue, &bindings[i]);
     if (!ok && result == TROTH_OK)
-        result = fail_by_fault(err, &link.trouble);
+        result = error_from_fault(err, TROTH_ERESOURCE, NULL, &link.trouble);
     link_release(&link);
     return result;
 }
@@ -185,7 +185,7 @@ troth_result topology_examine(const char *url, const char *queue, struct queue_f
     if (result == TROTH_OK)
         finding->kind = identify(&link, queue, finding);
     if (result == TROTH_OK && link.conn == NULL)
-        result = fail_by_fault(err, &link.trouble);
+        result = error_from_fault(err, TROTH_ERESOURCE, NULL, &link.trouble);
     link_release(&link);
     return result;
 }

@@ -1,8 +1,8 @@
 /* barrier.c - what each call to a participant may do, given the calls that committed before it. */
 #include "patterns/barrier/rows.h"
 #include "patterns/commit.h"
-#include "patterns/failure.h"
 #include "patterns/id.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
 #include <stdlib.h>
@@ -57,12 +57,13 @@ static bool is_id(const char *id)
 static troth_result check(const char *id, troth_phase phase, troth_error *err)
 {
     if (id == NULL || !is_id(id))
-        return fail(err, TROTH_EUSAGE,
-                    "a barrier's id is Unix seconds, \"-\" and printable ASCII, up to %d bytes in all; use "
-                    "troth_step_id() or troth_barrier_id()",
-                    TROTH_BARRIER_ID_SIZE - 1);
+        return error_set(
+            err, TROTH_EUSAGE,
+            "a barrier's id is Unix seconds, \"-\" and printable ASCII, up to %d bytes in all; use "
+            "troth_step_id() or troth_barrier_id()",
+            TROTH_BARRIER_ID_SIZE - 1);
     if ((unsigned)phase > TROTH_PHASE_UNDO)
-        return fail(err, TROTH_EUSAGE, "the phase is not a troth_phase; see troth_phase_parse()");
+        return error_set(err, TROTH_EUSAGE, "the phase is not a troth_phase; see troth_phase_parse()");
     return TROTH_OK;
 }
 
@@ -79,7 +80,7 @@ static troth_result follow_action(struct db *db, const struct barrier_row *row, 
 {
     struct fault why;
     if (row->last_commit[0] != '\0' && !commit_shows(db->session, row->last_commit, &why))
-        return fail_by_fault(err, &why);
+        return error_from_fault(err, TROTH_ERESOURCE, NULL, &why);
     return barrier_row_mark(db, row->id, mark, err);
 }
 
@@ -94,7 +95,7 @@ static troth_result judge(struct db *db, const char *id, enum call call, troth_b
     if (result != TROTH_OK)
         return result;
     if (row.may_have_been_pruned && (call == CALL_CONFIRM || call == CALL_UNDO))
-        return fail(
+        return error_set(
             err, TROTH_EUSAGE,
             "id %s is older than the barrier in resource \"%s\" remembers, so its action may or may not "
             "have run; settle it by hand",
@@ -116,7 +117,8 @@ static troth_result enter(troth_session *session, const char *resource, const ch
     struct db db;
     troth_result result = db_open(&db, session, resource, err);
     if (result == TROTH_OK && !troth_in_transaction(session))
-        result = fail(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
+        result =
+            error_set(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
     if (result == TROTH_OK)
         result = judge(&db, id, call, verdict, err);
     db_close(&db);
@@ -130,7 +132,7 @@ troth_result troth_barrier_enter(troth_session *session, const char *resource, c
     troth_error failure;
     troth_barrier_verdict found = REFUSE;
     troth_result result = verdict == NULL
-                              ? fail(&failure, TROTH_EUSAGE, "`verdict` is NULL; pass its address")
+                              ? error_set(&failure, TROTH_EUSAGE, "`verdict` is NULL; pass its address")
                               : check(id, phase, &failure);
     if (result == TROTH_OK)
         result = enter(session, resource, id, (enum call)phase, &found, &failure);
@@ -140,7 +142,7 @@ troth_result troth_barrier_enter(troth_session *session, const char *resource, c
         troth_set_rollback_only(session, failure.message);
     else if (found == REFUSE) /* This also discards a row that was inserted only for its lock. */
         troth_set_rollback_only(session, "the barrier refused the call");
-    return pass_on(result, &failure, err);
+    return error_pass_on(result, &failure, err);
 }
 
 struct guard {
@@ -207,7 +209,7 @@ troth_answer troth_barrier_run(troth_session *session, const char *resource, con
 {
     CANCELLATION_POINT;
     if (work == NULL) {
-        fail(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
+        error_set(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
         return TROTH_AGAIN;
     }
     if (check(id, phase, err) != TROTH_OK)

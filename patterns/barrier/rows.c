@@ -13,8 +13,8 @@
  */
 #include "patterns/barrier/rows.h"
 
-#include "patterns/failure.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
 #include <string.h>
@@ -26,31 +26,29 @@
 
 enum { NEW_ROWS_PER_PRUNING = 256, HOUR_S = 3600, DAY_S = 24 * HOUR_S };
 
-#define BARRIER_COLUMNS                            \
-    "CREATE TABLE IF NOT EXISTS troth_barrier (\n" \
-    "    id {name} PRIMARY KEY,\n"                 \
-    "    issued_s bigint NOT NULL,\n"              \
-    "    mark smallint NOT NULL,\n"                \
-    "    calls bigint NOT NULL DEFAULT 1,\n"       \
-    "    last_commit {name}"
-
 /* clang-format off */
-static const struct creation creations[] = {
-    {.only = {BARRIER_COLUMNS "\n) {busy_table}",
-              BARRIER_COLUMNS ",\n    KEY troth_barrier_age (issued_s)\n) {busy_table}"}},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_barrier_age ON troth_barrier (issued_s)"},
-    {.both = "CREATE TABLE IF NOT EXISTS troth_horizons (\n"
-             "    stripe smallint PRIMARY KEY,\n"
-             "    horizon_s bigint NOT NULL DEFAULT 0,\n"
-             "    keep_days int NOT NULL DEFAULT " KEEP_DAYS " CHECK (keep_days > 0)\n"
-             ") {busy_table}"},
+static const char *const creations[] = {
+    ("CREATE TABLE IF NOT EXISTS troth_barrier (\n"
+     "    id {name} PRIMARY KEY,\n"
+     "    issued_s bigint NOT NULL,\n"
+     "    mark smallint NOT NULL,\n"
+     "    calls bigint NOT NULL DEFAULT 1,\n"
+     "    last_commit {name}"
+     "{inline_index troth_barrier_age (issued_s)}\n"
+     ") {busy_table}"),
+    "{create_index troth_barrier_age ON troth_barrier (issued_s)}",
+    ("CREATE TABLE IF NOT EXISTS troth_horizons (\n"
+     "    stripe smallint PRIMARY KEY,\n"
+     "    horizon_s bigint NOT NULL DEFAULT 0,\n"
+     "    keep_days int NOT NULL DEFAULT " KEEP_DAYS " CHECK (keep_days > 0)\n"
+     ") {busy_table}"),
     /* A copy that was deleted comes back no lower than what has been pruned. */
-    {.both = "{insert_new} INTO troth_horizons (stripe, horizon_s, keep_days)\n" COUNT_TO(NUMBER_TEXT(STRIPES))
-             "    SELECT n + 1, COALESCE(horizon, (SELECT min(issued_s) FROM troth_barrier), 0),"
-             " COALESCE(days, " KEEP_DAYS ")\n"
-             "    FROM s CROSS JOIN (SELECT max(horizon_s) AS horizon, max(keep_days) AS days FROM troth_horizons) kept"
-             " {if_absent}"},
-    {0},
+    ("{insert_new} INTO troth_horizons (stripe, horizon_s, keep_days)\n" COUNT_TO(NUMBER_TEXT(STRIPES))
+     "    SELECT n + 1, COALESCE(horizon, (SELECT min(issued_s) FROM troth_barrier), 0),"
+     " COALESCE(days, " KEEP_DAYS ")\n"
+     "    FROM s CROSS JOIN (SELECT max(horizon_s) AS horizon, max(keep_days) AS days FROM troth_horizons) kept"
+     " {if_absent}"),
+    NULL,
 };
 /* clang-format on */
 
@@ -70,17 +68,15 @@ static uint64_t hash(const char *id)
 /* The update takes the exclusive lock at once; two callers that began with shared ones would deadlock. */
 static size_t add_upsert(struct db *db, const struct barrier_row *row)
 {
-#define INSERT_ROW "INSERT INTO troth_barrier (id, issued_s, mark, last_commit) VALUES (?, ?, ?, ?)"
-    static const char *const upserts[] = {
-        [DIALECT_POSTGRESQL] = INSERT_ROW
-        " ON CONFLICT (id) DO UPDATE SET calls = troth_barrier.calls + 1 RETURNING mark, calls, last_commit",
-        [DIALECT_MYSQL] = INSERT_ROW " ON DUPLICATE KEY UPDATE calls = calls + 1"};
-    size_t statement = db_add(db, TROTH_ANY_ROWS, upserts[db->dialect]);
+    size_t statement =
+        db_add(db, TROTH_ANY_ROWS,
+               "INSERT INTO troth_barrier (id, issued_s, mark, last_commit) VALUES (?, ?, ?, ?)"
+               " {or_update id|calls = troth_barrier.calls + 1} {returning mark, calls, last_commit}");
     db_text(db, row->id);
     db_int(db, row->issued_s);
     db_int(db, row->mark);
     db_text(db, row->last_commit[0] == '\0' ? NULL : row->last_commit);
-    if (db->dialect == DIALECT_MYSQL) {
+    if (!db->dialect->writes_return_rows) {
         statement =
             db_add(db, 1, "SELECT mark, calls, last_commit FROM troth_barrier WHERE id = ? FOR UPDATE");
         db_text(db, row->id);
@@ -92,15 +88,9 @@ static size_t add_horizon(struct db *db, const char *id)
 {
 #define SELECT_HORIZON "SELECT horizon_s FROM troth_horizons WHERE stripe = ?"
     int64_t stripe = 1 + (int64_t)(hash(id) % STRIPES);
-    if (db->dialect == DIALECT_POSTGRESQL) {
-        /* A serialization failure, if the snapshot's horizon is out of date. */
-        db_add(db, TROTH_ANY_ROWS,
-               SELECT_HORIZON
-               " AND current_setting('transaction_isolation') <> 'read committed' {for_share}");
-        db_int(db, stripe);
-    }
-    size_t statement = db_add(db, TROTH_ANY_ROWS,
-                              db->dialect == DIALECT_MYSQL ? SELECT_HORIZON " {for_share}" : SELECT_HORIZON);
+    db_add(db, TROTH_ANY_ROWS, "{check_snapshot " SELECT_HORIZON "}");
+    db_int(db, stripe);
+    size_t statement = db_add(db, TROTH_ANY_ROWS, SELECT_HORIZON " {latest}");
     db_int(db, stripe);
     return statement;
 }
@@ -185,7 +175,7 @@ static troth_result run_sweep(struct db *db, const struct sweep *sweep, int64_t 
     }
     if (*count == 0 || keys.failed) {
         (void)troth_rollback(db->session, NULL);
-        result = keys.failed ? fail_for_memory(err) : TROTH_OK;
+        result = keys.failed ? error_no_memory(err) : TROTH_OK;
     } else {
         for (size_t at = 0; at < keys.size; at += strlen(keys.data + at) + 1) {
             db_add(db, 1, sweep->change);
@@ -223,9 +213,9 @@ troth_result troth_barrier_prune(troth_session *session, const char *resource, i
     int64_t deleted = 0;
     troth_result result = db_open(&db, session, resource, err);
     if (result == TROTH_OK && troth_in_transaction(session))
-        result = fail(err, TROTH_EUSAGE, "a transaction is open; end it before pruning the barrier");
+        result = error_set(err, TROTH_EUSAGE, "a transaction is open; end it before pruning the barrier");
     else if (result == TROTH_OK && age_ms < 0)
-        result = fail(err, TROTH_EUSAGE, "the age is negative; give milliseconds, or 0 for the default");
+        result = error_set(err, TROTH_EUSAGE, "the age is negative; give milliseconds, or 0 for the default");
     else if (result == TROTH_OK)
         result = prune(&db, age_ms, &deleted, err);
     if (more != NULL)

@@ -1,8 +1,8 @@
 /* diagnose.c - tells which of the queues that inboxes have consumed can lose messages. */
 #include "patterns/amqp/topology.h"
-#include "patterns/failure.h"
 #include "patterns/inbox/receipts.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
 #define REPLACE_IT "stop its publishers, let it empty, delete it, and call troth_inbox_declare() again"
@@ -87,8 +87,8 @@ troth_result troth_inbox_diagnose(troth_session *session, const char *resource, 
         result = examine_all(&diagnosis, &db, err);
     }
     if (result == TROTH_OK && diagnosis.stopped)
-        return fail(err, TROTH_EUNSETTLED, "stopped before every queue was examined");
+        return error_set(err, TROTH_EUNSETTLED, "stopped before every queue was examined");
     if (result == TROTH_OK && diagnosis.has_problem)
-        return fail(err, TROTH_EUNSETTLED, "a queue can lose messages; `troth doctor` says which");
+        return error_set(err, TROTH_EUNSETTLED, "a queue can lose messages; `troth doctor` says which");
     return result;
 }

@@ -14,10 +14,10 @@
  * A first delivery goes straight to the handler. Any later attempt is counted in the row before it starts, so
  * a message that kills its consumer runs out of attempts too.
  */
-#include "patterns/failure.h"
 #include "patterns/inbox/inbox.h"
 #include "patterns/inbox/receipts.h"
 #include "patterns/retries.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/unwind.h"
 
@@ -151,10 +151,10 @@ static troth_result send_dead_letter(const troth_inbox *inbox, const struct lett
     delivery.message.header_count = COUNT_OF(headers);
     if (!inbox->dead_letters->deliver(inbox->dead_letters, &delivery, 1, os_now_ms() + BROKER_TIMEOUT_MS,
                                       &trouble))
-        return fail_by_fault(err, &trouble);
+        return error_from_fault(err, TROTH_ERESOURCE, NULL, &trouble);
     if (delivery.fate == DELIVERY_CONFIRMED)
         return TROTH_OK;
-    return fail(
+    return error_set(
         err, TROTH_ERESOURCE,
         "cannot dead-letter a message to exchange \"%s\", so it is kept (%s); see troth_inbox_declare()",
         inbox->dead_letter_exchange, delivery.why);
@@ -216,8 +216,8 @@ static troth_result pass_over(troth_inbox *inbox, struct db *db, struct receipt 
         result = meet_holder(inbox, db, receipt, &settled, err);
     if (result != TROTH_OK || settled)
         return result;
-    return fail(err, TROTH_ERESOURCE, "the row of message %s in troth_inbox keeps changing; call again",
-                receipt->letter->id);
+    return error_set(err, TROTH_ERESOURCE, "the row of message %s in troth_inbox keeps changing; call again",
+                     receipt->letter->id);
 }
 
 static troth_result put_off(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
@@ -250,7 +250,7 @@ static troth_result excuse(troth_inbox *inbox, struct db *db, struct receipt *re
         receipt->attempts = 0;
         (void)hold(inbox, db, receipt, OUTAGE_PAUSE_MS, &taken, NULL);
     }
-    return pass_on(failure->code, failure, err);
+    return error_pass_on(failure->code, failure, err);
 }
 
 static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)

@@ -2,10 +2,10 @@
 #include "patterns/inbox/inbox.h"
 
 #include "patterns/amqp/topology.h"
-#include "patterns/failure.h"
 #include "patterns/inbox/receipts.h"
 #include "patterns/retries.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/unwind.h"
 
@@ -27,20 +27,22 @@ static bool is_name(const char *text, size_t longest)
 
 static troth_result check_options(const troth_tm *tm, const troth_inbox_options *options, troth_error *err)
 {
-    enum dialect dialect;
     if (tm == NULL || options == NULL || options->resource == NULL || options->handle == NULL)
-        return fail(err, TROTH_EUSAGE, "an inbox needs a manager, and options with a resource and a handler");
+        return error_set(err, TROTH_EUSAGE,
+                         "an inbox needs a manager, and options with a resource and a handler");
     if (options->version != 0)
-        return fail(err, TROTH_EUSAGE, "the inbox's options are from a newer release; leave `version` 0");
+        return error_set(err, TROTH_EUSAGE,
+                         "the inbox's options are from a newer release; leave `version` 0");
     if (!is_name(options->queue, TROTH_MAX_QUEUE))
-        return fail(err, TROTH_EUSAGE, "an inbox needs a queue's name of 1 to %d bytes", TROTH_MAX_QUEUE);
+        return error_set(err, TROTH_EUSAGE, "an inbox needs a queue's name of 1 to %d bytes",
+                         TROTH_MAX_QUEUE);
     const char *dead = options->dead_letter_exchange;
     if (dead != NULL && (!is_name(dead, LONGEST_STRING) || strcmp(dead, options->queue) == 0))
-        return fail(err, TROTH_EUSAGE,
-                    "the dead-letter exchange needs a name of 1 to %d bytes, other than the queue's",
-                    LONGEST_STRING);
+        return error_set(err, TROTH_EUSAGE,
+                         "the dead-letter exchange needs a name of 1 to %d bytes, other than the queue's",
+                         LONGEST_STRING);
     troth_result result = retries_check(options->retries, err);
-    return result != TROTH_OK ? result : db_dialect(troth_tm_config(tm), options->resource, &dialect, err);
+    return result != TROTH_OK ? result : db_check_resource(troth_tm_config(tm), options->resource, err);
 }
 
 static void adopt_options(troth_inbox *inbox, const troth_inbox_options *options)
@@ -64,14 +66,14 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
 {
     HOLD_CANCELLATION;
     if (out == NULL)
-        return fail(err, TROTH_EUSAGE, "`out` is NULL; pass the address of a troth_inbox pointer");
+        return error_set(err, TROTH_EUSAGE, "`out` is NULL; pass the address of a troth_inbox pointer");
     *out = NULL;
     troth_result result = check_options(tm, options, err);
     if (result != TROTH_OK)
         return result;
     troth_inbox *inbox = calloc(1, sizeof *inbox);
     if (inbox == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     adopt_options(inbox, options);
     inbox->url = troth_config_broker(troth_tm_config(tm));
     inbox->fork_count = os_fork_count();
@@ -100,9 +102,9 @@ void troth_inbox_close(troth_inbox *inbox)
 static troth_result check_inbox(const troth_inbox *inbox, troth_error *err)
 {
     if (inbox == NULL)
-        return fail(err, TROTH_EUSAGE, "the inbox is NULL; check the result of troth_inbox_open()");
+        return error_set(err, TROTH_EUSAGE, "the inbox is NULL; check the result of troth_inbox_open()");
     if (inbox->fork_count != os_fork_count())
-        return fail(err, TROTH_EUSAGE, "the inbox was opened before fork(); open another in the child");
+        return error_set(err, TROTH_EUSAGE, "the inbox was opened before fork(); open another in the child");
     return TROTH_OK;
 }
 
@@ -116,8 +118,9 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
     for (size_t i = 0; i < count; i++) {
         if (bindings == NULL || !is_name(bindings[i].exchange, LONGEST_STRING) ||
             !fits(bindings[i].routing_key, LONGEST_STRING) || !fits(bindings[i].type, LONGEST_STRING))
-            return fail(err, TROTH_EUSAGE, "binding %zu needs an exchange, and strings of at most %d bytes",
-                        i, LONGEST_STRING);
+            return error_set(err, TROTH_EUSAGE,
+                             "binding %zu needs an exchange, and strings of at most %d bytes", i,
+                             LONGEST_STRING);
     }
     return topology_declare(inbox->url, inbox->queue, inbox->dead_letter_exchange, bindings, count, err);
 }
@@ -195,7 +198,8 @@ troth_result troth_inbox_work(troth_inbox *inbox, troth_session *session, int64_
     if (result == TROTH_OK)
         result = db_open(&db, session, inbox->resource, err);
     if (result == TROTH_OK && troth_in_transaction(session))
-        result = fail(err, TROTH_EUSAGE, "a transaction is open; end it before calling troth_inbox_work()");
+        result =
+            error_set(err, TROTH_EUSAGE, "a transaction is open; end it before calling troth_inbox_work()");
     if (result == TROTH_OK)
         result = work(inbox, &db, GREATER(wait_ms, 0), &found, err);
     if (worked != NULL)

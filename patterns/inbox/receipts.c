@@ -1,34 +1,31 @@
 #include "patterns/inbox/receipts.h"
 
-#include "patterns/failure.h"
 #include "patterns/queue.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#define COLUMNS                                   \
-    "CREATE TABLE IF NOT EXISTS troth_inbox (\n"  \
-    "    queue {name} NOT NULL,\n"                \
-    "    id {key} NOT NULL,\n"                    \
-    "    expires_at bigint,\n"                    \
-    "    due_at bigint,\n"                        \
-    "    epoch bigint NOT NULL DEFAULT 1,\n"      \
-    "    attempts bigint NOT NULL DEFAULT 1,\n"   \
-    "    hopeless smallint NOT NULL DEFAULT 0,\n" \
-    "    reason {blob},\n"                        \
-    "    message {blob},\n"                       \
-    "    PRIMARY KEY (queue, id)"
-
-/* clang-format off */
-static const struct creation creations[] = {
-    {.only = {COLUMNS "\n) {busy_table}",
-              COLUMNS ",\n    KEY troth_inbox_due (queue, due_at),\n    KEY troth_inbox_expiry (expires_at)\n) {busy_table}"}},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_inbox_due ON troth_inbox (queue, due_at) WHERE due_at IS NOT NULL"},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_inbox_expiry ON troth_inbox (expires_at)"},
-    {0},
+static const char *const creations[] = {
+    ("CREATE TABLE IF NOT EXISTS troth_inbox (\n"
+     "    queue {name} NOT NULL,\n"
+     "    id {key} NOT NULL,\n"
+     "    expires_at bigint,\n"
+     "    due_at bigint,\n"
+     "    epoch bigint NOT NULL DEFAULT 1,\n"
+     "    attempts bigint NOT NULL DEFAULT 1,\n"
+     "    hopeless smallint NOT NULL DEFAULT 0,\n"
+     "    reason {blob},\n"
+     "    message {blob},\n"
+     "    PRIMARY KEY (queue, id)"
+     "{inline_index troth_inbox_due (queue, due_at)}"
+     "{inline_index troth_inbox_expiry (expires_at)}\n"
+     ") {busy_table}"),
+    "{create_index troth_inbox_due ON troth_inbox (queue, due_at) WHERE due_at IS NOT NULL}",
+    "{create_index troth_inbox_expiry ON troth_inbox (expires_at)}",
+    NULL,
 };
-/* clang-format on */
 
 const struct schema inbox_schema = {
     .name = "inbox", .version = 1, .tables = "troth_inbox", .creations = creations};
@@ -108,7 +105,8 @@ static troth_result read_waiting(const struct db *db, size_t statement, struct r
     buffer_add(&letter->packed, packed, size);
     if (letter_unpack(letter))
         return TROTH_OK;
-    return fail(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out", letter->id);
+    return error_set(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out",
+                     letter->id);
 }
 
 troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,

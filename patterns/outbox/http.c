@@ -7,8 +7,8 @@
  */
 #include "patterns/content.h"
 #include "patterns/destination.h"
-#include "patterns/failure.h"
 #include "patterns/post.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 
 #include <stdatomic.h>
@@ -140,7 +140,7 @@ troth_result http_destination_create(const char *url, struct destination **out, 
     struct endpoint *endpoint = malloc(sizeof *endpoint + strlen(url) + 1);
     if (endpoint == NULL || (endpoint->poster = poster_create()) == NULL) {
         free(endpoint);
-        return fail_for_memory(err);
+        return error_no_memory(err);
     }
     endpoint->destination = (struct destination){deliver, idle, destroy};
     memcpy(endpoint->url, url, strlen(url) + 1);

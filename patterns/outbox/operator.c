@@ -1,8 +1,8 @@
 /* operator.c - looking at an outbox and steering it, with single statements, as a passive manager must. */
 #include "patterns/content.h"
-#include "patterns/failure.h"
 #include "patterns/outbox/tables.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
 #define UNDROPPED " FROM troth_outbox WHERE state <> " STATE_DROPPED
@@ -69,7 +69,8 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
     HOLD_CANCELLATION;
     ON_LEAVING(db_close) struct db db = {0};
     if ((size_t)filter >= COUNT_OF(listings) || report == NULL)
-        return fail(err, TROTH_EUSAGE, "a list needs a troth_outbox_filter, and a function to report to");
+        return error_set(err, TROTH_EUSAGE,
+                         "a list needs a troth_outbox_filter, and a function to report to");
     troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
     if (result == TROTH_OK) {
         db_add(&db, TROTH_ANY_ROWS, listings[filter].rows);
@@ -101,8 +102,9 @@ static troth_result change_parked(struct db *db, const char *id, const char *cha
         result = db_run(db, err);
     }
     if (result == TROTH_OK && db_rows(db, 0) != 1)
-        return fail(err, TROTH_EUSAGE, "resource \"%s\" has no parked message %s; see `troth outbox list`",
-                    db->resource, id);
+        return error_set(err, TROTH_EUSAGE,
+                         "resource \"%s\" has no parked message %s; see `troth outbox list`", db->resource,
+                         id);
     return result;
 }
 

@@ -1,10 +1,10 @@
 /* relay.c - rounds of claiming lanes, publishing their messages in waves, and recording what came of it. */
 #include "patterns/content.h"
-#include "patterns/failure.h"
 #include "patterns/outbox/round.h"
 #include "patterns/outbox/staged.h"
 #include "patterns/retries.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/unwind.h"
 
@@ -23,8 +23,6 @@ enum {
     NARROW_SHARE = ROUND_CAPACITY / OUTBOX_LANES
 };
 
-static const int64_t poll_periods_ms[] = {[DIALECT_POSTGRESQL] = 3, [DIALECT_MYSQL] = 10};
-
 struct troth_relay {
     char resource[TROTH_NAME_SIZE];
     troth_backoff retries;
@@ -42,12 +40,14 @@ struct troth_relay {
 static troth_result check_options(const troth_relay_options *options, troth_error *err)
 {
     if (options->version != 0)
-        return fail(err, TROTH_EUSAGE, "the relay's options have a `version` that is not 0; zero them first");
+        return error_set(err, TROTH_EUSAGE,
+                         "the relay's options have a `version` that is not 0; zero them first");
     if (options->timeout_ms < 0 || options->timeout_ms > LONGEST_TIMEOUT_MS)
-        return fail(err, TROTH_EUSAGE,
-                    "a relay's timeout must be from 1 ms to an hour, or 0 for the default");
+        return error_set(err, TROTH_EUSAGE,
+                         "a relay's timeout must be from 1 ms to an hour, or 0 for the default");
     if (options->url == NULL)
-        return fail(err, TROTH_ECONFIG, "a relay needs a destination; add `broker = amqp://HOST` to [troth]");
+        return error_set(err, TROTH_ECONFIG,
+                         "a relay needs a destination; add `broker = amqp://HOST` to [troth]");
     return retries_check(options->retries, err);
 }
 
@@ -55,19 +55,18 @@ troth_result troth_relay_open(troth_tm *tm, const char *resource, const troth_re
                               troth_relay **out, troth_error *err)
 {
     HOLD_CANCELLATION;
-    enum dialect dialect;
     troth_relay_options given = options != NULL ? *options : (troth_relay_options){0};
     *out = NULL;
     if (tm == NULL)
-        return fail(err, TROTH_EUSAGE, "the manager is NULL; check the result of troth_open()");
+        return error_set(err, TROTH_EUSAGE, "the manager is NULL; check the result of troth_open()");
     if (given.url == NULL)
         given.url = troth_config_broker(troth_tm_config(tm));
-    troth_result result = db_dialect(troth_tm_config(tm), resource, &dialect, err);
+    troth_result result = db_check_resource(troth_tm_config(tm), resource, err);
     if (result != TROTH_OK || (result = check_options(&given, err)) != TROTH_OK)
         return result;
     troth_relay *relay = calloc(1, sizeof *relay);
     if (relay == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     line_format(relay->resource, sizeof relay->resource, "%s", resource);
     relay->retries = retries_completed(given.retries);
     relay->timeout_ms = given.timeout_ms != 0 ? given.timeout_ms : TIMEOUT_MS;
@@ -134,7 +133,7 @@ static troth_result publish(troth_relay *relay, size_t *published, troth_error *
         }
         if (!is_up) {
             trouble.kind = FAULT_TRANSIENT;
-            return fail_by_fault(err, &trouble);
+            return error_from_fault(err, TROTH_ERESOURCE, NULL, &trouble);
         }
         if (os_now_ms() - began_ms >= LESSER(WAVES_MS, relay->timeout_ms / 4))
             break;
@@ -230,7 +229,7 @@ static troth_result work(troth_relay *relay, struct db *db, int64_t wait_ms, siz
         if (result != TROTH_OK || worked || left_ms <= 0)
             return result;
         unwind_if_cancelled();
-        os_sleep_ms(LESSER(poll_periods_ms[db->dialect], left_ms));
+        os_sleep_ms(LESSER(db->dialect->poll_period_ms, left_ms));
     }
 }
 
@@ -244,10 +243,10 @@ troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_
     if (published != NULL)
         *published = 0;
     if (relay == NULL)
-        return fail(err, TROTH_EUSAGE, "the relay is NULL; check the result of troth_relay_open()");
+        return error_set(err, TROTH_EUSAGE, "the relay is NULL; check the result of troth_relay_open()");
     if (troth_in_transaction(session))
-        return fail(err, TROTH_EUSAGE,
-                    "a transaction is open; end it first, or give the relay its own session");
+        return error_set(err, TROTH_EUSAGE,
+                         "a transaction is open; end it first, or give the relay its own session");
     troth_result result = db_open(&db, session, relay->resource, &failure);
     if (result == TROTH_OK && !relay->checked)
         relay->checked = (result = schema_check(&db, &outbox_schema, &failure)) == TROTH_OK;
@@ -255,5 +254,5 @@ troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_
         result = work(relay, &db, wait_ms, &count, &failure);
     if (published != NULL)
         *published = count;
-    return pass_on(result, &failure, err);
+    return error_pass_on(result, &failure, err);
 }

@@ -1,9 +1,9 @@
 /* round_read.c - finding work, and reading a bounded amount of it. */
 #include "patterns/content.h"
-#include "patterns/failure.h"
 #include "patterns/outbox/round.h"
 #include "patterns/queue.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,16 +25,16 @@ enum column {
     COLUMN_ASIDE_BEFORE
 };
 
-#define DUE_INDEX " FORCE INDEX (troth_outbox_due)"
-#define ASIDE_INDEX " FORCE INDEX (troth_outbox_aside)"
+#define DUE_INDEX " {index troth_outbox_due}"
+#define ASIDE_INDEX " {index troth_outbox_aside}"
 
 /* MySQL reads a range of an index only between constants, so each lane is spelled out. */
-#define FIRST_DUE(lane, index)                                                           \
-    " WHEN " #lane " THEN (SELECT due_at FROM troth_outbox" index " WHERE lane = " #lane \
+#define FIRST_DUE(lane)                                                                      \
+    " WHEN " #lane " THEN (SELECT due_at FROM troth_outbox" DUE_INDEX " WHERE lane = " #lane \
     " AND due_at >= 0 ORDER BY due_at LIMIT 1)"
-#define POLL(index)                                                                                \
-    "SELECT lane, CASE WHEN due_at <= {now} AND CASE lane" FIRST_DUE(0, index) FIRST_DUE(1, index) \
-        FIRST_DUE(2, index) FIRST_DUE(3, index) " END <= {now} THEN 1 END FROM troth_outbox_lanes"
+#define POLL                                                                                      \
+    "SELECT lane, CASE WHEN due_at <= {now} AND CASE lane" FIRST_DUE(0) FIRST_DUE(1) FIRST_DUE(2) \
+        FIRST_DUE(3) " END <= {now} THEN 1 END FROM troth_outbox_lanes"
 _Static_assert(OUTBOX_LANES == 4, "POLL names each lane");
 
 #define READ                                                                                              \
@@ -42,28 +42,23 @@ _Static_assert(OUTBOX_LANES == 4, "POLL names each lane");
     " CASE WHEN octet_length(content) <= " SMALL_CONTENT " THEN content END, octet_length(content), seq," \
     " attempts, state, CASE WHEN delay_ms > 0 AND sent_at + delay_ms > {now} THEN 1 END, sent_at + "      \
     "delay_ms, "
-#define READ_ASIDE(index)                                                                 \
-    READ "0 FROM troth_outbox" index " WHERE lane = ? AND due_at > 0 AND due_at <= {now}" \
+#define READ_ASIDE                                                                            \
+    READ "0 FROM troth_outbox" DUE_INDEX " WHERE lane = ? AND due_at > 0 AND due_at <= {now}" \
          " ORDER BY due_at, seq LIMIT ?"
-#define READ_FRESH(index, aside_index)                                                            \
-    READ "CASE WHEN ordering_key <> '' THEN (SELECT b.seq FROM troth_outbox b" aside_index        \
+#define READ_FRESH                                                                                \
+    READ "CASE WHEN ordering_key <> '' THEN (SELECT b.seq FROM troth_outbox b" ASIDE_INDEX        \
          " WHERE b.aside_key = o.ordering_key ORDER BY b.aside_key DESC, b.seq DESC LIMIT 1) END" \
-         " FROM troth_outbox o" index " WHERE lane = ? AND due_at = 0 ORDER BY due_at, seq LIMIT ?"
+         " FROM troth_outbox o" DUE_INDEX " WHERE lane = ? AND due_at = 0 ORDER BY due_at, seq LIMIT ?"
 
 void round_insist_on_indexes(struct db *db)
 {
-    if (db->dialect == DIALECT_POSTGRESQL)
-        db_add(db, TROTH_ANY_ROWS,
-               "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true),"
-               " set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true),"
-               " set_config('plan_cache_mode', 'force_generic_plan', true)");
+    db_add(db, TROTH_ANY_ROWS, "{insist_on_indexes}");
 }
 
 troth_result round_poll(struct db *db, bool ready[OUTBOX_LANES], troth_error *err)
 {
-    static const char *const polls[] = {POLL(""), POLL(DUE_INDEX)};
     round_insist_on_indexes(db);
-    size_t poll = db_add(db, TROTH_ANY_ROWS, polls[db->dialect]);
+    size_t poll = db_add(db, TROTH_ANY_ROWS, POLL);
     troth_result result = db_run(db, err);
     if (result == TROTH_OK && db_rows(db, poll) < OUTBOX_LANES)
         return fail_for_lost_rows(err, "troth_outbox_lanes");
@@ -120,18 +115,16 @@ static bool add_entries(struct round *round, const struct db *db, size_t stateme
 
 static troth_result read_entries(struct round *round, struct db *db, int lane, troth_error *err)
 {
-    static const char *const asides[] = {READ_ASIDE(""), READ_ASIDE(DUE_INDEX)};
-    static const char *const freshes[] = {READ_FRESH("", ""), READ_FRESH(DUE_INDEX, ASIDE_INDEX)};
     round_insist_on_indexes(db);
-    size_t aside = db_add(db, TROTH_ANY_ROWS, asides[db->dialect]);
+    size_t aside = db_add(db, TROTH_ANY_ROWS, READ_ASIDE);
     db_int(db, lane);
     db_int(db, ASIDE_PER_LANE);
-    size_t fresh = db_add(db, TROTH_ANY_ROWS, freshes[db->dialect]);
+    size_t fresh = db_add(db, TROTH_ANY_ROWS, READ_FRESH);
     db_int(db, lane);
     db_int(db, (int64_t)LESSER(round->share, ROUND_CAPACITY - round->count));
     troth_result result = db_run(db, err);
     if (result == TROTH_OK && !(add_entries(round, db, aside, true) && add_entries(round, db, fresh, false)))
-        return fail_for_memory(err);
+        return error_no_memory(err);
     return result;
 }
 
@@ -168,18 +161,20 @@ static size_t aside_run(const struct round *round, size_t start)
 /* Those that came due need not be the first of their key, so compare them with the ones that are. */
 static troth_result find_gaps(struct round *round, struct db *db, size_t first, troth_error *err)
 {
-#define FIRST_ASIDE(index) \
-    "SELECT seq FROM troth_outbox" index " WHERE aside_key = ? ORDER BY aside_key, seq LIMIT ?"
+    size_t statement = 0;
     for (size_t i = first; i < round->count; i++) {
         if (aside_run(round, i) == 0)
             continue;
-        if (db->has_run)
+        if (db->has_run) {
             round_insist_on_indexes(db);
-        db_add(db, TROTH_ANY_ROWS, db->dialect == DIALECT_MYSQL ? FIRST_ASIDE(ASIDE_INDEX) : FIRST_ASIDE(""));
+            statement = db->count;
+        }
+        db_add(db, TROTH_ANY_ROWS,
+               "SELECT seq FROM troth_outbox" ASIDE_INDEX
+               " WHERE aside_key = ? ORDER BY aside_key, seq LIMIT ?");
         db_text_as_bytes(db, round->entries[i].message.ordering_key);
         db_int(db, (int64_t)aside_run(round, i));
     }
-    size_t statement = db->dialect == DIALECT_POSTGRESQL; /* After the one that insists. */
     troth_result result = db->has_run ? TROTH_OK : db_run(db, err);
     for (size_t i = first; i < round->count && result == TROTH_OK; i++) {
         size_t run = aside_run(round, i);

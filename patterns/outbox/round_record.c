@@ -1,8 +1,8 @@
 /* round_record.c - writing what became of a round's messages, in one transaction. */
 #include "patterns/content.h"
-#include "patterns/failure.h"
 #include "patterns/outbox/round.h"
 #include "patterns/retries.h"
+#include "tm/base/error.h"
 
 #include <inttypes.h>
 
@@ -11,16 +11,10 @@
 #define HOLD SET_ASIDE "state = " STATE_HELD ", due_at = NULL"
 #define DELAY SET_ASIDE "due_at = sent_at + delay_ms"
 
-/* Given IN (...), even with a hint, MariaDB scans a short table, and so waits for a sender's open row. */
-#define JOINED                                                                   \
-    "JSON_TABLE(concat('[', ?, ']'), '$[*]' COLUMNS (n bigint PATH '$')) listed" \
-    " STRAIGHT_JOIN troth_outbox FORCE INDEX (PRIMARY) ON seq = listed.n"
-#define LISTED " WHERE seq = ANY (string_to_array(?, ',')::bigint[])"
-
-static const char *const changes[][2] = {
-    [OUTCOME_GONE] = {"DELETE FROM troth_outbox" LISTED, "DELETE troth_outbox FROM " JOINED},
-    [OUTCOME_HELD] = {"UPDATE troth_outbox" HOLD LISTED, "UPDATE " JOINED HOLD},
-    [OUTCOME_DELAYED] = {"UPDATE troth_outbox" DELAY LISTED, "UPDATE " JOINED DELAY},
+static const char *const changes[] = {
+    [OUTCOME_GONE] = "{delete_listed troth_outbox|seq}",
+    [OUTCOME_HELD] = "{update_listed troth_outbox|seq|" HOLD "}",
+    [OUTCOME_DELAYED] = "{update_listed troth_outbox|seq|" DELAY "}",
 };
 
 /* One statement for all the entries with this outcome. False if memory ran out. */
@@ -33,7 +27,7 @@ static bool add_change(const struct round *round, struct db *db, enum outcome ou
     }
     bool listed = !list.failed;
     if (listed && list.size > 0) {
-        db_add(db, TROTH_ANY_ROWS, changes[outcome][db->dialect]);
+        db_add(db, TROTH_ANY_ROWS, changes[outcome]);
         db_text(db, list.data);
     }
     buffer_release(&list);
@@ -65,12 +59,10 @@ static bool frees_key(const struct round *round, size_t index)
 /* Only a few, so that the next failure has few to hold again. The last of them wakes more. */
 static void add_waking(struct db *db, const char *key)
 {
-#define WAKE " SET state = " STATE_WAITING ", due_at = " DUE_AT_ONCE " WHERE "
-#define FIRST_HELD "aside_key = ? AND state = " STATE_HELD " ORDER BY aside_key, seq LIMIT " WOKEN_AT_ONCE
-    static const char *const wakings[] = {
-        "UPDATE troth_outbox" WAKE "seq = ANY (ARRAY(SELECT seq FROM troth_outbox WHERE " FIRST_HELD "))",
-        "UPDATE troth_outbox FORCE INDEX (troth_outbox_aside)" WAKE FIRST_HELD};
-    db_add(db, TROTH_ANY_ROWS, wakings[db->dialect]);
+    db_add(db, TROTH_ANY_ROWS,
+           "{update_first troth_outbox {index troth_outbox_aside}|seq"
+           "|SET state = " STATE_WAITING ", due_at = " DUE_AT_ONCE "|aside_key = ? AND state = " STATE_HELD
+           " ORDER BY aside_key, seq LIMIT " WOKEN_AT_ONCE "}");
     db_text_as_bytes(db, key);
 }
 
@@ -105,7 +97,7 @@ troth_result round_record(const struct round *round, struct db *db, const troth_
         return TROTH_OK;
     round_insist_on_indexes(db);
     if (!add_outcomes(round, db, retries))
-        return fail_for_memory(err);
+        return error_no_memory(err);
     troth_result result = db_commit(db, err);
     for (size_t i = 0; i < held && result == TROTH_ROLLED_BACK; i++) {
         if (db_rows(db, i) == 0)

@@ -2,8 +2,8 @@
 #include "patterns/outbox/send.h"
 
 #include "patterns/content.h"
-#include "patterns/failure.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/unwind.h"
 
@@ -28,7 +28,7 @@ troth_result outgoing_make(struct outgoing *outgoing, const troth_message *messa
         outgoing->stripe = (int)(hash % OUTBOX_LOCKS);
     content_pack(&outgoing->content, message);
     if (outgoing->content.failed)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     return message->id == NULL ? id_make(outgoing->made_id, err) : TROTH_OK;
 }
 
@@ -86,14 +86,10 @@ static struct shape shape_of(const struct outgoing *outgoing)
 /* After a crash, InnoDB gives a prepared transaction back only its locks on rows that it changed. */
 #define LASTING_LOCK "UPDATE troth_outbox_locks SET turns = turns + 1 WHERE stripe = "
 
-static bool needs_lasting_lock(enum dialect dialect, const struct outgoing *outgoing)
+static bool needs_lasting_lock(const struct dialect *dialect, const struct outgoing *outgoing)
 {
-    return dialect == DIALECT_MYSQL && outgoing->stripe != NO_STRIPE;
+    return dialect->forgets_read_locks && outgoing->stripe != NO_STRIPE;
 }
-
-/* Numbering the message would replace the application's LAST_INSERT_ID(). */
-#define SAVE_LAST_ID "SET @troth_last_id = LAST_INSERT_ID()"
-#define RESTORE_LAST_ID "SET last_insert_id = @troth_last_id, @troth_last_id = NULL"
 
 static troth_result check_locked(int64_t rows, troth_error *err)
 {
@@ -102,20 +98,17 @@ static troth_result check_locked(int64_t rows, troth_error *err)
 
 static troth_result insert(struct db *db, const struct outgoing *outgoing, troth_error *err)
 {
-    char sql[2 * TAIL_SIZE];
     struct shape shape = shape_of(outgoing);
-    line_format(sql, sizeof sql, "%s" MESSAGE_PARAMETERS "%s?%s", shape.before, shape.between, shape.after);
     if (needs_lasting_lock(db->dialect, outgoing)) {
         db_add(db, TROTH_ANY_ROWS, LASTING_LOCK "?");
         db_int(db, outgoing->stripe);
     }
-    if (db->dialect == DIALECT_MYSQL)
-        db_add(db, TROTH_ANY_ROWS, SAVE_LAST_ID);
-    size_t statement = db_add(db, TROTH_ANY_ROWS, sql);
+    db_add(db, TROTH_ANY_ROWS, "{save_last_id}");
+    size_t statement = db_addf(db, TROTH_ANY_ROWS, "%s" MESSAGE_PARAMETERS "%s?%s", shape.before,
+                               shape.between, shape.after);
     outgoing_bind(outgoing, db);
     db_int(db, shape.number);
-    if (db->dialect == DIALECT_MYSQL)
-        db_add(db, TROTH_ANY_ROWS, RESTORE_LAST_ID);
+    db_add(db, TROTH_ANY_ROWS, "{restore_last_id}");
     size_t format = schema_ask(db, &outbox_schema);
     troth_result result = db_run(db, err);
     if (result == TROTH_OK)
@@ -132,81 +125,80 @@ troth_result troth_outbox_send(troth_session *session, const char *resource, con
     troth_error failure;
     troth_result result = db_open(&db, session, resource, &failure);
     if (result == TROTH_OK && !troth_in_transaction(session))
-        result = fail(&failure, TROTH_EUSAGE, "no transaction is open; begin one before sending a message");
+        result =
+            error_set(&failure, TROTH_EUSAGE, "no transaction is open; begin one before sending a message");
     if (result == TROTH_OK && (result = outgoing_make(&outgoing, message, &failure)) == TROTH_OK)
         result = insert(&db, &outgoing, &failure);
     buffer_release(&outgoing.content);
     db_close(&db);
     if (result != TROTH_OK) /* The work must not commit without its message. */
         troth_set_rollback_only(session, failure.message);
-    return pass_on(result, &failure, err);
+    return error_pass_on(result, &failure, err);
 }
 
 /* Nothing but a count of rows comes back from this connection, so the insert itself checks the format. */
-static void add_tail(struct buffer *sql, enum dialect dialect, const struct outgoing *outgoing)
+static void add_tail(struct buffer *sql, const struct outgoing *outgoing)
 {
     char is_current[TAIL_SIZE];
-    char tail[2 * TAIL_SIZE];
     int64_t delay_ms = outgoing->message->delay_ms;
     line_format(is_current, sizeof is_current, "troth_formats WHERE name = '%s' AND version = %d",
                 outbox_schema.name, outbox_schema.version);
     if (outgoing->stripe != NO_STRIPE)
-        line_format(
-            tail, sizeof tail,
+        buffer_printf(
+            sql,
             ", {now}, 0 FROM troth_outbox_locks WHERE stripe = %d AND EXISTS (SELECT 1 FROM %s) FOR UPDATE",
             outgoing->stripe, is_current);
     else
-        line_format(tail, sizeof tail, ", {now}, %s%" PRId64 " FROM %s", delay_ms > 0 ? "{now} + " : "",
-                    delay_ms, is_current);
-    db_translate(sql, dialect, tail);
+        buffer_printf(sql, ", {now}, %s%" PRId64 " FROM %s", delay_ms > 0 ? "{now} + " : "", delay_ms,
+                      is_current);
 }
 
 /* Hex means the same whatever the connection's character set and quoting rules. */
-static void spell_out(struct buffer *sql, enum dialect dialect, const struct outgoing *outgoing)
+static void spell_out(struct buffer *sql, const struct outgoing *outgoing)
 {
     struct values values = values_of(outgoing);
     buffer_add_text(sql, INSERT_MESSAGE "SELECT ");
     for (size_t i = 0; i < BYTES_COLUMNS; i++) {
-        buffer_add_text(sql, dialect == DIALECT_MYSQL ? "X'" : "decode('");
+        buffer_add_text(sql, "{hex ");
         buffer_add_hex(sql, values.bytes[i], values.sizes[i]);
-        buffer_add_text(sql, dialect == DIALECT_MYSQL ? "', " : "', 'hex'), ");
+        buffer_add_text(sql, "}, ");
     }
     for (size_t i = 0; i < NUMBER_COLUMNS; i++)
         buffer_printf(sql, "%s%" PRId64, i == 0 ? "" : ", ", values.numbers[i]);
-    add_tail(sql, dialect, outgoing);
+    add_tail(sql, outgoing);
 }
 
 struct own_connection {
     void *handle;
-    enum dialect dialect;
+    const struct dialect *dialect;
     troth_execute_fn *execute;
 };
 
 static troth_result run_on(const struct own_connection *own, const char *sql, int64_t *rows, troth_error *err)
 {
+    ON_LEAVING(buffer_release) struct buffer expanded = {0};
     const char *why = NULL;
-    *rows = own->execute(own->handle, sql, &why);
+    sql_expand(&expanded, own->dialect, sql);
+    if (expanded.failed)
+        return error_no_memory(err);
+    *rows = expanded.size == 0 ? 0 : own->execute(own->handle, expanded.data, &why);
     if (*rows >= 0)
         return TROTH_OK;
     why = or_empty(why);
-    return fail(err, TROTH_ERESOURCE, "cannot add to the outbox: %.*s; roll back", (int)strcspn(why, "\n"),
-                why);
+    return error_set(err, TROTH_ERESOURCE, "cannot add to the outbox: %.*s; roll back",
+                     (int)strcspn(why, "\n"), why);
 }
 
 static troth_result execute_on(const struct own_connection *own, const struct buffer *sql, troth_error *err)
 {
     int64_t rows = 0;
-    troth_result result = sql->failed ? fail_for_memory(err) : run_on(own, sql->data, &rows, err);
+    troth_result result = sql->failed ? error_no_memory(err) : run_on(own, sql->data, &rows, err);
     if (result != TROTH_OK || rows == 1)
         return result;
-    return fail(err, TROTH_ERESOURCE,
-                "the outbox is in another release's format, or rows were deleted from troth_outbox_locks; "
-                "roll back, and run `troth doctor`");
-}
-
-static troth_result execute_if_mysql(const struct own_connection *own, const char *sql, troth_error *err)
-{
-    return own->dialect == DIALECT_MYSQL ? run_on(own, sql, &(int64_t){0}, err) : TROTH_OK;
+    return error_set(
+        err, TROTH_ERESOURCE,
+        "the outbox is in another release's format, or rows were deleted from troth_outbox_locks; "
+        "roll back, and run `troth doctor`");
 }
 
 static troth_result insert_on(const struct own_connection *own, const struct outgoing *outgoing,
@@ -220,27 +212,20 @@ static troth_result insert_on(const struct own_connection *own, const struct out
         buffer_clear(&sql);
     }
     if (result == TROTH_OK)
-        result = execute_if_mysql(own, SAVE_LAST_ID, err);
+        result = run_on(own, "{save_last_id}", &(int64_t){0}, err);
     if (result == TROTH_OK) {
-        spell_out(&sql, own->dialect, outgoing);
+        spell_out(&sql, outgoing);
         result = execute_on(own, &sql, err);
     }
-    return result != TROTH_OK ? result : execute_if_mysql(own, RESTORE_LAST_ID, err);
+    return result != TROTH_OK ? result : run_on(own, "{restore_last_id}", &(int64_t){0}, err);
 }
 
-/*
- * The work must not commit without its message. MySQL has no failed state for a transaction, so the work is
- * rolled back there, and a read-only transaction refuses what follows until the caller ends it.
- */
+/* The work must not commit without its message. */
 static void fail_transaction(const struct own_connection *own)
 {
     const char *why;
-    if (own->dialect == DIALECT_POSTGRESQL) {
-        (void)own->execute(own->handle, "SELECT 'a send to the outbox failed'::int", &why);
-    } else {
-        (void)own->execute(own->handle, "ROLLBACK AND NO CHAIN NO RELEASE", &why);
-        (void)own->execute(own->handle, "START TRANSACTION READ ONLY", &why);
-    }
+    for (const char *const *sql = own->dialect->fail_transaction; *sql != NULL; sql++)
+        (void)own->execute(own->handle, *sql, &why);
 }
 
 troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
@@ -248,10 +233,10 @@ troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth
 {
     HOLD_CANCELLATION;
     struct outgoing outgoing;
-    struct own_connection own = {connection, (enum dialect)dialect, execute};
-    if (connection == NULL || (unsigned)dialect > TROTH_DIALECT_MYSQL || execute == NULL)
-        return fail(err, TROTH_EUSAGE,
-                    "a send needs a connection, a troth_dialect, and a function to run SQL");
+    struct own_connection own = {connection, dialect_of(dialect), execute};
+    if (connection == NULL || own.dialect == NULL || execute == NULL)
+        return error_set(err, TROTH_EUSAGE,
+                         "a send needs a connection, a troth_dialect, and a function to run SQL");
     troth_result result = outgoing_make(&outgoing, message, err);
     if (result == TROTH_OK)
         result = insert_on(&own, &outgoing, err);

@@ -7,11 +7,11 @@
  */
 #include "patterns/outbox/staged.h"
 
-#include "patterns/failure.h"
 #include "patterns/outbox/send.h"
 #include "patterns/queue.h"
 #include "patterns/retries.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
 enum {
@@ -26,19 +26,20 @@ enum {
 static troth_result open_db(struct db *db, troth_session *session, const troth_staging *staging,
                             troth_error *err)
 {
-    enum dialect unused;
     *db = (struct db){0};
     if (staging == NULL || staging->version != 0 || staging->outbox == NULL || staging->resource == NULL)
-        return fail(err, TROTH_EUSAGE, "the staging must name its `outbox` and `resource`, with `version` 0");
+        return error_set(err, TROTH_EUSAGE,
+                         "the staging must name its `outbox` and `resource`, with `version` 0");
     if (staging->check_after_ms < 0 || staging->check_after_ms > DAY_MS)
-        return fail(err, TROTH_EUSAGE, "`check_after_ms` must be from 1 ms to a day, or 0 for the default");
+        return error_set(err, TROTH_EUSAGE,
+                         "`check_after_ms` must be from 1 ms to a day, or 0 for the default");
     if (troth_in_transaction(session))
-        return fail(err, TROTH_EUSAGE,
-                    "a transaction is open; end it first, or use troth_outbox_send() in it");
+        return error_set(err, TROTH_EUSAGE,
+                         "a transaction is open; end it first, or use troth_outbox_send() in it");
     troth_result result = schema_open(db, session, staging->outbox, &outbox_schema, err);
     if (result != TROTH_OK)
         return result;
-    return db_dialect(troth_tm_config(troth_session_tm(session)), staging->resource, &unused, err);
+    return db_check_resource(troth_tm_config(troth_session_tm(session)), staging->resource, err);
 }
 
 static troth_result stage(struct db *db, const troth_staging *staging, const troth_message *message, char *id,
@@ -142,13 +143,13 @@ static troth_result conclude(struct db *db, const char *resource, const char *id
     bool committed = answer == TROTH_DONE;
     if (answer == TROTH_AGAIN &&
         ask_barrier(db->session, resource, id, SENDER_PATIENCE_MS, &committed, NULL) != TROTH_OK)
-        return fail(cause, TROTH_IN_DOUBT,
-                    "the work may have committed; do not repeat it, a relay settles its message: %s",
-                    cause->message);
+        return error_set(cause, TROTH_IN_DOUBT,
+                         "the work may have committed; do not repeat it, a relay settles its message: %s",
+                         cause->message);
     (void)(committed ? release : drop)(db, id, SENDER_PATIENCE_MS, NULL);
     if (answer == TROTH_REFUSED)
-        return fail(cause, TROTH_ROLLED_BACK,
-                    "the work was refused, or came after its check-back; nothing was sent");
+        return error_set(cause, TROTH_ROLLED_BACK,
+                         "the work was refused, or came after its check-back; nothing was sent");
     return cause->code = committed ? TROTH_OK : TROTH_ROLLED_BACK;
 }
 
@@ -161,7 +162,7 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
     char id[ID_SIZE];
     troth_error failure = {0};
     if (work == NULL)
-        return fail(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
+        return error_set(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
     troth_result result = open_db(&db, session, staging, &failure);
     if (result == TROTH_OK && (result = stage(&db, staging, message, id, &failure)) == TROTH_OK) {
         troth_answer answer = troth_barrier_run(session, staging->resource, id, TROTH_PHASE_ACTION, NULL,
@@ -170,7 +171,7 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
     } else if (result == TROTH_IN_DOUBT) { /* Only the staging is, and without its work it will be dropped. */
         result = failure.code = TROTH_ROLLED_BACK;
     }
-    return pass_on(result, &failure, err);
+    return error_pass_on(result, &failure, err);
 }
 
 troth_result staged_check_back(struct db *db, const char *resource, const troth_backoff *retries, bool *found,
@@ -193,6 +194,6 @@ troth_result staged_check_back(struct db *db, const char *resource, const troth_
     db_text_as_bytes(db, failure.message);
     db_text(db, id);
     (void)db_commit_within(db, RELAY_PATIENCE_MS, NULL); /* Otherwise the lease runs out. */
-    return fail(err, TROTH_ERESOURCE, "cannot settle staged message %s yet, and will try again: %s", id,
-                failure.message);
+    return error_set(err, TROTH_ERESOURCE, "cannot settle staged message %s yet, and will try again: %s", id,
+                     failure.message);
 }

@@ -16,47 +16,43 @@
     "    attempts bigint NOT NULL DEFAULT 0,\n" \
     "    error {blob},\n"
 
-#define OUTBOX_TABLE                                                  \
-    "CREATE TABLE IF NOT EXISTS troth_outbox (\n" MESSAGE_DEFINITIONS \
-    "    state smallint NOT NULL DEFAULT 0,\n"                        \
-    "    aside_key {key},\n"
-
-#define STAGED_TABLE                                                                      \
-    "CREATE TABLE IF NOT EXISTS troth_staged (\n" MESSAGE_DEFINITIONS "    stripe int,\n" \
-    "    queue {name} NOT NULL,\n"                                                        \
-    "    epoch bigint NOT NULL DEFAULT 0,\n"                                              \
-    "    barrier_id {name} PRIMARY KEY"
-
 _Static_assert(OUTBOX_LOCKS == 64 * 64, "the locks are made as a square, since MySQL limits recursion");
 
 /* clang-format off */
-static const struct creation creations[] = {
-    {.only = {OUTBOX_TABLE "    seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY\n) {busy_table}",
-              OUTBOX_TABLE "    seq bigint AUTO_INCREMENT PRIMARY KEY,\n"
-                           "    KEY troth_outbox_due (lane, due_at, seq),\n"
-                           "    KEY troth_outbox_aside (aside_key, seq)\n) {busy_table}"}},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_outbox_due ON troth_outbox (lane, due_at, seq)"},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_outbox_aside ON troth_outbox (aside_key, seq)\n"
-                                 "    WHERE aside_key IS NOT NULL"},
-    {.only = {STAGED_TABLE "\n) {busy_table}",
-              STAGED_TABLE ",\n    KEY troth_staged_due (queue, due_at)\n) {busy_table}"}},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_staged_due ON troth_staged (queue, due_at)"},
-    {.both = "CREATE TABLE IF NOT EXISTS troth_outbox_locks (\n"
-             "    stripe int PRIMARY KEY,\n"
-             "    turns bigint NOT NULL DEFAULT 0\n"
-             ") {busy_table}"},
-    {.both = "{insert_new} INTO troth_outbox_locks (stripe)\n" COUNT_TO("64")
-             "    SELECT a.n * 64 + b.n FROM s a CROSS JOIN s b {if_absent}"},
-    {.both = "CREATE TABLE IF NOT EXISTS troth_outbox_lanes (\n"
-             "    queue {name} PRIMARY KEY,\n"
-             "    lane smallint NOT NULL,\n"
-             "    due_at bigint NOT NULL DEFAULT 0,\n"
-             "    epoch bigint NOT NULL DEFAULT 0,\n"
-             "    attempts bigint NOT NULL DEFAULT 0\n"
-             ") {busy_table}"},
-    {.both = "{insert_new} INTO troth_outbox_lanes (queue, lane)\n" COUNT_TO(NUMBER_TEXT(OUTBOX_LANES))
-             "    SELECT concat(n), n FROM s {if_absent}"},
-    {0},
+static const char *const creations[] = {
+    ("CREATE TABLE IF NOT EXISTS troth_outbox (\n" MESSAGE_DEFINITIONS
+     "    state smallint NOT NULL DEFAULT 0,\n"
+     "    aside_key {key},\n"
+     "    seq {serial} PRIMARY KEY"
+     "{inline_index troth_outbox_due (lane, due_at, seq)}"
+     "{inline_index troth_outbox_aside (aside_key, seq)}\n"
+     ") {busy_table}"),
+    "{create_index troth_outbox_due ON troth_outbox (lane, due_at, seq)}",
+    "{create_index troth_outbox_aside ON troth_outbox (aside_key, seq)\n    WHERE aside_key IS NOT NULL}",
+    ("CREATE TABLE IF NOT EXISTS troth_staged (\n" MESSAGE_DEFINITIONS
+     "    stripe int,\n"
+     "    queue {name} NOT NULL,\n"
+     "    epoch bigint NOT NULL DEFAULT 0,\n"
+     "    barrier_id {name} PRIMARY KEY"
+     "{inline_index troth_staged_due (queue, due_at)}\n"
+     ") {busy_table}"),
+    "{create_index troth_staged_due ON troth_staged (queue, due_at)}",
+    ("CREATE TABLE IF NOT EXISTS troth_outbox_locks (\n"
+     "    stripe int PRIMARY KEY,\n"
+     "    turns bigint NOT NULL DEFAULT 0\n"
+     ") {busy_table}"),
+    ("{insert_new} INTO troth_outbox_locks (stripe)\n" COUNT_TO("64")
+     "    SELECT a.n * 64 + b.n FROM s a CROSS JOIN s b {if_absent}"),
+    ("CREATE TABLE IF NOT EXISTS troth_outbox_lanes (\n"
+     "    queue {name} PRIMARY KEY,\n"
+     "    lane smallint NOT NULL,\n"
+     "    due_at bigint NOT NULL DEFAULT 0,\n"
+     "    epoch bigint NOT NULL DEFAULT 0,\n"
+     "    attempts bigint NOT NULL DEFAULT 0\n"
+     ") {busy_table}"),
+    ("{insert_new} INTO troth_outbox_lanes (queue, lane)\n" COUNT_TO(NUMBER_TEXT(OUTBOX_LANES))
+     "    SELECT concat(n), n FROM s {if_absent}"),
+    NULL,
 };
 /* clang-format on */
 

@@ -7,10 +7,10 @@
  * a branch of the run's last `transact` may still be prepared, for it would not see that write.
  */
 #include "patterns/commit.h"
-#include "patterns/failure.h"
 #include "patterns/retries.h"
 #include "patterns/saga/engine.h"
 #include "patterns/saga/step.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 
 #include <string.h>
@@ -210,7 +210,7 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
         return discard(driver, step, answer);
     if (!troth_in_transaction(session) || strcmp(id, troth_id(session)) != 0) {
         (void)troth_rollback(session, NULL);
-        return fail(
+        return error_set(
             &driver->err, TROTH_MIXED,
             "it answered TROTH_DONE after its transaction had ended; see whether its work was committed");
     }
@@ -300,5 +300,5 @@ troth_result drive(troth_engine *engine, struct db *db, struct run *run, troth_e
     troth_result result = TROTH_OK;
     while (driver.holds && result == TROTH_OK)
         result = advance(&driver);
-    return pass_on(result, &driver.err, err);
+    return error_pass_on(result, &driver.err, err);
 }

@@ -1,8 +1,8 @@
 /* engine.c - opening an engine, starting runs, and finding the next one to advance. */
 #include "patterns/saga/engine.h"
 
-#include "patterns/failure.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/unwind.h"
 
@@ -17,12 +17,12 @@ static troth_result add_plan(troth_engine *engine, const troth_saga *saga, troth
     troth_result result = plan_make(plan, saga, err);
     for (const struct plan *earlier = engine->plans; result == TROTH_OK && earlier < plan; earlier++) {
         if (strcmp(earlier->queue, plan->queue) == 0)
-            return fail(err, TROTH_EUSAGE, "saga %s has two definitions of version %u", saga->name,
-                        saga->version);
+            return error_set(err, TROTH_EUSAGE, "saga %s has two definitions of version %u", saga->name,
+                             saga->version);
     }
     if (result == TROTH_OK && plan->posts && engine->poster == NULL &&
         (engine->poster = poster_create()) == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     return result;
 }
 
@@ -30,19 +30,18 @@ troth_result troth_engine_open(troth_tm *tm, const char *resource, const troth_s
                                troth_engine **out, troth_error *err)
 {
     HOLD_CANCELLATION;
-    enum dialect dialect;
     size_t count = 0;
     *out = NULL;
     if (tm == NULL || sagas == NULL || sagas[0] == NULL)
-        return fail(err, TROTH_EUSAGE, "an engine needs an open manager and at least one definition");
-    troth_result result = db_dialect(troth_tm_config(tm), resource, &dialect, err);
+        return error_set(err, TROTH_EUSAGE, "an engine needs an open manager and at least one definition");
+    troth_result result = db_check_resource(troth_tm_config(tm), resource, err);
     if (result != TROTH_OK)
         return result;
     while (sagas[count] != NULL)
         count++;
     troth_engine *engine = calloc(1, sizeof *engine + count * sizeof engine->plans[0]);
     if (engine == NULL)
-        return fail_for_memory(err);
+        return error_no_memory(err);
     line_format(engine->resource, sizeof engine->resource, "%s", resource);
     for (size_t i = 0; i < count && result == TROTH_OK; i++)
         result = add_plan(engine, sagas[i], err);
@@ -70,10 +69,10 @@ static troth_result open_db(troth_engine *engine, troth_session *session, bool d
 {
     *db = (struct db){0};
     if (engine == NULL)
-        return fail(err, TROTH_EUSAGE, "the engine is NULL; check the result of troth_engine_open()");
+        return error_set(err, TROTH_EUSAGE, "the engine is NULL; check the result of troth_engine_open()");
     if (drives && troth_in_transaction(session))
-        return fail(err, TROTH_EUSAGE,
-                    "a transaction is open; end it first, or use troth_saga_start() in it");
+        return error_set(err, TROTH_EUSAGE,
+                         "a transaction is open; end it first, or use troth_saga_start() in it");
     troth_result result = db_open(db, session, engine->resource, err);
     if (result == TROTH_OK && !engine->checked && (result = schema_check(db, &runs_schema, err)) == TROTH_OK)
         engine->checked = true;
@@ -104,17 +103,18 @@ static troth_result make_run(const troth_engine *engine, const struct request *r
 {
     size_t key_size = request->key == NULL ? 0 : strlen(request->key);
     if ((run->plan = newest_plan(engine, request->name)) == NULL)
-        return fail(err, TROTH_EUSAGE, "the engine has no saga named %s",
-                    request->name == NULL ? "" : request->name);
+        return error_set(err, TROTH_EUSAGE, "the engine has no saga named %s",
+                         request->name == NULL ? "" : request->name);
     if (key_size == 0 || key_size > TROTH_MAX_KEY)
-        return fail(err, TROTH_EUSAGE, "a run needs a key of 1 to %d bytes, such as an order's number",
-                    TROTH_MAX_KEY);
+        return error_set(err, TROTH_EUSAGE, "a run needs a key of 1 to %d bytes, such as an order's number",
+                         TROTH_MAX_KEY);
     if (request->size > TROTH_MAX_PAYLOAD || (request->payload == NULL && request->size > 0))
-        return fail(err, TROTH_EUSAGE, "a payload must be at most %d bytes, and not NULL unless it is empty",
-                    TROTH_MAX_PAYLOAD);
+        return error_set(err, TROTH_EUSAGE,
+                         "a payload must be at most %d bytes, and not NULL unless it is empty",
+                         TROTH_MAX_PAYLOAD);
     memcpy(run->key, request->key, key_size);
     buffer_add(&run->payload, request->payload, request->size);
-    return run->payload.failed ? fail_for_memory(err) : id_make(run->id, err);
+    return run->payload.failed ? error_no_memory(err) : id_make(run->id, err);
 }
 
 /* With `state`, also advance it. */
@@ -142,7 +142,7 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
     troth_result result = start(engine, session, &(struct request){name, key, payload, size}, NULL, &failure);
     if (result != TROTH_OK) /* The caller's work must not commit without its run. */
         troth_set_rollback_only(session, failure.message);
-    return pass_on(result, &failure, err);
+    return error_pass_on(result, &failure, err);
 }
 
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,

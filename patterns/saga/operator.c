@@ -1,7 +1,7 @@
 /* operator.c - listing runs, and steering them. */
-#include "patterns/failure.h"
 #include "patterns/saga/runs.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
 /* A run that has been due for five minutes needs a person as much as one that a worker parked. */
@@ -69,7 +69,7 @@ static troth_result select_runs(struct db *db, troth_saga_filter filter, size_t 
                                              [TROTH_SAGA_LIST_ALL] = "1 = 1"};
     char sql[1024];
     if ((unsigned)filter > TROTH_SAGA_LIST_ALL)
-        return fail(err, TROTH_EUSAGE, "the filter is out of range");
+        return error_set(err, TROTH_EUSAGE, "the filter is out of range");
     line_format(sql, sizeof sql, SELECT_INFO " FROM troth_runs WHERE %s ORDER BY started_at LIMIT ?",
                 conditions[filter]);
     db_add(db, TROTH_ANY_ROWS, sql);
@@ -101,8 +101,8 @@ static troth_result run_on_one(struct db *db, const char *sql, const char *name,
                                troth_error *err)
 {
     if (!is_name(name) || key == NULL)
-        return fail(err, TROTH_EUSAGE,
-                    "a run is known by its saga's name and its key; `troth saga list` shows both");
+        return error_set(err, TROTH_EUSAGE,
+                         "a run is known by its saga's name and its key; `troth saga list` shows both");
     db_add(db, TROTH_ANY_ROWS, sql);
     db_text(db, name);
     db_text_as_bytes(db, key);
@@ -155,12 +155,13 @@ troth_result troth_saga_steer(troth_session *session, const char *resource, cons
     HOLD_CANCELLATION;
     struct db db;
     if ((unsigned)steering >= COUNT_OF(steerings))
-        return fail(err, TROTH_EUSAGE, "the steering is out of range");
+        return error_set(err, TROTH_EUSAGE, "the steering is out of range");
     troth_result result = schema_open(&db, session, resource, &runs_schema, err);
     if (result == TROTH_OK)
         result = run_on_one(&db, steerings[steering].sql, name, key, err);
     if (result == TROTH_OK && db_rows(&db, 0) == 0)
-        result = fail(err, TROTH_EUSAGE, "saga %s has no run with that key that %s; see `troth saga show`",
+        result =
+            error_set(err, TROTH_EUSAGE, "saga %s has no run with that key that %s; see `troth saga show`",
                       name, steerings[steering].condition);
     db_close(&db);
     return result;

@@ -1,8 +1,8 @@
 #include "patterns/saga/plan.h"
 
-#include "patterns/failure.h"
 #include "patterns/post.h"
 #include "patterns/retries.h"
+#include "tm/base/error.h"
 
 #include <string.h>
 
@@ -25,16 +25,16 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
     const troth_step_definition *step = &plan->saga.steps[index];
     const troth_action *actions[] = {&step->action, &step->undo, &step->confirm};
     if (!is_name(step->name))
-        return fail(err, TROTH_EUSAGE, "it needs a name of 1 to 40 letters, digits, _, - or .");
+        return error_set(err, TROTH_EUSAGE, "it needs a name of 1 to 40 letters, digits, _, - or .");
     for (size_t earlier = 0; earlier < index; earlier++) {
         if (strcmp(plan->saga.steps[earlier].name, step->name) == 0)
-            return fail(err, TROTH_EUSAGE, "step %zu has the same name", earlier);
+            return error_set(err, TROTH_EUSAGE, "step %zu has the same name", earlier);
     }
     if (plan->saga.pattern != TROTH_PATTERN_TCC && kind_count(&step->confirm) > 0)
-        return fail(err, TROTH_EUSAGE, "only TCC confirms; set the pattern to TROTH_PATTERN_TCC");
+        return error_set(err, TROTH_EUSAGE, "only TCC confirms; set the pattern to TROTH_PATTERN_TCC");
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         if (kind_count(actions[i]) > 1)
-            return fail(err, TROTH_EUSAGE, "give only one of transact, call and url");
+            return error_set(err, TROTH_EUSAGE, "give only one of transact, call and url");
         if (actions[i]->url != NULL && (post_check_url(actions[i]->url, err) != TROTH_OK ||
                                         post_check_content_type(plan->saga.content_type, err) != TROTH_OK))
             return TROTH_EUSAGE;
@@ -49,13 +49,13 @@ static troth_result check_settings(const troth_saga *saga, troth_error *err)
     const int64_t times[] = {saga->deadline_ms == TROTH_NO_TIMEOUT ? 0 : saga->deadline_ms,
                              saga->step_timeout_ms, saga->keep_ms};
     if (saga->steps == NULL || saga->step_count == 0 || saga->step_count > TROTH_MAX_STEPS)
-        return fail(err, TROTH_EUSAGE, "it needs from 1 to %d steps", TROTH_MAX_STEPS);
+        return error_set(err, TROTH_EUSAGE, "it needs from 1 to %d steps", TROTH_MAX_STEPS);
     if ((unsigned)saga->pattern > TROTH_PATTERN_TCC || (unsigned)saga->isolation > TROTH_SERIALIZABLE)
-        return fail(err, TROTH_EUSAGE, "its pattern or isolation is out of range");
+        return error_set(err, TROTH_EUSAGE, "its pattern or isolation is out of range");
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         if (times[i] < 0 || times[i] > LONGEST_TIME_MS)
-            return fail(err, TROTH_EUSAGE,
-                        "each of its times must be from 1 ms to ten years, or 0 for the default");
+            return error_set(err, TROTH_EUSAGE,
+                             "each of its times must be from 1 ms to ten years, or 0 for the default");
     }
     return retries_check(saga->retries, err);
 }
@@ -75,16 +75,16 @@ troth_result plan_make(struct plan *plan, const troth_saga *saga, troth_error *e
     troth_error cause;
     *plan = (struct plan){.saga = *saga};
     if (!is_name(saga->name))
-        return fail(err, TROTH_EUSAGE, "a saga needs a name of 1 to 40 letters, digits, _, - or .");
+        return error_set(err, TROTH_EUSAGE, "a saga needs a name of 1 to 40 letters, digits, _, - or .");
     if (check_settings(saga, &cause) != TROTH_OK)
-        return fail(err, TROTH_EUSAGE, "saga %s: %s", saga->name, cause.message);
+        return error_set(err, TROTH_EUSAGE, "saga %s: %s", saga->name, cause.message);
     fill_in_defaults(&plan->saga);
     for (size_t i = 0; i < saga->step_count; i++) {
         if (check_step(plan, i, &cause) != TROTH_OK)
-            return fail(err, TROTH_EUSAGE, "saga %s, step %zu: %s", saga->name, i, cause.message);
+            return error_set(err, TROTH_EUSAGE, "saga %s, step %zu: %s", saga->name, i, cause.message);
     }
     line_format(plan->queue, sizeof plan->queue, "%s:%u", saga->name, saga->version);
-    return plan->steps.failed ? fail_for_memory(err) : TROTH_OK;
+    return plan->steps.failed ? error_no_memory(err) : TROTH_OK;
 }
 
 void plan_release(struct plan *plan)

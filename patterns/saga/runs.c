@@ -1,48 +1,45 @@
 #include "patterns/saga/runs.h"
 
-#include "patterns/failure.h"
 #include "patterns/queue.h"
 #include "patterns/schema.h"
+#include "tm/base/error.h"
 #include "xa/base/os.h"
 
 #include <string.h>
 
 enum { LEASE_MARGIN_MS = 1000 };
 
-#define RUNS_COLUMNS                             \
-    "CREATE TABLE IF NOT EXISTS troth_runs (\n"  \
-    "    name {name} NOT NULL,\n"                \
-    "    run_key {key} NOT NULL,\n"              \
-    "    id {name} NOT NULL,\n"                  \
-    "    version bigint NOT NULL,\n"             \
-    "    pattern smallint NOT NULL,\n"           \
-    "    steps {blob} NOT NULL,\n"               \
-    "    queue {name} NOT NULL,\n"               \
-    "    due_at bigint,\n"                       \
-    "    epoch bigint NOT NULL,\n"               \
-    "    state smallint NOT NULL DEFAULT 0,\n"   \
-    "    step smallint NOT NULL DEFAULT 0,\n"    \
-    "    attempts bigint NOT NULL,\n"            \
-    "    pardoned bigint NOT NULL DEFAULT 0,\n"  \
-    "    parked smallint NOT NULL DEFAULT 0,\n"  \
-    "    aborted smallint NOT NULL DEFAULT 0,\n" \
-    "    started_at bigint NOT NULL,\n"          \
-    "    deadline_at bigint,\n"                  \
-    "    payload {blob} NOT NULL,\n"             \
-    "    results {blob},\n"                      \
-    "    error {blob},\n"                        \
-    "    cause {blob},\n"                        \
-    "    last_commit {name},\n"                  \
-    "    PRIMARY KEY (name, run_key)"
-
-static const struct creation creations[] = {
-    {.only =
-         {RUNS_COLUMNS "\n) {busy_table}", RUNS_COLUMNS
-          ",\n    KEY troth_runs_due (queue, due_at),\n    KEY troth_runs_parked (parked)\n) {busy_table}"}},
-    {.only[DIALECT_POSTGRESQL] = "CREATE INDEX IF NOT EXISTS troth_runs_due ON troth_runs (queue, due_at)"},
-    {.only[DIALECT_POSTGRESQL] =
-         "CREATE INDEX IF NOT EXISTS troth_runs_parked ON troth_runs (parked) WHERE parked = 1"},
-    {0},
+static const char *const creations[] = {
+    ("CREATE TABLE IF NOT EXISTS troth_runs (\n"
+     "    name {name} NOT NULL,\n"
+     "    run_key {key} NOT NULL,\n"
+     "    id {name} NOT NULL,\n"
+     "    version bigint NOT NULL,\n"
+     "    pattern smallint NOT NULL,\n"
+     "    steps {blob} NOT NULL,\n"
+     "    queue {name} NOT NULL,\n"
+     "    due_at bigint,\n"
+     "    epoch bigint NOT NULL,\n"
+     "    state smallint NOT NULL DEFAULT 0,\n"
+     "    step smallint NOT NULL DEFAULT 0,\n"
+     "    attempts bigint NOT NULL,\n"
+     "    pardoned bigint NOT NULL DEFAULT 0,\n"
+     "    parked smallint NOT NULL DEFAULT 0,\n"
+     "    aborted smallint NOT NULL DEFAULT 0,\n"
+     "    started_at bigint NOT NULL,\n"
+     "    deadline_at bigint,\n"
+     "    payload {blob} NOT NULL,\n"
+     "    results {blob},\n"
+     "    error {blob},\n"
+     "    cause {blob},\n"
+     "    last_commit {name},\n"
+     "    PRIMARY KEY (name, run_key)"
+     "{inline_index troth_runs_due (queue, due_at)}"
+     "{inline_index troth_runs_parked (parked)}\n"
+     ") {busy_table}"),
+    "{create_index troth_runs_due ON troth_runs (queue, due_at)}",
+    "{create_index troth_runs_parked ON troth_runs (parked) WHERE parked = 1}",
+    NULL,
 };
 
 const struct schema runs_schema = {
@@ -102,25 +99,25 @@ static void bind_own_run(struct db *db, const struct run *run)
 /* On MySQL only a locking read sees past the caller's snapshot. The insert has taken that lock already. */
 static troth_result compare_with_existing(struct db *db, struct run *run, troth_error *err)
 {
-#define EXISTING "SELECT payload, state FROM troth_runs" OF_RUN
     size_t size;
-    db_add(db, TROTH_ANY_ROWS, db->dialect == DIALECT_MYSQL ? EXISTING " {for_share}" : EXISTING);
+    db_add(db, TROTH_ANY_ROWS, "SELECT payload, state FROM troth_runs" OF_RUN " {latest}");
     bind_run(db, run);
     troth_result result = db_run(db, err);
     if (result != TROTH_OK)
         return result;
     if (db_rows(db, 0) == 0)
-        return fail(err, TROTH_ERESOURCE,
-                    "saga %s had a finished run with this key, which has just been pruned; starting it again "
-                    "makes a new one",
-                    run->plan->saga.name);
+        return error_set(
+            err, TROTH_ERESOURCE,
+            "saga %s had a finished run with this key, which has just been pruned; starting it again "
+            "makes a new one",
+            run->plan->saga.name);
     const char *payload = db_value(db, 0, 0, 0, &size);
     run->at.state = (troth_saga_state)db_number(db, 0, 0, 1);
     if (size == run->payload.size && memcmp(payload, run->payload.data, size) == 0)
         return TROTH_OK;
-    return fail(err, TROTH_EUSAGE,
-                "saga %s already has a run with this key and another payload; use a new key",
-                run->plan->saga.name);
+    return error_set(err, TROTH_EUSAGE,
+                     "saga %s already has a run with this key and another payload; use a new key",
+                     run->plan->saga.name);
 }
 
 troth_result runs_insert(struct db *db, struct run *run, bool claimed, bool *inserted, troth_error *err)
@@ -210,7 +207,7 @@ troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_err
     int statement;
     troth_result result = queue_claim(db, &table, run->plan->queue, lease_ms(run), &statement, err);
     *claimed = statement != NOTHING_CLAIMED && take_row(db, (size_t)statement, run);
-    return *claimed || statement == NOTHING_CLAIMED ? result : fail_for_memory(err);
+    return *claimed || statement == NOTHING_CLAIMED ? result : error_no_memory(err);
 }
 
 troth_result runs_prune(struct db *db, bool *more, troth_error *err)

@@ -10,11 +10,11 @@ server_tests += \
 
 patterns_libraries = libtroth-patterns.la $(bank_libraries)
 # The library does not export a destination, so its test has objects of its own.
-tests_patterns_test_amqp_SOURCES = tests/patterns/test_amqp.c patterns/failure.c \
+tests_patterns_test_amqp_SOURCES = tests/patterns/test_amqp.c \
 	patterns/amqp/address.c patterns/amqp/link.c patterns/amqp/properties.c patterns/amqp/publisher.c \
 	patterns/amqp/watchdog.c
 tests_patterns_test_amqp_CFLAGS = $(AM_CFLAGS)
-tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libtesting.la libcore.la libos.la
+tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libtesting.la liberror.la libcore.la libos.la
 tests_patterns_test_barrier_LDADD = $(patterns_libraries)
 tests_patterns_test_http_LDADD = tests/support/libendpoint.la $(patterns_libraries)
 tests_patterns_test_inbox_LDADD = $(message_libraries)

@@ -53,3 +53,10 @@ troth_result error_copy(troth_error *err, const troth_error *from)
         *err = *from;
     return from->code;
 }
+
+troth_result error_pass_on(troth_result result, const troth_error *failure, troth_error *err)
+{
+    if (result != TROTH_OK)
+        error_copy(err, failure);
+    return result;
+}

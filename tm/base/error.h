@@ -13,5 +13,7 @@ troth_result error_from_fault(troth_error *err, troth_result code, const char *r
 troth_result error_from_config_fault(troth_error *err, const char *resource, const struct fault *fault);
 troth_result error_no_memory(troth_error *err);
 troth_result error_copy(troth_error *err, const troth_error *from);
+/* Copy `failure` to `err` unless `result` is TROTH_OK. */
+troth_result error_pass_on(troth_result result, const troth_error *failure, troth_error *err);
 
 #endif
