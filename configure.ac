@@ -37,8 +37,8 @@ AS_CASE([$with_mysql],
     [AC_MSG_ERROR([--with-mysql takes libmariadb or mysqlclient])])
 AC_SUBST([MY_CLIENT_MODULE])
 AS_IF([test "$MY_CLIENT_MODULE" = libmariadb], [my_client_version=">= 3.3"], [my_client_version=])
-TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE $my_client_version liburiparser],
-    [liburiparser-dev, and libmariadb-dev or libmysqlclient-dev])
+TROTH_OPTIONAL([mysql], [MYSQL], [$MY_CLIENT_MODULE $my_client_version],
+    [libmariadb-dev or libmysqlclient-dev])
 
 AC_ARG_WITH([odbc], [AS_HELP_STRING([--without-odbc], [do not build the ODBC driver])], [], [with_odbc=auto])
 TROTH_OPTIONAL([odbc], [ODBC], [odbc], [unixodbc-dev])

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_URL = 65536 };
@@ -21,6 +22,24 @@ void url_escape(struct buffer *out, const char *text)
 {
     for (; *text != '\0'; text++)
         add_escaped(out, *text);
+}
+
+static bool starts_escape(const char *at)
+{
+    return at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+}
+
+bool url_decode(char *text)
+{
+    bool is_valid = true;
+    for (char *at = text; at != NULL && (at = strchr(at, '%')) != NULL; at++) {
+        is_valid &= starts_escape(at);
+        if (starts_escape(at)) {
+            *at = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            memmove(at + 1, at + 3, strlen(at + 3) + 1);
+        }
+    }
+    return is_valid;
 }
 
 static bool starts_query(const char *at)
@@ -49,14 +68,70 @@ void url_normalize(struct buffer *out, const char *url)
             buffer_printf(out, "%c", tolower((unsigned char)*at));
         const char *colon = strchr(at, ':');
         for (const char *end = end_of_credentials(at); end != NULL && at < end; at++) {
-            if (at == colon ||
-                (*at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])))
+            if (at == colon || starts_escape(at))
                 buffer_add(out, at, 1);
             else
                 add_escaped(out, *at);
         }
     }
     buffer_add_text(out, at);
+}
+
+/* End `text` at its first `delimiter`, and return what followed it, or NULL. */
+static char *cut_at(char *text, const char *delimiter)
+{
+    strsep(&text, delimiter);
+    return text;
+}
+
+bool url_split(struct url *url, const char *text)
+{
+    *url = (struct url){.scheme = ""};
+    url_normalize(&url->text, text); /* After this, the credentials hold no delimiter. */
+    char *separator = url->text.failed ? NULL : strstr(url->text.data, "://");
+    if (separator == NULL)
+        return !url->text.failed;
+    *separator = '\0';
+    url->scheme = url->text.data;
+    url->host = separator + strlen("://");
+    url->query = cut_at(url->host, "?");
+    url->path = cut_at(url->host, "/");
+    if (strchr(url->host, '@') != NULL) {
+        url->user = strsep(&url->host, "@");
+        url->password = cut_at(url->user, ":");
+    }
+    url_decode(url->user);
+    url_decode(url->password);
+    return true;
+}
+
+bool url_take_port(char *host, unsigned *port)
+{
+    const char *bracket = host[0] == '[' ? strchr(host, ']') : NULL;
+    char *end = host + (bracket != NULL ? (size_t)(bracket + 1 - host) : strcspn(host, ":[]#"));
+    if (*end != ':')
+        return *end == '\0';
+    *end = '\0';
+    unsigned long number = strtoul(end + 1, &end, 10);
+    *port = (unsigned)number;
+    return *end == '\0' && number > 0 && number <= UINT16_MAX;
+}
+
+char *url_host_name(char *host)
+{
+    if (host[0] == '[')
+        cut_at(++host, "]");
+    url_decode(host);
+    return host[0] == '\0' ? NULL : host;
+}
+
+bool url_take_parameter(struct url *url, char **name, char **value)
+{
+    if (url->query == NULL || url->query[0] == '\0')
+        return false;
+    *name = strsep(&url->query, "&");
+    *value = cut_at(*name, "=");
+    return true;
 }
 
 bool url_is_password_position(const char *before, const char *after)

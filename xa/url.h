@@ -1,9 +1,39 @@
-/* url.h - a resource's URL as people type it, made fit for a strict parser. */
+/*
+ * url.h - URLs as people type them: SCHEME://USER:PASSWORD@HOST:PORT/PATH?NAME=VALUE&NAME=VALUE
+ *
+ * No error message may quote a URL, because a mistake can put the password in any part of it.
+ */
 #ifndef TROTH_XA_URL_H
 #define TROTH_XA_URL_H
 
 #include "xa/base/buffer.h"
 #include "xa/base/fault.h"
+
+/* The pieces point into `text`. Each is NULL if the URL has no delimiter for it. */
+struct url {
+    struct buffer text;
+    const char *scheme; /* In lower case, or "". */
+    char *user;         /* Decoded, as is the password. The other pieces are as they were typed. */
+    char *password;
+    char *host; /* With its port. Never NULL if there is a scheme. */
+    char *path; /* Without its first slash. */
+    char *query;
+};
+
+/* Cut a URL into its pieces. False if memory ran out. Release `url->text` either way. */
+bool url_split(struct url *url, const char *text);
+
+/* Remove `:PORT` from `host`, and set `*port` if there was one. False if either is not valid. */
+bool url_take_port(char *host, unsigned *port);
+
+/* Decode a host that has no port, and remove the brackets of an IPv6 address. NULL if it is empty. */
+char *url_host_name(char *host);
+
+/* Take the query's next parameter, if there is one. `*value` is NULL if it has no `=`. */
+bool url_take_parameter(struct url *url, char **name, char **value);
+
+/* Decode in place; takes NULL. False if some `%` starts no escape, and was left as it is. */
+bool url_decode(char *text);
 
 /*
  * Append `url` with its scheme in lower case and its user and password percent-encoded. A parser that met

@@ -1,12 +1,10 @@
 #include "drivers/mysql/address.h"
 
-#include "xa/url.h"
-
 #include <ctype.h>
-#include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
-#include <uriparser/Uri.h>
+
+/* What RFC 3986 allows before a fragment. */
+#define URL_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~!$&'()*+,;=:@/?%[]"
 
 static const char *const parameter_names[PART_COUNT] = {
     [PART_USER] = "user",       [PART_PASSWORD] = "password",       [PART_SOCKET] = "socket",
@@ -23,80 +21,56 @@ static const char *const tls_mode_names[] = {
 };
 
 /* The servers' own tools spell these in either case, and with either `-` or `_`. */
-static int find_name(const char *const *names, size_t count, const char *text, size_t size)
+static int find_name(const char *const *names, size_t count, char *text)
 {
+    for (char *c = text; *c != '\0'; c++)
+        *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
     for (size_t i = 0; i < count; i++) {
-        size_t same = 0;
-        while (names[i] != NULL && same < size &&
-               names[i][same] == (text[same] == '_' ? '-' : tolower((unsigned char)text[same])))
-            same++;
-        if (names[i] != NULL && same == size && names[i][same] == '\0')
+        if (names[i] != NULL && strcmp(names[i], text) == 0)
             return (int)i;
     }
     return -1;
 }
 
-/* The URL is never quoted: a mistake can put the password in any part of it. */
 static bool malformed(struct fault *fault, const char *what)
 {
     return fault_set(fault, FAULT_PERMANENT, "%s; write mysql://USER:PASSWORD@HOST:PORT/DATABASE?KEY=VALUE",
                      what);
 }
 
-static bool set_part(struct address *address, enum address_part part, const char *first, const char *end,
-                     struct fault *fault)
+static bool is_plain(const char *piece)
 {
-    if (first == NULL || first == end)
-        return true;
-    free(address->parts[part]);
-    address->parts[part] = strndup(first, (size_t)(end - first));
-    if (address->parts[part] == NULL)
-        return fault_no_memory(fault);
-    uriUnescapeInPlaceA(address->parts[part]);
-    return true;
+    return piece == NULL || piece[strspn(piece, URL_CHARACTERS)] == '\0';
 }
 
-static bool read_credentials(struct address *address, UriTextRangeA text, struct fault *fault)
+static void set_part(struct address *address, enum address_part part, char *text)
 {
-    if (text.first == NULL)
-        return true;
-    const char *colon = memchr(text.first, ':', (size_t)(text.afterLast - text.first));
-    return set_part(address, PART_USER, text.first, colon == NULL ? text.afterLast : colon, fault) &&
-           (colon == NULL || set_part(address, PART_PASSWORD, colon + 1, text.afterLast, fault));
+    if (text != NULL && text[0] != '\0')
+        address->parts[part] = text;
 }
 
-static bool read_port(struct address *address, UriTextRangeA text, struct fault *fault)
+static bool read_parameters(struct address *address, struct fault *fault)
 {
-    if (text.first == text.afterLast)
-        return true;
-    unsigned long port = strtoul(text.first, NULL, 10);
-    address->port = (unsigned)port;
-    return (port > 0 && port <= UINT16_MAX) || malformed(fault, "the URL's port is out of range");
-}
-
-static bool read_parameters(struct address *address, UriTextRangeA query, struct fault *fault)
-{
-    for (const char *key = query.first, *end = NULL; key != NULL && key < query.afterLast; key = end + 1) {
-        end = strchrnul(key, '&');
-        size_t key_size = strcspn(key, "=&");
-        int part = find_name(parameter_names, PART_COUNT, key, key_size);
-        if (part < 0 || key[key_size] != '=')
+    for (char *name, *value; url_take_parameter(&address->url, &name, &value);) {
+        int part = find_name(parameter_names, PART_COUNT, name);
+        if (part < 0 || value == NULL)
             return malformed(fault, "the URL has a parameter other than socket, user, password, charset, "
                                     "option-file, ssl-mode, ssl-ca, ssl-cert and ssl-key");
-        if (!set_part(address, (enum address_part)part, key + key_size + 1, end, fault))
-            return false;
+        if (!url_decode(value))
+            return malformed(fault, "the URL is not valid");
+        set_part(address, (enum address_part)part, value);
     }
     return true;
 }
 
 static bool read_tls_mode(struct address *address, struct fault *fault)
 {
-    const char *name = address->parts[PART_TLS_MODE];
+    char *name = address->parts[PART_TLS_MODE];
     if (name == NULL) {
         address->tls = address->parts[PART_TLS_CA] == NULL ? TLS_UNSTATED : TLS_VERIFY_IDENTITY;
         return true;
     }
-    int mode = find_name(tls_mode_names, COUNT_OF(tls_mode_names), name, strlen(name));
+    int mode = find_name(tls_mode_names, COUNT_OF(tls_mode_names), name);
     address->tls = mode < 0 ? TLS_UNSTATED : (enum tls_mode)mode;
     /* Given no authority, libmariadb 3.4 can accept a certificate from an unknown one. */
     if (address->tls >= TLS_VERIFY_CA && address->parts[PART_TLS_CA] == NULL)
@@ -109,36 +83,26 @@ static bool read_tls_mode(struct address *address, struct fault *fault)
                      "ssl-mode must be disabled, preferred, required, verify_ca or verify_identity");
 }
 
-static bool read_uri(struct address *address, const UriUriA *uri, struct fault *fault)
+bool address_parse(struct address *address, const char *text, struct fault *fault)
 {
-    const UriPathSegmentA *path = uri->pathHead;
-    if (uri->hostText.first == NULL || uri->fragment.first != NULL ||
-        (path != NULL && path->next != NULL && path->next->text.first != path->next->text.afterLast))
+    struct url *url = &address->url;
+    if (!url_split(url, text))
+        return fault_no_memory(fault);
+    char *database = strsep(&url->path, "/");
+    if ((strcmp(url->scheme, "mysql") != 0 && strcmp(url->scheme, "mariadb") != 0) || !is_plain(url->host) ||
+        !is_plain(database) || !is_plain(url->query) || !url_decode(database) ||
+        (url->path != NULL && strcspn(url->path, "/") > 0))
         return malformed(fault, "the URL is not valid");
-    return set_part(address, PART_HOST, uri->hostText.first, uri->hostText.afterLast, fault) &&
-           (path == NULL ||
-            set_part(address, PART_DATABASE, path->text.first, path->text.afterLast, fault)) &&
-           read_credentials(address, uri->userInfo, fault) && read_port(address, uri->portText, fault) &&
-           read_parameters(address, uri->query, fault) && read_tls_mode(address, fault);
-}
-
-bool address_parse(struct address *address, const char *url, struct fault *fault)
-{
-    struct buffer text = {0};
-    UriUriA uri;
-    bool parsed = false;
-    url_normalize(&text, url);
-    if (text.failed) {
-        fault_no_memory(fault);
-    } else if ((strncmp(text.data, "mysql://", 8) != 0 && strncmp(text.data, "mariadb://", 10) != 0) ||
-               uriParseSingleUriA(&uri, text.data, NULL) != URI_SUCCESS) {
-        malformed(fault, "the URL is not valid");
-    } else {
-        parsed = read_uri(address, &uri, fault);
-        uriFreeUriMembersA(&uri);
-    }
-    buffer_release(&text);
-    return parsed;
+    char *colon = strrchr(url->host, ':');
+    if (colon != NULL && colon[1] == '\0') /* An empty port means the default. */
+        *colon = '\0';
+    if (!url_take_port(url->host, &address->port))
+        return malformed(fault, "the URL's host is not valid, or its port is out of range");
+    set_part(address, PART_HOST, url_host_name(url->host));
+    set_part(address, PART_DATABASE, database);
+    set_part(address, PART_USER, url->user);
+    set_part(address, PART_PASSWORD, url->password);
+    return read_parameters(address, fault) && read_tls_mode(address, fault);
 }
 
 bool address_is_socket(const struct address *address)
@@ -148,7 +112,6 @@ bool address_is_socket(const struct address *address)
 
 void address_release(struct address *address)
 {
-    for (size_t i = 0; i < PART_COUNT; i++)
-        free(address->parts[i]);
+    buffer_release(&address->url.text);
     *address = (struct address){0};
 }

@@ -2,7 +2,7 @@
 #ifndef TROTH_DRIVERS_MYSQL_ADDRESS_H
 #define TROTH_DRIVERS_MYSQL_ADDRESS_H
 
-#include "xa/base/fault.h"
+#include "xa/url.h"
 
 enum tls_mode {
     TLS_UNSTATED, /* As the option files say, or else preferred. */
@@ -29,13 +29,14 @@ enum address_part {
 };
 
 struct address {
-    char *parts[PART_COUNT]; /* NULL where the URL is silent. */
+    struct url url;
+    char *parts[PART_COUNT]; /* They point into `url`, and are NULL where it gives none. */
     unsigned port;
     enum tls_mode tls;
 };
 
 /* Release the address whether or not this succeeds. */
-bool address_parse(struct address *address, const char *url, struct fault *fault);
+bool address_parse(struct address *address, const char *text, struct fault *fault);
 bool address_is_socket(const struct address *address);
 void address_release(struct address *address);
 

@@ -1,22 +1,38 @@
-/* No message here quotes the URL, for in a malformed one any part may be the password. */
 #include "patterns/amqp/address.h"
-
-#include "tm/base/error.h"
-#include "xa/url.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { HEARTBEAT_S = 30, LONGEST_HEARTBEAT_S = 3600 };
+enum { PLAIN_PORT = 5672, TLS_PORT = 5671, HEARTBEAT_S = 30 };
 
-static bool take_option(struct address *address, char *option)
+#define LONGEST_HEARTBEAT_S 3600
+
+static bool malformed(struct fault *fault, const char *what)
 {
-    const char *name = strsep(&option, "=");
-    if (option == NULL || *option == '\0')
+    return fault_set(fault, FAULT_PERMANENT, "the broker's URL %s", what);
+}
+
+static bool read_server(struct address *address, struct url *url)
+{
+    address->tls = strcmp(url->scheme, "amqps") == 0;
+    address->port = address->tls ? TLS_PORT : PLAIN_PORT;
+    if ((!address->tls && strcmp(url->scheme, "amqp") != 0) || !url_take_port(url->host, &address->port) ||
+        (url->path != NULL && strpbrk(url->path, "/:#[]") != NULL) || !url_decode(url->path))
         return false;
+    const char *host = url_host_name(url->host);
+    address->host = host != NULL ? host : "localhost";
+    address->user = url->user != NULL ? url->user : "guest";
+    address->password = url->password != NULL ? url->password : "guest";
+    /* RabbitMQ has no nameless virtual host, so a trailing slash also means the default. */
+    address->vhost = url->path != NULL && url->path[0] != '\0' ? url->path : "/";
+    return true;
+}
+
+static bool read_parameter(struct address *address, const char *name, const char *value)
+{
     if (strcmp(name, "heartbeat") == 0) {
         char *end;
-        long seconds = strtol(option, &end, 10);
+        long seconds = strtol(value, &end, 10);
         address->heartbeat_s = (int)seconds;
         return *end == '\0' && seconds >= 1 && seconds <= LONGEST_HEARTBEAT_S;
     }
@@ -25,54 +41,29 @@ static bool take_option(struct address *address, char *option)
                         : strcmp(name, "key") == 0  ? &address->key
                                                     : NULL;
     if (path != NULL)
-        *path = option;
-    return path != NULL;
+        *path = value;
+    return path != NULL && *value != '\0';
 }
 
-static troth_result check_tls(const struct address *address, troth_error *err)
-{
-    if (!address->server.ssl && (address->cacert != NULL || address->cert != NULL || address->key != NULL))
-        return error_set(err, TROTH_ECONFIG,
-                         "the broker's URL names certificates, so start it with amqps://");
-    if (address->server.ssl && address->cacert == NULL)
-        return error_set(
-            err, TROTH_ECONFIG,
-            "say whom to trust: add ?cacert=FILE to the broker's URL (Debian's public authorities "
-            "are in /etc/ssl/certs/ca-certificates.crt)");
-    if ((address->cert == NULL) != (address->key == NULL))
-        return error_set(err, TROTH_ECONFIG, "the broker's URL needs both cert= and key=, or neither");
-    return TROTH_OK;
-}
-
-troth_result address_parse(struct address *address, const char *url, troth_error *err)
+bool address_parse(struct address *address, const char *text, struct fault *fault)
 {
     *address = (struct address){.heartbeat_s = HEARTBEAT_S};
-    if (url == NULL)
-        return error_set(err, TROTH_ECONFIG, "there is no broker; add `broker = amqp://HOST` to [troth]");
-    url_normalize(&address->text, url);
-    if (address->text.failed)
-        return error_no_memory(err);
-    char *options = address->text.data;
-    if (amqp_parse_url(strsep(&options, "?"), &address->server) != AMQP_STATUS_OK)
-        return error_set(err, TROTH_ECONFIG,
-                         "the broker's URL must look like amqp://USER:PASSWORD@HOST:PORT/VHOST, in ASCII");
-    if (address->server.vhost[0] == '\0') { /* A trailing slash. RabbitMQ has no nameless virtual host. */
-        struct amqp_connection_info defaults;
-        amqp_default_connection_info(&defaults);
-        address->server.vhost = defaults.vhost;
+    if (text == NULL)
+        return fault_set(fault, FAULT_PERMANENT, "there is no broker; add `broker = amqp://HOST` to [troth]");
+    if (!url_split(&address->url, text))
+        return fault_no_memory(fault);
+    if (!read_server(address, &address->url))
+        return malformed(fault, "must look like amqp://USER:PASSWORD@HOST:PORT/VHOST");
+    for (char *name, *value; url_take_parameter(&address->url, &name, &value);) {
+        if (value == NULL || !read_parameter(address, name, value))
+            return malformed(fault, "takes only cacert=FILE, cert=FILE, key=FILE and "
+                                    "heartbeat=1 to " NUMBER_TEXT(LONGEST_HEARTBEAT_S) " (seconds)");
     }
-    while (options != NULL) {
-        if (!take_option(address, strsep(&options, "&")))
-            return error_set(
-                err, TROTH_ECONFIG,
-                "the broker's URL takes only cacert=FILE, cert=FILE, key=FILE and heartbeat=1 to %d "
-                "(seconds)",
-                LONGEST_HEARTBEAT_S);
-    }
-    return check_tls(address, err);
-}
-
-void address_release(struct address *address)
-{
-    buffer_release(&address->text);
+    if (!address->tls && (address->cacert != NULL || address->cert != NULL || address->key != NULL))
+        return malformed(fault, "names certificates, so start it with amqps://");
+    if (address->tls && address->cacert == NULL)
+        return malformed(fault, "must say whom to trust: add ?cacert=FILE (Debian's public authorities are "
+                                "in /etc/ssl/certs/ca-certificates.crt)");
+    return (address->cert == NULL) == (address->key == NULL) ||
+           malformed(fault, "needs both cert= and key=, or neither");
 }

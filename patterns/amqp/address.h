@@ -2,21 +2,23 @@
 #ifndef TROTH_PATTERNS_AMQP_ADDRESS_H
 #define TROTH_PATTERNS_AMQP_ADDRESS_H
 
-#include "patterns/amqp/library.h"
-#include "patterns/api.h"
-#include "xa/base/buffer.h"
+#include "xa/url.h"
 
 struct address {
-    struct buffer text; /* The rest points into this. */
-    struct amqp_connection_info server;
+    struct url url; /* The rest points into this, or to defaults. */
+    bool tls;
+    const char *user;
+    const char *password;
+    const char *host;
+    unsigned port;
+    const char *vhost;
     const char *cacert;
     const char *cert;
     const char *key;
     int heartbeat_s;
 };
 
-/* Release it whether or not that worked. */
-troth_result address_parse(struct address *address, const char *url, troth_error *err);
-void address_release(struct address *address);
+/* Release `address->url.text` whether or not this succeeds. */
+bool address_parse(struct address *address, const char *text, struct fault *fault);
 
 #endif

@@ -1,5 +1,7 @@
 #include "patterns/amqp/link.h"
 
+#include "tm/base/error.h"
+
 #include <string.h>
 #include <sys/time.h>
 
@@ -36,7 +38,9 @@ static struct timeval time_until(int64_t deadline_ms)
 troth_result link_init(struct link *link, const char *url, troth_error *err)
 {
     *link = (struct link){.fork_count = os_fork_count()};
-    return address_parse(&link->address, url, err);
+    if (address_parse(&link->address, url, &link->trouble))
+        return TROTH_OK;
+    return error_from_config_fault(err, NULL, &link->trouble);
 }
 
 bool link_is_inherited(const struct link *link)
@@ -75,13 +79,13 @@ void link_release(struct link *link)
         amqp_connection_close(link->conn, AMQP_REPLY_SUCCESS);
     }
     link_drop(link);
-    address_release(&link->address);
+    buffer_release(&link->address.url.text);
 }
 
 static void describe(struct link *link, const char *what, amqp_bytes_t why)
 {
-    fault_set(&link->trouble, FAULT_TRANSIENT, "the broker at %s:%d %s: %.*s", link->address.server.host,
-              link->address.server.port, what, (int)why.len, why.len == 0 ? "" : (const char *)why.bytes);
+    fault_set(&link->trouble, FAULT_TRANSIENT, "the broker at %s:%u %s: %.*s", link->address.host,
+              link->address.port, what, (int)why.len, why.len == 0 ? "" : (const char *)why.bytes);
 }
 
 static const char *explain(const struct link *link, int status)
@@ -203,11 +207,10 @@ bool link_read_body(struct link *link, uint64_t size, struct buffer *out)
 static amqp_socket_t *make_socket(struct link *link)
 {
     const struct address *at = &link->address;
-    amqp_socket_t *socket =
-        at->server.ssl ? amqp_ssl_socket_new(link->conn) : amqp_tcp_socket_new(link->conn);
+    amqp_socket_t *socket = at->tls ? amqp_ssl_socket_new(link->conn) : amqp_tcp_socket_new(link->conn);
     if (socket == NULL)
         fault_no_memory(&link->trouble);
-    if (socket == NULL || !at->server.ssl)
+    if (socket == NULL || !at->tls)
         return socket;
     amqp_ssl_socket_set_ssl_versions(socket, AMQP_TLSv1_2, AMQP_TLSvLATEST); /* 0.11 would go down to 1.0. */
     amqp_ssl_socket_set_key_passwd(socket, ""); /* Or OpenSSL would ask at the terminal. */
@@ -224,7 +227,7 @@ static amqp_socket_t *make_socket(struct link *link)
 
 static bool log_in(struct link *link)
 {
-    const struct amqp_connection_info *server = &link->address.server;
+    const struct address *server = &link->address;
     amqp_field_value_t yes = {.kind = AMQP_FIELD_KIND_BOOLEAN, .value.boolean = true};
     amqp_table_entry_t notices[] = {{bytes_of("connection.blocked"), yes},
                                     {bytes_of("consumer_cancel_notify"), yes}};
@@ -234,19 +237,19 @@ static bool log_in(struct link *link)
     link_begin(link, link->deadline_ms);
     return check_reply(
         link, amqp_login_with_properties(link->conn, server->vhost, LINK_CHANNEL, AMQP_DEFAULT_FRAME_SIZE,
-                                         link->address.heartbeat_s, &(amqp_table_t){1, &capabilities},
+                                         server->heartbeat_s, &(amqp_table_t){1, &capabilities},
                                          AMQP_SASL_METHOD_PLAIN, server->user, server->password));
 }
 
 static bool connect_to_broker(struct link *link)
 {
-    const struct amqp_connection_info *server = &link->address.server;
+    const struct address *server = &link->address;
     struct timeval limit = time_until(link->deadline_ms);
     if ((link->conn = amqp_new_connection()) == NULL)
         return fault_no_memory(&link->trouble);
     amqp_socket_t *socket = make_socket(link);
     if (socket != NULL &&
-        link_check(link, amqp_socket_open_noblock(socket, server->host, server->port, &limit)) &&
+        link_check(link, amqp_socket_open_noblock(socket, server->host, (int)server->port, &limit)) &&
         watchdog_start(&link->watchdog, amqp_get_sockfd(link->conn), &link->trouble) && log_in(link))
         return true;
     link_drop(link);

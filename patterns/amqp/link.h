@@ -9,7 +9,9 @@
 #define TROTH_PATTERNS_AMQP_LINK_H
 
 #include "patterns/amqp/address.h"
+#include "patterns/amqp/library.h"
 #include "patterns/amqp/watchdog.h"
+#include "patterns/api.h"
 
 enum { LINK_CHANNEL = 1 };
 

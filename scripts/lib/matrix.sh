@@ -64,7 +64,7 @@ run_cell() {
     else
         provide mysql9
         build mysqlclient --enable-werror --with-mysql=mysqlclient CFLAGS=-O1 MYSQL_CFLAGS="-isystem $oracle/include/mysql" \
-            MYSQL_LIBS="-L$oracle/lib -Wl,-rpath,$oracle/lib -lmysqlclient -luriparser"
+            MYSQL_LIBS="-L$oracle/lib -Wl,-rpath,$oracle/lib -lmysqlclient"
         run_suite mysqlclient "$2"
     fi
 }

@@ -23,6 +23,52 @@ static void test_credentials_are_escaped_once_and_the_rest_is_kept(void **state)
     }
 }
 
+static const char *shown(const char *piece)
+{
+    return piece == NULL ? "-" : piece;
+}
+
+static void test_a_url_is_cut_into_its_pieces(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"AMQP://u%3A:p@ss/w?%2541@h:1/a%2Fb/c?k=v/w", "amqp|u:|p@ss/w?%41|h:1|a%2Fb/c|k=v/w"},
+        {"etcd://a,[::1]:2?k=u@h", "etcd|-|-|a,[::1]:2|-|k=u@h"},
+        {"mysql://u@/", "mysql|u|-|||-"},
+        {"u:p@h", "|-|-|-|-|-"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct url url;
+        assert_true(url_split(&url, cases[i][0]));
+        assert_string_equal(text("%s|%s|%s|%s|%s|%s", url.scheme, shown(url.user), shown(url.password),
+                                 shown(url.host), shown(url.path), shown(url.query)),
+                            cases[i][1]);
+        buffer_release(&url.text);
+    }
+}
+
+static void test_a_host_is_told_from_its_port(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"h", "h 7"},       {"h%41:65535", "hA 65535"},
+        {"[::1]", "::1 7"}, {"[::1]:1", "::1 1"},
+        {":1", "- 1"},      {"h:", "bad"},
+        {"h:0", "bad"},     {"h:65536", "bad"},
+        {"h:1x", "bad"},    {"::1", "bad"},
+        {"[::1", "bad"},    {"[::1]x", "bad"},
+        {"h#", "bad"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char host[16];
+        unsigned port = 7;
+        line_format(host, sizeof host, "%s", cases[i][0]);
+        assert_string_equal(url_take_port(host, &port) ? text("%s %u", shown(url_host_name(host)), port)
+                                                       : "bad",
+                            cases[i][1]);
+    }
+}
+
 static void test_password_is_told_from_the_other_parts(void **state)
 {
     (void)state;
@@ -61,6 +107,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_credentials_are_escaped_once_and_the_rest_is_kept),
+        cmocka_unit_test(test_a_url_is_cut_into_its_pieces),
+        cmocka_unit_test(test_a_host_is_told_from_its_port),
         cmocka_unit_test(test_password_is_told_from_the_other_parts),
         cmocka_unit_test(test_open_string_may_name_a_file_that_holds_the_url),
     };

@@ -1,13 +1,12 @@
 #include "tm/store/etcd/address.h"
 
-#include "xa/url.h"
-
 #include <curl/curl.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The URL is never quoted: a mistake can put the password in any part of it. */
+enum { DEFAULT_PORT = 2379 };
+
 static bool malformed(struct fault *fault, const char *what)
 {
     return fault_set(fault, FAULT_PERMANENT,
@@ -16,97 +15,75 @@ static bool malformed(struct fault *fault, const char *what)
                      what);
 }
 
-/* End `text` at its first `mark`, and return what followed, or NULL. */
-static char *split(char *text, char mark)
+static bool read_credentials(struct etcd_address *address, struct fault *fault)
 {
-    char *at = strchr(text, mark);
-    if (at != NULL)
-        *at++ = '\0';
-    return at;
-}
-
-static bool set_part(struct etcd_address *address, enum etcd_part part, const char *text, struct fault *fault)
-{
-    if (address->parts[part] != NULL)
-        return malformed(fault, "repeats a parameter");
-    int size = 0;
-    address->parts[part] = curl_easy_unescape(NULL, text, 0, &size);
-    if (address->parts[part] == NULL)
-        return fault_no_memory(fault);
-    return strlen(address->parts[part]) == (size_t)size || malformed(fault, "contains %00");
-}
-
-static bool read_credentials(struct etcd_address *address, char *user, struct fault *fault)
-{
-    const char *password = split(user, ':');
+    const char *user = address->parts[ETCD_USER] = address->url.user;
+    const char *password = address->parts[ETCD_PASSWORD] = address->url.password;
+    if (user == NULL)
+        return true;
     if (*user == '\0' || password == NULL)
         return malformed(fault, "needs both a user and a password before its @");
-    if (!set_part(address, ETCD_USER, user, fault) || !set_part(address, ETCD_PASSWORD, password, fault))
-        return false;
-    json_t *as_json = json_pack("[ss]", address->parts[ETCD_USER], address->parts[ETCD_PASSWORD]);
+    json_t *as_json = json_pack("[ss]", user, password);
     bool is_utf8 = as_json != NULL;
     json_decref(as_json);
     return is_utf8 || malformed(fault, "has a user or password that is not UTF-8");
 }
 
-static bool add_endpoint(struct etcd_address *address, bool tls, const char *host, struct fault *fault)
+static bool add_endpoint(struct etcd_address *address, bool tls, char *host, struct fault *fault)
 {
     if (address->endpoint_count == MOST_ENDPOINTS)
         return malformed(fault, "has more than 16 hosts");
+    unsigned port = DEFAULT_PORT;
+    bool is_valid = url_take_port(host, &port);
     struct buffer text = {0};
-    const char *colon = strrchr(host, ':');
-    bool has_port = colon != NULL && strchr(colon, ']') == NULL;
-    buffer_printf(&text, "%s://%s%s/", tls ? "https" : "http", host, has_port ? "" : ":2379");
-
-    CURLU *url = curl_url();
-    bool had_memory = url != NULL && !text.failed;
-    bool valid = had_memory && (!has_port || strtol(colon + 1, NULL, 10) > 0) && strchr(host, '#') == NULL &&
-                 curl_url_set(url, CURLUPART_URL, text.data, 0) == CURLUE_OK;
-    curl_url_cleanup(url);
+    buffer_printf(&text, "%s://%s:%u/", tls ? "https" : "http", host, port);
     address->endpoints[address->endpoint_count++] = text.data;
-    if (!had_memory)
+    CURLU *parsed = text.failed ? NULL : curl_url();
+    if (parsed == NULL)
         return fault_no_memory(fault);
-    return valid || malformed(fault, "has a host or port that is missing or not valid");
+    is_valid &= curl_url_set(parsed, CURLUPART_URL, text.data, 0) == CURLUE_OK;
+    curl_url_cleanup(parsed);
+    return is_valid || malformed(fault, "has a host or port that is missing or not valid");
 }
 
-static bool read_prefix(struct etcd_address *address, const char *path, struct fault *fault)
+static bool read_prefix(struct etcd_address *address, char *path, struct fault *fault)
 {
-    struct buffer text = {0};
-    buffer_printf(&text, "/%s", path == NULL || path[strspn(path, "/")] == '\0' ? "troth" : path);
-    while (!text.failed && text.data[text.size - 1] == '/')
-        text.data[--text.size] = '\0';
-    bool ok = text.failed ? fault_no_memory(fault) : set_part(address, ETCD_PREFIX, text.data, fault);
-    buffer_release(&text);
-    return ok && (strlen(address->parts[ETCD_PREFIX]) <= LONGEST_PREFIX ||
-                  malformed(fault, "has a prefix of more than 200 bytes"));
+    for (size_t size = path == NULL ? 0 : strlen(path); size > 0 && path[size - 1] == '/'; size--)
+        path[size - 1] = '\0';
+    url_decode(path);
+    buffer_printf(&address->prefix, "/%s", path == NULL || *path == '\0' ? "troth" : path);
+    address->parts[ETCD_PREFIX] = address->prefix.data;
+    if (address->prefix.failed)
+        return fault_no_memory(fault);
+    return address->prefix.size <= LONGEST_PREFIX || malformed(fault, "has a prefix of more than 200 bytes");
 }
 
-static bool read_compact(struct etcd_address *address, const char *value, struct fault *fault)
-{
-    address->may_compact = value != NULL && strcmp(value, "true") == 0;
-    return address->may_compact || (value != NULL && strcmp(value, "false") == 0) ||
-           malformed(fault, "has a compact that is neither true nor false");
-}
-
-static bool read_parameter(struct etcd_address *address, char *name, struct fault *fault)
+static bool read_parameter(struct etcd_address *address, const char *name, char *value, struct fault *fault)
 {
     static const char *const names[] = {[ETCD_CACERT] = "cacert", [ETCD_CERT] = "cert", [ETCD_KEY] = "key"};
-    const char *value = split(name, '=');
-    if (strcmp(name, "compact") == 0)
-        return read_compact(address, value, fault);
-    for (enum etcd_part part = ETCD_CACERT; part <= ETCD_KEY; part++) {
-        if (strcmp(name, names[part]) != 0)
-            continue;
-        return value != NULL && *value != '\0' ? set_part(address, part, value, fault)
-                                               : malformed(fault, "has a parameter that names no file");
+    if (strcmp(name, "compact") == 0) {
+        address->may_compact = value != NULL && strcmp(value, "true") == 0;
+        return address->may_compact || (value != NULL && strcmp(value, "false") == 0) ||
+               malformed(fault, "has a compact that is neither true nor false");
     }
-    return malformed(fault, "has a parameter other than cacert, cert, key and compact");
+    enum etcd_part part = ETCD_CACERT;
+    while (part <= ETCD_KEY && strcmp(name, names[part]) != 0)
+        part++;
+    if (part > ETCD_KEY)
+        return malformed(fault, "has a parameter other than cacert, cert, key and compact");
+    if (value == NULL || *value == '\0')
+        return malformed(fault, "has a parameter that names no file");
+    if (address->parts[part] != NULL)
+        return malformed(fault, "repeats a parameter");
+    url_decode(value);
+    address->parts[part] = value;
+    return true;
 }
 
-static bool read_query(struct etcd_address *address, bool tls, char *query, struct fault *fault)
+static bool read_query(struct etcd_address *address, bool tls, struct fault *fault)
 {
-    for (char *parameter; (parameter = strsep(&query, "&")) != NULL;) {
-        if (!read_parameter(address, parameter, fault))
+    for (char *name, *value; url_take_parameter(&address->url, &name, &value);) {
+        if (!read_parameter(address, name, value, fault))
             return false;
     }
     char *const *parts = address->parts;
@@ -116,40 +93,27 @@ static bool read_query(struct etcd_address *address, bool tls, char *query, stru
            malformed(fault, "needs both cert and key, or neither");
 }
 
-static bool read_url(struct etcd_address *address, char *url, struct fault *fault)
+bool etcd_address_parse(struct etcd_address *address, const char *text, struct fault *fault)
 {
-    bool tls = strncmp(url, "etcds://", strlen("etcds://")) == 0;
-    if (!tls && strncmp(url, "etcd://", strlen("etcd://")) != 0)
-        return malformed(fault, "has another scheme");
-    char *authority = strchr(url, '/') + 2;
-    char *query = split(authority, '?');
-    const char *path = split(authority, '/');
-    char *hosts = split(authority, '@');
-    if (hosts == NULL)
-        hosts = authority;
-    else if (!read_credentials(address, authority, fault))
-        return false;
-    for (const char *host; (host = strsep(&hosts, ",")) != NULL;) {
-        if (!add_endpoint(address, tls, host, fault))
-            return false;
-    }
-    return read_prefix(address, path, fault) && (query == NULL || read_query(address, tls, query, fault));
-}
-
-bool etcd_address_parse(struct etcd_address *address, const char *url, struct fault *fault)
-{
+    struct url *url = &address->url;
     *address = (struct etcd_address){0};
-    struct buffer text = {0};
-    url_normalize(&text, url);
-    bool ok = text.failed ? fault_no_memory(fault) : read_url(address, text.data, fault);
-    buffer_release(&text);
-    return ok;
+    if (!url_split(url, text))
+        return fault_no_memory(fault);
+    bool tls = strcmp(url->scheme, "etcds") == 0;
+    if (!tls && strcmp(url->scheme, "etcd") != 0)
+        return malformed(fault, "has another scheme");
+    if (strstr(text, "%00") != NULL)
+        return malformed(fault, "contains %00");
+    bool ok = read_credentials(address, fault);
+    while (ok && url->host != NULL)
+        ok = add_endpoint(address, tls, strsep(&url->host, ","), fault);
+    return ok && read_prefix(address, url->path, fault) && read_query(address, tls, fault);
 }
 
 void etcd_address_release(struct etcd_address *address)
 {
     for (size_t i = 0; i < address->endpoint_count; i++)
         free(address->endpoints[i]);
-    for (size_t i = 0; i < ETCD_PART_COUNT; i++)
-        curl_free(address->parts[i]);
+    buffer_release(&address->prefix);
+    buffer_release(&address->url.text);
 }
