@@ -7,8 +7,8 @@ libdriver_la_SOURCES = \
 	drivers/module.h \
 	drivers/shared.c \
 	drivers/sql.c drivers/sql.h \
-	drivers/wire.c drivers/wire.h \
 	drivers/statements.c \
+	xa/base/wire.c xa/base/wire.h \
 	xa/export.c xa/export.h \
 	xa/pool.c xa/pool.h \
 	xa/route.c xa/route.h \

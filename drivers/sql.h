@@ -8,7 +8,7 @@
 #define TROTH_DRIVERS_SQL_H
 
 #include "drivers/pipeline.h"
-#include "drivers/wire.h"
+#include "xa/base/wire.h"
 #include "xa/driver.h"
 
 /* Where a connection stands after the application has had it. */

@@ -17,7 +17,7 @@ libtroth_patterns_la_SOURCES += \
 	patterns/amqp/properties.c patterns/amqp/properties.h \
 	patterns/amqp/publisher.c \
 	patterns/amqp/topology.c \
-	patterns/amqp/watchdog.c patterns/amqp/watchdog.h
+	xa/base/wire.c xa/base/wire.h
 libtroth_patterns_la_LIBADD += $(AMQP_LIBS)
 else
 libtroth_patterns_la_SOURCES += patterns/amqp/no_amqp.c

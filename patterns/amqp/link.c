@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/time.h>
 
-/* The watchdog is that late, so that a read which times out by itself leaves the connection whole. */
+/* The wire is cut GRACE_MS late, so that a read which times out by itself leaves the connection usable. */
 enum { GRACE_MS = 250, FAREWELL_MS = 500 };
 
 amqp_bytes_t bytes_of(const char *text)
@@ -51,17 +51,17 @@ bool link_is_inherited(const struct link *link)
 void link_begin(struct link *link, int64_t deadline_ms)
 {
     link->deadline_ms = LESSER(deadline_ms, NO_DEADLINE - GRACE_MS);
-    watchdog_set(&link->watchdog, link->deadline_ms + GRACE_MS);
+    wire_arm(&link->wire, link->deadline_ms + GRACE_MS);
 }
 
 void link_end(struct link *link)
 {
-    watchdog_set(&link->watchdog, NO_DEADLINE);
+    wire_disarm(&link->wire);
 }
 
 void link_drop(struct link *link)
 {
-    watchdog_stop(&link->watchdog);
+    wire_detach(&link->wire);
     if (link->conn != NULL)
         amqp_destroy_connection(link->conn);
     link->conn = NULL;
@@ -234,7 +234,7 @@ static bool log_in(struct link *link)
     amqp_table_entry_t capabilities = {
         bytes_of("capabilities"),
         {.kind = AMQP_FIELD_KIND_TABLE, .value.table = {COUNT_OF(notices), notices}}};
-    link_begin(link, link->deadline_ms);
+    link_begin(link, link->deadline_ms); /* Attaching the wire disarmed it. */
     return check_reply(
         link, amqp_login_with_properties(link->conn, server->vhost, LINK_CHANNEL, AMQP_DEFAULT_FRAME_SIZE,
                                          server->heartbeat_s, &(amqp_table_t){1, &capabilities},
@@ -250,7 +250,7 @@ static bool connect_to_broker(struct link *link)
     amqp_socket_t *socket = make_socket(link);
     if (socket != NULL &&
         link_check(link, amqp_socket_open_noblock(socket, server->host, (int)server->port, &limit)) &&
-        watchdog_start(&link->watchdog, amqp_get_sockfd(link->conn), &link->trouble) && log_in(link))
+        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->trouble) && log_in(link))
         return true;
     link_drop(link);
     return false;

@@ -10,8 +10,9 @@
 
 #include "patterns/amqp/address.h"
 #include "patterns/amqp/library.h"
-#include "patterns/amqp/watchdog.h"
 #include "patterns/api.h"
+#include "xa/base/os.h"
+#include "xa/base/wire.h"
 
 enum { LINK_CHANNEL = 1 };
 
@@ -19,7 +20,7 @@ struct link {
     struct address address;
     unsigned fork_count;
     amqp_connection_state_t conn; /* NULL while there is no connection. */
-    struct watchdog watchdog;
+    struct wire wire;
     int64_t deadline_ms;
     bool has_channel;
     uint16_t refusal;

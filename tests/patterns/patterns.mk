@@ -12,7 +12,7 @@ patterns_libraries = libtroth-patterns.la $(bank_libraries)
 # The library does not export a destination, so its test has objects of its own.
 tests_patterns_test_amqp_SOURCES = tests/patterns/test_amqp.c \
 	patterns/amqp/address.c patterns/amqp/link.c patterns/amqp/properties.c patterns/amqp/publisher.c \
-	patterns/amqp/watchdog.c
+	xa/base/wire.c
 tests_patterns_test_amqp_CFLAGS = $(AM_CFLAGS)
 tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libtesting.la liberror.la libcore.la libos.la
 tests_patterns_test_barrier_LDADD = $(patterns_libraries)

@@ -1,12 +1,13 @@
 /*
  * wire.h - the socket under a client library's connection.
  *
- * Client libraries block, and their own timeouts would also apply to the application's statements. So a
- * wait is bounded from outside: a timer thread shuts the socket, and the library sees a lost connection.
+ * Client libraries block. A database client's own timeouts would also apply to the application's statements,
+ * and rabbitmq-c has none for a write or for the rest of a message. So a wait is bounded from outside: a
+ * timer thread shuts the socket down, and the library sees a lost connection.
  * That goes through a duplicate descriptor, because the library may close its own at any moment.
  */
-#ifndef TROTH_DRIVERS_WIRE_H
-#define TROTH_DRIVERS_WIRE_H
+#ifndef TROTH_XA_BASE_WIRE_H
+#define TROTH_XA_BASE_WIRE_H
 
 #include "xa/base/fault.h"
 
@@ -15,7 +16,7 @@
 
 struct wire {
     struct wire *next;
-    struct wire **link_to_self; /* NULL while detached. */
+    bool is_attached;
     atomic_int fd;
     int library_fd;
     _Atomic int64_t deadline_ms; /* 0 unless armed. */
@@ -23,14 +24,15 @@ struct wire {
 };
 
 bool wire_attach(struct wire *wire, int library_fd, struct fault *fault);
-void wire_let_go(struct wire *wire);
-void wire_detach(struct wire *wire); /* Cuts, and lets go. */
+void wire_let_go(struct wire *wire); /* Stop watching the socket, and leave it connected. */
+void wire_detach(struct wire *wire); /* The same, after cutting it. */
 
-/* Any thread may cut a wire, attached or not. */
+/* Shut the socket down, if the wire is attached. Any thread may call this. */
 void wire_cut(struct wire *wire);
 /* Nothing more reaches the server, but what it has already been sent is still answered. */
 void wire_stop_sending(struct wire *wire);
 
+/* The timer cuts the wire just after the deadline, unless it is disarmed first. */
 void wire_arm(struct wire *wire, int64_t deadline_ms);
 void wire_disarm(struct wire *wire);
 

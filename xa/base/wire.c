@@ -1,7 +1,8 @@
-#include "drivers/wire.h"
+#include "xa/base/wire.h"
 
 #include "xa/base/os.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -13,7 +14,7 @@
 
 enum {
     TICK_MS = 100,
-    /* A reply that is collected late, behind a slow neighbour, has probably arrived and deserves reading. */
+    /* A slow server can use up the deadline of the next one, whose reply must still be read. */
     LEAST_WAIT_MS = 100,
 };
 
@@ -44,32 +45,30 @@ static void *cut_overdue_wires(void *unused)
 static int start_timer(void)
 {
     struct os_thread timer;
-    int errnum = timer_running ? 0 : os_thread_start(&timer, cut_overdue_wires, NULL);
-    if (errnum == 0 && !timer_running) {
+    int errnum = os_thread_start(&timer, cut_overdue_wires, NULL);
+    timer_running = errnum == 0;
+    if (timer_running)
         pthread_detach(timer.id);
-        timer_running = true;
-    }
     return errnum;
 }
 
 bool wire_attach(struct wire *wire, int library_fd, struct fault *fault)
 {
     os_lock(&lock);
-    int errnum = start_timer();
+    assert(!wire->is_attached);
+    int errnum = timer_running ? 0 : start_timer();
     int fd = errnum == 0 ? fcntl(library_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
-    if (errnum == 0 && fd < 0)
-        errnum = errno;
-    if (errnum == 0) {
-        wire->fd = fd;
+    if (fd >= 0) {
         (void)fcntl(library_fd, F_SETFD, FD_CLOEXEC); /* The MySQL clients leave it inheritable. */
+        wire->fd = fd;
         wire->library_fd = library_fd;
         wire->deadline_ms = 0;
         wire->timed_out = false;
+        wire->is_attached = true;
         wire->next = wires;
-        if (wires != NULL)
-            wires->link_to_self = &wire->next;
-        wire->link_to_self = &wires;
         wires = wire;
+    } else if (errnum == 0) {
+        errnum = errno;
     }
     os_unlock(&lock);
     return errnum == 0 || fault_errno(fault, errnum, "cannot watch the connection");
@@ -78,11 +77,12 @@ bool wire_attach(struct wire *wire, int library_fd, struct fault *fault)
 void wire_let_go(struct wire *wire)
 {
     os_lock(&lock);
-    if (wire->link_to_self != NULL) {
-        *wire->link_to_self = wire->next;
-        if (wire->next != NULL)
-            wire->next->link_to_self = wire->link_to_self;
-        wire->link_to_self = NULL;
+    if (wire->is_attached) {
+        struct wire **link = &wires;
+        while (*link != wire)
+            link = &(*link)->next;
+        *link = wire->next;
+        wire->is_attached = false;
         close(wire->fd);
     }
     wire->fd = -1;
@@ -92,7 +92,7 @@ void wire_let_go(struct wire *wire)
 static void shut(struct wire *wire, int direction)
 {
     os_lock(&lock);
-    if (wire->link_to_self != NULL)
+    if (wire->is_attached)
         shutdown(wire->fd, direction);
     os_unlock(&lock);
 }
@@ -171,7 +171,7 @@ static void drop_wires_in_child(void)
     for (struct wire *wire = wires; wire != NULL; wire = wire->next) {
         bool library_has_it = same_socket(wire->fd, wire->library_fd);
         close(wire->fd);
-        wire->link_to_self = NULL;
+        wire->is_attached = false;
         int dead = library_has_it ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
         if (dead >= 0) {
             dup3(dead, wire->library_fd, O_CLOEXEC);
