@@ -1,4 +1,4 @@
-/* post.c - post.h with libcurl. Each idle handle keeps its connections, and a request borrows one. */
+/* post.c - post.h with libcurl. Each idle transfer keeps its connections, and a request borrows one. */
 #include "patterns/post.h"
 
 #include "tm/base/error.h"
@@ -15,7 +15,7 @@ enum { MOST_IDLE = 64, STATUS_REFUSED = 422, LONGEST_REASON = 200, LONGEST_CONTE
 struct poster {
     unsigned fork_count;
     struct os_lock lock;
-    CURL *idle[MOST_IDLE];
+    struct transfer *idle[MOST_IDLE];
     size_t idle_count;
 };
 
@@ -68,58 +68,37 @@ void poster_destroy(struct poster *poster)
     if (poster == NULL || is_inherited(poster))
         return;
     for (size_t i = 0; i < poster->idle_count; i++)
-        curl_easy_cleanup(poster->idle[i]);
+        transfer_destroy(poster->idle[i]);
     os_lock_destroy(&poster->lock);
     free(poster);
 }
 
-static CURL *borrow(struct poster *poster)
+static struct transfer *borrow(struct poster *poster)
 {
-    CURL *easy = NULL;
+    struct transfer *transfer = NULL;
     if (!is_inherited(poster)) {
         os_lock(&poster->lock);
-        easy = poster->idle_count > 0 ? poster->idle[--poster->idle_count] : NULL;
+        transfer = poster->idle_count > 0 ? poster->idle[--poster->idle_count] : NULL;
         os_unlock(&poster->lock);
     }
-    return easy != NULL ? easy : transfer_new();
+    return transfer != NULL ? transfer : transfer_create(TROTH_MAX_PAYLOAD);
 }
 
-static void give_back(struct poster *poster, CURL *easy)
+static void give_back(struct poster *poster, struct transfer *transfer)
 {
     bool kept = false;
-    curl_easy_reset(easy);
     if (!is_inherited(poster)) {
         os_lock(&poster->lock);
         kept = poster->idle_count < MOST_IDLE;
         if (kept)
-            poster->idle[poster->idle_count++] = easy;
+            poster->idle[poster->idle_count++] = transfer;
         os_unlock(&poster->lock);
     }
     if (!kept)
-        curl_easy_cleanup(easy);
+        transfer_destroy(transfer);
 }
 
-struct exchange {
-    CURL *easy;
-    struct curl_slist *headers;
-    struct buffer reply;
-    bool too_large;
-    bool sent;
-    char error[CURL_ERROR_SIZE];
-};
-
-static bool add_line(struct exchange *exchange, const char *name, const char *separator, const char *value)
-{
-    struct buffer line = {0};
-    buffer_printf(&line, "%s%s%s", name, separator, value);
-    struct curl_slist *longer = line.failed ? NULL : curl_slist_append(exchange->headers, line.data);
-    buffer_release(&line);
-    if (longer != NULL)
-        exchange->headers = longer;
-    return longer != NULL;
-}
-
-static bool add_header(struct exchange *exchange, const struct post_header *header, struct fault *why)
+static bool add_header(struct transfer *transfer, const struct post_header *header, struct fault *why)
 {
     const char *name = header->name;
     if (name[0] == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0')
@@ -127,51 +106,35 @@ static bool add_header(struct exchange *exchange, const struct post_header *head
                          name);
     if (header->size > TROTH_MAX_PAYLOAD)
         return fault_set(why, FAULT_PERMANENT, "header %s is too large; put its value in the body", name);
-    if (header->size == 0) /* libcurl's way to send an empty one. */
-        return add_line(exchange, name, ";", "") || fault_no_memory(why);
-    char *encoded = curl_easy_escape(exchange->easy, header->value, (int)header->size);
-    bool added = encoded != NULL && add_line(exchange, name, ": ", encoded);
+    if (header->size == 0) {
+        transfer_add_header(transfer, "%s;", name); /* libcurl's way to send an empty one. */
+        return true;
+    }
+    char *encoded = curl_easy_escape(transfer->easy, header->value, (int)header->size);
+    if (encoded == NULL)
+        return fault_no_memory(why);
+    transfer_add_header(transfer, "%s: %s", name, encoded);
     curl_free(encoded);
-    return added || fault_no_memory(why);
+    return true;
 }
 
-static bool add_headers(struct exchange *exchange, const struct post *post, struct fault *why)
+static bool make_request(struct transfer *transfer, const struct post *post, struct fault *why)
 {
     troth_error err;
     if (post_check_content_type(post->content_type, &err) != TROTH_OK)
         return fault_set(why, FAULT_PERMANENT, "%s", err.message);
-    if (!add_line(exchange, "Content-Type", ": ", post->content_type) ||
-        !add_line(exchange, "Expect", ":", ""))
-        return fault_no_memory(why);
+    transfer_begin(transfer, post->url, post->size == 0 ? "" : post->body, post->size);
+    TRANSFER_SET(transfer, TIMEOUT_MS, (long)LESSER(GREATER(post->timeout_ms, 1), INT32_MAX));
+    /* The curl command reads this variable, but libcurl does not. */
+    const char *authorities = or_empty(secure_getenv("SSL_CERT_FILE"));
+    if (authorities[0] != '\0')
+        TRANSFER_SET(transfer, CAINFO, authorities);
+    transfer_add_header(transfer, "Content-Type: %s", post->content_type);
     for (size_t i = 0; i < post->header_count; i++) {
-        if (!add_header(exchange, &post->headers[i], why))
+        if (!add_header(transfer, &post->headers[i], why))
             return false;
     }
-    return true;
-}
-
-static size_t collect(char *bytes, size_t one, size_t size, void *context)
-{
-    (void)one;
-    struct exchange *exchange = context;
-    exchange->too_large = exchange->reply.size + size > TROTH_MAX_PAYLOAD;
-    if (!exchange->too_large)
-        buffer_add(&exchange->reply, bytes, size);
-    return exchange->too_large || exchange->reply.failed ? 0 : size;
-}
-
-#define SET(option, value) (curl_easy_setopt(exchange->easy, CURLOPT_##option, value) == CURLE_OK)
-
-static bool set_options(struct exchange *exchange, const struct post *post)
-{
-    const char *authorities =
-        secure_getenv("SSL_CERT_FILE"); /* The curl command reads it, but libcurl does not. */
-    return transfer_set_up(exchange->easy, &exchange->sent, exchange->error) &&
-           (or_empty(authorities)[0] == '\0' || SET(CAINFO, authorities)) && SET(WRITEFUNCTION, collect) &&
-           SET(WRITEDATA, exchange) && SET(URL, post->url) &&
-           SET(TIMEOUT_MS, (long)LESSER(GREATER(post->timeout_ms, 1), INT32_MAX)) &&
-           SET(HTTPHEADER, exchange->headers) && SET(POSTFIELDSIZE_LARGE, (curl_off_t)post->size) &&
-           SET(POSTFIELDS, post->size == 0 ? "" : post->body);
+    return !transfer->failed || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request");
 }
 
 static enum post_outcome judge_status(long status, const struct buffer *reply, struct fault *why)
@@ -186,24 +149,19 @@ static enum post_outcome judge_status(long status, const struct buffer *reply, s
 }
 
 /* No message has the URL, whose user, path or query may hold a secret. */
-static enum post_outcome perform(struct exchange *exchange, bool needs_body, struct fault *why)
+static enum post_outcome judge(const struct http_result *result, bool needs_body, struct fault *why)
 {
-    long status = 0;
-    CURLcode code = curl_easy_perform(exchange->easy);
-    curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (status / 100 > 2)
-        return judge_status(status, &exchange->reply, why);
-    if (status / 100 == 2 && (code == CURLE_OK || !needs_body))
+    if (result->status / 100 > 2)
+        return judge_status(result->status, &result->body, why);
+    if (result->status / 100 == 2 && (result->code == CURLE_OK || !needs_body))
         return POST_DONE;
-    if (exchange->too_large) {
+    if (result->too_large) {
         fault_set(why, FAULT_PERMANENT,
-                  "the reply, with HTTP status %ld, is over %d bytes; send a smaller one", status,
+                  "the reply, with HTTP status %ld, is over %d bytes; send a smaller one", result->status,
                   TROTH_MAX_PAYLOAD);
         return POST_FAILED;
     }
-    const char *cause = exchange->error[0] != '\0' ? exchange->error : curl_easy_strerror(code);
-    fault_set(why, FAULT_TRANSIENT, "the HTTP call failed: %s",
-              code == CURLE_ABORTED_BY_CALLBACK ? "the connection was lost" : cause);
+    fault_set(why, FAULT_TRANSIENT, "the HTTP call failed: %s", result->error);
     return POST_UNAVAILABLE;
 }
 
@@ -211,19 +169,20 @@ enum post_outcome poster_send(struct poster *poster, const struct post *post, st
                               struct fault *why)
 {
     enum post_outcome outcome = POST_FAILED;
-    struct exchange exchange = {.easy = borrow(poster)};
-    if (exchange.easy == NULL) {
+    struct transfer *transfer = borrow(poster);
+    if (transfer == NULL) {
         fault_no_memory(why);
         return outcome;
     }
-    if (add_headers(&exchange, post, why) &&
-        (set_options(&exchange, post) || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request")))
-        outcome = perform(&exchange, reply != NULL, why);
-    give_back(poster, exchange.easy);
-    curl_slist_free_all(exchange.headers);
-    if (outcome == POST_DONE && reply != NULL)
-        *reply = exchange.reply;
-    else
-        buffer_release(&exchange.reply);
+    if (make_request(transfer, post, why)) {
+        transfer_end(transfer, curl_easy_perform(transfer->easy));
+        outcome = judge(&transfer->result, reply != NULL, why);
+    }
+    if (outcome == POST_DONE && reply != NULL) {
+        *reply = transfer->result.body;
+        transfer->result.body = (struct buffer){0};
+    }
+    buffer_release(&transfer->result.body);
+    give_back(poster, transfer);
     return outcome;
 }

@@ -1,8 +1,10 @@
 #include "xa/base/transfer.h"
 
 #include "xa/base/array.h"
+#include "xa/base/fault.h"
 #include "xa/base/os.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 static struct os_lock lock;
@@ -47,7 +49,7 @@ static void release_sockets(void)
     os_unlock(&lock);
 }
 
-/* A child that kept them would keep a dead parent present. It never touches the handles that name them. */
+/* Close them, or etcd would take a dead parent for alive. The child never uses the handles that own them. */
 static void close_sockets_in_child(void)
 {
     ARRAY_EACH (int, listed, &sockets)
@@ -74,20 +76,90 @@ static int send_once(void *context, char *remote_ip, char *local_ip, int remote_
     return CURL_PREREQFUNC_OK;
 }
 
-#define SET(option, value) (curl_easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
-
-/* The count is never given back. Without it, the application's curl_global_cleanup() would be the last. */
-CURL *transfer_new(void)
+static size_t collect(char *bytes, size_t one, size_t size, void *context)
 {
-    return curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_easy_init() : NULL;
+    (void)one;
+    struct transfer *transfer = context;
+    struct http_result *result = &transfer->result;
+    result->too_large = result->body.size + size > transfer->largest_reply;
+    if (!result->too_large)
+        buffer_add(&result->body, bytes, size);
+    return result->too_large || result->body.failed ? 0 : size;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl writes them. */
-bool transfer_set_up(CURL *easy, bool *sent, char *error)
+struct transfer *transfer_create(size_t largest_reply)
 {
-    /* QUICK_EXIT: a name lookup that hangs is left behind, not waited for. */
-    return SET(NOSIGNAL, 1L) && SET(QUICK_EXIT, 1L) && SET(PROXY, "") && SET(TCP_KEEPALIVE, 1L) &&
-           SET(PROTOCOLS_STR, "http,https") && SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&
-           SET(OPENSOCKETFUNCTION, sockets_open) && SET(CLOSESOCKETFUNCTION, sockets_close) &&
-           SET(PREREQFUNCTION, send_once) && SET(PREREQDATA, sent) && SET(ERRORBUFFER, error);
+    struct transfer *transfer = calloc(1, sizeof *transfer);
+    /* This is never undone, so that the application's curl_global_cleanup() cannot be the last one. */
+    if (transfer == NULL || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
+        (transfer->easy = curl_easy_init()) == NULL) {
+        free(transfer);
+        return NULL;
+    }
+    transfer->largest_reply = largest_reply;
+    return transfer;
+}
+
+void transfer_destroy(struct transfer *transfer)
+{
+    if (transfer == NULL)
+        return;
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    buffer_release(&transfer->result.body);
+    free(transfer);
+}
+
+void transfer_begin(struct transfer *transfer, const char *url, const char *body, size_t size)
+{
+    curl_easy_reset(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    buffer_release(&transfer->result.body);
+    *transfer = (struct transfer){.easy = transfer->easy, .largest_reply = transfer->largest_reply};
+
+    TRANSFER_SET(transfer, NOSIGNAL, 1L);
+    TRANSFER_SET(transfer, QUICK_EXIT, 1L); /* Do not wait for a name lookup that hangs. */
+    TRANSFER_SET(transfer, PROXY, "");
+    TRANSFER_SET(transfer, TCP_KEEPALIVE, 1L);
+    TRANSFER_SET(transfer, PROTOCOLS_STR, "http,https");
+    TRANSFER_SET(transfer, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    TRANSFER_SET(transfer, OPENSOCKETFUNCTION, sockets_open);
+    TRANSFER_SET(transfer, CLOSESOCKETFUNCTION, sockets_close);
+    TRANSFER_SET(transfer, PREREQFUNCTION, send_once);
+    TRANSFER_SET(transfer, PREREQDATA, &transfer->result.sent);
+    TRANSFER_SET(transfer, WRITEFUNCTION, collect);
+    TRANSFER_SET(transfer, WRITEDATA, transfer);
+    TRANSFER_SET(transfer, ERRORBUFFER, transfer->result.error);
+    TRANSFER_SET(transfer, URL, url);
+    if (body != NULL) {
+        TRANSFER_SET(transfer, POSTFIELDSIZE_LARGE, (curl_off_t)size);
+        TRANSFER_SET(transfer, POSTFIELDS, body);
+    }
+    transfer_add_header(transfer, "Expect:"); /* Send a large body without waiting for permission. */
+}
+
+void transfer_add_header(struct transfer *transfer, const char *format, ...)
+{
+    struct buffer line = {0};
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&line, format, args);
+    va_end(args);
+    struct curl_slist *longer = line.failed ? NULL : curl_slist_append(transfer->headers, line.data);
+    buffer_release(&line);
+    transfer->failed |= longer == NULL;
+    if (longer != NULL)
+        transfer->headers = longer;
+    TRANSFER_SET(transfer, HTTPHEADER, transfer->headers);
+}
+
+void transfer_end(struct transfer *transfer, CURLcode code)
+{
+    struct http_result *result = &transfer->result;
+    result->code = code;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &result->status);
+    if (code == CURLE_ABORTED_BY_CALLBACK) /* By send_once(). */
+        line_format(result->error, sizeof result->error, "the connection was lost");
+    else if (result->error[0] == '\0')
+        line_format(result->error, sizeof result->error, "%s", curl_easy_strerror(code));
 }

@@ -3,9 +3,8 @@
 #define TROTH_TM_STORE_ETCD_HTTP_H
 
 #include "tm/store/etcd/address.h"
-#include "xa/base/buffer.h"
+#include "xa/base/transfer.h"
 
-#include <curl/curl.h>
 #include <jansson.h>
 
 struct http;
@@ -18,15 +17,7 @@ struct http_request {
     bool needs_leader;  /* A member that knows of none refuses at once. */
 };
 
-struct http_result {
-    CURLcode code;
-    char error[CURL_ERROR_SIZE]; /* Unless `code` is CURLE_OK. */
-    bool sent;                   /* If not, no byte of the request has left. */
-    long status;
-    struct buffer body;
-};
-
-/* These two fail only when memory ran out. Starting abandons the request before. */
+/* These two fail only when memory ran out. `address` must outlast it. Starting abandons the last request. */
 struct http *http_create(const struct etcd_address *address);
 bool http_start(struct http *http, const struct http_request *request);
 
