@@ -23,13 +23,13 @@ struct delivery {
 
 struct destination {
     /*
-     * Connecting if need be, send them all, many in flight, and set each one's fate by the deadline. False,
-     * with `trouble`, if the destination is down, blocked or slow, so that some are unknown. A message that
+     * Connecting if need be, send them all, many at once, and set each one's fate by the deadline. False,
+     * with `fault`, if the destination is down, blocked or slow, so that some are unknown. A message that
      * fails makes no other fail.
      */
     bool (*deliver)(struct destination *destination, struct delivery *deliveries, size_t count,
-                    int64_t deadline_ms, struct fault *trouble);
-    /* Keep an idle connection alive. Call it about once a second; it does not wait. */
+                    int64_t deadline_ms, struct fault *fault);
+    /* Keep an idle connection alive. Call it about once a second; it does not wait. May be NULL. */
     void (*idle)(struct destination *destination);
     void (*destroy)(struct destination *destination);
 };

@@ -1,22 +1,21 @@
 # RabbitMQ and the inbox.
 troth_HEADERS += patterns/troth/inbox.h
 libtroth_patterns_la_SOURCES += \
-	patterns/amqp/consumer.h \
 	patterns/amqp/topology.h \
 	patterns/inbox/diagnose.c \
-	patterns/inbox/handle.c \
-	patterns/inbox/inbox.c patterns/inbox/inbox.h \
 	patterns/inbox/letter.c patterns/inbox/letter.h \
 	patterns/inbox/receipts.c patterns/inbox/receipts.h
 if BUILD_AMQP
 libtroth_patterns_la_SOURCES += \
 	patterns/amqp/address.c patterns/amqp/address.h \
-	patterns/amqp/consumer.c \
+	patterns/amqp/consumer.c patterns/amqp/consumer.h \
 	patterns/amqp/library.h \
 	patterns/amqp/link.c patterns/amqp/link.h \
 	patterns/amqp/properties.c patterns/amqp/properties.h \
 	patterns/amqp/publisher.c \
 	patterns/amqp/topology.c \
+	patterns/inbox/handle.c \
+	patterns/inbox/inbox.c patterns/inbox/inbox.h \
 	xa/base/wire.c xa/base/wire.h
 libtroth_patterns_la_LIBADD += $(AMQP_LIBS)
 else

@@ -1,39 +1,11 @@
 #include "patterns/amqp/consumer.h"
 
-#include "patterns/amqp/link.h"
 #include "tm/base/error.h"
 
+#include <assert.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { PREFETCH = 16, NUMBER_SIZE = 32, POOL_PAGE_BYTES = 4096 };
-
-struct consumer {
-    struct link link;
-    const char *queue;
-};
-
-troth_result consumer_create(const char *url, const char *queue, struct consumer **out, troth_error *err)
-{
-    struct consumer *consumer = *out = malloc(sizeof *consumer);
-    if (consumer == NULL)
-        return error_no_memory(err);
-    consumer->queue = queue;
-    troth_result result = link_init(&consumer->link, url, err);
-    if (result != TROTH_OK) {
-        consumer_destroy(consumer);
-        *out = NULL;
-    }
-    return result;
-}
-
-void consumer_destroy(struct consumer *consumer)
-{
-    if (consumer != NULL)
-        link_release(&consumer->link);
-    free(consumer);
-}
+enum { PREFETCH = 16, NUMBER_SIZE = 32 };
 
 static bool has_nul(amqp_bytes_t bytes)
 {
@@ -65,7 +37,7 @@ static bool text_of(const amqp_field_value_t *field, char digits[NUMBER_SIZE], a
     return true;
 }
 
-/* A quorum queue adds its counts to a redelivery, where they could take the headers over their limit. */
+/* Hide the counts that a quorum queue adds to a redelivery, which could take the headers over their limit. */
 static bool is_shown(amqp_bytes_t name)
 {
     size_t size = strlen(DEAD_HEADER);
@@ -98,21 +70,15 @@ static void pack_headers(struct arrival *arrival, const amqp_table_t *headers)
     }
 }
 
-static uint64_t timestamp_of(const amqp_basic_properties_t *properties)
-{
-    return properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? properties->timestamp : 0;
-}
-
 /* All but the body. */
 static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
                  const struct message_head *head)
 {
     struct letter *letter = &arrival->letter;
     const amqp_basic_properties_t *has = head->properties;
-    amqp_bytes_t id = has->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? has->message_id : amqp_empty_bytes;
+    amqp_bytes_t id = head->id;
     letter_release(letter);
-    *arrival = (struct arrival){
-        .tag = delivery->delivery_tag, .is_redelivered = delivery->redelivered, .sent_s = timestamp_of(has)};
+    *arrival = (struct arrival){.tag = delivery->delivery_tag, .is_redelivered = delivery->redelivered};
     if (id.len == 0 || has_nul(id))
         arrival->defect = "it has no message_id in text, by which a redelivery could be known";
     else
@@ -135,8 +101,8 @@ static bool take_delivery(struct link *link, const amqp_basic_deliver_t *deliver
     if (!link_read_head(link, &head))
         return false;
     pack(arrival, delivery, &head);
-    return arrival->is_in_hand = link_read_body(link, head.body_size, &arrival->letter.packed) &&
-                                 (letter_unpack(&arrival->letter) || fault_no_memory(&link->trouble));
+    return arrival->is_unacknowledged = link_read_body(link, head.body_size, &arrival->letter.packed) &&
+                                        (letter_unpack(&arrival->letter) || fault_no_memory(&link->fault));
 }
 
 static bool limit_prefetch(struct link *link)
@@ -154,38 +120,37 @@ static bool subscribe(struct link *link, const char *queue)
     return link_check_call(link);
 }
 
-troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struct arrival *arrival,
+troth_result consumer_receive(struct link *link, const char *queue, int64_t until_ms, struct arrival *arrival,
                               troth_error *err)
 {
-    struct link *link = &consumer->link;
+    assert(!arrival->is_unacknowledged);
     amqp_method_t method = {0};
     int64_t now_ms = os_now_ms();
     link_begin(link, GREATER(until_ms, now_ms) + BROKER_TIMEOUT_MS);
-    bool ok = (link->has_channel || subscribe(link, consumer->queue)) && link_next(link, until_ms, &method);
+    bool ok = (link->has_channel || subscribe(link, queue)) && link_next(link, until_ms, &method);
     if (ok && method.id == AMQP_BASIC_DELIVER_METHOD)
         ok = take_delivery(link, method.decoded, arrival);
     else if (ok && method.id == AMQP_BASIC_CANCEL_METHOD)
-        ok = fault_set(&link->trouble, FAULT_TRANSIENT, "queue \"%s\" was deleted, or its node went down",
-                       consumer->queue);
+        ok = fault_set(&link->fault, FAULT_TRANSIENT, "queue \"%s\" was deleted, or its node went down",
+                       queue);
     link_end(link);
     if (ok)
         return TROTH_OK;
     link_drop(link);
-    return error_from_fault(err, TROTH_ERESOURCE, NULL, &link->trouble);
+    return error_from_fault(err, TROTH_ERESOURCE, NULL, &link->fault);
 }
 
-void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner)
+void consumer_acknowledge(struct link *link, struct arrival *arrival, enum ack_manner manner)
 {
-    struct link *link = &consumer->link;
-    if (!arrival->is_in_hand)
+    if (!arrival->is_unacknowledged)
         return;
     link_begin(link, os_now_ms() + BROKER_TIMEOUT_MS);
-    /* An acknowledgement has no reply, but a channel answers in order. */
+    /* An acknowledgement has no reply, so wait for the reply to a harmless method that follows it. */
     if (link_check(link, amqp_basic_ack(link->conn, LINK_CHANNEL, arrival->tag, false)) &&
         manner == ACK_AND_WAIT && !limit_prefetch(link))
         link_drop(link);
     link_end(link);
-    arrival->is_in_hand = false;
+    arrival->is_unacknowledged = false;
 }
 
 uint64_t consumer_sent_s(const struct letter *letter)
@@ -195,8 +160,10 @@ uint64_t consumer_sent_s(const struct letter *letter)
     uint64_t sent_s = 0;
     init_amqp_pool(&pool, POOL_PAGE_BYTES);
     if (amqp_decode_properties(AMQP_BASIC_CLASS, &pool, bytes_at(letter->properties, letter->properties_size),
-                               &decoded) == AMQP_STATUS_OK)
-        sent_s = timestamp_of(decoded);
+                               &decoded) == AMQP_STATUS_OK) {
+        const amqp_basic_properties_t *properties = decoded;
+        sent_s = properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? properties->timestamp : 0;
+    }
     empty_amqp_pool(&pool);
     return sent_s;
 }

@@ -2,31 +2,10 @@
 
 #include "tm/base/error.h"
 
-#include <string.h>
 #include <sys/time.h>
 
 /* The wire is cut GRACE_MS late, so that a read which times out by itself leaves the connection usable. */
-enum { GRACE_MS = 250, FAREWELL_MS = 500 };
-
-amqp_bytes_t bytes_of(const char *text)
-{
-    return amqp_cstring_bytes(text == NULL ? "" : text);
-}
-
-amqp_bytes_t bytes_at(const void *bytes, size_t size)
-{
-    union { /* rabbitmq-c only reads them, but does not say so. */
-        const void *given;
-        void *taken;
-    } same = {bytes};
-    return (amqp_bytes_t){size, same.taken};
-}
-
-bool bytes_equal(amqp_bytes_t bytes, const char *text)
-{
-    amqp_bytes_t other = bytes_of(text);
-    return bytes.len == other.len && (bytes.len == 0 || memcmp(bytes.bytes, other.bytes, bytes.len) == 0);
-}
+enum { GRACE_MS = 250, CLOSE_TIMEOUT_MS = 500 };
 
 static struct timeval time_until(int64_t deadline_ms)
 {
@@ -38,9 +17,9 @@ static struct timeval time_until(int64_t deadline_ms)
 troth_result link_init(struct link *link, const char *url, troth_error *err)
 {
     *link = (struct link){.fork_count = os_fork_count()};
-    if (address_parse(&link->address, url, &link->trouble))
+    if (address_parse(&link->address, url, &link->fault))
         return TROTH_OK;
-    return error_from_config_fault(err, NULL, &link->trouble);
+    return error_from_config_fault(err, NULL, &link->fault);
 }
 
 bool link_is_inherited(const struct link *link)
@@ -72,8 +51,8 @@ void link_drop(struct link *link)
 void link_release(struct link *link)
 {
     if (link->conn != NULL && !link->is_blocked) {
-        link_begin(link, os_now_ms() + FAREWELL_MS);
-        /* The broker may discard acknowledgements that a channel's closing has not pushed through. */
+        link_begin(link, os_now_ms() + CLOSE_TIMEOUT_MS);
+        /* Close the channel first, or the broker may discard acknowledgements that it has yet to apply. */
         if (link->has_channel)
             amqp_channel_close(link->conn, LINK_CHANNEL, AMQP_REPLY_SUCCESS);
         amqp_connection_close(link->conn, AMQP_REPLY_SUCCESS);
@@ -84,7 +63,7 @@ void link_release(struct link *link)
 
 static void describe(struct link *link, const char *what, amqp_bytes_t why)
 {
-    fault_set(&link->trouble, FAULT_TRANSIENT, "the broker at %s:%u %s: %.*s", link->address.host,
+    fault_set(&link->fault, FAULT_TRANSIENT, "the broker at %s:%u %s: %.*s", link->address.host,
               link->address.port, what, (int)why.len, why.len == 0 ? "" : (const char *)why.bytes);
 }
 
@@ -111,7 +90,7 @@ bool link_check(struct link *link, int status)
 }
 
 /* False if the method closes the channel or the connection. */
-static bool take_note(struct link *link, amqp_method_t method)
+static bool handle_method(struct link *link, amqp_method_t method)
 {
     if (method.id == AMQP_CONNECTION_BLOCKED_METHOD || method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
         link->is_blocked = method.id == AMQP_CONNECTION_BLOCKED_METHOD;
@@ -126,7 +105,7 @@ static bool take_note(struct link *link, amqp_method_t method)
     } else if (method.id == AMQP_CHANNEL_CLOSE_METHOD) {
         const amqp_channel_close_t *closing = method.decoded;
         describe(link, "refused", closing->reply_text);
-        link->trouble.kind = FAULT_PERMANENT;
+        link->fault.kind = FAULT_PERMANENT;
         link->has_channel = false;
         link->refusal = closing->reply_code;
         (void)link_check(link, amqp_send_method(link->conn, LINK_CHANNEL, AMQP_CHANNEL_CLOSE_OK_METHOD,
@@ -142,7 +121,7 @@ static bool check_reply(struct link *link, amqp_rpc_reply_t reply)
         return true;
     if (reply.reply_type == AMQP_RESPONSE_LIBRARY_EXCEPTION)
         return link_check(link, reply.library_error);
-    return take_note(link, reply.reply) && link_check(link, AMQP_STATUS_UNEXPECTED_STATE);
+    return handle_method(link, reply.reply) && link_check(link, AMQP_STATUS_UNEXPECTED_STATE);
 }
 
 bool link_check_call(struct link *link)
@@ -167,7 +146,7 @@ bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method)
             return status == AMQP_STATUS_TIMEOUT || link_check(link, status);
     } while (frame.frame_type != AMQP_FRAME_METHOD);
     *method = frame.payload.method;
-    return take_note(link, *method);
+    return handle_method(link, *method);
 }
 
 /* amqp_read_message() would fail on a header with an empty name, and again at each redelivery. */
@@ -175,7 +154,7 @@ static bool read_part(struct link *link, uint8_t type, amqp_frame_t *frame)
 {
     do {
         if (!link_check(link, wait_for_frame(link, link->deadline_ms, frame)) ||
-            (frame->frame_type == AMQP_FRAME_METHOD && !take_note(link, frame->payload.method)))
+            (frame->frame_type == AMQP_FRAME_METHOD && !handle_method(link, frame->payload.method)))
             return false;
     } while (frame->channel != LINK_CHANNEL);
     return frame->frame_type == type || link_check(link, AMQP_STATUS_UNEXPECTED_STATE);
@@ -186,8 +165,11 @@ bool link_read_head(struct link *link, struct message_head *head)
     amqp_frame_t frame;
     if (!read_part(link, AMQP_FRAME_HEADER, &frame))
         return false;
-    *head = (struct message_head){frame.payload.properties.decoded, frame.payload.properties.raw,
-                                  frame.payload.properties.body_size};
+    const amqp_basic_properties_t *properties = frame.payload.properties.decoded;
+    *head = (struct message_head){properties,
+                                  properties->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? properties->message_id
+                                                                                  : amqp_empty_bytes,
+                                  frame.payload.properties.raw, frame.payload.properties.body_size};
     return true;
 }
 
@@ -209,15 +191,15 @@ static amqp_socket_t *make_socket(struct link *link)
     const struct address *at = &link->address;
     amqp_socket_t *socket = at->tls ? amqp_ssl_socket_new(link->conn) : amqp_tcp_socket_new(link->conn);
     if (socket == NULL)
-        fault_no_memory(&link->trouble);
+        fault_no_memory(&link->fault);
     if (socket == NULL || !at->tls)
         return socket;
     amqp_ssl_socket_set_ssl_versions(socket, AMQP_TLSv1_2, AMQP_TLSvLATEST); /* 0.11 would go down to 1.0. */
     amqp_ssl_socket_set_key_passwd(socket, ""); /* Or OpenSSL would ask at the terminal. */
     if (amqp_ssl_socket_set_cacert(socket, at->cacert) != AMQP_STATUS_OK)
-        fault_set(&link->trouble, FAULT_PERMANENT, "cannot read PEM certificates from %s", at->cacert);
+        fault_set(&link->fault, FAULT_PERMANENT, "cannot read PEM certificates from %s", at->cacert);
     else if (at->cert != NULL && amqp_ssl_socket_set_key(socket, at->cert, at->key) != AMQP_STATUS_OK)
-        fault_set(&link->trouble, FAULT_PERMANENT,
+        fault_set(&link->fault, FAULT_PERMANENT,
                   "cannot use the certificate %s with the key %s; both must be PEM, with no passphrase",
                   at->cert, at->key);
     else
@@ -246,11 +228,11 @@ static bool connect_to_broker(struct link *link)
     const struct address *server = &link->address;
     struct timeval limit = time_until(link->deadline_ms);
     if ((link->conn = amqp_new_connection()) == NULL)
-        return fault_no_memory(&link->trouble);
+        return fault_no_memory(&link->fault);
     amqp_socket_t *socket = make_socket(link);
     if (socket != NULL &&
         link_check(link, amqp_socket_open_noblock(socket, server->host, (int)server->port, &limit)) &&
-        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->trouble) && log_in(link))
+        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->fault) && log_in(link))
         return true;
     link_drop(link);
     return false;
@@ -259,6 +241,8 @@ static bool connect_to_broker(struct link *link)
 bool link_open(struct link *link)
 {
     link->refusal = 0;
+    if (link->has_channel)
+        return true;
     if (link->conn == NULL && !connect_to_broker(link))
         return false;
     amqp_channel_open(link->conn, LINK_CHANNEL);

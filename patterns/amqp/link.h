@@ -1,9 +1,9 @@
 /*
  * link.h - a connection to the broker with one channel. Use it only between link_begin() and link_end().
  *
- * A function that returns false has set `trouble`. If the broker refused what was sent, `refusal` has its
- * code, and it may have closed just the channel. Otherwise the connection is dropped. link_open() makes up
- * for either.
+ * A function that returns false has set `fault`. If the broker refused what was sent, `refusal` has its
+ * code, and it may have closed just the channel. Otherwise the connection is dropped. link_open() repairs
+ * either.
  */
 #ifndef TROTH_PATTERNS_AMQP_LINK_H
 #define TROTH_PATTERNS_AMQP_LINK_H
@@ -14,7 +14,7 @@
 #include "xa/base/os.h"
 #include "xa/base/wire.h"
 
-enum { LINK_CHANNEL = 1 };
+enum { LINK_CHANNEL = 1, BROKER_TIMEOUT_MS = 10000 };
 
 struct link {
     struct address address;
@@ -25,7 +25,7 @@ struct link {
     bool has_channel;
     uint16_t refusal;
     bool is_blocked; /* The broker is short of memory or disk, and reads nothing from us. */
-    struct fault trouble;
+    struct fault fault;
 };
 
 /* Touches no server. Release it whether or not that worked. */
@@ -37,7 +37,7 @@ bool link_is_inherited(const struct link *link); /* Across fork, so that it must
 void link_begin(struct link *link, int64_t deadline_ms);
 void link_end(struct link *link);
 
-bool link_open(struct link *link); /* A channel, where there is none. It connects if need be. */
+bool link_open(struct link *link); /* Make sure that there is a connection and a channel. */
 void link_drop(struct link *link);
 
 /* These judge what a call of rabbitmq-c gave: a status, or the last synchronous method's reply. */
@@ -50,9 +50,10 @@ bool link_check_call(struct link *link);
  */
 bool link_next(struct link *link, int64_t until_ms, amqp_method_t *method);
 
-/* It lasts, with the method before it, until the body or the next method is read. */
+/* This, and the method that came before it, are valid until the body or the next method is read. */
 struct message_head {
     const amqp_basic_properties_t *properties;
+    amqp_bytes_t id; /* Empty if it has none. */
     amqp_bytes_t encoded;
     uint64_t body_size;
 };
@@ -60,9 +61,5 @@ struct message_head {
 /* After a method that brings a message. */
 bool link_read_head(struct link *link, struct message_head *head);
 bool link_read_body(struct link *link, uint64_t size, struct buffer *out);
-
-amqp_bytes_t bytes_of(const char *text); /* NULL gives none. */
-amqp_bytes_t bytes_at(const void *bytes, size_t size);
-bool bytes_equal(amqp_bytes_t bytes, const char *text);
 
 #endif

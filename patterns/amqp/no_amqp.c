@@ -1,5 +1,4 @@
 /* no_amqp.c - what needs RabbitMQ, in a build without rabbitmq-c. */
-#include "patterns/amqp/consumer.h"
 #include "patterns/amqp/topology.h"
 #include "patterns/destination.h"
 #include "tm/base/error.h"
@@ -18,46 +17,39 @@ troth_result amqp_destination_create(const char *url, struct destination **out, 
     return refuse(err);
 }
 
-troth_result consumer_create(const char *url, const char *queue, struct consumer **out, troth_error *err)
-{
-    (void)url, (void)queue;
-    *out = NULL;
-    return refuse(err);
-}
-
-void consumer_destroy(struct consumer *consumer)
-{
-    (void)consumer;
-}
-
-troth_result consumer_receive(struct consumer *consumer, int64_t until_ms, struct arrival *arrival,
+troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, troth_inbox **out,
                               troth_error *err)
 {
-    (void)consumer, (void)until_ms, (void)arrival;
+    (void)tm, (void)options;
+    if (out != NULL)
+        *out = NULL;
     return refuse(err);
 }
 
-void consumer_acknowledge(struct consumer *consumer, struct arrival *arrival, enum ack_manner manner)
+void troth_inbox_close(troth_inbox *inbox)
 {
-    (void)consumer, (void)arrival, (void)manner;
+    (void)inbox;
 }
 
-uint64_t consumer_sent_s(const struct letter *letter)
+troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindings, size_t count,
+                                 troth_error *err)
 {
-    (void)letter;
-    return 0;
+    (void)inbox, (void)bindings, (void)count;
+    return refuse(err);
+}
+
+troth_result troth_inbox_work(troth_inbox *inbox, troth_session *session, int64_t wait_ms, bool *worked,
+                              troth_error *err)
+{
+    (void)inbox, (void)session, (void)wait_ms;
+    if (worked != NULL)
+        *worked = false;
+    return refuse(err);
 }
 
 troth_result topology_examine(const char *url, const char *queue, struct queue_finding *finding,
                               troth_error *err)
 {
     (void)url, (void)queue, (void)finding;
-    return refuse(err);
-}
-
-troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
-                              const troth_binding *bindings, size_t count, troth_error *err)
-{
-    (void)url, (void)queue, (void)dead_letters, (void)bindings, (void)count;
     return refuse(err);
 }

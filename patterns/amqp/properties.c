@@ -1,9 +1,6 @@
 #include "patterns/amqp/properties.h"
 
-#include "patterns/amqp/link.h"
 #include "patterns/inbox/letter.h"
-
-#include <string.h>
 
 enum { FRAME_OVERHEAD = 20, MOST_MOVED = 3 };
 
@@ -18,12 +15,7 @@ static void add_header(amqp_basic_properties_t *to, const char *name, amqp_field
     to->_flags |= AMQP_BASIC_HEADERS_FLAG;
 }
 
-static amqp_field_value_t text_field(amqp_bytes_t text)
-{
-    return (amqp_field_value_t){.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = text};
-}
-
-/* Leaves room for those of move_to_headers(). */
+/* Also leaves room for the headers that move_to_headers() adds. */
 static bool add_headers(amqp_basic_properties_t *to, const troth_message *message, amqp_pool_t *pool)
 {
     size_t count = to->_flags & AMQP_BASIC_HEADERS_FLAG ? (size_t)to->headers.num_entries : 0;
@@ -52,12 +44,6 @@ static bool fits(amqp_basic_properties_t *properties, int frame_size, struct fau
                      frame_size);
 }
 
-static void make_persistent(amqp_basic_properties_t *properties)
-{
-    properties->_flags |= AMQP_BASIC_DELIVERY_MODE_FLAG;
-    properties->delivery_mode = AMQP_DELIVERY_PERSISTENT;
-}
-
 /* A dead letter must not expire, be refused for naming another user, or be too old when it is sent back. */
 #define MOVED_FLAGS (AMQP_BASIC_EXPIRATION_FLAG | AMQP_BASIC_USER_ID_FLAG | AMQP_BASIC_TIMESTAMP_FLAG)
 
@@ -80,15 +66,15 @@ static bool make_from_original(amqp_basic_properties_t *out, const struct delive
                                &original) != AMQP_STATUS_OK)
         return fault_set(why, FAULT_PERMANENT, "its stored properties cannot be read");
     amqp_basic_properties_t plain = *(amqp_basic_properties_t *)original;
-    plain._flags &= ~(amqp_flags_t)MOVED_FLAGS;
-    make_persistent(&plain);
+    plain._flags = (plain._flags & ~(amqp_flags_t)MOVED_FLAGS) | AMQP_BASIC_DELIVERY_MODE_FLAG;
+    plain.delivery_mode = AMQP_DELIVERY_PERSISTENT;
     *out = plain;
     if (!add_headers(out, &delivery->message, pool))
         return fault_no_memory(why);
     move_to_headers(out, original);
     if (fits(out, frame_size, why))
         return true;
-    *out = plain; /* What it came with matters more than what we would add. */
+    *out = plain; /* Leave our headers out, so that the original ones still fit. */
     return fits(out, frame_size, why);
 }
 
@@ -98,10 +84,11 @@ bool properties_make(amqp_basic_properties_t *out, const struct delivery *delive
     const troth_message *message = &delivery->message;
     if (delivery->original != NULL)
         return make_from_original(out, delivery, frame_size, pool, why);
-    *out = (amqp_basic_properties_t){.message_id = bytes_of(message->id),
+    *out = (amqp_basic_properties_t){._flags = AMQP_BASIC_DELIVERY_MODE_FLAG,
+                                     .delivery_mode = AMQP_DELIVERY_PERSISTENT,
+                                     .message_id = bytes_of(message->id),
                                      .content_type = bytes_of(message->content_type),
                                      .timestamp = (uint64_t)delivery->sent_s};
-    make_persistent(out);
     out->_flags |= out->message_id.len > 0 ? AMQP_BASIC_MESSAGE_ID_FLAG : 0U;
     out->_flags |= out->content_type.len > 0 ? AMQP_BASIC_CONTENT_TYPE_FLAG : 0U;
     out->_flags |= out->timestamp > 0 ? AMQP_BASIC_TIMESTAMP_FLAG : 0U;

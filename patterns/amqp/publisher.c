@@ -13,13 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    BYTES_BETWEEN_READS = 64 << 10,
-    FRAMING_BYTES = 128,
-    MOST_KNOWN_BYTES = 16 << 10,
-    POOL_PAGE_BYTES = 4096,
-    IDLE_MS = 1000
-};
+enum { BYTES_BETWEEN_READS = 64 << 10, FRAMING_BYTES = 128, MOST_KNOWN_BYTES = 16 << 10, IDLE_MS = 1000 };
 
 struct publisher {
     struct destination destination;
@@ -29,29 +23,29 @@ struct publisher {
 };
 
 /* The deliveries that were published on one channel, in the order of their tags. */
-struct flight {
+struct pipeline {
     struct delivery **sent;
     size_t count;
     size_t oldest; /* All before it have their fate. */
     uint64_t first_tag;
 };
 
-static void blame(struct delivery *delivery, const char *why)
+static void fail_delivery(struct delivery *delivery, const char *why)
 {
     delivery->fate = DELIVERY_FAILED;
     line_format(delivery->why, sizeof delivery->why, "%s", why);
 }
 
-static void take_confirm(struct flight *flight, uint64_t tag, bool and_earlier, bool accepted)
+static void take_confirm(struct pipeline *pipeline, uint64_t tag, bool and_earlier, bool accepted)
 {
-    if (tag < flight->first_tag || tag - flight->first_tag >= flight->count)
+    if (tag < pipeline->first_tag || tag - pipeline->first_tag >= pipeline->count)
         return;
-    size_t last = tag - flight->first_tag;
-    for (size_t i = and_earlier ? flight->oldest : last; i <= last; i++) {
-        if (flight->sent[i]->fate == DELIVERY_UNKNOWN && accepted)
-            flight->sent[i]->fate = DELIVERY_CONFIRMED;
-        else if (flight->sent[i]->fate == DELIVERY_UNKNOWN)
-            blame(flight->sent[i], "the broker rejected it; a queue may be full");
+    size_t last = tag - pipeline->first_tag;
+    for (size_t i = and_earlier ? pipeline->oldest : last; i <= last; i++) {
+        if (pipeline->sent[i]->fate == DELIVERY_UNKNOWN && accepted)
+            pipeline->sent[i]->fate = DELIVERY_CONFIRMED;
+        else if (pipeline->sent[i]->fate == DELIVERY_UNKNOWN)
+            fail_delivery(pipeline->sent[i], "the broker rejected it; a queue may be full");
     }
 }
 
@@ -64,51 +58,50 @@ static bool could_be(const struct delivery *delivery, const amqp_basic_return_t 
             bytes_equal(returned->routing_key, message->routing_key) && bytes_equal(id, message->id));
 }
 
-static bool take_return(struct link *link, struct flight *flight, const amqp_basic_return_t *returned)
+static bool take_return(struct link *link, struct pipeline *pipeline, const amqp_basic_return_t *returned)
 {
     struct message_head head;
     if (!link_read_head(link, &head))
         return false;
-    const amqp_basic_properties_t *has = head.properties;
-    amqp_bytes_t id = has->_flags & AMQP_BASIC_MESSAGE_ID_FLAG ? has->message_id : amqp_empty_bytes;
-    for (size_t i = flight->oldest; i < flight->count; i++) {
-        if (flight->sent[i]->fate == DELIVERY_UNKNOWN && could_be(flight->sent[i], returned, id))
-            blame(flight->sent[i], "it is unroutable: no queue is bound to its exchange and routing key");
+    for (size_t i = pipeline->oldest; i < pipeline->count; i++) {
+        if (pipeline->sent[i]->fate == DELIVERY_UNKNOWN && could_be(pipeline->sent[i], returned, head.id))
+            fail_delivery(pipeline->sent[i],
+                          "it is unroutable: no queue is bound to its exchange and routing key");
     }
     return true;
 }
 
-static bool is_answered(struct flight *flight)
+static bool is_answered(struct pipeline *pipeline)
 {
-    while (flight->oldest < flight->count && flight->sent[flight->oldest]->fate != DELIVERY_UNKNOWN)
-        flight->oldest++;
-    return flight->oldest == flight->count;
+    while (pipeline->oldest < pipeline->count && pipeline->sent[pipeline->oldest]->fate != DELIVERY_UNKNOWN)
+        pipeline->oldest++;
+    return pipeline->oldest == pipeline->count;
 }
 
-enum patience { WHAT_HAS_COME, UNTIL_ANSWERED };
+enum wait_mode { WITHOUT_WAITING, UNTIL_ANSWERED };
 
-/* Either way, it also waits while the broker is blocked. */
-static bool take_answers(struct link *link, struct flight *flight, enum patience patience)
+/* Read confirms and returns. Even WITHOUT_WAITING waits while the broker is blocked, so that no more is sent.
+ */
+static bool take_answers(struct link *link, struct pipeline *pipeline, enum wait_mode mode)
 {
     for (;;) {
         amqp_method_t method;
-        bool waits = (!is_answered(flight) && patience == UNTIL_ANSWERED) ||
-                     (link->is_blocked && patience == WHAT_HAS_COME);
+        bool waits = (!is_answered(pipeline) && mode == UNTIL_ANSWERED) ||
+                     (link->is_blocked && mode == WITHOUT_WAITING);
         if (!link_next(link, waits ? link->deadline_ms : 0, &method))
-            return !waits && patience == UNTIL_ANSWERED;
+            return !waits && mode == UNTIL_ANSWERED;
         if (method.id == AMQP_BASIC_ACK_METHOD) {
             const amqp_basic_ack_t *ack = method.decoded;
-            take_confirm(flight, ack->delivery_tag, ack->multiple, true);
+            take_confirm(pipeline, ack->delivery_tag, ack->multiple, true);
         } else if (method.id == AMQP_BASIC_NACK_METHOD) {
             const amqp_basic_nack_t *nack = method.decoded;
-            take_confirm(flight, nack->delivery_tag, nack->multiple, false);
+            take_confirm(pipeline, nack->delivery_tag, nack->multiple, false);
         } else if (method.id == AMQP_BASIC_RETURN_METHOD) {
-            if (!take_return(link, flight, method.decoded))
+            if (!take_return(link, pipeline, method.decoded))
                 return false;
         } else if (method.id == 0 && waits && link->is_blocked) {
-            /* The connection is kept. The broker would not notice its end, and each new one would leave it
-             * more copies. */
-            return fault_set(&link->trouble, FAULT_TRANSIENT,
+            /* Keep the connection: a blocked broker would not see it close, and would get more copies. */
+            return fault_set(&link->fault, FAULT_TRANSIENT,
                              "the broker has blocked publishing; give it memory or disk space");
         } else if (method.id == 0) {
             return !waits || link_check(link, AMQP_STATUS_TIMEOUT);
@@ -116,8 +109,8 @@ static bool take_answers(struct link *link, struct flight *flight, enum patience
     }
 }
 
-/* Add it to the flight, unless it cannot be sent at all. False if the link failed. */
-static bool publish(struct publisher *publisher, struct flight *flight, struct delivery *delivery)
+/* Add it to the pipeline, unless it cannot be sent at all. False if the link failed. */
+static bool publish(struct publisher *publisher, struct pipeline *pipeline, struct delivery *delivery)
 {
     struct link *link = &publisher->link;
     const troth_message *message = &delivery->message;
@@ -127,13 +120,13 @@ static bool publish(struct publisher *publisher, struct flight *flight, struct d
     int status = AMQP_STATUS_OK;
     init_amqp_pool(&pool, POOL_PAGE_BYTES);
     if (properties_make(&properties, delivery, amqp_get_frame_max(link->conn), &pool, &why)) {
-        flight->sent[flight->count++] = delivery;
+        pipeline->sent[pipeline->count++] = delivery;
         publisher->next_tag++;
         status = amqp_basic_publish(link->conn, LINK_CHANNEL, bytes_of(message->exchange),
                                     bytes_of(message->routing_key), true, false, &properties,
                                     bytes_at(message->body, message->size));
     } else {
-        blame(delivery, why.text);
+        fail_delivery(delivery, why.text);
     }
     empty_amqp_pool(&pool);
     return link_check(link, status);
@@ -153,27 +146,27 @@ static bool open_channel(struct publisher *publisher)
 }
 
 /* Send those that have no fate yet, and wait for their answers. */
-static bool fly(struct publisher *publisher, struct delivery *deliveries, size_t count)
+static bool publish_all(struct publisher *publisher, struct delivery *deliveries, size_t count)
 {
     struct link *link = &publisher->link;
     if (!open_channel(publisher))
         return false;
-    struct flight flight = {.sent = calloc(count, sizeof(struct delivery *)),
-                            .first_tag = publisher->next_tag};
-    bool ok = flight.sent != NULL || fault_no_memory(&link->trouble);
+    struct pipeline pipeline = {.sent = calloc(count, sizeof(struct delivery *)),
+                                .first_tag = publisher->next_tag};
+    bool ok = pipeline.sent != NULL || fault_no_memory(&link->fault);
     size_t unread_bytes = 0;
-    for (size_t i = 0; ok && flight.sent != NULL && i < count; i++) {
+    for (size_t i = 0; ok && pipeline.sent != NULL && i < count; i++) {
         if (deliveries[i].fate != DELIVERY_UNKNOWN)
             continue;
-        ok = publish(publisher, &flight, &deliveries[i]);
+        ok = publish(publisher, &pipeline, &deliveries[i]);
         unread_bytes += deliveries[i].message.size + FRAMING_BYTES;
         if (ok && unread_bytes >= BYTES_BETWEEN_READS) {
-            ok = take_answers(link, &flight, WHAT_HAS_COME);
+            ok = take_answers(link, &pipeline, WITHOUT_WAITING);
             unread_bytes = 0;
         }
     }
-    ok = ok && take_answers(link, &flight, UNTIL_ANSWERED);
-    free(flight.sent);
+    ok = ok && take_answers(link, &pipeline, UNTIL_ANSWERED);
+    free(pipeline.sent);
     return ok;
 }
 
@@ -186,7 +179,7 @@ static bool is_known(const struct buffer *known, const char *exchange)
     return false;
 }
 
-/* Publishing to a missing exchange would close the channel, and lose the answers to all in flight. */
+/* Publishing to a missing exchange would close the channel, and lose the answers to the whole pipeline. */
 static bool check_exchanges(struct publisher *publisher, struct delivery *deliveries, size_t count)
 {
     struct link *link = &publisher->link;
@@ -209,57 +202,57 @@ static bool check_exchanges(struct publisher *publisher, struct delivery *delive
         bool is_missing = link->refusal == AMQP_NOT_FOUND || link->refusal == AMQP_FRAME_ERROR;
         for (size_t k = i; is_missing && k < count; k++) {
             if (bytes_equal(name, deliveries[k].message.exchange))
-                blame(&deliveries[k], link->trouble.text);
+                fail_delivery(&deliveries[k], link->fault.text);
         }
     }
     return true;
 }
 
-/* The broker does not say which message made it close the channel, such as by lacking a permission. */
-static bool fly_singly(struct publisher *publisher, struct delivery *deliveries, size_t count)
+/* Find which message made the broker close the channel, such as for want of a permission. It does not say. */
+static bool publish_singly(struct publisher *publisher, struct delivery *deliveries, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (deliveries[i].fate != DELIVERY_UNKNOWN || fly(publisher, &deliveries[i], 1))
+        if (deliveries[i].fate != DELIVERY_UNKNOWN || publish_all(publisher, &deliveries[i], 1))
             continue;
         if (publisher->link.refusal == 0)
             return false;
-        blame(&deliveries[i], publisher->link.trouble.text);
+        fail_delivery(&deliveries[i], publisher->link.fault.text);
     }
     return true;
 }
 
-/* Take in what came while we were away. False only if the broker is still blocked. */
+/* Read what arrived since the last call. False only if the broker is still blocked. */
 static bool catch_up(struct link *link)
 {
     bool was_blocked = link->is_blocked;
     if (link->conn == NULL)
         return true;
-    if (!take_answers(link, &(struct flight){0}, WHAT_HAS_COME))
+    if (!take_answers(link, &(struct pipeline){0}, WITHOUT_WAITING))
         return !link->is_blocked;
-    if (was_blocked) /* Answers to an earlier flight may still come, and must not be taken for the next's. */
+    if (was_blocked) /* Answers to an earlier pipeline may still come, and must not be taken for the next's.
+                      */
         link_drop(link);
     return true;
 }
 
 static bool deliver(struct destination *destination, struct delivery *deliveries, size_t count,
-                    int64_t deadline_ms, struct fault *trouble)
+                    int64_t deadline_ms, struct fault *fault)
 {
     struct publisher *publisher = (struct publisher *)destination;
     struct link *link = &publisher->link;
     for (size_t i = 0; i < count; i++)
         deliveries[i].fate = DELIVERY_UNKNOWN;
     if (link_is_inherited(link))
-        return fault_set(trouble, FAULT_PERMANENT,
-                         "this was opened before fork(); open another in the child");
+        return fault_set(fault, FAULT_PERMANENT, "this was opened before fork(); open another in the child");
     if (count == 0)
         return true;
     link_begin(link, deadline_ms);
     bool ok = catch_up(link) && check_exchanges(publisher, deliveries, count) &&
-              (fly(publisher, deliveries, count) ||
-               (link->refusal != 0 && fly_singly(publisher, deliveries, count)));
+              (publish_all(publisher, deliveries, count) ||
+               (link->refusal != 0 && publish_singly(publisher, deliveries, count)));
     link_end(link);
     if (!ok)
-        *trouble = link->trouble;
+        *fault = link->fault;
     return ok;
 }
 

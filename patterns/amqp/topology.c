@@ -6,9 +6,9 @@
  */
 #include "patterns/amqp/topology.h"
 
-#include "patterns/amqp/consumer.h"
 #include "patterns/amqp/link.h"
 #include "tm/base/error.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 
@@ -22,7 +22,7 @@ struct arguments {
 static void add_text(struct arguments *arguments, const char *name, const char *value)
 {
     arguments->entries[arguments->count++] =
-        (amqp_table_entry_t){bytes_of(name), {.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = bytes_of(value)}};
+        (amqp_table_entry_t){bytes_of(name), text_field(bytes_of(value))};
 }
 
 static struct arguments of_type(const char *type)
@@ -48,15 +48,10 @@ static struct arguments lossless(const char *dead_letters)
     return arguments;
 }
 
-/* A refusal closes the channel. */
-static bool ensure_channel(struct link *link)
-{
-    return link->has_channel || link_open(link);
-}
-
+/* A refusal closes the channel, so each declaration opens one if need be. */
 static bool declare_as(struct link *link, const char *queue, struct arguments arguments)
 {
-    if (!ensure_channel(link))
+    if (!link_open(link))
         return false;
     amqp_queue_declare(link->conn, LINK_CHANNEL, bytes_of(queue), false, true, false, false,
                        (amqp_table_t){arguments.count, arguments.entries});
@@ -67,12 +62,12 @@ static bool declare_as(struct link *link, const char *queue, struct arguments ar
 static bool has_other_arguments(const struct link *link)
 {
     return link->refusal == AMQP_PRECONDITION_FAILED &&
-           strstr(link->trouble.text, "inequivalent arg 'x-") != NULL;
+           strstr(link->fault.text, "inequivalent arg 'x-") != NULL;
 }
 
 static bool exists(struct link *link, const char *queue)
 {
-    if (!ensure_channel(link))
+    if (!link_open(link))
         return false;
     amqp_queue_declare(link->conn, LINK_CHANNEL, bytes_of(queue), true, false, false, false,
                        amqp_empty_table);
@@ -118,27 +113,26 @@ static bool declare_binding(struct link *link, const char *queue, const troth_bi
 troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
                               const troth_binding *bindings, size_t count, troth_error *err)
 {
-    struct link link;
+    ON_LEAVING(link_release) struct link link = {0};
     troth_result result = link_init(&link, url, err);
+    if (result != TROTH_OK)
+        return result;
     link_begin(&link, os_now_ms() + BROKER_TIMEOUT_MS);
     bool any_is_new = false;
-    bool ok = result == TROTH_OK && declare_queue(&link, dead_letters, "", &any_is_new) &&
+    bool ok = declare_queue(&link, dead_letters, "", &any_is_new) &&
               declare_queue(&link, queue, dead_letters, &any_is_new) &&
               (!any_is_new || await_saving(&link)) &&
               declare_binding(&link, dead_letters, &(troth_binding){dead_letters, NULL, "fanout"});
     for (size_t i = 0; ok && i < count; i++)
         ok = declare_binding(&link, queue, &bindings[i]);
-    if (!ok && result == TROTH_OK)
-        result = error_from_fault(err, TROTH_ERESOURCE, NULL, &link.trouble);
-    link_release(&link);
-    return result;
+    return ok ? TROTH_OK : error_from_fault(err, TROTH_ERESOURCE, NULL, &link.fault);
 }
 
 /* The refusal ends with "current is 'NAME'", unless the broker cut it short. */
 static bool learn_dead_letters(const struct link *link, struct queue_finding *finding)
 {
     static const char lead[] = "but current is '";
-    const char *argument = strstr(link->trouble.text, "inequivalent arg 'x-dead-letter-exchange'");
+    const char *argument = strstr(link->fault.text, "inequivalent arg 'x-dead-letter-exchange'");
     const char *name = argument == NULL ? NULL : strstr(argument, lead);
     if (name == NULL || name[strlen(name) - 1] != '\'')
         return false;
@@ -161,13 +155,13 @@ static bool has_default_delivery_limit(const struct link *link)
 static enum queue_kind identify(struct link *link, const char *queue, struct queue_finding *finding)
 {
     if (!exists(link, queue)) {
-        finding->difference = link->trouble;
+        finding->difference = link->fault;
         return link->refusal == AMQP_NOT_FOUND ? QUEUE_MISSING : QUEUE_UNKNOWN;
     }
     if (declare_as(link, queue, lossless(finding->dead_letters)) ||
         (learn_dead_letters(link, finding) && declare_as(link, queue, lossless(finding->dead_letters))))
         return QUEUE_AS_DECLARED;
-    finding->difference = link->trouble;
+    finding->difference = link->fault;
     if (declare_as(link, queue, of_type("quorum")))
         return has_default_delivery_limit(link) ? QUEUE_LIMITED : QUEUE_UNLIMITED;
     /* An older broker tells a queue that was declared as classic from one that is so by default. */
@@ -179,13 +173,11 @@ static enum queue_kind identify(struct link *link, const char *queue, struct que
 troth_result topology_examine(const char *url, const char *queue, struct queue_finding *finding,
                               troth_error *err)
 {
-    struct link link;
+    ON_LEAVING(link_release) struct link link = {0};
     troth_result result = link_init(&link, url, err);
+    if (result != TROTH_OK)
+        return result;
     link_begin(&link, os_now_ms() + BROKER_TIMEOUT_MS);
-    if (result == TROTH_OK)
-        finding->kind = identify(&link, queue, finding);
-    if (result == TROTH_OK && link.conn == NULL)
-        result = error_from_fault(err, TROTH_ERESOURCE, NULL, &link.trouble);
-    link_release(&link);
-    return result;
+    finding->kind = identify(&link, queue, finding);
+    return link.conn != NULL ? TROTH_OK : error_from_fault(err, TROTH_ERESOURCE, NULL, &link.fault);
 }

@@ -65,16 +65,6 @@ static troth_result examine_with_dead_letters(struct diagnosis *diagnosis, const
     return examine(diagnosis, work.dead_letters, &(struct queue_finding){0}, err);
 }
 
-static troth_result examine_all(struct diagnosis *diagnosis, struct db *db, troth_error *err)
-{
-    char queue[TROTH_MAX_QUEUE + 1] = "";
-    troth_result result = TROTH_OK;
-    while (result == TROTH_OK && !diagnosis->stopped &&
-           (result = receipts_next_queue(db, queue, err)) == TROTH_OK && queue[0] != '\0')
-        result = examine_with_dead_letters(diagnosis, queue, err);
-    return result;
-}
-
 troth_result troth_inbox_diagnose(troth_session *session, const char *resource, troth_check_fn *report,
                                   void *context, troth_error *err)
 {
@@ -82,10 +72,12 @@ troth_result troth_inbox_diagnose(troth_session *session, const char *resource, 
     ON_LEAVING(db_close) struct db db = {0};
     struct diagnosis diagnosis = {.resource = resource, .report = report, .context = context};
     troth_result result = schema_open(&db, session, resource, &inbox_schema, err);
-    if (result == TROTH_OK) {
+    if (result == TROTH_OK)
         diagnosis.url = troth_config_broker(troth_tm_config(troth_session_tm(session)));
-        result = examine_all(&diagnosis, &db, err);
-    }
+    char queue[TROTH_MAX_QUEUE + 1] = "";
+    while (result == TROTH_OK && !diagnosis.stopped &&
+           (result = receipts_next_queue(&db, queue, err)) == TROTH_OK && queue[0] != '\0')
+        result = examine_with_dead_letters(&diagnosis, queue, err);
     if (result == TROTH_OK && diagnosis.stopped)
         return error_set(err, TROTH_EUNSETTLED, "stopped before every queue was examined");
     if (result == TROTH_OK && diagnosis.has_problem)

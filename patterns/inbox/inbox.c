@@ -53,9 +53,6 @@ static void adopt_options(troth_inbox *inbox, const troth_inbox_options *options
     (void)snprintf(inbox->dead_letter_exchange, sizeof inbox->dead_letter_exchange, "%s%s",
                    dead != NULL ? dead : options->queue, dead != NULL ? "" : DEAD_SUFFIX);
     inbox->options = *options;
-    inbox->options.resource = inbox->resource;
-    inbox->options.queue = inbox->queue;
-    inbox->options.dead_letter_exchange = inbox->dead_letter_exchange;
     inbox->options.retries = retries_completed(options->retries);
     inbox->keeps_undated_ids = options->keep_days == 0;
     inbox->options.keep_days = options->keep_days != 0 ? options->keep_days : KEEP_DAYS;
@@ -76,8 +73,7 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
         return error_no_memory(err);
     adopt_options(inbox, options);
     inbox->url = troth_config_broker(troth_tm_config(tm));
-    inbox->fork_count = os_fork_count();
-    result = consumer_create(inbox->url, inbox->queue, &inbox->consumer, err);
+    result = link_init(&inbox->consumer, inbox->url, err);
     if (result == TROTH_OK)
         result = amqp_destination_create(inbox->url, &inbox->dead_letters, err);
     if (result == TROTH_OK)
@@ -90,9 +86,9 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
 void troth_inbox_close(troth_inbox *inbox)
 {
     HOLD_CANCELLATION;
-    if (inbox == NULL || inbox->fork_count != os_fork_count())
+    if (inbox == NULL || link_is_inherited(&inbox->consumer))
         return;
-    consumer_destroy(inbox->consumer);
+    link_release(&inbox->consumer);
     if (inbox->dead_letters != NULL)
         inbox->dead_letters->destroy(inbox->dead_letters);
     letter_release(&inbox->arrival.letter);
@@ -103,7 +99,7 @@ static troth_result check_inbox(const troth_inbox *inbox, troth_error *err)
 {
     if (inbox == NULL)
         return error_set(err, TROTH_EUSAGE, "the inbox is NULL; check the result of troth_inbox_open()");
-    if (inbox->fork_count != os_fork_count())
+    if (link_is_inherited(&inbox->consumer))
         return error_set(err, TROTH_EUSAGE, "the inbox was opened before fork(); open another in the child");
     return TROTH_OK;
 }
@@ -125,7 +121,7 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
     return topology_declare(inbox->url, inbox->queue, inbox->dead_letter_exchange, bindings, count, err);
 }
 
-/* The first call does this too, so no message is taken until the table is known to be fit. */
+/* The first call is always due, so the table's format is checked before any message is taken. */
 static troth_result prune_if_due(troth_inbox *inbox, struct db *db, troth_error *err)
 {
     bool more = false;
@@ -156,15 +152,15 @@ static troth_result take_next(troth_inbox *inbox, struct db *db, int64_t wait_ms
                               troth_error *err)
 {
     troth_result result = TROTH_OK;
-    if (!inbox->arrival.is_in_hand) {
+    if (!inbox->arrival.is_unacknowledged) {
         int64_t until_ms = os_now_ms() + LESSER(wait_ms, RETRY_POLL_MS);
         inbox->dead_letters->idle(inbox->dead_letters);
-        result =
-            consumer_receive(inbox->consumer, LESSER(until_ms, inbox->next_retry_ms), &inbox->arrival, err);
+        result = consumer_receive(&inbox->consumer, inbox->queue, LESSER(until_ms, inbox->next_retry_ms),
+                                  &inbox->arrival, err);
     }
-    *worked = inbox->arrival.is_in_hand;
+    *worked = inbox->arrival.is_unacknowledged;
     if (*worked && (result = handle_arrival(inbox, db, err)) == TROTH_OK)
-        consumer_acknowledge(inbox->consumer, &inbox->arrival, ACK_ONLY);
+        consumer_acknowledge(&inbox->consumer, &inbox->arrival, ACK_ONLY);
     return result;
 }
 
@@ -172,7 +168,7 @@ static troth_result work(troth_inbox *inbox, struct db *db, int64_t wait_ms, boo
 {
     int64_t began_ms = os_now_ms();
     int64_t left_ms = wait_ms;
-    troth_result result = grant_pardon(inbox, db, err);
+    troth_result result = refund_attempt(inbox, db, err);
     while (result == TROTH_OK) {
         bool skips_retries = inbox->retried_last;
         result = prune_if_due(inbox, db, err);

@@ -37,7 +37,7 @@ static const struct queue_table table = {
     .name = "troth_inbox", .key = {"queue", "id"}, .columns = READ_COLUMNS};
 
 #define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL"
-#define BURYING " AND hopeless = 2"
+#define DEAD_LETTERING " AND hopeless = 2"
 #define STILL_OURS WAITING " AND epoch = ?"
 
 static void bind_key(struct db *db, const struct receipt *receipt)
@@ -49,8 +49,8 @@ static void bind_key(struct db *db, const struct receipt *receipt)
 }
 
 /* An insert waits for a transaction that has the same key, so of two at once only one takes it. */
-troth_result receipt_sign(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
-                          troth_error *err)
+troth_result receipt_complete(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
+                              troth_error *err)
 {
     struct digest digest = letter_digest(receipt->letter);
     db_add(db, TROTH_ANY_ROWS,
@@ -66,8 +66,8 @@ troth_result receipt_sign(struct db *db, const struct receipt *receipt, int64_t 
     return result;
 }
 
-troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
-                          troth_error *err)
+troth_result receipt_defer(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
+                           troth_error *err)
 {
     if (receipt->epoch == 0) {
         db_add(db, TROTH_ANY_ROWS,
@@ -81,7 +81,7 @@ troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_
                "?" STILL_OURS);
     }
     db_int(db, pause_ms);
-    db_int(db, receipt->prospect);
+    db_int(db, receipt->state);
     db_text_as_bytes(db, receipt->reason);
     bind_key(db, receipt);
     troth_result result = db_commit(db, err);
@@ -99,7 +99,7 @@ static troth_result read_waiting(const struct db *db, size_t statement, struct r
     (void)snprintf(letter->id, sizeof letter->id, "%s", db_value(db, statement, 0, ID, NULL));
     receipt->epoch = db_number(db, statement, 0, EPOCH);
     receipt->attempts = db_number(db, statement, 0, ATTEMPTS);
-    receipt->prospect = (enum prospect)db_number(db, statement, 0, HOPELESS);
+    receipt->state = (enum receipt_state)db_number(db, statement, 0, HOPELESS);
     line_format(receipt->reason, sizeof receipt->reason, "%s", db_value(db, statement, 0, REASON, NULL));
     const char *packed = db_value(db, statement, 0, MESSAGE, &size);
     buffer_add(&letter->packed, packed, size);
@@ -118,17 +118,17 @@ troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease
     return *taken ? read_waiting(db, (size_t)claimed, receipt, err) : result;
 }
 
-static enum likeness likeness_of(const struct letter *letter, const void *digest)
+static enum comparison compare_digest(const struct letter *letter, const void *digest)
 {
     struct digest own = letter_digest(letter);
-    return memcmp(own.bytes, digest, sizeof own.bytes) == 0 ? HOLDER_SAME : HOLDER_DIFFERENT;
+    return memcmp(own.bytes, digest, sizeof own.bytes) == 0 ? ROW_SAME : ROW_DIFFERENT;
 }
 
-troth_result receipt_compare(struct db *db, const struct receipt *arrival, struct receipt *holder,
-                             enum likeness *likeness, troth_error *err)
+troth_result receipt_compare(struct db *db, const struct receipt *arrival, struct receipt *existing,
+                             enum comparison *comparison, troth_error *err)
 {
     size_t size;
-    *likeness = HOLDER_GONE;
+    *comparison = ROW_GONE;
     db_add(db, TROTH_ANY_ROWS,
            "SELECT " READ_COLUMNS ", expires_at FROM troth_inbox WHERE queue = ? AND id = ?");
     bind_key(db, arrival);
@@ -137,29 +137,29 @@ troth_result receipt_compare(struct db *db, const struct receipt *arrival, struc
         return result;
     if (db_number(db, 0, 0, EXPIRES_AT) != 0) {
         const char *stored = db_value(db, 0, 0, MESSAGE, &size);
-        *likeness = size == sizeof(struct digest) ? likeness_of(arrival->letter, stored) : HOLDER_SAME;
-    } else if ((result = read_waiting(db, 0, holder, err)) == TROTH_OK) {
-        struct digest waiting = letter_digest(holder->letter);
-        *likeness = likeness_of(arrival->letter, waiting.bytes);
+        *comparison = size == sizeof(struct digest) ? compare_digest(arrival->letter, stored) : ROW_SAME;
+    } else if ((result = read_waiting(db, 0, existing, err)) == TROTH_OK) {
+        struct digest waiting = letter_digest(existing->letter);
+        *comparison = compare_digest(arrival->letter, waiting.bytes);
     }
     return result;
 }
 
-/* Raising the epoch stops the row's deletion. */
-troth_result receipt_replace(struct db *db, const struct receipt *holder, const struct letter *letter,
+/* Raising the epoch keeps the consumer that is dead-lettering the row from deleting it. */
+troth_result receipt_replace(struct db *db, const struct receipt *existing, const struct letter *letter,
                              bool *taken, troth_error *err)
 {
     db_add(db, TROTH_ANY_ROWS,
            "UPDATE troth_inbox SET message = ?, epoch = epoch + 1, attempts = 0, due_at = {now}, hopeless = "
-           "0" STILL_OURS BURYING);
+           "0" STILL_OURS DEAD_LETTERING);
     db_bytes(db, letter->packed.data, letter->packed.size);
-    bind_key(db, holder);
+    bind_key(db, existing);
     troth_result result = db_commit(db, err);
     *taken = result == TROTH_OK && db_rows(db, 0) == 1;
     return result;
 }
 
-troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
+troth_result receipt_refund(struct db *db, const char *queue, const char *id, int64_t pause_ms,
                             troth_error *err)
 {
     db_add(db, TROTH_ANY_ROWS,
@@ -170,9 +170,9 @@ troth_result receipt_pardon(struct db *db, const char *queue, const char *id, in
     return db_commit(db, err);
 }
 
-troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth_error *err)
+troth_result receipt_delete(struct db *db, const struct receipt *receipt, troth_error *err)
 {
-    db_add(db, TROTH_ANY_ROWS, "DELETE FROM troth_inbox" STILL_OURS BURYING);
+    db_add(db, TROTH_ANY_ROWS, "DELETE FROM troth_inbox" STILL_OURS DEAD_LETTERING);
     bind_key(db, receipt);
     return db_commit(db, err);
 }

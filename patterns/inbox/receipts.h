@@ -12,10 +12,10 @@
 enum { REASON_SIZE = 512 };
 
 /* The column `hopeless`. */
-enum prospect {
-    PROSPECT_RETRY = 0,
-    PROSPECT_HOPELESS = 1, /* It goes to the dead letters, whatever attempts are left. */
-    PROSPECT_BURYING = 2   /* Its dead letter may be out. */
+enum receipt_state {
+    RECEIPT_RETRYING = 0,
+    RECEIPT_HOPELESS = 1,      /* It goes to the dead letters, whatever attempts are left. */
+    RECEIPT_DEAD_LETTERING = 2 /* Its dead letter may already have been sent. */
 };
 
 struct receipt {
@@ -24,34 +24,34 @@ struct receipt {
     uint64_t sent_s; /* Its timestamp, or 0. */
     int64_t epoch;   /* 0 while the message has no row. */
     int64_t attempts;
-    enum prospect prospect;
+    enum receipt_state state;
     char reason[REASON_SIZE];
 };
 
-/* Each sets `*taken` to false if another has the message: it is done, waiting, or claimed since. */
+/* Each sets `*taken` to false if the row is not ours: it is done, waiting, or claimed by another consumer. */
 
 /* In the handler's transaction: record the message as done. */
-troth_result receipt_sign(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
-                          troth_error *err);
+troth_result receipt_complete(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
+                              troth_error *err);
 /* Commit the message as waiting, with its attempts and reason. */
-troth_result receipt_hold(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
-                          troth_error *err);
-/* Fill in the receipt, but for its queue, and its letter. That counts as an attempt. */
+troth_result receipt_defer(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
+                           troth_error *err);
+/* Claim a due row of the receipt's queue, and read it into the receipt. That counts as an attempt. */
 troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,
                            troth_error *err);
 
-enum likeness { HOLDER_GONE, HOLDER_SAME, HOLDER_DIFFERENT };
+enum comparison { ROW_GONE, ROW_SAME, ROW_DIFFERENT };
 
-/* Read the row that has the arrival's id into `holder`. Its letter is filled in only if it is waiting. */
-troth_result receipt_compare(struct db *db, const struct receipt *arrival, struct receipt *holder,
-                             enum likeness *likeness, troth_error *err);
-/* Make `letter` wait, with new attempts, in the row of a `holder` that is being buried. */
-troth_result receipt_replace(struct db *db, const struct receipt *holder, const struct letter *letter,
+/* Read the row that has the arrival's id into `existing`. Its letter is filled in only if it is waiting. */
+troth_result receipt_compare(struct db *db, const struct receipt *arrival, struct receipt *existing,
+                             enum comparison *comparison, troth_error *err);
+/* Make `letter` wait, with new attempts, in a row whose message is being dead-lettered. */
+troth_result receipt_replace(struct db *db, const struct receipt *existing, const struct letter *letter,
                              bool *taken, troth_error *err);
 /* Take back one attempt of a waiting message. */
-troth_result receipt_pardon(struct db *db, const char *queue, const char *id, int64_t pause_ms,
+troth_result receipt_refund(struct db *db, const char *queue, const char *id, int64_t pause_ms,
                             troth_error *err);
-troth_result receipt_discard(struct db *db, const struct receipt *receipt, troth_error *err);
+troth_result receipt_delete(struct db *db, const struct receipt *receipt, troth_error *err);
 troth_result receipts_prune(struct db *db, bool *more, troth_error *err);
 /* Replace `queue` with the next name that has a row, or "" after the last. */
 troth_result receipts_next_queue(struct db *db, char queue[TROTH_MAX_QUEUE + 1], troth_error *err);

@@ -23,7 +23,7 @@ struct endpoint {
     char url[];
 };
 
-struct flight {
+struct pipeline {
     const struct endpoint *endpoint;
     struct delivery *deliveries;
     size_t count;
@@ -42,7 +42,7 @@ static void post_one(const struct endpoint *endpoint, struct delivery *delivery,
         post_header_of("Idempotency-Key", message->id), post_header_of("Troth-Exchange", message->exchange),
         post_header_of("Troth-Routing-Key", message->routing_key),
         post_header_of("Troth-Ordering-Key", message->ordering_key)};
-    /* The prefix keeps them from steering the request. */
+    /* The prefix keeps a message's header from acting as one of HTTP's own, such as Host. */
     for (size_t i = 0; i < message->header_count; i++) {
         line_format(names[i], sizeof names[i], "Troth-Header-%s", message->headers[i].name);
         headers[OWN_HEADERS + i] = post_header_of(names[i], message->headers[i].value);
@@ -65,64 +65,58 @@ static void post_one(const struct endpoint *endpoint, struct delivery *delivery,
     line_format(delivery->why, sizeof delivery->why, "%s", why.text);
 }
 
-static struct delivery *delivery_at(const struct flight *flight, size_t turn)
+static struct delivery *delivery_at(const struct pipeline *pipeline, size_t turn)
 {
-    return &flight->deliveries[(flight->first + turn) % flight->count];
+    return &pipeline->deliveries[(pipeline->first + turn) % pipeline->count];
 }
 
 static void *post_in_turn(void *argument)
 {
-    struct flight *flight = argument;
+    struct pipeline *pipeline = argument;
     size_t turn;
-    while (os_now_ms() <= flight->last_start_ms && flight->unanswered < MOST_UNANSWERED &&
-           (turn = flight->started++) < flight->count) {
-        struct delivery *delivery = delivery_at(flight, turn);
-        post_one(flight->endpoint, delivery, flight->deadline_ms - os_now_ms());
-        flight->unanswered += delivery->fate == DELIVERY_UNKNOWN;
+    while (os_now_ms() <= pipeline->last_start_ms && pipeline->unanswered < MOST_UNANSWERED &&
+           (turn = pipeline->started++) < pipeline->count) {
+        struct delivery *delivery = delivery_at(pipeline, turn);
+        post_one(pipeline->endpoint, delivery, pipeline->deadline_ms - os_now_ms());
+        pipeline->unanswered += delivery->fate == DELIVERY_UNKNOWN;
     }
     return NULL;
 }
 
-static bool judge_unanswered(const struct flight *flight, struct fault *trouble)
+static bool judge_unanswered(const struct pipeline *pipeline, struct fault *fault)
 {
     bool is_up = true;
     bool later_got_through = false;
-    for (size_t turn = LESSER(flight->started, flight->count); turn-- > 0;) {
-        struct delivery *delivery = delivery_at(flight, turn);
+    for (size_t turn = LESSER(pipeline->started, pipeline->count); turn-- > 0;) {
+        struct delivery *delivery = delivery_at(pipeline, turn);
         if (delivery->fate == DELIVERY_CONFIRMED)
             later_got_through = true;
         else if (delivery->fate == DELIVERY_UNKNOWN && later_got_through)
             delivery->fate = DELIVERY_FAILED;
         else if (delivery->fate == DELIVERY_UNKNOWN)
-            is_up = fault_set(trouble, FAULT_TRANSIENT, "%s; messages wait until it is back", delivery->why);
+            is_up = fault_set(fault, FAULT_TRANSIENT, "%s; messages wait until it is back", delivery->why);
     }
     return is_up;
 }
 
-/* What there was no time to start stays unknown, which is no trouble. Each request gets half the time or
- * more. */
+/* Start requests only in the first half of the time. Any that are left stay unknown, which is no failure. */
 static bool deliver(struct destination *destination, struct delivery *deliveries, size_t count,
-                    int64_t deadline_ms, struct fault *trouble)
+                    int64_t deadline_ms, struct fault *fault)
 {
     struct os_thread helpers[AT_ONCE - 1] = {0};
     int64_t now_ms = os_now_ms();
-    struct flight flight = {.endpoint = (const struct endpoint *)destination,
-                            .deliveries = deliveries,
-                            .count = count,
-                            .first = os_random() % GREATER(count, 1),
-                            .last_start_ms = now_ms + (deadline_ms - now_ms) / 2,
-                            .deadline_ms = deadline_ms};
+    struct pipeline pipeline = {.endpoint = (const struct endpoint *)destination,
+                                .deliveries = deliveries,
+                                .count = count,
+                                .first = os_random() % GREATER(count, 1),
+                                .last_start_ms = now_ms + (deadline_ms - now_ms) / 2,
+                                .deadline_ms = deadline_ms};
     for (size_t i = 0; i < COUNT_OF(helpers) && i + 1 < count; i++)
-        (void)os_thread_start(&helpers[i], post_in_turn, &flight); /* Without it, the rest take longer. */
-    post_in_turn(&flight);
+        (void)os_thread_start(&helpers[i], post_in_turn, &pipeline); /* Without it, the rest take longer. */
+    post_in_turn(&pipeline);
     for (size_t i = 0; i < COUNT_OF(helpers); i++)
         os_thread_join(&helpers[i]);
-    return judge_unanswered(&flight, trouble);
-}
-
-static void idle(struct destination *destination)
-{
-    (void)destination; /* HTTP has no heartbeat. */
+    return judge_unanswered(&pipeline, fault);
 }
 
 static void destroy(struct destination *destination)
@@ -142,7 +136,7 @@ troth_result http_destination_create(const char *url, struct destination **out, 
         free(endpoint);
         return error_no_memory(err);
     }
-    endpoint->destination = (struct destination){deliver, idle, destroy};
+    endpoint->destination = (struct destination){.deliver = deliver, .destroy = destroy};
     memcpy(endpoint->url, url, strlen(url) + 1);
     *out = &endpoint->destination;
     return TROTH_OK;

@@ -1,4 +1,4 @@
-/* operator.c - looking at an outbox and steering it, with single statements, as a passive manager must. */
+/* operator.c - the operator's calls. They use autocommit, because a passive manager has no transactions. */
 #include "patterns/content.h"
 #include "patterns/outbox/tables.h"
 #include "patterns/schema.h"
@@ -12,21 +12,19 @@ troth_result troth_outbox_summarize(troth_session *session, const char *resource
                                     troth_outbox_summary *summary, troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     *summary = (troth_outbox_summary){0};
     troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
-    if (result == TROTH_OK) {
-        db_add(&db, 1,
-               "SELECT count(*), {now} - min(sent_at + delay_ms), count(CASE WHEN state = " STATE_PARKED
-               " THEN 1 END), (SELECT count(*) FROM troth_staged)" UNDROPPED);
-        result = db_run(&db, err);
-    }
-    if (result == TROTH_OK)
+    if (result != TROTH_OK)
+        return result;
+    db_add(&db, 1,
+           "SELECT count(*), {now} - min(sent_at + delay_ms), count(CASE WHEN state = " STATE_PARKED
+           " THEN 1 END), (SELECT count(*) FROM troth_staged)" UNDROPPED);
+    if ((result = db_run(&db, err)) == TROTH_OK)
         *summary = (troth_outbox_summary){.backlog = db_number(&db, 0, 0, 0),
                                           .oldest_age_ms = GREATER(db_number(&db, 0, 0, 1), 0),
                                           .parked = db_number(&db, 0, 0, 2),
                                           .staged = db_number(&db, 0, 0, 3)};
-    db_close(&db);
     return result;
 }
 
@@ -89,48 +87,41 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
     return result;
 }
 
-/* Found first and changed by its number, so that MySQL locks no other row. */
-static troth_result change_parked(struct db *db, const char *id, const char *change, troth_error *err)
-{
-    db_add(db, TROTH_ANY_ROWS, "SELECT seq FROM troth_outbox" PARKED " AND id = ? ORDER BY seq LIMIT 1");
-    db_text_as_bytes(db, id);
-    troth_result result = db_run(db, err);
-    if (result == TROTH_OK && db_rows(db, 0) == 1) {
-        int64_t seq = db_number(db, 0, 0, 0);
-        db_add(db, TROTH_ANY_ROWS, change);
-        db_int(db, seq);
-        result = db_run(db, err);
-    }
-    if (result == TROTH_OK && db_rows(db, 0) != 1)
-        return error_set(err, TROTH_EUSAGE,
-                         "resource \"%s\" has no parked message %s; see `troth outbox list`", db->resource,
-                         id);
-    return result;
-}
-
-static troth_result steer(troth_session *session, const char *resource, const char *id, const char *change,
-                          troth_error *err)
+/* Find the message first and then change it by its number, so that MySQL locks no other row. */
+static troth_result unpark(troth_session *session, const char *resource, const char *id, const char *state,
+                           troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
-    if (result == TROTH_OK)
-        result = change_parked(&db, or_empty(id), change, err);
-    db_close(&db);
+    if (result != TROTH_OK)
+        return result;
+    db_add(&db, TROTH_ANY_ROWS, "SELECT seq FROM troth_outbox" PARKED " AND id = ? ORDER BY seq LIMIT 1");
+    db_text_as_bytes(&db, id);
+    result = db_run(&db, err);
+    if (result == TROTH_OK && db_rows(&db, 0) == 1) {
+        int64_t seq = db_number(&db, 0, 0, 0);
+        db_addf(&db, TROTH_ANY_ROWS,
+                "UPDATE troth_outbox SET attempts = 0, due_at = " DUE_AT_ONCE ", state = %s" PARKED
+                " AND seq = ?",
+                state);
+        db_int(&db, seq);
+        result = db_run(&db, err);
+    }
+    if (result == TROTH_OK && db_rows(&db, 0) != 1)
+        return error_set(err, TROTH_EUSAGE,
+                         "resource \"%s\" has no parked message %s; see `troth outbox list`", resource, id);
     return result;
 }
-
-#define UNPARK(state) \
-    "UPDATE troth_outbox SET attempts = 0, due_at = " DUE_AT_ONCE ", state = " state PARKED " AND seq = ?"
 
 troth_result troth_outbox_retry(troth_session *session, const char *resource, const char *id,
                                 troth_error *err)
 {
-    return steer(session, resource, id, UNPARK(STATE_WAITING), err);
+    return unpark(session, resource, or_empty(id), STATE_WAITING, err);
 }
 
-/* Deleting it here could race with a relay that is holding others behind it, and leave them held for ever. */
+/* A relay deletes it. Doing so here could race with one that is holding others behind it, and strand them. */
 troth_result troth_outbox_drop(troth_session *session, const char *resource, const char *id, troth_error *err)
 {
-    return steer(session, resource, id, UNPARK(STATE_DROPPED), err);
+    return unpark(session, resource, or_empty(id), STATE_DROPPED, err);
 }

@@ -17,8 +17,8 @@ enum {
     LONGEST_TIMEOUT_MS = 3600 * 1000,
     LEASE_MARGIN_MS = 1000,
     WAVES_MS = 250, /* No later wave starts, so that a long run of one key does not keep others waiting. */
-    CHORES_PERIOD_MS = 500,
-    WIDE_ENOUGH = 500, /* With this many to put in flight, the other lanes are left to other relays. */
+    CHECK_BACK_PERIOD_MS = 500,
+    WIDE_ENOUGH = 500, /* With this many to send at once, the other lanes are left to other relays. */
     WIDE_SHARE = ROUND_CAPACITY / 2,
     NARROW_SHARE = ROUND_CAPACITY / OUTBOX_LANES
 };
@@ -28,10 +28,10 @@ struct troth_relay {
     troth_backoff retries;
     int64_t timeout_ms;
     struct destination *destination;
-    bool checked;
+    bool schema_checked;
     bool was_wide; /* One lane filled the last round. */
     int next_lane;
-    int64_t next_chores_ms;
+    int64_t next_check_back_ms;
     struct round round;
     struct delivery wave[ROUND_CAPACITY];
     size_t wave_entries[ROUND_CAPACITY];
@@ -89,7 +89,7 @@ void troth_relay_close(troth_relay *relay)
     free(relay);
 }
 
-static void mark_failed(struct round *round, size_t index, const char *why)
+static void fail_entry(struct round *round, size_t index, const char *why)
 {
     round->entries[index].outcome = OUTCOME_FAILED;
     round->entries[index].why = strdup(why);
@@ -97,7 +97,7 @@ static void mark_failed(struct round *round, size_t index, const char *why)
         round->entries[index].outcome = OUTCOME_HELD;
 }
 
-/* The first message of each key that is still to go. */
+/* Fill the wave with the first unsent message of each key. */
 static size_t gather_wave(troth_relay *relay)
 {
     struct round *round = &relay->round;
@@ -107,7 +107,7 @@ static size_t gather_wave(troth_relay *relay)
         if (entry->outcome != OUTCOME_NONE || (entry->follows && entry[-1].outcome != OUTCOME_GONE))
             continue;
         if (!content_unpack(entry->content, entry->content_size, &entry->message, &entry->headers)) {
-            mark_failed(round, i, "its stored content cannot be read");
+            fail_entry(round, i, "its stored content cannot be read");
             continue;
         }
         relay->wave[count] = (struct delivery){.message = entry->message, .sent_s = entry->sent_s};
@@ -119,21 +119,21 @@ static size_t gather_wave(troth_relay *relay)
 static troth_result publish(troth_relay *relay, size_t *published, troth_error *err)
 {
     int64_t began_ms = os_now_ms();
-    struct fault trouble;
+    struct fault fault;
     for (size_t count; (count = gather_wave(relay)) > 0;) {
         bool is_up = relay->destination->deliver(relay->destination, relay->wave, count,
-                                                 began_ms + relay->timeout_ms, &trouble);
+                                                 began_ms + relay->timeout_ms, &fault);
         for (size_t i = 0; i < count; i++) {
             if (relay->wave[i].fate == DELIVERY_CONFIRMED) {
                 relay->round.entries[relay->wave_entries[i]].outcome = OUTCOME_GONE;
                 ++*published;
             } else if (relay->wave[i].fate == DELIVERY_FAILED) {
-                mark_failed(&relay->round, relay->wave_entries[i], relay->wave[i].why);
+                fail_entry(&relay->round, relay->wave_entries[i], relay->wave[i].why);
             }
         }
         if (!is_up) {
-            trouble.kind = FAULT_TRANSIENT;
-            return error_from_fault(err, TROTH_ERESOURCE, NULL, &trouble);
+            fault.kind = FAULT_TRANSIENT;
+            return error_from_fault(err, TROTH_ERESOURCE, NULL, &fault);
         }
         if (os_now_ms() - began_ms >= LESSER(WAVES_MS, relay->timeout_ms / 4))
             break;
@@ -141,8 +141,8 @@ static troth_result publish(troth_relay *relay, size_t *published, troth_error *
     return TROTH_OK;
 }
 
-/* Nothing may be set aside behind a message that stays fresh, or it could come due first. */
-static void leave_unreached(struct round *round)
+/* Leave fresh whatever follows a message that stays fresh. If it were set aside, it could come due first. */
+static void keep_unsent_fresh(struct round *round)
 {
     for (struct entry *entry = round->entries; entry < round->entries + round->count; entry++) {
         if (entry->follows && !entry[-1].is_aside && entry[-1].outcome == OUTCOME_NONE)
@@ -179,7 +179,7 @@ static troth_result run_round(troth_relay *relay, struct db *db, bool *worked, s
     *worked = *worked || relay->round.count > 0;
     if (result == TROTH_OK) {
         result = publish(relay, published, err);
-        leave_unreached(&relay->round);
+        keep_unsent_fresh(&relay->round);
     } else { /* What was read may be incomplete, so only the lanes are given back. */
         for (size_t i = 0; i < relay->round.count; i++)
             relay->round.entries[i].outcome = OUTCOME_NONE;
@@ -189,15 +189,17 @@ static troth_result run_round(troth_relay *relay, struct db *db, bool *worked, s
     return result != TROTH_OK ? result : recorded;
 }
 
-/* While check-backs succeed they alternate with rounds. One that fails leaves the rounds some time. */
-static troth_result do_chores(troth_relay *relay, struct db *db, bool *worked, troth_error *err)
+/* Settle overdue staged messages. This alternates with rounds while it finds some, and pauses on a failure.
+ */
+static troth_result check_back(troth_relay *relay, struct db *db, bool *worked, troth_error *err)
 {
     const troth_config *config = troth_tm_config(troth_session_tm(db->session));
     troth_result result = TROTH_OK;
     const char *name;
-    if (os_now_ms() < relay->next_chores_ms)
+    if (os_now_ms() < relay->next_check_back_ms)
         return result;
-    relay->destination->idle(relay->destination);
+    if (relay->destination->idle != NULL)
+        relay->destination->idle(relay->destination);
     for (size_t i = 0; (name = troth_config_resource(config, i)) != NULL; i++) {
         bool found = false;
         if (troth_config_has_patterns(config, name) &&
@@ -209,7 +211,7 @@ static troth_result do_chores(troth_relay *relay, struct db *db, bool *worked, t
         *worked = *worked || found;
     }
     if (result != TROTH_OK || !*worked)
-        relay->next_chores_ms = os_now_ms() + CHORES_PERIOD_MS;
+        relay->next_check_back_ms = os_now_ms() + CHECK_BACK_PERIOD_MS;
     return result;
 }
 
@@ -219,12 +221,10 @@ static troth_result work(troth_relay *relay, struct db *db, int64_t wait_ms, siz
     int64_t began_ms = os_now_ms();
     for (bool worked = false;;) {
         troth_error unsettled;
-        troth_result chores = do_chores(relay, db, &worked, &unsettled);
+        troth_result checked = check_back(relay, db, &worked, &unsettled);
         troth_result result = run_round(relay, db, &worked, published, err);
-        if (result == TROTH_OK && chores != TROTH_OK) {
-            *err = unsettled;
-            return chores;
-        }
+        if (result == TROTH_OK)
+            result = error_pass_on(checked, &unsettled, err);
         int64_t left_ms = wait_ms - (os_now_ms() - began_ms);
         if (result != TROTH_OK || worked || left_ms <= 0)
             return result;
@@ -248,8 +248,8 @@ troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_
         return error_set(err, TROTH_EUSAGE,
                          "a transaction is open; end it first, or give the relay its own session");
     troth_result result = db_open(&db, session, relay->resource, &failure);
-    if (result == TROTH_OK && !relay->checked)
-        relay->checked = (result = schema_check(&db, &outbox_schema, &failure)) == TROTH_OK;
+    if (result == TROTH_OK && !relay->schema_checked)
+        relay->schema_checked = (result = schema_check(&db, &outbox_schema, &failure)) == TROTH_OK;
     if (result == TROTH_OK)
         result = work(relay, &db, wait_ms, &count, &failure);
     if (published != NULL)

@@ -16,14 +16,14 @@ enum { ASIDE_PER_LANE = 500, ROUND_CAPACITY = 4000, ROUND_BYTES = 16 << 20 };
 enum outcome {
     OUTCOME_NONE, /* Its row stays as it is. */
     OUTCOME_GONE, /* Confirmed, or dropped. */
-    OUTCOME_HELD,
+    OUTCOME_HELD, /* Behind an earlier message with its key. */
     OUTCOME_DELAYED,
     OUTCOME_FAILED
 };
 
 struct entry {
     int64_t seq;
-    int64_t aside_before; /* For a fresh one, the last with its key that is set aside, or 0. */
+    int64_t aside_before; /* For a fresh one, the `seq` of its key's last message that is set aside, or 0. */
     int64_t sent_s;       /* When its delay ended. */
     unsigned attempts;
     bool is_aside;
@@ -40,9 +40,9 @@ struct entry {
 
 struct round {
     int64_t epochs[OUTBOX_LANES]; /* 0 for a lane that it does not hold. */
-    size_t share;                 /* The most fresh messages to read from one lane. */
+    size_t share;                 /* How many fresh messages may be read from one lane. */
     size_t bytes;
-    size_t chain_count; /* How many messages could be in flight at once. */
+    size_t chain_count; /* How many messages wait for no other, and so can be sent at once. */
     size_t count;
     struct entry entries[ROUND_CAPACITY]; /* By key, and then in order. */
 };
@@ -57,8 +57,5 @@ troth_result round_take_lane(struct round *round, struct db *db, int lane, int64
 /* Write the outcomes and free the lanes. Losing one is no failure: its new holder repeats the work. */
 troth_result round_record(const struct round *round, struct db *db, const troth_backoff *retries,
                           troth_error *err);
-
-/* PostgreSQL would keep a plan that suited an empty table, however long the backlog grew. */
-void round_insist_on_indexes(struct db *db);
 
 #endif

@@ -50,14 +50,9 @@ _Static_assert(OUTBOX_LANES == 4, "POLL names each lane");
          " WHERE b.aside_key = o.ordering_key ORDER BY b.aside_key DESC, b.seq DESC LIMIT 1) END" \
          " FROM troth_outbox o" DUE_INDEX " WHERE lane = ? AND due_at = 0 ORDER BY due_at, seq LIMIT ?"
 
-void round_insist_on_indexes(struct db *db)
-{
-    db_add(db, TROTH_ANY_ROWS, "{insist_on_indexes}");
-}
-
 troth_result round_poll(struct db *db, bool ready[OUTBOX_LANES], troth_error *err)
 {
-    round_insist_on_indexes(db);
+    db_add(db, TROTH_ANY_ROWS, "{insist_on_indexes}");
     size_t poll = db_add(db, TROTH_ANY_ROWS, POLL);
     troth_result result = db_run(db, err);
     if (result == TROTH_OK && db_rows(db, poll) < OUTBOX_LANES)
@@ -89,7 +84,7 @@ static bool copy_message(struct entry *entry, const struct db *db, size_t statem
     return true;
 }
 
-/* It keeps a prefix of the rows, and so of each key's. */
+/* Add rows in order until the round is full, so that no key's messages have a gap. */
 static bool add_entries(struct round *round, const struct db *db, size_t statement, bool are_aside)
 {
     size_t rows = (size_t)db_rows(db, statement);
@@ -115,7 +110,7 @@ static bool add_entries(struct round *round, const struct db *db, size_t stateme
 
 static troth_result read_entries(struct round *round, struct db *db, int lane, troth_error *err)
 {
-    round_insist_on_indexes(db);
+    db_add(db, TROTH_ANY_ROWS, "{insist_on_indexes}");
     size_t aside = db_add(db, TROTH_ANY_ROWS, READ_ASIDE);
     db_int(db, lane);
     db_int(db, ASIDE_PER_LANE);
@@ -146,7 +141,7 @@ static void link_chains(struct round *round, size_t first)
     }
 }
 
-/* If a key's entries start here, how many of them were set aside. */
+/* How many of a key's leading entries were set aside; 0 unless `start` is the first of its key. */
 static size_t aside_run(const struct round *round, size_t start)
 {
     const struct entry *entries = round->entries;
@@ -158,15 +153,15 @@ static size_t aside_run(const struct round *round, size_t start)
     return end - start;
 }
 
-/* Those that came due need not be the first of their key, so compare them with the ones that are. */
-static troth_result find_gaps(struct round *round, struct db *db, size_t first, troth_error *err)
+/* Hold each set-aside message that came due while an earlier one with its key is still waiting. */
+static troth_result hold_after_gaps(struct round *round, struct db *db, size_t first, troth_error *err)
 {
     size_t statement = 0;
     for (size_t i = first; i < round->count; i++) {
         if (aside_run(round, i) == 0)
             continue;
         if (db->has_run) {
-            round_insist_on_indexes(db);
+            db_add(db, TROTH_ANY_ROWS, "{insist_on_indexes}");
             statement = db->count;
         }
         db_add(db, TROTH_ANY_ROWS,
@@ -241,7 +236,7 @@ troth_result round_take_lane(struct round *round, struct db *db, int lane, int64
     if ((result = read_entries(round, db, lane, err)) != TROTH_OK)
         return result;
     link_chains(round, first);
-    if ((result = find_gaps(round, db, first, err)) != TROTH_OK)
+    if ((result = hold_after_gaps(round, db, first, err)) != TROTH_OK)
         return result;
     hold_followers(round, first);
     return read_large_contents(round, db, first, err);

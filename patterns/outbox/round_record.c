@@ -56,7 +56,7 @@ static bool frees_key(const struct round *round, size_t index)
            (!has_next || entry[1].outcome == OUTCOME_HELD || !entry[1].is_aside);
 }
 
-/* Only a few, so that the next failure has few to hold again. The last of them wakes more. */
+/* Wake only a few held messages, so that another failure has few to hold again. The last one wakes more. */
 static void add_waking(struct db *db, const char *key)
 {
     db_add(db, TROTH_ANY_ROWS,
@@ -95,7 +95,7 @@ troth_result round_record(const struct round *round, struct db *db, const troth_
     }
     if (held == 0)
         return TROTH_OK;
-    round_insist_on_indexes(db);
+    db_add(db, TROTH_ANY_ROWS, "{insist_on_indexes}");
     if (!add_outcomes(round, db, retries))
         return error_no_memory(err);
     troth_result result = db_commit(db, err);

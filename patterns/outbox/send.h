@@ -5,16 +5,20 @@
 #include "patterns/id.h"
 #include "patterns/outbox/tables.h"
 
-enum { NO_STRIPE = -1 };
+enum { NO_STRIPE = -1, TEXT_COLUMNS = 4 };
 
 #define MESSAGE_PARAMETERS "?, ?, ?, ?, ?, ?, ?, ?"
 
+/* The values of MESSAGE_COLUMNS, in order, and then what else a send needs. */
 struct outgoing {
-    const troth_message *message;
-    char made_id[ID_SIZE];
+    const char *texts[TEXT_COLUMNS];
     struct buffer content; /* The caller releases it, also after a failure. */
+    int body_size;
     int lane;
+    int64_t delay_ms;
+
     int stripe; /* Its row in troth_outbox_locks, if it has an ordering key. */
+    char made_id[ID_SIZE];
 };
 
 troth_result outgoing_make(struct outgoing *outgoing, const troth_message *message, troth_error *err);

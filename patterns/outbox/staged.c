@@ -17,8 +17,8 @@
 enum {
     CHECK_AFTER_MS = 10000,
     CHECK_LEASE_MS = 3000,
-    RELAY_PATIENCE_MS = 1000, /* For work that is still running. A relay publishes nothing while it waits. */
-    SENDER_PATIENCE_MS = 10000
+    RELAY_TIMEOUT_MS = 1000, /* For work that is still running. A relay publishes nothing while it waits. */
+    SENDER_TIMEOUT_MS = 10000
 };
 
 #define OF_STAGED " FROM troth_staged WHERE barrier_id = ?"
@@ -26,7 +26,6 @@ enum {
 static troth_result open_db(struct db *db, troth_session *session, const troth_staging *staging,
                             troth_error *err)
 {
-    *db = (struct db){0};
     if (staging == NULL || staging->version != 0 || staging->outbox == NULL || staging->resource == NULL)
         return error_set(err, TROTH_EUSAGE,
                          "the staging must name its `outbox` and `resource`, with `version` 0");
@@ -62,34 +61,33 @@ static troth_result stage(struct db *db, const troth_staging *staging, const tro
     return result;
 }
 
-/* Each of these does nothing if someone else has settled it. */
-static troth_result drop(struct db *db, const char *id, int64_t patience_ms, troth_error *err)
+/* Delete it, after copying it to the outbox if its work committed. Does nothing if it is already settled. */
+static troth_result unstage(struct db *db, const char *id, bool committed, int64_t timeout_ms,
+                            troth_error *err)
 {
-    db_add(db, TROTH_ANY_ROWS, "DELETE" OF_STAGED);
-    db_text(db, id);
-    return db_commit_within(db, patience_ms, err);
-}
-
-static troth_result release(struct db *db, const char *id, int64_t patience_ms, troth_error *err)
-{
-    static const char *const steps[] = {
+    static const char *const release[] = {
         "SELECT 1" OF_STAGED " FOR UPDATE",
         "SELECT 1 FROM troth_outbox_locks WHERE stripe = (SELECT stripe" OF_STAGED ") FOR UPDATE",
         ("INSERT INTO troth_outbox (" MESSAGE_COLUMNS ", sent_at, due_at) SELECT " MESSAGE_COLUMNS
          ", sent_at, 0" OF_STAGED)};
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        db_add(db, TROTH_ANY_ROWS, steps[i]);
+    for (size_t i = 0; committed && i < COUNT_OF(release); i++) {
+        db_add(db, TROTH_ANY_ROWS, release[i]);
         db_text(db, id);
     }
-    return drop(db, id, patience_ms, err);
+    db_add(db, TROTH_ANY_ROWS, "DELETE" OF_STAGED);
+    db_text(db, id);
+    return db_commit_within(db, timeout_ms, err);
 }
 
-/* An undo that finds nothing is committed, to shut the work out. Any other is only a question. */
+/*
+ * Find out whether the work committed, by entering the barrier as its undo. If there is nothing to undo,
+ * commit, so that the work can never commit later. Otherwise roll back, since nothing is to be undone.
+ */
 static troth_result ask_barrier(troth_session *session, const char *resource, const char *id,
-                                int64_t patience_ms, bool *committed, troth_error *err)
+                                int64_t timeout_ms, bool *committed, troth_error *err)
 {
     troth_barrier_verdict verdict = TROTH_BARRIER_REFUSE;
-    troth_options options = db_own_options(patience_ms);
+    troth_options options = db_own_options(timeout_ms);
     troth_result result = troth_begin(session, &options, err);
     if (result == TROTH_OK)
         result = troth_barrier_enter(session, resource, id, TROTH_PHASE_UNDO, &verdict, err);
@@ -101,11 +99,11 @@ static troth_result ask_barrier(troth_session *session, const char *resource, co
     return result;
 }
 
-static troth_result settle(struct db *db, const char *resource, const char *id, int64_t patience_ms,
+static troth_result settle(struct db *db, const char *resource, const char *id, int64_t timeout_ms,
                            bool *released, troth_error *err)
 {
-    troth_result result = ask_barrier(db->session, resource, id, patience_ms, released, err);
-    return result != TROTH_OK ? result : (*released ? release : drop)(db, id, patience_ms, err);
+    troth_result result = ask_barrier(db->session, resource, id, timeout_ms, released, err);
+    return result != TROTH_OK ? result : unstage(db, id, *released, timeout_ms, err);
 }
 
 troth_result troth_outbox_stage(troth_session *session, const troth_staging *staging,
@@ -113,26 +111,22 @@ troth_result troth_outbox_stage(troth_session *session, const troth_staging *sta
                                 troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_result result = open_db(&db, session, staging, err);
-    if (result == TROTH_OK)
-        result = stage(&db, staging, message, id, err);
-    db_close(&db);
-    return result;
+    return result != TROTH_OK ? result : stage(&db, staging, message, id, err);
 }
 
 troth_result troth_outbox_settle(troth_session *session, const troth_staging *staging, const char *id,
                                  bool *released, troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     bool committed = false;
     troth_result result = open_db(&db, session, staging, err);
     if (result == TROTH_OK)
-        result = settle(&db, staging->resource, id, SENDER_PATIENCE_MS, &committed, err);
+        result = settle(&db, staging->resource, id, SENDER_TIMEOUT_MS, &committed, err);
     if (released != NULL)
         *released = committed;
-    db_close(&db);
     return result;
 }
 
@@ -142,11 +136,11 @@ static troth_result conclude(struct db *db, const char *resource, const char *id
 {
     bool committed = answer == TROTH_DONE;
     if (answer == TROTH_AGAIN &&
-        ask_barrier(db->session, resource, id, SENDER_PATIENCE_MS, &committed, NULL) != TROTH_OK)
+        ask_barrier(db->session, resource, id, SENDER_TIMEOUT_MS, &committed, NULL) != TROTH_OK)
         return error_set(cause, TROTH_IN_DOUBT,
                          "the work may have committed; do not repeat it, a relay settles its message: %s",
                          cause->message);
-    (void)(committed ? release : drop)(db, id, SENDER_PATIENCE_MS, NULL);
+    (void)unstage(db, id, committed, SENDER_TIMEOUT_MS, NULL);
     if (answer == TROTH_REFUSED)
         return error_set(cause, TROTH_ROLLED_BACK,
                          "the work was refused, or came after its check-back; nothing was sent");
@@ -168,7 +162,7 @@ troth_result troth_outbox_send_with(troth_session *session, const troth_staging 
         troth_answer answer = troth_barrier_run(session, staging->resource, id, TROTH_PHASE_ACTION, NULL,
                                                 work, context, &failure);
         result = conclude(&db, staging->resource, id, answer, &failure);
-    } else if (result == TROTH_IN_DOUBT) { /* Only the staging is, and without its work it will be dropped. */
+    } else if (result == TROTH_IN_DOUBT) { /* The work never ran, so a relay will drop the message. */
         result = failure.code = TROTH_ROLLED_BACK;
     }
     return error_pass_on(result, &failure, err);
@@ -187,13 +181,13 @@ troth_result staged_check_back(struct db *db, const char *resource, const troth_
         return result;
     line_format(id, sizeof id, "%s", db_value(db, (size_t)claim, 0, 0, NULL));
     int64_t pause_ms = retries_pause_ms(retries, (unsigned)db_number(db, (size_t)claim, 0, 1));
-    if (settle(db, resource, id, RELAY_PATIENCE_MS, &released, &failure) == TROTH_OK)
+    if (settle(db, resource, id, RELAY_TIMEOUT_MS, &released, &failure) == TROTH_OK)
         return TROTH_OK;
     db_add(db, TROTH_ANY_ROWS, "UPDATE troth_staged SET due_at = {now} + ?, error = ? WHERE barrier_id = ?");
     db_int(db, pause_ms);
     db_text_as_bytes(db, failure.message);
     db_text(db, id);
-    (void)db_commit_within(db, RELAY_PATIENCE_MS, NULL); /* Otherwise the lease runs out. */
+    (void)db_commit_within(db, RELAY_TIMEOUT_MS, NULL); /* Otherwise the lease runs out. */
     return error_set(err, TROTH_ERESOURCE, "cannot settle staged message %s yet, and will try again: %s", id,
                      failure.message);
 }

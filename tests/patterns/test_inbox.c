@@ -192,10 +192,13 @@ static void *work_on_one(void *desk)
     return NULL;
 }
 
-static void linger(struct desk *desk)
+static void await_other_consumer(struct desk *desk)
 {
-    (void)desk;
-    test_sleep_ms(300);
+    const char *blocked =
+        desk->server == ORDERS
+            ? "SELECT count(*) FROM pg_locks WHERE NOT granted"
+            : "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'INSERT%troth_inbox%'";
+    assert_eventually(server_number(desk->server, blocked) > 0, PATIENT_MS);
 }
 
 static void test_two_consumers_with_the_same_message_take_effect_once(void **state)
@@ -205,7 +208,7 @@ static void test_two_consumers_with_the_same_message_take_effect_once(void **sta
         struct desk desk;
         pthread_t thread;
         desk_open(&desk, bank, server, 0);
-        desk.once = linger;
+        desk.once = await_other_consumer;
         struct desk other = desk;
         assert_result(open_inbox(&other, bank->tm, 0, &bank->err), TROTH_OK, &bank->err);
         step(&desk);

@@ -211,7 +211,7 @@ static void test_a_message_is_published_if_and_only_if_it_commits(void **state)
     assert_int_equal(summary().backlog, 0);
 }
 
-static void test_a_message_past_a_limit_dooms_its_transaction(void **state)
+static void test_a_message_past_a_limit_makes_its_transaction_rollback_only(void **state)
 {
     (void)state;
     char long_text[257] = {0};
@@ -806,7 +806,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(test_a_message_is_published_if_and_only_if_it_commits),
-        ON_BOTH(test_a_message_past_a_limit_dooms_its_transaction),
+        ON_BOTH(test_a_message_past_a_limit_makes_its_transaction_rollback_only),
         ON_BOTH(test_the_largest_bodies_arrive_whole_and_a_few_at_a_time),
         ON_BOTH(test_a_local_transaction_that_commits_late_is_not_skipped),
         ON_BOTH(test_a_local_send_that_adds_no_row_fails),
