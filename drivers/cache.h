@@ -7,16 +7,18 @@
 /* Small, because MySQL limits the prepared statements of all its sessions together. */
 enum { CACHE_SIZE = 64 };
 
+#define PREPARED_NAME_FORMAT "troth_%u"
+
 struct cached {
     char *sql; /* NULL if the entry is free. */
     uint64_t key;
     uint64_t last_used;
-    uint32_t name; /* Of what the server holds for this entry, even if that is an earlier statement; or 0. */
-    bool prepared; /* What it holds is this statement. */
+    uint32_t name;        /* What the server holds for this entry, perhaps an earlier statement; or 0. */
+    bool prepared;        /* What the server holds is this statement. */
     uint64_t prepared_in; /* The number of that pipeline. */
     bool returns_rows;
-    uint64_t
-        untextual; /* A bit for each parameter whose type is not text; the last bit stands for the rest. */
+    /* A bit for each parameter whose type is not text. The last bit stands for all the rest. */
+    uint64_t untextual;
 };
 
 struct cache {

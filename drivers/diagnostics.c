@@ -1,6 +1,6 @@
-/* diagnostics.c - a server's flaws: the first fails an ordinary connection, whereas a diagnostic connection
- * hears of them all. */
-#include "drivers/sql.h"
+/* diagnostics.c - a server's flaws. The first fails an ordinary connection; `troth doctor` is told them all.
+ */
+#include "drivers/dialect.h"
 
 enum { MOST_FLAWS_TOLD = 50 };
 
@@ -22,10 +22,10 @@ bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, con
     return conn->diagnostics != NULL || fault_set(&conn->base.fault, kind, "%s; %s", cause, fix);
 }
 
-bool sql_ask(struct sql_conn *conn, const struct question *question, int64_t deadline_ms)
+static bool ask(struct sql_conn *conn, const struct question *question)
 {
     const struct rows *flaws = &conn->pipeline.rows;
-    int code = pipeline_query(conn, deadline_ms, "check this", "%s", question->sql);
+    int code = pipeline_query(conn, "check this", "%s", question->sql);
     if (code == XAER_RMFAIL)
         return false;
     if (code != XA_OK) {
@@ -47,10 +47,10 @@ bool sql_ask(struct sql_conn *conn, const struct question *question, int64_t dea
     return true;
 }
 
-bool sql_ask_all(struct sql_conn *conn, const struct question *questions, int64_t deadline_ms)
+bool sql_ask(struct sql_conn *conn, const struct question *questions)
 {
     for (; questions->check != NULL; questions++) {
-        if (!sql_ask(conn, questions, deadline_ms))
+        if ((questions->grade == DIAGNOSTIC_FINE || !conn->read_only_target) && !ask(conn, questions))
             return false;
     }
     return true;

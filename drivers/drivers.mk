@@ -1,11 +1,13 @@
 noinst_LTLIBRARIES += libdriver.la
 libdriver_la_SOURCES = \
 	drivers/cache.c drivers/cache.h \
+	drivers/conn.c drivers/conn.h \
 	drivers/diagnostics.c \
-	drivers/failure.c \
+	drivers/dialect.c drivers/dialect.h \
+	drivers/foreign.c \
+	drivers/link.h \
 	drivers/pipeline.c drivers/pipeline.h \
 	drivers/module.h \
-	drivers/shared.c \
 	drivers/sql.c drivers/sql.h \
 	drivers/statements.c \
 	xa/base/wire.c xa/base/wire.h \
@@ -31,7 +33,7 @@ mysql_dialect = \
 	drivers/mysql/nontransactional.c \
 	drivers/mysql/semisync.c \
 	drivers/mysql/server.c \
-	drivers/mysql/shared.c \
+	drivers/mysql/foreign.c \
 	drivers/mysql/words.c drivers/mysql/words.h \
 	drivers/mysql/binding.c
 
@@ -48,7 +50,7 @@ libtroth_pq_la_SOURCES = \
 	drivers/postgresql/login.c \
 	drivers/postgresql/module.c \
 	drivers/postgresql/notices.c \
-	drivers/postgresql/watch.c drivers/postgresql/watch.h
+	drivers/postgresql/watch.c
 libtroth_pq_la_LIBADD = libdriver.la $(PQ_LIBS)
 libtroth_pq_la_LDFLAGS = $(shared_flags) $(exports)drivers/postgresql/libtroth-pq.map
 EXTRA_libtroth_pq_la_DEPENDENCIES = drivers/postgresql/libtroth-pq.map
@@ -64,12 +66,11 @@ libtroth_mysql_la_SOURCES = \
 	drivers/mysql/client.c drivers/mysql/client.h \
 	$(mysql_dialect) \
 	drivers/mysql/exchange.c \
-	drivers/mysql/hooks.c drivers/mysql/hooks.h \
+	drivers/mysql/hooks.c \
 	drivers/mysql/link.c drivers/mysql/connection.h \
 	drivers/mysql/login.c \
 	drivers/mysql/module.c \
-	drivers/mysql/quiet_pipe.c drivers/mysql/quiet_pipe.h \
-	drivers/mysql/watch.c drivers/mysql/watch.h
+	drivers/mysql/watch.c
 libtroth_mysql_la_LIBADD = libdriver.la $(MYSQL_LIBS)
 libtroth_mysql_la_LDFLAGS = $(shared_flags) $(exports)drivers/mysql/libtroth-mysql.map
 EXTRA_libtroth_mysql_la_DEPENDENCIES = drivers/mysql/libtroth-mysql.map

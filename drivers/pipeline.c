@@ -1,4 +1,4 @@
-#include "drivers/sql.h"
+#include "drivers/pipeline.h"
 
 #include "xa/base/os.h"
 
@@ -14,37 +14,34 @@ void pipeline_start(struct sql_conn *conn)
     pipeline->reply.status = REPLY_OK;
 }
 
-struct item *pipeline_add(struct sql_conn *conn, enum item_kind kind)
+struct item *pipeline_add(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
+                          struct cached *cached)
 {
     struct pipeline *pipeline = &conn->pipeline;
-    struct item *item = array_push(&pipeline->items, sizeof *item);
     buffer_add(&pipeline->text, "", 1);
-    pipeline->text.failed |= item == NULL;
-    item = item == NULL ? &pipeline->spare_item : item;
-    item->kind = kind;
-    item->text_at = pipeline->text.size;
-    return item;
-}
-
-struct item *pipeline_add_for(struct sql_conn *conn, enum item_kind kind, struct rm_statement *statement,
-                              struct cached *cached)
-{
-    struct item *item = pipeline_add(conn, kind);
-    item->statement = statement;
-    item->cached = cached;
-    item->name = cached == NULL ? 0 : cached->name;
-    return item;
+    struct item item = {.kind = kind,
+                        .text_at = pipeline->text.size,
+                        .statement = statement,
+                        .cached = cached,
+                        .name = cached == NULL ? 0 : cached->name};
+    pipeline->text.failed |= !array_append(&pipeline->items, &item, sizeof item);
+    return pipeline_last(pipeline);
 }
 
 struct buffer *pipeline_text(struct sql_conn *conn)
 {
-    pipeline_add(conn, ITEM_TEXT);
+    pipeline_add(conn, ITEM_TEXT, NULL, NULL);
     return &conn->pipeline.text;
 }
 
 struct item *pipeline_item(const struct pipeline *pipeline, size_t index)
 {
     return (struct item *)pipeline->items.items + index;
+}
+
+struct item *pipeline_last(struct pipeline *pipeline)
+{
+    return pipeline->text.failed ? &pipeline->spare_item : pipeline_item(pipeline, pipeline->items.count - 1);
 }
 
 static void lose(struct pipeline *pipeline, const char *reason)
@@ -59,7 +56,7 @@ static size_t end_of_text(const struct pipeline *pipeline, size_t index)
                                              : pipeline->text.size;
 }
 
-/* Past the window, we and the server could both be blocked in writing to each other. */
+/* Limit what is sent unanswered, or we and the server could both block in writing to each other. */
 static size_t end_of_window(const struct pipeline *pipeline, const struct link *link)
 {
     size_t first = pipeline->sent_count;
@@ -77,27 +74,24 @@ static void send_window(struct sql_conn *conn)
     size_t first = pipeline->sent_count;
     for (size_t end = end_of_window(pipeline, conn->link); pipeline->sent_count < end;
          pipeline->sent_count++) {
-        const struct item *item = pipeline_item(pipeline, pipeline->sent_count);
-        struct parcel parcel = {item, pipeline->text.data + item->text_at,
-                                end_of_text(pipeline, pipeline->sent_count) - item->text_at,
-                                pipeline->sent_count == first, pipeline->sent_count + 1 == end};
-        if (!conn->link->send(conn, &parcel)) {
+        struct item *item = pipeline_item(pipeline, pipeline->sent_count);
+        item->opens_window = pipeline->sent_count == first;
+        item->closes_window = pipeline->sent_count + 1 == end;
+        if (!conn->link->send(conn, item, pipeline->text.data + item->text_at,
+                              end_of_text(pipeline, pipeline->sent_count) - item->text_at)) {
             lose(pipeline, "the statement could not be sent");
             return;
         }
     }
 }
 
-int pipeline_send(struct sql_conn *conn, int64_t deadline_ms)
+int pipeline_send(struct sql_conn *conn)
 {
-    struct pipeline *pipeline = &conn->pipeline;
-    pipeline->deadline_ms = deadline_ms;
-    if (pipeline->text.failed) {
-        lose(pipeline, "out of memory");
-        return RM_AGAIN;
-    }
-    wire_arm(&conn->wire, deadline_ms);
-    send_window(conn);
+    wire_arm(&conn->wire, conn->deadline_ms);
+    if (conn->pipeline.text.failed)
+        lose(&conn->pipeline, "out of memory");
+    else
+        send_window(conn);
     wire_disarm(&conn->wire);
     return RM_AGAIN;
 }
@@ -127,7 +121,8 @@ static void receive_one(struct sql_conn *conn)
     if (reply != &later)
         pipeline->failed_at = pipeline->answered_count;
     reply->matched_count = -1;
-    conn->link->receive(conn, reply, rows, ++pipeline->answered_count == pipeline->sent_count);
+    pipeline->answered_count++;
+    conn->link->receive(conn, item, reply, rows);
 
     if (reply == &later && later.status == REPLY_LOST)
         pipeline->reply = later;
@@ -140,30 +135,36 @@ static void receive_one(struct sql_conn *conn)
 bool pipeline_collect(struct sql_conn *conn)
 {
     struct pipeline *pipeline = &conn->pipeline;
-    wire_arm(&conn->wire, pipeline->deadline_ms);
+    wire_arm(&conn->wire, conn->deadline_ms);
     while (pipeline->reply.status != REPLY_LOST && pipeline->answered_count < pipeline->sent_count)
         receive_one(conn);
-    bool landed = pipeline->reply.status != REPLY_OK || pipeline->sent_count == pipeline->items.count;
+    bool done = pipeline->reply.status != REPLY_OK || pipeline->sent_count == pipeline->items.count;
     /* Each wait is allowed a moment past the deadline, which many windows would add up. */
-    if (!landed && pipeline->work_to > pipeline->work_from && os_now_ms() >= pipeline->deadline_ms) {
+    if (!done && pipeline->work_to > pipeline->work_from && os_now_ms() >= conn->deadline_ms) {
         lose(pipeline, "time ran out");
-        landed = true;
+        done = true;
     }
-    if (!landed)
+    if (!done)
         send_window(conn);
     wire_disarm(&conn->wire);
-    return landed;
+    return done;
 }
 
-int pipeline_query(struct sql_conn *conn, int64_t deadline_ms, const char *purpose, const char *format, ...)
+void pipeline_run(struct sql_conn *conn)
+{
+    pipeline_send(conn);
+    while (!pipeline_collect(conn))
+        continue;
+}
+
+int pipeline_query(struct sql_conn *conn, const char *purpose, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     pipeline_start(conn);
     buffer_vprintf(pipeline_text(conn), format, args);
     va_end(args);
-    pipeline_send(conn, deadline_ms);
-    pipeline_collect(conn);
+    pipeline_run(conn);
 
     const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_ERROR)

@@ -1,86 +1,44 @@
 /* sql.c - the part of a SQL driver that is the same for every link and dialect. */
 #include "drivers/sql.h"
 
+#include "drivers/dialect.h"
 #include "xa/base/os.h"
 
-#include <string.h>
-#include <xxhash.h>
+enum { CLOSE_MS = 1000, DIAGNOSTICS_MS = 30000 };
 
-enum { GOODBYE_MS = 1000, DIAGNOSTICS_MS = 30000 };
-
-void sql_init(struct sql_conn *conn, const struct link *link, const struct dialect *dialect,
-              const struct rm_target *target)
+void sql_init(struct sql_conn *conn, const struct link *link, const struct rm_target *target)
 {
     conn->link = link;
-    conn->dialect = dialect;
     conn->read_only_target = target->read_only;
     conn->sharing = target->sharing;
     conn->diagnostics = target->diagnostics;
     conn->wire.fd = -1;
 }
 
-int sql_add_found(struct sql_conn *conn, struct rm_scan *scan, const XID *xid)
-{
-    if (xid == NULL)
-        scan->unnamed_count++;
-    else if (!rm_scan_add(scan, xid))
-        return sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
-    return XA_OK;
-}
-
-unsigned sql_whole_seconds(int64_t duration_ms)
-{
-    return (unsigned)((duration_ms + 999) / 1000);
-}
-
-const char *sql_isolation_name(enum rm_isolation isolation)
-{
-    static const char *const names[] = {
-        [RM_READ_COMMITTED] = "READ COMMITTED",
-        [RM_REPEATABLE_READ] = "REPEATABLE READ",
-        [RM_SERIALIZABLE] = "SERIALIZABLE",
-    };
-    return names[isolation];
-}
-
-/* Decision stores keep this value, so it must never change. */
-uint64_t sql_identity(const char *kind, const char *first, const char *second)
-{
-    uint64_t hash = XXH3_64bits(kind, strlen(kind));
-    hash = XXH3_64bits_withSeed(first, strlen(first), hash);
-    return XXH3_64bits_withSeed(second, strlen(second), hash);
-}
-
-void sql_destroy(struct rm_conn *base)
+void sql_release(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     pipeline_release(&conn->pipeline);
     cache_clear(&conn->cache);
-    wire_arm(&conn->wire, os_now_ms() + GOODBYE_MS);
-    conn->link->destroy(conn);
+    wire_arm(&conn->wire, os_now_ms() + CLOSE_MS);
+    conn->link->release(conn);
 }
 
 bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->fence = fence;
-    conn->autocommit_off = false;
     cache_clear(&conn->cache);
-    base->connected =
-        conn->link->connect(conn, timeout_ms) && conn->dialect->set_up(conn, os_now_ms() + timeout_ms);
-    if (base->connected && conn->diagnostics != NULL)
-        base->connected = conn->dialect->examine(conn, os_now_ms() + DIAGNOSTICS_MS);
+    bool logged_in = conn->link->connect(conn, timeout_ms);
+    conn->deadline_ms = os_now_ms() + timeout_ms;
+    base->connected = logged_in && conn->dialect->set_up(conn);
+    if (base->connected && conn->diagnostics != NULL) {
+        conn->deadline_ms = os_now_ms() + DIAGNOSTICS_MS;
+        base->connected = conn->dialect->diagnose(conn);
+    }
     if (!base->connected)
         sql_disconnect(base);
     return base->connected;
-}
-
-void sql_disconnect(struct rm_conn *base)
-{
-    struct sql_conn *conn = (struct sql_conn *)base;
-    wire_detach(&conn->wire);
-    conn->link->disconnect(conn);
-    base->connected = false;
 }
 
 void sql_cut(struct rm_conn *base)
@@ -97,7 +55,6 @@ static int judge_branch(struct sql_conn *conn, enum link_state state, const stru
 {
     switch (state) {
     case LINK_IN_TRANSACTION:
-        conn->base.fault.text[0] = '\0';
         if (last_error->status == REPLY_ERROR)
             (void)conn->dialect->explain(conn, last_error);
         return XA_OK;
@@ -133,7 +90,7 @@ int sql_check(struct rm_conn *base)
     struct sql_conn *conn = (struct sql_conn *)base;
     struct reply last_error;
     enum link_state state = inspect(conn, &last_error);
-    /* No prepare will find out that a reader's locks are gone. */
+    /* A read-only branch is never prepared, so nothing else would notice that its locks are gone. */
     if (state == LINK_IN_TRANSACTION && conn->read_only_branch && wire_is_hung_up(&conn->wire))
         state = LINK_LOST;
     return judge_branch(conn, state, &last_error);
@@ -155,7 +112,7 @@ static int admit_begin(struct sql_conn *conn)
     return sql_local_transaction(conn);
 }
 
-/* Take the connection back from the application. XA_OK if the branch can still be spoken to. */
+/* Take the connection back from the application. XA_OK if the step can still be sent. */
 static int admit_ending(struct sql_conn *conn)
 {
     struct reply last_error;
@@ -195,9 +152,10 @@ void sql_send(struct rm_conn *base, const struct rm_request *request)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->request = *request;
+    conn->deadline_ms = request->deadline_ms;
     conn->answer = admit(conn);
     if (conn->answer == XA_OK)
-        conn->answer = sql_is_shared_step(conn) ? sql_take_shared_step(conn) : conn->dialect->send(conn);
+        conn->answer = conn->sharing == RM_PRIVATE ? conn->dialect->send(conn) : sql_send_foreign(conn);
 }
 
 int sql_collect(struct rm_conn *base)
@@ -211,7 +169,9 @@ int sql_collect(struct rm_conn *base)
     bool work_failed = pipeline->reply.status == REPLY_ERROR && pipeline->failed_at >= pipeline->work_from &&
                        pipeline->failed_at < pipeline->work_to;
     conn->answer = work_failed ? sql_fail_work(conn) : conn->dialect->judge(conn);
-    if (conn->answer == XA_OK && conn->request.begins && conn->request.step != STEP_PREPARE)
+    conn->work_failed |= work_failed;
+    /* After failed work the branch is still there, perhaps prepared by what was sent behind the statement. */
+    if (work_failed || (conn->answer == XA_OK && conn->request.begins && conn->request.step != STEP_PREPARE))
         conn->link->watch(conn, true);
     return conn->answer;
 }
@@ -219,7 +179,8 @@ int sql_collect(struct rm_conn *base)
 int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    int code = conn->dialect->scan(conn, scan, deadline_ms);
+    conn->deadline_ms = deadline_ms;
+    int code = conn->dialect->scan(conn, scan);
     rows_release(&conn->pipeline.rows);
     return code;
 }
@@ -227,25 +188,20 @@ int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms)
 /* Work may have left autocommit off, and a statement outside a branch would then open a transaction. */
 static bool hand_over(struct sql_conn *conn, int64_t deadline_ms)
 {
-    return conn->dialect->hand_over == NULL || conn->dialect->hand_over(conn, deadline_ms) == XA_OK;
+    conn->deadline_ms = deadline_ms;
+    return conn->dialect->hand_over == NULL || conn->dialect->hand_over(conn) == XA_OK;
 }
 
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    if (!hand_over(conn, deadline_ms))
-        return XAER_RMFAIL;
-    return conn->dialect->fence(conn, fence, end_them, deadline_ms);
+    return hand_over(conn, deadline_ms) ? conn->dialect->fence(conn, fence, end_them) : XAER_RMFAIL;
 }
 
 int sql_flush(struct rm_conn *base, enum rm_flush scope, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    if (!hand_over(conn, deadline_ms))
-        return XAER_RMFAIL;
-    int code = conn->dialect->flush(conn, deadline_ms);
-    if (code == XA_OK && scope == RM_FLUSH_ALL && conn->dialect->flush_rollbacks != NULL)
-        code = conn->dialect->flush_rollbacks(conn, deadline_ms);
+    int code = hand_over(conn, deadline_ms) ? conn->dialect->flush(conn, scope) : XAER_RMFAIL;
     return code == XAER_RMERR ? XA_RETRY : code;
 }
 
@@ -254,10 +210,8 @@ static int judge_run(struct sql_conn *conn)
     const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
-    if (reply->status == REPLY_ERROR) {
-        sql_blame_statement(conn);
-        return XAER_RMERR;
-    }
+    if (reply->status == REPLY_ERROR)
+        return sql_fail_work(conn);
     if (conn->pipeline.wait_cut_short)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, UNACKNOWLEDGED);
     return conn->dialect->confirm_run == NULL ? XA_OK : conn->dialect->confirm_run(conn);
@@ -266,7 +220,7 @@ static int judge_run(struct sql_conn *conn)
 int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
-    conn->request = (struct rm_request){.deadline_ms = deadline_ms, .work = work, .role = WORK_WHOLE};
+    conn->request = (struct rm_request){.work = work, .role = WORK_WHOLE};
     int code = admit_begin(conn);
     if (code != XA_OK)
         return code;
@@ -274,16 +228,8 @@ int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)
         return XAER_RMFAIL;
     pipeline_start(conn);
     sql_add_work(conn);
-    pipeline_send(conn, deadline_ms);
-    while (!pipeline_collect(conn))
-        continue;
+    pipeline_run(conn);
     return judge_run(conn);
-}
-
-void *sql_handle(struct rm_conn *base)
-{
-    struct sql_conn *conn = (struct sql_conn *)base;
-    return conn->link->handle(conn);
 }
 
 void sql_lend(struct rm_conn *base, int64_t deadline_ms)
@@ -292,23 +238,4 @@ void sql_lend(struct rm_conn *base, int64_t deadline_ms)
     conn->lent = true;
     if (base->connected && !hand_over(conn, deadline_ms))
         sql_disconnect(base);
-}
-
-void sql_withhold(struct rm_conn *base)
-{
-    struct sql_conn *conn = (struct sql_conn *)base;
-    conn->link->withhold(conn);
-}
-
-int sql_restore(struct rm_conn *base)
-{
-    struct sql_conn *conn = (struct sql_conn *)base;
-    enum misuse misuse = conn->link->restore(conn);
-    if (misuse == MISUSE_NONE)
-        return XA_OK;
-    return sql_fail(
-        conn, misuse == MISUSE_RAN ? XA_HEURMIX : XA_RBPROTO, FAULT_PERMANENT,
-        "a statement %s, because its handle was kept from before the transaction; fetch the handle "
-        "again in each one",
-        misuse == MISUSE_RAN ? "ran outside the transaction" : "was refused");
 }

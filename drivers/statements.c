@@ -1,5 +1,5 @@
 /* statements.c - puts the application's statements into a pipeline, and accounts for one that failed. */
-#include "drivers/sql.h"
+#include "drivers/dialect.h"
 
 #include <string.h>
 
@@ -8,16 +8,14 @@ void sql_add_work(struct sql_conn *conn)
     struct rm_work *work = conn->request.work;
     conn->pipeline.work_from = conn->pipeline.items.count;
     if (work != NULL) {
-        work->failed = NULL;
-        work->stale = false;
-        work->sqlstate[0] = '\0';
         ARRAY_EACH (struct rm_statement *const, statement, &work->statements)
             conn->dialect->add_statement(conn, *statement);
     }
     conn->pipeline.work_to = conn->pipeline.items.count;
 }
 
-/* What was to be prepared after the failure may not have been, and what failed may need it afresh. */
+/* Treat as unprepared whatever this pipeline was to prepare from the failure on, since it may not have run.
+ */
 static void doubt_cache(struct sql_conn *conn, bool stale)
 {
     const struct pipeline *pipeline = &conn->pipeline;
@@ -36,30 +34,15 @@ static void doubt_cache(struct sql_conn *conn, bool stale)
         cache_doubt(&conn->cache);
 }
 
-void sql_blame_statement(struct sql_conn *conn)
+int sql_fail_work(struct sql_conn *conn)
 {
     const struct pipeline *pipeline = &conn->pipeline;
     const struct item *failed = pipeline_item(pipeline, pipeline->failed_at);
     struct rm_work *work = conn->request.work;
     work->failed = failed->statement;
-    work->stale =
-        conn->dialect->may_be_stale(&pipeline->reply) && (failed->was_prepared || failed->statement == NULL);
-    /* A function can change the role unseen. From now on this connection allows for that. */
-    if (failed->statement != NULL && failed->statement->as_login &&
-        strcmp(pipeline->reply.sqlstate, "42501") == 0) {
-        work->stale = !conn->settings_touched;
-        conn->settings_touched = true;
-    }
+    work->stale = conn->dialect->is_stale(conn, failed);
     memcpy(work->sqlstate, pipeline->reply.sqlstate, sizeof work->sqlstate);
     doubt_cache(conn, work->stale);
     (void)conn->dialect->explain(conn, &pipeline->reply);
-}
-
-int sql_fail_work(struct sql_conn *conn)
-{
-    sql_blame_statement(conn);
-    /* The branch is still there, perhaps prepared by what was sent behind the statement. */
-    conn->link->watch(conn, true);
-    conn->work_failed = true;
     return XAER_RMERR;
 }

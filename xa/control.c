@@ -14,7 +14,7 @@ static struct os_lock opening;
 int control_rmid(uint64_t key)
 {
     static _Atomic uint64_t keys[MOST_RMIDS + 1];
-    key |= 1; /* 0 marks a free place. */
+    key |= 1; /* 0 means a free entry. */
     for (int rmid = 1; rmid <= MOST_RMIDS; rmid++) {
         uint64_t known = 0;
         if (atomic_compare_exchange_strong(&keys[rmid], &known, key) || known == key)

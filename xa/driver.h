@@ -66,7 +66,7 @@ struct rm_request {
     bool begins; /* The branch must first be begun: it is STEP_BEGIN, or work with no branch yet. */
 };
 
-/* The name that a connection bears on its server, by which another connection can find and end it. */
+/* The name that a connection has on its server, by which another connection can find and end it. */
 struct rm_fence {
     uint64_t owner;
     uint32_t connection; /* When searching, 0 means all of the owner's. */
@@ -75,7 +75,7 @@ struct rm_fence {
 /* Who may finish a connection's branches. */
 enum rm_sharing {
     RM_PRIVATE,  /* Troth's own manager, which fences and keeps its decisions as each server needs. */
-    RM_ATTACHED, /* Another manager, which takes XA_OK at its word. */
+    RM_ATTACHED, /* Another manager, which treats XA_OK as final. */
     RM_DETACHED, /* Another manager, from any process. A branch is prepared as it ends. */
 };
 
@@ -96,8 +96,7 @@ struct rm_target {
     bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
     enum rm_sharing sharing;
     struct rm_vendor vendor;
-    struct rm_diagnostics
-        *diagnostics; /* If not NULL, connecting reports every flaw to it, and fails for none. */
+    struct rm_diagnostics *diagnostics; /* If set, connecting reports flaws to it instead of failing. */
 };
 
 /* The start of every driver's connection. */
@@ -144,42 +143,44 @@ struct rm_driver {
     bool cannot_withhold; /* Once the application has the handle, it must be in every transaction. */
     bool cannot_run_work;
     const struct rm_catalog *catalog; /* Optional. */
+    size_t conn_size;                 /* Of the driver's connection, which starts with a struct rm_conn. */
 
-    struct rm_conn *(*create)(const struct rm_target *target, struct fault *fault);
-    void (*destroy)(struct rm_conn *conn);
+    /* `conn` arrives zeroed. It is released even if this fails. */
+    bool (*init)(struct rm_conn *conn, const struct rm_target *target, struct fault *fault);
+    void (*release)(struct rm_conn *conn);
 
     /* A permanent fault means that the server answered and is unfit, or refused us. */
     bool (*connect)(struct rm_conn *conn, struct rm_fence fence, int64_t timeout_ms);
     void (*disconnect)(struct rm_conn *conn);
-    /* Any thread may call these two, whatever the connection is doing. */
+    /* Optional. Any thread may call these two, whatever the connection is doing. */
     void (*cut)(struct rm_conn *conn);
     bool (*is_broken)(struct rm_conn *conn);
 
     /*
-     * XA_RB* if what is known without a round trip shows that the branch cannot commit. With XA_OK, the
-     * fault describes an error of the application's that the branch survived, or is empty.
+     * Optional. XA_RB* if what is known without a round trip shows that the branch cannot commit. With XA_OK,
+     * the fault describes an error of the application's that the branch survived, or is empty.
      */
     int (*check)(struct rm_conn *conn);
     void (*send)(struct rm_conn *conn, const struct rm_request *request);
     int (*collect)(struct rm_conn *conn);
 
     int (*scan)(struct rm_conn *conn, struct rm_scan *scan, int64_t deadline_ms);
-    /* XA_OK if no session bears `fence`, XA_RETRY if one does. With `end_them`, they are told to end. */
+    /* Optional. XA_RETRY while any session has `fence`, or else XA_OK. `end_them` tells those to end. */
     int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
     /* Optional. See rm_flush. */
     int (*flush)(struct rm_conn *conn, enum rm_flush scope, int64_t deadline_ms);
     /* See rm_run. Optional with `cannot_run_work`. */
     int (*run)(struct rm_conn *conn, struct rm_work *work, int64_t deadline_ms);
 
-    /* The client library's own handle, whose address outlives reconnects. */
+    /* Optional. The client library's own handle, whose address outlives reconnects. */
     void *(*handle)(struct rm_conn *conn);
     /* Optional. Use the application's own connection from the next connect on, and never close it. */
     bool (*adopt)(struct rm_conn *conn, void *handle);
     /* Optional. The application is about to get the handle, and may then use it between transactions. */
     void (*lend)(struct rm_conn *conn, int64_t deadline_ms);
-    /* While withheld, connected or not, statements on the handle fail instead of running outside a branch. */
+    /* Optional. Make statements on the handle fail, connected or not, so that none runs outside a branch. */
     void (*withhold)(struct rm_conn *conn);
-    /* End that. XA_RBPROTO if a statement was refused meanwhile, XA_HEURMIX if one ran all the same. */
+    /* Undo that. XA_RBPROTO if a statement was refused meanwhile, XA_HEURMIX if one ran all the same. */
     int (*restore)(struct rm_conn *conn);
 };
 

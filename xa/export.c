@@ -49,14 +49,17 @@ static int open_rmid(const struct rm_driver *driver, enum export_style style, co
     if (opening != NULL)
         return route_connect(opening, &last_fault);
 
-    struct buffer url = {0};
-    if (url_from_open_string(&url, open_string == NULL ? "" : open_string, &last_fault))
-        opening = pool_open(driver, rmid, url.data, &last_fault);
-    buffer_release(&url);
-    if (opening == NULL)
+    struct opening given = {.rmid = rmid,
+                            .driver = driver,
+                            .sharing = style == EXPORT_PLAIN ? RM_ATTACHED : RM_DETACHED,
+                            .registers = style == EXPORT_DYNAMIC};
+    if (url_from_open_string(&given.url, open_string == NULL ? "" : open_string, &last_fault) &&
+        (opening = pool_open(&given)) == NULL)
+        fault_no_memory(&last_fault);
+    if (opening == NULL) {
+        buffer_release(&given.url);
         return XAER_RMERR;
-    opening->sharing = style == EXPORT_PLAIN ? RM_ATTACHED : RM_DETACHED;
-    opening->registers = style == EXPORT_DYNAMIC;
+    }
     code = route_connect(opening, &last_fault);
     if (code != XA_OK)
         pool_close(opening);
@@ -188,7 +191,7 @@ int export_complete(int *handle, int *result, int rmid, long flags)
     return fault_refuse(&last_fault, XAER_PROTO, "no asynchronous call is in progress");
 }
 
-/* The monitor's own, which a library cannot be linked against. */
+/* ax_reg and ax_unreg are looked up at run time, because the monitor's program defines them. */
 static bool register_with_monitor(int rmid)
 {
     int (*enter)(int, XID *, long) = NULL;

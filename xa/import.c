@@ -4,7 +4,6 @@
 #include "xa/xid.h"
 
 #include <regex.h>
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -14,7 +13,7 @@ struct vendor_conn {
     struct rm_conn base;
     struct rm_vendor vendor;
     int rmid;
-    uint64_t thread; /* The one that counts it as a user, or 0. */
+    uint64_t thread; /* The thread whose `user_count` includes this connection, or 0. */
     enum rm_step step;
     XID xid;
 };
@@ -34,12 +33,6 @@ static int answer(struct vendor_conn *conn, const char *call, int code)
                   "%s of the switch \"%.*s\" returned %s", call, RMNAMESZ, conn->vendor.xa_switch->name,
                   xa_code_name(code));
     return code;
-}
-
-static void advise(struct vendor_conn *conn, enum fault_kind kind, const char *advice)
-{
-    struct fault cause = conn->base.fault;
-    fault_set(&conn->base.fault, kind, "%s; %s", cause.text, advice);
 }
 
 /* The ways in which open strings give a password. */
@@ -68,24 +61,17 @@ static bool identify(const struct rm_vendor *vendor, uint64_t *server)
     return code == REG_NOMATCH;
 }
 
-static struct rm_conn *create(const struct rm_target *target, struct fault *fault)
+static bool init(struct rm_conn *base, const struct rm_target *target, struct fault *fault)
 {
     const struct rm_vendor *vendor = &target->vendor;
-    struct vendor_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL || !identify(vendor, &conn->base.server)) {
-        free(conn);
-        fault_no_memory(fault);
-        return NULL;
-    }
+    struct vendor_conn *conn = own(base);
+    if (!identify(vendor, &base->server))
+        return fault_no_memory(fault);
     conn->vendor = *vendor;
-    uint64_t login =
-        XXH3_64bits_withSeed(vendor->open_string, strlen(vendor->open_string), conn->base.server);
+    uint64_t login = XXH3_64bits_withSeed(vendor->open_string, strlen(vendor->open_string), base->server);
     conn->rmid = control_rmid(XXH3_64bits_withSeed(vendor->name, strlen(vendor->name), login));
-    if (conn->rmid != 0)
-        return &conn->base;
-    free(conn);
-    fault_set(fault, FAULT_PERMANENT, "a process can use at most %d vendors' resources", MOST_RMIDS);
-    return NULL;
+    return conn->rmid != 0 ||
+           fault_set(fault, FAULT_PERMANENT, "a process can use at most %d vendors' resources", MOST_RMIDS);
 }
 
 /* A session may move to another thread between transactions, and each thread must open for itself. */
@@ -93,8 +79,8 @@ static bool open_here(struct vendor_conn *conn)
 {
     int code = answer(conn, "xa_open", control_open(&conn->vendor, conn->rmid));
     if (code != XA_OK) {
-        advise(conn, code == XAER_INVAL ? FAULT_PERMANENT : FAULT_TRANSIENT,
-               "check that the resource is running, and its `open` string");
+        fault_set(&conn->base.fault, code == XAER_INVAL ? FAULT_PERMANENT : FAULT_TRANSIENT,
+                  "%s; check that the resource is running, and its `open` string", conn->base.fault.text);
         return false;
     }
     struct control *control = control_of(conn->rmid);
@@ -118,12 +104,6 @@ static void disconnect(struct rm_conn *base)
         control_close(&conn->vendor, conn->rmid);
     conn->thread = 0;
     base->connected = false;
-}
-
-static void destroy(struct rm_conn *base)
-{
-    disconnect(base);
-    free(base);
 }
 
 /* Each call gets its own copy of the XID, since some switches match on its padding. */
@@ -227,23 +207,18 @@ static int finish_prepared(struct vendor_conn *conn)
     bool commits = conn->step == STEP_COMMIT || conn->step == STEP_COMMIT_OTHER;
     int code = commits ? commit(conn, TMNOFLAGS) : roll_back(conn);
     if (code == XAER_PROTO || code == XAER_INVAL)
-        advise(conn, FAULT_PERMANENT,
-               commits ? "the branch is stuck, so commit it with the resource's own tools"
-                       : "the branch is stuck, so roll it back with the resource's own tools");
+        fault_set(&conn->base.fault, FAULT_PERMANENT,
+                  "%s; the branch is stuck, so %s with the resource's own tools", conn->base.fault.text,
+                  commits ? "commit it" : "roll it back");
     return code;
-}
-
-static bool began_here(const struct vendor_conn *conn)
-{
-    const struct control *control = control_of(conn->rmid);
-    return control->in_branch && xid_equal(&control->xid, &conn->xid);
 }
 
 static int take_step(struct vendor_conn *conn)
 {
+    const struct control *control = control_of(conn->rmid);
     enum rm_step step = conn->step;
     bool ends = step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT;
-    if (ends && began_here(conn))
+    if (ends && control->in_branch && xid_equal(&control->xid, &conn->xid))
         return end_branch(conn);
     if (ends)
         return fault_refuse(
@@ -257,7 +232,7 @@ static int take_step(struct vendor_conn *conn)
     return step == STEP_BEGIN ? begin(conn) : finish_prepared(conn);
 }
 
-/* The call is made at collect, by when the other resources' steps are on their way. */
+/* The switch blocks, so it is called in collect(), after the other resources' steps have been sent. */
 static void send(struct rm_conn *base, const struct rm_request *request)
 {
     const XID *xid = request->xid;
@@ -275,16 +250,6 @@ static int collect(struct rm_conn *base)
     return code;
 }
 
-static bool add_scanned(struct rm_scan *found, const XID *xid)
-{
-    if (xid_is_valid(xid))
-        return rm_scan_add(found, xid);
-    XID *malformed = array_push(&found->malformed, sizeof *malformed);
-    if (malformed != NULL)
-        *malformed = *xid;
-    return malformed != NULL;
-}
-
 /* Returns how many entries it added, or an error. */
 static int scan_chunk(struct vendor_conn *conn, struct rm_scan *found, long flags)
 {
@@ -296,7 +261,8 @@ static int scan_chunk(struct vendor_conn *conn, struct rm_scan *found, long flag
         return fault_refuse(&conn->base.fault, XAER_RMERR,
                             "the switch's xa_recover overran its array, or its list never ends");
     for (int i = 0; i < count; i++) {
-        if (!add_scanned(found, &chunk[i])) {
+        if (!array_append(xid_is_valid(&chunk[i]) ? &found->xids : &found->malformed, &chunk[i],
+                          sizeof(XID))) {
             fault_no_memory(&conn->base.fault);
             return XAER_RMERR;
         }
@@ -318,50 +284,15 @@ static int scan(struct rm_conn *base, struct rm_scan *found, int64_t deadline_ms
     return LESSER(count, XA_OK);
 }
 
-static int nothing_to_say(struct rm_conn *base)
-{
-    base->fault.text[0] = '\0';
-    return XA_OK;
-}
-
-static void nothing_to_do(struct rm_conn *base)
-{
-    (void)base;
-}
-
-static bool never_broken(struct rm_conn *base)
-{
-    (void)base;
-    return false;
-}
-
-static int no_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms)
-{
-    (void)base, (void)fence, (void)end_them, (void)deadline_ms;
-    return XA_OK;
-}
-
-static void *no_handle(struct rm_conn *base)
-{
-    (void)base;
-    return NULL;
-}
-
 const struct rm_driver import_driver = {
     .abi = RM_DRIVER_ABI,
     .kind = "vendor's",
-    .create = create,
-    .destroy = destroy,
+    .conn_size = sizeof(struct vendor_conn),
+    .init = init,
+    .release = disconnect,
     .connect = connect,
     .disconnect = disconnect,
-    .cut = nothing_to_do,
-    .is_broken = never_broken,
-    .check = nothing_to_say,
     .send = send,
     .collect = collect,
     .scan = scan,
-    .fence = no_fence,
-    .handle = no_handle,
-    .withhold = nothing_to_do,
-    .restore = nothing_to_say,
 };

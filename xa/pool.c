@@ -3,8 +3,8 @@
 #include "xa/base/os.h"
 #include "xa/xid.h"
 
+#include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 static struct os_lock lock;
 static struct member *members;
@@ -18,7 +18,7 @@ static void close_openings(void *head)
         pool_close(opening);
 }
 
-/* A forked child starts with nothing open. It must not speak on what it inherited, even to say goodbye. */
+/* A forked child starts with nothing open. It must send nothing on the connections it inherited. */
 static void start_empty(void)
 {
     os_lock_init(&lock);
@@ -48,18 +48,16 @@ struct opening *pool_only_opening(void)
     return opening != NULL && opening->next == NULL ? opening : NULL;
 }
 
-struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *url, struct fault *fault)
+struct opening *pool_open(const struct opening *given)
 {
     struct opening *head = pthread_getspecific(openings_key);
     struct opening *opening = malloc(sizeof *opening);
-    char *copy = strdup(url);
-    if (opening == NULL || copy == NULL || pthread_setspecific(openings_key, opening) != 0) {
+    if (opening == NULL || pthread_setspecific(openings_key, opening) != 0) {
         free(opening);
-        free(copy);
-        fault_no_memory(fault);
         return NULL;
     }
-    *opening = (struct opening){.next = head, .rmid = rmid, .driver = driver, .url = copy};
+    *opening = *given;
+    opening->next = head;
     return opening;
 }
 
@@ -92,7 +90,7 @@ static void drop_abandoned(void)
     }
 }
 
-/* A thread that ends in the middle of a branch leaves its work half done. */
+/* Roll back the branch of a thread that ended while working on it, since that work is incomplete. */
 static void undo_work(struct member *member)
 {
     os_lock(&lock);
@@ -113,7 +111,7 @@ void pool_close(struct opening *opening)
     for (struct member *member = members; member != NULL; member = member->next) {
         if (member->home == opening)
             member->home = NULL;
-        /* The suspension still counts, so that no other party can prepare work that was never ended. */
+        /* The suspension still counts, so that no other thread can prepare work that was never ended. */
         ARRAY_EACH (const void *, suspender, &member->suspenders) {
             if (*suspender == opening)
                 *suspender = NULL;
@@ -129,7 +127,7 @@ void pool_close(struct opening *opening)
     *link = opening->next;
     pthread_setspecific(openings_key, head);
     rm_scan_release(&opening->scan);
-    free(opening->url);
+    buffer_release(&opening->url);
     free(opening);
 }
 
@@ -161,7 +159,7 @@ static struct member *add_member(struct opening *opening, struct fault *fault)
         return NULL;
     }
     member->rm = rm_create(opening->driver,
-                           &(struct rm_target){.url = opening->url, .sharing = opening->sharing}, fault);
+                           &(struct rm_target){.url = opening->url.data, .sharing = opening->sharing}, fault);
     if (member->rm == NULL) {
         free(member);
         return NULL;
@@ -200,35 +198,24 @@ struct member *pool_borrow_free(struct opening *opening, bool spare, struct faul
 bool pool_add_suspender(struct member *member, const struct opening *opening)
 {
     os_lock(&lock);
-    const void **added = array_push(&member->suspenders, sizeof *added);
-    if (added != NULL)
-        *added = opening;
+    bool added = array_append(&member->suspenders, &opening, sizeof(void *));
     os_unlock(&lock);
-    return added != NULL;
-}
-
-static const void **find_suspender(const struct member *member, const struct opening *opening)
-{
-    ARRAY_EACH (const void *, suspender, &member->suspenders) {
-        if (*suspender == opening)
-            return suspender;
-    }
-    return NULL;
+    return added;
 }
 
 void pool_remove_suspender(struct member *member, const struct opening *opening)
 {
     os_lock(&lock);
-    const void **found = find_suspender(member, opening);
+    const void *found = array_find(&member->suspenders, &opening, sizeof(void *), sizeof(void *));
     if (found != NULL)
-        *found = ((const void **)member->suspenders.items)[--member->suspenders.count];
+        array_remove(&member->suspenders, found, sizeof(void *));
     os_unlock(&lock);
 }
 
 bool pool_has_suspender(const struct member *member, const struct opening *opening)
 {
     os_lock(&lock);
-    bool found = find_suspender(member, opening) != NULL;
+    bool found = array_find(&member->suspenders, &opening, sizeof(void *), sizeof(void *)) != NULL;
     os_unlock(&lock);
     return found;
 }
@@ -236,6 +223,7 @@ bool pool_has_suspender(const struct member *member, const struct opening *openi
 void pool_return(struct member *member, const XID *xid)
 {
     os_lock(&lock);
+    assert(member->borrowed);
     member->borrowed = false;
     member->has_branch = rm_state(member->rm) > RM_READY;
     if (member->has_branch && xid != NULL)
@@ -251,11 +239,9 @@ void pool_return(struct member *member, const XID *xid)
 bool pool_add_heuristic(const struct heuristic *heuristic)
 {
     os_lock(&lock);
-    struct heuristic *added = array_push(&heuristics, sizeof *added);
-    if (added != NULL)
-        *added = *heuristic;
+    bool added = array_append(&heuristics, heuristic, sizeof *heuristic);
     os_unlock(&lock);
-    return added != NULL;
+    return added;
 }
 
 static const struct heuristic *find_heuristic(int rmid, const XID *xid)

@@ -17,7 +17,7 @@ struct opening {
     const struct rm_driver *driver;
     enum rm_sharing sharing;
     bool registers;
-    char *url;
+    struct buffer url;
     struct member *current; /* The connection that this thread uses outside a branch, and for its next. */
     struct member *working; /* The connection whose branch it is working on, or NULL. */
     bool scanning;
@@ -29,12 +29,12 @@ struct member {
     struct member *next;
     struct rm *rm;
     int rmid;
-    /* Who alone may start branches on it; NULL once they closed. Others only join, so it comes back. */
+    /* The only opening that may start branches on it, or NULL once that has closed. Others may join. */
     const struct opening *home;
     const struct opening *worker;
-    struct array suspenders; /* Of opening pointers, one for each suspension; NULL once they closed. */
+    struct array suspenders; /* An opening pointer for each suspension, NULL once it has closed. */
     bool borrowed;
-    bool has_branch; /* With `xid`: what it carried when last returned. */
+    bool has_branch; /* It carried the branch `xid` when it was last returned. */
     XID xid;
 };
 
@@ -49,7 +49,8 @@ struct heuristic {
 /* The calling thread's opening of `rmid`, or NULL. */
 struct opening *pool_opening(int rmid);
 struct opening *pool_only_opening(void); /* NULL unless the thread has exactly one. */
-struct opening *pool_open(const struct rm_driver *driver, int rmid, const char *url, struct fault *fault);
+/* Add a copy of `given` to the thread's openings, which then owns its URL. NULL when memory ran out. */
+struct opening *pool_open(const struct opening *given);
 void pool_close(struct opening *opening);
 
 /* Borrow the connection that carries `xid`, waiting while another thread has it. NULL if none does. */
@@ -57,7 +58,7 @@ struct member *pool_borrow_carrier(const struct opening *opening, const XID *xid
 /* Borrow a connection with no branch, not yet connected if it is new. Unless `spare`, it becomes current. */
 struct member *pool_borrow_free(struct opening *opening, bool spare, struct fault *fault);
 
-/* These are about a borrowed connection. */
+/* The caller must have borrowed the connection. */
 bool pool_add_suspender(struct member *member, const struct opening *opening); /* False without memory. */
 void pool_remove_suspender(struct member *member, const struct opening *opening);
 bool pool_has_suspender(const struct member *member, const struct opening *opening);

@@ -8,6 +8,7 @@
 
 #include "xa/xid.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum event {
@@ -141,36 +142,35 @@ static const struct {
 
 struct rm {
     const struct rm_driver *driver;
-    struct rm_conn *conn;
     bool detaches;
     struct rm_fence fence;
     enum rm_state state;
     XID xid;
     const struct move *under_way; /* NULL when `answer` is ready. */
     int answer;
+    _Alignas(max_align_t) struct rm_conn conn[]; /* One, of the driver's own size. */
 };
 
 struct rm *rm_create(const struct rm_driver *driver, const struct rm_target *target, struct fault *fault)
 {
-    struct rm *rm = calloc(1, sizeof *rm);
+    assert(driver->conn_size >= sizeof(struct rm_conn));
+    struct rm *rm = calloc(1, sizeof *rm + driver->conn_size);
     if (rm == NULL) {
         fault_no_memory(fault);
         return NULL;
     }
     rm->driver = driver;
     rm->detaches = target->sharing == RM_DETACHED;
-    rm->conn = driver->create(target, fault);
-    if (rm->conn == NULL) {
-        free(rm);
-        return NULL;
-    }
-    return rm;
+    if (driver->init(rm->conn, target, fault))
+        return rm;
+    rm_destroy(rm);
+    return NULL;
 }
 
 void rm_destroy(struct rm *rm)
 {
     if (rm != NULL)
-        rm->driver->destroy(rm->conn);
+        rm->driver->release(rm->conn);
     free(rm);
 }
 
@@ -196,12 +196,13 @@ void rm_close(struct rm *rm)
 
 void rm_cut(struct rm *rm)
 {
-    rm->driver->cut(rm->conn);
+    if (rm->driver->cut != NULL)
+        rm->driver->cut(rm->conn);
 }
 
 bool rm_is_broken(struct rm *rm)
 {
-    return rm->driver->is_broken(rm->conn);
+    return rm->driver->is_broken != NULL && rm->driver->is_broken(rm->conn);
 }
 
 static enum event event_of(const struct rm_call *call)
@@ -221,21 +222,23 @@ static const struct move *move_for(const struct rm *rm, enum event event)
     return rm->detaches && special->legal ? special : &moves[rm->state][event];
 }
 
+static int refuse(struct rm *rm, int code, const char *reason)
+{
+    return fault_refuse(&rm->conn->fault, code, reason);
+}
+
 static int admit(struct rm *rm, const struct rm_call *call, enum event event)
 {
     if (event == BAD_FLAGS)
-        return fault_refuse(&rm->conn->fault, XAER_INVAL, "these flags are not valid for this call");
+        return refuse(rm, XAER_INVAL, "these flags are not valid for this call");
     if (!xid_is_valid(call->xid))
-        return fault_refuse(&rm->conn->fault, XAER_INVAL,
-                            "the XID is null, or its format or lengths are out of range");
+        return refuse(rm, XAER_INVAL, "the XID is null, or its format or lengths are out of range");
     if (rm->state == RM_CLOSED)
         return XAER_RMFAIL; /* The fault still says why it closed. */
     if (rm->state != RM_READY && !rm_carries(rm, call->xid))
-        return fault_refuse(&rm->conn->fault, call->verb == RM_END ? XAER_NOTA : XAER_PROTO,
-                            "another branch is in progress");
+        return refuse(rm, call->verb == RM_END ? XAER_NOTA : XAER_PROTO, "another branch is in progress");
     if (!move_for(rm, event)->legal)
-        return fault_refuse(&rm->conn->fault, XAER_PROTO,
-                            "this call is not legal in the branch's present state");
+        return refuse(rm, XAER_PROTO, "this call is not legal in the branch's present state");
     return XA_OK;
 }
 
@@ -243,21 +246,29 @@ static int move_locally(struct rm *rm, const struct move *move, enum rm_verb ver
 {
     rm->state = move->next;
     if (move->answer == XAER_NOTA)
-        return fault_refuse(&rm->conn->fault, XAER_NOTA, "this process has no such branch in progress");
+        return refuse(rm, XAER_NOTA, "this process has no such branch in progress");
     if (move->answer == XAER_DUPID)
-        return fault_refuse(&rm->conn->fault, XAER_DUPID, "a branch with this XID exists already");
-    if (verb != RM_END && verb != RM_LEAVE)
-        return move->answer == XA_OK
-                   ? XA_OK
-                   : fault_refuse(&rm->conn->fault, move->answer, "the branch can only roll back");
+        return refuse(rm, XAER_DUPID, "a branch with this XID exists already");
+    bool ends = verb == RM_END || verb == RM_LEAVE;
+    if (ends) {
+        rm->conn->fault.text[0] = '\0';
+        int verdict = rm->driver->check == NULL ? XA_OK : rm->driver->check(rm->conn);
+        if (verdict != XA_OK) {
+            rm->state = RM_ROLLBACK_ONLY;
+            return verdict;
+        }
+    }
+    if (move->answer == XA_OK)
+        return XA_OK;
+    return refuse(rm, move->answer,
+                  ends ? "the branch was ended as failed" : "the branch can only roll back");
+}
 
-    int verdict = rm->driver->check(rm->conn);
-    if (verdict == XA_OK)
-        return move->answer == XA_OK
-                   ? XA_OK
-                   : fault_refuse(&rm->conn->fault, move->answer, "the branch was ended as failed");
-    rm->state = RM_ROLLBACK_ONLY;
-    return verdict;
+static void clear_failure(struct rm_work *work)
+{
+    work->failed = NULL;
+    work->stale = false;
+    work->sqlstate[0] = '\0';
 }
 
 void rm_send(struct rm *rm, const struct rm_call *call)
@@ -273,6 +284,8 @@ void rm_send(struct rm *rm, const struct rm_call *call)
         rm->answer = move_locally(rm, move, call->verb);
         return;
     }
+    if (call->work != NULL)
+        clear_failure(call->work);
     rm->under_way = move;
     rm->xid = *call->xid;
     bool begins = rm->state == RM_READY && move->next != RM_READY;
@@ -302,7 +315,7 @@ int rm_collect(struct rm *rm)
     else if (code != XA_RETRY)
         rm->state = RM_READY;
     if (code == XA_OK && rm->under_way->answer != XA_OK)
-        code = fault_refuse(&rm->conn->fault, rm->under_way->answer, "the branch was ended as failed");
+        code = refuse(rm, rm->under_way->answer, "the branch was ended as failed");
     rm->under_way = NULL;
     rm->answer = close_if_lost(rm, code);
     return code;
@@ -334,10 +347,7 @@ int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms)
 
 bool rm_scan_add(struct rm_scan *scan, const XID *xid)
 {
-    XID *added = array_push(&scan->xids, sizeof *added);
-    if (added != NULL)
-        *added = *xid;
-    return added != NULL;
+    return array_append(&scan->xids, xid, sizeof *xid);
 }
 
 void rm_scan_release(struct rm_scan *scan)
@@ -359,7 +369,9 @@ int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadli
 {
     if (rm->state != RM_READY)
         return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
-    return close_if_lost(rm, rm->driver->fence(rm->conn, fence, end_them, deadline_ms));
+    return rm->driver->fence == NULL
+               ? XA_OK
+               : close_if_lost(rm, rm->driver->fence(rm->conn, fence, end_them, deadline_ms));
 }
 
 int rm_flush(struct rm *rm, enum rm_flush scope, int64_t deadline_ms)
@@ -372,14 +384,11 @@ int rm_flush(struct rm *rm, enum rm_flush scope, int64_t deadline_ms)
 
 int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms)
 {
-    work->failed = NULL;
-    work->stale = false;
-    work->sqlstate[0] = '\0';
+    clear_failure(work);
     if (rm->state != RM_READY)
         return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
     if (rm->driver->cannot_run_work || rm->driver->run == NULL)
-        return fault_refuse(&rm->conn->fault, XAER_INVAL,
-                            "this kind of resource cannot run statements for Troth");
+        return refuse(rm, XAER_INVAL, "this kind of resource cannot run statements for Troth");
     if (work->statements.count == 0)
         return XA_OK;
     return close_if_lost(rm, rm->driver->run(rm->conn, work, deadline_ms));
@@ -387,7 +396,7 @@ int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms)
 
 void *rm_handle(struct rm *rm)
 {
-    return rm->driver->handle(rm->conn);
+    return rm->driver->handle == NULL ? NULL : rm->driver->handle(rm->conn);
 }
 
 bool rm_adopt(struct rm *rm, void *handle)
@@ -405,12 +414,13 @@ void rm_lend(struct rm *rm, int64_t deadline_ms)
 
 void rm_withhold(struct rm *rm)
 {
-    rm->driver->withhold(rm->conn);
+    if (rm->driver->withhold != NULL)
+        rm->driver->withhold(rm->conn);
 }
 
 int rm_restore(struct rm *rm)
 {
-    return rm->driver->restore(rm->conn);
+    return rm->driver->restore == NULL ? XA_OK : rm->driver->restore(rm->conn);
 }
 
 enum rm_state rm_state(const struct rm *rm)

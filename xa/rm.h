@@ -28,8 +28,8 @@ enum rm_verb {
     RM_COMMIT,
     RM_ROLLBACK,
     RM_FORGET,
-    RM_LEAVE, /* As RM_END, for a detached branch that another party still has suspended. */
-    /* Beside XA's own. Each starts the branch if there is none, in the same round trip. */
+    RM_LEAVE, /* As RM_END, for a detached branch that another thread still has suspended. */
+    /* These two are not XA's. Each starts the branch if there is none, in the same round trip. */
     RM_WORK,
     RM_WORK_AND_PREPARE,
 };

@@ -116,7 +116,7 @@ static void note_association(struct opening *opening, struct member *member, con
     if (code >= XA_OK && !was_working && (call->verb == RM_END || starts_with(call, TMRESUME)))
         pool_remove_suspender(member, opening);
     if (code == XA_OK && call->flags == TMSUSPEND && !pool_add_suspender(member, opening))
-        rm_close(member->rm); /* Nobody could resume it. */
+        rm_close(member->rm); /* Roll back, since nobody could resume it. */
 
     if (code == XA_OK && call->verb == RM_START) {
         member->worker = opening;
@@ -135,10 +135,10 @@ static int call_associated(struct opening *opening, struct member *member, const
         sent.verb = RM_LEAVE;
     int code = explained(member, call_member(member, sent), fault);
     note_association(opening, member, call, code);
-    /* xa_prepare has no code for it, so it waits for xa_rollback. Without memory, only the trace has it. */
+    /* xa_prepare cannot report a heuristic outcome, so keep it for xa_rollback. The trace has it too. */
     if (call->verb == RM_PREPARE && xa_is_heuristic(code))
         (void)pool_add_heuristic(&(struct heuristic){opening->rmid, *call->xid, code, *fault});
-    /* Its xa_rollback will go to another process, so this one would never free the connection. */
+    /* Roll back now to free the connection, since the xa_rollback may go to another process. */
     if (opening->sharing == RM_DETACHED && rm_state(member->rm) == RM_ROLLBACK_ONLY &&
         member->suspenders.count == 0)
         (void)call_member(member, (struct rm_call){.verb = RM_ROLLBACK, .xid = call->xid});
@@ -170,7 +170,7 @@ int route_call(struct opening *opening, struct rm_call call, struct fault *fault
         return answer_from_heuristic(&heuristic, &call, fault);
 
     struct member *member = pool_borrow_carrier(opening, call.xid);
-    /* Its thread may be in the middle of a statement, so the branch is ended on the server, as from afar. */
+    /* Its thread may be in the middle of a statement, so end the branch through another connection. */
     if (call.verb == RM_ROLLBACK && opening->sharing == RM_DETACHED && member != NULL &&
         member->worker != NULL && member->worker != opening) {
         pool_return(member, NULL);

@@ -10,13 +10,11 @@ struct cell {
 void rows_start_set(struct rows *rows, size_t column_count)
 {
     if (rows->column_count > 0 && !rows_failed(rows)) {
-        struct rows *kept = array_push(&rows->earlier, sizeof *kept);
-        if (kept == NULL) {
+        struct rows kept = {.column_count = rows->column_count, .cells = rows->cells, .values = rows->values};
+        if (!array_append(&rows->earlier, &kept, sizeof kept)) {
             rows->cells.failed = true;
             return;
         }
-        *kept =
-            (struct rows){.column_count = rows->column_count, .cells = rows->cells, .values = rows->values};
         rows->cells = rows->values = (struct buffer){0};
     }
     rows->column_count = column_count;
@@ -60,18 +58,13 @@ const char *rows_text(const struct rows *rows, size_t row, size_t column)
     return value == NULL ? "" : value;
 }
 
-static void release_earlier(struct rows *rows)
+void rows_clear(struct rows *rows)
 {
     ARRAY_EACH (struct rows, set, &rows->earlier) {
         buffer_release(&set->cells);
         buffer_release(&set->values);
     }
     array_release(&rows->earlier);
-}
-
-void rows_clear(struct rows *rows)
-{
-    release_earlier(rows);
     rows->column_count = 0;
     buffer_clear(&rows->cells);
     buffer_clear(&rows->values);
@@ -79,8 +72,7 @@ void rows_clear(struct rows *rows)
 
 void rows_release(struct rows *rows)
 {
-    release_earlier(rows);
+    rows_clear(rows);
     buffer_release(&rows->cells);
     buffer_release(&rows->values);
-    rows->column_count = 0;
 }

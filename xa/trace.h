@@ -1,4 +1,4 @@
-/* trace.h - gives words to a switch's failures, since XA has only numbers. */
+/* trace.h - logs why a switch's call failed, since XA returns only a number. */
 #ifndef TROTH_XA_TRACE_H
 #define TROTH_XA_TRACE_H
 

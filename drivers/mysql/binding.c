@@ -50,14 +50,14 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
     cached->name = cached->name != 0 ? cached->name : ++conn->cache.last_name;
     cached->prepared = true;
     cached->prepared_in = conn->pipeline.number;
-    if (!conn->is_mariadb) { /* Its PREPARE takes no expression. */
-        pipeline_add_for(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
+    if (!is_mariadb(conn)) { /* Its PREPARE takes no expression. */
+        pipeline_add(conn, ITEM_TEXT, statement, cached)->awaited = autocommits(conn);
         buffer_add_text(&conn->pipeline.text, "SET @troth_sql = ");
         add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
     }
-    pipeline_add_for(conn, ITEM_TEXT, statement, cached);
+    pipeline_add(conn, ITEM_TEXT, statement, cached);
     buffer_printf(&conn->pipeline.text, "PREPARE " PREPARED_NAME_FORMAT " FROM ", cached->name);
-    if (conn->is_mariadb)
+    if (is_mariadb(conn))
         add_string(conn, conn->link->charset(conn), statement->sql, strlen(statement->sql));
     else
         buffer_add_text(&conn->pipeline.text, "@troth_sql");
@@ -71,7 +71,7 @@ static void add_variables(struct sql_conn *conn, struct rm_statement *statement)
     for (size_t i = 0; i < statement->values.count; i++) {
         bool starts_set = i % MOST_SET_AT_ONCE == 0;
         if (starts_set)
-            item = pipeline_add_for(conn, ITEM_TEXT, statement, NULL);
+            item = pipeline_add(conn, ITEM_TEXT, statement, NULL);
         item->awaited |= (values[i].type == RM_TEXT || values[i].type == RM_DECIMAL) && autocommits(conn);
         buffer_printf(&conn->pipeline.text, "%s@troth_%zu = ", starts_set ? "SET " : ", ", i);
         add_value(conn, &values[i]);
@@ -85,7 +85,7 @@ static void add_execute(struct sql_conn *conn, const struct rm_statement *statem
     buffer_printf(sql, "EXECUTE " PREPARED_NAME_FORMAT " USING ", name);
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
         buffer_add_text(sql, index == 0 ? "" : ",");
-        if (conn->is_mariadb)
+        if (is_mariadb(conn))
             add_value(conn, value);
         else
             buffer_printf(sql, "@troth_%zu", index);
@@ -119,7 +119,7 @@ static bool add_with_values(struct sql_conn *conn, struct rm_statement *statemen
         return false;
     struct buffer *text = &conn->pipeline.text;
     struct words sql = words_of(statement->sql);
-    pipeline_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+    pipeline_add(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
         const char *placeholder = words_find_placeholder(sql, backslash_escapes);
         buffer_add(text, sql.at, (size_t)(placeholder - sql.at));
@@ -138,17 +138,17 @@ static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement
     size_t values_size = 0;
     ARRAY_EACH (const struct rm_value, value, &statement->values)
         values_size += 2 * value->bytes.size + WRAPPING_SIZE;
-    return GREATER(sql_size, values_size) + WRAPPING_SIZE <= conn->longest_packet;
+    return GREATER(sql_size, values_size) + WRAPPING_SIZE <= my_session(conn)->longest_packet;
 }
 
 /* The server would hang up, which looks like a passing failure. This fails in its turn instead. */
 static void add_too_large(struct sql_conn *conn, struct rm_statement *statement)
 {
-    pipeline_add_for(conn, ITEM_TEXT, statement, NULL);
+    pipeline_add(conn, ITEM_TEXT, statement, NULL);
     buffer_printf(&conn->pipeline.text,
                   "SIGNAL SQLSTATE '54000' SET MESSAGE_TEXT = 'it is too large to send in hex;"
                   " raise max_allowed_packet, which is %zu, or send less'",
-                  conn->longest_packet);
+                  my_session(conn)->longest_packet);
 }
 
 void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
@@ -159,7 +159,7 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
     }
     mysql_bulk_note_statement(conn, words_of(statement->sql));
     if (statement->values.count == 0) {
-        pipeline_add_for(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+        pipeline_add(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
         buffer_add_text(&conn->pipeline.text, statement->sql);
         return;
     }
@@ -173,16 +173,18 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
     }
     if (!cached->prepared)
         prepare(conn, statement, cached);
-    if (!conn->is_mariadb)
+    if (!is_mariadb(conn))
         add_variables(conn, statement);
-    struct item *item = pipeline_add_for(conn, ITEM_TEXT, statement, cached);
+    struct item *item = pipeline_add(conn, ITEM_TEXT, statement, cached);
     item->gives_result = true;
     item->was_prepared = cached->prepared_in != conn->pipeline.number;
     add_execute(conn, statement, cached->name);
 }
 
 /* The server prepares a statement again by itself when its tables change. */
-bool mysql_may_be_stale(const struct reply *error)
+bool mysql_is_stale(struct sql_conn *conn, const struct item *failed)
 {
-    return error->number == UNKNOWN_STATEMENT || error->number == NEEDS_PREPARING_AGAIN;
+    unsigned number = conn->pipeline.reply.number;
+    return (failed->was_prepared || failed->statement == NULL) &&
+           (number == UNKNOWN_STATEMENT || number == NEEDS_PREPARING_AGAIN);
 }

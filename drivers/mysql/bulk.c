@@ -36,17 +36,12 @@ bool mysql_may_hide_errors(struct words sql)
 void mysql_bulk_note_statement(struct sql_conn *conn, struct words sql)
 {
     static const char *const tracked[] = {"SESSION_TRACK_SYSTEM_VARIABLES", NULL};
-    if (!conn->is_mariadb)
+    if (!is_mariadb(conn))
         return;
-    conn->may_have_erred |= mysql_may_hide_errors(sql);
+    my_session(conn)->may_have_erred |= mysql_may_hide_errors(sql);
     struct words rest = sql;
     if (words_take(&rest, "SET") && words_mention(rest, tracked))
-        conn->checks_unknown = true;
-}
-
-void mysql_bulk_note_failure(struct sql_conn *conn)
-{
-    conn->may_have_erred = conn->checks_unknown = true;
+        my_session(conn)->checks_unknown = true;
 }
 
 /* One that is reported as on may have been off until then, under SET STATEMENT or in a procedure. */
@@ -55,72 +50,74 @@ void mysql_bulk_note_variable(struct sql_conn *conn, struct words name, struct w
     unsigned check = words_take(&name, "UNIQUE_CHECKS")        ? UNIQUE_CHECKS
                      : words_take(&name, "FOREIGN_KEY_CHECKS") ? FOREIGN_KEY_CHECKS
                                                                : 0;
-    conn->checks_off = words_take(&value, "ON") ? conn->checks_off & ~check : conn->checks_off | check;
-    conn->checks_were_off |= check;
+    my_session(conn)->checks_off = words_take(&value, "ON") ? my_session(conn)->checks_off & ~check
+                                                            : my_session(conn)->checks_off | check;
+    my_session(conn)->checks_were_off |= check;
 }
 
 /* One that the server then fails to report counts as off. */
-static int have_checks_reported(struct sql_conn *conn, int64_t deadline_ms)
+static int have_checks_reported(struct sql_conn *conn)
 {
     static const char purpose[] = "track the session's settings";
-    int code = pipeline_query(conn, deadline_ms, purpose, "%s", catch_up_sql);
-    unsigned were_off = conn->checks_were_off;
-    conn->checks_off = BOTH_CHECKS;
+    int code = pipeline_query(conn, purpose, "%s", catch_up_sql);
+    unsigned were_off = my_session(conn)->checks_were_off;
+    my_session(conn)->checks_off = BOTH_CHECKS;
     if (code == XA_OK)
-        code = pipeline_query(conn, deadline_ms, purpose, "%s", track_sql);
+        code = pipeline_query(conn, purpose, "%s", track_sql);
     if (code == XA_OK)
-        code = pipeline_query(conn, deadline_ms, purpose, "%s", report_sql);
-    conn->checks_were_off = were_off;
+        code = pipeline_query(conn, purpose, "%s", report_sql);
+    my_session(conn)->checks_were_off = were_off;
     return code;
 }
 
-static int select_checks(struct sql_conn *conn, int64_t deadline_ms)
+static int select_checks(struct sql_conn *conn)
 {
-    int code = pipeline_query(conn, deadline_ms, "read the session's settings", "%s", select_sql);
-    conn->checks_off = (unsigned)strtoul(rows_text(&conn->pipeline.rows, 0, 0), NULL, 10);
+    int code = pipeline_query(conn, "read the session's settings", "%s", select_sql);
+    my_session(conn)->checks_off = (unsigned)strtoul(rows_text(&conn->pipeline.rows, 0, 0), NULL, 10);
     return code;
 }
 
-static int read_checks(struct sql_conn *conn, int64_t deadline_ms)
+static int read_checks(struct sql_conn *conn)
 {
-    if (!conn->is_mariadb || conn->read_only_branch || (!conn->checks_unknown && !conn->link->is_indirect))
+    if (!is_mariadb(conn) || conn->read_only_branch ||
+        (!my_session(conn)->checks_unknown && !conn->link->is_indirect))
         return XA_OK;
-    int code = (conn->link->is_indirect ? select_checks : have_checks_reported)(conn, deadline_ms);
-    conn->checks_were_off |= conn->checks_off;
-    conn->checks_unknown = code != XA_OK;
+    int code = (conn->link->is_indirect ? select_checks : have_checks_reported)(conn);
+    my_session(conn)->checks_were_off |= my_session(conn)->checks_off;
+    my_session(conn)->checks_unknown = code != XA_OK;
     return code;
 }
 
-int mysql_bulk_start(struct sql_conn *conn, int64_t deadline_ms)
+int mysql_bulk_start(struct sql_conn *conn)
 {
-    int code = read_checks(conn, deadline_ms);
-    conn->checks_were_off = conn->checks_off;
-    conn->may_have_erred = conn->link->is_indirect;
+    int code = read_checks(conn);
+    my_session(conn)->checks_were_off = my_session(conn)->checks_off;
+    my_session(conn)->may_have_erred = conn->link->is_indirect;
     return code;
 }
 
 /* A handler in a trigger or a function hides an error behind a statement that looks like any other. */
-static int look_for_handlers(struct sql_conn *conn, int64_t deadline_ms)
+static int look_for_handlers(struct sql_conn *conn)
 {
     int code =
-        pipeline_query(conn, deadline_ms, "look for triggers and functions", "%s",
+        pipeline_query(conn, "look for triggers and functions", "%s",
                        "SELECT 1 FROM information_schema.session_status"
                        " WHERE variable_name = 'EXECUTED_TRIGGERS' AND variable_value > 0"
                        " UNION SELECT 1 FROM information_schema.routines"
                        " WHERE routine_type <> 'PROCEDURE' AND routine_schema <> 'sys'"
                        " AND (routine_definition REGEXP '(?i)HANDLER|IGNORE|CALL') IS NOT FALSE LIMIT 1");
-    conn->may_have_erred = rows_count(&conn->pipeline.rows) > 0;
+    my_session(conn)->may_have_erred = rows_count(&conn->pipeline.rows) > 0;
     return code;
 }
 
-int mysql_bulk_check(struct sql_conn *conn, int64_t deadline_ms)
+int mysql_bulk_check(struct sql_conn *conn)
 {
-    int code = read_checks(conn, deadline_ms);
-    if (code != XA_OK || conn->checks_were_off != BOTH_CHECKS || conn->read_only_branch)
+    int code = read_checks(conn);
+    if (code != XA_OK || my_session(conn)->checks_were_off != BOTH_CHECKS || conn->read_only_branch)
         return code;
-    if (!conn->may_have_erred)
-        code = look_for_handlers(conn, deadline_ms);
-    if (code != XA_OK || !conn->may_have_erred)
+    if (!my_session(conn)->may_have_erred)
+        code = look_for_handlers(conn);
+    if (code != XA_OK || !my_session(conn)->may_have_erred)
         return code;
     return sql_fail(
         conn, XA_RBOTHER, FAULT_PERMANENT,

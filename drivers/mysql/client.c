@@ -8,6 +8,7 @@
 static bool started;
 static bool library_ignored_sigpipe;
 static pthread_key_t thread_key;
+static sigset_t only_sigpipe;
 
 static void end_thread(void *unused)
 {
@@ -20,6 +21,8 @@ static void start_library(void)
 {
     struct sigaction before;
     struct sigaction after;
+    sigemptyset(&only_sigpipe);
+    sigaddset(&only_sigpipe, SIGPIPE);
     sigaction(SIGPIPE, NULL, &before);
     started = mysql_library_init(0, NULL, NULL) == 0 && pthread_key_create(&thread_key, end_thread) == 0;
     sigaction(SIGPIPE, &before, &after);
@@ -59,6 +62,21 @@ void client_allow_ignoring_sigpipe(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, ignore_sigpipe);
+}
+
+bool client_block_sigpipe(void)
+{
+    sigset_t before;
+    pthread_sigmask(SIG_BLOCK, &only_sigpipe, &before);
+    return !sigismember(&before, SIGPIPE);
+}
+
+void client_unblock_sigpipe(bool blocked, bool may_have_raised)
+{
+    if (blocked && may_have_raised)
+        (void)sigtimedwait(&only_sigpipe, NULL, &(struct timespec){0});
+    if (blocked)
+        pthread_sigmask(SIG_UNBLOCK, &only_sigpipe, NULL);
 }
 
 static void set_tls_files(MYSQL *handle, const struct address *address)

@@ -31,5 +31,8 @@ int client_socket(MYSQL *handle);
 bool client_can_raise_sigpipe(MYSQL *handle);
 /* Let the library's own choice to ignore SIGPIPE stand, unless the application has a handler. */
 void client_allow_ignoring_sigpipe(void);
+/* Hold back SIGPIPE on this thread while the library writes. The second takes what the first returned. */
+bool client_block_sigpipe(void);
+void client_unblock_sigpipe(bool blocked, bool may_have_raised);
 
 #endif

@@ -40,6 +40,9 @@ static const struct question for_mysql[] = {
 };
 
 static const struct question for_both[] = {
+    {"connection", DIAGNOSTIC_FINE, NULL,
+     "SELECT CONCAT(IF(VERSION() LIKE '%MariaDB%', 'MariaDB ', 'MySQL '), SUBSTRING_INDEX(VERSION(), '-', 1),"
+     " ', database ', IFNULL(DATABASE(), 'none'), ', as ', CURRENT_USER()), ''"},
     {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT 'read_only is ON, as on a replica',"
      " 'point the url at the primary, or declare read_only = true' FROM DUAL WHERE @@read_only"},
@@ -57,17 +60,9 @@ static const struct question for_both[] = {
      " AND engine NOT IN (SELECT engine FROM information_schema.engines WHERE xa = 'YES')) t ORDER BY 1"},
     {0},
 };
-
-static const struct question version = {"connection", DIAGNOSTIC_FINE, NULL,
-    "SELECT CONCAT(IF(VERSION() LIKE '%MariaDB%', 'MariaDB ', 'MySQL '), SUBSTRING_INDEX(VERSION(), '-', 1),"
-    " ', database ', IFNULL(DATABASE(), 'none'), ', as ', CURRENT_USER()), ''"};
 /* clang-format on */
 
-bool mysql_examine(struct sql_conn *conn, int64_t deadline_ms)
+bool mysql_diagnose(struct sql_conn *conn)
 {
-    if (!sql_ask(conn, &version, deadline_ms))
-        return false;
-    return conn->read_only_target ||
-           (sql_ask_all(conn, for_both, deadline_ms) &&
-            sql_ask_all(conn, conn->is_mariadb ? for_mariadb : for_mysql, deadline_ms));
+    return sql_ask(conn, for_both) && sql_ask(conn, is_mariadb(conn) ? for_mariadb : for_mysql);
 }

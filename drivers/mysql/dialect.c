@@ -22,7 +22,6 @@ static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
 {
     struct buffer *sql = pipeline_text(conn);
     buffer_add_text(sql, verb);
-    buffer_add_text(sql, " ");
     mysql_add_xid(sql, conn->request.xid);
     buffer_add_text(sql, suffix);
 }
@@ -33,18 +32,19 @@ static void add_xa(struct sql_conn *conn, const char *verb, const char *suffix)
  */
 static bool set_autocommit(struct sql_conn *conn)
 {
-    bool was_off = conn->autocommit_off;
-    conn->autocommit_off = conn->request.work != NULL && conn->request.role != WORK_PART && !conn->lent;
-    if (conn->autocommit_off != was_off)
+    bool was_off = my_session(conn)->autocommit_off;
+    my_session(conn)->autocommit_off =
+        conn->request.work != NULL && conn->request.role != WORK_PART && !conn->lent;
+    if (my_session(conn)->autocommit_off != was_off)
         buffer_add_text(pipeline_text(conn), was_off ? "SET autocommit = 1" : "SET autocommit = 0");
-    return was_off && conn->autocommit_off;
+    return was_off && my_session(conn)->autocommit_off;
 }
 
-static int hand_over(struct sql_conn *conn, int64_t deadline_ms)
+static int hand_over(struct sql_conn *conn)
 {
-    bool was_off = conn->autocommit_off;
-    conn->autocommit_off = false;
-    return was_off ? pipeline_query(conn, deadline_ms, "turn autocommit on", "SET autocommit = 1") : XA_OK;
+    bool was_off = my_session(conn)->autocommit_off;
+    my_session(conn)->autocommit_off = false;
+    return was_off ? pipeline_query(conn, "turn autocommit on", "SET autocommit = 1") : XA_OK;
 }
 
 static void add_begin(struct sql_conn *conn)
@@ -61,23 +61,22 @@ static void add_begin(struct sql_conn *conn)
                       sql_isolation_name(mode.isolation), mode.read_only ? ", READ ONLY" : "");
     else if (mode.read_only)
         buffer_add_text(pipeline_text(conn), "SET TRANSACTION READ ONLY");
-    add_xa(conn, "XA START", "");
-    bool needs_start = conn->request.work != NULL ? !was_off : conn->sharing != RM_PRIVATE;
-    if (needs_start && !conn->pipeline.text.failed)
-        pipeline_item(&conn->pipeline, conn->pipeline.items.count - 1)->awaited = true;
+    add_xa(conn, "XA START ", "");
+    bool awaits_start = conn->request.work != NULL ? !was_off : conn->sharing != RM_PRIVATE;
+    pipeline_last(&conn->pipeline)->awaited = awaits_start;
     if (conn->sharing == RM_DETACHED)
         mysql_add_branch_lock(conn);
-    if (mysql_uses_marks(conn))
-        mysql_add_mark(conn);
+    if (mysql_uses_markers(conn))
+        mysql_add_marker(conn);
 }
 
-/* Most often neither asks the server anything. */
+/* Record what the checks at the end of the branch compare with. This seldom takes a round trip. */
 static int note_beginning(struct sql_conn *conn)
 {
-    conn->began_ms = os_now_ms();
-    int code = mysql_bulk_start(conn, conn->request.deadline_ms);
+    my_session(conn)->began_ms = os_now_ms();
+    int code = mysql_bulk_start(conn);
     if (code == XA_OK && !conn->read_only_branch)
-        code = mysql_note_replication(conn, conn->request.deadline_ms);
+        code = mysql_note_replication(conn);
     return code == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
@@ -90,9 +89,9 @@ static int verdict_of(int code)
 /* A commit in one phase cannot be taken back, so it is checked beforehand. */
 static int check_before_commit(struct sql_conn *conn)
 {
-    int code = mysql_bulk_check(conn, conn->request.deadline_ms);
+    int code = mysql_bulk_check(conn);
     if (code == XA_OK && !conn->read_only_branch)
-        code = mysql_require_replica(conn, conn->request.deadline_ms);
+        code = mysql_require_replica(conn);
     if (code != XAER_RMFAIL)
         return verdict_of(code);
     sql_disconnect(&conn->base);
@@ -108,30 +107,30 @@ static int send_step(struct sql_conn *conn)
 
     if (conn->request.begins && note_beginning(conn) != XA_OK)
         return XAER_RMFAIL;
-    conn->verdict = step == STEP_COMMIT_ONE_PHASE ? check_before_commit(conn) : XA_OK;
+    my_session(conn)->verdict = step == STEP_COMMIT_ONE_PHASE ? check_before_commit(conn) : XA_OK;
     if (!conn->base.connected)
-        return conn->verdict;
-    if (conn->verdict != XA_OK)
+        return my_session(conn)->verdict;
+    if (my_session(conn)->verdict != XA_OK)
         step = conn->request.step = STEP_ABORT;
 
     pipeline_start(conn);
-    conn->cleaning_up = false;
+    my_session(conn)->cleaning_up = false;
     if (conn->request.begins)
         add_begin(conn);
     sql_add_work(conn);
     if (step == STEP_PREPARE || step == STEP_COMMIT_ONE_PHASE || step == STEP_ABORT)
-        add_xa(conn, "XA END", "");
-    if (step == STEP_PREPARE && conn->sharing == RM_DETACHED && conn->is_mariadb)
+        add_xa(conn, "XA END ", "");
+    if (step == STEP_PREPARE && conn->sharing == RM_DETACHED && is_mariadb(conn))
         buffer_add_text(pipeline_text(conn), "SET pseudo_slave_mode = 1");
     if (step == STEP_PREPARE)
-        add_xa(conn, "XA PREPARE", "");
+        add_xa(conn, "XA PREPARE ", "");
     else if (step == STEP_COMMIT_ONE_PHASE)
-        add_xa(conn, "XA COMMIT", " ONE PHASE");
+        add_xa(conn, "XA COMMIT ", " ONE PHASE");
     else if (step == STEP_COMMIT || step == STEP_COMMIT_OTHER)
-        add_xa(conn, "XA COMMIT", "");
+        add_xa(conn, "XA COMMIT ", "");
     else if (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER)
-        add_xa(conn, "XA ROLLBACK", "");
-    return pipeline_send(conn, conn->request.deadline_ms);
+        add_xa(conn, "XA ROLLBACK ", "");
+    return pipeline_send(conn);
 }
 
 static int judge_begin(struct sql_conn *conn)
@@ -160,10 +159,10 @@ static int judge_begin(struct sql_conn *conn)
 
 static int roll_back(struct sql_conn *conn)
 {
-    conn->cleaning_up = true;
+    my_session(conn)->cleaning_up = true;
     pipeline_start(conn);
-    add_xa(conn, "XA ROLLBACK", "");
-    return pipeline_send(conn, conn->request.deadline_ms);
+    add_xa(conn, "XA ROLLBACK ", "");
+    return pipeline_send(conn);
 }
 
 /* The XID outlives a failed XA END, PREPARE or COMMIT, and blocks the connection until it is rolled back. */
@@ -171,11 +170,12 @@ static int clean_up(struct sql_conn *conn)
 {
     const struct pipeline *pipeline = &conn->pipeline;
     bool refused = pipeline->reply.status == REPLY_ERROR;
-    conn->end_failed = refused && pipeline->failed_at == pipeline->work_to;
-    conn->may_have_committed = conn->request.step == STEP_COMMIT_ONE_PHASE && !conn->end_failed &&
-                               !mysql_error_proves_rollback(pipeline->reply.number);
+    my_session(conn)->end_failed = refused && pipeline->failed_at == pipeline->work_to;
+    my_session(conn)->may_have_committed = conn->request.step == STEP_COMMIT_ONE_PHASE &&
+                                           !my_session(conn)->end_failed &&
+                                           !mysql_error_proves_rollback(pipeline->reply.number);
     if (refused)
-        conn->verdict = mysql_explain_as(
+        my_session(conn)->verdict = mysql_explain_as(
             conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &pipeline->reply);
     return roll_back(conn);
 }
@@ -183,30 +183,30 @@ static int clean_up(struct sql_conn *conn)
 /* The vote is yes only if the prepared branch is whole, and as durable as the server promises. */
 static int judge_vote(struct sql_conn *conn)
 {
-    int code = mysql_bulk_check(conn, conn->request.deadline_ms);
+    int code = mysql_bulk_check(conn);
     if (code == XA_OK && !conn->read_only_branch)
-        code = mysql_check_prepare_replicated(conn, conn->request.deadline_ms);
+        code = mysql_check_prepare_replicated(conn);
     if (code == XA_OK || code == XAER_RMFAIL)
         return code;
-    conn->verdict = verdict_of(code);
-    conn->end_failed = conn->may_have_committed = false;
+    my_session(conn)->verdict = verdict_of(code);
+    my_session(conn)->end_failed = my_session(conn)->may_have_committed = false;
     return roll_back(conn);
 }
 
 /* A failover could undo an ending that no replica has, so its outcome is as unknown as a lost reply's. */
 static int judge_replication(struct sql_conn *conn)
 {
-    return mysql_check_replicated(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
+    return mysql_check_replicated(conn) == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
 static int judge_clean_up(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_OK)
-        return mysql_judge_rollback(conn, conn->verdict);
-    if (conn->may_have_committed)
+        return mysql_judge_rollback(conn, my_session(conn)->verdict);
+    if (my_session(conn)->may_have_committed)
         return XAER_RMFAIL;
-    if (reply->number == UNKNOWN_XID && conn->end_failed && !conn->work_failed) {
+    if (reply->number == UNKNOWN_XID && my_session(conn)->end_failed && !conn->work_failed) {
         sql_disconnect(&conn->base); /* A reset also drops the fence. */
         return sql_fail(
             conn, XA_HEURMIX, FAULT_PERMANENT,
@@ -215,13 +215,13 @@ static int judge_clean_up(struct sql_conn *conn)
     }
     bool gone = reply->number == UNKNOWN_XID || reply->number == ROLLED_BACK ||
                 reply->number == ROLLED_BACK_TIMEOUT || reply->number == ROLLED_BACK_DEADLOCK;
-    return gone ? conn->verdict : XAER_RMFAIL;
+    return gone ? my_session(conn)->verdict : XAER_RMFAIL;
 }
 
 /* Another manager forgets a branch that is unknown, though its ending may have reached no replica. */
 static int judge_unknown(struct sql_conn *conn)
 {
-    if (conn->sharing != RM_PRIVATE && mysql_await_replica(conn, conn->request.deadline_ms) != XA_OK)
+    if (conn->sharing != RM_PRIVATE && mysql_await_replica(conn) != XA_OK)
         return XAER_RMFAIL;
     return sql_not_prepared(conn);
 }
@@ -236,7 +236,7 @@ static int judge_finishing(struct sql_conn *conn)
         return code == XA_OK ? judge_replication(conn) : code;
     }
     /* MariaDB's answer, to commit and rollback alike, for a prepared branch that wrote nothing. */
-    if (reply->number == ROLLED_BACK && conn->is_mariadb && step != STEP_COMMIT)
+    if (reply->number == ROLLED_BACK && is_mariadb(conn) && step != STEP_COMMIT)
         return XA_OK;
     if (reply->number != UNKNOWN_XID)
         return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "%s (error %u)", reply->message, reply->number);
@@ -257,7 +257,7 @@ static int judge_pipeline(struct sql_conn *conn)
     const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
-    if (conn->cleaning_up)
+    if (my_session(conn)->cleaning_up)
         return judge_clean_up(conn);
     bool begin_failed = reply->status == REPLY_ERROR && conn->pipeline.failed_at < conn->pipeline.work_from;
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {
@@ -283,16 +283,16 @@ static int judge(struct sql_conn *conn)
     bool has_ended = conn->request.step == STEP_PREPARE || conn->request.step == STEP_ABORT;
     if (conn->sharing == RM_DETACHED && has_ended && code != RM_AGAIN && code != XAER_RMFAIL &&
         conn->base.connected)
-        return mysql_let_go(conn, code);
+        return mysql_release_branch(conn, code);
     return code;
 }
 
 const struct dialect mysql_dialect = {
     .set_up = mysql_server_set_up,
-    .examine = mysql_examine,
+    .diagnose = mysql_diagnose,
     .explain = explain,
     .add_statement = mysql_add_statement,
-    .may_be_stale = mysql_may_be_stale,
+    .is_stale = mysql_is_stale,
     .hand_over = hand_over,
     .send = send_step,
     .judge = judge,
@@ -301,6 +301,5 @@ const struct dialect mysql_dialect = {
     .find_holder = mysql_find_holder,
     .confirm = mysql_confirm,
     .confirm_run = mysql_confirm_run,
-    .flush = mysql_await_replica,
-    .flush_rollbacks = mysql_flush_rollbacks,
+    .flush = mysql_flush,
 };

@@ -12,57 +12,91 @@
 /* An assignment that runs an expression and changes nothing. MySQL's DO would change FOUND_ROWS(). */
 #define EVALUATE(expression) "sql_notes = @@sql_notes + 0 * IFNULL(" expression ", 0)"
 
+#define BRANCH_LOCK "troth:%016" PRIx64 /* Takes sql_branch_key(). */
+
+struct my_session {
+    bool is_mariadb;
+    size_t longest_packet;
+    bool autocommit_off;
+    char marker_table[300];
+    int64_t began_ms; /* When the branch began. */
+
+    int verdict;             /* Why the branch is being rolled back, or XA_OK. */
+    bool cleaning_up;        /* The pipeline under way is the XA ROLLBACK that clears the XID. */
+    bool end_failed;         /* Before that, XA END was refused. */
+    bool may_have_committed; /* Before that, a one-phase commit failed in an unknown way. */
+
+    bool has_binlog;
+    bool semi_sync;                /* Commits are meant to wait for a replica. */
+    int64_t semi_sync_read_ms;     /* When that was last read. */
+    bool has_replica;              /* One was acknowledging, when last asked. */
+    uint64_t unacknowledged_count; /* Of the server's writes, when last asked. */
+
+    unsigned checks_off;      /* A bit each for unique_checks and foreign_key_checks. See bulk.c. */
+    unsigned checks_were_off; /* The same, at any time in the branch. */
+    bool checks_unknown;      /* They may have changed without a report. */
+    bool may_have_erred;      /* The branch may have met an error, even a hidden one. */
+};
+
+static inline struct my_session *my_session(const struct sql_conn *conn)
+{
+    return conn->session;
+}
+
+static inline bool is_mariadb(const struct sql_conn *conn)
+{
+    return my_session(conn)->is_mariadb;
+}
+
 extern const struct dialect mysql_dialect;
 extern const struct rm_catalog mysql_catalog;
 
 void mysql_add_xid(struct buffer *sql, const XID *xid);
 
-/* shared.c */
-bool mysql_uses_marks(const struct sql_conn *conn);
-bool mysql_set_up_marks(struct sql_conn *conn, int64_t deadline_ms);
+/* foreign.c */
+bool mysql_uses_markers(const struct sql_conn *conn);
+bool mysql_set_up_markers(struct sql_conn *conn);
 void mysql_add_branch_lock(struct sql_conn *conn);
-void mysql_add_mark(struct sql_conn *conn);
-int mysql_let_go(struct sql_conn *conn, int code); /* Returns `code`, and keeps its explanation. */
-int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms);
-int mysql_confirm(struct sql_conn *conn, uint64_t key, int64_t deadline_ms);
+void mysql_add_marker(struct sql_conn *conn);
+int mysql_release_branch(struct sql_conn *conn, int code); /* Returns `code`, and keeps its explanation. */
+int mysql_confirm(struct sql_conn *conn, uint64_t key);
 
 /* bulk.c */
 bool mysql_may_hide_errors(struct words sql);
 void mysql_bulk_note_statement(struct sql_conn *conn, struct words sql);
-void mysql_bulk_note_failure(struct sql_conn *conn);
 void mysql_bulk_note_variable(struct sql_conn *conn, struct words name, struct words value);
-int mysql_bulk_start(struct sql_conn *conn, int64_t deadline_ms);
-int mysql_bulk_check(struct sql_conn *conn, int64_t deadline_ms); /* XA_OK if the branch is surely whole. */
+int mysql_bulk_start(struct sql_conn *conn);
+int mysql_bulk_check(struct sql_conn *conn); /* XA_OK if the branch is surely whole. */
 
 /* semisync.c: each gives XA_RETRY for want of a replica, and XA_OK where none is waited for. */
-bool mysql_set_up_semi_sync(struct sql_conn *conn, const struct rows *settings, int64_t deadline_ms);
-int mysql_note_replication(struct sql_conn *conn, int64_t deadline_ms); /* As a branch begins. */
-int mysql_require_replica(struct sql_conn *conn, int64_t deadline_ms);  /* Before a write. */
-int mysql_check_replicated(struct sql_conn *conn, int64_t deadline_ms); /* After one. */
+bool mysql_set_up_semi_sync(struct sql_conn *conn, const struct rows *settings);
+int mysql_note_replication(struct sql_conn *conn); /* As a branch begins. */
+int mysql_require_replica(struct sql_conn *conn);  /* Before a write. */
+int mysql_check_replicated(struct sql_conn *conn); /* After one. */
 /* The same for a session that cannot write again, because it holds a prepared branch. */
-int mysql_check_prepare_replicated(struct sql_conn *conn, int64_t deadline_ms);
-int mysql_await_replica(struct sql_conn *conn, int64_t deadline_ms); /* For all that any session wrote. */
+int mysql_check_prepare_replicated(struct sql_conn *conn);
+int mysql_await_replica(struct sql_conn *conn); /* For all that any session wrote. */
 
 /* durable.c */
-int mysql_flush_rollbacks(struct sql_conn *conn, int64_t deadline_ms);
+int mysql_flush(struct sql_conn *conn, enum rm_flush scope);
 int mysql_confirm_run(struct sql_conn *conn);
 
 /* nontransactional.c: after a rollback that succeeded, gives `code`, or XA_HEURMIX if it kept a write. */
 int mysql_judge_rollback(struct sql_conn *conn, int code);
 
 /* diagnostics.c */
-bool mysql_examine(struct sql_conn *conn, int64_t deadline_ms);
+bool mysql_diagnose(struct sql_conn *conn);
 
-/* work.c */
+/* binding.c */
 void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
-bool mysql_may_be_stale(const struct reply *error);
+bool mysql_is_stale(struct sql_conn *conn, const struct item *failed);
 
 /* server.c */
 enum { FENCE_SQL_SIZE = 192 };
 void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE]); /* Takes it, if lost. */
-bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms);
-int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms);
-int mysql_find_lock_holder(struct sql_conn *conn, const char *name, bool end_it, int64_t deadline_ms);
-int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms);
+bool mysql_server_set_up(struct sql_conn *conn);
+int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found);
+int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it);
+int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them);
 
 #endif

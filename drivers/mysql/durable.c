@@ -7,11 +7,9 @@
 
 enum { REDO_POLL_MS = 20, REDO_PATIENCE_MS = 100 };
 
-static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t *position,
-                              int64_t deadline_ms)
+static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t *position)
 {
-    int code = pipeline_query(conn, deadline_ms, "read the state of the redo log",
-                              "SHOW GLOBAL STATUS LIKE '%s'", name);
+    int code = pipeline_query(conn, "read the state of the redo log", "SHOW GLOBAL STATUS LIKE '%s'", name);
     *position = strtoull(rows_text(&conn->pipeline.rows, 0, 1), NULL, 10);
     return code;
 }
@@ -20,16 +18,14 @@ static int read_redo_position(struct sql_conn *conn, const char *name, uint64_t 
  * MariaDB does not sync a rollback, and lets no ordinary user ask it to. A busy server soon does so with
  * another write. An idle one takes a second, for which it is better to ask again than to hold recovery up.
  */
-int mysql_flush_rollbacks(struct sql_conn *conn, int64_t deadline_ms)
+static int flush_rollbacks(struct sql_conn *conn)
 {
-    if (!conn->is_mariadb)
-        return XA_OK;
     int64_t give_up_ms = os_now_ms() + REDO_PATIENCE_MS;
     uint64_t written = 0;
     uint64_t synced = 0;
-    int code = read_redo_position(conn, "Innodb_lsn_current", &written, deadline_ms);
+    int code = read_redo_position(conn, "Innodb_lsn_current", &written);
     while (code == XA_OK) {
-        code = read_redo_position(conn, "Innodb_lsn_flushed", &synced, deadline_ms);
+        code = read_redo_position(conn, "Innodb_lsn_flushed", &synced);
         if (code != XA_OK || synced >= written)
             break;
         if (os_now_ms() >= give_up_ms)
@@ -37,6 +33,12 @@ int mysql_flush_rollbacks(struct sql_conn *conn, int64_t deadline_ms)
         os_sleep_ms(REDO_POLL_MS);
     }
     return code;
+}
+
+int mysql_flush(struct sql_conn *conn, enum rm_flush scope)
+{
+    int code = mysql_await_replica(conn);
+    return code == XA_OK && scope == RM_FLUSH_ALL && is_mariadb(conn) ? flush_rollbacks(conn) : code;
 }
 
 static bool only_reads(const struct rm_work *work)
@@ -53,7 +55,7 @@ static bool only_reads(const struct rm_work *work)
 
 int mysql_confirm_run(struct sql_conn *conn)
 {
-    if (!conn->has_binlog || only_reads(conn->request.work))
+    if (!my_session(conn)->has_binlog || only_reads(conn->request.work))
         return XA_OK;
-    return mysql_check_replicated(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
+    return mysql_check_replicated(conn) == XA_OK ? XA_OK : XAER_RMFAIL;
 }

@@ -2,7 +2,7 @@
 #ifndef TROTH_DRIVERS_MYSQL_ERRORS_H
 #define TROTH_DRIVERS_MYSQL_ERRORS_H
 
-#include "drivers/sql.h"
+#include "drivers/dialect.h"
 
 /* Not from the client library's header, which the ODBC driver is built without. */
 enum {

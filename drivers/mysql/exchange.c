@@ -1,9 +1,6 @@
 /* exchange.c - sends a pipeline through a MySQL client, and reads its replies. */
 #include "drivers/mysql/connection.h"
 
-#include "drivers/mysql/errors.h"
-#include "drivers/mysql/quiet_pipe.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,20 +14,20 @@ void my_describe_error(MYSQL *handle, struct reply *reply)
     line_format(reply->message, sizeof reply->message, "%s", mysql_error(handle));
 }
 
-bool my_send(struct sql_conn *sql, const struct parcel *parcel)
+bool my_send(struct sql_conn *sql, const struct item *item, const char *text, size_t size)
 {
     struct my_conn *conn = (struct my_conn *)sql;
-    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    bool blocked = conn->can_raise_sigpipe && client_block_sigpipe();
     /* One packet for the window wakes the server once. */
-    if (parcel->opens_window && !parcel->closes_window)
+    if (item->opens_window && !item->closes_window)
         wire_cork(&sql->wire, true);
     client_disable_reconnect(&conn->handle);
     conn->watch.is_troth = true;
-    bool sent = mysql_send_query(&conn->handle, parcel->text, parcel->size) == 0;
+    bool sent = mysql_send_query(&conn->handle, text, size) == 0;
     conn->watch.is_troth = false;
-    if (parcel->closes_window && !parcel->opens_window)
+    if (item->closes_window && !item->opens_window)
         wire_cork(&sql->wire, false);
-    quiet_pipe_end(&quiet, !sent);
+    client_unblock_sigpipe(blocked, !sent);
     return sent;
 }
 
@@ -72,17 +69,17 @@ static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
     return false;
 }
 
-void my_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+void my_receive(struct sql_conn *sql, const struct item *item, struct reply *reply, struct rows *rows)
 {
-    (void)closes_window;
+    (void)item;
     struct my_conn *conn = (struct my_conn *)sql;
     MYSQL *handle = &conn->handle;
     /* Reading writes too, when TLS reports a broken connection to its peer. */
-    struct quiet_pipe quiet = quiet_pipe_start(conn->can_raise_sigpipe);
+    bool blocked = conn->can_raise_sigpipe && client_block_sigpipe();
     conn->watch.is_troth = true;
     bool done = read_results(handle, reply, rows);
     conn->watch.is_troth = false;
-    quiet_pipe_end(&quiet, !done);
+    client_unblock_sigpipe(blocked, !done);
     reply->status = REPLY_OK;
     reply->number = 0;
     reply->warned = done && mysql_warning_count(handle) > 0;

@@ -1,4 +1,10 @@
-#include "drivers/mysql/hooks.h"
+/*
+ * hooks.c - sees every command and reply on a handle, through the client library's table of methods.
+ *
+ * The libraries keep only the last error, and many calls clear it. Neither table is a stable interface, so
+ * hooks go in only for a version whose table is known, and login.c tests them at each login.
+ */
+#include "drivers/mysql/connection.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -7,6 +13,19 @@
 /* A result keeps a pointer to the table, and may outlive its connection. So all handles share one. */
 static _Atomic(const void *) library_table;
 static bool table_is_known;
+
+/* Each of these shows the watch what a method of the library's did, and passes its result on. */
+static int after_call(MYSQL *handle, int result)
+{
+    watch_error(hooked_conn(handle));
+    return result;
+}
+
+static int after_reply(MYSQL *handle, int result)
+{
+    watch_reply(hooked_conn(handle));
+    return result;
+}
 
 #ifdef LIBMARIADB
 
@@ -18,68 +37,56 @@ static struct st_mariadb_methods for_stale;
 static int command(MYSQL *handle, enum enum_server_command kind, const char *text, size_t size,
                    my_bool skips_reply, void *statement)
 {
-    watch_command(handle, kind, text, size, statement);
-    int result = theirs.db_command(handle, kind, text, size, skips_reply, statement);
-    watch_error(handle);
-    return result;
+    watch_command(hooked_conn(handle), kind, text, size, statement);
+    return after_call(handle, theirs.db_command(handle, kind, text, size, skips_reply, statement));
 }
 
 static int read_query_result(MYSQL *handle)
 {
-    int result = theirs.db_read_query_result(handle);
-    watch_reply(handle);
-    return result;
+    return after_reply(handle, theirs.db_read_query_result(handle));
 }
 
 static int read_statement_result(MYSQL *handle)
 {
-    int result = theirs.db_read_stmt_result(handle);
-    watch_reply(handle);
-    return result;
+    return after_reply(handle, theirs.db_read_stmt_result(handle));
 }
 
 static MYSQL_DATA *read_rows(MYSQL *handle, MYSQL_FIELD *fields, unsigned count)
 {
     MYSQL_DATA *rows = theirs.db_read_rows(handle, fields, count);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
     return rows;
 }
 
 static int read_one_row(MYSQL *handle, unsigned count, MYSQL_ROW row, unsigned long *sizes)
 {
-    int result = theirs.db_read_one_row(handle, count, row, sizes);
-    watch_error(handle);
-    return result;
+    return after_call(handle, theirs.db_read_one_row(handle, count, row, sizes));
 }
 
 static void skip_rows(MYSQL *handle)
 {
     theirs.db_skip_result(handle);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
 }
 
-/* These take the handle first, because losing the connection parts a statement from it. */
+/* These take the handle first, because losing the connection detaches a statement from it. */
 static my_bool read_prepare_result(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
-    my_bool result = theirs.db_read_prepare_response(statement);
-    watch_error(handle);
-    return result;
+    return (my_bool)after_call(handle, theirs.db_read_prepare_response(statement));
 }
 
 static int read_statement_rows(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
-    int result = theirs.db_stmt_read_all_rows(statement);
-    watch_error(handle);
-    return result;
+    return after_call(handle, theirs.db_stmt_read_all_rows(statement));
 }
 
 static void skip_statement_rows(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
     theirs.db_stmt_flush_unbuffered(statement);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
 }
 
 /* Releases differ on the third parameter, even within 3.3. One that lacks it ignores what is passed on. */
@@ -89,9 +96,7 @@ static fetch_function *their_fetch;
 static int fetch(MYSQL_STMT *statement, unsigned char **row, unsigned long *size)
 {
     MYSQL *handle = statement->mysql;
-    int result = their_fetch(statement, row, size);
-    watch_error(handle);
-    return result;
+    return after_call(handle, their_fetch(statement, row, size));
 }
 
 static int stale_command(MYSQL *holder, enum enum_server_command kind, const char *text, size_t size,
@@ -172,8 +177,8 @@ static struct methods ours;
 static struct methods for_stale;
 
 /*
- * This library parts the statements from a handle as soon as it loses the connection, and no hook would see
- * them again. So it is not shown them, unless it may reconnect by itself and give their ids to others.
+ * This library detaches the statements from a handle as soon as it loses the connection, and no hook would
+ * see them again. So it is not shown them, unless it may reconnect by itself and give their ids to others.
  */
 static LIST *hide_statements(MYSQL *handle)
 {
@@ -193,12 +198,11 @@ static bool command(MYSQL *handle, enum enum_server_command kind, const unsigned
                     size_t header_size, const unsigned char *text, size_t size, bool skips_reply,
                     MYSQL_STMT *statement)
 {
-    watch_command(handle, kind, (const char *)text, size, statement);
+    watch_command(hooked_conn(handle), kind, (const char *)text, size, statement);
     LIST *statements = hide_statements(handle);
     bool result = theirs.command(handle, kind, header, header_size, text, size, skips_reply, statement);
     show_statements(handle, statements);
-    watch_error(handle);
-    return result;
+    return after_call(handle, result);
 }
 
 static enum net_async_status command_nonblocking(MYSQL *handle, enum enum_server_command kind,
@@ -206,10 +210,10 @@ static enum net_async_status command_nonblocking(MYSQL *handle, enum enum_server
                                                  const unsigned char *text, size_t size, bool skips_reply,
                                                  MYSQL_STMT *statement, bool *failed)
 {
-    watch_command(handle, kind, (const char *)text, size, statement);
+    watch_command(hooked_conn(handle), kind, (const char *)text, size, statement);
     enum net_async_status status = theirs.command_nonblocking(handle, kind, header, header_size, text, size,
                                                               skips_reply, statement, failed);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
     return status;
 }
 
@@ -218,72 +222,64 @@ static bool read_query_result(MYSQL *handle)
     LIST *statements = hide_statements(handle);
     bool result = theirs.read_query_result(handle);
     show_statements(handle, statements);
-    watch_reply(handle);
-    return result;
+    return after_reply(handle, result);
 }
 
 static enum net_async_status read_query_result_nonblocking(MYSQL *handle)
 {
     enum net_async_status status = theirs.read_query_result_nonblocking(handle);
     if (status != NET_ASYNC_NOT_READY)
-        watch_reply(handle);
+        watch_reply(hooked_conn(handle));
     return status;
 }
 
 static MYSQL_DATA *read_rows(MYSQL *handle, MYSQL_FIELD *fields, unsigned count)
 {
     MYSQL_DATA *rows = theirs.read_rows(handle, fields, count);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
     return rows;
 }
 
 static void skip_rows(MYSQL *handle, bool all_results)
 {
     theirs.skip_rows(handle, all_results);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
 }
 
 static bool read_prepare_result(MYSQL *handle, MYSQL_STMT *statement)
 {
-    bool result = theirs.read_prepare_result(handle, statement);
-    watch_error(handle);
-    return result;
+    return after_call(handle, theirs.read_prepare_result(handle, statement));
 }
 
 static int fetch(MYSQL *handle, char **row)
 {
-    int result = theirs.fetch(handle, row);
-    watch_error(handle);
-    return result;
+    return after_call(handle, theirs.fetch(handle, row));
 }
 
-/* These take the handle first, because the call may part the result or the statement from it. */
+/* These take the handle first, because the call may detach the result or the statement from it. */
 static MYSQL_ROW fetch_row(MYSQL_RES *result)
 {
     MYSQL *handle = result->handle;
     MYSQL_ROW row = theirs.fetch_row(result);
-    watch_error(handle);
+    watch_error(hooked_conn(handle));
     return row;
 }
 
 static int execute(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
-    watch_command(handle, COM_STMT_EXECUTE, NULL, 0, statement);
+    watch_command(hooked_conn(handle), COM_STMT_EXECUTE, NULL, 0, statement);
     LIST *statements = hide_statements(handle);
     int result = theirs.execute(statement);
     show_statements(handle, statements);
-    watch_unsent(handle, statement);
-    watch_reply(handle);
-    return result;
+    watch_unsent(hooked_conn(handle), statement);
+    return after_reply(handle, result);
 }
 
 static int read_statement_rows(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
-    int result = theirs.read_statement_rows(statement);
-    watch_error(handle);
-    return result;
+    return after_call(handle, theirs.read_statement_rows(statement));
 }
 
 static bool stale_command(MYSQL *holder, enum enum_server_command kind, const unsigned char *header,
@@ -340,9 +336,10 @@ static void make_table_once(void)
     table_is_known = make_table(library_table);
 }
 
-bool hooks_install(MYSQL *handle)
+bool hooks_install(struct my_conn *conn)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    MYSQL *handle = &conn->handle;
     atomic_compare_exchange_strong(&library_table, &(const void *){NULL}, handle->methods);
     pthread_once(&once, make_table_once);
     if (!table_is_known || handle->methods != library_table)
@@ -351,12 +348,14 @@ bool hooks_install(MYSQL *handle)
     return true;
 }
 
-void hooks_install_for_stale(MYSQL *holder)
+void hooks_install_for_stale(struct my_conn *conn)
 {
-    holder->methods = (const void *)&for_stale;
+    conn->stale.methods = (const void *)&for_stale;
 }
 
-bool hooks_are_installed(const MYSQL *handle)
+struct my_conn *hooked_conn(MYSQL *handle)
 {
-    return handle != NULL && (const void *)handle->methods == &ours;
+    if (handle == NULL || (const void *)handle->methods != &ours)
+        return NULL;
+    return (struct my_conn *)(void *)((char *)handle - offsetof(struct my_conn, handle));
 }

@@ -1,16 +1,15 @@
 /* link.c - the life of a connection through a MySQL client, and what the application has done with it. */
 #include "drivers/mysql/connection.h"
 
-#include "drivers/mysql/dialect.h"
+#include "drivers/sql.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* The library refuses every statement while it believes that a result is waiting to be fetched. */
-static void withhold(struct sql_conn *sql)
+static void withhold(struct rm_conn *base)
 {
-    struct my_conn *conn = (struct my_conn *)sql;
+    struct my_conn *conn = (struct my_conn *)base;
     if (conn->withheld || !conn->initialised)
         return;
     conn->withheld = true;
@@ -20,15 +19,15 @@ static void withhold(struct sql_conn *sql)
         conn->handle.status = MYSQL_STATUS_USE_RESULT;
 }
 
-static enum misuse restore(struct sql_conn *sql)
+static int restore(struct rm_conn *base)
 {
-    struct my_conn *conn = (struct my_conn *)sql;
+    struct my_conn *conn = (struct my_conn *)base;
     if (!conn->withheld)
-        return MISUSE_NONE;
+        return XA_OK;
     conn->withheld = false;
     if (conn->true_status == MYSQL_STATUS_READY)
         conn->handle.status = MYSQL_STATUS_READY;
-    return mysql_errno(&conn->handle) == 0 ? MISUSE_NONE : MISUSE_REFUSED;
+    return sql_misused(&conn->sql, mysql_errno(&conn->handle) == 0 ? MISUSE_NONE : MISUSE_REFUSED);
 }
 
 static void disconnect_link(struct sql_conn *sql)
@@ -36,7 +35,7 @@ static void disconnect_link(struct sql_conn *sql)
     (void)my_renew_handle((struct my_conn *)sql);
 }
 
-static void destroy_link(struct sql_conn *sql)
+static void release_link(struct sql_conn *sql)
 {
     struct my_conn *conn = (struct my_conn *)sql;
     my_close_handle(conn);
@@ -45,7 +44,6 @@ static void destroy_link(struct sql_conn *sql)
     wire_detach(&sql->wire);
     watch_release(&conn->watch);
     address_release(&conn->address);
-    free(conn);
 }
 
 static const char *charset_of(struct sql_conn *sql)
@@ -91,9 +89,9 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     return failure != NULL ? LINK_FAILED : LINK_IN_TRANSACTION;
 }
 
-static void *handle_of(struct sql_conn *sql)
+static void *handle_of(struct rm_conn *base)
 {
-    struct my_conn *conn = (struct my_conn *)sql;
+    struct my_conn *conn = (struct my_conn *)base;
     /* The application's own statements on it would otherwise kill the process when a connection breaks. */
     if (conn->can_raise_sigpipe)
         client_allow_ignoring_sigpipe();
@@ -106,28 +104,23 @@ static const struct link my_link = {
     .charset = charset_of,
     .connect = my_connect,
     .disconnect = disconnect_link,
-    .destroy = destroy_link,
+    .release = release_link,
     .send = my_send,
     .receive = my_receive,
     .watch = watch,
     .inspect = inspect,
-    .handle = handle_of,
-    .withhold = withhold,
-    .restore = restore,
 };
 
-struct rm_conn *my_create(const struct rm_target *target, struct fault *fault)
+static bool init(struct rm_conn *base, const struct rm_target *target, struct fault *fault)
 {
-    if (!client_start(fault))
-        return NULL;
-    struct my_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL) {
-        fault_no_memory(fault);
-        return NULL;
-    }
-    sql_init(&conn->sql, &my_link, &mysql_dialect, target);
-    if (address_parse(&conn->address, target->url, fault))
-        return &conn->sql.base;
-    destroy_link(&conn->sql);
-    return NULL;
+    struct my_conn *conn = (struct my_conn *)base;
+    sql_init(&conn->sql, &my_link, target);
+    conn->sql.dialect = &mysql_dialect;
+    conn->sql.session = &conn->session;
+    return client_start(fault) && address_parse(&conn->address, target->url, fault);
 }
+
+const struct rm_driver troth_mysql_driver = {
+    SQL_DRIVER,   .kind = "MySQL",     .catalog = &mysql_catalog, .conn_size = sizeof(struct my_conn),
+    .init = init, .handle = handle_of, .withhold = withhold,      .restore = restore,
+};

@@ -6,24 +6,46 @@
  */
 #include "drivers/mysql/connection.h"
 
-#include "drivers/mysql/errors.h"
-#include "drivers/mysql/quiet_pipe.h"
 #include "xa/base/os.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 void my_close_handle(struct my_conn *conn)
 {
-    struct quiet_pipe quiet = quiet_pipe_start(true);
-    if (conn->initialised)
-        mysql_close(&conn->handle);
-    quiet_pipe_end(&quiet, true);
+    if (!conn->initialised)
+        return;
+    bool blocked = client_block_sigpipe();
+    mysql_close(&conn->handle);
+    client_unblock_sigpipe(blocked, true);
+}
+
+/* Closing the handle would detach its statements, and they would then fail where no hook sees them. */
+static void keep_statements(struct my_conn *conn)
+{
+    MYSQL *handle = &conn->handle;
+    if (!conn->initialised || hooked_conn(handle) == NULL || handle->stmts == NULL)
+        return;
+    conn->has_stale = conn->has_stale || mysql_init(&conn->stale) != NULL;
+    if (!conn->has_stale)
+        return;
+    hooks_install_for_stale(conn);
+    while (handle->stmts != NULL) {
+        LIST *node = handle->stmts;
+        handle->stmts = node->next;
+        ((MYSQL_STMT *)node->data)->mysql = &conn->stale;
+        node->prev = NULL;
+        node->next = conn->stale.stmts;
+        if (node->next != NULL)
+            node->next->prev = node;
+        conn->stale.stmts = node;
+    }
 }
 
 bool my_renew_handle(struct my_conn *conn)
 {
-    watch_keep_statements(conn);
+    keep_statements(conn);
     my_close_handle(conn);
     conn->in_branch = conn->withheld = false;
     conn->initialised = mysql_init(&conn->handle) != NULL;
@@ -91,11 +113,26 @@ static bool refuse_client(struct my_conn *conn)
         mysql_get_client_info());
 }
 
+/* Test the hooks with a statement that fails and is closed, so that only they can have seen its error. */
+static bool sees_a_failure(struct my_conn *conn)
+{
+    static const char nonsense[] = "troth tests that it sees errors";
+    MYSQL_STMT *statement = mysql_stmt_init(&conn->handle);
+    if (statement == NULL)
+        return false;
+    conn->in_branch = true;
+    (void)mysql_stmt_prepare(statement, nonsense, strlen(nonsense));
+    mysql_stmt_close(statement);
+    conn->in_branch = false;
+    return conn->watch.failure.status != REPLY_OK;
+}
+
 /* A server can be set to ignore the login's character set, too. Setting it again also tries the hooks. */
 static bool set_up_handle(struct my_conn *conn, int64_t timeout_ms)
 {
     wire_arm(&conn->sql.wire, os_now_ms() + timeout_ms);
-    bool sees_errors = watch_attach(conn);
+    watch_release(&conn->watch);
+    bool sees_errors = hooks_install(conn) && sees_a_failure(conn);
     bool is_set = mysql_set_character_set(&conn->handle, charset_of(&conn->address)) == 0;
     wire_disarm(&conn->sql.wire);
     if (!is_set)
@@ -127,9 +164,9 @@ bool my_connect(struct sql_conn *sql, int64_t timeout_ms)
     if (!my_renew_handle(conn))
         return fault_no_memory(fault);
 
-    struct quiet_pipe quiet = quiet_pipe_start(true);
+    bool blocked = client_block_sigpipe();
     bool connected = log_in(conn, timeout_ms);
-    quiet_pipe_end(&quiet, !connected);
+    client_unblock_sigpipe(blocked, !connected);
     if (!connected)
         return false;
     wire_keep_alive(&sql->wire);

@@ -1,16 +1,12 @@
 /* module.c - what libtroth-mysql exports. */
 #include "drivers/module.h"
 #include "drivers/mysql/connection.h"
-#include "drivers/mysql/dialect.h"
 
 #include <pthread.h>
 
 #pragma GCC visibility push(default)
 #include <troth/mysql.h>
-extern const struct rm_driver troth_mysql_driver;
 #pragma GCC visibility pop
-
-const struct rm_driver troth_mysql_driver = {SQL_DRIVER("MySQL", my_create), .catalog = &mysql_catalog};
 
 DEFINE_SWITCHES(mysql)
 
@@ -44,7 +40,7 @@ MYSQL *troth_mysql(struct troth_session *session, const char *resource)
 
 bool troth_mysql_error_handled(MYSQL *handle)
 {
-    return watch_clear_failure(handle);
+    return watch_clear_failure(hooked_conn(handle));
 }
 
 MYSQL *troth_mysql_xa_conn(int rmid)

@@ -17,9 +17,9 @@ enum { TIME_SLACK_S = 2 };
 /* Only MyISAM's update_time moves with every statement, so a table of another engine always counts. */
 static bool wrote_only_temporary_tables(struct sql_conn *conn)
 {
-    int64_t age_s = (os_now_ms() - conn->began_ms) / 1000 + TIME_SLACK_S;
+    int64_t age_s = (os_now_ms() - my_session(conn)->began_ms) / 1000 + TIME_SLACK_S;
     int code = pipeline_query(
-        conn, conn->request.deadline_ms, "look for non-transactional tables",
+        conn, "look for non-transactional tables",
         "SELECT EXISTS (SELECT 1 FROM information_schema.session_status"
         " WHERE variable_name = 'COM_CREATE_TEMPORARY_TABLE' AND variable_value > 0)"
         " AND NOT EXISTS (SELECT 1 FROM information_schema.tables"
@@ -39,7 +39,7 @@ int mysql_judge_rollback(struct sql_conn *conn, int code)
     if (!conn->pipeline.reply.warned)
         return code;
     bool is_own_branch = conn->request.step != STEP_ROLLBACK_OTHER;
-    if (conn->is_mariadb && is_own_branch && wrote_only_temporary_tables(conn))
+    if (is_mariadb(conn) && is_own_branch && wrote_only_temporary_tables(conn))
         return code;
     return sql_fail(conn, XA_HEURMIX, FAULT_PERMANENT,
                     "a write to a non-transactional table, such as MyISAM, could not be rolled back; check "

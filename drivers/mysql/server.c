@@ -52,7 +52,7 @@ static uint64_t identify(const struct rows *settings)
 static bool check_settings(struct sql_conn *conn, const struct rows *settings)
 {
     const char *flush = setting(settings, "innodb_flush_log_at_trx_commit");
-    if (!conn->is_mariadb && is_set_to(settings, "xa_detach_on_prepare", "") &&
+    if (!is_mariadb(conn) && is_set_to(settings, "xa_detach_on_prepare", "") &&
         !sql_unfit(conn, FAULT_PERMANENT, "use 8.4 or later", "MySQL %s is too old for safe XA",
                    setting(settings, "version")))
         return false;
@@ -75,14 +75,14 @@ static bool check_settings(struct sql_conn *conn, const struct rows *settings)
                      setting(settings, "sync_binlog"));
 }
 
-static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
+static int list_prepared(struct sql_conn *conn)
 {
     /* Connector/ODBC expects no rows from a bare XA RECOVER: it shows none, and then falls out of step. */
-    if (conn->link->is_indirect && !conn->is_mariadb)
+    if (conn->link->is_indirect && !is_mariadb(conn))
         return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT,
                         "MySQL cannot list its prepared transactions through ODBC, so nothing could be "
                         "recovered after a crash; use a mysql:// URL");
-    int code = pipeline_query(conn, deadline_ms, "list prepared transactions", "%s",
+    int code = pipeline_query(conn, "list prepared transactions", "%s",
                               conn->link->is_indirect ? "BEGIN NOT ATOMIC XA RECOVER; END" : "XA RECOVER");
     if (code == XA_OK && conn->pipeline.rows.column_count == 0)
         return sql_fail(conn, XAER_RMFAIL, FAULT_PERMANENT, "XA RECOVER gave no list, not even an empty one");
@@ -97,9 +97,9 @@ static int list_prepared(struct sql_conn *conn, int64_t deadline_ms)
  * MySQL is safe to finish from another connection only when it detaches at prepare. That is its default,
  * and setting it takes a privilege that ordinary users lack, so call this only when it is off.
  */
-static bool detach_on_prepare(struct sql_conn *conn, int64_t deadline_ms)
+static bool detach_on_prepare(struct sql_conn *conn)
 {
-    int code = pipeline_query(conn, deadline_ms, "set up the session", "SET xa_detach_on_prepare = ON");
+    int code = pipeline_query(conn, "set up the session", "SET xa_detach_on_prepare = ON");
     if (code == XAER_RMERR)
         return sql_unfit(
             conn, FAULT_PERMANENT, "run `SET PERSIST xa_detach_on_prepare = ON`",
@@ -117,9 +117,9 @@ void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE
         name, name, conn->fence.owner);
 }
 
-static bool check_recovery(struct sql_conn *conn, int64_t deadline_ms)
+static bool check_recovery(struct sql_conn *conn)
 {
-    int code = list_prepared(conn, deadline_ms);
+    int code = list_prepared(conn);
     if (code != XAER_RMERR || conn->diagnostics == NULL)
         return code == XA_OK;
     sql_tell(conn, DIAGNOSTIC_UNFIT, "privileges", "its prepared transactions cannot be listed",
@@ -127,36 +127,34 @@ static bool check_recovery(struct sql_conn *conn, int64_t deadline_ms)
     return true;
 }
 
-bool mysql_server_set_up(struct sql_conn *conn, int64_t deadline_ms)
+bool mysql_server_set_up(struct sql_conn *conn)
 {
     const struct rows *settings = &conn->pipeline.rows;
-    if (pipeline_query(conn, deadline_ms, "read the server's settings", "%s", settings_sql) != XA_OK)
+    if (pipeline_query(conn, "read the server's settings", "%s", settings_sql) != XA_OK)
         return false;
-    conn->is_mariadb = strstr(setting(settings, "version"), "MariaDB") != NULL;
-    conn->longest_packet = strtoul(setting(settings, "max_allowed_packet"), NULL, 10);
+    struct my_session *session = my_session(conn);
+    *session = (struct my_session){.checks_unknown = true};
+    session->is_mariadb = strstr(setting(settings, "version"), "MariaDB") != NULL;
+    session->longest_packet = strtoul(setting(settings, "max_allowed_packet"), NULL, 10);
     conn->base.server = identify(settings);
     bool must_prepare = !conn->read_only_target;
     bool must_detach = must_prepare && is_set_to(settings, "xa_detach_on_prepare", "OFF");
-    conn->has_binlog = must_prepare && is_set_to(settings, "log_bin", "ON");
-    conn->checks_unknown = true;
-    conn->checks_off = 0;
-    if (must_prepare &&
-        (!check_settings(conn, settings) || !mysql_set_up_semi_sync(conn, settings, deadline_ms)))
+    session->has_binlog = must_prepare && is_set_to(settings, "log_bin", "ON");
+    if (must_prepare && (!check_settings(conn, settings) || !mysql_set_up_semi_sync(conn, settings)))
         return false;
-    if (must_detach && !detach_on_prepare(conn, deadline_ms))
+    if (must_detach && !detach_on_prepare(conn))
         return false;
 
     char fence[FENCE_SQL_SIZE];
     mysql_fence_expression(conn, fence);
-    if (pipeline_query(conn, deadline_ms, "set up the session", "SET autocommit = 1, " EVALUATE("%s"),
-                       fence) != XA_OK)
+    if (pipeline_query(conn, "set up the session", "SET autocommit = 1, " EVALUATE("%s"), fence) != XA_OK)
         return false;
     conn->read_only_branch = false;
-    if (mysql_bulk_start(conn, deadline_ms) != XA_OK)
+    if (mysql_bulk_start(conn) != XA_OK)
         return false;
-    if (mysql_uses_marks(conn))
-        return mysql_set_up_marks(conn, deadline_ms);
-    return conn->is_mariadb || !must_prepare || check_recovery(conn, deadline_ms);
+    if (mysql_uses_markers(conn))
+        return mysql_set_up_markers(conn);
+    return is_mariadb(conn) || !must_prepare || check_recovery(conn);
 }
 
 static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
@@ -169,10 +167,10 @@ static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
            xid_set(xid, format, data, gtrid_size, data + gtrid_size, size - gtrid_size);
 }
 
-/* Uptime counts from the server's start to the statement's, so this is the same number all run long. */
-static int read_run(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+/* Uptime counts from the server's start to the statement's, so this stays the same until a restart. */
+static int read_run(struct sql_conn *conn, struct rm_scan *found)
 {
-    int code = pipeline_query(conn, deadline_ms, "read the server's start time",
+    int code = pipeline_query(conn, "read the server's start time",
                               "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED)"
                               " FROM information_schema.global_status WHERE variable_name = 'UPTIME'");
     found->run = strtoull(rows_text(&conn->pipeline.rows, 0, 0), NULL, 10);
@@ -181,21 +179,18 @@ static int read_run(struct sql_conn *conn, struct rm_scan *found, int64_t deadli
     return code;
 }
 
-int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found)
 {
-    int code = list_prepared(conn, deadline_ms);
-    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->pipeline.rows); row++) {
-        XID xid;
-        bool is_xid = xid_of_row(&xid, &conn->pipeline.rows, row);
-        code = sql_add_found(conn, found, is_xid ? &xid : NULL);
-    }
-    return code == XA_OK && conn->is_mariadb ? read_run(conn, found, deadline_ms) : code;
+    int code = list_prepared(conn);
+    if (code == XA_OK)
+        code = sql_add_found(conn, found, xid_of_row);
+    return code == XA_OK && is_mariadb(conn) ? read_run(conn, found) : code;
 }
 
-static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int64_t deadline_ms)
+static int end_sessions(struct sql_conn *conn, const struct rows *sessions)
 {
     for (size_t row = 0; row < rows_count(sessions); row++) {
-        int code = pipeline_query(conn, deadline_ms, "end a leftover session", "KILL CONNECTION %llu",
+        int code = pipeline_query(conn, "end a leftover session", "KILL CONNECTION %llu",
                                   strtoull(rows_text(sessions, row, 0), NULL, 10));
         if (code == XAER_RMFAIL || (code != XA_OK && conn->pipeline.reply.number != NO_SUCH_SESSION))
             return code;
@@ -204,13 +199,13 @@ static int end_sessions(struct sql_conn *conn, const struct rows *sessions, int6
 }
 
 /* `code` is that of a query which listed the sessions. */
-static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them, int64_t deadline_ms)
+static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them)
 {
     if (code != XA_OK || rows_count(&conn->pipeline.rows) == 0)
         return code;
     struct rows sessions = conn->pipeline.rows;
     conn->pipeline.rows = (struct rows){0};
-    code = end_them ? end_sessions(conn, &sessions, deadline_ms) : XA_OK;
+    code = end_them ? end_sessions(conn, &sessions) : XA_OK;
     if (code == XA_OK)
         code = sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server session %s has not ended yet",
                         rows_text(&sessions, 0, 0));
@@ -218,23 +213,30 @@ static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them, in
     return code;
 }
 
-int mysql_find_lock_holder(struct sql_conn *conn, const char *name, bool end_it, int64_t deadline_ms)
+static int find_lock_holder(struct sql_conn *conn, const char *name, bool end_it)
 {
     int code =
-        pipeline_query(conn, deadline_ms, "look for a leftover session",
+        pipeline_query(conn, "look for a leftover session",
                        "SELECT id FROM (SELECT IS_USED_LOCK('%s') AS id) holder WHERE id IS NOT NULL", name);
-    return deal_with_sessions(conn, code, end_it, deadline_ms);
+    return deal_with_sessions(conn, code, end_it);
 }
 
-int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it)
+{
+    char name[32];
+    (void)snprintf(name, sizeof name, BRANCH_LOCK, key);
+    return find_lock_holder(conn, name, end_it);
+}
+
+int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them)
 {
     char name[40];
     (void)snprintf(name, sizeof name, CONNECTION_LOCK, wanted.owner, wanted.connection);
     if (wanted.connection != 0)
-        return mysql_find_lock_holder(conn, name, end_them, deadline_ms);
-    int code = pipeline_query(conn, deadline_ms, "look for leftover sessions",
+        return find_lock_holder(conn, name, end_them);
+    int code = pipeline_query(conn, "look for leftover sessions",
                               "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
                               " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL",
                               wanted.owner);
-    return deal_with_sessions(conn, code, end_them, deadline_ms);
+    return deal_with_sessions(conn, code, end_them);
 }

@@ -1,18 +1,13 @@
-#include "drivers/mysql/watch.h"
-
+/*
+ * watch.c - what the application's statements have done to its branch.
+ *
+ * These servers undo only a statement that fails, and would commit the rest. So the first failure is kept
+ * until the application rolls back to a savepoint from before it, or says that it has handled it.
+ */
 #include "drivers/mysql/connection.h"
-#include "drivers/mysql/dialect.h"
-#include "drivers/mysql/hooks.h"
 
 #include <errmsg.h>
 #include <string.h>
-
-static struct my_conn *conn_of(MYSQL *handle)
-{
-    if (!hooks_are_installed(handle))
-        return NULL;
-    return (struct my_conn *)(void *)((char *)handle - offsetof(struct my_conn, handle));
-}
 
 static bool has_failed(const struct watch *watch)
 {
@@ -24,22 +19,21 @@ static bool counts_errors(const struct my_conn *conn)
     return conn->in_branch && !conn->watch.is_troth;
 }
 
-void watch_error(MYSQL *handle)
+void watch_error(struct my_conn *conn)
 {
-    struct my_conn *conn = conn_of(handle);
-    if (conn == NULL || handle->net.last_errno == 0)
+    if (conn == NULL || conn->handle.net.last_errno == 0)
         return;
     conn->watch.effect = EFFECT_NONE;
-    mysql_bulk_note_failure(&conn->sql);
+    conn->session.may_have_erred = conn->session.checks_unknown = true;
     if (!counts_errors(conn))
         return;
     struct watch *watch = &conn->watch;
     /* Several hooks may see one error. */
     watch->failed_again |=
-        has_failed(watch) && (watch->failure_is_past || watch->failure.number != handle->net.last_errno);
+        has_failed(watch) && (watch->failure_is_past || watch->failure.number != conn->handle.net.last_errno);
     /* The server undoes the whole branch for some errors, and only they say whether to try again. */
-    if (!has_failed(watch) || mysql_error_undoes_branch(handle->net.last_errno))
-        my_describe_error(handle, &watch->failure);
+    if (!has_failed(watch) || mysql_error_undoes_branch(conn->handle.net.last_errno))
+        my_describe_error(&conn->handle, &watch->failure);
 }
 
 /*
@@ -53,9 +47,8 @@ static bool lacked_parameters(const MYSQL_STMT *statement)
            (!statement->bind_param_done && strncmp(statement->last_error + 1, rest, strlen(rest)) == 0);
 }
 
-void watch_unsent(MYSQL *handle, MYSQL_STMT *statement)
+void watch_unsent(struct my_conn *conn, MYSQL_STMT *statement)
 {
-    struct my_conn *conn = conn_of(handle);
     if (conn == NULL || statement == NULL || !lacked_parameters(statement) || !counts_errors(conn))
         return;
     conn->watch.failed_again |= has_failed(&conn->watch) && statement != conn->watch.unsent;
@@ -73,30 +66,9 @@ static void collect_unsent(struct my_conn *conn)
         MYSQL_STMT *statement = node->data;
         if (!lacked_parameters(statement))
             continue;
-        watch_unsent(&conn->handle, statement);
+        watch_unsent(conn, statement);
         statement->last_errno = 0;
         memset(statement->last_error, 0, sizeof statement->last_error);
-    }
-}
-
-void watch_keep_statements(struct my_conn *conn)
-{
-    MYSQL *handle = &conn->handle;
-    if (!conn->initialised || !hooks_are_installed(handle) || handle->stmts == NULL)
-        return;
-    conn->has_stale = conn->has_stale || mysql_init(&conn->stale) != NULL;
-    if (!conn->has_stale)
-        return;
-    hooks_install_for_stale(&conn->stale);
-    while (handle->stmts != NULL) {
-        LIST *node = handle->stmts;
-        handle->stmts = node->next;
-        ((MYSQL_STMT *)node->data)->mysql = &conn->stale;
-        node->prev = NULL;
-        node->next = conn->stale.stmts;
-        if (node->next != NULL)
-            node->next->prev = node;
-        conn->stale.stmts = node;
     }
 }
 
@@ -152,11 +124,7 @@ static void read_statement(struct my_conn *conn, struct words sql)
 
 static struct prepared_effect *find_prepared(const struct watch *watch, const MYSQL_STMT *statement)
 {
-    ARRAY_EACH (struct prepared_effect, known, &watch->prepared_effects) {
-        if (known->statement == statement)
-            return known;
-    }
-    return NULL;
+    return array_find(&watch->prepared_effects, &statement, sizeof(void *), sizeof(struct prepared_effect));
 }
 
 static void forget_prepared(struct watch *watch, const MYSQL_STMT *statement)
@@ -171,30 +139,29 @@ static void note_prepared(struct watch *watch, const MYSQL_STMT *statement, stru
     watch->prepared_a_hider |= mysql_may_hide_errors(sql);
     forget_prepared(watch, statement);
     enum effect effect = statement == NULL ? EFFECT_NONE : effect_of(&sql);
-    struct prepared_effect *known =
-        effect == EFFECT_NONE ? NULL : array_push(&watch->prepared_effects, sizeof *known);
-    if (known != NULL)
-        *known = (struct prepared_effect){statement, effect, words_name(sql)};
+    if (effect != EFFECT_NONE)
+        (void)array_append(&watch->prepared_effects,
+                           &(struct prepared_effect){statement, effect, words_name(sql)},
+                           sizeof(struct prepared_effect));
 }
 
 static void note_execution(struct my_conn *conn, const MYSQL_STMT *statement)
 {
     const struct prepared_effect *known = find_prepared(&conn->watch, statement);
     expect_effect(conn, known == NULL ? EFFECT_NONE : known->effect, known == NULL ? 0 : known->name);
-    conn->sql.may_have_erred |= conn->watch.prepared_a_hider;
+    conn->session.may_have_erred |= conn->watch.prepared_a_hider;
 }
 
-void watch_command(MYSQL *handle, enum enum_server_command kind, const char *text, size_t size,
+void watch_command(struct my_conn *conn, enum enum_server_command kind, const char *text, size_t size,
                    MYSQL_STMT *statement)
 {
-    struct my_conn *conn = conn_of(handle);
     if (conn == NULL || conn->watch.is_troth)
         return;
     struct words sql = {text, text == NULL ? NULL : text + size};
-    watch_error(handle); /* The command is about to clear it. */
+    watch_error(conn); /* The command is about to clear it. */
     if (counts_errors(conn) && has_failed(&conn->watch) && kind != COM_STMT_CLOSE && kind != COM_STMT_RESET) {
         conn->watch.failure_is_past = true;
-        handle->net.last_errno = 0; /* Another hook may run before the library clears it. */
+        conn->handle.net.last_errno = 0; /* Another hook may run before the library clears it. */
     }
     conn->watch.effect = EFFECT_NONE;
     if (kind == COM_QUERY) {
@@ -202,39 +169,30 @@ void watch_command(MYSQL *handle, enum enum_server_command kind, const char *tex
     } else if (kind == COM_STMT_PREPARE) {
         note_prepared(&conn->watch, statement, sql);
     } else if (kind == COM_STMT_CLOSE) {
-        watch_unsent(handle, statement);
+        watch_unsent(conn, statement);
         forget_prepared(&conn->watch, statement);
     } else if (kind == COM_RESET_CONNECTION || kind == COM_CHANGE_USER) {
-        conn->sql.checks_unknown = true;
+        conn->session.checks_unknown = true;
     } else if (kind != COM_STMT_RESET) {
         note_execution(conn, statement);
     }
 }
 
-static uint64_t *find_savepoint(const struct watch *watch, uint64_t name)
-{
-    ARRAY_EACH (uint64_t, known, &watch->savepoints) {
-        if (*known == name)
-            return known;
-    }
-    return NULL;
-}
-
 /* A savepoint replaces any of its name. If memory runs out, rolling back to it clears no failure. */
 static void note_savepoint(struct watch *watch, uint64_t name)
 {
-    uint64_t *known = find_savepoint(watch, name);
+    uint64_t *known = array_find(&watch->savepoints, &name, sizeof name, sizeof name);
     if (known != NULL && has_failed(watch))
         array_remove(&watch->savepoints, known, sizeof *known);
-    if (known == NULL && !has_failed(watch) &&
-        (known = array_push(&watch->savepoints, sizeof *known)) != NULL)
-        *known = name;
+    if (known == NULL && !has_failed(watch))
+        (void)array_append(&watch->savepoints, &name, sizeof name);
 }
 
-/* One that a batch or a procedure set is not known by name, but none is newer than the last statement. */
+/* A savepoint precedes the failure if we saw it set earlier, or if no statement has run since the failure. */
 static bool precedes_failure(const struct watch *watch, uint64_t name)
 {
-    return !watch->ran_after_failure || find_savepoint(watch, name) != NULL;
+    return !watch->ran_after_failure ||
+           array_find(&watch->savepoints, &name, sizeof name, sizeof name) != NULL;
 }
 
 static void clear_failure(struct watch *watch)
@@ -261,23 +219,22 @@ static void read_tracked_variables(struct my_conn *conn)
     }
 }
 
-void watch_reply(MYSQL *handle)
+void watch_reply(struct my_conn *conn)
 {
-    struct my_conn *conn = conn_of(handle);
     if (conn == NULL)
         return;
     struct watch *watch = &conn->watch;
     watch->saw_reply = true;
-    watch_error(handle);
+    watch_error(conn);
     if (watch->effect == EFFECT_SAVEPOINT)
         note_savepoint(watch, watch->effect_name);
     else if (watch->effect == EFFECT_ROLLBACK_TO && precedes_failure(watch, watch->effect_name))
         clear_failure(watch);
     watch->effect = EFFECT_NONE;
-    if (handle->net.last_errno != 0 || !conn->sql.is_mariadb)
+    if (conn->handle.net.last_errno != 0 || !conn->session.is_mariadb)
         return;
-    conn->sql.may_have_erred |= handle->warning_count > 0;
-    if (handle->field_count == 0 && (handle->server_status & SERVER_SESSION_STATE_CHANGED) != 0)
+    conn->session.may_have_erred |= conn->handle.warning_count > 0;
+    if (conn->handle.field_count == 0 && (conn->handle.server_status & SERVER_SESSION_STATE_CHANGED) != 0)
         read_tracked_variables(conn);
 }
 
@@ -288,37 +245,16 @@ void watch_start_branch(struct watch *watch)
     watch->effect = EFFECT_NONE;
 }
 
-/* The statement is prepared and closed again, which leaves no trace of its error but what the hooks saw. */
-static bool sees_a_failure(struct my_conn *conn)
-{
-    static const char nonsense[] = "troth tests that it sees errors";
-    MYSQL_STMT *statement = mysql_stmt_init(&conn->handle);
-    if (statement == NULL)
-        return false;
-    conn->in_branch = true;
-    (void)mysql_stmt_prepare(statement, nonsense, strlen(nonsense));
-    mysql_stmt_close(statement);
-    conn->in_branch = false;
-    return has_failed(&conn->watch);
-}
-
-bool watch_attach(struct my_conn *conn)
-{
-    watch_release(&conn->watch);
-    return hooks_install(&conn->handle) && sees_a_failure(conn);
-}
-
 const struct reply *watch_failure(struct my_conn *conn)
 {
-    watch_error(&conn->handle);
+    watch_error(conn);
     collect_unsent(conn);
     return conn->in_branch && has_failed(&conn->watch) ? &conn->watch.failure : NULL;
 }
 
-bool watch_clear_failure(MYSQL *handle)
+bool watch_clear_failure(struct my_conn *conn)
 {
-    struct my_conn *conn = conn_of(handle);
-    if (conn == NULL || conn->withheld || client_socket(handle) < 0)
+    if (conn == NULL || conn->withheld || client_socket(&conn->handle) < 0)
         return false;
     const struct reply *failure = watch_failure(conn);
     if (conn->in_branch && conn->sql.work_failed)
@@ -326,9 +262,9 @@ bool watch_clear_failure(MYSQL *handle)
     if (failure != NULL && (conn->watch.failed_again || mysql_error_undoes_branch(failure->number)))
         return false;
     clear_failure(&conn->watch);
-    handle->net.last_errno = 0;
-    handle->net.last_error[0] = '\0';
-    memcpy(handle->net.sqlstate, "00000", sizeof handle->net.sqlstate);
+    conn->handle.net.last_errno = 0;
+    conn->handle.net.last_error[0] = '\0';
+    memcpy(conn->handle.net.sqlstate, "00000", sizeof conn->handle.net.sqlstate);
     return true;
 }
 

@@ -2,8 +2,9 @@
 #ifndef TROTH_DRIVERS_ODBC_CONNECTION_H
 #define TROTH_DRIVERS_ODBC_CONNECTION_H
 
+#include "drivers/mysql/dialect.h"
 #include "drivers/odbc/source.h"
-#include "drivers/sql.h"
+#include "drivers/postgresql/dialect.h"
 
 #include <sql.h>
 #include <sqlext.h>
@@ -34,6 +35,8 @@ struct counters {
 
 struct odbc_conn {
     struct sql_conn sql;
+    struct pg_session postgresql; /* The server decides which of these two is used. */
+    struct my_session mysql;
     struct source source;
     struct odbc_handles handles;
     const struct family *family; /* NULL until the server has been recognised. */
@@ -50,7 +53,7 @@ struct odbc_conn {
 /* link.c */
 bool odbc_handles_open(struct odbc_handles *handles);
 void odbc_handles_close(struct odbc_handles *handles);
-struct rm_conn *odbc_create(const struct rm_target *target, struct fault *fault);
+__attribute__((visibility("default"))) extern const struct rm_driver troth_odbc_driver;
 
 /* exchange.c */
 void odbc_describe(const struct odbc_conn *conn, SQLSMALLINT type, SQLHANDLE handle, struct reply *reply);
@@ -59,8 +62,8 @@ bool odbc_run(struct odbc_conn *conn, const char *sql);
 bool odbc_autocommit_is_on(const struct odbc_conn *conn);
 /* False if it is off, and turning it on would commit a local transaction. */
 bool odbc_turn_autocommit_on(struct odbc_conn *conn);
-bool odbc_send(struct sql_conn *sql, const struct parcel *parcel);
-void odbc_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window);
+bool odbc_send(struct sql_conn *sql, const struct item *item, const char *text, size_t size);
+void odbc_receive(struct sql_conn *sql, const struct item *item, struct reply *reply, struct rows *rows);
 
 /* failures.c */
 void odbc_start_counting(struct odbc_conn *conn);

@@ -6,8 +6,6 @@
  */
 #include "drivers/odbc/connection.h"
 
-#include "drivers/postgresql/dialect.h"
-
 #include <string.h>
 
 enum { LONGEST_VALUE = 4096 };
@@ -145,24 +143,25 @@ static bool may_be_cut_short(const struct odbc_conn *conn, const char *text)
            strncmp(text, query, strlen(query)) != 0;
 }
 
-bool odbc_send(struct sql_conn *sql, const struct parcel *parcel)
+bool odbc_send(struct sql_conn *sql, const struct item *item, const char *text, size_t size)
 {
     static const char rollback[] = "XA ROLLBACK";
+    (void)item, (void)size;
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     if (conn->statement == SQL_NULL_HSTMT)
         return false;
     if (!conn->in_branch && !conn->is_ending)
         (void)odbc_turn_autocommit_on(conn); /* If it stays off, the server refuses what it must. */
     conn->is_ending = false;
-    if (odbc_run(conn, parcel->text) && strncmp(parcel->text, rollback, strlen(rollback)) == 0)
+    if (odbc_run(conn, text) && strncmp(text, rollback, strlen(rollback)) == 0)
         ask_for_warnings(conn);
-    sql->pipeline.wait_cut_short |= may_be_cut_short(conn, parcel->text);
+    sql->pipeline.wait_cut_short |= may_be_cut_short(conn, text);
     return true;
 }
 
-void odbc_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+void odbc_receive(struct sql_conn *sql, const struct item *item, struct reply *reply, struct rows *rows)
 {
-    (void)closes_window;
+    (void)item;
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     *reply = conn->reply;
     if (conn->rows.column_count > 0) {

@@ -7,7 +7,6 @@
  */
 #include "drivers/odbc/connection.h"
 
-#include "drivers/mysql/errors.h"
 #include "xa/base/os.h"
 
 #include <stdlib.h>

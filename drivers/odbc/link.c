@@ -1,25 +1,16 @@
 #include "drivers/odbc/connection.h"
 
-#include "drivers/mysql/dialect.h"
-#include "drivers/postgresql/dialect.h"
+#include "drivers/sql.h"
 #include "xa/base/os.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    while (*prefixes != NULL && strncmp(text, *prefixes, strlen(*prefixes)) != 0)
-        prefixes++;
-    return *prefixes != NULL;
-}
 
 /* The session was ended, or the error is ODBC's own and so says nothing of what the server did. */
 static bool postgresql_is_lost(const struct reply *error)
 {
     static const char *const states[] = {"08", "57P", "25P03", "25P04", "HY", "IM",
                                          "S1", "01",  "07",    "24",    NULL};
-    return error->sqlstate[0] == '\0' || starts_with_any(error->sqlstate, states) ||
+    return error->sqlstate[0] == '\0' || sql_state_is_in(error->sqlstate, states) ||
            strstr(error->message, "FATAL: ") != NULL || strstr(error->message, "PANIC: ") != NULL;
 }
 
@@ -70,7 +61,7 @@ static bool explain_refusal(struct odbc_conn *conn)
                                           "Unknown database"};
     struct reply *error = &conn->reply;
     odbc_describe(conn, SQL_HANDLE_DBC, conn->handles.connection, error);
-    bool refused = starts_with_any(error->sqlstate, states);
+    bool refused = sql_state_is_in(error->sqlstate, states);
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         refused |= strstr(error->message, phrases[i]) != NULL;
     refused &= !mysql_error_is_a_shortage(error->number);
@@ -98,6 +89,8 @@ static bool choose_dialect(struct odbc_conn *conn)
         if (strcmp(name, families[i].dbms_name) == 0) {
             conn->family = &families[i];
             conn->sql.dialect = families[i].dialect;
+            conn->sql.session =
+                families[i].dialect == &mysql_dialect ? (void *)&conn->mysql : &conn->postgresql;
             return true;
         }
     }
@@ -130,7 +123,7 @@ static void disconnect_link(struct sql_conn *sql)
     conn->in_branch = conn->is_ending = false;
 }
 
-static void destroy_link(struct sql_conn *sql)
+static void release_link(struct sql_conn *sql)
 {
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     hang_up(conn);
@@ -138,7 +131,6 @@ static void destroy_link(struct sql_conn *sql)
     odbc_handles_close(&conn->handles);
     source_release(&conn->source);
     rows_release(&conn->rows);
-    free(conn);
 }
 
 static void watch(struct sql_conn *sql, bool in_branch)
@@ -146,7 +138,7 @@ static void watch(struct sql_conn *sql, bool in_branch)
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     conn->is_ending = conn->in_branch && !in_branch;
     conn->in_branch = in_branch;
-    if (in_branch && sql->is_mariadb && sql->request.step == STEP_BEGIN)
+    if (in_branch && conn->mysql.is_mariadb && sql->request.step == STEP_BEGIN)
         odbc_start_counting(conn);
 }
 
@@ -167,9 +159,9 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     if (wire_is_hung_up(&sql->wire))
         return LINK_LOST;
     if (conn->in_branch)
-        return sql->is_mariadb && is_being_ended(sql) ? odbc_find_failure(conn, last_error)
-                                                      : LINK_IN_TRANSACTION;
-    sql->fence_in_doubt = sql->settings_touched = true;
+        return conn->mysql.is_mariadb && is_being_ended(sql) ? odbc_find_failure(conn, last_error)
+                                                             : LINK_IN_TRANSACTION;
+    sql->fence_in_doubt = conn->postgresql.settings_touched = true;
     wire_arm(&sql->wire, os_now_ms() + PROBE_MS);
     bool idle = odbc_turn_autocommit_on(conn);
     wire_disarm(&sql->wire);
@@ -178,21 +170,9 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     return conn->reply.status == REPLY_LOST ? LINK_LOST : LINK_IN_TRANSACTION;
 }
 
-static void *handle_of(struct sql_conn *sql)
+static void *handle_of(struct rm_conn *base)
 {
-    return ((struct odbc_conn *)sql)->handles.connection;
-}
-
-/* ODBC has no way to refuse statements for a while, so the manager begins a branch before any can run. */
-static void withhold(struct sql_conn *sql)
-{
-    (void)sql;
-}
-
-static enum misuse restore(struct sql_conn *sql)
-{
-    (void)sql;
-    return MISUSE_NONE;
+    return ((struct odbc_conn *)base)->handles.connection;
 }
 
 static const struct link odbc_link = {
@@ -200,27 +180,27 @@ static const struct link odbc_link = {
     .is_indirect = true,
     .connect = connect_link,
     .disconnect = disconnect_link,
-    .destroy = destroy_link,
+    .release = release_link,
     .send = odbc_send,
     .receive = odbc_receive,
     .watch = watch,
     .inspect = inspect,
-    .handle = handle_of,
-    .withhold = withhold,
-    .restore = restore,
 };
 
-struct rm_conn *odbc_create(const struct rm_target *target, struct fault *fault)
+static bool init(struct rm_conn *base, const struct rm_target *target, struct fault *fault)
 {
-    struct odbc_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL) {
-        fault_no_memory(fault);
-        return NULL;
-    }
-    sql_init(&conn->sql, &odbc_link, NULL, target);
-    if (source_parse(&conn->source, target->url, fault) &&
-        (odbc_handles_open(&conn->handles) || fault_no_memory(fault)))
-        return &conn->sql.base;
-    destroy_link(&conn->sql);
-    return NULL;
+    struct odbc_conn *conn = (struct odbc_conn *)base;
+    sql_init(&conn->sql, &odbc_link, target);
+    return source_parse(&conn->source, target->url, fault) &&
+           (odbc_handles_open(&conn->handles) || fault_no_memory(fault));
 }
+
+const struct rm_driver troth_odbc_driver = {
+    SQL_DRIVER,
+    .kind = "ODBC",
+    .cannot_withhold = true, /* ODBC cannot refuse statements, so a branch is begun before any can run. */
+    .cannot_run_work = true,
+    .conn_size = sizeof(struct odbc_conn),
+    .init = init,
+    .handle = handle_of,
+};

@@ -8,11 +8,6 @@
 
 #include <pthread.h>
 
-__attribute__((visibility("default"))) extern const struct rm_driver troth_odbc_driver;
-
-const struct rm_driver troth_odbc_driver = {SQL_DRIVER("ODBC", odbc_create), .cannot_withhold = true,
-                                            .cannot_run_work = true};
-
 DEFINE_SWITCHES(odbc)
 
 /* Never connected, so every statement on it fails. unixODBC lets threads share it. */

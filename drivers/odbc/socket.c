@@ -18,67 +18,65 @@
 
 enum { LONGEST_PAUSE_MS = 4, ROUNDS_AFTER_PAUSE = 4 };
 
-struct suspect {
+struct candidate {
     int fd;
     bool ruled_out;
-    bool stirred;
+    bool was_active;
 };
 
 struct search {
     int poller;
-    struct array suspects;
+    struct array candidates;
 };
 
 /* An idle socket is writable, so with EPOLLOUT it is reported even if what arrived has been read since. */
-static bool add_suspect(struct search *search, int fd)
+static bool add_candidate(struct search *search, int fd)
 {
     int type = 0;
     if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 || type != SOCK_STREAM)
         return true;
-    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.u64 = search->suspects.count}};
-    struct suspect *suspect = array_push(&search->suspects, sizeof *suspect);
-    if (suspect == NULL)
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.u64 = search->candidates.count}};
+    if (!array_append(&search->candidates, &(struct candidate){.fd = fd}, sizeof(struct candidate)))
         return false;
-    *suspect = (struct suspect){.fd = fd};
     /* Another thread may have closed it meanwhile. */
     return epoll_ctl(search->poller, EPOLL_CTL_ADD, fd, &event) == 0 || (errno != ENOMEM && errno != ENOSPC);
 }
 
-static bool list_suspects(struct search *search)
+static bool list_candidates(struct search *search)
 {
     DIR *directory = opendir("/proc/self/fd");
     bool listed = directory != NULL;
     for (const struct dirent *entry; listed && (entry = readdir(directory)) != NULL;)
-        listed = entry->d_name[0] == '.' || add_suspect(search, (int)strtol(entry->d_name, NULL, 10));
+        listed = entry->d_name[0] == '.' || add_candidate(search, (int)strtol(entry->d_name, NULL, 10));
     if (directory != NULL)
         closedir(directory);
     return listed;
 }
 
-/* Mark those that have stirred since the last look. */
+/* Note which sockets have had an event since the last look. */
 static void look(struct search *search)
 {
     struct epoll_event events[64];
-    struct suspect *suspects = search->suspects.items;
-    for (size_t i = 0; i < search->suspects.count; i++)
-        suspects[i].stirred = false;
+    struct candidate *candidates = search->candidates.items;
+    for (size_t i = 0; i < search->candidates.count; i++)
+        candidates[i].was_active = false;
     /* Events come in order, so this many include all that were waiting, however busy the process is. */
-    for (size_t seen = 0; seen < search->suspects.count; seen += COUNT_OF(events)) {
+    for (size_t seen = 0; seen < search->candidates.count; seen += COUNT_OF(events)) {
         int count = epoll_wait(search->poller, events, (int)COUNT_OF(events), 0);
         for (int i = 0; i < count; i++)
-            suspects[events[i].data.u64].stirred = true;
+            candidates[events[i].data.u64].was_active = true;
     }
 }
 
 /* Returns how many are left, and one of them in `*fd`. */
-static size_t keep_those(struct search *search, bool that_stirred, int *fd)
+static size_t keep_those(struct search *search, bool active, int *fd)
 {
     size_t left = 0;
     look(search);
-    ARRAY_EACH (struct suspect, suspect, &search->suspects) {
-        suspect->ruled_out |= suspect->stirred != that_stirred;
-        if (!suspect->ruled_out) {
-            *fd = suspect->fd;
+    ARRAY_EACH (struct candidate, candidate, &search->candidates) {
+        candidate->ruled_out |= candidate->was_active != active;
+        if (!candidate->ruled_out) {
+            *fd = candidate->fd;
             left++;
         }
     }
@@ -117,13 +115,13 @@ int odbc_find_socket(struct odbc_conn *conn, int64_t deadline_ms)
 {
     struct search search = {.poller = epoll_create1(EPOLL_CLOEXEC)};
     int fd = -1;
-    if (search.poller >= 0 && list_suspects(&search))
+    if (search.poller >= 0 && list_candidates(&search))
         fd = narrow(conn, &search, deadline_ms);
     else
         fault_errno(&conn->sql.base.fault, errno,
                     "cannot look for the ODBC driver's socket in /proc/self/fd");
     if (search.poller >= 0)
         close(search.poller);
-    array_release(&search.suspects);
+    array_release(&search.candidates);
     return fd;
 }

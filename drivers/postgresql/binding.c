@@ -13,8 +13,8 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
     cached->name = ++conn->cache.last_name;
     cached->prepared = true;
     cached->prepared_in = conn->pipeline.number;
-    pipeline_add_for(conn, ITEM_PARSE, statement, cached);
-    pipeline_add_for(conn, ITEM_DESCRIBE, statement, cached);
+    pipeline_add(conn, ITEM_PARSE, statement, cached);
+    pipeline_add(conn, ITEM_DESCRIBE, statement, cached);
 }
 
 /*
@@ -48,7 +48,7 @@ static void add_execution(struct sql_conn *conn, struct rm_statement *statement)
     bool is_prepared = cached != NULL && cached->prepared;
     bool is_fresh = is_prepared && cached->prepared_in == conn->pipeline.number;
 
-    struct item *item = pipeline_add_for(conn, ITEM_EXECUTE, statement, cached);
+    struct item *item = pipeline_add(conn, ITEM_EXECUTE, statement, cached);
     item->gives_result = true;
     item->was_prepared = is_prepared && !is_fresh && is_safe_to_reuse(conn, cached, statement);
     item->name = is_fresh || item->was_prepared ? item->name : 0;
@@ -68,8 +68,8 @@ static void set_encoding(struct sql_conn *conn, const char *encoding)
     struct pipeline *pipeline = &conn->pipeline;
     bool is_local = is_in_branch(conn);
     if (!is_local && pipeline->items.count > 0)
-        pipeline_item(pipeline, pipeline->items.count - 1)->ends_segment = true;
-    pipeline_add(conn, ITEM_TEXT)->ends_segment = !is_local;
+        pipeline_last(pipeline)->ends_segment = true;
+    pipeline_add(conn, ITEM_TEXT, NULL, NULL)->ends_segment = !is_local;
     buffer_printf(&pipeline->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
 }
 
@@ -84,16 +84,16 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
 {
     const struct array *all = &conn->request.work->statements;
     struct rm_statement *const *statements = all->items;
-    bool converts = conn->other_encoding[0] != '\0';
+    bool converts = pg_session(conn)->other_encoding[0] != '\0';
     bool is_last = statement == statements[all->count - 1];
     if (converts && statement == statements[0])
         set_encoding(conn, "UTF8");
     /* Rolling back to a savepoint brings back the encoding that it was set under. */
     bool keeps_encoding = converts && is_in_branch(conn) && sets_savepoint(statement);
     if (keeps_encoding)
-        set_encoding(conn, conn->other_encoding);
+        set_encoding(conn, pg_session(conn)->other_encoding);
     /* The role is put back, since deferred triggers must run under it. */
-    bool leaves_role = statement->as_login && conn->settings_touched;
+    bool leaves_role = statement->as_login && pg_session(conn)->settings_touched;
     if (leaves_role)
         buffer_add_text(pipeline_text(conn), "SELECT set_config('troth.role', current_setting('role'), true),"
                                              " set_config('role', NULL, true)");
@@ -108,16 +108,19 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
         postgresql_add_safe_levels(conn, &conn->pipeline.text, true);
     }
     if (is_last && converts && (!is_in_branch(conn) || conn->request.role == WORK_PART))
-        set_encoding(conn, conn->other_encoding);
+        set_encoding(conn, pg_session(conn)->other_encoding);
 }
 
-/* It is gone, its columns have changed, or the types that its parameters were given no longer fit. */
-bool postgresql_may_be_stale(const struct reply *error)
+bool postgresql_is_stale(struct sql_conn *conn, const struct item *failed)
 {
-    static const char *const classes[] = {"0A", "22", "26", "42"};
-    for (size_t i = 0; i < COUNT_OF(classes); i++) {
-        if (strncmp(error->sqlstate, classes[i], 2) == 0)
-            return true;
+    const char *sqlstate = conn->pipeline.reply.sqlstate;
+    /* A function can change the role unseen. From now on this connection allows for that. */
+    if (failed->statement != NULL && failed->statement->as_login && strcmp(sqlstate, "42501") == 0) {
+        bool was_touched = pg_session(conn)->settings_touched;
+        pg_session(conn)->settings_touched = true;
+        return !was_touched;
     }
-    return false;
+    /* It is gone, its columns have changed, or the types that its parameters were given no longer fit. */
+    static const char *const classes[] = {"0A", "22", "26", "42", NULL};
+    return (failed->was_prepared || failed->statement == NULL) && sql_state_is_in(sqlstate, classes);
 }

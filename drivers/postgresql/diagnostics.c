@@ -3,6 +3,9 @@
 
 /* clang-format off */
 static const struct question questions[] = {
+    {"connection", DIAGNOSTIC_FINE, NULL,
+     "SELECT format('PostgreSQL %s, database %I, as %I', split_part(current_setting('server_version'), ' ', 1),"
+     " current_database(), current_user), ''"},
     {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT 'full_page_writes is off, so a power cut could tear a page, unless the file system prevents it',"
      " 'run `ALTER SYSTEM SET full_page_writes = on` and `SELECT pg_reload_conf()`'"
@@ -53,14 +56,9 @@ static const struct question questions[] = {
      " FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))"},
     {0},
 };
-
-static const struct question version = {"connection", DIAGNOSTIC_FINE, NULL,
-    "SELECT format('PostgreSQL %s, database %I, as %I', split_part(current_setting('server_version'), ' ', 1),"
-    " current_database(), current_user), ''"};
 /* clang-format on */
 
-bool postgresql_examine(struct sql_conn *conn, int64_t deadline_ms)
+bool postgresql_diagnose(struct sql_conn *conn)
 {
-    return sql_ask(conn, &version, deadline_ms) &&
-           (conn->read_only_target || sql_ask_all(conn, questions, deadline_ms));
+    return sql_ask(conn, questions);
 }

@@ -1,9 +1,9 @@
 /*
  * dialect.c - the steps of a branch on PostgreSQL: what each sends, and what its reply means.
  *
- * The guard is default_transaction_read_only, flipped for the transaction only, on which it has no effect.
- * That takes no snapshot, and the server reports when it flips back, so the link sees for free that a branch
- * ended.
+ * A guard shows whether the application has ended the branch itself. BEGIN flips
+ * default_transaction_read_only for the transaction only, which has no effect on it and takes no snapshot.
+ * The server reports when the setting flips back, so the link sees the end without a round trip.
  *
  * An indirect link sees neither that nor command tags. Its guard is a cursor WITH HOLD, whose query is run by
  * COMMIT and then fails. Closing it, in one string with the prepare or commit, succeeds only in the very
@@ -81,20 +81,19 @@ static void add_begin(struct sql_conn *conn)
     if (conn->link->is_indirect)
         buffer_add_text(next_statement(conn), DECLARE_GUARD);
     else if (request->work == NULL || request->role == WORK_PART)
-        buffer_add_text(next_statement(conn), conn->read_only_default
+        buffer_add_text(next_statement(conn), pg_session(conn)->read_only_default
                                                   ? "SET LOCAL default_transaction_read_only=off"
                                                   : "SET LOCAL default_transaction_read_only=on");
     if (conn->fence_in_doubt)
-        buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", conn->fenced_name);
+        buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", pg_session(conn)->fenced_name);
     /* The lock passes to the prepared transaction, so it also shows that an XID is in use. */
     if (conn->sharing == RM_DETACHED)
         buffer_printf(next_statement(conn), "SELECT pg_try_advisory_xact_lock(%" PRIu64 ")::int",
                       sql_branch_key(request->xid));
-    if (request->mode.read_only && !conn->link->is_indirect)
-        buffer_add_text(next_statement(conn),
-                        "SELECT"); /* Once it has a snapshot, it cannot be made writable. */
-    if (conn->link->is_indirect)   /* Last, so that an error undoes none of the above. */
+    if (conn->link->is_indirect) /* Last, so that an error undoes none of the above. */
         buffer_add_text(next_statement(conn), GUARD_SAVEPOINT);
+    else if (request->mode.read_only) /* Take a snapshot, after which it cannot be made writable. */
+        buffer_add_text(next_statement(conn), "SELECT");
 }
 
 /*
@@ -105,12 +104,12 @@ static void add_begin(struct sql_conn *conn)
 static void add_safe_levels(struct sql_conn *conn)
 {
     struct buffer *sql = next_statement(conn);
-    if (conn->settings_touched || conn->has_standby) {
+    if (pg_session(conn)->settings_touched || conn->has_standby) {
         buffer_add_text(sql, "SELECT ");
         postgresql_add_safe_levels(conn, sql, true);
         return;
     }
-    buffer_printf(sql, "SET LOCAL synchronous_commit='%s'", conn->commit_level);
+    buffer_printf(sql, "SET LOCAL synchronous_commit='%s'", pg_session(conn)->commit_level);
     buffer_add_text(next_statement(conn), "SET LOCAL client_min_messages=warning");
 }
 
@@ -125,12 +124,6 @@ static void add_prepare(struct sql_conn *conn)
     buffer_printf(next_statement(conn), "PREPARE TRANSACTION '%s'", gid);
 }
 
-static bool finishes_prepared(enum rm_step step)
-{
-    return step == STEP_COMMIT || step == STEP_ROLLBACK || step == STEP_COMMIT_OTHER ||
-           step == STEP_ROLLBACK_OTHER;
-}
-
 static bool closes_guard(const struct sql_conn *conn)
 {
     enum rm_step step = conn->request.step;
@@ -141,14 +134,15 @@ static bool closes_guard(const struct sql_conn *conn)
 static int send_step(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
-    if (finishes_prepared(request->step))
+    if (request->step == STEP_COMMIT || request->step == STEP_ROLLBACK ||
+        request->step == STEP_COMMIT_OTHER || request->step == STEP_ROLLBACK_OTHER)
         return postgresql_send_finish(conn);
     pipeline_start(conn);
     if (request->begins)
         add_begin(conn);
     sql_add_work(conn);
     if (request->step == STEP_BEGIN || request->step == STEP_WORK)
-        return pipeline_send(conn, request->deadline_ms);
+        return pipeline_send(conn);
 
     if (closes_guard(conn))
         buffer_add_text(next_statement(conn), CLOSE_GUARD);
@@ -158,7 +152,7 @@ static int send_step(struct sql_conn *conn)
         add_prepare(conn);
     else
         buffer_add_text(next_statement(conn), request->step == STEP_ABORT ? "ROLLBACK" : "COMMIT");
-    return pipeline_send(conn, request->deadline_ms);
+    return pipeline_send(conn);
 }
 
 /* An error from a statement ahead of the last leaves the transaction open. */
@@ -189,7 +183,7 @@ static int judge_ending(struct sql_conn *conn, const char *tag, const char *fail
 
 static int refuse_duplicate(struct sql_conn *conn)
 {
-    if (pipeline_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
+    if (pipeline_query(conn, "roll back", "ROLLBACK") != XA_OK)
         return XAER_RMFAIL;
     return sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already");
 }
@@ -198,8 +192,7 @@ static bool guard_is_gone(struct sql_conn *conn, const struct reply *error)
 {
     if (strcmp(error->sqlstate, "25P02") != 0)
         return strcmp(error->sqlstate, "34000") == 0;
-    return pipeline_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK TO " GUARD_SAVEPOINT) ==
-           XAER_RMERR;
+    return pipeline_query(conn, "roll back", "ROLLBACK TO " GUARD_SAVEPOINT) == XAER_RMERR;
 }
 
 /* The link cannot tell whether the failure left a transaction open, so one is rolled back in any case. */
@@ -210,22 +203,21 @@ static int judge_guarded_failure(struct sql_conn *conn)
         sql_disconnect(&conn->base);
         return sql_escaped(conn, XA_HEURMIX);
     }
-    if (pipeline_query(conn, conn->request.deadline_ms, "roll back", "ROLLBACK") != XA_OK)
+    if (pipeline_query(conn, "roll back", "ROLLBACK") != XA_OK)
         sql_disconnect(&conn->base);
     if (conn->request.step == STEP_ABORT)
         return XA_OK;
-    if (strcmp(error.sqlstate, "25P02") == 0)
-        error.status =
-            REPLY_OK; /* The error that counts was an earlier one, which only the application saw. */
+    if (strcmp(error.sqlstate, "25P02") == 0) /* The cause was an earlier error, which we did not see. */
+        error.status = REPLY_OK;
     return explain_as(conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &error);
 }
 
-/* Such a link learns of a local transaction only from BEGIN's complaint, and must leave it committable. */
+/* An indirect link learns of a local transaction only from BEGIN's complaint, and must leave it committable.
+ */
 static int refuse_outside(struct sql_conn *conn)
 {
     if (conn->pipeline.reply.status == REPLY_OK &&
-        pipeline_query(conn, conn->request.deadline_ms, "remove the guard",
-                       "RELEASE " GUARD_SAVEPOINT ";" CLOSE_GUARD) != XA_OK)
+        pipeline_query(conn, "remove the guard", "RELEASE " GUARD_SAVEPOINT ";" CLOSE_GUARD) != XA_OK)
         return XAER_RMFAIL;
     return sql_local_transaction(conn);
 }
@@ -266,10 +258,10 @@ static int judge(struct sql_conn *conn)
 
 const struct dialect postgresql_dialect = {
     .set_up = postgresql_set_up,
-    .examine = postgresql_examine,
+    .diagnose = postgresql_diagnose,
     .explain = explain,
     .add_statement = postgresql_add_statement,
-    .may_be_stale = postgresql_may_be_stale,
+    .is_stale = postgresql_is_stale,
     .send = send_step,
     .judge = judge,
     .scan = postgresql_scan,

@@ -2,19 +2,34 @@
 #ifndef TROTH_DRIVERS_POSTGRESQL_DIALECT_H
 #define TROTH_DRIVERS_POSTGRESQL_DIALECT_H
 
-#include "drivers/sql.h"
+#include "drivers/dialect.h"
+
+struct pg_session {
+    char fenced_name[64];    /* The application_name that is the fence. */
+    bool read_only_default;  /* default_transaction_read_only outside the branch. */
+    char commit_level[16];   /* The synchronous_commit that the session began with. */
+    bool settings_touched;   /* The application has run SET, RESET or DISCARD. */
+    long greeted_pid;        /* The process id given at login, or 0 if the link cannot tell. */
+    bool assumes_owner;      /* A branch has belonged to another role than the session's. */
+    char other_encoding[24]; /* The client_encoding, or empty if it passes UTF-8 as it is. */
+};
+
+static inline struct pg_session *pg_session(const struct sql_conn *conn)
+{
+    return conn->session;
+}
 
 extern const struct dialect postgresql_dialect;
 extern const struct rm_catalog postgresql_catalog;
 
 /* diagnostics.c */
-bool postgresql_examine(struct sql_conn *conn, int64_t deadline_ms);
+bool postgresql_diagnose(struct sql_conn *conn);
 
 /* finish.c */
 #define HAS_STANDBY "(current_setting('synchronous_standby_names') <> '' AND NOT pg_is_in_recovery())::int"
 int postgresql_send_finish(struct sql_conn *conn);
 int postgresql_judge_finish(struct sql_conn *conn);
-int postgresql_flush(struct sql_conn *conn, int64_t deadline_ms);
+int postgresql_flush(struct sql_conn *conn, enum rm_flush scope);
 /* Add select items that make a commit wait for the standby, and warn if that is cut short. */
 void postgresql_add_safe_levels(const struct sql_conn *conn, struct buffer *sql, bool local);
 /*
@@ -23,15 +38,15 @@ void postgresql_add_safe_levels(const struct sql_conn *conn, struct buffer *sql,
  */
 int postgresql_confirm_wait(struct sql_conn *conn, bool unobserved);
 
-/* work.c */
+/* binding.c */
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
-bool postgresql_may_be_stale(const struct reply *error);
+bool postgresql_is_stale(struct sql_conn *conn, const struct item *failed);
 
 /* server.c */
-bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms);
-int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms);
-int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms);
-int postgresql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms);
+bool postgresql_set_up(struct sql_conn *conn);
+int postgresql_scan(struct sql_conn *conn, struct rm_scan *found);
+int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them);
+int postgresql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it);
 extern const char postgresql_list_sql[]; /* The names of all that is prepared, XIDs or not. */
 /* For a connection that outlives its session, which recovery would otherwise end with its owner. */
 extern const char postgresql_unfence_sql[];

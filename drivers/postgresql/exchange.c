@@ -38,13 +38,12 @@ static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, 
     return true;
 }
 
-static bool queue(struct pq_conn *conn, const struct parcel *parcel)
+static bool queue(struct pq_conn *conn, const struct item *item, const char *text)
 {
-    const struct item *item = parcel->item;
     struct parameters given;
     char name[24];
     if (item->kind == ITEM_TEXT)
-        return PQsendQueryParams(conn->handle, parcel->text, 0, NULL, NULL, NULL, NULL, 0);
+        return PQsendQueryParams(conn->handle, text, 0, NULL, NULL, NULL, NULL, 0);
     if (!lay_out(conn, item->statement, &given))
         return false;
     if (item->name == 0)
@@ -58,14 +57,15 @@ static bool queue(struct pq_conn *conn, const struct parcel *parcel)
     return PQsendQueryPrepared(conn->handle, name, given.count, given.values, given.sizes, given.formats, 0);
 }
 
-bool pq_send(struct sql_conn *sql, const struct parcel *parcel)
+bool pq_send(struct sql_conn *sql, const struct item *item, const char *text, size_t size)
 {
     struct pq_conn *conn = (struct pq_conn *)sql;
+    (void)size;
     conn->notice[0] = '\0';
-    if (parcel->opens_window && parcel->closes_window && parcel->item->kind == ITEM_TEXT)
-        return PQsendQuery(conn->handle, parcel->text) && PQflush(conn->handle) >= 0;
-    bool syncs = parcel->closes_window || parcel->item->ends_segment;
-    return (!parcel->opens_window || PQenterPipelineMode(conn->handle)) && queue(conn, parcel) &&
+    if (item->opens_window && item->closes_window && item->kind == ITEM_TEXT)
+        return PQsendQuery(conn->handle, text) && PQflush(conn->handle) >= 0;
+    bool syncs = item->closes_window || item->ends_segment;
+    return (!item->opens_window || PQenterPipelineMode(conn->handle)) && queue(conn, item, text) &&
            (!syncs || PQpipelineSync(conn->handle));
 }
 
@@ -126,10 +126,9 @@ static bool read_sync(PGconn *handle)
     return synced;
 }
 
-static void read_reply(struct pq_conn *conn, struct reply *reply, struct rows *rows, bool closes_window)
+static void read_reply(struct pq_conn *conn, const struct item *item, struct reply *reply, struct rows *rows)
 {
-    const struct pipeline *pipeline = &conn->sql.pipeline;
-    bool syncs = closes_window || pipeline_item(pipeline, pipeline->answered_count - 1)->ends_segment;
+    bool syncs = item->closes_window || item->ends_segment;
     bool in_step = false;
     reply->status = REPLY_OK;
     reply->tag[0] = '\0';
@@ -143,7 +142,7 @@ static void read_reply(struct pq_conn *conn, struct reply *reply, struct rows *r
     if (reply->status == REPLY_LOST)
         return;
     if (in_step && syncs && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF)
-        in_step = read_sync(conn->handle) && (!closes_window || PQexitPipelineMode(conn->handle));
+        in_step = read_sync(conn->handle) && (!item->closes_window || PQexitPipelineMode(conn->handle));
     if (!in_step)
         *reply = (struct reply){.status = REPLY_LOST, .message = "a reply is missing"};
     reply->warned = reply->status == REPLY_OK && conn->notice[0] != '\0';
@@ -151,11 +150,11 @@ static void read_reply(struct pq_conn *conn, struct reply *reply, struct rows *r
         line_format(reply->message, sizeof reply->message, "%s", conn->notice);
 }
 
-void pq_receive(struct sql_conn *sql, struct reply *reply, struct rows *rows, bool closes_window)
+void pq_receive(struct sql_conn *sql, const struct item *item, struct reply *reply, struct rows *rows)
 {
     struct pq_conn *conn = (struct pq_conn *)sql;
     if (pq_start_listening(conn))
-        read_reply(conn, reply, rows, closes_window);
+        read_reply(conn, item, reply, rows);
     else
         *reply = (struct reply){.status = REPLY_LOST, .message = "out of memory"};
     pq_stop_listening(conn);

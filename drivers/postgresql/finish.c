@@ -37,14 +37,14 @@ void postgresql_add_safe_levels(const struct sql_conn *conn, struct buffer *sql,
                   "set_config('client_min_messages', 'warning', %s),"
                   " CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')"
                   " THEN set_config('synchronous_commit', '%s', %s) END",
-                  is_local, conn->commit_level, is_local);
+                  is_local, pg_session(conn)->commit_level, is_local);
 }
 
 /* Start a pipeline with the statement that overrides. The caller may add to its select list. */
 static struct buffer *override_settings(struct sql_conn *conn)
 {
     pipeline_start(conn);
-    pipeline_add(conn, ITEM_TEXT)->ends_segment = true;
+    pipeline_add(conn, ITEM_TEXT, NULL, NULL)->ends_segment = true;
     struct buffer *sql = &conn->pipeline.text;
     buffer_add_text(sql, "SELECT set_config('troth.saved',"
                          " ARRAY(SELECT current_setting(unnest(" OVERRIDDEN ")))::text, false), ");
@@ -53,12 +53,11 @@ static struct buffer *override_settings(struct sql_conn *conn)
 }
 
 /* End that pipeline with `statement`, and the one that restores. */
-static int send_and_restore(struct sql_conn *conn, const char *statement, int64_t deadline_ms)
+static void add_and_restore(struct sql_conn *conn, const char *statement)
 {
-    pipeline_add(conn, ITEM_TEXT)->ends_segment = true;
+    pipeline_add(conn, ITEM_TEXT, NULL, NULL)->ends_segment = true;
     buffer_add_text(&conn->pipeline.text, statement);
     buffer_add_text(pipeline_text(conn), restore_sql);
-    return pipeline_send(conn, deadline_ms);
 }
 
 /*
@@ -77,14 +76,8 @@ static int await_restore(struct sql_conn *conn, struct reply *reply)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot change the session's settings: %s",
                         reply->message);
     /* After an error, the pipeline has either not sent the last statement or dropped its reply. */
-    int code =
-        pipeline_query(conn, pipeline->deadline_ms, "restore the session's settings", "%s", restore_sql);
+    int code = pipeline_query(conn, "restore the session's settings", "%s", restore_sql);
     return code == XA_OK ? XA_OK : XAER_RMFAIL;
-}
-
-static int unacknowledged(struct sql_conn *conn, int code)
-{
-    return sql_fail(conn, code, FAULT_TRANSIENT, UNACKNOWLEDGED);
 }
 
 /*
@@ -92,15 +85,13 @@ static int unacknowledged(struct sql_conn *conn, int code)
  * with no table or privilege. The commit is inside DO, since statement_timeout does not cover any other: the
  * server process would outlive its client, and each attempt would use up a connection.
  */
-static int write_and_wait(struct sql_conn *conn, int64_t deadline_ms)
+static int write_and_wait(struct sql_conn *conn)
 {
-    int64_t patience_ms = GREATER(1, LESSER((deadline_ms - os_now_ms()) / 2, LONGEST_FLUSH_MS));
+    int64_t patience_ms = GREATER(1, LESSER((conn->deadline_ms - os_now_ms()) / 2, LONGEST_FLUSH_MS));
     buffer_printf(override_settings(conn), ", set_config('statement_timeout', '%" PRId64 "', false)",
                   patience_ms);
-    send_and_restore(conn, "DO 'BEGIN PERFORM pg_logical_emit_message(true, ''troth'', ''''); COMMIT; END'",
-                     deadline_ms);
-    while (!pipeline_collect(conn))
-        continue;
+    add_and_restore(conn, "DO 'BEGIN PERFORM pg_logical_emit_message(true, ''troth'', ''''); COMMIT; END'");
+    pipeline_run(conn);
 
     struct reply reply;
     bool cut_short = conn->pipeline.wait_cut_short;
@@ -109,26 +100,27 @@ static int write_and_wait(struct sql_conn *conn, int64_t deadline_ms)
     if (reply.status == REPLY_ERROR)
         return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "cannot wait for the synchronous standby: %s",
                         reply.message);
-    return cut_short ? unacknowledged(conn, XA_RETRY) : XA_OK;
+    return cut_short ? sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, UNACKNOWLEDGED) : XA_OK;
 }
 
-int postgresql_flush(struct sql_conn *conn, int64_t deadline_ms)
+int postgresql_flush(struct sql_conn *conn, enum rm_flush scope)
 {
-    int code = pipeline_query(conn, deadline_ms, "read the server's settings", "SELECT " HAS_STANDBY);
+    (void)scope; /* Rollbacks are as durable as commits. */
+    int code = pipeline_query(conn, "read the server's settings", "SELECT " HAS_STANDBY);
     if (code != XA_OK)
         return code == XAER_RMERR ? XA_RETRY : code;
     conn->has_standby = strcmp(rows_text(&conn->pipeline.rows, 0, 0), "1") == 0;
-    return conn->has_standby ? write_and_wait(conn, deadline_ms) : XA_OK;
+    return conn->has_standby ? write_and_wait(conn) : XA_OK;
 }
 
 int postgresql_confirm_wait(struct sql_conn *conn, bool unobserved)
 {
     /* An indirect link reports every warning this way, and a deferred trigger may have raised one. */
     if (conn->pipeline.wait_cut_short && !conn->link->is_indirect)
-        return unacknowledged(conn, XAER_RMFAIL);
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, UNACKNOWLEDGED);
     if (!conn->pipeline.wait_cut_short && !unobserved)
         return XA_OK;
-    return postgresql_flush(conn, conn->request.deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
+    return postgresql_flush(conn, RM_FLUSH_ALL) == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
 /* A null value resets a setting. The login could assume the role when it prepared, so it can again. */
@@ -152,21 +144,22 @@ int postgresql_send_finish(struct sql_conn *conn)
 
     /* Only the connection that prepared the branch has just learnt whether there is a standby. */
     bool is_own = request->step == STEP_COMMIT || request->step == STEP_ROLLBACK;
-    if (is_own && !conn->has_standby && !conn->assumes_owner) {
+    if (is_own && !conn->has_standby && !pg_session(conn)->assumes_owner) {
         pipeline_start(conn);
         buffer_add_text(pipeline_text(conn), statement);
-        return pipeline_send(conn, request->deadline_ms);
+        return pipeline_send(conn);
     }
     struct buffer *sql = override_settings(conn);
-    if (conn->assumes_owner)
+    if (pg_session(conn)->assumes_owner)
         assume_owner(sql, gid);
-    return send_and_restore(conn, statement, request->deadline_ms);
+    add_and_restore(conn, statement);
+    return pipeline_send(conn);
 }
 
 /* An earlier attempt may have finished the branch here, and not yet on the standby. */
 static int judge_absence(struct sql_conn *conn)
 {
-    int code = postgresql_flush(conn, conn->request.deadline_ms);
+    int code = postgresql_flush(conn, RM_FLUSH_ALL);
     return code == XA_OK ? sql_not_prepared(conn) : code;
 }
 
@@ -180,8 +173,8 @@ int postgresql_judge_finish(struct sql_conn *conn)
     if (strcmp(reply.sqlstate, UNDEFINED_OBJECT) == 0)
         return judge_absence(conn);
     bool is_anothers = strcmp(reply.sqlstate, INSUFFICIENT_PRIVILEGE) == 0;
-    if (is_anothers && !conn->assumes_owner) {
-        conn->assumes_owner = true;
+    if (is_anothers && !pg_session(conn)->assumes_owner) {
+        pg_session(conn)->assumes_owner = true;
         return postgresql_send_finish(conn);
     }
     /* Busy, another role's, or another database's: it is still prepared. */

@@ -1,10 +1,9 @@
 /* link.c - the life of a connection through libpq, Troth's own or adopted. */
 #include "drivers/postgresql/connection.h"
 
-#include "drivers/postgresql/dialect.h"
+#include "drivers/sql.h"
 #include "xa/url.h"
 
-#include <stdlib.h>
 #include <sys/socket.h>
 
 static void disconnect_link(struct sql_conn *sql)
@@ -19,7 +18,7 @@ static void disconnect_link(struct sql_conn *sql)
         continue;
 }
 
-static void destroy_link(struct sql_conn *sql)
+static void release_link(struct sql_conn *sql)
 {
     struct pq_conn *conn = (struct pq_conn *)sql;
     if (conn->adopted) {
@@ -33,12 +32,11 @@ static void destroy_link(struct sql_conn *sql)
     }
     buffer_release(&conn->url);
     buffer_release(&conn->parameters);
-    free(conn);
 }
 
-static void *handle_of(struct sql_conn *sql)
+static void *handle_of(struct rm_conn *base)
 {
-    return ((struct pq_conn *)sql)->handle;
+    return ((struct pq_conn *)base)->handle;
 }
 
 static const struct link pq_link = {
@@ -46,17 +44,14 @@ static const struct link pq_link = {
     .window_bytes = SIZE_MAX,
     .connect = pq_connect,
     .disconnect = disconnect_link,
-    .destroy = destroy_link,
+    .release = release_link,
     .send = pq_send,
     .receive = pq_receive,
     .watch = pq_watch,
     .inspect = pq_inspect,
-    .handle = handle_of,
-    .withhold = pq_withhold,
-    .restore = pq_restore,
 };
 
-bool pq_adopt(struct rm_conn *base, void *handle)
+static bool adopt(struct rm_conn *base, void *handle)
 {
     struct pq_conn *conn = (struct pq_conn *)base;
     if (PQtransactionStatus(handle) != PQTRANS_IDLE || PQpipelineStatus(handle) != PQ_PIPELINE_OFF)
@@ -69,17 +64,24 @@ bool pq_adopt(struct rm_conn *base, void *handle)
            fault_set(&base->fault, FAULT_PERMANENT, "another resource or session has adopted the connection");
 }
 
-struct rm_conn *pq_create(const struct rm_target *target, struct fault *fault)
+static bool init(struct rm_conn *base, const struct rm_target *target, struct fault *fault)
 {
-    struct pq_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL) {
-        fault_no_memory(fault);
-        return NULL;
-    }
-    sql_init(&conn->sql, &pq_link, &postgresql_dialect, target);
+    struct pq_conn *conn = (struct pq_conn *)base;
+    sql_init(&conn->sql, &pq_link, target);
+    conn->sql.dialect = &postgresql_dialect;
+    conn->sql.session = &conn->session;
     url_normalize(&conn->url, target->url);
-    if (conn->url.failed ? fault_no_memory(fault) : pq_check_url(conn->url.data, fault))
-        return &conn->sql.base;
-    destroy_link(&conn->sql);
-    return NULL;
+    return conn->url.failed ? fault_no_memory(fault) : pq_check_url(conn->url.data, fault);
 }
+
+const struct rm_driver troth_pq_driver = {
+    SQL_DRIVER,
+    .kind = "PostgreSQL",
+    .catalog = &postgresql_catalog,
+    .conn_size = sizeof(struct pq_conn),
+    .init = init,
+    .handle = handle_of,
+    .adopt = adopt,
+    .withhold = pq_withhold,
+    .restore = pq_restore,
+};

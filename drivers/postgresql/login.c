@@ -115,6 +115,6 @@ bool pq_connect(struct sql_conn *sql, int64_t timeout_ms)
             "the application closed the adopted connection; open a new session and adopt another");
     bool connected = conn->is_fresh || log_in(conn, timeout_ms);
     conn->is_fresh = conn->watch.was_reset = false;
-    sql->greeted_pid = PQbackendPID(conn->handle);
+    conn->session.greeted_pid = PQbackendPID(conn->handle);
     return connected && wire_attach(&sql->wire, PQsocket(conn->handle), &sql->base.fault);
 }

@@ -1,17 +1,12 @@
 /* module.c - what libtroth-pq exports. */
 #include "drivers/module.h"
 #include "drivers/postgresql/connection.h"
-#include "drivers/postgresql/dialect.h"
 
 #include <pthread.h>
 
 #pragma GCC visibility push(default)
 #include <troth/pq.h>
-extern const struct rm_driver troth_pq_driver;
 #pragma GCC visibility pop
-
-const struct rm_driver troth_pq_driver = {SQL_DRIVER("PostgreSQL", pq_create), .catalog = &postgresql_catalog,
-                                          .adopt = pq_adopt};
 
 DEFINE_SWITCHES(pq)
 

@@ -65,7 +65,8 @@ const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
 /* A pooler makes up the process id. Behind one, the fence and prepared statements could be shared. */
 static bool check_for_reading(struct sql_conn *conn, const struct rows *row)
 {
-    if (conn->greeted_pid != 0 && conn->greeted_pid != strtol(rows_text(row, 0, COLUMN_PID), NULL, 10) &&
+    if (pg_session(conn)->greeted_pid != 0 &&
+        pg_session(conn)->greeted_pid != strtol(rows_text(row, 0, COLUMN_PID), NULL, 10) &&
         !sql_unfit(conn, FAULT_PERMANENT, "point the URL at the server itself",
                    "the connection goes through a pooler, which hides its session"))
         return false;
@@ -90,11 +91,11 @@ static bool check_for_writing(struct sql_conn *conn, const struct rows *row)
                      "fsync is off, so a crash could lose a prepared transaction");
 }
 
-bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms)
+bool postgresql_set_up(struct sql_conn *conn)
 {
     char fence[FENCE_NAME_SIZE];
     name_fence(fence, conn->fence);
-    if (pipeline_query(conn, deadline_ms, "read the server's settings", set_up_sql, fence) != XA_OK)
+    if (pipeline_query(conn, "read the server's settings", set_up_sql, fence) != XA_OK)
         return false;
 
     const struct rows *row = &conn->pipeline.rows;
@@ -104,37 +105,40 @@ bool postgresql_set_up(struct sql_conn *conn, int64_t deadline_ms)
     bool standby = strcmp(rows_text(row, 0, COLUMN_STANDBY), "0") != 0;
     conn->base.server = sql_identity(standby ? "postgresql standby" : "postgresql",
                                      rows_text(row, 0, COLUMN_SYSTEM), rows_text(row, 0, COLUMN_DATABASE));
-    (void)snprintf(conn->fenced_name, sizeof conn->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
-    (void)snprintf(conn->commit_level, sizeof conn->commit_level, "%s",
+    struct pg_session *session = pg_session(conn);
+    (void)snprintf(session->fenced_name, sizeof session->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
+    (void)snprintf(session->commit_level, sizeof session->commit_level, "%s",
                    rows_text(row, 0, COLUMN_COMMIT_LEVEL));
     conn->has_standby = strcmp(rows_text(row, 0, COLUMN_HAS_STANDBY), "1") == 0;
-    conn->settings_touched = false;
+    session->settings_touched = false;
     return conn->read_only_target || check_for_writing(conn, row);
 }
 
 const char postgresql_list_sql[] = "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()";
 
-/* Another manager acts on a scan with no rm_flush, so the standby must already agree with it. */
-int postgresql_scan(struct sql_conn *conn, struct rm_scan *found, int64_t deadline_ms)
+static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
 {
-    int code = pipeline_query(conn, deadline_ms, "list prepared transactions", "%s", postgresql_list_sql);
-    for (size_t row = 0; code == XA_OK && row < rows_count(&conn->pipeline.rows); row++) {
-        XID xid;
-        bool is_xid = xid_from_text(&xid, rows_text(&conn->pipeline.rows, row, 0));
-        code = sql_add_found(conn, found, is_xid ? &xid : NULL);
-    }
+    return xid_from_text(xid, rows_text(rows, row, 0));
+}
+
+/* Another manager acts on a scan with no rm_flush, so the standby must already agree with it. */
+int postgresql_scan(struct sql_conn *conn, struct rm_scan *found)
+{
+    int code = pipeline_query(conn, "list prepared transactions", "%s", postgresql_list_sql);
+    if (code == XA_OK)
+        code = sql_add_found(conn, found, xid_of_row);
     if (code != XA_OK || conn->sharing == RM_PRIVATE)
         return code;
-    return postgresql_flush(conn, deadline_ms) == XA_OK ? XA_OK : XAER_RMFAIL;
+    return postgresql_flush(conn, RM_FLUSH_ALL) == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
 /*
  * Ending a session that waits for a synchronous standby would publish a write that the standby lacks. It is
  * the login that may see and end its own sessions, whichever role this one has assumed.
  */
-static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them, int64_t deadline_ms)
+static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them)
 {
-    int code = pipeline_query(conn, deadline_ms, "end a leftover session",
+    int code = pipeline_query(conn, "end a leftover session",
                               "SET LOCAL ROLE NONE;"
                               "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
                               " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
@@ -152,21 +156,21 @@ static int find_sessions(struct sql_conn *conn, const char *condition, bool end_
                                    : "has not ended yet");
 }
 
-int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them, int64_t deadline_ms)
+int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them)
 {
     char name[FENCE_NAME_SIZE];
     char condition[FENCE_NAME_SIZE + 40];
     name_fence(name, wanted);
     (void)snprintf(condition, sizeof condition, "strpos(application_name, '%s') > 0", name);
-    return find_sessions(conn, condition, end_them, deadline_ms);
+    return find_sessions(conn, condition, end_them);
 }
 
-int postgresql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it, int64_t deadline_ms)
+int postgresql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it)
 {
     char condition[192];
     (void)snprintf(condition, sizeof condition,
                    "pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1"
                    " AND classid = %" PRIu64 " AND objid = %" PRIu64 ")",
                    key >> 32, key & UINT32_MAX);
-    return find_sessions(conn, condition, end_it, deadline_ms);
+    return find_sessions(conn, condition, end_it);
 }

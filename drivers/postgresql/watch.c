@@ -1,6 +1,12 @@
-#include "drivers/postgresql/watch.h"
-
+/*
+ * watch.c - follows the application's results through libpq's event hook.
+ *
+ * PostgreSQL lets the application end a branch with a plain COMMIT or ROLLBACK, and forgets the error that
+ * aborted one. Seeing each result costs no round trip, and lets the link stop the statements that would
+ * autocommit after such an end.
+ */
 #include "drivers/postgresql/connection.h"
+
 #include "xa/base/os.h"
 
 #include <libpq-events.h>
@@ -33,7 +39,7 @@ void pq_describe_error(struct reply *reply, const PGresult *result)
 
 /*
  * A call that libpq fails by itself gives no result, only a message on the handle. The next call clears that
- * by zeroing its first byte, so the rest still shows it. Zeroing the second marks it as seen.
+ * by zeroing its first byte, so the rest still shows it. We zero the second once we have seen it.
  */
 static uint64_t hash_message(const char *message)
 {
@@ -94,7 +100,7 @@ static bool defaults_to_read_only(const struct pq_conn *conn)
 /* The server reports this only once a whole string of statements is done. */
 static bool guard_is_lost(const struct pq_conn *conn)
 {
-    return defaults_to_read_only(conn) == conn->sql.read_only_default;
+    return defaults_to_read_only(conn) == conn->session.read_only_default;
 }
 
 static void see_success(struct pq_conn *conn, const char *tag)
@@ -130,7 +136,7 @@ static void see_result(struct pq_conn *conn, PGresult *result)
 {
     const char *tag = PQcmdStatus(result);
     if (!conn->receiving && (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0))
-        conn->sql.settings_touched = true;
+        conn->session.settings_touched = true;
     if (strcmp(tag, "DISCARD ALL") == 0 || strcmp(tag, "DEALLOCATE ALL") == 0)
         cache_clear(&conn->sql.cache);
     ExecStatusType status = PQresultStatus(result);
@@ -212,9 +218,9 @@ void pq_watch(struct sql_conn *sql, bool in_branch)
 }
 
 /* In pipeline mode libpq refuses PQexec and its kin, and entering it sends nothing. */
-void pq_withhold(struct sql_conn *sql)
+void pq_withhold(struct rm_conn *base)
 {
-    struct pq_conn *conn = (struct pq_conn *)sql;
+    struct pq_conn *conn = (struct pq_conn *)base;
     struct pq_watch *watch = &conn->watch;
     if (watch->withheld || conn->handle == NULL)
         return;
@@ -231,12 +237,12 @@ void pq_withhold(struct sql_conn *sql)
     watch->message_length = strlen(PQerrorMessage(conn->handle));
 }
 
-enum misuse pq_restore(struct sql_conn *sql)
+int pq_restore(struct rm_conn *base)
 {
-    struct pq_conn *conn = (struct pq_conn *)sql;
+    struct pq_conn *conn = (struct pq_conn *)base;
     struct pq_watch *watch = &conn->watch;
     if (!watch->withheld)
-        return MISUSE_NONE;
+        return XA_OK;
     if (strlen(PQerrorMessage(conn->handle)) != watch->message_length)
         watch->misuse = GREATER(watch->misuse, MISUSE_REFUSED);
     /* The asynchronous calls are not refused, and what they queued may have been sent. */
@@ -244,7 +250,7 @@ enum misuse pq_restore(struct sql_conn *sql)
         watch->misuse = MISUSE_RAN;
     watch->withheld = false;
     pass_over_message(conn);
-    return watch->misuse;
+    return sql_misused(&conn->sql, watch->misuse);
 }
 
 /* An unread result could be that of a COMMIT, so let the hook see it. */
@@ -285,9 +291,8 @@ static void note_encoding(struct pq_conn *conn)
     const char *encoding = PQparameterStatus(conn->handle, "client_encoding");
     bool passes_utf8 = encoding == NULL || strcmp(encoding, "UTF8") == 0 ||
                        (strcmp(encoding, "SQL_ASCII") == 0 && reports(conn, "server_encoding", encoding));
-    conn->sql.other_encoding[0] = '\0';
-    if (!passes_utf8)
-        (void)snprintf(conn->sql.other_encoding, sizeof conn->sql.other_encoding, "%s", encoding);
+    (void)snprintf(conn->session.other_encoding, sizeof conn->session.other_encoding, "%s",
+                   passes_utf8 ? "" : encoding);
 }
 
 enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
@@ -301,8 +306,8 @@ enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
         state = LINK_BUSY;
     note_encoding(conn);
     if (!watch->in_branch) {
-        sql->read_only_default = defaults_to_read_only(conn);
-        sql->fence_in_doubt = !reports(conn, "application_name", sql->fenced_name);
+        conn->session.read_only_default = defaults_to_read_only(conn);
+        sql->fence_in_doubt = !reports(conn, "application_name", conn->session.fenced_name);
         return state;
     }
 

@@ -30,15 +30,11 @@ static int fail(struct rm_conn *conn, int code)
     return code;
 }
 
-static struct rm_conn *create(const struct rm_target *target, struct fault *fault)
+static bool init(struct rm_conn *conn, const struct rm_target *target, struct fault *fault)
 {
-    struct fake_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL) {
-        fault_no_memory(fault);
-        return NULL;
-    }
-    conn->server = (unsigned)(target->url[0] - '0');
-    return &conn->base;
+    (void)fault;
+    own(conn)->server = (unsigned)(target->url[0] - '0');
+    return true;
 }
 
 static void cut(struct rm_conn *conn)
@@ -52,12 +48,6 @@ static void disconnect(struct rm_conn *conn)
     cut(conn);
     own(conn)->session = NULL;
     conn->connected = false;
-}
-
-static void destroy(struct rm_conn *conn)
-{
-    cut(conn);
-    free(conn);
 }
 
 static bool connect(struct rm_conn *conn, struct rm_fence fence, int64_t timeout_ms)
@@ -207,8 +197,9 @@ static int restore(struct rm_conn *conn)
 const struct rm_driver fake_driver = {
     .abi = RM_DRIVER_ABI,
     .kind = "fake",
-    .create = create,
-    .destroy = destroy,
+    .conn_size = sizeof(struct fake_conn),
+    .init = init,
+    .release = cut,
     .connect = connect,
     .disconnect = disconnect,
     .cut = cut,

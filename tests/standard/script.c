@@ -99,20 +99,11 @@ static int answer(struct rm_conn *conn, enum rm_step step, const XID *xid)
     return code;
 }
 
-static struct rm_conn *create(const struct rm_target *target, struct fault *fault)
+static bool init(struct rm_conn *conn, const struct rm_target *target, struct fault *fault)
 {
-    struct script_conn *conn = calloc(1, sizeof *conn);
-    if (conn == NULL) {
-        fault_no_memory(fault);
-        return NULL;
-    }
-    conn->server = &servers[target->url[strlen(SCHEME)] - '0'];
-    return &conn->base;
-}
-
-static void destroy(struct rm_conn *conn)
-{
-    free(conn);
+    (void)fault;
+    ((struct script_conn *)conn)->server = &servers[target->url[strlen(SCHEME)] - '0'];
+    return true;
 }
 
 static bool connect_to(struct rm_conn *conn, struct rm_fence fence, int64_t timeout_ms)
@@ -185,8 +176,9 @@ static int restore(struct rm_conn *conn)
 const struct rm_driver script_driver = {
     .abi = RM_DRIVER_ABI,
     .kind = "scripted",
-    .create = create,
-    .destroy = destroy,
+    .conn_size = sizeof(struct script_conn),
+    .init = init,
+    .release = do_nothing,
     .connect = connect_to,
     .disconnect = disconnect,
     .cut = do_nothing,

@@ -30,6 +30,16 @@ bool array_append(struct array *array, const void *item, size_t item_size)
     return added != NULL && memcpy(added, item, item_size) != NULL;
 }
 
+void *array_find(const struct array *array, const void *key, size_t key_size, size_t item_size)
+{
+    for (size_t i = 0; i < array->count; i++) {
+        char *item = (char *)array->items + i * item_size;
+        if (memcmp(item, key, key_size) == 0)
+            return item;
+    }
+    return NULL;
+}
+
 void array_remove(struct array *array, const void *item, size_t item_size)
 {
     char *items = array->items;

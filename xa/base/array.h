@@ -22,6 +22,8 @@ void *array_push(struct array *array, size_t item_size);
 /* Push a copy of `item`. False when memory ran out. */
 bool array_append(struct array *array, const void *item, size_t item_size);
 
+/* The first item that starts with the same `key_size` bytes as `key`, or NULL. */
+void *array_find(const struct array *array, const void *key, size_t key_size, size_t item_size);
 void array_remove(struct array *array, const void *item, size_t item_size);
 void array_release(struct array *array);
 

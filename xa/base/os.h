@@ -1,5 +1,5 @@
 /*
- * os.h - the clock, chance, threads and the process, as the rest of Troth sees them.
+ * os.h - the clock, random numbers, threads and the process, as the rest of Troth sees them.
  *
  * The simulator links its own version of these functions, so the protocol reaches them no other way.
  */

@@ -1,5 +1,17 @@
-/* failure.c - says why a step failed, where the words are the same for every server. */
-#include "drivers/sql.h"
+#include "drivers/conn.h"
+
+void sql_disconnect(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    wire_detach(&conn->wire);
+    conn->link->disconnect(conn);
+    base->connected = false;
+}
+
+unsigned sql_whole_seconds(int64_t duration_ms)
+{
+    return (unsigned)((duration_ms + 999) / 1000);
+}
 
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...)
 {
@@ -40,4 +52,15 @@ int sql_local_transaction(struct sql_conn *conn)
 {
     return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
                     "a local transaction is open; commit or roll it back first");
+}
+
+int sql_misused(struct sql_conn *conn, enum misuse misuse)
+{
+    if (misuse == MISUSE_NONE)
+        return XA_OK;
+    return sql_fail(
+        conn, misuse == MISUSE_RAN ? XA_HEURMIX : XA_RBPROTO, FAULT_PERMANENT,
+        "a statement %s, because its handle was kept from before the transaction; fetch the handle "
+        "again in each one",
+        misuse == MISUSE_RAN ? "ran outside the transaction" : "was refused");
 }

@@ -1,11 +1,11 @@
 /*
- * shared.c - branches that another transaction manager may finish from any process.
+ * foreign.c - branches that a foreign transaction manager may finish from any process.
  *
  * Nothing is kept between processes but what the server holds. A detached branch takes a lock named by its
- * XID as it begins, and has been prepared or undone by the time that it lets go. So, looked at in that order,
- * the lock and the list of prepared branches say where it stands.
+ * XID as it begins, and has been prepared or undone by the time that it releases the lock. So the lock
+ * and then the list of prepared branches, read in that order, show its state.
  */
-#include "drivers/sql.h"
+#include "drivers/dialect.h"
 
 #include "xa/base/os.h"
 #include "xa/xid.h"
@@ -14,7 +14,7 @@
 
 enum { HOLDER_PATIENCE_MS = 1000, VICTIM_PATIENCE_MS = 5000, HOLDER_POLL_MS = 2 };
 
-/* Different releases must agree on it. MySQL's XIDs are the same whatever their formatID. */
+/* Different releases must agree on this key. MySQL's XIDs are the same whatever their formatID. */
 uint64_t sql_branch_key(const XID *xid)
 {
     return XXH3_64bits_withSeed(xid->data, (size_t)(xid->gtrid_length + xid->bqual_length),
@@ -27,8 +27,7 @@ static int await_release(struct sql_conn *conn, bool end_it, int64_t patience_ms
 {
     int64_t give_up_ms = os_now_ms() + patience_ms;
     for (;;) {
-        int code = conn->dialect->find_holder(conn, sql_branch_key(conn->request.xid), end_it,
-                                              conn->request.deadline_ms);
+        int code = conn->dialect->find_holder(conn, sql_branch_key(conn->request.xid), end_it);
         if (code != XA_RETRY || os_now_ms() >= give_up_ms)
             return code == XA_OK || code == XA_RETRY ? code : XAER_RMFAIL;
         *was_held = true;
@@ -39,7 +38,7 @@ static int await_release(struct sql_conn *conn, bool end_it, int64_t patience_ms
 int sql_find_prepared(struct sql_conn *conn)
 {
     struct rm_scan scan = {0};
-    int code = conn->dialect->scan(conn, &scan, conn->request.deadline_ms);
+    int code = conn->dialect->scan(conn, &scan);
     bool listed = rm_scan_has(&scan, conn->request.xid);
     rm_scan_release(&scan);
     if (code != XA_OK)
@@ -75,7 +74,7 @@ static int run_step(struct sql_conn *conn)
     return code;
 }
 
-/* A rollback that found nothing and left would be followed by the branch's own prepare, and an orphan. */
+/* Wait for the branch's session first, or it could prepare the branch after a rollback had found nothing. */
 static int finish(struct sql_conn *conn)
 {
     bool commits = conn->request.step == STEP_COMMIT_OTHER;
@@ -86,23 +85,23 @@ static int finish(struct sql_conn *conn)
     if (code == XA_OK)
         code = run_step(conn);
     if ((code == XA_OK || code == XAER_NOTA) && conn->dialect->confirm != NULL) {
-        int confirmed =
-            conn->dialect->confirm(conn, sql_branch_key(conn->request.xid), conn->request.deadline_ms);
+        int confirmed = conn->dialect->confirm(conn, sql_branch_key(conn->request.xid));
         code = confirmed == XA_OK ? code : confirmed;
     }
     return code == XAER_NOTA && was_held && !commits ? XA_OK : code;
 }
 
-bool sql_is_shared_step(const struct sql_conn *conn)
+int sql_send_foreign(struct sql_conn *conn)
 {
-    enum rm_step step = conn->request.step;
-    return conn->sharing != RM_PRIVATE && (step == STEP_COMMIT_OTHER || step == STEP_ROLLBACK_OTHER ||
-                                           step == STEP_VERIFY || step == STEP_JOIN_OTHER);
-}
-
-int sql_take_shared_step(struct sql_conn *conn)
-{
-    if (conn->request.step == STEP_VERIFY)
+    switch (conn->request.step) {
+    case STEP_VERIFY:
         return locate(conn);
-    return conn->request.step == STEP_JOIN_OTHER ? refuse_join(conn) : finish(conn);
+    case STEP_JOIN_OTHER:
+        return refuse_join(conn);
+    case STEP_COMMIT_OTHER:
+    case STEP_ROLLBACK_OTHER:
+        return finish(conn);
+    default:
+        return conn->dialect->send(conn);
+    }
 }

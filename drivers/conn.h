@@ -1,0 +1,65 @@
+/* conn.h - the part of a SQL connection that every link and dialect shares, and its usual failures. */
+#ifndef TROTH_DRIVERS_CONN_H
+#define TROTH_DRIVERS_CONN_H
+
+#include "drivers/link.h"
+#include "xa/base/wire.h"
+#include "xa/driver.h"
+
+struct pipeline {
+    uint64_t number;
+    struct buffer text; /* Each item's ends in a NUL. */
+    struct array items;
+    struct item spare_item; /* Stands in when memory has run out. */
+    size_t sent_count;
+    size_t answered_count;
+    size_t failed_at;   /* Index of the first item that failed, if one did. */
+    struct reply reply; /* To that item, or else to the last. */
+    struct rows rows;   /* Of the last item that returned any for us. */
+    size_t work_from;   /* The application's statements are the items from here up to `work_to`. */
+    size_t work_to;
+    bool wait_cut_short; /* The server warned that it stopped waiting for its synchronous standby. */
+};
+
+/* The start of every link's connection. */
+struct sql_conn {
+    struct rm_conn base;
+    const struct link *link;
+    const struct dialect *dialect;
+    void *session; /* What the dialect remembers about the session. The link holds it. */
+    struct wire wire;
+    struct pipeline pipeline;
+    struct cache cache;
+    struct rm_fence fence;
+    bool lent;           /* The application has had the handle. */
+    bool fence_in_doubt; /* The application may have dropped it since the last branch. */
+    bool has_standby;    /* Commits blocked for a synchronous standby, when last asked. */
+    bool read_only_target;
+    enum rm_sharing sharing;
+    struct rm_diagnostics *diagnostics;
+
+    int64_t deadline_ms; /* Of the call under way. It bounds every wait for the server. */
+    struct rm_request request;
+    int answer; /* RM_AGAIN while a pipeline awaits replies. */
+    bool read_only_branch;
+    bool work_failed;
+};
+
+/* What the application did with a handle that was withheld. */
+enum misuse { MISUSE_NONE, MISUSE_REFUSED, MISUSE_RAN };
+
+#define UNACKNOWLEDGED "synchronous replication has not acknowledged the write; check the standby"
+
+void sql_disconnect(struct rm_conn *base);
+unsigned sql_whole_seconds(int64_t duration_ms); /* Rounded up. */
+
+/* Each of these sets the connection's fault, and returns an XA code: this one `code`. */
+PRINTF_LIKE(4, 5)
+int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...);
+int sql_lost(struct sql_conn *conn);              /* XAER_RMFAIL, for a pipeline whose reply is REPLY_LOST. */
+int sql_escaped(struct sql_conn *conn, int code); /* The application ended the branch itself. */
+int sql_not_prepared(struct sql_conn *conn);      /* XAER_NOTA */
+int sql_local_transaction(struct sql_conn *conn); /* XAER_OUTSIDE */
+int sql_misused(struct sql_conn *conn, enum misuse misuse); /* The answer of rm_driver's `restore`. */
+
+#endif

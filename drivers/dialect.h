@@ -1,0 +1,68 @@
+/* dialect.h - a dialect knows a server: what to send, and what each error means. */
+#ifndef TROTH_DRIVERS_DIALECT_H
+#define TROTH_DRIVERS_DIALECT_H
+
+#include "drivers/pipeline.h"
+
+struct dialect {
+    /* Check the server, learn its identity, and take the fence. */
+    bool (*set_up)(struct sql_conn *conn);
+    /* After that, run the checks of `troth doctor`. False if the connection was lost. */
+    bool (*diagnose)(struct sql_conn *conn);
+    /* Say in the connection's fault what the application's error means for its branch. */
+    int (*explain)(struct sql_conn *conn, const struct reply *error);
+    void (*add_statement)(struct sql_conn *conn, struct rm_statement *statement);
+    /* Whether the failure may be only that of an outdated prepared statement, so that another try may pass.
+     */
+    bool (*is_stale)(struct sql_conn *conn, const struct item *failed);
+    /* Optional: undo what would surprise an application that uses the handle. */
+    int (*hand_over)(struct sql_conn *conn);
+    /* As `fence`, for the session that holds a detached branch's lock. */
+    int (*find_holder)(struct sql_conn *conn, uint64_t key, bool end_it);
+    /* Optional: XA_OK if a branch that the server calls finished or unknown really is. */
+    int (*confirm)(struct sql_conn *conn, uint64_t key);
+    /* Optional: XA_OK if the statements that just ran outside a branch will last, or else XAER_RMFAIL. */
+    int (*confirm_run)(struct sql_conn *conn);
+    /* Either start a pipeline and return RM_AGAIN, or answer at once. */
+    int (*send)(struct sql_conn *conn);
+    /* Judge the pipeline that has been answered; RM_AGAIN if that starts another. */
+    int (*judge)(struct sql_conn *conn);
+    int (*scan)(struct sql_conn *conn, struct rm_scan *scan);
+    int (*fence)(struct sql_conn *conn, struct rm_fence fence, bool end_them);
+    int (*flush)(struct sql_conn *conn, enum rm_flush scope);
+};
+
+/* diagnostics.c */
+struct question {
+    const char *check;
+    enum diagnostic_grade grade; /* Of each row. A read-only target is asked only the DIAGNOSTIC_FINE ones. */
+    const char *if_none;         /* What to say if there is no row, or NULL. */
+    const char *sql;             /* Its columns are a message and a fix. */
+};
+/* False if the connection was lost. The list ends with a NULL `check`. */
+bool sql_ask(struct sql_conn *conn, const struct question *questions);
+void sql_tell(struct sql_conn *conn, enum diagnostic_grade grade, const char *check, const char *message,
+              const char *fix);
+/* Report a setting that rules the server out. True if set-up goes on, as it does only for diagnostics. */
+PRINTF_LIKE(4, 5)
+bool sql_unfit(struct sql_conn *conn, enum fault_kind kind, const char *fix, const char *format, ...);
+
+/* foreign.c */
+uint64_t sql_branch_key(const XID *xid);
+int sql_send_foreign(struct sql_conn *conn); /* The dialect's `send`, for another transaction manager. */
+/* Whether the request's branch is listed: XA_OK, XAER_NOTA or XAER_RMFAIL. */
+int sql_find_prepared(struct sql_conn *conn);
+
+/* statements.c */
+void sql_add_work(struct sql_conn *conn);
+int sql_fail_work(struct sql_conn *conn); /* Tell the request's work why it failed. Returns XAER_RMERR. */
+
+/* dialect.c */
+/* Add to a scan the branch in each row of the last reply. `read_xid` is false for a row that has no XID. */
+int sql_add_found(struct sql_conn *conn, struct rm_scan *scan,
+                  bool (*read_xid)(XID *xid, const struct rows *rows, size_t row));
+bool sql_state_is_in(const char *sqlstate, const char *const *prefixes); /* The list ends with NULL. */
+const char *sql_isolation_name(enum rm_isolation isolation);
+uint64_t sql_identity(const char *kind, const char *first, const char *second);
+
+#endif

@@ -1,0 +1,86 @@
+/*
+ * foreign.c - what the MySQL dialect adds to a branch that another process may finish.
+ *
+ * MariaDB can answer OK to a second connection's XA COMMIT without committing, if the first is still
+ * detaching from the branch. Two things guard against that:
+ *
+ * - A detached branch is prepared in pseudo_slave_mode, the mode in which a binary log is replayed.
+ *   The server then detaches before it answers, so the race needs a prepare that was never answered.
+ * - Every branch inserts and deletes a marker row, in a table that therefore stays empty. That row's lock
+ *   lasts exactly as long as the branch, even one that XA RECOVER no longer lists.
+ */
+#include "drivers/mysql/dialect.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MARKER_TABLE "troth_branch_marks"
+#define MARKER_COLUMNS "(id BIGINT PRIMARY KEY) ENGINE=InnoDB"
+
+bool mysql_uses_markers(const struct sql_conn *conn)
+{
+    return is_mariadb(conn) && conn->sharing != RM_PRIVATE;
+}
+
+/* Qualify the table with the database's name, since the application may switch to another. */
+bool mysql_set_up_markers(struct sql_conn *conn)
+{
+    if (pipeline_query(conn, "read the database's name", "SELECT REPLACE(DATABASE(), '`', '``')") != XA_OK)
+        return false;
+    const char *database = rows_text(&conn->pipeline.rows, 0, 0);
+    if (database[0] == '\0')
+        return fault_set(&conn->base.fault, FAULT_PERMANENT,
+                         "the URL names no database; add one, for the table " MARKER_TABLE);
+    (void)snprintf(my_session(conn)->marker_table, sizeof my_session(conn)->marker_table,
+                   "`%s`." MARKER_TABLE, database);
+
+    int code = pipeline_query(conn, "use the table " MARKER_TABLE, "DELETE FROM %s WHERE 0",
+                              my_session(conn)->marker_table);
+    if (code == XAER_RMERR && conn->pipeline.reply.number == NO_SUCH_TABLE)
+        code = pipeline_query(
+            conn, "run `CREATE TABLE " MARKER_TABLE " " MARKER_COLUMNS "`, so have an administrator do it",
+            "CREATE TABLE IF NOT EXISTS %s " MARKER_COLUMNS, my_session(conn)->marker_table);
+    return code == XA_OK;
+}
+
+void mysql_add_branch_lock(struct sql_conn *conn)
+{
+    buffer_printf(pipeline_text(conn), "SET " EVALUATE("GET_LOCK('" BRANCH_LOCK "', 0)"),
+                  sql_branch_key(conn->request.xid));
+}
+
+void mysql_add_marker(struct sql_conn *conn)
+{
+    uint64_t key = sql_branch_key(conn->request.xid);
+    buffer_printf(pipeline_text(conn), "INSERT INTO %s VALUES (%" PRIu64 ")", my_session(conn)->marker_table,
+                  key);
+    buffer_printf(pipeline_text(conn), "DELETE FROM %s WHERE id = %" PRIu64, my_session(conn)->marker_table,
+                  key);
+}
+
+int mysql_release_branch(struct sql_conn *conn, int code)
+{
+    struct fault cause = conn->base.fault;
+    bool switched_mode = is_mariadb(conn) && conn->request.step == STEP_PREPARE;
+    if (pipeline_query(conn, "let go of the branch", "SET %s" EVALUATE("RELEASE_LOCK('" BRANCH_LOCK "')"),
+                       switched_mode ? "pseudo_slave_mode = 0, " : "",
+                       sql_branch_key(conn->request.xid)) != XA_OK)
+        sql_disconnect(&conn->base);
+    conn->base.fault = cause;
+    return code;
+}
+
+int mysql_confirm(struct sql_conn *conn, uint64_t key)
+{
+    if (!mysql_uses_markers(conn))
+        return XA_OK;
+    int code = pipeline_query(conn, "confirm the outcome",
+                              "SELECT 1 FROM %s WHERE id = %" PRIu64 " LOCK IN SHARE MODE NOWAIT",
+                              my_session(conn)->marker_table, key);
+    if (code == XAER_RMERR && conn->pipeline.reply.number == LOCK_WAIT_TIMEOUT)
+        return sql_fail(
+            conn, XAER_RMFAIL, FAULT_TRANSIENT,
+            "the branch still holds its locks, though the server does not list it; if that lasts, "
+            "MariaDB has lost track of it, and it can be finished once the server is restarted");
+    return code == XA_OK ? XA_OK : XAER_RMFAIL;
+}
