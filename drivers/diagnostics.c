@@ -47,10 +47,11 @@ static bool ask(struct sql_conn *conn, const struct question *question)
     return true;
 }
 
-bool sql_ask(struct sql_conn *conn, const struct question *questions)
+bool sql_diagnose(struct sql_conn *conn)
 {
-    for (; questions->check != NULL; questions++) {
-        if ((questions->grade == DIAGNOSTIC_FINE || !conn->read_only_target) && !ask(conn, questions))
+    for (const struct question *question = conn->dialect->questions; question->check != NULL; question++) {
+        bool is_needed = question->grade == DIAGNOSTIC_FINE || !conn->read_only_target;
+        if (is_needed && (question->applies == NULL || question->applies(conn)) && !ask(conn, question))
             return false;
     }
     return true;

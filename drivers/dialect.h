@@ -4,13 +4,20 @@
 
 #include "drivers/pipeline.h"
 
+struct question {
+    const char *check;
+    enum diagnostic_grade grade; /* Of each row. A read-only target is asked only the DIAGNOSTIC_FINE ones. */
+    const char *if_none;         /* What to say if there is no row, or NULL. */
+    const char *sql;             /* Its columns are a message and a fix. */
+    bool (*applies)(const struct sql_conn *conn); /* Optional. */
+};
+
 struct dialect {
     /* Check the server, learn its identity, and take the fence. */
     bool (*set_up)(struct sql_conn *conn);
-    /* After that, run the checks of `troth doctor`. False if the connection was lost. */
-    bool (*diagnose)(struct sql_conn *conn);
-    /* Say in the connection's fault what the application's error means for its branch. */
-    int (*explain)(struct sql_conn *conn, const struct reply *error);
+    const struct question *questions; /* What `troth doctor` asks after that. The last has a NULL `check`. */
+    /* Set the connection's fault to `what` and the error, and return the XA_RB* code that it stands for. */
+    int (*explain)(struct sql_conn *conn, const char *what, const struct reply *error);
     void (*add_statement)(struct sql_conn *conn, struct rm_statement *statement);
     /* Whether the failure may be only that of an outdated prepared statement, so that another try may pass.
      */
@@ -33,14 +40,7 @@ struct dialect {
 };
 
 /* diagnostics.c */
-struct question {
-    const char *check;
-    enum diagnostic_grade grade; /* Of each row. A read-only target is asked only the DIAGNOSTIC_FINE ones. */
-    const char *if_none;         /* What to say if there is no row, or NULL. */
-    const char *sql;             /* Its columns are a message and a fix. */
-};
-/* False if the connection was lost. The list ends with a NULL `check`. */
-bool sql_ask(struct sql_conn *conn, const struct question *questions);
+bool sql_diagnose(struct sql_conn *conn); /* Ask the dialect's questions. False if the connection was lost. */
 void sql_tell(struct sql_conn *conn, enum diagnostic_grade grade, const char *check, const char *message,
               const char *fix);
 /* Report a setting that rules the server out. True if set-up goes on, as it does only for diagnostics. */
@@ -54,6 +54,7 @@ int sql_send_foreign(struct sql_conn *conn); /* The dialect's `send`, for anothe
 int sql_find_prepared(struct sql_conn *conn);
 
 /* statements.c */
+#define STATEMENT_FAILED "a statement failed"
 void sql_add_work(struct sql_conn *conn);
 int sql_fail_work(struct sql_conn *conn); /* Tell the request's work why it failed. Returns XAER_RMERR. */
 

@@ -139,7 +139,7 @@ bool pipeline_collect(struct sql_conn *conn)
     while (pipeline->reply.status != REPLY_LOST && pipeline->answered_count < pipeline->sent_count)
         receive_one(conn);
     bool done = pipeline->reply.status != REPLY_OK || pipeline->sent_count == pipeline->items.count;
-    /* Each wait is allowed a moment past the deadline, which many windows would add up. */
+    /* Stop here, since each wait may run a moment past the deadline, and over many windows that adds up. */
     if (!done && pipeline->work_to > pipeline->work_from && os_now_ms() >= conn->deadline_ms) {
         lose(pipeline, "time ran out");
         done = true;

@@ -34,7 +34,7 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     base->connected = logged_in && conn->dialect->set_up(conn);
     if (base->connected && conn->diagnostics != NULL) {
         conn->deadline_ms = os_now_ms() + DIAGNOSTICS_MS;
-        base->connected = conn->dialect->diagnose(conn);
+        base->connected = sql_diagnose(conn);
     }
     if (!base->connected)
         sql_disconnect(base);
@@ -56,10 +56,10 @@ static int judge_branch(struct sql_conn *conn, enum link_state state, const stru
     switch (state) {
     case LINK_IN_TRANSACTION:
         if (last_error->status == REPLY_ERROR)
-            (void)conn->dialect->explain(conn, last_error);
+            (void)conn->dialect->explain(conn, STATEMENT_FAILED, last_error);
         return XA_OK;
     case LINK_FAILED:
-        return conn->dialect->explain(conn, last_error);
+        return conn->dialect->explain(conn, STATEMENT_FAILED, last_error);
     case LINK_BUSY:
         return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
                         "a statement's result was left unread; read every result before committing");

@@ -43,6 +43,6 @@ int sql_fail_work(struct sql_conn *conn)
     work->stale = conn->dialect->is_stale(conn, failed);
     memcpy(work->sqlstate, pipeline->reply.sqlstate, sizeof work->sqlstate);
     doubt_cache(conn, work->stale);
-    (void)conn->dialect->explain(conn, &pipeline->reply);
+    (void)conn->dialect->explain(conn, STATEMENT_FAILED, &pipeline->reply);
     return XAER_RMERR;
 }

@@ -9,13 +9,14 @@
 static struct os_lock lock;
 static struct member *members;
 static struct array heuristics;
-static pthread_key_t openings_key; /* The head of each thread's list of openings. */
+static _Thread_local struct opening *openings;
+static pthread_key_t exit_key; /* Its destructor closes the openings of a thread that ends. */
 
-static void close_openings(void *head)
+static void close_openings(void *unused)
 {
-    pthread_setspecific(openings_key, head);
-    for (struct opening *opening; (opening = pthread_getspecific(openings_key)) != NULL;)
-        pool_close(opening);
+    (void)unused;
+    while (openings != NULL)
+        pool_close(openings);
 }
 
 /* A forked child starts with nothing open. It must send nothing on the connections it inherited. */
@@ -24,19 +25,19 @@ static void start_empty(void)
     os_lock_init(&lock);
     members = NULL;
     heuristics = (struct array){0};
-    pthread_setspecific(openings_key, NULL);
+    openings = NULL;
 }
 
 __attribute__((constructor)) static void set_up(void)
 {
-    pthread_key_create(&openings_key, close_openings);
+    pthread_key_create(&exit_key, close_openings);
     start_empty();
     pthread_atfork(NULL, NULL, start_empty);
 }
 
 struct opening *pool_opening(int rmid)
 {
-    struct opening *opening = pthread_getspecific(openings_key);
+    struct opening *opening = openings;
     while (opening != NULL && opening->rmid != rmid)
         opening = opening->next;
     return opening;
@@ -44,20 +45,19 @@ struct opening *pool_opening(int rmid)
 
 struct opening *pool_only_opening(void)
 {
-    struct opening *opening = pthread_getspecific(openings_key);
-    return opening != NULL && opening->next == NULL ? opening : NULL;
+    return openings != NULL && openings->next == NULL ? openings : NULL;
 }
 
 struct opening *pool_open(const struct opening *given)
 {
-    struct opening *head = pthread_getspecific(openings_key);
     struct opening *opening = malloc(sizeof *opening);
-    if (opening == NULL || pthread_setspecific(openings_key, opening) != 0) {
+    if (opening == NULL || pthread_setspecific(exit_key, &openings) != 0) {
         free(opening);
         return NULL;
     }
     *opening = *given;
-    opening->next = head;
+    opening->next = openings;
+    openings = opening;
     return opening;
 }
 
@@ -120,12 +120,10 @@ void pool_close(struct opening *opening)
     drop_abandoned();
     os_unlock(&lock);
 
-    struct opening *head = pthread_getspecific(openings_key);
-    struct opening **link = &head;
+    struct opening **link = &openings;
     while (*link != opening)
         link = &(*link)->next;
     *link = opening->next;
-    pthread_setspecific(openings_key, head);
     rm_scan_release(&opening->scan);
     buffer_release(&opening->url);
     free(opening);

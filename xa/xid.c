@@ -1,7 +1,6 @@
 #include "xa/xid.h"
 
 #include "xa/base/base64.h"
-#include "xa/base/macros.h"
 
 #include <stdint.h>
 #include <stdio.h>
@@ -63,24 +62,17 @@ bool xid_from_text(XID *xid, const char *text)
     return strcmp(again, text) == 0;
 }
 
+#define NAMED(code) [(code)-XAER_OUTSIDE] = #code /* XAER_OUTSIDE is the lowest. */
+
 const char *xa_code_name(int code)
 {
-#define NAMED(constant)     \
-    {                       \
-        constant, #constant \
-    }
-    static const struct {
-        int code;
-        const char *name;
-    } names[] = {NAMED(XA_RBROLLBACK), NAMED(XA_RBCOMMFAIL), NAMED(XA_RBDEADLOCK), NAMED(XA_RBINTEGRITY),
-                 NAMED(XA_RBOTHER),    NAMED(XA_RBPROTO),    NAMED(XA_RBTIMEOUT),  NAMED(XA_RBTRANSIENT),
-                 NAMED(XA_NOMIGRATE),  NAMED(XA_HEURHAZ),    NAMED(XA_HEURCOM),    NAMED(XA_HEURRB),
-                 NAMED(XA_HEURMIX),    NAMED(XA_RETRY),      NAMED(XA_RDONLY),     NAMED(XA_OK),
-                 NAMED(XAER_ASYNC),    NAMED(XAER_RMERR),    NAMED(XAER_NOTA),     NAMED(XAER_INVAL),
-                 NAMED(XAER_PROTO),    NAMED(XAER_RMFAIL),   NAMED(XAER_DUPID),    NAMED(XAER_OUTSIDE)};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (names[i].code == code)
-            return names[i].name;
-    }
-    return "a code that XA does not define";
+    static const char *const names[] = {
+        NAMED(XA_RBROLLBACK), NAMED(XA_RBCOMMFAIL), NAMED(XA_RBDEADLOCK), NAMED(XA_RBINTEGRITY),
+        NAMED(XA_RBOTHER),    NAMED(XA_RBPROTO),    NAMED(XA_RBTIMEOUT),  NAMED(XA_RBTRANSIENT),
+        NAMED(XA_NOMIGRATE),  NAMED(XA_HEURHAZ),    NAMED(XA_HEURCOM),    NAMED(XA_HEURRB),
+        NAMED(XA_HEURMIX),    NAMED(XA_RETRY),      NAMED(XA_RDONLY),     NAMED(XA_OK),
+        NAMED(XAER_ASYNC),    NAMED(XAER_RMERR),    NAMED(XAER_NOTA),     NAMED(XAER_INVAL),
+        NAMED(XAER_PROTO),    NAMED(XAER_RMFAIL),   NAMED(XAER_DUPID),    NAMED(XAER_OUTSIDE)};
+    const char *name = code >= XAER_OUTSIDE && code <= XA_RBEND ? names[code - XAER_OUTSIDE] : NULL;
+    return name != NULL ? name : "a code that XA does not define";
 }

@@ -141,7 +141,8 @@ static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement
     return GREATER(sql_size, values_size) + WRAPPING_SIZE <= my_session(conn)->longest_packet;
 }
 
-/* The server would hang up, which looks like a passing failure. This fails in its turn instead. */
+/* Send a statement that fails in its place. The server would hang up, which looks like a transient failure.
+ */
 static void add_too_large(struct sql_conn *conn, struct rm_statement *statement)
 {
     pipeline_add(conn, ITEM_TEXT, statement, NULL);

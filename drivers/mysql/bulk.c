@@ -44,7 +44,7 @@ void mysql_bulk_note_statement(struct sql_conn *conn, struct words sql)
         my_session(conn)->checks_unknown = true;
 }
 
-/* One that is reported as on may have been off until then, under SET STATEMENT or in a procedure. */
+/* A check that is reported as on may have been off until then, under SET STATEMENT or in a procedure. */
 void mysql_bulk_note_variable(struct sql_conn *conn, struct words name, struct words value)
 {
     unsigned check = words_take(&name, "UNIQUE_CHECKS")        ? UNIQUE_CHECKS
@@ -55,7 +55,7 @@ void mysql_bulk_note_variable(struct sql_conn *conn, struct words name, struct w
     my_session(conn)->checks_were_off |= check;
 }
 
-/* One that the server then fails to report counts as off. */
+/* Have the server report both checks. One that it does not report counts as off. */
 static int have_checks_reported(struct sql_conn *conn)
 {
     static const char purpose[] = "track the session's settings";

@@ -3,11 +3,6 @@
 
 #include "xa/base/os.h"
 
-static int explain(struct sql_conn *conn, const struct reply *error)
-{
-    return mysql_explain_as(conn, "a statement failed", error);
-}
-
 /* Hex, because an XID is any bytes. */
 void mysql_add_xid(struct buffer *sql, const XID *xid)
 {
@@ -80,7 +75,7 @@ static int note_beginning(struct sql_conn *conn)
     return code == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
-/* What a check's refusal means for the branch, whose fault already says why. */
+/* The XA_RB* code for a check that failed. The connection's fault already says why. */
 static int verdict_of(int code)
 {
     return code == XA_RETRY ? XA_RBTRANSIENT : code == XAER_RMERR ? XA_RBOTHER : code;
@@ -101,7 +96,7 @@ static int check_before_commit(struct sql_conn *conn)
 static int send_step(struct sql_conn *conn)
 {
     enum rm_step step = conn->request.step;
-    /* Larger ones are refused, or come back changed after a crash. */
+    /* The server refuses a larger formatID, or gives it back changed after a crash. */
     if (conn->request.xid->formatID < 0 || conn->request.xid->formatID > INT32_MAX)
         return sql_fail(conn, XAER_INVAL, FAULT_PERMANENT, "the XID's formatID must be from 0 to 2147483647");
 
@@ -175,7 +170,7 @@ static int clean_up(struct sql_conn *conn)
                                            !my_session(conn)->end_failed &&
                                            !mysql_error_proves_rollback(pipeline->reply.number);
     if (refused)
-        my_session(conn)->verdict = mysql_explain_as(
+        my_session(conn)->verdict = mysql_explain(
             conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &pipeline->reply);
     return roll_back(conn);
 }
@@ -289,8 +284,8 @@ static int judge(struct sql_conn *conn)
 
 const struct dialect mysql_dialect = {
     .set_up = mysql_server_set_up,
-    .diagnose = mysql_diagnose,
-    .explain = explain,
+    .questions = mysql_questions,
+    .explain = mysql_explain,
     .add_statement = mysql_add_statement,
     .is_stale = mysql_is_stale,
     .hand_over = hand_over,

@@ -49,6 +49,7 @@ static inline bool is_mariadb(const struct sql_conn *conn)
 }
 
 extern const struct dialect mysql_dialect;
+extern const struct question mysql_questions[];
 extern const struct rm_catalog mysql_catalog;
 
 void mysql_add_xid(struct buffer *sql, const XID *xid);
@@ -83,9 +84,6 @@ int mysql_confirm_run(struct sql_conn *conn);
 
 /* nontransactional.c: after a rollback that succeeded, gives `code`, or XA_HEURMIX if it kept a write. */
 int mysql_judge_rollback(struct sql_conn *conn, int code);
-
-/* diagnostics.c */
-bool mysql_diagnose(struct sql_conn *conn);
 
 /* binding.c */
 void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement);

@@ -49,10 +49,10 @@ bool mysql_error_undoes_branch(unsigned number)
     return number == DEADLOCK || number == SNAPSHOT_CONFLICT;
 }
 
-int mysql_explain_as(struct sql_conn *conn, const char *what, const struct reply *error)
+int mysql_explain(struct sql_conn *conn, const char *what, const struct reply *error)
 {
     const struct meaning *meaning = meaning_of(error->number);
-    /* MariaDB's way of saying that it undid the branch earlier, which a conflict is what makes it do. */
+    /* MariaDB says this when it has already undone the branch, which it does only after a conflict. */
     if (error->number == WRONG_STATE && strstr(error->message, "ROLLBACK ONLY") != NULL)
         return sql_fail(conn, XA_RBDEADLOCK, FAULT_CONFLICT,
                         "the server rolled the transaction back, after a deadlock or a like conflict");

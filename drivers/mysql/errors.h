@@ -43,6 +43,6 @@ bool mysql_error_undoes_branch(unsigned number);
 bool mysql_error_proves_rollback(unsigned number);
 
 /* Set the connection's fault to `what` and the error, and return the XA_RB* code that it stands for. */
-int mysql_explain_as(struct sql_conn *conn, const char *what, const struct reply *error);
+int mysql_explain(struct sql_conn *conn, const char *what, const struct reply *error);
 
 #endif

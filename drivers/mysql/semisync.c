@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* It can be enabled at any time. A server that has a binary log and goes without is asked this seldom. */
+/* Semi-synchronous replication can be enabled at any time, so the setting is read again this often. */
 enum { SETTING_LIFE_MS = 10000 };
 
 #define CURE "bring a replica back, or disable semi-synchronous replication on the server"
@@ -86,7 +86,7 @@ static int read_status(struct sql_conn *conn)
     return XA_OK;
 }
 
-/* XA_OK only if the operator has disabled it meanwhile. */
+/* Fail for lack of a replica, unless the operator has meanwhile disabled semi-synchronous replication. */
 static int refuse(struct sql_conn *conn)
 {
     int code = read_settings(conn);
@@ -104,13 +104,6 @@ static int check_count(struct sql_conn *conn)
         (my_session(conn)->has_replica && my_session(conn)->unacknowledged_count == count_before))
         return code;
     return refuse(conn);
-}
-
-static int refresh_settings(struct sql_conn *conn)
-{
-    bool is_due =
-        my_session(conn)->has_binlog && os_now_ms() - my_session(conn)->semi_sync_read_ms >= SETTING_LIFE_MS;
-    return is_due ? read_settings(conn) : XA_OK;
 }
 
 /*
@@ -161,8 +154,10 @@ int mysql_await_replica(struct sql_conn *conn)
 
 int mysql_check_prepare_replicated(struct sql_conn *conn)
 {
-    int code = refresh_settings(conn);
-    return code == XA_OK && my_session(conn)->semi_sync ? check_count(conn) : code;
+    const struct my_session *session = my_session(conn);
+    bool is_due = session->has_binlog && os_now_ms() - session->semi_sync_read_ms >= SETTING_LIFE_MS;
+    int code = is_due ? read_settings(conn) : XA_OK;
+    return code == XA_OK && session->semi_sync ? check_count(conn) : code;
 }
 
 int mysql_check_replicated(struct sql_conn *conn)

@@ -19,6 +19,8 @@
 #define CONNECTION_LOCK "troth:%016" PRIx64 ".%" PRIx32
 #define SESSION_LOCK(id) "CONCAT('troth:%016" PRIx64 ":', " id ")"
 
+#define HOLDER_OF(lock) "SELECT id FROM (SELECT IS_USED_LOCK('" lock "') AS id) holder WHERE id IS NOT NULL"
+
 /* Not every server has every variable, so they are listed rather than selected. */
 static const char settings_sql[] =
     "SHOW VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_uid', 'hostname', 'port',"
@@ -187,25 +189,19 @@ int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found)
     return code == XA_OK && is_mariadb(conn) ? read_run(conn, found) : code;
 }
 
-static int end_sessions(struct sql_conn *conn, const struct rows *sessions)
-{
-    for (size_t row = 0; row < rows_count(sessions); row++) {
-        int code = pipeline_query(conn, "end a leftover session", "KILL CONNECTION %llu",
-                                  strtoull(rows_text(sessions, row, 0), NULL, 10));
-        if (code == XAER_RMFAIL || (code != XA_OK && conn->pipeline.reply.number != NO_SUCH_SESSION))
-            return code;
-    }
-    return XA_OK;
-}
-
-/* `code` is that of a query which listed the sessions. */
-static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them)
+/* XA_RETRY if the query whose result was `code` listed any session. */
+static int judge_sessions(struct sql_conn *conn, int code, bool end_them)
 {
     if (code != XA_OK || rows_count(&conn->pipeline.rows) == 0)
         return code;
     struct rows sessions = conn->pipeline.rows;
     conn->pipeline.rows = (struct rows){0};
-    code = end_them ? end_sessions(conn, &sessions) : XA_OK;
+    for (size_t row = 0; end_them && code == XA_OK && row < rows_count(&sessions); row++) {
+        code = pipeline_query(conn, "end a leftover session", "KILL CONNECTION %llu",
+                              strtoull(rows_text(&sessions, row, 0), NULL, 10));
+        if (code == XAER_RMERR && conn->pipeline.reply.number == NO_SUCH_SESSION)
+            code = XA_OK;
+    }
     if (code == XA_OK)
         code = sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "its server session %s has not ended yet",
                         rows_text(&sessions, 0, 0));
@@ -213,30 +209,22 @@ static int deal_with_sessions(struct sql_conn *conn, int code, bool end_them)
     return code;
 }
 
-static int find_lock_holder(struct sql_conn *conn, const char *name, bool end_it)
-{
-    int code =
-        pipeline_query(conn, "look for a leftover session",
-                       "SELECT id FROM (SELECT IS_USED_LOCK('%s') AS id) holder WHERE id IS NOT NULL", name);
-    return deal_with_sessions(conn, code, end_it);
-}
-
 int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it)
 {
-    char name[32];
-    (void)snprintf(name, sizeof name, BRANCH_LOCK, key);
-    return find_lock_holder(conn, name, end_it);
+    int code = pipeline_query(conn, "look for a leftover session", HOLDER_OF(BRANCH_LOCK), key);
+    return judge_sessions(conn, code, end_it);
 }
 
 int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them)
 {
-    char name[40];
-    (void)snprintf(name, sizeof name, CONNECTION_LOCK, wanted.owner, wanted.connection);
+    int code;
     if (wanted.connection != 0)
-        return find_lock_holder(conn, name, end_them);
-    int code = pipeline_query(conn, "look for leftover sessions",
+        code = pipeline_query(conn, "look for a leftover session", HOLDER_OF(CONNECTION_LOCK), wanted.owner,
+                              wanted.connection);
+    else
+        code = pipeline_query(conn, "look for leftover sessions",
                               "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
                               " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL",
                               wanted.owner);
-    return deal_with_sessions(conn, code, end_them);
+    return judge_sessions(conn, code, end_them);
 }

@@ -16,15 +16,6 @@ struct odbc_handles {
     SQLHDBC connection;
 };
 
-/* What differs between the ODBC drivers of two kinds of server. */
-struct family {
-    const char *dbms_name;
-    const struct dialect *dialect;
-    const char *idle_probe; /* Fails if a local transaction has done anything. */
-    bool (*is_lost)(const struct reply *error);
-    bool mode_change_ends_branch; /* The ODBC driver ends the transaction when autocommit is turned off. */
-};
-
 /* What a MariaDB session has counted so far. */
 struct counters {
     int64_t undone;  /* Rollbacks, of a statement or to a savepoint, that an engine was asked for. */
@@ -39,8 +30,7 @@ struct odbc_conn {
     struct my_session mysql;
     struct source source;
     struct odbc_handles handles;
-    const struct family *family; /* NULL until the server has been recognised. */
-    SQLHSTMT statement;          /* For our own statements. */
+    SQLHSTMT statement; /* For our own statements. */
     bool in_branch;
     bool is_ending;           /* The next statement is the one that ends the branch. */
     struct counters at_start; /* Of the branch. */
@@ -49,6 +39,11 @@ struct odbc_conn {
     struct reply reply;
     struct rows rows;
 };
+
+static inline bool odbc_is_postgresql(const struct odbc_conn *conn)
+{
+    return conn->sql.dialect == &postgresql_dialect;
+}
 
 /* link.c */
 bool odbc_handles_open(struct odbc_handles *handles);

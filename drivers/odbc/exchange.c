@@ -72,6 +72,17 @@ static bool read_results(struct odbc_conn *conn, SQLRETURN status)
     return status == SQL_NO_DATA;
 }
 
+/* The session was ended, or the error is ODBC's own and so says nothing of what the server did. */
+static bool is_lost(const struct odbc_conn *conn, const struct reply *error)
+{
+    static const char *const states[] = {"08", "57P", "25P03", "25P04", "HY", "IM",
+                                         "S1", "01",  "07",    "24",    NULL};
+    if (!odbc_is_postgresql(conn))
+        return mysql_error_loses_connection(error->number);
+    return error->sqlstate[0] == '\0' || sql_state_is_in(error->sqlstate, states) ||
+           strstr(error->message, "FATAL: ") != NULL || strstr(error->message, "PANIC: ") != NULL;
+}
+
 bool odbc_run(struct odbc_conn *conn, const char *sql)
 {
     struct reply *reply = &conn->reply;
@@ -83,7 +94,7 @@ bool odbc_run(struct odbc_conn *conn, const char *sql)
     rows_clear(&conn->rows);
     if (!read_results(conn, SQLExecDirect(conn->statement, text.taken, SQL_NTS))) {
         odbc_describe(conn, SQL_HANDLE_STMT, conn->statement, reply);
-        bool lost = conn->family->is_lost(reply) || wire_is_hung_up(&conn->sql.wire);
+        bool lost = is_lost(conn, reply) || wire_is_hung_up(&conn->sql.wire);
         reply->status = lost ? REPLY_LOST : REPLY_ERROR;
     }
     (void)SQLFreeStmt(conn->statement, SQL_CLOSE);
@@ -102,7 +113,10 @@ bool odbc_turn_autocommit_on(struct odbc_conn *conn)
     SQLHDBC handle = conn->handles.connection;
     if (odbc_autocommit_is_on(conn))
         return true;
-    return odbc_run(conn, conn->family->idle_probe) &&
+    /* This fails if a local transaction has done anything. */
+    const char *probe =
+        odbc_is_postgresql(conn) ? "SET TRANSACTION NOT DEFERRABLE" : "SET TRANSACTION READ WRITE";
+    return odbc_run(conn, probe) &&
            SQL_SUCCEEDED(SQLSetConnectAttr(handle, SQL_ATTR_AUTOCOMMIT, (SQLPOINTER)SQL_AUTOCOMMIT_ON, 0));
 }
 
@@ -139,8 +153,7 @@ static void ask_for_warnings(struct odbc_conn *conn)
 static bool may_be_cut_short(const struct odbc_conn *conn, const char *text)
 {
     static const char query[] = "SELECT";
-    return conn->sql.dialect == &postgresql_dialect && conn->reply.warned &&
-           strncmp(text, query, strlen(query)) != 0;
+    return odbc_is_postgresql(conn) && conn->reply.warned && strncmp(text, query, strlen(query)) != 0;
 }
 
 bool odbc_send(struct sql_conn *sql, const struct item *item, const char *text, size_t size)

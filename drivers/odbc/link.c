@@ -5,26 +5,6 @@
 
 #include <string.h>
 
-/* The session was ended, or the error is ODBC's own and so says nothing of what the server did. */
-static bool postgresql_is_lost(const struct reply *error)
-{
-    static const char *const states[] = {"08", "57P", "25P03", "25P04", "HY", "IM",
-                                         "S1", "01",  "07",    "24",    NULL};
-    return error->sqlstate[0] == '\0' || sql_state_is_in(error->sqlstate, states) ||
-           strstr(error->message, "FATAL: ") != NULL || strstr(error->message, "PANIC: ") != NULL;
-}
-
-static bool mysql_is_lost(const struct reply *error)
-{
-    return mysql_error_loses_connection(error->number);
-}
-
-static const struct family families[] = {
-    {"PostgreSQL", &postgresql_dialect, "SET TRANSACTION NOT DEFERRABLE", postgresql_is_lost, true},
-    {"MariaDB", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost, false},
-    {"MySQL", &mysql_dialect, "SET TRANSACTION READ WRITE", mysql_is_lost, false},
-};
-
 /* An environment for each connection, because unixODBC may be set to run one call at a time in each. */
 bool odbc_handles_open(struct odbc_handles *handles)
 {
@@ -85,15 +65,11 @@ static bool choose_dialect(struct odbc_conn *conn)
 {
     char name[64] = "";
     (void)SQLGetInfo(conn->handles.connection, SQL_DBMS_NAME, name, sizeof name, NULL);
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (strcmp(name, families[i].dbms_name) == 0) {
-            conn->family = &families[i];
-            conn->sql.dialect = families[i].dialect;
-            conn->sql.session =
-                families[i].dialect == &mysql_dialect ? (void *)&conn->mysql : &conn->postgresql;
-            return true;
-        }
-    }
+    bool is_postgresql = strcmp(name, "PostgreSQL") == 0;
+    conn->sql.dialect = is_postgresql ? &postgresql_dialect : &mysql_dialect;
+    conn->sql.session = is_postgresql ? (void *)&conn->postgresql : &conn->mysql;
+    if (is_postgresql || strcmp(name, "MariaDB") == 0 || strcmp(name, "MySQL") == 0)
+        return true;
     return fault_set(
         &conn->sql.base.fault, FAULT_PERMANENT,
         "the database is \"%s\", and through ODBC Troth knows only PostgreSQL and MariaDB; if it "
@@ -153,8 +129,8 @@ static bool is_being_ended(const struct sql_conn *sql)
 static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
 {
     struct odbc_conn *conn = (struct odbc_conn *)sql;
-    /* Every branch begins with autocommit on. Unlike the guard, this evidence outlives the connection. */
-    if (conn->in_branch && conn->family->mode_change_ends_branch && !odbc_autocommit_is_on(conn))
+    /* psqlODBC ends the transaction when autocommit is turned off. That shows even on a lost connection. */
+    if (conn->in_branch && odbc_is_postgresql(conn) && !odbc_autocommit_is_on(conn))
         return LINK_ESCAPED;
     if (wire_is_hung_up(&sql->wire))
         return LINK_LOST;

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -22,68 +21,39 @@
 #define UNIQUE_KEY ";TROTH_LOGIN="
 enum { UNIQUE_DIGITS = 16 };
 
-static bool refuse(struct fault *fault)
-{
-    return fault_set(fault, FAULT_PERMANENT,
-                     "the URL is not valid; write odbc://DSN, odbc://USER:PASSWORD@DSN or "
-                     "odbc:DRIVER=NAME;KEY=VALUE");
-}
-
-/* False for a bad escape, or one that gives a NUL. */
-static bool add_decoded(struct buffer *out, const char *at, const char *end)
-{
-    buffer_add_text(out, "");
-    for (; at < end; at++) {
-        char c = *at;
-        if (c == '%') {
-            if (strspn(at + 1, "0123456789abcdefABCDEF") < 2)
-                return false;
-            c = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        }
-        if (c == '\0')
-            return false;
-        buffer_add(out, &c, 1);
-    }
-    return true;
-}
-
 /* Drivers agree on how to quote only a password, so a name that needs quoting is refused. */
-static bool add_name(struct buffer *out, const char *key, const char *at, const char *end)
+static bool add_name(struct buffer *out, const char *key, char *name)
 {
-    buffer_printf(out, "%s=", key);
-    size_t start = out->size;
-    bool valid =
-        at < end && add_decoded(out, at, end) && (out->failed || strpbrk(out->data + start, ";{}=") == NULL);
-    buffer_add_text(out, ";");
+    bool valid = url_decode(name) && name[0] != '\0' && strpbrk(name, ";{}=") == NULL;
+    buffer_printf(out, "%s=%s;", key, name);
     return valid;
 }
 
-static bool add_password(struct source *source, const char *at, const char *end)
+static void add_password(struct source *source, const char *password)
 {
-    if (!add_decoded(&source->password, at, end))
-        return false;
+    buffer_add_text(&source->password, password);
     buffer_add_text(&source->string, "PWD={");
-    for (size_t i = 0; i < source->password.size; i++) {
-        const char *c = &source->password.data[i];
+    for (const char *c = password; *c != '\0'; c++)
         buffer_add(&source->string, *c == '}' ? "}}" : c, *c == '}' ? 2 : 1);
-    }
     buffer_add_text(&source->string, "};");
-    return true;
 }
 
-static bool parse_dsn(struct source *source, const char *authority)
+static bool parse_dsn(struct source *source, char *authority)
 {
-    const char *at_sign = strrchr(authority, '@');
-    const char *name = at_sign == NULL ? authority : at_sign + 1;
+    char *at_sign = strrchr(authority, '@');
+    char *name = at_sign == NULL ? authority : at_sign + 1;
     /* With its `@` forgotten, USER:PASSWORD would be taken for the name, which errors quote. */
-    if (strpbrk(name, ":/?") != NULL || !add_name(&source->string, "DSN", name, name + strlen(name)))
+    if (strstr(authority, "%00") != NULL || strpbrk(name, ":/?") != NULL ||
+        !add_name(&source->string, "DSN", name))
         return false;
     if (at_sign == NULL)
         return true;
-    const char *colon = memchr(authority, ':', (size_t)(at_sign - authority));
-    return add_name(&source->string, "UID", authority, colon == NULL ? at_sign : colon) &&
-           (colon == NULL || add_password(source, colon + 1, at_sign));
+    *at_sign = '\0';
+    char *password = authority;
+    bool valid = add_name(&source->string, "UID", strsep(&password, ":")) && url_decode(password);
+    if (password != NULL)
+        add_password(source, password);
+    return valid;
 }
 
 /* Read a value, braced or bare, into `out`. Returns what follows it, or NULL if it is malformed. */
@@ -132,7 +102,11 @@ bool source_parse(struct source *source, const char *url, struct fault *fault)
     buffer_printf(&source->string, OVERRIDES UNIQUE_KEY "%0*d", UNIQUE_DIGITS, 0);
     bool failed = normal.failed || source->string.failed || source->password.failed;
     buffer_release(&normal);
-    return failed ? fault_no_memory(fault) : valid || refuse(fault);
+    if (failed)
+        return fault_no_memory(fault);
+    return valid || fault_set(fault, FAULT_PERMANENT,
+                              "the URL is not valid; write odbc://DSN, odbc://USER:PASSWORD@DSN or "
+                              "odbc:DRIVER=NAME;KEY=VALUE");
 }
 
 char *source_next_string(struct source *source)

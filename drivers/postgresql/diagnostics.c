@@ -2,19 +2,20 @@
 #include "drivers/postgresql/dialect.h"
 
 /* clang-format off */
-static const struct question questions[] = {
+const struct question postgresql_questions[] = {
     {"connection", DIAGNOSTIC_FINE, NULL,
      "SELECT format('PostgreSQL %s, database %I, as %I', split_part(current_setting('server_version'), ' ', 1),"
-     " current_database(), current_user), ''"},
+     " current_database(), current_user), ''", NULL},
     {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT 'full_page_writes is off, so a power cut could tear a page, unless the file system prevents it',"
      " 'run `ALTER SYSTEM SET full_page_writes = on` and `SELECT pg_reload_conf()`'"
-     " WHERE current_setting('full_page_writes') = 'off'"},
+     " WHERE current_setting('full_page_writes') = 'off'", NULL},
     {"settings", DIAGNOSTIC_NOTE, NULL,
      "SELECT format('only %s of its %s connections can prepare at once', slots, connections),"
      " format('run `ALTER SYSTEM SET max_prepared_transactions = %s` and restart it', connections)"
      " FROM (SELECT current_setting('max_prepared_transactions')::int AS slots,"
-     " current_setting('max_connections')::int AS connections) s WHERE slots BETWEEN 1 AND connections - 1"},
+     " current_setting('max_connections')::int AS connections) s WHERE slots BETWEEN 1 AND connections - 1",
+     NULL},
     {"privileges", DIAGNOSTIC_RISK, "it may finish Troth's branches and end its sessions",
      "SELECT format('role %I may not end sessions, as recovery must', session_user),"
      " format('run `GRANT EXECUTE ON FUNCTION pg_terminate_backend TO %I`', session_user)"
@@ -23,21 +24,21 @@ static const struct question questions[] = {
      " UNION SELECT format('role %I has prepared Troth transactions, which %I may not finish', owner,"
      " session_user), format('if they are this application''s, put the user %I in the url', owner)"
      " FROM pg_prepared_xacts WHERE database = current_database() AND strpos(gid, '_dHJvdG') > 0"
-     " AND NOT pg_has_role(session_user, owner, 'MEMBER')"},
+     " AND NOT pg_has_role(session_user, owner, 'MEMBER')", NULL},
     {"privileges", DIAGNOSTIC_NOTE, NULL,
      "SELECT DISTINCT format('role %I runs Troth here too, and %I may not end its sessions', usename,"
      " session_user), format('if it runs this application, put the user %I in the url', usename)"
      " FROM pg_stat_activity WHERE datname = current_database() AND strpos(application_name, 'troth:') > 0"
-     " AND NOT pg_has_role(session_user, usesysid, 'USAGE')"},
+     " AND NOT pg_has_role(session_user, usesysid, 'USAGE')", NULL},
     {"tables", DIAGNOSTIC_RISK, "none is unlogged",
      "SELECT format('%s is unlogged, so a crash empties it even of committed rows', oid::regclass),"
      " format('run `ALTER TABLE %s SET LOGGED`, or revoke this user''s right to write to it', oid::regclass)"
      " FROM pg_class WHERE relkind = 'r' AND relpersistence = 'u'"
-     " AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE') ORDER BY 1"},
+     " AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE') ORDER BY 1", NULL},
     {"tables", DIAGNOSTIC_NOTE, NULL,
      "SELECT format('%s is a foreign table, and a write to it cannot be prepared', oid::regclass),"
      " 'to write there, make its server a resource of its own' FROM pg_class WHERE relkind = 'f'"
-     " AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE') ORDER BY 1"},
+     " AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE') ORDER BY 1", NULL},
     {"replication", DIAGNOSTIC_RISK, "no standby that lags is connected",
      "SELECT 'it has a standby that commits do not wait for, so a failover could lose a vote or a decision',"
      " 'run `ALTER SYSTEM SET synchronous_standby_names = ''*''`, `ALTER SYSTEM SET synchronous_commit = on`"
@@ -53,12 +54,7 @@ static const struct question questions[] = {
      " FROM current_setting('synchronous_standby_names') names WHERE " HAS_STANDBY " = 1"
      " AND coalesce(substring(names FROM '([0-9]+) *[(]')::int, 1) > (SELECT count(*)"
      /* A role without pg_read_all_stats sees each standby, but not its state. */
-     " FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))"},
+     " FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))", NULL},
     {0},
 };
 /* clang-format on */
-
-bool postgresql_diagnose(struct sql_conn *conn)
-{
-    return sql_ask(conn, questions);
-}

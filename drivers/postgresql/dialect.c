@@ -43,7 +43,7 @@ static const struct meaning {
     {"", XA_RBROLLBACK, FAULT_PERMANENT, ""},
 };
 
-static int explain_as(struct sql_conn *conn, const char *what, const struct reply *error)
+static int explain(struct sql_conn *conn, const char *what, const struct reply *error)
 {
     if (error->status == REPLY_OK)
         return sql_fail(conn, XA_RBROLLBACK, FAULT_PERMANENT,
@@ -55,11 +55,6 @@ static int explain_as(struct sql_conn *conn, const char *what, const struct repl
         meaning++;
     return sql_fail(conn, meaning->code, meaning->kind, "%s: %s (SQLSTATE %s)%s", what, error->message,
                     error->sqlstate, meaning->advice);
-}
-
-static int explain(struct sql_conn *conn, const struct reply *error)
-{
-    return explain_as(conn, "a statement failed", error);
 }
 
 /* Without statements of the application's, ours go as one string, which is cheaper than a pipeline. */
@@ -172,13 +167,13 @@ static int confirm_ending(struct sql_conn *conn)
     return postgresql_confirm_wait(conn, conn->has_standby && !had_standby);
 }
 
-/* In a failed transaction both statements succeed, with the tag ROLLBACK. Only the right tag is a yes. */
+/* In a failed transaction both statements succeed, with the tag ROLLBACK. So check the tag. */
 static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
 {
     const struct reply *reply = &conn->pipeline.reply;
     if (reply->status == REPLY_OK && (closes_guard(conn) || strcmp(reply->tag, tag) == 0))
         return confirm_ending(conn);
-    return close_unless_idle(conn, explain_as(conn, failure, reply));
+    return close_unless_idle(conn, explain(conn, failure, reply));
 }
 
 static int refuse_duplicate(struct sql_conn *conn)
@@ -209,7 +204,7 @@ static int judge_guarded_failure(struct sql_conn *conn)
         return XA_OK;
     if (strcmp(error.sqlstate, "25P02") == 0) /* The cause was an earlier error, which we did not see. */
         error.status = REPLY_OK;
-    return explain_as(conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &error);
+    return explain(conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &error);
 }
 
 /* An indirect link learns of a local transaction only from BEGIN's complaint, and must leave it committable.
@@ -258,7 +253,7 @@ static int judge(struct sql_conn *conn)
 
 const struct dialect postgresql_dialect = {
     .set_up = postgresql_set_up,
-    .diagnose = postgresql_diagnose,
+    .questions = postgresql_questions,
     .explain = explain,
     .add_statement = postgresql_add_statement,
     .is_stale = postgresql_is_stale,

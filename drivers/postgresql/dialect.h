@@ -20,10 +20,8 @@ static inline struct pg_session *pg_session(const struct sql_conn *conn)
 }
 
 extern const struct dialect postgresql_dialect;
+extern const struct question postgresql_questions[];
 extern const struct rm_catalog postgresql_catalog;
-
-/* diagnostics.c */
-bool postgresql_diagnose(struct sql_conn *conn);
 
 /* finish.c */
 #define HAS_STANDBY "(current_setting('synchronous_standby_names') <> '' AND NOT pg_is_in_recovery())::int"

@@ -14,7 +14,7 @@ struct parameters {
     int *formats;
 };
 
-/* Each has the type that it would have as a literal: the server infers that of text, and of NULL. */
+/* Give each value the type that it would have as a literal: the server infers that of text, and of NULL. */
 static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, struct parameters *out)
 {
     static const Oid types[] = {

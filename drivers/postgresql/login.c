@@ -8,7 +8,7 @@
 
 #define TOO_MANY_CONNECTIONS "53300"
 
-/* What the URL, which is the last, says overrides the others. */
+/* The URL goes last, as `dbname`, so that what it says overrides the others. */
 static const char *const keys[] = {"connect_timeout",  "keepalives_idle", "keepalives_interval",
                                    "keepalives_count", "dbname",          NULL};
 

@@ -62,7 +62,7 @@ const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
                                       "rtrim(split_part(current_setting('application_name'), 'troth:', 1)),"
                                       " false)";
 
-/* A pooler makes up the process id. Behind one, the fence and prepared statements could be shared. */
+/* A pooler invents the process id. Behind one, the fence and prepared statements could be shared. */
 static bool check_for_reading(struct sql_conn *conn, const struct rows *row)
 {
     if (pg_session(conn)->greeted_pid != 0 &&

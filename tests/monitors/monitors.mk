@@ -1,5 +1,5 @@
 # The switches as TP monitors use them: from several threads and processes, on real servers.
-EXTRA_LTLIBRARIES += tests/monitors/libparty.la
+EXTRA_LTLIBRARIES += tests/monitors/libpeer.la
 test_tools += tests/monitors/race
 server_tests += \
 	tests/monitors/test_detached \
@@ -9,15 +9,15 @@ server_tests += \
 	tests/monitors/test_lost_commits \
 	tests/monitors/test_patterns
 
-tests_monitors_libparty_la_SOURCES = tests/monitors/party.c tests/monitors/party.h $(monitor_sources)
-tests_monitors_libparty_la_CFLAGS = $(AM_CFLAGS)
-party_libraries = tests/monitors/libparty.la $(bank_libraries)
-tests_monitors_race_LDADD = $(party_libraries)
-tests_monitors_test_detached_LDADD = $(party_libraries)
-tests_monitors_test_dynamic_LDADD = $(party_libraries)
+tests_monitors_libpeer_la_SOURCES = tests/monitors/peer.c tests/monitors/peer.h $(monitor_sources)
+tests_monitors_libpeer_la_CFLAGS = $(AM_CFLAGS)
+peer_libraries = tests/monitors/libpeer.la $(bank_libraries)
+tests_monitors_race_LDADD = $(peer_libraries)
+tests_monitors_test_detached_LDADD = $(peer_libraries)
+tests_monitors_test_dynamic_LDADD = $(peer_libraries)
 tests_monitors_test_dynamic_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
-tests_monitors_test_joining_LDADD = $(party_libraries)
-tests_monitors_test_lost_commits_LDADD = $(party_libraries)
-tests_monitors_test_patterns_LDADD = $(party_libraries)
+tests_monitors_test_joining_LDADD = $(peer_libraries)
+tests_monitors_test_lost_commits_LDADD = $(peer_libraries)
+tests_monitors_test_patterns_LDADD = $(peer_libraries)
 # It links none of Troth's libraries.
 tests_monitors_test_loading_LDADD = tests/support/libbank.la tests/support/libtesting.la $(PQ_LIBS) $(MYSQL_LIBS)

@@ -3,7 +3,7 @@
  * three ways, on the sandbox's billing server. Every XA_OK must come with a visible row, and every commit
  * that the server lost must be reported, and must succeed once the server has been restarted.
  */
-#include "tests/monitors/party.h"
+#include "tests/monitors/peer.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -66,31 +66,31 @@ static void commit_and_check(XID *xid, bool is_prepared)
     }
 }
 
-static void race_end(struct party **worker, XID *xid)
+static void race_end(struct peer **worker, XID *xid)
 {
-    party_send(*worker, END, xid, TMSUCCESS);
+    peer_send(*worker, END, xid, TMSUCCESS);
     commit_and_check(xid, true);
-    assert_int_equal(party_await(*worker), XA_OK);
+    assert_int_equal(peer_await(*worker), XA_OK);
 }
 
-static void race_kill(struct party **worker, XID *xid)
+static void race_kill(struct peer **worker, XID *xid)
 {
-    party_send(*worker, END, xid, TMSUCCESS);
+    peer_send(*worker, END, xid, TMSUCCESS);
     usleep((useconds_t)(tally.account * 37 % 600)); /* Before, during and after its prepare. */
     kill((*worker)->pid, SIGKILL);
     commit_and_check(xid, false);
-    party_stop(*worker);
-    *worker = party_start(PROCESS);
+    peer_stop(*worker);
+    *worker = peer_start(PROCESS);
 }
 
-static void race_disconnect(struct party **worker, XID *xid)
+static void race_disconnect(struct peer **worker, XID *xid)
 {
-    assert_party(*worker, END, xid, TMSUCCESS, XA_OK);
-    assert_party(*worker, PREPARE, xid, TMNOFLAGS, XA_OK);
-    party_send(*worker, CLOSE, NULL, TMNOFLAGS);
+    assert_peer(*worker, END, xid, TMSUCCESS, XA_OK);
+    assert_peer(*worker, PREPARE, xid, TMNOFLAGS, XA_OK);
+    peer_send(*worker, CLOSE, NULL, TMNOFLAGS);
     commit_and_check(xid, true);
-    assert_int_equal(party_await(*worker), XA_OK);
-    assert_party(*worker, OPEN, NULL, TMNOFLAGS, XA_OK);
+    assert_int_equal(peer_await(*worker), XA_OK);
+    assert_peer(*worker, OPEN, NULL, TMNOFLAGS, XA_OK);
 }
 
 static void create_empty_accounts(void)
@@ -111,18 +111,18 @@ static void commit_the_lost(void)
     }
 }
 
-static void race(const char *name, enum switch_style style, void (*round)(struct party **, XID *))
+static void race(const char *name, enum switch_style style, void (*round)(struct peer **, XID *))
 {
     assert_xa(monitor_close(RMID), XA_OK);
     choose_switch(BILLING, style);
     assert_xa(monitor_open(server_url(BILLING), RMID), XA_OK);
     tally = (struct tally){.observer = server_connect_billing()};
     create_empty_accounts();
-    struct party *worker = party_start(PROCESS);
+    struct peer *worker = peer_start(PROCESS);
 
     for (tally.account = 1; tally.account <= round_count && !interrupted; tally.account++) {
         XID xid = xid_of(tally.account);
-        party_begin(worker, &xid, TMNOFLAGS, tally.account);
+        peer_begin(worker, &xid, TMNOFLAGS, tally.account);
         round(&worker, &xid);
     }
     mysql_close(tally.observer);
@@ -166,9 +166,9 @@ static void interrupt(int signal_number)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        party_test(test_a_commit_that_races_a_plain_disconnect_is_truthful),
-        party_test(test_a_commit_that_races_xa_end_is_truthful),
-        party_test(test_a_commit_that_races_a_killed_worker_is_truthful),
+        peer_test(test_a_commit_that_races_a_plain_disconnect_is_truthful),
+        peer_test(test_a_commit_that_races_xa_end_is_truthful),
+        peer_test(test_a_commit_that_races_a_killed_worker_is_truthful),
     };
     if (argc < 2 || argc > 3 || (round_count = strtol(argv[1], NULL, 10)) <= 0) {
         fputs("usage: race COUNT ['*plain*' | '*xa_end*' | '*killed*']\n", stderr);

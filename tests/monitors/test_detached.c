@@ -1,5 +1,5 @@
 /* The tms switches, which prepare a branch as it ends so that any process can finish it. */
-#include "tests/monitors/party.h"
+#include "tests/monitors/peer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,12 +22,12 @@ static void test_prepare_says_where_the_branch_stands(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *worker = party_start(PROCESS);
+    struct peer *worker = peer_start(PROCESS);
     assert_call(prepare, &xid, TMNOFLAGS, XAER_NOTA);
-    party_begin(worker, &xid, TMNOFLAGS, 1);
+    peer_begin(worker, &xid, TMNOFLAGS, 1);
     assert_call(prepare, &xid, TMNOFLAGS, XAER_PROTO);
     assert_contains(subject->error(), "still active");
-    assert_party(worker, END, &xid, TMSUCCESS, XA_OK);
+    assert_peer(worker, END, &xid, TMSUCCESS, XA_OK);
 
     assert_call(prepare, &xid, TMNOFLAGS, XA_OK);
     assert_call(prepare, &xid, TMNOFLAGS, XA_OK);
@@ -41,13 +41,13 @@ static void test_another_process_commits_in_either_way_or_rolls_back(void **stat
 {
     (void)state;
     XID xids[] = {xid_numbered(1), xid_numbered(2), xid_numbered(3)};
-    struct party *finisher = party_start(PROCESS);
+    struct peer *finisher = peer_start(PROCESS);
     for (int i = 0; i < 3; i++)
         assert_xa(monitor_work(&xids[i], i + 1, TMSUCCESS), XA_OK);
 
-    party_finish(finisher, &xids[0]);
-    assert_party(finisher, COMMIT, &xids[1], TMONEPHASE, XA_OK);
-    assert_party(finisher, ROLLBACK, &xids[2], TMNOFLAGS, XA_OK);
+    peer_finish(finisher, &xids[0]);
+    assert_peer(finisher, COMMIT, &xids[1], TMONEPHASE, XA_OK);
+    assert_peer(finisher, ROLLBACK, &xids[2], TMNOFLAGS, XA_OK);
 
     assert_credited(1, 1);
     assert_credited(2, 1);
@@ -58,13 +58,13 @@ static void test_an_early_commit_is_told_to_come_back(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *worker = party_start(PROCESS);
-    party_begin(worker, &xid, TMNOFLAGS, 1);
+    struct peer *worker = peer_start(PROCESS);
+    peer_begin(worker, &xid, TMNOFLAGS, 1);
 
     assert_call(commit, &xid, TMNOFLAGS, XA_RETRY);
     assert_call(commit, &xid, TMONEPHASE, XAER_RMFAIL);
 
-    assert_party(worker, END, &xid, TMSUCCESS, XA_OK);
+    assert_peer(worker, END, &xid, TMSUCCESS, XA_OK);
     assert_call(commit, &xid, TMONEPHASE, XA_OK);
     assert_credited(1, 1);
 }
@@ -72,20 +72,20 @@ static void test_an_early_commit_is_told_to_come_back(void **state)
 static void test_a_rollback_of_a_branch_active_elsewhere_leaves_no_orphan(void **state)
 {
     (void)state;
-    for (enum party_kind kind = THREAD; kind <= PROCESS; kind++) {
+    for (enum peer_kind kind = THREAD; kind <= PROCESS; kind++) {
         XID xid = xid_numbered(kind);
-        struct party *worker = party_start(kind);
-        party_begin(worker, &xid, TMNOFLAGS, 1);
+        struct peer *worker = peer_start(kind);
+        peer_begin(worker, &xid, TMNOFLAGS, 1);
 
         assert_call(rollback, &xid, TMNOFLAGS, XA_OK);
 
         assert_untouched(1);
-        assert_party(worker, CREDIT, NULL, 1, XAER_RMERR);
-        assert_party(worker, END, &xid, TMSUCCESS, XA_RBCOMMFAIL);
+        assert_peer(worker, CREDIT, NULL, 1, XAER_RMERR);
+        assert_peer(worker, END, &xid, TMSUCCESS, XA_RBCOMMFAIL);
         assert_untouched(1);
-        party_begin(worker, &xid, TMNOFLAGS, 2);
-        assert_party(worker, END, &xid, TMSUCCESS, XA_OK);
-        party_finish(worker, &xid);
+        peer_begin(worker, &xid, TMNOFLAGS, 2);
+        assert_peer(worker, END, &xid, TMSUCCESS, XA_OK);
+        peer_finish(worker, &xid);
     }
     assert_credited(2, 2);
 }
@@ -93,17 +93,17 @@ static void test_a_rollback_of_a_branch_active_elsewhere_leaves_no_orphan(void *
 static void test_a_rollback_that_races_the_end_leaves_no_orphan(void **state)
 {
     (void)state;
-    struct party *worker = party_start(PROCESS);
+    struct peer *worker = peer_start(PROCESS);
     for (int round = 0; round < 50; round++) {
         XID xid = xid_numbered(round);
-        party_begin(worker, &xid, TMNOFLAGS, 1);
-        party_send(worker, END, &xid, TMSUCCESS);
+        peer_begin(worker, &xid, TMNOFLAGS, 1);
+        peer_send(worker, END, &xid, TMSUCCESS);
 
         assert_eventually(subject->xa->xa_rollback_entry(&xid, RMID, TMNOFLAGS) != XAER_RMFAIL, 10000);
 
-        (void)party_await(worker);
-        assert_party(worker, CLOSE, NULL, TMNOFLAGS, XA_OK);
-        assert_party(worker, OPEN, NULL, TMNOFLAGS, XA_OK);
+        (void)peer_await(worker);
+        assert_peer(worker, CLOSE, NULL, TMNOFLAGS, XA_OK);
+        assert_peer(worker, OPEN, NULL, TMNOFLAGS, XA_OK);
     }
     assert_untouched(1);
 }
@@ -112,16 +112,16 @@ static void test_an_xid_in_use_anywhere_cannot_start_again(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *thread = party_start(THREAD);
-    struct party *process = party_start(PROCESS);
-    party_begin(thread, &xid, TMNOFLAGS, 1);
+    struct peer *thread = peer_start(THREAD);
+    struct peer *process = peer_start(PROCESS);
+    peer_begin(thread, &xid, TMNOFLAGS, 1);
     assert_call(start, &xid, TMNOFLAGS, XAER_DUPID);
-    assert_party(process, START, &xid, TMNOFLAGS, XAER_DUPID);
-    assert_party(thread, END, &xid, TMSUCCESS, XA_OK);
-    assert_party(thread, START, &xid, TMNOFLAGS, XAER_DUPID);
-    assert_party(process, START, &xid, TMNOFLAGS, XAER_DUPID);
+    assert_peer(process, START, &xid, TMNOFLAGS, XAER_DUPID);
+    assert_peer(thread, END, &xid, TMSUCCESS, XA_OK);
+    assert_peer(thread, START, &xid, TMNOFLAGS, XAER_DUPID);
+    assert_peer(process, START, &xid, TMNOFLAGS, XAER_DUPID);
 
-    party_finish(process, &xid);
+    peer_finish(process, &xid);
 
     assert_credited(1, 1);
 }
@@ -129,15 +129,15 @@ static void test_an_xid_in_use_anywhere_cannot_start_again(void **state)
 static void test_branches_that_write_nothing_vote_and_finish_like_any_other(void **state)
 {
     (void)state;
-    struct party *finisher = party_start(PROCESS);
+    struct peer *finisher = peer_start(PROCESS);
     for (int i = 0; i < 4; i++) {
         XID xid = xid_numbered(i);
         assert_call(start, &xid, TMNOFLAGS, XA_OK);
         assert_true(i % 2 == 0 || subject->run(RMID, "SELECT * FROM accounts"));
         assert_call(end, &xid, TMSUCCESS, XA_OK);
 
-        assert_party(finisher, PREPARE, &xid, TMNOFLAGS, XA_OK);
-        assert_party(finisher, i < 2 ? COMMIT : ROLLBACK, &xid, TMNOFLAGS, XA_OK);
+        assert_peer(finisher, PREPARE, &xid, TMNOFLAGS, XA_OK);
+        assert_peer(finisher, i < 2 ? COMMIT : ROLLBACK, &xid, TMNOFLAGS, XA_OK);
     }
     assert_untouched(1);
 }
@@ -166,11 +166,11 @@ static void test_a_scan_in_chunks_gives_back_the_longest_binary_xids(void **stat
     assert_xa(subject->xa->xa_recover_entry(found + 6, 3, RMID, TMNOFLAGS), 1);
     assert_xa(subject->xa->xa_recover_entry(NULL, 0, RMID, TMENDRSCAN), 0);
 
-    struct party *finisher = party_start(PROCESS);
+    struct peer *finisher = peer_start(PROCESS);
     for (int i = 0; i < SCANNED_COUNT; i++) {
         XID expected = longest_xid(found[i].data[XIDDATASIZE - 1]);
         assert_memory_equal(&found[i], &expected, sizeof expected);
-        party_finish(finisher, &found[i]);
+        peer_finish(finisher, &found[i]);
     }
     for (int i = 1; i <= SCANNED_COUNT; i++)
         assert_credited(i, 1);
@@ -184,19 +184,19 @@ static void test_many_threads_finish_each_others_branches(void **state)
         enum verb verb;
         long flags;
     } steps[] = {{START, 0}, {CREDIT, 0}, {END, TMSUCCESS}, {PREPARE, 0}, {COMMIT, 0}};
-    struct party *threads[THREADS];
+    struct peer *threads[THREADS];
     for (int i = 0; i < THREADS; i++)
-        threads[i] = party_start(THREAD);
+        threads[i] = peer_start(THREAD);
 
     for (int turn = 0; turn < ROUNDS * 5; turn++) {
         enum verb verb = steps[turn % 5].verb;
         for (int i = 0; i < THREADS; i++) {
             XID xid = xid_numbered(turn / 5 * THREADS + i);
             int doer = verb == PREPARE || verb == COMMIT ? (i + turn) % THREADS : i;
-            party_send(threads[doer], verb, &xid, verb == CREDIT ? i + 1 : steps[turn % 5].flags);
+            peer_send(threads[doer], verb, &xid, verb == CREDIT ? i + 1 : steps[turn % 5].flags);
         }
         for (int i = 0; i < THREADS; i++)
-            assert_int_equal(party_await(threads[i]), XA_OK);
+            assert_int_equal(peer_await(threads[i]), XA_OK);
     }
 
     for (int i = 0; i < THREADS; i++)
@@ -211,7 +211,7 @@ static void test_a_branch_ended_as_failed_is_undone_at_once(void **state)
     assert_xa(monitor_work(&xid, 1, TMFAIL), XA_RBROLLBACK);
 
     assert_untouched(1);
-    assert_party(party_start(PROCESS), PREPARE, &xid, TMNOFLAGS, XAER_NOTA);
+    assert_peer(peer_start(PROCESS), PREPARE, &xid, TMNOFLAGS, XAER_NOTA);
     assert_call(commit, &xid, TMONEPHASE, XAER_NOTA);
 }
 
@@ -227,7 +227,7 @@ static void check_branch_after(const char *sql, int code_on_postgresql, int cred
 
     assert_call(end, &xid, TMSUCCESS, is_postgresql ? code_on_postgresql : XA_RBOTHER);
 
-    assert_party(party_start(PROCESS), COMMIT, &xid, TMONEPHASE, XAER_NOTA);
+    assert_peer(peer_start(PROCESS), COMMIT, &xid, TMONEPHASE, XAER_NOTA);
     assert_credited(1, is_postgresql ? credits_on_postgresql : 0);
     assert_xa(monitor_prepare(&xid, 2), XA_OK);
     assert_call(commit, &xid, TMNOFLAGS, XA_OK);
@@ -249,18 +249,18 @@ static void test_a_deadlock_victim_fails_at_its_end_and_can_work_again(void **st
 {
     (void)state;
     XID xids[] = {xid_numbered(1), xid_numbered(2)};
-    struct party *workers[] = {party_start(PROCESS), party_start(PROCESS)};
+    struct peer *workers[] = {peer_start(PROCESS), peer_start(PROCESS)};
     for (int i = 0; i < 2; i++)
-        party_begin(workers[i], &xids[i], TMNOFLAGS, 1 + i);
+        peer_begin(workers[i], &xids[i], TMNOFLAGS, 1 + i);
     for (int i = 0; i < 2; i++)
-        party_send(workers[i], CREDIT, NULL, 2 - i);
-    int victim = party_await(workers[0]) == XA_OK ? 1 : 0;
-    assert_int_equal(party_await(workers[1]), victim == 1 ? XAER_RMERR : XA_OK);
+        peer_send(workers[i], CREDIT, NULL, 2 - i);
+    int victim = peer_await(workers[0]) == XA_OK ? 1 : 0;
+    assert_int_equal(peer_await(workers[1]), victim == 1 ? XAER_RMERR : XA_OK);
 
-    assert_party(workers[victim], END, &xids[victim], TMSUCCESS, XA_RBDEADLOCK);
+    assert_peer(workers[victim], END, &xids[victim], TMSUCCESS, XA_RBDEADLOCK);
 
-    assert_party(workers[!victim], END, &xids[!victim], TMSUCCESS, XA_OK);
-    party_finish(workers[victim], &xids[!victim]);
+    assert_peer(workers[!victim], END, &xids[!victim], TMSUCCESS, XA_OK);
+    peer_finish(workers[victim], &xids[!victim]);
     assert_call(commit, &xids[victim], TMONEPHASE, XAER_NOTA);
     assert_credited(1, 1);
 }
@@ -282,18 +282,18 @@ static void test_a_monitor_that_cannot_reopen_is_told_to_retry_its_commit(void *
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *finisher = party_start(PROCESS);
+    struct peer *finisher = peer_start(PROCESS);
     assert_xa(monitor_prepare(&xid, 1), XA_OK);
     server_kill(subject->server);
-    assert_party(finisher, COMMIT, &xid, TMNOFLAGS, XAER_RMFAIL);
-    assert_party(finisher, CLOSE, NULL, TMNOFLAGS, XA_OK);
-    assert_party(finisher, OPEN, NULL, TMNOFLAGS, XAER_RMERR);
+    assert_peer(finisher, COMMIT, &xid, TMNOFLAGS, XAER_RMFAIL);
+    assert_peer(finisher, CLOSE, NULL, TMNOFLAGS, XA_OK);
+    assert_peer(finisher, OPEN, NULL, TMNOFLAGS, XAER_RMERR);
 
-    assert_party(finisher, COMMIT, &xid, TMNOFLAGS, XAER_RMFAIL);
+    assert_peer(finisher, COMMIT, &xid, TMNOFLAGS, XAER_RMFAIL);
 
     server_start(subject->server);
-    assert_party(finisher, OPEN, NULL, TMNOFLAGS, XA_OK);
-    assert_party(finisher, COMMIT, &xid, TMNOFLAGS, XA_OK);
+    assert_peer(finisher, OPEN, NULL, TMNOFLAGS, XA_OK);
+    assert_peer(finisher, COMMIT, &xid, TMNOFLAGS, XA_OK);
     assert_credited(1, 1);
 }
 
@@ -350,24 +350,24 @@ static void test_failures_are_traced_without_the_password(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        party_test(test_ending_a_branch_prepares_it_and_frees_the_connection),
-        party_test(test_prepare_says_where_the_branch_stands),
-        party_test(test_another_process_commits_in_either_way_or_rolls_back),
-        party_test(test_an_early_commit_is_told_to_come_back),
-        party_test(test_a_rollback_of_a_branch_active_elsewhere_leaves_no_orphan),
-        party_test(test_a_rollback_that_races_the_end_leaves_no_orphan),
-        party_test(test_an_xid_in_use_anywhere_cannot_start_again),
-        party_test(test_branches_that_write_nothing_vote_and_finish_like_any_other),
-        party_test(test_a_scan_in_chunks_gives_back_the_longest_binary_xids),
-        party_test(test_many_threads_finish_each_others_branches),
-        party_test(test_a_branch_ended_as_failed_is_undone_at_once),
-        party_test(test_a_failed_statement_fails_its_branch),
-        party_test(test_a_stray_commit_is_refused_or_reported),
-        party_test(test_a_deadlock_victim_fails_at_its_end_and_can_work_again),
-        party_test(test_a_branch_rolled_back_by_hand_is_never_called_committed),
-        party_test(test_a_monitor_that_cannot_reopen_is_told_to_retry_its_commit),
-        party_test(test_a_user_with_only_the_documented_rights_can_do_it_all),
-        party_test(test_failures_are_traced_without_the_password),
+        peer_test(test_ending_a_branch_prepares_it_and_frees_the_connection),
+        peer_test(test_prepare_says_where_the_branch_stands),
+        peer_test(test_another_process_commits_in_either_way_or_rolls_back),
+        peer_test(test_an_early_commit_is_told_to_come_back),
+        peer_test(test_a_rollback_of_a_branch_active_elsewhere_leaves_no_orphan),
+        peer_test(test_a_rollback_that_races_the_end_leaves_no_orphan),
+        peer_test(test_an_xid_in_use_anywhere_cannot_start_again),
+        peer_test(test_branches_that_write_nothing_vote_and_finish_like_any_other),
+        peer_test(test_a_scan_in_chunks_gives_back_the_longest_binary_xids),
+        peer_test(test_many_threads_finish_each_others_branches),
+        peer_test(test_a_branch_ended_as_failed_is_undone_at_once),
+        peer_test(test_a_failed_statement_fails_its_branch),
+        peer_test(test_a_stray_commit_is_refused_or_reported),
+        peer_test(test_a_deadlock_victim_fails_at_its_end_and_can_work_again),
+        peer_test(test_a_branch_rolled_back_by_hand_is_never_called_committed),
+        peer_test(test_a_monitor_that_cannot_reopen_is_told_to_retry_its_commit),
+        peer_test(test_a_user_with_only_the_documented_rights_can_do_it_all),
+        peer_test(test_failures_are_traced_without_the_password),
     };
     return run_on_switches(TMS, tests, sizeof tests / sizeof *tests);
 }

@@ -1,5 +1,5 @@
 /* The dynamically registering switches, under a monitor whose ax_reg answers as each test says. */
-#include "tests/monitors/party.h"
+#include "tests/monitors/peer.h"
 
 static struct registry {
     int answer;
@@ -39,7 +39,7 @@ static void test_fetching_the_connection_registers_once_for_a_branch(void **stat
     assert_int_equal(registry.left_count, 0);
     assert_credited(1, 0);
     assert_call(end, &xid, TMSUCCESS, XA_OK);
-    party_finish(party_start(PROCESS), &xid);
+    peer_finish(peer_start(PROCESS), &xid);
     assert_credited(1, 2);
 }
 
@@ -95,11 +95,11 @@ static void test_no_statement_runs_when_the_branch_cannot_be_joined(void **state
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        party_test(test_fetching_the_connection_registers_once_for_a_branch),
-        party_test(test_the_monitor_may_answer_with_a_join_or_a_resume),
-        party_test(test_outside_a_transaction_statements_commit_by_themselves),
-        party_test(test_no_statement_runs_when_the_monitor_refuses),
-        party_test(test_no_statement_runs_when_the_branch_cannot_be_joined),
+        peer_test(test_fetching_the_connection_registers_once_for_a_branch),
+        peer_test(test_the_monitor_may_answer_with_a_join_or_a_resume),
+        peer_test(test_outside_a_transaction_statements_commit_by_themselves),
+        peer_test(test_no_statement_runs_when_the_monitor_refuses),
+        peer_test(test_no_statement_runs_when_the_branch_cannot_be_joined),
     };
     return run_on_switches(TMS_DYNAMIC, tests, sizeof tests / sizeof *tests);
 }

@@ -1,5 +1,5 @@
 /* Suspending, resuming and joining under the tms switches. */
-#include "tests/monitors/party.h"
+#include "tests/monitors/peer.h"
 
 static long long session_count(void)
 {
@@ -23,7 +23,7 @@ static void test_a_suspended_branch_waits_unprepared_while_another_runs(void **s
     XID second = xid_numbered(2);
     assert_xa(monitor_work(&first, 1, TMSUSPEND), XA_OK);
     assert_xa(monitor_work(&second, 2, TMSUSPEND), XA_OK);
-    assert_party(party_start(PROCESS), PREPARE, &first, TMNOFLAGS, XAER_PROTO);
+    assert_peer(peer_start(PROCESS), PREPARE, &first, TMNOFLAGS, XAER_PROTO);
 
     resume_and_commit(&first);
     assert_call(end, &second, TMSUCCESS, XA_OK);
@@ -37,14 +37,14 @@ static void test_a_callee_joins_its_suspended_caller_and_may_then_go_away(void *
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *callee = party_start(THREAD);
+    struct peer *callee = peer_start(THREAD);
     assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
 
-    party_begin(callee, &xid, TMJOIN, 1);
+    peer_begin(callee, &xid, TMJOIN, 1);
     assert_call(start, &xid, TMRESUME, XAER_PROTO);
-    assert_party(callee, END, &xid, TMSUCCESS, XA_OK);
-    assert_party(callee, START, &xid, TMRESUME, XAER_PROTO);
-    party_stop(callee);
+    assert_peer(callee, END, &xid, TMSUCCESS, XA_OK);
+    assert_peer(callee, START, &xid, TMRESUME, XAER_PROTO);
+    peer_stop(callee);
 
     assert_credited(1, 0);
     resume_and_commit(&xid);
@@ -55,20 +55,20 @@ static void test_calls_nest_and_the_last_to_end_prepares(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *callee = party_start(THREAD);
+    struct peer *callee = peer_start(THREAD);
     assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
-    party_begin(callee, &xid, TMJOIN, 1);
-    assert_party(callee, END, &xid, TMSUSPEND, XA_OK);
+    peer_begin(callee, &xid, TMJOIN, 1);
+    assert_peer(callee, END, &xid, TMSUSPEND, XA_OK);
     assert_call(start, &xid, TMJOIN, XA_OK);
     assert_true(monitor_credit(RMID, 1));
     assert_call(end, &xid, TMSUCCESS, XA_OK);
     assert_call(end, &xid, TMSUCCESS, XA_OK);
     assert_credited(1, 0);
 
-    party_begin(callee, &xid, TMRESUME, 1);
-    assert_party(callee, END, &xid, TMSUCCESS, XA_OK);
+    peer_begin(callee, &xid, TMRESUME, 1);
+    assert_peer(callee, END, &xid, TMSUCCESS, XA_OK);
 
-    party_finish(party_start(PROCESS), &xid);
+    peer_finish(peer_start(PROCESS), &xid);
     assert_credited(1, 4);
 }
 
@@ -76,11 +76,11 @@ static void test_a_callee_that_fails_dooms_its_caller(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *callee = party_start(THREAD);
+    struct peer *callee = peer_start(THREAD);
     assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
-    party_begin(callee, &xid, TMJOIN, 1);
+    peer_begin(callee, &xid, TMJOIN, 1);
 
-    assert_party(callee, END, &xid, TMFAIL, XA_RBROLLBACK);
+    assert_peer(callee, END, &xid, TMFAIL, XA_RBROLLBACK);
 
     assert_call(start, &xid, TMRESUME, XA_RBROLLBACK);
     assert_untouched(1);
@@ -90,11 +90,11 @@ static void test_a_callee_that_dies_at_work_undoes_the_branch(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *callee = party_start(THREAD);
+    struct peer *callee = peer_start(THREAD);
     assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
-    party_begin(callee, &xid, TMJOIN, 1);
+    peer_begin(callee, &xid, TMJOIN, 1);
 
-    party_stop(callee);
+    peer_stop(callee);
 
     assert_call(start, &xid, TMRESUME, XAER_NOTA);
     assert_untouched(1);
@@ -104,11 +104,11 @@ static void test_a_callee_cannot_prepare_the_work_of_a_caller_that_died(void **s
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *caller = party_start(THREAD);
-    party_begin(caller, &xid, TMNOFLAGS, 1);
-    assert_party(caller, END, &xid, TMSUSPEND, XA_OK);
+    struct peer *caller = peer_start(THREAD);
+    peer_begin(caller, &xid, TMNOFLAGS, 1);
+    assert_peer(caller, END, &xid, TMSUSPEND, XA_OK);
     assert_call(start, &xid, TMJOIN, XA_OK);
-    party_stop(caller);
+    peer_stop(caller);
 
     assert_call(end, &xid, TMSUCCESS, XA_OK);
 
@@ -121,11 +121,11 @@ static void test_a_suspended_branch_can_be_rolled_back_from_anywhere(void **stat
     (void)state;
     XID xid = xid_numbered(1);
     assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
-    assert_party(party_start(THREAD), ROLLBACK, &xid, TMNOFLAGS, XA_OK);
+    assert_peer(peer_start(THREAD), ROLLBACK, &xid, TMNOFLAGS, XA_OK);
     assert_call(start, &xid, TMRESUME, XAER_NOTA);
 
     assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
-    assert_party(party_start(PROCESS), ROLLBACK, &xid, TMNOFLAGS, XA_OK);
+    assert_peer(peer_start(PROCESS), ROLLBACK, &xid, TMNOFLAGS, XA_OK);
     assert_true(is_lost(subject->xa->xa_end_entry(&xid, RMID, TMSUCCESS)));
 
     assert_untouched(1);
@@ -135,20 +135,20 @@ static void test_a_join_that_cannot_share_the_connection_is_refused_with_the_rea
 {
     (void)state;
     XID xid = xid_numbered(1);
-    struct party *process = party_start(PROCESS);
-    struct party *thread = party_start(THREAD);
-    assert_party(process, START, &xid, TMJOIN, XAER_NOTA);
-    party_begin(thread, &xid, TMNOFLAGS, 1);
+    struct peer *process = peer_start(PROCESS);
+    struct peer *thread = peer_start(THREAD);
+    assert_peer(process, START, &xid, TMJOIN, XAER_NOTA);
+    peer_begin(thread, &xid, TMNOFLAGS, 1);
 
     assert_call(start, &xid, TMJOIN, XAER_RMERR);
     assert_contains(subject->error(), "another thread");
-    assert_party(process, START, &xid, TMJOIN, XAER_RMERR);
+    assert_peer(process, START, &xid, TMJOIN, XAER_RMERR);
     assert_contains(process->last.error, "another process");
-    assert_party(thread, END, &xid, TMSUCCESS, XA_OK);
-    assert_party(thread, START, &xid, TMJOIN, XAER_RMERR);
+    assert_peer(thread, END, &xid, TMSUCCESS, XA_OK);
+    assert_peer(thread, START, &xid, TMJOIN, XAER_RMERR);
     assert_contains(thread->last.error, "NOJOIN");
 
-    party_finish(process, &xid);
+    peer_finish(process, &xid);
     assert_credited(1, 1);
 }
 
@@ -158,14 +158,14 @@ static void test_joining_under_the_plain_switch_does_not_pile_up_connections(voi
     assert_xa(monitor_close(RMID), XA_OK);
     choose_switch(subject->server, PLAIN);
     assert_xa(monitor_open(server_url(subject->server), RMID), XA_OK);
-    struct party *callee = party_start(THREAD);
+    struct peer *callee = peer_start(THREAD);
 
     for (int round = 0; round < 20; round++) {
         XID xid = xid_numbered(round);
         assert_xa(monitor_work(&xid, 1, TMSUCCESS), XA_OK);
-        party_begin(callee, &xid, TMJOIN, 1);
-        assert_party(callee, END, &xid, TMSUCCESS, XA_OK);
-        party_finish(callee, &xid);
+        peer_begin(callee, &xid, TMJOIN, 1);
+        assert_peer(callee, END, &xid, TMSUCCESS, XA_OK);
+        peer_finish(callee, &xid);
     }
 
     choose_switch(subject->server, TMS);
@@ -176,15 +176,15 @@ static void test_joining_under_the_plain_switch_does_not_pile_up_connections(voi
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        party_test(test_a_suspended_branch_waits_unprepared_while_another_runs),
-        party_test(test_a_callee_joins_its_suspended_caller_and_may_then_go_away),
-        party_test(test_calls_nest_and_the_last_to_end_prepares),
-        party_test(test_a_callee_that_fails_dooms_its_caller),
-        party_test(test_a_callee_that_dies_at_work_undoes_the_branch),
-        party_test(test_a_callee_cannot_prepare_the_work_of_a_caller_that_died),
-        party_test(test_a_suspended_branch_can_be_rolled_back_from_anywhere),
-        party_test(test_a_join_that_cannot_share_the_connection_is_refused_with_the_reason),
-        party_test(test_joining_under_the_plain_switch_does_not_pile_up_connections),
+        peer_test(test_a_suspended_branch_waits_unprepared_while_another_runs),
+        peer_test(test_a_callee_joins_its_suspended_caller_and_may_then_go_away),
+        peer_test(test_calls_nest_and_the_last_to_end_prepares),
+        peer_test(test_a_callee_that_fails_dooms_its_caller),
+        peer_test(test_a_callee_that_dies_at_work_undoes_the_branch),
+        peer_test(test_a_callee_cannot_prepare_the_work_of_a_caller_that_died),
+        peer_test(test_a_suspended_branch_can_be_rolled_back_from_anywhere),
+        peer_test(test_a_join_that_cannot_share_the_connection_is_refused_with_the_reason),
+        peer_test(test_joining_under_the_plain_switch_does_not_pile_up_connections),
     };
     return run_on_switches(TMS, tests, sizeof tests / sizeof *tests);
 }

@@ -1,5 +1,5 @@
 /* Each monitor's own sequence of calls, replayed by as many processes as it would use. */
-#include "tests/monitors/party.h"
+#include "tests/monitors/peer.h"
 
 enum role { APP, SERVICE, MANAGER, OTHER_MANAGER, ROLE_COUNT };
 
@@ -83,21 +83,21 @@ static const struct step ibm_mq[] = {
 
 static void replay(struct monitor monitor, const struct step *steps, size_t count)
 {
-    struct party *parties[ROLE_COUNT];
+    struct peer *peers[ROLE_COUNT];
     choose_switch(subject->server, monitor.style);
     for (enum role role = APP; role < ROLE_COUNT; role++)
-        parties[role] = party_start(PROCESS);
+        peers[role] = peer_start(PROCESS);
 
     for (const struct step *step = steps; step < steps + count; step++) {
-        struct party **party = &parties[step->role];
+        struct peer **peer = &peers[step->role];
         XID xid = {monitor.format, monitor.gtrid_length, monitor.bqual_length, {0}};
         xid.data[monitor.gtrid_length + monitor.bqual_length - 1] = (char)step->branch;
         if (step->verb == QUIT) {
-            party_stop(*party);
+            peer_stop(*peer);
             test_sleep_ms(100); /* A restart takes a while, in which the server sees the old process go. */
-            *party = party_start(PROCESS);
-        } else if (party_call(*party, step->verb, &xid, step->argument) != step->expected) {
-            fail_msg("step %td gave %d: %s", step - steps, (*party)->last.code, (*party)->last.error);
+            *peer = peer_start(PROCESS);
+        } else if (peer_call(*peer, step->verb, &xid, step->argument) != step->expected) {
+            fail_msg("step %td gave %d: %s", step - steps, (*peer)->last.code, (*peer)->last.error);
         }
     }
 
@@ -138,9 +138,9 @@ static void test_the_calls_of_ibm_mq_are_served(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        party_test(test_the_calls_of_tuxedo_are_served), party_test(test_the_calls_of_endurox_are_served),
-        party_test(test_the_calls_of_casual_are_served), party_test(test_the_calls_of_lixa_are_served),
-        party_test(test_the_calls_of_ibm_mq_are_served),
+        peer_test(test_the_calls_of_tuxedo_are_served), peer_test(test_the_calls_of_endurox_are_served),
+        peer_test(test_the_calls_of_casual_are_served), peer_test(test_the_calls_of_lixa_are_served),
+        peer_test(test_the_calls_of_ibm_mq_are_served),
     };
     return run_on_switches(TMS, tests, sizeof tests / sizeof *tests);
 }
