@@ -3,8 +3,8 @@
  *
  *   queue     which workers want the row, indexed with due_at
  *   due_at    when one may next take it, or NULL for never
- *   epoch     raised by each claim,
- *   attempts  as is this
+ *   epoch     raised by each claim
+ *   attempts  raised by each claim too
  *
  * A claim moves due_at on by a lease, so a dead worker's row comes due by itself. The lease only chooses when
  * another may take over: safety comes from making each of the worker's writes conditional on its epoch.
@@ -26,8 +26,7 @@ enum { NOTHING_CLAIMED = -1 };
 troth_result queue_claim(struct db *db, const struct queue_table *table, const char *queue, int64_t lease_ms,
                          int *statement, troth_error *err);
 
-/* Delete some rows that nobody has locked. `expired` is a condition and an ORDER BY; the key has both
- * columns. */
+/* Delete some unlocked rows. `expired` is a condition with an ORDER BY. The key must have both columns. */
 troth_result queue_prune(struct db *db, const struct queue_table *table, const char *expired, bool *more,
                          troth_error *err);
 

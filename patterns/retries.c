@@ -1,7 +1,7 @@
 #include "patterns/retries.h"
 
 #include "tm/base/error.h"
-#include "xa/base/os.h"
+#include "xa/base/backoff.h"
 
 enum { ATTEMPTS = 20, FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 5 * 60 * 1000 };
 
@@ -25,7 +25,5 @@ troth_result retries_check(troth_backoff given, troth_error *err)
 
 int64_t retries_pause_ms(const troth_backoff *retries, unsigned failed_attempts)
 {
-    unsigned doublings = LESSER(GREATER(failed_attempts, 1U) - 1, 30U);
-    int64_t pause_ms = LESSER(retries->first_pause_ms * ((int64_t)1 << doublings), retries->longest_pause_ms);
-    return pause_ms - (int64_t)(os_random() % (uint64_t)(pause_ms / 2 + 1));
+    return backoff_pause_ms(retries->first_pause_ms, retries->longest_pause_ms, failed_attempts);
 }

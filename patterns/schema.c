@@ -63,42 +63,35 @@ troth_result fail_for_lost_rows(troth_error *err, const char *table)
 
 static troth_result check_rows(struct db *db, const struct fixed_rows *fixed, troth_error *err)
 {
+    if (fixed->table == NULL)
+        return TROTH_OK;
     db_addf(db, 1, "SELECT count(*) FROM %s", fixed->table);
     troth_result result = db_run(db, err);
-    return result != TROTH_OK || db_number(db, 0, 0, 0) >= fixed->count
-               ? result
-               : fail_for_lost_rows(err, fixed->table);
-}
-
-static troth_result check_one(struct db *db, const struct schema *schema, troth_error *err)
-{
-    troth_result result = schema_check(db, schema, err);
-    for (size_t i = 0; i < COUNT_OF(schema->fixed) && schema->fixed[i].table != NULL && result == TROTH_OK;
-         i++)
-        result = check_rows(db, &schema->fixed[i], err);
+    if (result == TROTH_OK && db_number(db, 0, 0, 0) < fixed->count)
+        return fail_for_lost_rows(err, fixed->table);
     return result;
 }
 
 static troth_result check_all(struct db *db, troth_error *err)
 {
     troth_result result = TROTH_OK;
-    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++)
-        result = check_one(db, schemas[i], err);
+    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
+        result = schema_check(db, schemas[i], err);
+        for (size_t j = 0; j < COUNT_OF(schemas[i]->fixed) && result == TROTH_OK; j++)
+            result = check_rows(db, &schemas[i]->fixed[j], err);
+    }
     return result;
 }
 
 troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_result result = db_open(&db, session, resource, err);
-    if (result == TROTH_OK)
-        result = check_all(&db, err);
-    db_close(&db);
-    return result;
+    return result != TROTH_OK ? result : check_all(&db, err);
 }
 
-/* A later release may have dropped a table, or changed which rows it starts with. */
+/* Leave a later release's tables alone: it may have dropped one, or changed the rows that one starts with. */
 static troth_result refuse_newer(struct db *db, troth_error *err)
 {
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
@@ -128,16 +121,6 @@ static troth_result create_all(struct db *db, troth_error *err)
     return result != TROTH_OK ? result : check_all(db, err);
 }
 
-static troth_result init_resource(troth_session *session, const char *resource, troth_error *err)
-{
-    struct db db;
-    troth_result result = db_open(&db, session, resource, err);
-    if (result == TROTH_OK)
-        result = create_all(&db, err);
-    db_close(&db);
-    return result;
-}
-
 troth_result troth_patterns_init(const troth_config *config, troth_error *err)
 {
     HOLD_CANCELLATION;
@@ -148,8 +131,10 @@ troth_result troth_patterns_init(const troth_config *config, troth_error *err)
         result = troth_session_open(tm, &session, err);
     const char *name;
     for (size_t i = 0; result == TROTH_OK && (name = troth_config_resource(config, i)) != NULL; i++) {
-        if (troth_config_has_patterns(config, name))
-            result = init_resource(session, name, err);
+        ON_LEAVING(db_close) struct db db = {0};
+        if (troth_config_has_patterns(config, name) &&
+            (result = db_open(&db, session, name, err)) == TROTH_OK)
+            result = create_all(&db, err);
     }
     troth_close(tm);
     return result;

@@ -26,10 +26,10 @@ extern const struct schema outbox_schema;
 
 /* Fails if the tables are missing, or from a newer release. In an open transaction, it is part of that. */
 troth_result schema_check(struct db *db, const struct schema *schema, troth_error *err);
-/* db_open(), and then that. */
+/* db_open(), and then schema_check(). */
 troth_result schema_open(struct db *db, troth_session *session, const char *resource,
                          const struct schema *schema, troth_error *err);
-/* The same check in two halves, so that it can travel with other statements. */
+/* The same check in two halves, so that it can share a round trip with other statements. */
 size_t schema_ask(struct db *db, const struct schema *schema);
 troth_result schema_judge(const struct db *db, size_t statement, const struct schema *schema,
                           troth_error *err);

@@ -15,8 +15,7 @@ static const char *macro_text(const struct dialect *dialect, const char *name, s
     return macro->text;
 }
 
-/* Expand `sql` up to its end, or in a macro's argument up to the | or } after it. Returns where it stopped.
- */
+/* Expand `sql` to its end, or an argument to the | or } after it. Returns where it stopped. */
 /* NOLINTNEXTLINE(misc-no-recursion): only as deep as our own statements nest their macros. */
 static const char *expand(struct buffer *out, const struct dialect *dialect, const char *sql,
                           bool is_argument)

@@ -1,5 +1,4 @@
-/* db.h - builds a batch of statements for one database, written as dialect.h describes, and reads its
- * results. */
+/* db.h - builds a batch for one database from statements as dialect.h describes, and reads its results. */
 #ifndef TROTH_SQL_DB_H
 #define TROTH_SQL_DB_H
 

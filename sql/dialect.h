@@ -2,7 +2,7 @@
  * dialect.h - all that Troth's own SQL needs to know about a kind of server.
  *
  * A statement is written once. Each ? in it is a parameter, and where servers differ it has a macro in
- * braces: {name}, or {name first|second} with arguments. Each server's file defines every macro, with %1 to
+ * braces: {name}, or {name first|second} with arguments. Each server's file defines the macros, with %1 to
  * %4 for the arguments, and postgresql.c says what each one means. A statement that expands to nothing is
  * left out. Where a server needs other steps, and not only other words, it has a trait below.
  *

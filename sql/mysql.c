@@ -34,6 +34,7 @@ static const struct macro macros[] = {
     {"delete_first", "DELETE kept FROM (SELECT %2 FROM %1 WHERE %3) expired"
                      " STRAIGHT_JOIN %1 kept FORCE INDEX (PRIMARY) USING (%2)"},
     {"update_first", "UPDATE %1 %3 WHERE %4"},
+    {"update_locked", "UPDATE (SELECT %2 FROM %1 WHERE %4) chosen STRAIGHT_JOIN %1 FORCE INDEX (PRIMARY) USING (%2) SET %3"},
 
     {"name", "varbinary(255)"},
     {"key", "varbinary(255)"},

@@ -35,6 +35,8 @@ static const struct macro macros[] = {
     /* %2 is the primary key, and the last argument is a condition with ORDER BY and LIMIT. */
     {"delete_first", "DELETE FROM %1 WHERE ctid = ANY (ARRAY(SELECT ctid FROM %1 WHERE %3))"},
     {"update_first", "UPDATE %1 %3 WHERE %2 = ANY (ARRAY(SELECT %2 FROM %1 WHERE %4))"},
+    /* This one sets %3 in the rows that %4 locks. Only %4 may have parameters. */
+    {"update_locked", "UPDATE %1 SET %3 WHERE %2 = ANY (ARRAY(SELECT %2 FROM %1 WHERE %4))"},
 
     /* Creating tables. The first three types compare byte by byte. */
     {"name", "text COLLATE \"C\""},

@@ -6,7 +6,6 @@ libcore_la_SOURCES = \
 	xa/base/duration.c xa/base/duration.h \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \
-	xa/base/placeholders.c xa/base/placeholders.h \
 	xa/base/unwind.c xa/base/unwind.h \
 	xa/driver.h \
 	xa/diagnostics.h \

@@ -1,4 +1,5 @@
 /* barrier.c - what each call to a participant may do, given the calls that committed before it. */
+#include "patterns/barrier/phase.h"
 #include "patterns/barrier/rows.h"
 #include "patterns/commit.h"
 #include "patterns/id.h"
@@ -25,18 +26,32 @@ enum call {
 
 /* clang-format off */
 static const struct rule {
-    enum mark first_mark;
+    enum barrier_state first_state;
     troth_barrier_verdict if_first;
-    troth_barrier_verdict after[MARK_BLOCKED + 1];
-    enum mark next_mark; /* With GO after another call. */
+    troth_barrier_verdict after[STATE_BLOCKED + 1];
+    enum barrier_state next_state; /* With GO after another call. */
 } rules[] = {
     /*                                       acted      confirmed  undone     blocked */
-    [CALL_ACTION]  = {MARK_ACTED,   GO,      {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  MARK_ACTED},
-    [CALL_CONFIRM] = {MARK_BLOCKED, REFUSE,  {GO,        DUPLICATE, REFUSE,    REFUSE},  MARK_CONFIRMED},
-    [CALL_UNDO]    = {MARK_BLOCKED, NOTHING, {GO,        REFUSE,    DUPLICATE, NOTHING}, MARK_UNDONE},
-    [CALL_REFUSAL] = {MARK_BLOCKED, NOTHING, {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  MARK_BLOCKED},
+    [CALL_ACTION]  = {STATE_ACTED,   GO,      {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  STATE_ACTED},
+    [CALL_CONFIRM] = {STATE_BLOCKED, REFUSE,  {GO,        DUPLICATE, REFUSE,    REFUSE},  STATE_CONFIRMED},
+    [CALL_UNDO]    = {STATE_BLOCKED, NOTHING, {GO,        REFUSE,    DUPLICATE, NOTHING}, STATE_UNDONE},
+    [CALL_REFUSAL] = {STATE_BLOCKED, NOTHING, {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  STATE_BLOCKED},
 };
 /* clang-format on */
+
+const char *const phase_names[] = {
+    [TROTH_PHASE_ACTION] = "action", [TROTH_PHASE_CONFIRM] = "confirm", [TROTH_PHASE_UNDO] = "undo"};
+
+bool troth_phase_parse(const char *text, troth_phase *phase)
+{
+    for (troth_phase each = TROTH_PHASE_ACTION; text != NULL && each <= TROTH_PHASE_UNDO; each++) {
+        if (strcmp(text, phase_names[each]) == 0) {
+            *phase = each;
+            return true;
+        }
+    }
+    return false;
+}
 
 troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err)
 {
@@ -67,7 +82,7 @@ static troth_result check(const char *id, troth_phase phase, troth_error *err)
     return TROTH_OK;
 }
 
-/* Then its row can be committed, and free to lock, while the rest of its work is still prepared elsewhere. */
+/* An action that spans resources can have its row committed while its other work is still prepared. */
 static bool may_span_resources(const troth_session *session, enum call call)
 {
     return call == CALL_ACTION &&
@@ -75,20 +90,20 @@ static bool may_span_resources(const troth_session *session, enum call call)
 }
 
 /* A confirm or an undo must see all that the action wrote. */
-static troth_result follow_action(struct db *db, const struct barrier_row *row, enum mark mark,
+static troth_result follow_action(struct db *db, const struct barrier_row *row, enum barrier_state state,
                                   troth_error *err)
 {
     struct fault why;
     if (row->last_commit[0] != '\0' && !commit_shows(db->session, row->last_commit, &why))
         return error_from_fault(err, TROTH_ERESOURCE, NULL, &why);
-    return barrier_row_mark(db, row->id, mark, err);
+    return barrier_row_set_state(db, row->id, state, err);
 }
 
 static troth_result judge(struct db *db, const char *id, enum call call, troth_barrier_verdict *verdict,
                           troth_error *err)
 {
     const struct rule *rule = &rules[call];
-    struct barrier_row row = {.id = id, .issued_s = strtoll(id, NULL, 10), .mark = rule->first_mark};
+    struct barrier_row row = {.id = id, .issued_s = strtoll(id, NULL, 10), .state = rule->first_state};
     if (may_span_resources(db->session, call))
         line_format(row.last_commit, sizeof row.last_commit, "%s", troth_id(db->session));
     troth_result result = barrier_row_take(db, &row, err);
@@ -100,13 +115,13 @@ static troth_result judge(struct db *db, const char *id, enum call call, troth_b
             "id %s is older than the barrier in resource \"%s\" remembers, so its action may or may not "
             "have run; settle it by hand",
             id, db->resource);
-    if (row.may_have_been_pruned || (unsigned)row.mark > MARK_BLOCKED) {
+    if (row.may_have_been_pruned || (unsigned)row.state > STATE_BLOCKED) {
         *verdict = REFUSE;
     } else if (row.is_new) {
         *verdict = rule->if_first;
         barrier_prune_in_passing(db, id);
-    } else if ((*verdict = rule->after[row.mark]) == GO) {
-        result = follow_action(db, &row, rule->next_mark, err);
+    } else if ((*verdict = rule->after[row.state]) == GO) {
+        result = follow_action(db, &row, rule->next_state, err);
     }
     return result;
 }
@@ -114,15 +129,11 @@ static troth_result judge(struct db *db, const char *id, enum call call, troth_b
 static troth_result enter(troth_session *session, const char *resource, const char *id, enum call call,
                           troth_barrier_verdict *verdict, troth_error *err)
 {
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     troth_result result = db_open(&db, session, resource, err);
     if (result == TROTH_OK && !troth_in_transaction(session))
-        result =
-            error_set(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
-    if (result == TROTH_OK)
-        result = judge(&db, id, call, verdict, err);
-    db_close(&db);
-    return result;
+        return error_set(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
+    return result != TROTH_OK ? result : judge(&db, id, call, verdict, err);
 }
 
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
@@ -191,7 +202,7 @@ static troth_answer transact(troth_session *session, const troth_options *option
     return TROTH_AGAIN;
 }
 
-/* This spares the confirm or undo from asking every resource. */
+/* Record that the action shows everywhere, so that a confirm or undo need not ask each resource. */
 static void note_if_shown(troth_session *session, const struct guard *guard)
 {
     struct db db;
@@ -222,8 +233,10 @@ troth_answer troth_barrier_run(troth_session *session, const char *resource, con
     if (answer != TROTH_REFUSED || guard.call != CALL_ACTION || guard.verdict != GO)
         return answer;
 
-    /* "Refused" promises no effect, so a copy that is still on its way must be shut out before that is said.
-     * One may have got in since the rollback, and then the action is done. */
+    /*
+     * "Refused" promises that the action has no effect, so first block any copy of the call that is still on
+     * its way. If a copy has committed since the rollback, the action is done after all.
+     */
     guard.call = CALL_REFUSAL;
     answer = transact(session, options, &guard, err);
     return answer == TROTH_DONE && guard.verdict != DUPLICATE ? TROTH_REFUSED : answer;

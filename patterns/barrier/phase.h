@@ -2,8 +2,6 @@
 #ifndef TROTH_PATTERNS_BARRIER_PHASE_H
 #define TROTH_PATTERNS_BARRIER_PHASE_H
 
-#include "patterns/api.h"
-
-const char *phase_name(troth_phase phase);
+extern const char *const phase_names[]; /* Indexed by troth_phase. */
 
 #endif

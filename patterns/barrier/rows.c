@@ -1,7 +1,8 @@
 /*
  * rows.c - the barrier's rows, and their pruning.
  *
- * A row has the id, its time, an enum mark, how many calls have locked it, and `last_commit` as in rows.h.
+ * A row has the id, its time, its state (in the column `mark`), how many calls have locked it, and
+ * `last_commit` as in rows.h.
  *
  * Invariant: a row is deleted only once a horizon above its id's time is committed, and horizons only rise. A
  * call takes its row first and reads the horizon second. So if its insert succeeded because of a deletion, it
@@ -17,6 +18,7 @@
 #include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -74,7 +76,7 @@ static size_t add_upsert(struct db *db, const struct barrier_row *row)
                " {or_update id|calls = troth_barrier.calls + 1} {returning mark, calls, last_commit}");
     db_text(db, row->id);
     db_int(db, row->issued_s);
-    db_int(db, row->mark);
+    db_int(db, row->state);
     db_text(db, row->last_commit[0] == '\0' ? NULL : row->last_commit);
     if (!db->dialect->writes_return_rows) {
         statement =
@@ -105,17 +107,17 @@ troth_result barrier_row_take(struct db *db, struct barrier_row *row, troth_erro
         return result;
     if (db_rows(db, horizon) == 0)
         return fail_for_lost_rows(err, "troth_horizons");
-    row->mark = (enum mark)db_number(db, taken, 0, 0);
+    row->state = (enum barrier_state)db_number(db, taken, 0, 0);
     row->is_new = db_number(db, taken, 0, 1) == 1;
     line_format(row->last_commit, sizeof row->last_commit, "%s", db_value(db, taken, 0, 2, NULL));
     row->may_have_been_pruned = row->is_new && row->issued_s < db_number(db, horizon, 0, 0);
     return TROTH_OK;
 }
 
-troth_result barrier_row_mark(struct db *db, const char *id, enum mark mark, troth_error *err)
+troth_result barrier_row_set_state(struct db *db, const char *id, enum barrier_state state, troth_error *err)
 {
     db_add(db, 1, "UPDATE troth_barrier SET mark = ?, last_commit = NULL WHERE id = ?");
-    db_int(db, mark);
+    db_int(db, state);
     db_text(db, id);
     return db_run(db, err);
 }
@@ -127,7 +129,7 @@ void barrier_row_note_shown(struct db *db, const char *id)
     (void)db_run(db, NULL);
 }
 
-/* Just above the newest row that is old enough, so that a clock that leaps ahead shuts out no new id. */
+/* Go just above the newest row that is old enough, so that a clock that leaps ahead refuses no new id. */
 static troth_result choose_horizon(struct db *db, int64_t age_ms, int64_t *horizon_s, troth_error *err)
 {
     db_add(db, 1, "SELECT {now}, max(keep_days) FROM troth_horizons");
@@ -135,7 +137,7 @@ static troth_result choose_horizon(struct db *db, int64_t age_ms, int64_t *horiz
     if (result != TROTH_OK)
         return result;
     int64_t now_ms = db_number(db, 0, 0, 0);
-    /* By whole hours, because each rise fails the callers that have an older snapshot. */
+    /* Raise it by whole hours, because each rise fails the callers that have an older snapshot. */
     int64_t default_s = now_ms / 1000 / HOUR_S * HOUR_S - db_number(db, 0, 0, 1) * DAY_S;
     db_add(db, 1, "SELECT max(issued_s) + 1 FROM troth_barrier WHERE issued_s < ?");
     db_int(db, age_ms == 0 ? default_s : (now_ms - age_ms) / 1000);
@@ -144,65 +146,32 @@ static troth_result choose_horizon(struct db *db, int64_t age_ms, int64_t *horiz
     return result;
 }
 
-/* Both take `horizon_s` first. `change` is run for each key that `select` locks, and takes that last. */
-struct sweep {
-    const char *select;
-    const char *change;
-};
-
-static const struct sweep raising = {
-    "SELECT stripe FROM troth_horizons WHERE horizon_s < ? FOR UPDATE SKIP LOCKED",
-    "UPDATE troth_horizons SET horizon_s = ? WHERE stripe = ?"};
-static const struct sweep deleting = {"SELECT id FROM troth_barrier WHERE issued_s < ? ORDER BY issued_s"
-                                      " LIMIT " NUMBER_TEXT(PRUNED_AT_ONCE) " FOR UPDATE SKIP LOCKED",
-                                      "DELETE FROM troth_barrier WHERE issued_s < ? AND id = ?"};
-
-static troth_result run_sweep(struct db *db, const struct sweep *sweep, int64_t horizon_s, int64_t *count,
-                              troth_error *err)
-{
-    troth_result result = db_begin(db, err);
-    if (result != TROTH_OK)
-        return result;
-    db_add(db, TROTH_ANY_ROWS, sweep->select);
-    db_int(db, horizon_s);
-    if ((result = db_run(db, err)) != TROTH_OK)
-        return result;
-    struct buffer keys = {0};
-    *count = db_rows(db, 0);
-    for (size_t row = 0; row < (size_t)*count; row++) {
-        const char *key = db_value(db, 0, row, 0, NULL);
-        buffer_add(&keys, key, strlen(key) + 1);
-    }
-    if (*count == 0 || keys.failed) {
-        (void)troth_rollback(db->session, NULL);
-        result = keys.failed ? error_no_memory(err) : TROTH_OK;
-    } else {
-        for (size_t at = 0; at < keys.size; at += strlen(keys.data + at) + 1) {
-            db_add(db, 1, sweep->change);
-            db_int(db, horizon_s);
-            db_text(db, keys.data + at);
-        }
-        result = db_commit(db, err);
-    }
-    buffer_release(&keys);
-    return result;
-}
-
 static troth_result prune(struct db *db, int64_t age_ms, int64_t *deleted, troth_error *err)
 {
     int64_t horizon_s = 0;
-    int64_t raised;
     troth_result result = schema_check(db, &barrier_schema, err);
     if (result == TROTH_OK)
         result = choose_horizon(db, age_ms, &horizon_s, err);
     if (result != TROTH_OK || horizon_s == 0)
         return result;
-    if ((result = run_sweep(db, &raising, horizon_s, &raised, err)) != TROTH_OK)
+    db_addf(db, TROTH_ANY_ROWS,
+            "{update_locked troth_horizons|stripe|horizon_s = %" PRId64
+            "|horizon_s < ? LIMIT %d FOR UPDATE SKIP LOCKED}",
+            horizon_s, STRIPES);
+    db_int(db, horizon_s);
+    if ((result = db_commit(db, err)) != TROTH_OK)
         return result;
     db_add(db, 1, "SELECT min(horizon_s) FROM troth_horizons");
     if ((result = db_run(db, err)) != TROTH_OK)
         return result;
-    return run_sweep(db, &deleting, db_number(db, 0, 0, 0), deleted, err);
+    int64_t lowest_s = db_number(db, 0, 0, 0);
+    db_addf(db, TROTH_ANY_ROWS,
+            "{delete_first troth_barrier|id|issued_s < ? ORDER BY issued_s LIMIT %d FOR UPDATE SKIP LOCKED}",
+            PRUNED_AT_ONCE);
+    db_int(db, lowest_s);
+    result = db_commit(db, err);
+    *deleted = db_rows(db, 0);
+    return result;
 }
 
 troth_result troth_barrier_prune(troth_session *session, const char *resource, int64_t age_ms, bool *more,
@@ -224,7 +193,7 @@ troth_result troth_barrier_prune(troth_session *session, const char *resource, i
     return result;
 }
 
-/* A failure is not the caller's, and a later pruning makes up for it. */
+/* A failure is ignored, because the caller did not ask for this and a later pruning makes up for it. */
 void barrier_prune_in_passing(const struct db *db, const char *id)
 {
     troth_session *own;

@@ -11,11 +11,11 @@
 #include "patterns/saga/engine.h"
 #include "patterns/saga/step.h"
 #include "tm/base/error.h"
-#include "xa/base/os.h"
+#include "xa/base/backoff.h"
 
 #include <string.h>
 
-enum { CONFLICT_ATTEMPTS = 5, CONFLICT_PAUSE_MS = 10 };
+enum { CONFLICT_ATTEMPTS = 5, FIRST_CONFLICT_PAUSE_MS = 4, LONGEST_CONFLICT_PAUSE_MS = 16 };
 
 struct driver {
     troth_engine *engine;
@@ -68,7 +68,7 @@ static int64_t pause_after(const struct run *run, unsigned attempts)
                                               : pause_ms;
 }
 
-/* `attempts` is how many at the current action are of unknown outcome, unless it is a `transact`. */
+/* Start undoing. `attempts` at the current action may have had an effect, unless it is a `transact`. */
 static troth_result retreat(struct driver *driver, unsigned attempts, const char *cause)
 {
     const struct run *run = driver->run;
@@ -76,7 +76,7 @@ static troth_result retreat(struct driver *driver, unsigned attempts, const char
     return move(driver, plan_retreat(run->plan, run->at.step, touched), cause);
 }
 
-/* What TCC has reserved must be settled, so there a parked run is reported and yet goes on being tried. */
+/* What TCC has reserved must be settled, so a parked TCC run is reported but still retried. */
 static troth_result give_up(struct driver *driver, unsigned attempts, const char *why)
 {
     const struct run *run = driver->run;
@@ -89,7 +89,7 @@ static troth_result give_up(struct driver *driver, unsigned attempts, const char
     return set_back(driver, (struct setback){.pause_ms = pause_ms, .parks = true, .why = why});
 }
 
-/* A saga outlasts any outage. One that is as long as all its attempts is reported, and still waited out. */
+/* An outage uses up no attempts. If it lasts as long as all of them, flag the run but keep trying. */
 static troth_result wait_out(struct driver *driver, const char *why)
 {
     const struct run *run = driver->run;
@@ -177,7 +177,10 @@ static troth_answer blame_database(troth_step *step, const troth_error *failure)
     return troth_step_explain(step, TROTH_AGAIN, failure->message);
 }
 
-/* Unlike a rollback, a commit that cannot succeed tells of an earlier cause. An outage is not a refusal. */
+/*
+ * Roll back by a commit that cannot succeed, because that reports any earlier abort cause. If the cause was
+ * an outage or a conflict, the step is tried again whatever it answered.
+ */
 static troth_result discard(struct driver *driver, troth_step *step, troth_answer *answer)
 {
     troth_set_rollback_only(driver->db->session, NULL);
@@ -188,7 +191,7 @@ static troth_result discard(struct driver *driver, troth_step *step, troth_answe
     return TROTH_ROLLED_BACK;
 }
 
-/* The step's work and the run's progress, as one transaction. The step's own no is TROTH_ROLLED_BACK too. */
+/* Commit the step's work and the run's progress together. A step that says no gives TROTH_ROLLED_BACK. */
 static troth_result transact(struct driver *driver, troth_step *step, troth_answer *answer)
 {
     struct run *run = driver->run;
@@ -238,7 +241,7 @@ static troth_result act_inside(struct driver *driver)
         run->results.size = results_size;
         if (driver->err.retry != TROTH_RETRY_NOW || count == CONFLICT_ATTEMPTS)
             return handle_failure(driver, answer, &step);
-        os_sleep_ms((int64_t)(os_random() % CONFLICT_PAUSE_MS));
+        os_sleep_ms(backoff_pause_ms(FIRST_CONFLICT_PAUSE_MS, LONGEST_CONFLICT_PAUSE_MS, (unsigned)count));
     }
     if (result != TROTH_MIXED)
         return result;
@@ -257,8 +260,8 @@ static bool last_commit_shows(struct driver *driver, struct fault *why)
     return true;
 }
 
-/* Before the attempt, and keeping the claim, because this worker may die at it too. */
-static troth_result mark_parked(struct driver *driver, const char *why)
+/* Flag the run as parked but keep the claim. Do so before the attempt, which may kill this worker too. */
+static troth_result report_parked(struct driver *driver, const char *why)
 {
     troth_result result =
         set_back(driver, (struct setback){.pause_ms = lease_ms(driver->run), .parks = true, .why = why});
@@ -287,7 +290,7 @@ static troth_result advance(struct driver *driver)
     if (has_run_out && (acting || saga->pattern != TROTH_PATTERN_TCC))
         return give_up(driver, earlier, ran_out);
     if (has_run_out && !run->parked)
-        return mark_parked(driver, ran_out);
+        return report_parked(driver, ran_out);
     troth_step waiting = {.is_outage = true};
     if (!last_commit_shows(driver, &waiting.why))
         return handle_failure(driver, TROTH_AGAIN, &waiting);

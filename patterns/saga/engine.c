@@ -67,7 +67,6 @@ void troth_engine_close(troth_engine *engine)
 static troth_result open_db(troth_engine *engine, troth_session *session, bool drives, struct db *db,
                             troth_error *err)
 {
-    *db = (struct db){0};
     if (engine == NULL)
         return error_set(err, TROTH_EUSAGE, "the engine is NULL; check the result of troth_engine_open()");
     if (drives && troth_in_transaction(session))

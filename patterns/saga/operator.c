@@ -33,7 +33,7 @@ enum info_column {
     RESULTS
 };
 
-/* `untaken` holds the error of a run that is so. */
+/* If no worker takes the run, its error is written in `untaken`. */
 static troth_saga_info info_of(const struct db *db, size_t row, struct fault *untaken)
 {
     bool is_untaken = db_number(db, 0, row, IS_UNTAKEN) != 0;
@@ -67,15 +67,12 @@ static troth_result select_runs(struct db *db, troth_saga_filter filter, size_t 
     static const char *const conditions[] = {[TROTH_SAGA_LIST_UNFINISHED] = "queue > ''",
                                              [TROTH_SAGA_LIST_PARKED] = NEEDS_A_PERSON,
                                              [TROTH_SAGA_LIST_ALL] = "1 = 1"};
-    char sql[1024];
     if ((unsigned)filter > TROTH_SAGA_LIST_ALL)
         return error_set(err, TROTH_EUSAGE, "the filter is out of range");
-    line_format(sql, sizeof sql, SELECT_INFO " FROM troth_runs WHERE %s ORDER BY started_at LIMIT ?",
-                conditions[filter]);
-    db_add(db, TROTH_ANY_ROWS, sql);
+    db_addf(db, TROTH_ANY_ROWS, SELECT_INFO " FROM troth_runs WHERE %s ORDER BY started_at LIMIT ?",
+            conditions[filter]);
     db_int(db, (int64_t)LESSER(limit, (size_t)INT32_MAX));
-    line_format(sql, sizeof sql, "SELECT count(*) FROM troth_runs WHERE %s", conditions[filter]);
-    db_add(db, TROTH_ANY_ROWS, sql);
+    db_addf(db, TROTH_ANY_ROWS, "SELECT count(*) FROM troth_runs WHERE %s", conditions[filter]);
     return db_run(db, err);
 }
 
@@ -153,7 +150,7 @@ troth_result troth_saga_steer(troth_session *session, const char *resource, cons
                               troth_steering steering, troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct db db;
+    ON_LEAVING(db_close) struct db db = {0};
     if ((unsigned)steering >= COUNT_OF(steerings))
         return error_set(err, TROTH_EUSAGE, "the steering is out of range");
     troth_result result = schema_open(&db, session, resource, &runs_schema, err);
@@ -163,6 +160,5 @@ troth_result troth_saga_steer(troth_session *session, const char *resource, cons
         result =
             error_set(err, TROTH_EUSAGE, "saga %s has no run with that key that %s; see `troth saga show`",
                       name, steerings[steering].condition);
-    db_close(&db);
     return result;
 }

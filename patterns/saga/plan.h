@@ -26,10 +26,9 @@ struct position {
 
 bool has_ended(troth_saga_state state);
 const troth_action *plan_action(const struct plan *plan, struct position at);
-/* These pass over what has nothing to do. */
+/* These two skip the steps that have nothing to do. */
 struct position plan_after(const struct plan *plan, struct position done);
-/* Where undoing starts, for a run that is acting. `touched` says that the action at `step` may have had
- * effect. */
+/* Where undoing starts for an acting run. With `touched`, the action at `step` may have had an effect. */
 struct position plan_retreat(const struct plan *plan, size_t step, bool touched);
 
 #endif

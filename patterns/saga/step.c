@@ -69,12 +69,10 @@ int64_t step_timeout_ms(const struct run *run)
                                               : timeout_ms;
 }
 
-/* Servers limit a request's headers, so results that are over a budget are only named. */
-struct result_headers {
-    char names[TROTH_MAX_STEPS][sizeof "Troth-Omitted-" + TROTH_NAME_SIZE];
-};
+enum { HEADER_NAME_SIZE = sizeof "Troth-Omitted-" + TROTH_NAME_SIZE };
 
-static size_t add_results(const struct run *run, struct result_headers *storage, struct post_header *headers)
+/* Servers limit a request's headers, so results that are over a budget are only named. */
+static size_t add_results(const struct run *run, char names[][HEADER_NAME_SIZE], struct post_header *headers)
 {
     enum { RESULTS_BUDGET = 2048 };
     size_t count = 0;
@@ -85,10 +83,10 @@ static size_t add_results(const struct run *run, struct result_headers *storage,
         if (result == NULL)
             continue;
         bool fits = size <= left;
-        line_format(storage->names[i], sizeof storage->names[i], "Troth-%s-%s", fits ? "Result" : "Omitted",
+        line_format(names[i], sizeof names[i], "Troth-%s-%s", fits ? "Result" : "Omitted",
                     run->plan->saga.steps[i].name);
-        headers[count++] = fits ? (struct post_header){storage->names[i], result, size}
-                                : post_header_of(storage->names[i], "1");
+        headers[count++] =
+            fits ? (struct post_header){names[i], result, size} : post_header_of(names[i], "1");
         left -= fits ? size : 0;
     }
     return count;
@@ -101,11 +99,11 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
                                          [TROTH_SAGA_UNDOING] = TROTH_PHASE_UNDO};
     const struct run *run = step->run;
     const troth_saga *saga = &run->plan->saga;
-    const char *phase = phase_name(phases[run->at.state]);
+    const char *phase = phase_names[phases[run->at.state]];
     char idempotency_key[ID_SIZE + 16];
     line_format(idempotency_key, sizeof idempotency_key, "%s-%s", step->id, phase);
     enum { FIXED_HEADERS = 6 };
-    struct result_headers storage;
+    char names[TROTH_MAX_STEPS][HEADER_NAME_SIZE];
     struct post_header headers[FIXED_HEADERS + TROTH_MAX_STEPS] = {
         post_header_of("Idempotency-Key", idempotency_key),
         post_header_of("Troth-Id", step->id),
@@ -117,8 +115,7 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
     struct post request = {.url = url,
                            .content_type = saga->content_type,
                            .headers = headers,
-                           .header_count =
-                               FIXED_HEADERS + add_results(run, &storage, headers + FIXED_HEADERS),
+                           .header_count = FIXED_HEADERS + add_results(run, names, headers + FIXED_HEADERS),
                            .body = run->payload.data,
                            .size = run->payload.size,
                            .timeout_ms = step_timeout_ms(run)};
@@ -129,28 +126,28 @@ static troth_answer post(troth_step *step, const char *url, struct poster *poste
     return outcome == POST_DONE ? TROTH_DONE : outcome == POST_REFUSED ? TROTH_REFUSED : TROTH_AGAIN;
 }
 
-struct visit {
+struct step_call {
     troth_step *step;
     troth_session *session;
     bool returned;
 };
 
 /* The run is left as if its worker had died, so it is taken up again when its lease runs out. */
-static void leave_step(const struct visit *visit)
+static void leave_step(const struct step_call *call)
 {
-    if (visit->returned)
+    if (call->returned)
         return;
-    troth_abandon(visit->session);
-    buffer_release(&visit->step->result);
+    troth_abandon(call->session);
+    buffer_release(&call->step->result);
 }
 
 static troth_answer call_step(troth_step *step, troth_session *session, const troth_action *action)
 {
-    ON_LEAVING(leave_step) struct visit visit = {step, session, false};
+    ON_LEAVING(leave_step) struct step_call call = {step, session, false};
     ALLOW_CANCELLATION;
     troth_answer answer = action->transact != NULL ? action->transact(step, session, action->context)
                                                    : action->call(step, action->context);
-    visit.returned = true;
+    call.returned = true;
     return answer;
 }
 

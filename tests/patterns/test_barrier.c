@@ -229,6 +229,36 @@ static void test_old_rows_go_without_being_asked(void **state)
     }
 }
 
+static void prune_beside(struct bank *bank, enum server server, const char *locking_sql)
+{
+    troth_session *other;
+    assert_int_equal(troth_session_open(bank->tm, &other, NULL), TROTH_OK);
+    assert_int_equal(troth_begin(other, NULL, NULL), TROTH_OK);
+    assert_true(session_run(other, server, locking_sql));
+    assert_ok(troth_barrier_prune(bank->session, server_name(server), DAY_MS, NULL, &bank->err));
+    assert_int_equal(troth_rollback(other, NULL), TROTH_OK);
+    troth_session_close(other);
+}
+
+static void test_pruning_skips_what_is_locked_and_stays_below_the_lowest_horizon(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        server_run(server, "UPDATE troth_horizons SET horizon_s = 0");
+        server_run(server,
+                   "INSERT INTO troth_barrier (id, issued_s, mark) VALUES ('5-a', 5, 0), ('6-b', 6, 0)");
+
+        prune_beside(bank, server, "SELECT stripe FROM troth_horizons WHERE stripe = 7 FOR UPDATE");
+        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_horizons WHERE horizon_s > 6"),
+                         63);
+        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_barrier WHERE issued_s < 7"), 2);
+
+        prune_beside(bank, server, "SELECT mark FROM troth_barrier WHERE id = '5-a' FOR UPDATE");
+        assert_int_equal(server_number(server, "SELECT sum(issued_s) FROM troth_barrier WHERE issued_s < 7"),
+                         5);
+    }
+}
+
 static void test_deleted_horizons_come_back_as_high_as_they_were(void **state)
 {
     struct bank *bank = *state;
@@ -298,7 +328,7 @@ static void test_an_undo_waits_until_its_action_shows_on_every_resource(void **s
         0);
 }
 
-static void test_a_bad_id_dooms_the_transaction(void **state)
+static void test_a_bad_id_makes_the_transaction_rollback_only(void **state)
 {
     static const char *const ids[] = {"", "order-1", "1800000000", "1800000000-", "1800000000000-a", "1-a b"};
     struct bank *bank = *state;
@@ -323,9 +353,10 @@ int main(void)
         cmocka_unit_test(test_racing_calls_take_effect_once),
         cmocka_unit_test(test_pruning_lets_no_late_call_in),
         cmocka_unit_test(test_old_rows_go_without_being_asked),
+        cmocka_unit_test(test_pruning_skips_what_is_locked_and_stays_below_the_lowest_horizon),
         cmocka_unit_test(test_deleted_horizons_come_back_as_high_as_they_were),
         cmocka_unit_test(test_an_undo_waits_until_its_action_shows_on_every_resource),
-        cmocka_unit_test(test_a_bad_id_dooms_the_transaction),
+        cmocka_unit_test(test_a_bad_id_makes_the_transaction_rollback_only),
     };
     return cmocka_run_group_tests(tests, set_up, bank_tear_down);
 }

@@ -58,11 +58,11 @@ struct registry *ready(struct host *host)
     return host->registry;
 }
 
-uint64_t place_of(struct host *host)
+uint64_t identity_of(struct host *host)
 {
-    uint64_t place = 0;
-    assert_done(host, locate, ready(host), &place);
-    return place;
+    uint64_t identity = 0;
+    assert_done(host, locate, ready(host), &identity);
+    return identity;
 }
 
 void drop_tables(enum server server)

@@ -52,7 +52,7 @@ struct registry *ready(struct host *host); /* With a new deadline. */
         if (!(host)->registry->ops->op(__VA_ARGS__))            \
             fail_msg(#op ": %s", (host)->registry->fault.text); \
     } while (0)
-uint64_t place_of(struct host *host);
+uint64_t identity_of(struct host *host);
 
 /* A change with its body as text. A list of them ends with a zeroed one. */
 struct edit {

@@ -1,4 +1,5 @@
 /* The registry's contract, on the tables of both servers. */
+#include "sql/db.h"
 #include "tests/faults/relay.h"
 #include "tests/support/child.h"
 #include "tests/table/fixture.h"
@@ -129,7 +130,7 @@ static void test_a_draft_fails_after_revocation_at_every_isolation_level(void **
 static void test_drafts_in_flight_hold_up_neither_each_other_nor_forgetting(void **state)
 {
     struct fixture *f = *state;
-    (void)place_of(&f->them);
+    (void)identity_of(&f->them);
     for (size_t i = 0; i < COUNT_OF(isolations); i++) {
         struct edit old[64] = {GRANT_LEASE(ALICE), GRANT_LEASE(BOB)}; /* Most of the table. */
         for (uint64_t serial = 2; serial < 2 + i * 30; serial++)
@@ -138,7 +139,7 @@ static void test_drafts_in_flight_hold_up_neither_each_other_nor_forgetting(void
         branch_begin(&f->us, ALICE, isolations[i]);
         branch_begin(&f->them, ALICE, isolations[i]);
         assert_int_equal(branch_decide(&f->us, 64), 1);
-        assert_int_equal(branch_decide(&f->them, 128), 1); /* The same seat. */
+        assert_int_equal(branch_decide(&f->them, 128), 1); /* The same lease row. */
         assert_write(WRITE_DURABLE, &f->us, ALICE, ERASE('D', ALICE, 0, 63), REVOKE_LEASE(BOB));
         assert_int_equal(branch_commit(&f->us), XA_OK);
         assert_int_equal(branch_commit(&f->them), XA_OK);
@@ -205,7 +206,7 @@ static void test_revocation_waits_for_a_draft_that_it_does_not_end(void **state)
 }
 
 /* The child joins as ALICE, and stops. */
-static pid_t start_attendee(struct host *host)
+static pid_t start_present_owner(struct host *host)
 {
     pid_t pid = child_fork();
     if (pid == 0) {
@@ -222,7 +223,7 @@ static void test_a_killed_owner_is_absent_at_once(void **state)
 {
     struct fixture *f = *state;
     assert_int_equal(roll_of(&f->us, ALICE).owner, 0);
-    pid_t pid = start_attendee(&f->them);
+    pid_t pid = start_present_owner(&f->them);
     struct member before = roll_of(&f->us, ALICE);
     child_kill(pid);
     assert_true(before.present && before.leased);
@@ -233,7 +234,7 @@ static void test_a_killed_owner_is_absent_at_once(void **state)
 }
 
 /* Both servers at once, to wait only once. */
-static void test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_not(void **state)
+static void test_a_silent_owner_becomes_absent_and_one_that_sends_heartbeats_does_not(void **state)
 {
     void *other_state;
     fixture_on_billing(&other_state);
@@ -259,7 +260,7 @@ static void test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_
     fixture_tear_down(&other_state);
 }
 
-static void test_a_dead_connection_is_replaced_and_the_roll_doubted_for_a_moment(void **state)
+static void test_a_dead_connection_is_replaced_and_presence_is_unknown_for_a_moment(void **state)
 {
     struct fixture *f = *state;
     assert_write(WRITE_DURABLE, &f->us, 0, PUT('A', ALICE, 0, ""), PUT('A', BOB, 0, ""));
@@ -334,13 +335,13 @@ static void test_missing_tables_name_the_command(void **state)
 {
     struct fixture *f = *state;
     struct registry *registry = ready(&f->us);
-    uint64_t place;
+    uint64_t identity;
     const char *const damage[] = {"DELETE FROM troth_entries", "DROP TABLE troth_leases",
                                   "DROP TABLE troth_entries"};
     for (size_t i = 0; i < COUNT_OF(damage); i++) {
         assert_done(&f->us, set_up, registry);
         server_run(f->server, damage[i]);
-        assert_false(registry->ops->locate(registry, &place));
+        assert_false(registry->ops->locate(registry, &identity));
         assert_contains(registry->fault.text, "run `troth init`");
     }
     assert_write(WRITE_FAILED, &f->them, 0, GRANT_LEASE(ALICE), PUT('D', ALICE, 1, ""));
@@ -348,22 +349,22 @@ static void test_missing_tables_name_the_command(void **state)
     assert_int_equal(server_number(f->server, "SELECT count(*) FROM troth_leases"), 0);
 }
 
-static void test_a_registry_made_again_or_restored_is_another_place(void **state)
+static void test_a_registry_made_again_or_restored_has_another_identity(void **state)
 {
     struct fixture *f = *state;
-    uint64_t first = place_of(&f->us);
+    uint64_t first = identity_of(&f->us);
     assert_done(&f->them, set_up, ready(&f->them));
-    assert_int_equal(place_of(&f->them), first);
+    assert_int_equal(identity_of(&f->them), first);
     drop_tables(f->server);
     assert_done(&f->us, set_up, ready(&f->us));
-    uint64_t second = place_of(&f->us);
+    uint64_t second = identity_of(&f->us);
     assert_int_not_equal(second, first);
 
     test_sleep_ms(f->server == BILLING ? 1100 : 0); /* Creation times are in seconds. */
     server_run(f->server, "CREATE TABLE troth_copy AS SELECT * FROM troth_entries");
     server_run(f->server, "DROP TABLE troth_entries");
     server_run(f->server, "ALTER TABLE troth_copy RENAME TO troth_entries");
-    assert_int_not_equal(place_of(&f->us), second);
+    assert_int_not_equal(identity_of(&f->us), second);
 }
 
 static void test_a_newer_format_or_a_table_that_a_crash_would_lose_is_refused(void **state)
@@ -392,7 +393,7 @@ static void *set_up_tables(void *argument)
 static void test_setting_up_twice_at_once_makes_one_registry(void **state)
 {
     struct fixture *f = *state;
-    (void)place_of(&f->them);
+    (void)identity_of(&f->them);
     for (int round = 0; round < 5; round++) {
         struct errand errand = {.host = &f->them};
         drop_tables(f->server);
@@ -401,7 +402,7 @@ static void test_setting_up_twice_at_once_makes_one_registry(void **state)
         os_thread_join(&errand.thread);
         if (!succeeded || !errand.succeeded)
             fail_msg("%s", (succeeded ? f->them : f->us).registry->fault.text);
-        assert_int_equal(place_of(&f->us), place_of(&f->them));
+        assert_int_equal(identity_of(&f->us), identity_of(&f->them));
     }
 }
 
@@ -427,14 +428,14 @@ static void test_the_described_tables_and_grants_are_enough(void **state)
         server_run(BILLING, "GRANT XA_RECOVER_ADMIN ON *.* TO application_user");
     run_description(f);
 
-    uint64_t place = place_of(&f->us);
+    uint64_t identity = identity_of(&f->us);
     const char *url = text("%s://application_user:%s@127.0.0.1:%d/%s", on_orders ? "postgresql" : "mysql",
                            sandbox_password(), server_port(f->server), server_name(f->server));
     host_open(&f->us, url);
     host_open(&f->them, url);
     f->us.registry->present_owner = ALICE;
     assert_done(&f->us, set_up, ready(&f->us));
-    assert_int_equal(place_of(&f->us), place);
+    assert_int_equal(identity_of(&f->us), identity);
     assert_write(WRITE_DURABLE, &f->us, 0, GRANT_LEASE(ALICE), PUT('A', ALICE, 0, ""),
                  PUT('D', ALICE, 1, ""));
     assert_write(WRITE_DURABLE, &f->us, ALICE, REPLACE('A', ALICE, 0, "new"), ERASE('D', ALICE, 0, 9));
@@ -460,11 +461,11 @@ static void test_an_unfit_resource_is_refused(void **state)
     assert_contains(fault.text, "read_only");
     manager_destroy(tm);
 
-    struct resource resource = {.config = f->us.tm->resources->config,
-                                .driver = &(struct rm_driver){.kind = "ODBC"}};
+    struct resource resource = {
+        .config = &(struct resource_config){.name = "other", .url = (char[]){"odbc:DSN=x"}}};
     assert_null(table_registry_create(&resource, &fault));
     assert_contains(fault.text, "ODBC");
-    resource.config = &(struct resource_config){.name = "site"};
+    resource.config = &(struct resource_config){.name = "other"};
     assert_null(table_registry_create(&resource, &fault));
     assert_contains(fault.text, "vendor");
 }
@@ -521,9 +522,22 @@ static void test_nothing_that_the_standby_lacks_is_called_durable(void **state)
     }
 }
 
+static void test_macros_nest_and_take_arguments(void **state)
+{
+    (void)state;
+    struct buffer sql = {0};
+    const char *upsert = "a || b {or_update id|body = {proposed body}}{latest};";
+    sql_expand(&sql, &postgresql_dialect, upsert);
+    sql_expand(&sql, &mysql_dialect, upsert);
+    assert_string_equal(sql.data, "a || b ON CONFLICT (id) DO UPDATE SET body = excluded.body;"
+                                  "a || b ON DUPLICATE KEY UPDATE body = VALUES(body)LOCK IN SHARE MODE;");
+    buffer_release(&sql);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_macros_nest_and_take_arguments),
         on_both(test_each_change_does_what_it_says_and_can_be_repeated),
         on_both(test_a_read_of_one_key_gives_that_entry_alone),
         on_both(test_the_largest_write_keeps_every_byte),
@@ -534,12 +548,12 @@ int main(void)
         on_both(test_revocation_ends_the_owners_draft_in_flight),
         on_both(test_revocation_waits_for_a_draft_that_it_does_not_end),
         on_both(test_a_killed_owner_is_absent_at_once),
-        on_orders(test_a_silent_owner_becomes_absent_and_one_that_calls_the_roll_does_not),
-        on_both(test_a_dead_connection_is_replaced_and_the_roll_doubted_for_a_moment),
+        on_orders(test_a_silent_owner_becomes_absent_and_one_that_sends_heartbeats_does_not),
+        on_both(test_a_dead_connection_is_replaced_and_presence_is_unknown_for_a_moment),
         on_both(test_only_a_write_lost_in_its_commit_is_unknown),
         on_billing(test_a_write_is_run_again_after_a_deadlock),
         on_both(test_missing_tables_name_the_command),
-        on_both(test_a_registry_made_again_or_restored_is_another_place),
+        on_both(test_a_registry_made_again_or_restored_has_another_identity),
         on_both(test_a_newer_format_or_a_table_that_a_crash_would_lose_is_refused),
         on_both(test_setting_up_twice_at_once_makes_one_registry),
         on_both(test_the_described_tables_and_grants_are_enough),

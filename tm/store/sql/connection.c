@@ -4,309 +4,295 @@
  */
 #include "tm/store/sql/connection.h"
 
+#include "tm/resource/batch.h"
+#include "xa/base/backoff.h"
 #include "xa/xid.h"
 
 #include <string.h>
 
 enum {
     MOST_ATTEMPTS = 8,
-    RETRY_JITTER_MS = 10,
-    ROLL_DOUBT_MS = 1000,
-    ATTEND_PATIENCE_MS = 500,
-    ATTEND_PAUSE_MS = 5,
-    BARRIER_SERIAL = 1,
+    FIRST_PAUSE_MS = 4,
+    LONGEST_PAUSE_MS = 16,
+    RESTART_GRACE_MS = 1000,
+    PRESENCE_PATIENCE_MS = 500,
+    PRESENCE_PAUSE_MS = 5,
+    DUMMY_SERIAL = 1,
     XID_FORMAT = 1,
 };
 
-void clerk_init(struct clerk *clerk, struct registry *registry, struct resource *resource)
+bool store_connection_init(struct store_connection *conn, struct registry *registry,
+                           struct resource *resource, const struct dialect *dialect)
 {
-    *clerk = (struct clerk){.registry = registry, .resource = resource};
-    clerk->script.dialect = clerk->own_script.dialect = dialect_of(resource->driver);
+    struct db db = {.resource = resource->config->name, .dialect = dialect, .has_run = true};
+    *conn = (struct store_connection){.registry = registry, .resource = resource, .db = db, .own_db = db};
+    return troth_batch_new(&conn->db.batch, NULL) == TROTH_OK &&
+           troth_batch_new(&conn->own_db.batch, NULL) == TROTH_OK;
 }
 
-void clerk_release(struct clerk *clerk)
+void store_connection_release(struct store_connection *conn)
 {
-    rm_destroy(clerk->rm);
-    script_release(&clerk->script);
-    script_release(&clerk->own_script);
-    array_release(&clerk->work.statements);
+    rm_destroy(conn->rm);
+    db_close(&conn->db);
+    db_close(&conn->own_db);
+    array_release(&conn->work.statements);
 }
 
-static bool fail(struct clerk *clerk, const struct fault *cause, const char *advice)
+static bool fail(struct store_connection *conn, const struct fault *cause, const char *advice)
 {
-    return fault_set(&clerk->registry->fault, cause->kind,
-                     "cannot use the decision tables in resource \"%s\": %s%s", clerk->resource->config->name,
+    return fault_set(&conn->registry->fault, cause->kind,
+                     "cannot use the decision tables in resource \"%s\": %s%s", conn->resource->config->name,
                      cause->text, advice);
 }
 
-bool clerk_miss_tables(struct clerk *clerk)
+bool store_connection_miss_tables(struct store_connection *conn)
 {
-    clerk->lacks_tables = true;
-    return fault_set(&clerk->registry->fault, FAULT_PERMANENT,
+    conn->lacks_tables = true;
+    return fault_set(&conn->registry->fault, FAULT_PERMANENT,
                      "resource \"%s\" has no decision tables, or they are incomplete; run `troth init`",
-                     clerk->resource->config->name);
+                     conn->resource->config->name);
 }
 
-static bool failed_with(const struct clerk *clerk, const char *postgresql_state, const char *mysql_state)
+static bool explain(struct store_connection *conn)
 {
-    return strcmp(clerk->work.sqlstate, postgresql_state) == 0 ||
-           strcmp(clerk->work.sqlstate, mysql_state) == 0;
-}
-
-static bool explain(struct clerk *clerk)
-{
-    if (failed_with(clerk, "42P01", "42S02"))
-        return clerk_miss_tables(clerk);
+    const struct dialect *dialect = conn->db.dialect;
+    if (strcmp(conn->work.sqlstate, dialect->no_such_table) == 0)
+        return store_connection_miss_tables(conn);
     const char *advice = "";
-    if (failed_with(clerk, "42501", "42000"))
+    if (strcmp(conn->work.sqlstate, dialect->no_privilege) == 0)
         advice = "; have an administrator run what `troth init --sql` prints";
-    else if (failed_with(clerk, "3F000", "3D000"))
+    else if (strcmp(conn->work.sqlstate, dialect->no_schema) == 0)
         advice = "; name a database or schema in its URL";
-    return fail(clerk, rm_fault(clerk->rm), advice);
+    return fail(conn, rm_fault(conn->rm), advice);
 }
 
-/* Make the script's statements, from `first` on, the next work. */
-static bool load(struct clerk *clerk, struct script *script, size_t first)
+/* Make the statements from `first` on the next work. */
+static bool load(struct store_connection *conn, const struct db *db, size_t first)
 {
-    struct rm_work *work = &clerk->work;
-    struct statement *statements = script->batch.statements.items;
-    *work = (struct rm_work){.statements = work->statements};
-    work->statements.count = 0;
-    if (script->batch.mistake.code != TROTH_OK)
-        return fault_set(&clerk->registry->fault, FAULT_TRANSIENT, "%s", script->batch.mistake.message);
-    for (size_t i = first; i < script->batch.statements.count; i++) {
-        struct rm_statement **added = array_push(&work->statements, sizeof(struct rm_statement *));
-        if (added == NULL)
-            return fault_no_memory(&clerk->registry->fault);
-        *added = &statements[i].work;
+    struct statement *statements = db->batch->statements.items;
+    conn->work = (struct rm_work){.statements = conn->work.statements};
+    conn->work.statements.count = 0;
+    if (db->text.failed)
+        return fault_no_memory(&conn->registry->fault);
+    if (db->batch->mistake.code != TROTH_OK)
+        return fault_set(&conn->registry->fault, FAULT_TRANSIENT, "%s", db->batch->mistake.message);
+    for (size_t i = first; i < db->count; i++) {
+        if (!rm_work_add(&conn->work, &statements[i].work))
+            return fault_no_memory(&conn->registry->fault);
     }
     return true;
 }
 
-static bool run(struct clerk *clerk, struct script *script)
+static bool run(struct store_connection *conn, struct db *db)
 {
-    return load(clerk, script, 0) &&
-           (rm_run(clerk->rm, &clerk->work, clerk->registry->deadline_ms) == XA_OK || explain(clerk));
+    db->has_run = true;
+    return load(conn, db, 0) &&
+           (rm_run(conn->rm, &conn->work, conn->registry->deadline_ms) == XA_OK || explain(conn));
 }
 
-static bool run_one(struct clerk *clerk, const char *sql)
+static bool try_to_announce_presence(struct store_connection *conn)
 {
-    script_clear(&clerk->own_script);
-    script_add(&clerk->own_script, sql);
-    return run(clerk, &clerk->own_script);
-}
-
-static bool try_to_attend(struct clerk *clerk)
-{
-    struct script *script = &clerk->own_script;
-    script_clear(script);
-    script_add(script, script->dialect->attend);
-    script_bind(script, clerk->attendee);
-    if (!run(clerk, script))
+    db_add(&conn->own_db, TROTH_ANY_ROWS, "SELECT {lock_presence ?}");
+    db_int(&conn->own_db, (int64_t)conn->owner);
+    if (!run(conn, &conn->own_db))
         return false;
-    clerk->attends = script_number(script, 0, 0, 0) == 1;
+    conn->is_present = db_number(&conn->own_db, 0, 0, 0) == 1;
     return true;
 }
 
 /*
- * A roll call holds the lock for a moment, and so does a session of ours that is ending. One that holds it
- * for longer keeps the attendee present itself, and each later call tries again.
+ * Wait a little for the presence lock, because another's heartbeat holds it for a moment, and so does a
+ * session of ours that is ending. A session that holds it for longer keeps the owner present itself, so that
+ * is no failure, and each later call tries again.
  */
-static bool attend(struct clerk *clerk)
+static bool announce_presence(struct store_connection *conn)
 {
-    int64_t give_up_ms = LESSER(os_now_ms() + ATTEND_PATIENCE_MS, clerk->registry->deadline_ms);
-    while (try_to_attend(clerk)) {
-        if (clerk->attends || os_now_ms() >= give_up_ms)
+    int64_t give_up_ms = LESSER(os_now_ms() + PRESENCE_PATIENCE_MS, conn->registry->deadline_ms);
+    while (try_to_announce_presence(conn)) {
+        if (conn->is_present || os_now_ms() >= give_up_ms)
             return true;
-        os_sleep_ms(ATTEND_PAUSE_MS);
+        os_sleep_ms(PRESENCE_PAUSE_MS);
     }
     return false;
 }
 
-static bool set_up_session(struct clerk *clerk)
+#define LIMIT_IDLING "{limit_idling 6}"
+_Static_assert(PRESENCE_S == 6, "LIMIT_IDLING spells it out");
+
+static bool set_up_session(struct store_connection *conn)
 {
-    struct script *script = &clerk->own_script;
-    script_clear(script);
-    script_add_all(script, script->dialect->settings);
-    if (clerk->attendee != 0)
-        script_add(script, script->dialect->limit_idling);
-    return run(clerk, script) && (clerk->attendee == 0 || attend(clerk));
+    db_add_all(&conn->own_db, conn->own_db.dialect->store_settings);
+    if (conn->owner != 0)
+        db_add(&conn->own_db, TROTH_ANY_ROWS, LIMIT_IDLING);
+    return run(conn, &conn->own_db) && (conn->owner == 0 || announce_presence(conn));
 }
 
-static bool is_open(const struct clerk *clerk)
-{
-    return clerk->rm != NULL && rm_state(clerk->rm) != RM_CLOSED;
-}
-
-static bool reconnect(struct clerk *clerk, bool was_lost)
+static bool reconnect(struct store_connection *conn, bool was_lost)
 {
     struct rm_fence former = {0};
-    if (clerk->rm != NULL) {
-        former = rm_own_fence(clerk->rm);
-        rm_close(clerk->rm);
+    if (conn->rm != NULL) {
+        former = rm_own_fence(conn->rm);
+        rm_close(conn->rm);
     }
-    clerk->attendee = clerk->registry->present_owner;
-    clerk->attends = false;
+    conn->owner = conn->registry->present_owner;
+    conn->is_present = false;
     struct fault fault;
-    if (!resource_connect(clerk->resource, &clerk->rm, clerk->attendee != 0 ? clerk->attendee : os_random(),
-                          &fault))
-        return fail(clerk, &fault, "");
-    /* The server may not know that it is lost, and then keeps its locks. */
+    if (!resource_connect(conn->resource, &conn->rm, conn->owner != 0 ? conn->owner : os_random(), &fault))
+        return fail(conn, &fault, "");
+    /* End the lost session, because a server that has not noticed the loss keeps its locks. */
     if (was_lost && former.connection != 0)
-        (void)rm_fence(clerk->rm, former, true, clerk->registry->deadline_ms);
-    if (!set_up_session(clerk)) {
-        rm_close(clerk->rm);
+        (void)rm_fence(conn->rm, former, true, conn->registry->deadline_ms);
+    if (!set_up_session(conn)) {
+        rm_close(conn->rm);
         return false;
     }
     if (was_lost)
-        clerk->roll_in_doubt_until_ms = os_now_ms() + ROLL_DOUBT_MS;
+        conn->presence_unknown_until_ms = os_now_ms() + RESTART_GRACE_MS;
     return true;
 }
 
-bool clerk_connect(struct clerk *clerk)
+bool store_connection_open(struct store_connection *conn)
 {
-    clerk->lacks_tables = false;
-    bool is_sound = is_open(clerk) && !rm_is_broken(clerk->rm);
-    if (is_sound && clerk->attendee == clerk->registry->present_owner) {
-        if (clerk->attendee == 0 || clerk->attends || try_to_attend(clerk))
+    conn->lacks_tables = false;
+    bool is_sound = rm_is_open(conn->rm) && !rm_is_broken(conn->rm);
+    if (is_sound && conn->owner == conn->registry->present_owner) {
+        if (conn->owner == 0 || conn->is_present || try_to_announce_presence(conn))
             return true;
         is_sound = false;
     }
-    return reconnect(clerk, clerk->rm != NULL && !is_sound);
+    return reconnect(conn, conn->rm != NULL && !is_sound);
 }
 
-/* For a failure after which nothing of the attempt can still commit. */
-static bool may_try_again(struct clerk *clerk, unsigned attempt)
+/* Call this only when nothing of the failed attempt can still commit. */
+static bool may_try_again(struct store_connection *conn, unsigned attempt)
 {
-    if (attempt == MOST_ATTEMPTS || os_now_ms() >= clerk->registry->deadline_ms)
+    if (attempt == MOST_ATTEMPTS || os_now_ms() >= conn->registry->deadline_ms)
         return false;
-    if (clerk->registry->fault.kind != FAULT_CONFLICT)
-        return attempt == 1 && (!is_open(clerk) || clerk->work.stale);
-    os_sleep_ms((int64_t)(os_random() % RETRY_JITTER_MS));
+    if (conn->registry->fault.kind != FAULT_CONFLICT)
+        return attempt == 1 && (!rm_is_open(conn->rm) || conn->work.stale);
+    os_sleep_ms(backoff_pause_ms(FIRST_PAUSE_MS, LONGEST_PAUSE_MS, attempt));
     return true;
 }
 
-bool clerk_run(struct clerk *clerk)
+bool store_connection_run(struct store_connection *conn)
 {
-    for (unsigned attempt = 1; clerk_connect(clerk); attempt++) {
-        if (run(clerk, &clerk->script))
+    conn->db.has_run = true; /* Even if connecting fails. */
+    for (unsigned attempt = 1; store_connection_open(conn); attempt++) {
+        if (run(conn, &conn->db))
             return true;
-        if (!may_try_again(clerk, attempt))
+        if (!may_try_again(conn, attempt))
             break;
     }
     return false;
 }
 
-void clerk_add_barrier(struct clerk *clerk)
+void bind_key(struct db *db, struct entry_key key)
 {
-    struct entry_key key = {ENTRY_FORMAT, os_random(), BARRIER_SERIAL};
-    script_add(&clerk->script, "INSERT INTO troth_entries VALUES (?, ?, ?, '')");
-    script_bind_key(&clerk->script, key);
-    script_delete_entry(&clerk->script, key, TROTH_ANY_ROWS);
+    db_int(db, key.kind);
+    db_int(db, (int64_t)key.owner);
+    db_int(db, (int64_t)key.serial);
 }
 
-static int call(struct clerk *clerk, enum rm_verb verb, const XID *xid, long flags)
+void add_with_key(struct db *db, int64_t rows, const char *sql, struct entry_key key)
 {
-    return rm_call(clerk->rm, &(struct rm_call){.verb = verb,
-                                                .xid = xid,
-                                                .flags = flags,
-                                                .deadline_ms = clerk->registry->deadline_ms,
-                                                .work = verb == RM_WORK ? &clerk->work : NULL,
-                                                .role = WORK_WHOLE});
+    db_add(db, rows, sql);
+    bind_key(db, key);
 }
 
-static bool work_from(struct clerk *clerk, const XID *xid, size_t first)
+void add_dummy_write(struct db *db)
 {
-    return load(clerk, &clerk->script, first) &&
-           (call(clerk, RM_WORK, xid, TMNOFLAGS) == XA_OK || explain(clerk));
+    struct entry_key key = {ENTRY_FORMAT, os_random(), DUMMY_SERIAL};
+    add_with_key(db, TROTH_ANY_ROWS, "INSERT INTO troth_entries VALUES (?, ?, ?, '')", key);
+    add_with_key(db, TROTH_ANY_ROWS, DELETE_ENTRIES "serial = ?", key);
 }
 
-static bool has_miscount(troth_batch *batch)
+static int call(struct store_connection *conn, enum rm_verb verb, const XID *xid, long flags)
 {
-    ARRAY_EACH (const struct statement, statement, &batch->statements) {
-        if (statement->expected_rows != TROTH_ANY_ROWS &&
-            statement->expected_rows != statement->work.row_count) {
-            batch->failed = statement;
-            return true;
-        }
-    }
-    return false;
+    return rm_call(conn->rm, &(struct rm_call){.verb = verb,
+                                               .xid = xid,
+                                               .flags = flags,
+                                               .deadline_ms = conn->registry->deadline_ms,
+                                               .work = verb == RM_WORK ? &conn->work : NULL,
+                                               .role = WORK_WHOLE});
 }
 
-/* An UPDATE proves nothing, since MySQL skips a row that would stay the same. */
-static bool has_written(const troth_batch *batch)
+static bool work_from(struct store_connection *conn, const XID *xid, size_t first)
 {
-    ARRAY_EACH (const struct statement, statement, &batch->statements) {
+    return load(conn, &conn->db, first) && (call(conn, RM_WORK, xid, TMNOFLAGS) == XA_OK || explain(conn));
+}
+
+/*
+ * Add a write if the statements made none. A commit that wrote nothing waits for neither disk nor standby, so
+ * a crash could still take back what it read. An UPDATE proves nothing: MySQL skips a row that stays the
+ * same.
+ */
+static bool ensure_a_write(struct store_connection *conn, const XID *xid)
+{
+    ARRAY_EACH (const struct statement, statement, &conn->db.batch->statements) {
         const char *sql = statement->work.sql;
         bool writes = strstr(sql, "INSERT") == sql || strstr(sql, "DELETE") == sql;
         if (writes && statement->work.row_count > 0)
             return true;
     }
-    return false;
+    size_t first = conn->db.count;
+    add_dummy_write(&conn->db);
+    return work_from(conn, xid, first);
 }
 
-/* A commit that wrote nothing waits for neither disk nor standby, which may lack what it found done. */
-static bool ensure_a_write(struct clerk *clerk, const XID *xid)
+static enum write_result roll_back(struct store_connection *conn, const XID *xid, enum write_result result)
 {
-    size_t count = clerk->script.batch.statements.count;
-    if (has_written(&clerk->script.batch))
-        return true;
-    clerk_add_barrier(clerk);
-    return work_from(clerk, xid, count);
-}
-
-static enum clerk_result roll_back(struct clerk *clerk, const XID *xid, enum clerk_result result)
-{
-    if (rm_state(clerk->rm) == RM_ACTIVE)
-        (void)call(clerk, RM_END, xid, TMFAIL);
-    if (rm_carries(clerk->rm, xid) && call(clerk, RM_ROLLBACK, xid, TMNOFLAGS) != XA_OK)
-        rm_close(clerk->rm);
+    if (rm_state(conn->rm) == RM_ACTIVE)
+        (void)call(conn, RM_END, xid, TMFAIL);
+    if (rm_carries(conn->rm, xid) && call(conn, RM_ROLLBACK, xid, TMNOFLAGS) != XA_OK)
+        rm_close(conn->rm);
     return result;
 }
 
-static enum clerk_result try_to_commit(struct clerk *clerk)
+static enum write_result try_to_commit(struct store_connection *conn)
 {
-    struct rm_fence fence = rm_own_fence(clerk->rm);
-    const uint64_t name[] = {fence.owner, fence.connection, ++clerk->transaction_count};
+    struct rm_fence fence = rm_own_fence(conn->rm);
+    const uint64_t name[] = {fence.owner, fence.connection, ++conn->transaction_count};
     XID xid;
-    (void)xid_set(&xid, XID_FORMAT, name, sizeof name, "clerk", strlen("clerk"));
+    (void)xid_set(&xid, XID_FORMAT, name, sizeof name, "store", strlen("store"));
 
-    if (!work_from(clerk, &xid, 0))
-        return roll_back(clerk, &xid, CLERK_FAILED);
-    if (has_miscount(&clerk->script.batch))
-        return roll_back(clerk, &xid, CLERK_MISCOUNT);
-    if (!ensure_a_write(clerk, &xid) || (call(clerk, RM_END, &xid, TMSUCCESS) != XA_OK && !explain(clerk)))
-        return roll_back(clerk, &xid, CLERK_FAILED);
+    if (!work_from(conn, &xid, 0))
+        return roll_back(conn, &xid, WRITE_FAILED);
+    if ((conn->db.batch->failed = batch_find_miscount(&conn->work)) != NULL)
+        return roll_back(conn, &xid, WRITE_NOTHING_TO_TAKE);
+    if (!ensure_a_write(conn, &xid) || (call(conn, RM_END, &xid, TMSUCCESS) != XA_OK && !explain(conn)))
+        return roll_back(conn, &xid, WRITE_FAILED);
 
-    int code = call(clerk, RM_COMMIT, &xid, TMONEPHASE);
+    int code = call(conn, RM_COMMIT, &xid, TMONEPHASE);
     if (code == XA_OK)
-        return CLERK_DURABLE;
-    (void)explain(clerk);
-    return xa_is_rollback(code) ? CLERK_FAILED : CLERK_UNKNOWN;
+        return WRITE_DURABLE;
+    (void)explain(conn);
+    return xa_is_rollback(code) ? WRITE_FAILED : WRITE_UNKNOWN;
 }
 
-/* Even with nobody attending, a process that freezes or vanishes must not keep a transaction's locks. */
-static enum clerk_result try_with_idling_limited(struct clerk *clerk)
+/* Limit idling for the transaction alone, so that a process that freezes in it does not keep its locks. */
+static enum write_result try_with_idling_limited(struct store_connection *conn)
 {
-    const struct dialect *dialect = clerk->script.dialect;
-    if (!run_one(clerk, dialect->limit_idling))
-        return CLERK_FAILED;
-    enum clerk_result result = try_to_commit(clerk);
-    struct fault fault = clerk->registry->fault;
-    bool stale = clerk->work.stale;
-    (void)run_one(clerk, dialect->allow_idling);
-    clerk->registry->fault = fault;
-    clerk->work.stale = stale;
+    db_add(&conn->own_db, TROTH_ANY_ROWS, LIMIT_IDLING);
+    if (!run(conn, &conn->own_db))
+        return WRITE_FAILED;
+    enum write_result result = try_to_commit(conn);
+    struct fault fault = conn->registry->fault;
+    bool stale = conn->work.stale;
+    db_add(&conn->own_db, TROTH_ANY_ROWS, "{allow_idling}");
+    (void)run(conn, &conn->own_db);
+    conn->registry->fault = fault;
+    conn->work.stale = stale;
     return result;
 }
 
-enum clerk_result clerk_commit(struct clerk *clerk)
+enum write_result store_connection_commit(struct store_connection *conn)
 {
-    for (unsigned attempt = 1; clerk_connect(clerk); attempt++) {
-        enum clerk_result result =
-            clerk->attendee != 0 ? try_to_commit(clerk) : try_with_idling_limited(clerk);
-        if (result != CLERK_FAILED || !may_try_again(clerk, attempt))
-            return result;
+    enum write_result result = WRITE_FAILED;
+    for (unsigned attempt = 1; store_connection_open(conn); attempt++) {
+        result = conn->owner != 0 ? try_to_commit(conn) : try_with_idling_limited(conn);
+        if (result != WRITE_FAILED || !may_try_again(conn, attempt))
+            break;
     }
-    return CLERK_FAILED;
+    conn->db.has_run = true;
+    return result;
 }

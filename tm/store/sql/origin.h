@@ -1,6 +1,5 @@
 /*
- * origin.h - keeps a MySQL store's identity through whatever changes its tables' creation times but is no
- * copy.
+ * origin.h - keeps a MySQL store's identity when its tables are rebuilt, but not when they are restored.
  *
  * The identity includes those times, since a restore from a dump changes nothing else that a plain user can
  * read. But a rebuild changes them too, and on MariaDB so does a chown of the files. So the format row
@@ -11,7 +10,7 @@
 #ifndef TROTH_TM_STORE_SQL_ORIGIN_H
 #define TROTH_TM_STORE_SQL_ORIGIN_H
 
-#include "tm/store/sql/script.h"
+#include "sql/db.h"
 
 #define ORIGIN_COLUMN "origin varchar(64) INVISIBLE"
 #define SEAL_COLUMN "seal float INVISIBLE"
@@ -25,10 +24,10 @@ struct origin {
 };
 
 /* Add a query for one row with those columns. */
-void origin_ask(struct script *script);
+void origin_ask(struct db *db);
 /* Add the statement that records `origin` and seals it, unless the seal is whole. */
-void origin_seal(struct script *script, const struct origin *origin);
+void origin_seal(struct db *db, const struct origin *origin);
 /* Add statements that give older tables the columns, already sealed, since doing so changes their times. */
-void origin_add_columns(struct script *script, const struct origin *origin);
+void origin_add_columns(struct db *db, const struct origin *origin);
 
 #endif

@@ -4,6 +4,13 @@
 
 #include "tm/store/sql/connection.h"
 
-enum write_result table_write(struct clerk *clerk, const struct write *write);
+/*
+ * A lease is this many rows of troth_leases, numbered by the column `seat`. A conditional write share-locks
+ * one, and erasing the lease deletes them all, so it waits for every such write in flight. With one row,
+ * concurrent writers would cost PostgreSQL a multixact each.
+ */
+enum { LEASE_ROWS = 64 };
+
+enum write_result table_write(struct store_connection *conn, const struct write *write);
 
 #endif
