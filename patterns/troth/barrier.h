@@ -26,7 +26,7 @@ typedef enum troth_barrier_verdict {
     TROTH_BARRIER_REFUSE = 0, /**< Answer "refused". The transaction can no longer commit. */
     TROTH_BARRIER_GO,         /**< Do the work, and commit. */
     TROTH_BARRIER_DUPLICATE,  /**< The work was done before. Skip it, commit, and answer "done". */
-    /** To any undo whose action never took effect. Commit, so that it never can; answer "done". */
+    /** The action of this undo never took effect. Commit, so that it never can, and answer "done". */
     TROTH_BARRIER_NOTHING_TO_UNDO
 } troth_barrier_verdict;
 
@@ -37,20 +37,21 @@ troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err);
 bool troth_phase_parse(const char *text, troth_phase *phase);
 
 /**
- * Judge a call, in the open transaction, before its work. Other calls with this id wait until that ends. Now
- * and then it also prunes old rows, on a connection of its own.
+ * Decide whether a call should take effect. Use it in the open transaction, before the call's work. Other
+ * calls with this id wait until the transaction ends. Now and then it also prunes old rows, on a connection
+ * of its own.
  *
- * After a failure the transaction is over or cannot commit, and `*verdict` is TROTH_BARRIER_REFUSE; but the
+ * After a failure the transaction is over or cannot commit. `*verdict` is then TROTH_BARRIER_REFUSE, but the
  * answer to give is "again".
  *
  * @retval TROTH_EUSAGE     Also for a confirm or undo so old that its row may have been pruned.
- * @retval TROTH_ERESOURCE  Also for one whose action's commit does not show on every resource yet.
+ * @retval TROTH_ERESOURCE  Also for a confirm or undo whose action does not show on every resource yet.
  */
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
                                  troth_phase phase, troth_barrier_verdict *verdict, troth_error *err);
 
 /**
- * Begin, enter the barrier, call `work` if that says so, and commit, with the retries of troth_run(). An
+ * Begin, enter the barrier, call `work` if the verdict is GO, and commit. It retries as troth_run() does. An
  * action that `work` refuses is recorded, so that no later copy of it takes effect.
  *
  * @param options  May be NULL.

@@ -21,9 +21,9 @@ struct troth_message;
 #define TROTH_MAX_QUEUE 250 /* Bytes in a queue's name. */
 
 /**
- * Called in an open transaction, which it must not end. It may run again, so it must do nothing outside that.
- * The message lasts until it returns; its id, exchange and routing key are never NULL, and a NUL follows its
- * body.
+ * The handler is called in an open transaction, which it must not end. It may run again, so it must have no
+ * effect outside that transaction. The message is valid until the handler returns. Its id, exchange and
+ * routing key are never NULL, and a NUL follows its body.
  *
  * @retval TROTH_DONE     Commit.
  * @retval TROTH_AGAIN    Roll back, and try again after a pause.
@@ -32,7 +32,7 @@ struct troth_message;
 typedef troth_answer troth_handler_fn(troth_session *session, const struct troth_message *message,
                                       void *context);
 
-/** The first three are required. Zero is the default for the rest. */
+/** `resource`, `queue` and `handle` are required. Zero is the default for the rest. */
 typedef struct troth_inbox_options {
     unsigned version;     /**< Leave 0. It lets later releases add fields. */
     const char *resource; /**< Holds the ids. One that the handler writes to costs least. */
@@ -69,7 +69,7 @@ typedef struct troth_binding {
 /**
  * Declare the queue, each binding with its exchange, and the dead-letter exchange with a queue of the same
  * name. The queues are quorum queues that drop nothing; a durable one that exists is left as it is. Safe to
- * repeat. If it makes a queue, it takes 1.5 s, which the broker needs to save that.
+ * repeat. If it creates a queue it takes 1.5 s, because the broker needs that long to save one.
  *
  * @retval TROTH_ERESOURCE  The broker is unreachable, or has an exchange with other settings, or a queue that
  *                          is not durable.

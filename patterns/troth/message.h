@@ -17,7 +17,7 @@ typedef struct troth_header {
     const char *value;
 } troth_header;
 
-/** A string is at most 255 bytes, but for a header's value, and NULL means none. Zero is every default. */
+/** Each string but a header's value is at most 255 bytes, and may be NULL. Zero is every field's default. */
 typedef struct troth_message {
     unsigned version; /**< Leave 0. It lets later releases add fields. */
     const char *exchange;
@@ -27,10 +27,10 @@ typedef struct troth_message {
     const char *content_type;
     const void *body;
     size_t size;
-    /** Messages with the same one are published in order, one at a time. Without one there is no order. */
+    /** Messages with the same key are published in order, one at a time. Without a key there is no order. */
     const char *ordering_key;
     int64_t delay_ms;
-    const char *id; /**< By which an inbox knows a redelivery. The outbox makes one if it is NULL. */
+    const char *id; /**< An inbox recognises a copy by this. The outbox makes one if it is NULL. */
 } troth_message;
 
 #ifdef __cplusplus

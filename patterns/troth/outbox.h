@@ -15,7 +15,7 @@ extern "C" {
 
 /**
  * Add a message to the outbox in `resource`, in the open transaction. Other senders with its ordering key
- * wait until that ends. After a failure the transaction is over or cannot commit.
+ * wait until the transaction ends. After a failure the transaction is over or cannot commit.
  *
  * @retval TROTH_EUSAGE  No transaction is open, or the message is past a limit.
  */
@@ -26,8 +26,9 @@ troth_result troth_outbox_send(troth_session *session, const char *resource, con
 typedef int64_t troth_execute_fn(void *connection, const char *sql, const char **why);
 
 /**
- * The same in a transaction on the application's own connection. After a failure, nothing in that can commit,
- * and the caller ends it. <troth/outbox_pq.h> and <troth/outbox_mysql.h> supply `execute` for those clients.
+ * As troth_outbox_send(), but in a plain transaction on the application's own connection. After a failure
+ * that transaction cannot commit, and the caller must end it. <troth/outbox_pq.h> and <troth/outbox_mysql.h>
+ * supply `execute` for those clients.
  */
 troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth_execute_fn *execute,
                                   const troth_message *message, troth_error *err);
@@ -37,8 +38,8 @@ troth_result troth_outbox_send_on(void *connection, troth_dialect dialect, troth
 typedef struct troth_staging {
     unsigned version;       /**< Leave 0. It lets later releases add fields. */
     const char *outbox;     /**< The resource that holds the outbox. */
-    const char *resource;   /**< The one that holds the work, and a barrier. */
-    int64_t check_after_ms; /**< Then a relay settles the message. Default 10 s. */
+    const char *resource;   /**< The resource that holds the work and its barrier. */
+    int64_t check_after_ms; /**< A relay settles the message after this long. Default 10 s. */
 } troth_staging;
 
 /**
@@ -50,10 +51,10 @@ troth_result troth_outbox_stage(troth_session *session, const troth_staging *sta
                                 troth_error *err);
 
 /**
- * Outside a transaction, ask the barrier whether the work committed. If so release the message; if not, see
- * that it never can, and drop the message. Safe to repeat. A relay does it for a sender that died.
+ * Outside a transaction, ask the barrier whether the work committed. If it did, release the message. If not,
+ * make sure that it never can, and drop the message. Safe to repeat. A relay does this if the sender dies.
  *
- * @param released  Receives which it was; may be NULL.
+ * @param released  Receives whether the message was released; may be NULL.
  */
 troth_result troth_outbox_settle(troth_session *session, const troth_staging *staging, const char *id,
                                  bool *released, troth_error *err);
@@ -62,8 +63,8 @@ troth_result troth_outbox_settle(troth_session *session, const troth_staging *st
  * Stage, run `work` as troth_barrier_run() does, and settle.
  *
  * @retval TROTH_OK           The work committed, and the message will be published.
- * @retval TROTH_ROLLED_BACK  Neither happened, nor will.
- * @retval TROTH_IN_DOUBT     Both happen or neither, as a relay will find out. Do not repeat it.
+ * @retval TROTH_ROLLED_BACK  The work did not commit and never will, and the message will not be published.
+ * @retval TROTH_IN_DOUBT     A relay will publish the message only if the work committed. Do not repeat it.
  * @return Anything else if it could not be staged. `work` was not called.
  */
 troth_result troth_outbox_send_with(troth_session *session, const troth_staging *staging,
@@ -84,7 +85,8 @@ typedef struct troth_relay_options {
 } troth_relay_options;
 
 /**
- * Touches no server. Release `*out` with troth_relay_close(), before closing `tm`. On failure it is NULL.
+ * Open a relay for the outbox in `resource`. It touches no server. Release `*out` with troth_relay_close(),
+ * before closing `tm`. On failure it is NULL.
  *
  * @param options  May be NULL.
  */
@@ -102,7 +104,7 @@ void troth_relay_close(troth_relay *relay);
 troth_result troth_relay_work(troth_relay *relay, troth_session *session, int64_t wait_ms, size_t *published,
                               troth_error *err);
 
-/* ---- Looking at an outbox, and steering it. These work on a passive manager. ---- */
+/* ---- Inspecting an outbox, and handling parked messages. These work on a passive manager. ---- */
 
 typedef struct troth_outbox_summary {
     int64_t backlog;       /**< Committed and not yet confirmed, parked and delayed ones included. */
@@ -128,11 +130,11 @@ typedef struct troth_outbox_info {
     const char *routing_key;
     const char *ordering_key;
     troth_outbox_state state;
-    unsigned attempts; /**< That failed. */
+    unsigned attempts; /**< How many have failed. */
     size_t size;       /**< Of the body. */
     int64_t age_ms;
     int64_t due_in_ms; /**< Until a relay may next take it, or -1 if it is held or parked. */
-    const char *error; /**< The last. */
+    const char *error; /**< The last failure. */
 } troth_outbox_info;
 
 typedef void troth_outbox_fn(void *context, const troth_outbox_info *message);
@@ -145,7 +147,7 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
                                troth_error *err);
 
 /**
- * Give a parked message its attempts again; or delete it for good, so that those behind it go on.
+ * Give a parked message a new set of attempts, or drop it for good so that the messages behind it go on.
  *
  * @retval TROTH_EUSAGE  No parked message has this id.
  */

@@ -25,15 +25,15 @@ typedef troth_answer troth_task_fn(troth_session *session, void *context);
 
 /** How something that fails is tried again. Zero is the default for every field. */
 typedef struct troth_backoff {
-    unsigned attempts;        /**< Then it is parked for a person. Default 20. */
-    int64_t first_pause_ms;   /**< Doubled each time, less up to half at random. Default 100. */
+    unsigned attempts;        /**< After this many, it is parked for a person. Default 20. */
+    int64_t first_pause_ms;   /**< Doubled each time, and cut at random by up to half. Default 100. */
     int64_t longest_pause_ms; /**< Default 5 minutes. */
 } troth_backoff;
 
 /** Create and fill the tables in each resource that has `patterns = true`, or what is missing of them. */
 troth_result troth_patterns_init(const troth_config *config, troth_error *err);
 
-/** Whether `resource` has all of that, in this release's format. It works on a passive manager. */
+/** Check that `resource` has all those tables, in this release's format. It works on a passive manager. */
 troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err);
 
 /** The SQL that troth_patterns_init() would run. Release `*out` with free(). */

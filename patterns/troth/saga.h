@@ -24,7 +24,7 @@ typedef struct troth_step troth_step;
 
 /* ---- Definitions ---- */
 
-/** What a step does: at most one of the first three. With none it does nothing. */
+/** What a step does. Set at most one of `transact`, `call` and `url`. With none, it does nothing. */
 typedef struct troth_action {
     /**
      * Work on Troth's resources, in a transaction that is open on `session` and must be left open. It commits
@@ -41,7 +41,7 @@ typedef struct troth_action {
 typedef struct troth_step_definition {
     const char *name;
     troth_action action; /**< For TCC, the try. */
-    /** The compensation, or cancel. Unless `action` is a `transact`, that may never have run. */
+    /** The compensation, or cancel. It may be called for a `call` or `url` action that never ran. */
     troth_action undo;
     troth_action confirm; /**< TCC only. */
 } troth_step_definition;
@@ -73,7 +73,7 @@ typedef struct troth_saga {
 const char *troth_step_key(const troth_step *step);
 const char *troth_step_payload(const troth_step *step, size_t *size);
 
-/** The same for every attempt at this step of this run, and for its undo and confirm: a barrier's id. */
+/** An id for the barrier. It is the same for every attempt at this step of this run, its undo and confirm. */
 const char *troth_step_id(const troth_step *step);
 
 /** What the named step's action left, or NULL. `size` may be NULL. */
@@ -82,10 +82,10 @@ const char *troth_step_result(const troth_step *step, const char *name, size_t *
 /** Leave a result, which is kept if this is an action that answers TROTH_DONE. */
 void troth_step_set_result(troth_step *step, const void *bytes, size_t size);
 
-/** Say why, for `troth saga show`. Returns `answer`, so that a step can end with it. */
+/** Record why the step failed, for `troth saga show`. Returns `answer`, so that a step can end with it. */
 troth_answer troth_step_explain(troth_step *step, troth_answer answer, const char *why);
 
-/** The same with TROTH_AGAIN, for a server that is down or overloaded: it uses up no attempt. */
+/** As troth_step_explain() with TROTH_AGAIN, for a server that is down or overloaded. It uses no attempt. */
 troth_answer troth_step_outage(troth_step *step, const char *why);
 
 /* ---- The engine ---- */
@@ -100,7 +100,8 @@ void troth_engine_close(troth_engine *engine);
 
 /**
  * Claim one run that is due, waiting up to `wait_ms` for one, and advance it until it ends or must pause. A
- * step's failure is not the call's. Call it in a loop, outside any transaction. It also prunes finished runs.
+ * step that fails does not make this call fail. Call it in a loop, outside any transaction. It also prunes
+ * finished runs.
  *
  * @param worked  Receives whether there was a run; may be NULL.
  */
@@ -118,9 +119,9 @@ typedef enum troth_saga_state {
 } troth_saga_state;
 
 /**
- * Start a run of the highest version of `name`, for a worker to advance. In an open transaction it is part of
- * that, and a database's error rolls that back. If the key is in use it does nothing, so it is always safe to
- * repeat.
+ * Start a run of the highest version of `name`, for a worker to advance. If a transaction is open, the
+ * start is part of it, and a database error rolls it back. If the key is in use the call does nothing, so it
+ * is always safe to repeat.
  *
  * @retval TROTH_EUSAGE  Also when the key is in use with another payload.
  */
@@ -128,14 +129,14 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
                               const void *payload, size_t size, troth_error *err);
 
 /**
- * The same outside a transaction, and then advance it on this thread until it ends or must pause.
+ * Start a run outside any transaction, and then advance it on this thread until it ends or must pause.
  *
  * @param state  Receives where the run stands. If it has not ended, workers go on with it.
  */
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,
                             const void *payload, size_t size, troth_saga_state *state, troth_error *err);
 
-/* ---- Looking at runs, and steering them. These need no engine, and work on a passive manager. ---- */
+/* ---- Inspecting runs, and acting on them. These need no engine, and work on a passive manager. ---- */
 
 /** The strings last until the callback returns, and may hold any bytes. */
 typedef struct troth_saga_info {
@@ -146,11 +147,11 @@ typedef struct troth_saga_info {
     troth_saga_state state;
     bool parked;       /**< It needs a person. That includes one that no worker has taken for five minutes. */
     const char *steps; /**< Their names, with a space between. */
-    size_t step;       /**< The one that it is at, counting from 0. */
-    unsigned attempts; /**< At that. */
+    size_t step;       /**< The step that the run is at, counting from 0. */
+    unsigned attempts; /**< At that step. */
     int64_t age_ms;
     int64_t due_in_ms;   /**< Until a worker may next take it, or -1 if none will. */
-    const char *error;   /**< The last, or "". */
+    const char *error;   /**< The last failure, or "". */
     const char *cause;   /**< Why it is being undone, or "". */
     const char *payload; /**< NULL in a list. */
     size_t payload_size;
@@ -176,7 +177,7 @@ troth_result troth_saga_show(troth_session *session, const char *resource, const
                              troth_saga_fn *report, void *context, troth_error *err);
 
 typedef enum troth_steering {
-    TROTH_STEER_RETRY,  /**< Give a parked run its attempts again, and a forward saga no further deadline. */
+    TROTH_STEER_RETRY,  /**< Give a parked run new attempts. A forward saga also loses its deadline. */
     TROTH_STEER_ABORT,  /**< Undo a run that is still acting. */
     TROTH_STEER_ABANDON /**< End a parked run where it stands, for a person to put things right. */
 } troth_steering;

@@ -54,8 +54,8 @@ void troth_batch_binary(troth_batch *batch, size_t statement, size_t parameter, 
 
 /**
  * Take the resources one at a time, in the order that they were added, at the cost of a round trip each.
- * For rows that others contend for: batches that go to every resource at once can deadlock across them.
- * Troth notices that within a second and switches by itself; this saves the wait.
+ * Use it for rows that others contend for, because batches that go to every resource at once can deadlock
+ * across them. Troth notices that within a second and then keeps order by itself, but this saves the wait.
  */
 void troth_batch_keep_order(troth_batch *batch);
 
@@ -91,8 +91,7 @@ const char *troth_batch_sqlstate(const troth_batch *batch);
 /** Whether this statement is the one that failed, or had the wrong count, in the last run. */
 bool troth_batch_failed(const troth_batch *batch, size_t statement);
 
-/** How many result sets the statement returned in the last run. Only a CALL on MySQL or MariaDB has several.
- */
+/** How many result sets the statement returned in the last run. Only a MySQL or MariaDB CALL has several. */
 size_t troth_batch_result_sets(const troth_batch *batch, size_t statement);
 
 /**

@@ -43,12 +43,12 @@ typedef struct troth_transaction {
     troth_standing standing;
     troth_outcome decision;
     int64_t began_at;    /**< In Unix seconds; 0 if not known. */
-    uint32_t process_id; /**< Of its owner; 0 if not known, and then so are the next two. */
+    uint32_t process_id; /**< Of its owner; 0 if that is not known, and then neither are the next two. */
     const char *host;
     bool alive;
     const troth_branch *branches;
     size_t branch_count;
-    const char *message; /**< The cause of its standing, and the next step. */
+    const char *message; /**< Why it is in this state, and the next step. */
 } troth_transaction;
 
 /** A session that waits for a branch's locks. */
@@ -98,16 +98,16 @@ typedef struct troth_observer {
 } troth_observer;
 
 /**
- * Tell of each unfinished transaction, ours or foreign.
+ * Report each unfinished transaction to `observer`, whether it is this application's or foreign.
  *
  * @retval TROTH_OK          Nothing of ours is left but the work of running processes.
  * @retval TROTH_EUNSETTLED  Something needs attention.
- * @retval TROTH_ESTORE      The store cannot be read. The prepared branches were told all the same.
+ * @retval TROTH_ESTORE      The store cannot be read. The prepared branches were still reported.
  */
 troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err);
 
 /**
- * Tell of one transaction, finished or not, then a detail for each prepared branch, then its audit records.
+ * Report one transaction, finished or not, then a detail for each prepared branch, then its audit records.
  *
  * @param id  A transaction's id, or a prepared branch's XID.
  * @return    TROTH_OK whatever its standing; TROTH_EUSAGE if `id` is neither; TROTH_ESTORE as above.
@@ -116,9 +116,9 @@ troth_result troth_show(const troth_config *config, const char *id, const troth_
                         troth_error *err);
 
 /**
- * Tell each record in the store.
+ * Report each record in the decision store.
  *
- * @retval TROTH_EUNSETTLED  Part of it is damaged or copied. The rest was told all the same.
+ * @retval TROTH_EUNSETTLED  Part of it is damaged or copied. The rest was still reported.
  */
 troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err);
 

@@ -1,7 +1,7 @@
 /*
  * troth/join.h - one transaction across processes. <troth/troth.h> includes this.
  *
- *     the root                           a guest
+ *     the root                           a subordinate
  *     troth_begin()
  *     troth_export()     --- token -->   troth_join()
  *     its own work                       its own work, on its own connections
@@ -22,20 +22,21 @@ extern "C" {
 #endif
 
 #define TROTH_TOKEN_SIZE 80 /* A token or a receipt, with its terminator. */
-#define TROTH_MAX_GUESTS 32 /* In one transaction, guests of guests included. */
+#define TROTH_MAX_GUESTS 32 /* Subordinates in one transaction, at all depths together. */
 
 /**
  * Invite one other process into the open transaction, which from now on commits only with that process's
- * receipt. A guest may invite guests of its own. If this fails, the transaction can only roll back.
+ * receipt. A subordinate may invite others in turn. If this fails, the transaction can only roll back.
  */
 troth_result troth_export(troth_session *session, char token[TROTH_TOKEN_SIZE], troth_error *err);
 
 /**
- * Hand in a guest's receipt. The same receipt may come twice. On failure the transaction stays open, and
- * still lacks what it lacked.
+ * Accept a subordinate's receipt. Accepting the same receipt twice does no harm. On failure the transaction
+ * stays open, and still needs a receipt for that token.
  *
- * @retval TROTH_EUSAGE       It is no receipt, is another transaction's, or is a token's second.
- * @retval TROTH_ROLLED_BACK  Its guest has died or run out of time. The token may be sent again.
+ * @retval TROTH_EUSAGE       The text is not a receipt, belongs to another transaction, or is for a token
+ *                            that already has a different receipt.
+ * @retval TROTH_ROLLED_BACK  The subordinate has died or run out of time. The token may be sent again.
  */
 troth_result troth_accept(troth_session *session, const char *receipt, troth_error *err);
 
@@ -43,7 +44,8 @@ troth_result troth_accept(troth_session *session, const char *receipt, troth_err
  * Begin a part of the transaction that exported `token`. It ends with troth_prepare() or troth_rollback(),
  * and has no more time than that transaction had left. Each part that is under way needs its own session.
  *
- * @retval TROTH_EUSAGE       It is no token, or this session has a part of it prepared already.
+ * @retval TROTH_EUSAGE       The text is not a token, or this session has already prepared a part of that
+ *                            transaction.
  * @retval TROTH_ROLLED_BACK  That transaction is over, so nothing was begun.
  */
 troth_result troth_join(troth_session *session, const char *token, const troth_options *options,
@@ -53,7 +55,7 @@ troth_result troth_join(troth_session *session, const char *token, const troth_o
  * Prepare a joined transaction. It then commits or rolls back with the root, in the background. If this
  * process dies, the root may still commit, and recovery then commits this part too.
  *
- * Until the next call on the session, which waits for that, its handles must not be used.
+ * The next call on the session waits for that to finish. Do not use the session's handles before then.
  *
  * @retval TROTH_OK           Return `receipt` to whoever sent the token.
  * @retval TROTH_ROLLED_BACK  There is no receipt, and nothing happened here.

@@ -13,8 +13,8 @@ typedef enum troth_finding_kind {
     TROTH_FOUND_ROLLED_BACK, /**< This call rolled the branch back. */
     TROTH_FOUND_LIVE,        /**< Its process is running, and will finish it. */
     TROTH_FOUND_FOREIGN,     /**< Someone else's; never touched. */
-    TROTH_FOUND_IN_DOUBT,    /**< Ours, with a known outcome, and not finished yet. */
-    TROTH_FOUND_UNPROVABLE,  /**< Ours, but this store cannot say what was decided. */
+    TROTH_FOUND_IN_DOUBT,    /**< This application's. Its outcome is known, but it is not finished. */
+    TROTH_FOUND_UNPROVABLE,  /**< This application's, but this store cannot say what was decided. */
     TROTH_FOUND_HEURISTIC,   /**< A mixed outcome that nobody has forgotten yet. */
     TROTH_FOUND_PROBLEM      /**< A resource or a part of the store could not be examined. */
 } troth_finding_kind;
@@ -36,7 +36,7 @@ typedef void troth_finding_fn(void *context, const troth_finding *finding);
  *
  * @param report  May be NULL.
  * @retval TROTH_OK          Nothing of ours is left but the work of running processes.
- * @retval TROTH_EUNSETTLED  There was a finding from TROTH_FOUND_IN_DOUBT on.
+ * @retval TROTH_EUNSETTLED  Something was found in doubt, unprovable or heuristic, or there was a problem.
  */
 troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
                            troth_error *err);
@@ -46,12 +46,14 @@ troth_result troth_recover_check(const troth_config *config, troth_finding_fn *r
                                  troth_error *err);
 
 /**
- * Vouch for something that recovery cannot prove.
+ * Tell Troth that a decision store or a server was moved on purpose, which recovery cannot prove by itself.
  *
- * With a NULL `resource`: this copied or damaged decision store is the only one, and the latest. With a name:
- * the server now behind that name holds the data of the one that was there, or, if the name is no longer
- * configured, its server is gone for good. A transaction that was decided, and whose branch there is neither
- * known to have committed nor prepared on the new server, is written off: it gets a heuristic outcome.
+ * A NULL `resource` says that this copied or damaged decision store is the only one, and the latest.
+ *
+ * A name says that the server now configured under that name holds the data of the earlier one. If the name
+ * is no longer configured, it says that the server is gone for good. A decided transaction may then have a
+ * branch that is neither known to have committed nor prepared on the new server. Such a transaction is
+ * written off, which gives it a heuristic outcome.
  *
  * @param adopted  Receives how many files or records were accepted; may be NULL.
  */
@@ -64,12 +66,12 @@ troth_result troth_adopt_check(const troth_config *config, const char *resource,
 typedef struct troth_resolution {
     const char *id;   /**< An unprovable transaction's id, or a foreign branch's XID. */
     bool commit;      /**< Otherwise roll back. */
-    const char *user; /**< Who answers for it, for the audit record. */
+    const char *user; /**< The person responsible, for the audit record. */
 } troth_resolution;
 
 /**
- * Finish, on an operator's word, what recovery will not. An audit record is made durable first, and binds
- * later calls to the same direction, so one that was killed halfway can be repeated.
+ * Commit or roll back, on an operator's order, what recovery will not touch. It first stores an audit record,
+ * which binds later calls to the same direction. A call that was killed halfway can therefore be repeated.
  *
  * @param finished  Receives how many branches it finished; may be NULL.
  * @retval TROTH_EUSAGE     Refused, with no branch touched: it goes against a decision or an earlier call,

@@ -23,7 +23,7 @@ typedef enum troth_grade {
 /** The strings last until the callback returns. They are never NULL, and are safe to print. */
 typedef struct troth_check {
     troth_grade grade;
-    const char *resource; /**< "" for the store, or for the whole. */
+    const char *resource; /**< "" for the store, or for a check of the whole setup. */
     const char *name;     /**< Such as "settings". */
     const char *message;
     const char *fix; /**< "" if there is nothing to fix. */
@@ -34,7 +34,7 @@ typedef bool troth_check_fn(void *context, const troth_check *check);
 
 /**
  * Check each resource and the store, then prepare and roll back an empty transaction on each writable
- * resource. It takes a place in the store as troth_open() does, but recovers nothing.
+ * resource. It registers in the decision store as troth_open() does, but recovers nothing.
  *
  * @param report  May be NULL.
  * @retval TROTH_EUNSETTLED  There was a TROTH_GRADE_PROBLEM, or `report` stopped it.

@@ -17,7 +17,7 @@ typedef struct troth_bucket {
 } troth_bucket;
 
 /**
- * What one manager's transactions have come to since it was opened, by the native, batch and TX calls alike.
+ * The outcomes of one manager's native, batch and TX transactions since it was opened.
  * Each retry is a transaction. What recovery settles is not counted.
  */
 typedef struct troth_counters {

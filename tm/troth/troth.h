@@ -134,27 +134,27 @@ troth_result troth_open(const char *path, troth_tm **out, troth_error *err);
 troth_result troth_open_config(const troth_config *config, troth_tm **out, troth_error *err);
 
 /**
- * Open a manager for a tool that only looks, or runs single statements. It takes no place in the decision
- * store, recovers nothing, and cannot begin a transaction.
+ * Open a manager for a tool that only looks, or runs single statements. It does not register in the
+ * decision store, recovers nothing, and cannot begin a transaction.
  */
 troth_result troth_open_passive(const troth_config *config, troth_tm **out, troth_error *err);
 
-/** The manager's own copy, which lasts as long as it does. */
+/** The manager's own copy of its configuration, which lasts until troth_close(). */
 const troth_config *troth_tm_config(const troth_tm *tm);
 
 /**
- * Also closes the sessions that are still open, so no other thread may be using one. A driver's timer thread
- * outlives this by up to 0.1 s, so valgrind may count its memory as "possibly lost".
+ * Close the manager and any sessions that are still open, so no other thread may be using one. A driver's
+ * timer thread outlives this by up to 0.1 s, so valgrind may count its memory as "possibly lost".
  */
 void troth_close(troth_tm *tm);
 
 /** Open a session, once per thread. It connects to each resource when it first needs it. */
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err);
 
-/** Its manager. The threads of a TX program share one, until the last of them closes. */
+/** The session's manager. The threads of a TX program share one, until the last of them closes. */
 troth_tm *troth_session_tm(const troth_session *session);
 
-/** Rolls back a transaction that is still open. */
+/** Close the session, and roll back its transaction if one is still open. */
 void troth_session_close(troth_session *session);
 
 /* ---- Transactions ---- */
@@ -182,8 +182,8 @@ typedef struct troth_options {
 
 /**
  * Begin a transaction. A resource takes part from the moment that its handle is fetched, with troth_pq()
- * or troth_mysql(); until then, a handle kept from earlier refuses statements. It takes the place of a
- * transaction that troth_batch_run() has failed.
+ * or troth_mysql(); until then, a handle kept from earlier refuses statements. If troth_batch_run() has
+ * left a failed transaction on the session, this replaces it.
  *
  * @param options  May be NULL.
  */
@@ -215,8 +215,8 @@ bool troth_in_transaction(const troth_session *session);
 
 /**
  * Make troth_commit() roll back. Its error starts with `reason`, which may be NULL. If a statement failed or
- * time ran out, that follows, and sets `resource` and `retry`. An earlier cause, such as a resource that
- * could not be reached, is reported instead.
+ * time ran out, the error goes on to say so, and that sets its `resource` and `retry`. If the transaction was
+ * already rollback-only, as when a resource could not be reached, the error gives that earlier cause instead.
  */
 void troth_set_rollback_only(troth_session *session, const char *reason);
 
@@ -230,11 +230,14 @@ const char *troth_pending(const troth_session *session, size_t index);
 typedef bool troth_work_fn(troth_session *session, void *context);
 
 /**
- * Begin, call `work`, and commit; after a deadlock or a serialization failure, do it all again, up to 20
- * times, each under a new id. Returns what troth_commit() would. When `work` gives up, `err` has the reason
- * that it gave to troth_set_rollback_only() and the database's error, if any. An exception or a
- * cancellation in `work` rolls back, and passes on. If `work` ends the transaction itself, the result is what
- * came of that, and another that it leaves open is committed only if the first was.
+ * Begin, call `work`, and commit. After a deadlock or a serialization failure, do it all again, up to 20
+ * times, each under a new id. Returns what troth_commit() would.
+ *
+ * When `work` gives up, `err` has the reason that it gave to troth_set_rollback_only(), and the database's
+ * error if there was one. An exception or a cancellation in `work` rolls back, and then goes on unwinding.
+ *
+ * If `work` ends the transaction itself, the result is that transaction's. If it then leaves another open,
+ * that one is committed only if the first was.
  */
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err);

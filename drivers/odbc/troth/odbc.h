@@ -16,8 +16,8 @@ struct troth_session;
  * The session's connection to an ODBC resource. Once it has been fetched, the resource takes part in every
  * transaction of the session; outside one, statements autocommit as usual.
  *
- * Never NULL. If the resource cannot take part, the transaction is doomed, every call on the handle fails,
- * and troth_commit() says why.
+ * Never NULL. If the resource cannot take part, the transaction becomes rollback-only, every call on the
+ * handle fails, and troth_commit() says why.
  *
  * A statement that fails makes the transaction roll back. To go on instead, roll back to a savepoint.
  *
@@ -34,7 +34,7 @@ SQLHDBC troth_odbc(struct troth_session *session, const char *resource);
 extern struct xa_switch_t troth_odbc_switch;
 /** Prepares in xa_end, so that any process can finish the branch. */
 extern struct xa_switch_t troth_odbc_tms_switch;
-/** As the last, but it joins a transaction through ax_reg when its connection is fetched. */
+/** Prepares in xa_end too, but joins a transaction through ax_reg when its connection is fetched. */
 extern struct xa_switch_t troth_odbc_tms_dynamic_switch;
 
 /** The calling thread's connection under such a manager; fetch it after each xa_start. Never NULL. */

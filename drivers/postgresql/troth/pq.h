@@ -16,8 +16,8 @@ struct troth_session;
  * The session's connection to a PostgreSQL resource. Inside a transaction, this call makes the resource
  * take part; outside one, statements autocommit as usual.
  *
- * Never NULL. If the resource cannot take part, the transaction is doomed, every call on the handle fails,
- * and troth_commit() says why.
+ * Never NULL. If the resource cannot take part, the transaction becomes rollback-only, every call on the
+ * handle fails, and troth_commit() says why.
  *
  * Ownership: the session's. Do not close or reset it, and do not run COMMIT or ROLLBACK on it inside a
  *            transaction. Its address is the same after a reconnect.
@@ -42,7 +42,7 @@ int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *
 extern struct xa_switch_t troth_pq_switch;
 /** Prepares in xa_end, so that any process can finish the branch. */
 extern struct xa_switch_t troth_pq_tms_switch;
-/** As the last, but it joins a transaction through ax_reg when its connection is fetched. */
+/** Prepares in xa_end too, but joins a transaction through ax_reg when its connection is fetched. */
 extern struct xa_switch_t troth_pq_tms_dynamic_switch;
 
 /** The calling thread's connection under such a manager; fetch it after each xa_start. Never NULL. */
