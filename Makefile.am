@@ -3,7 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 client_cflags = $(patsubst -I%,-isystem %,$(PQ_CFLAGS) $(MYSQL_CFLAGS) $(ODBC_CFLAGS) $(ETCD_CFLAGS))
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/xa/xopen -I$(srcdir)/tm -I$(srcdir)/patterns \
 	-I$(srcdir)/drivers/postgresql -I$(srcdir)/drivers/mysql -I$(srcdir)/drivers/odbc \
-	$(INIH_CFLAGS) $(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) $(AMQP_CFLAGS) \
+	$(XXHASH_CFLAGS) $(CLI_CFLAGS) $(CURL_CFLAGS) $(AMQP_CFLAGS) \
 	$(client_cflags)
 # With -fexceptions, cleanup attributes run when an exception or a cancellation unwinds the stack.
 AM_CFLAGS = -std=c11 -pthread -fexceptions -fvisibility=hidden $(WARNINGS)

@@ -20,7 +20,6 @@ AM_CONDITIONAL([CROSS_COMPILING], [test "x$cross_compiling" = xyes])
 AS_IF([test "x$prefix" != x/usr], [PC_RPATH='-Wl,-rpath,${libdir}'])
 AC_SUBST([PC_RPATH])
 
-PKG_CHECK_MODULES([INIH], [inih], [], [AC_MSG_ERROR([inih is missing; install libinih-dev])])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8], [], [AC_MSG_ERROR([xxHash is missing; install libxxhash-dev])])
 PKG_CHECK_MODULES([CLI], [jansson >= 2.11], [], [AC_MSG_ERROR([jansson is missing; install libjansson-dev])])
 

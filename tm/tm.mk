@@ -70,7 +70,7 @@ libprotocol_la_SOURCES = \
 	tm/txn/superior.c tm/txn/superior.h \
 	tm/txn/txn.c tm/txn/txn.h \
 	tm/txn/watchdog.c tm/txn/watchdog.h
-libprotocol_la_LIBADD = liberror.la $(INIH_LIBS) $(XXHASH_LIBS)
+libprotocol_la_LIBADD = liberror.la $(XXHASH_LIBS)
 
 # libtroth-patterns links this too.
 noinst_LTLIBRARIES += liberror.la

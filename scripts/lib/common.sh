@@ -5,7 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
 build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
-    libinih-dev libxxhash-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev librabbitmq-dev
+    libxxhash-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev librabbitmq-dev
     libmicrohttpd-dev lowdown)
 # shellcheck disable=SC2034
 test_packages=(g++ libcmocka-dev libdb-dev libecpg-dev gnucobol odbc-postgresql odbc-mariadb pgbouncer curl chromium prometheus man-db locales)

@@ -121,15 +121,16 @@ static bool replace_text(char **text, const char *value, struct fault *fault)
     return true;
 }
 
-static bool set_name(troth_config *config, const struct config_entry *entry, struct fault *fault)
+/* Each set_ function checks a value, and stores it in `field`, which its row of `keys` names. */
+static bool set_name(void *field, const struct config_entry *entry, struct fault *fault)
 {
     if (!name_is_valid(entry->value))
         return fault_set(fault, FAULT_PERMANENT, "name must be " NAME_RULE);
-    (void)snprintf(config->name, sizeof config->name, "%s", entry->value);
+    (void)snprintf(field, TROTH_NAME_SIZE, "%s", entry->value);
     return true;
 }
 
-/* Made absolute now, since the program may change its directory later. */
+/* The path is made absolute now, since the program may change its directory later. */
 static bool replace_path(char **text, const struct config_entry *entry, struct fault *fault)
 {
     const char *value = entry->value;
@@ -145,7 +146,7 @@ static bool replace_path(char **text, const struct config_entry *entry, struct f
     return set;
 }
 
-#define SITE_PREFIX "resource:"
+#define TABLE_PREFIX "resource:"
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -154,7 +155,7 @@ static bool starts_with(const char *text, const char *prefix)
 
 static enum store_kind kind_of_store(const char *decisions)
 {
-    if (starts_with(decisions, SITE_PREFIX))
+    if (starts_with(decisions, TABLE_PREFIX))
         return STORE_IN_TABLE;
     return starts_with(decisions, "etcd://") || starts_with(decisions, "etcds://") ? STORE_IN_ETCD
                                                                                    : STORE_IN_DIRECTORY;
@@ -188,32 +189,31 @@ const struct resource_config *config_store_resource(const troth_config *config)
 {
     if (config_store_kind(config) != STORE_IN_TABLE)
         return NULL;
-    const char *name = config->decisions + strlen(SITE_PREFIX);
+    const char *name = config->decisions + strlen(TABLE_PREFIX);
     return config_resource(config, name + strspn(name, " \t"));
 }
 
-static bool set_decisions(troth_config *config, const struct config_entry *entry, struct fault *fault)
+static bool set_decisions(void *field, const struct config_entry *entry, struct fault *fault)
 {
     const char *value = entry->value;
-    (void)snprintf(config->bare_decisions, sizeof config->bare_decisions, "%s",
-                   name_is_valid(value) ? value : "");
+    (void)snprintf(entry->config->bare_decisions, TROTH_NAME_SIZE, "%s", name_is_valid(value) ? value : "");
     if (kind_of_store(value) != STORE_IN_DIRECTORY)
-        return replace_text(&config->decisions, value, fault);
+        return replace_text(field, value, fault);
     /* A slip such as "etcd:host" must not quietly become a directory on a disk that is thrown away. */
     if ((starts_with(value, "resource") && strchr(value, '/') == NULL) || value[0] == '\0' ||
         value[0] == '~' || value[strcspn(value, ":/")] == ':' || strstr(value, "://") != NULL)
         return fault_set(fault, FAULT_PERMANENT,
                          "decisions must be the path of a directory, such as /var/lib/shop/troth or "
                          "${HOME}/troth, or resource:NAME, or etcd://HOST:2379");
-    return replace_path(&config->decisions, entry, fault);
+    return replace_path(field, entry, fault);
 }
 
-static bool set_broker(troth_config *config, const struct config_entry *entry, struct fault *fault)
+static bool set_broker(void *field, const struct config_entry *entry, struct fault *fault)
 {
     static const char *const schemes[] = {"amqp://", "amqps://", "http://", "https://"};
     for (size_t i = 0; i < COUNT_OF(schemes); i++) {
         if (starts_with(entry->value, schemes[i]))
-            return replace_text(&config->broker, entry->value, fault);
+            return replace_text(field, entry->value, fault);
     }
     return fault_set(fault, FAULT_PERMANENT, "broker must start with amqp://, amqps://, http:// or https://");
 }
@@ -223,122 +223,100 @@ const char *troth_config_broker(const troth_config *config)
     return config->broker;
 }
 
-static bool set_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
+static bool set_timeout(void *field, const struct config_entry *entry, struct fault *fault)
 {
     int64_t ms = strcasecmp(entry->value, "none") == 0 ? TROTH_NO_TIMEOUT : duration_ms_of(entry->value);
     if (ms == 0)
         return fault_set(fault, FAULT_PERMANENT,
                          "timeout must be `none`, or a time such as 500ms, 60s or 5m");
-    config->timeout_ms = ms;
+    *(int64_t *)field = ms;
     return true;
 }
 
-static bool set_server_timeout(troth_config *config, const struct config_entry *entry, struct fault *fault)
+static bool set_server_timeout(void *field, const struct config_entry *entry, struct fault *fault)
 {
     int64_t ms = duration_ms_of(entry->value);
     if (ms == 0)
         return fault_set(fault, FAULT_PERMANENT, "server_timeout must be a time such as 500ms, 30s or 5m");
-    config->server_timeout_ms = ms;
+    *(int64_t *)field = ms;
     return true;
 }
 
-static bool set_url(troth_config *config, const struct config_entry *entry, struct fault *fault)
+static bool set_url(void *field, const struct config_entry *entry, struct fault *fault)
 {
-    (void)config;
-    return scheme_of(entry->value, fault) != NULL && replace_text(&entry->resource->url, entry->value, fault);
+    return scheme_of(entry->value, fault) != NULL && replace_text(field, entry->value, fault);
 }
 
-/* A bare library name is the dynamic linker's to find; a relative path is ours. */
-static bool set_switch(troth_config *config, const struct config_entry *entry, struct fault *fault)
+/* The dynamic linker searches for a bare library name. A relative path is made absolute, like any other. */
+static bool set_switch(void *field, const struct config_entry *entry, struct fault *fault)
 {
     const char *colon = strrchr(entry->value, ':');
-    (void)config;
     if (colon == NULL || colon == entry->value || colon[1] == '\0')
         return fault_set(fault, FAULT_PERMANENT,
                          "switch must be LIBRARY:SYMBOL, such as libdb-5.3.so:db_xa_switch");
     if (strchr(entry->value, '/') == NULL)
-        return replace_text(&entry->resource->xa_switch, entry->value, fault);
-    return replace_path(&entry->resource->xa_switch, entry, fault);
+        return replace_text(field, entry->value, fault);
+    return replace_path(field, entry, fault);
 }
 
-static bool set_xa_string(char **text, const struct config_entry *entry, struct fault *fault)
+static bool set_xa_string(void *field, const struct config_entry *entry, struct fault *fault)
 {
     if (strlen(entry->value) >= MAXINFOSIZE)
         return fault_set(fault, FAULT_PERMANENT, "XA allows this string at most %d bytes", MAXINFOSIZE - 1);
-    return replace_text(text, entry->value, fault);
+    return replace_text(field, entry->value, fault);
 }
 
-static bool set_open(troth_config *config, const struct config_entry *entry, struct fault *fault)
-{
-    (void)config;
-    return set_xa_string(&entry->resource->open_string, entry, fault);
-}
-
-static bool set_close(troth_config *config, const struct config_entry *entry, struct fault *fault)
-{
-    (void)config;
-    return set_xa_string(&entry->resource->close_string, entry, fault);
-}
-
-static bool set_flag(bool *flag, const char *name, const char *value, struct fault *fault)
+static bool set_flag(void *field, const struct config_entry *entry, struct fault *fault)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcasecmp(value, words[i]) == 0) {
-            *flag = i % 2 == 1;
+        if (strcasecmp(entry->value, words[i]) == 0) {
+            *(bool *)field = i % 2 == 1;
             return true;
         }
     }
-    return fault_set(fault, FAULT_PERMANENT, "%s must be true or false", name);
-}
-
-static bool set_read_only(troth_config *config, const struct config_entry *entry, struct fault *fault)
-{
-    (void)config;
-    return set_flag(&entry->resource->read_only, "read_only", entry->value, fault);
-}
-
-static bool set_patterns(troth_config *config, const struct config_entry *entry, struct fault *fault)
-{
-    (void)config;
-    return set_flag(&entry->resource->patterns, "patterns", entry->value, fault);
-}
-
-static bool set_volatile_decisions(troth_config *config, const struct config_entry *entry,
-                                   struct fault *fault)
-{
-    return set_flag(&config->volatile_decisions, "volatile_decisions", entry->value, fault);
+    return fault_set(fault, FAULT_PERMANENT, "%s must be true or false", entry->key);
 }
 
 static const struct key {
     bool of_resource;
     const char *name;
-    bool (*set)(troth_config *config, const struct config_entry *entry, struct fault *fault);
+    bool (*set)(void *field, const struct config_entry *entry, struct fault *fault);
+    size_t offset; /* Of the field, in the section's struct. */
 } keys[] = {
-    {false, "name", set_name},       {false, "decisions", set_decisions},
-    {false, "timeout", set_timeout}, {false, "server_timeout", set_server_timeout},
-    {true, "url", set_url},          {true, "read_only", set_read_only},
-    {true, "switch", set_switch},    {true, "open", set_open},
-    {true, "close", set_close},      {true, "patterns", set_patterns},
-    {false, "broker", set_broker},   {false, "volatile_decisions", set_volatile_decisions},
+    {false, "name", set_name, offsetof(troth_config, name)},
+    {false, "decisions", set_decisions, offsetof(troth_config, decisions)},
+    {false, "timeout", set_timeout, offsetof(troth_config, timeout_ms)},
+    {false, "server_timeout", set_server_timeout, offsetof(troth_config, server_timeout_ms)},
+    {false, "broker", set_broker, offsetof(troth_config, broker)},
+    {false, "volatile_decisions", set_flag, offsetof(troth_config, volatile_decisions)},
+    {true, "url", set_url, offsetof(struct resource_config, url)},
+    {true, "read_only", set_flag, offsetof(struct resource_config, read_only)},
+    {true, "switch", set_switch, offsetof(struct resource_config, xa_switch)},
+    {true, "open", set_xa_string, offsetof(struct resource_config, open_string)},
+    {true, "close", set_xa_string, offsetof(struct resource_config, close_string)},
+    {true, "patterns", set_flag, offsetof(struct resource_config, patterns)},
 };
 
-bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault)
+bool config_assign(struct config_entry entry, struct fault *fault)
 {
-    bool of_resource = entry->resource != NULL;
+    bool of_resource = entry.resource != NULL;
+    char *section = of_resource ? (char *)entry.resource : (char *)entry.config;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        if (keys[i].of_resource == of_resource && strcasecmp(keys[i].name, entry->key) == 0)
-            return keys[i].set(config, entry, fault);
+        if (keys[i].of_resource == of_resource && strcasecmp(keys[i].name, entry.key) == 0) {
+            entry.key = keys[i].name; /* Messages spell the key as the manual does. */
+            return keys[i].set(section + keys[i].offset, &entry, fault);
+        }
     }
     char known[128] = "";
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (keys[i].of_resource == of_resource)
             line_format(known, sizeof known, "%s%s%s", known, known[0] ? ", " : "", keys[i].name);
     }
-    /* What stands where a key should may be a stray piece of a URL. */
+    /* Quote the key only if it looks like one, since it could be a piece of a URL with a password. */
     return fault_set(fault, FAULT_PERMANENT, "unknown key \"%s\" in [%s%s], which takes: %s",
-                     name_is_valid(entry->key) ? entry->key : "...", of_resource ? "resource " : "troth",
-                     of_resource ? entry->resource->name : "", known);
+                     name_is_valid(entry.key) ? entry.key : "...", of_resource ? "resource " : "troth",
+                     of_resource ? entry.resource->name : "", known);
 }
 
 troth_result troth_config_set(troth_config *config, const char *section, const char *key, const char *value,
@@ -347,10 +325,10 @@ troth_result troth_config_set(troth_config *config, const char *section, const c
     if (config == NULL || section == NULL || key == NULL || value == NULL)
         return error_set(err, TROTH_EUSAGE,
                          "troth_config_set needs a configuration, a section, a key and a value");
-    struct config_entry entry = {.key = key, .value = value};
+    struct config_entry entry = {.config = config, .key = key, .value = value};
     struct fault fault;
     size_t resource_count = config->resource_count;
-    if (config_section(config, section, &entry.resource, &fault) && config_assign(config, &entry, &fault))
+    if (config_section(config, section, &entry.resource, &fault) && config_assign(entry, &fault))
         return TROTH_OK;
     config->resource_count = resource_count;
     return error_from_config_fault(err, NULL, &fault);

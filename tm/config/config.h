@@ -42,12 +42,13 @@ bool config_section(troth_config *config, const char *title, struct resource_con
 
 /* A relative path is taken from `base_directory`, which is NULL for the working directory. */
 struct config_entry {
+    troth_config *config;
     struct resource_config *resource;
     const char *key;
     const char *value;
     const char *base_directory;
 };
-bool config_assign(troth_config *config, const struct config_entry *entry, struct fault *fault);
+bool config_assign(struct config_entry entry, struct fault *fault);
 
 bool config_check_complete(const troth_config *config, struct fault *fault);
 troth_config *config_copy(const troth_config *config);
@@ -55,7 +56,7 @@ const struct resource_config *config_resource(const troth_config *config, const 
 
 enum store_kind { STORE_IN_DIRECTORY, STORE_IN_TABLE, STORE_IN_ETCD };
 enum store_kind config_store_kind(const troth_config *config);
-const struct resource_config *
-config_store_resource(const troth_config *config); /* That holds the store, or NULL. */
+/* The resource that holds the store, or NULL. */
+const struct resource_config *config_store_resource(const troth_config *config);
 
 #endif

@@ -1,10 +1,4 @@
-/*
- * file.c - reads the INI file.
- *
- * inih is built with a short line and takes an indented line for a continuation, and changing either would
- * change it for the whole program. So it is shown each line unindented and only up to its `=`, and the value
- * is read here, where quotes and ${VAR} are.
- */
+/* file.c - reads the INI file: its sections, its `key = value` lines, and the quotes and ${VAR} in values. */
 #include "tm/base/error.h"
 #include "tm/config/config.h"
 #include "xa/base/array.h"
@@ -13,7 +7,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,13 +24,10 @@ struct seen {
 struct parse {
     troth_config *config;
     const char *directory;
-    char *rest;  /* The lines not read yet, or NULL. */
-    char *value; /* Of the current line. */
     unsigned line;
     bool in_section;
     struct resource_config *resource;
     struct array seen;
-    bool failed;
     struct fault fault;
 };
 
@@ -64,16 +54,11 @@ static bool see_once(struct parse *parse, const char *key)
                              "%s was already given on line %u; remove one of them",
                              *key ? seen->key : "this section", seen->line);
     }
-    struct seen *seen = array_push(&parse->seen, sizeof *seen);
-    if (seen == NULL)
-        return fault_no_memory(&parse->fault);
-    seen->resource = parse->resource;
-    seen->line = parse->line;
-    line_format(seen->key, sizeof seen->key, "%s", key);
-    return true;
+    struct seen seen = {.resource = parse->resource, .line = parse->line};
+    line_format(seen.key, sizeof seen.key, "%s", key);
+    return array_append(&parse->seen, &seen, sizeof seen) || fault_no_memory(&parse->fault);
 }
 
-/* inih passes over a section with no keys, and cuts a long title short. */
 static bool enter_section(struct parse *parse, char *line)
 {
     char *end = strchr(line, ']');
@@ -86,29 +71,7 @@ static bool enter_section(struct parse *parse, char *line)
            see_once(parse, "");
 }
 
-static char *next_line(char *shown, int size, void *argument)
-{
-    struct parse *parse = argument;
-    if (parse->failed || parse->rest == NULL)
-        return NULL;
-    char *line = parse->rest;
-    char *end = line + strcspn(line, "\r\n");
-    parse->rest = *end == '\0' ? NULL : end + (strncmp(end, "\r\n", 2) == 0 ? 2 : 1);
-    *end = '\0';
-    parse->line++;
-
-    line = trim(line);
-    size_t key_length = strcspn(line, "=:");
-    parse->value = line + key_length + (line[key_length] != '\0');
-    shown[0] = '\0';
-    if (line[0] == '[')
-        parse->failed = !enter_section(parse, line);
-    else if (!is_comment_or_end(line))
-        (void)snprintf(shown, (size_t)size, "%.*s", (int)(parse->value - line), line);
-    return shown;
-}
-
-/* Text pasted from a web page has these, and one would make a path relative, or a password wrong. */
+/* Refuse the invisible spaces of text pasted from a web page, which would spoil a path or a password. */
 static bool check_spaces(struct parse *parse, const char *line)
 {
     static const char *const unseen[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf", "\xe3\x80\x80"};
@@ -122,10 +85,19 @@ static bool check_spaces(struct parse *parse, const char *line)
     return true;
 }
 
-/* A `;` or `#` starts a comment only after a space, so a password may hold either. */
-static char *unquote(struct parse *parse)
+/* A `;` or `#` starts a comment only after a space, so a password may hold either. Returns NULL for none. */
+static char *find_comment(char *text)
 {
-    char *value = parse->value + strspn(parse->value, " \t");
+    for (char *at = text; *at != '\0'; at++) {
+        if (isblank((unsigned char)*at) && (at[1] == ';' || at[1] == '#'))
+            return at;
+    }
+    return NULL;
+}
+
+static char *unquote(struct parse *parse, char *text)
+{
+    char *value = text + strspn(text, " \t");
     if (*value == '"' || *value == '\'') {
         for (char *end = strchr(value + 1, *value); end != NULL; end = strchr(end + 1, *value)) {
             if (end[1] == '\0' || (isblank((unsigned char)end[1]) && is_comment_or_end(end + 1))) {
@@ -136,13 +108,10 @@ static char *unquote(struct parse *parse)
         fault_set(&parse->fault, FAULT_PERMANENT, "the value's opening quote has no closing one at its end");
         return NULL;
     }
-    for (char *at = parse->value; *at != '\0'; at++) {
-        if (isblank((unsigned char)*at) && (at[1] == ';' || at[1] == '#')) {
-            *at = '\0';
-            break;
-        }
-    }
-    return check_spaces(parse, parse->value) ? trim(parse->value) : NULL;
+    char *comment = find_comment(text);
+    if (comment != NULL)
+        *comment = '\0';
+    return check_spaces(parse, text) ? trim(text) : NULL;
 }
 
 /* Returns what follows the reference that `text` starts with, or NULL. */
@@ -192,31 +161,54 @@ static bool takes_url(const char *key)
     return strcasecmp(key, "url") == 0 || strcasecmp(key, "decisions") == 0 || strcasecmp(key, "broker") == 0;
 }
 
-static bool assign(struct parse *parse, const char *key)
+static bool assign(struct parse *parse, const char *key, char *written)
 {
     if (!parse->in_section)
         return fault_set(&parse->fault, FAULT_PERMANENT,
                          "this line is outside any section; put [troth] above it");
     struct buffer value = {0};
-    const char *text = unquote(parse);
+    const char *text = unquote(parse, written);
     bool assigned = text != NULL && expand(&value, text, takes_url(key), &parse->fault) &&
-                    config_assign(parse->config,
-                                  &(struct config_entry){parse->resource, key, value.data, parse->directory},
+                    config_assign((struct config_entry){parse->config, parse->resource, key, value.data,
+                                                        parse->directory},
                                   &parse->fault) &&
                     see_once(parse, key);
     buffer_release(&value);
     return assigned;
 }
 
-static int on_key(void *argument, const char *section, const char *key, const char *value)
+static bool parse_line(struct parse *parse, char *line)
 {
-    struct parse *parse = argument;
-    (void)section, (void)value;
-    parse->failed = !assign(parse, key);
-    return !parse->failed;
+    if (is_comment_or_end(line))
+        return true;
+    if (line[0] == '[')
+        return enter_section(parse, line);
+    char *separator = strpbrk(line, "=:");
+    if (separator != NULL)
+        *separator = '\0';
+    if (separator == NULL || find_comment(line) != NULL)
+        return fault_set(&parse->fault, FAULT_PERMANENT,
+                         "expected `key = value`, a [section], or a comment after `;`");
+    return assign(parse, trim(line), separator + 1);
 }
 
-/* A shortage passes, and is no reason to edit the file. */
+/* After a failure, `parse->line` is the line at fault. */
+static bool parse_text(struct parse *parse, char *text)
+{
+    char *rest = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    for (parse->line = 1; rest != NULL; parse->line++) {
+        char *line = rest;
+        char *end = line + strcspn(line, "\r\n");
+        rest = *end == '\0' ? NULL : end + (strncmp(end, "\r\n", 2) == 0 ? 2 : 1);
+        *end = '\0';
+        if (!parse_line(parse, trim(line)))
+            return false;
+    }
+    parse->line = 0;
+    return true;
+}
+
+/* Only a lack of memory or descriptors is transient. Any other failure needs the user to act. */
 static bool explain_file(struct fault *fault, int errnum, const char *what)
 {
     fault_errno(fault, errnum, "%s", what);
@@ -228,15 +220,12 @@ static bool explain_file(struct fault *fault, int errnum, const char *what)
 static bool read_file(struct buffer *text, const char *path, struct fault *fault)
 {
     FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        explain_file(fault, errno, "cannot open it");
-        return false;
+    if (file == NULL)
+        return explain_file(fault, errno, "cannot open it");
+    if (buffer_extend(text, LARGEST_FILE + 1) != NULL) {
+        text->size = fread(text->data, 1, text->size, file);
+        text->data[text->size] = '\0';
     }
-    char chunk[4096];
-    buffer_add_text(text, "");
-    for (size_t size;
-         text->size <= LARGEST_FILE && !text->failed && (size = fread(chunk, 1, sizeof chunk, file)) > 0;)
-        buffer_add(text, chunk, size);
     int errnum = ferror(file) ? errno : 0;
     (void)fclose(file);
     if (errnum != 0)
@@ -251,26 +240,6 @@ static bool read_file(struct buffer *text, const char *path, struct fault *fault
     return true;
 }
 
-static troth_result parse_text(struct parse *parse, char *text, const char *path, troth_error *err)
-{
-    parse->rest = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-    int bad_line = ini_parse_stream(next_line, parse, on_key, parse);
-    array_release(&parse->seen);
-    if (bad_line < 0)
-        return error_no_memory(err);
-    if (bad_line > 0 && (!parse->failed || (unsigned)bad_line < parse->line))
-        return error_set(err, TROTH_ECONFIG,
-                         "%s:%d: expected `key = value`, a [section], or a comment after `;`", path,
-                         bad_line);
-    if (parse->failed) {
-        fault_set(&parse->fault, parse->fault.kind, "%s:%u: %s", path, parse->line, parse->fault.text);
-        return error_from_config_fault(err, NULL, &parse->fault);
-    }
-    if (!config_check_complete(parse->config, &parse->fault))
-        return error_set(err, TROTH_ECONFIG, "%s: %s", path, parse->fault.text);
-    return TROTH_OK;
-}
-
 static troth_result load(troth_config *config, const char *path, troth_error *err)
 {
     struct parse parse = {.config = config};
@@ -279,16 +248,18 @@ static troth_result load(troth_config *config, const char *path, troth_error *er
     if (real_path == NULL && errno == ENOMEM)
         return error_no_memory(err);
     parse.directory = real_path == NULL ? NULL : dirname(real_path);
-    troth_result result;
-    if (read_file(&text, path, &parse.fault)) {
-        result = parse_text(&parse, text.data, path, err);
-    } else {
-        fault_set(&parse.fault, parse.fault.kind, "%s: %s", path, parse.fault.text);
-        result = error_from_config_fault(err, NULL, &parse.fault);
-    }
+    bool loaded = read_file(&text, path, &parse.fault) && parse_text(&parse, text.data) &&
+                  config_check_complete(config, &parse.fault);
     free(real_path);
     buffer_release(&text);
-    return result;
+    array_release(&parse.seen);
+    if (loaded)
+        return TROTH_OK;
+    if (parse.line == 0)
+        fault_set(&parse.fault, parse.fault.kind, "%s: %s", path, parse.fault.text);
+    else
+        fault_set(&parse.fault, parse.fault.kind, "%s:%u: %s", path, parse.line, parse.fault.text);
+    return error_from_config_fault(err, NULL, &parse.fault);
 }
 
 troth_result troth_config_load(const char *path, troth_config **out, troth_error *err)
