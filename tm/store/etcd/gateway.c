@@ -8,7 +8,8 @@
 
 enum {
     FIRST_PATIENCE_MS = 1000, /* With each endpoint; it doubles with each round of them. */
-    /* Nobody renews the caller's presence meanwhile, and a write that is this late was lost with a leader. */
+    /* Shorter than a presence lasts, since nothing renews it meanwhile. A later write was lost with a leader.
+     */
     WRITE_PATIENCE_MS = (PRESENCE_S - 2) * 1000,
     PAUSE_MS = 50, /* Between rounds. */
     LONGEST_CALL_MS = 60000,
@@ -59,7 +60,7 @@ static enum verdict no_memory(struct gateway *gateway)
     return VERDICT_REFUSED;
 }
 
-/* A silent endpoint leaves time for the others, unless the request could not be sent to them anyway. */
+/* Stop waiting in time to try the other endpoints, unless (`for_good`) the request may not be sent again. */
 static int64_t give_up_ms(const struct gateway *gateway, const struct call *call, bool for_good)
 {
     int64_t now_ms = os_now_ms();
@@ -84,7 +85,7 @@ static enum verdict exchange(struct gateway *gateway, struct call *call)
     return reply_judge(result, request.endpoint, &call->answer, &gateway->registry->fault);
 }
 
-/* A request that must come before `call`, on its time. Losing it leaves `call` itself unsent. */
+/* Send a request that must precede `call`, within its deadline. If that is lost, `call` is still unsent. */
 static enum verdict prepare(struct gateway *gateway, const struct call *call, struct call *step,
                             enum verdict (*send)(struct gateway *, struct call *))
 {
@@ -159,7 +160,8 @@ static enum verdict try_endpoints(struct gateway *gateway, struct call *call)
 {
     struct fault *fault = &gateway->registry->fault;
     for (;; call->patience_ms = LESSER(call->patience_ms * 2, LONGEST_CALL_MS)) {
-        struct fault telling = {0}; /* A wrong certificate on one member says more than another being down. */
+        struct fault telling = {
+            0}; /* The most useful: a wrong certificate, rather than a member that is down. */
         bool hopeful = false;
         for (size_t i = 0; i < gateway->address.endpoint_count; i++) {
             enum verdict verdict = try_endpoint(gateway, call);

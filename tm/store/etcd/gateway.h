@@ -10,22 +10,14 @@
 #include "tm/store/etcd/reply.h"
 #include "tm/store/shared/registry.h"
 
-/* What history.c knows of the cluster. */
-struct quota {
-    uint64_t revision;
-    int percent_full;
-    int64_t next_look_ms;
-};
-
 struct gateway {
-    struct registry *registry; /* For its deadline, its fault and `is_nearly_full`. */
+    struct registry *registry; /* For its deadline and its fault. */
     struct etcd_address address;
     struct http *http;
     unsigned fork_count;
     size_t current; /* The endpoint in use. */
     bool proven;    /* It has shown a quorum, and not failed since. */
     char *token;
-    struct quota quota;
 };
 
 /* Only checks the URL. Close the gateway even after a failure. */
@@ -40,10 +32,9 @@ json_t *gateway_ask(struct gateway *gateway, const char *method, json_t *body);
 bool gateway_tell(struct gateway *gateway, const char *method, json_t *body); /* Whether it was answered. */
 /* The same for one that can be done without: it waits only briefly, and leaves the fault as it was. */
 void gateway_mention(struct gateway *gateway, const char *method, json_t *body);
-/* The current member's, in Prometheus's text, until the next request. "" if they do not come at once. */
+/* The current member's metrics as Prometheus text, valid until the next request; "" if they are slow. */
 const char *gateway_read_metrics(struct gateway *gateway);
-/* For a request that must be carried out at most once. `*unknown` says that it may have been, without an
- * answer. */
+/* For a request that must run at most once. `*unknown` says that it may have run without an answer. */
 json_t *gateway_ask_once(struct gateway *gateway, const char *method, json_t *body, bool *unknown);
 
 /* Start a request to the current endpoint on connections of its own, and do not wait for it. */

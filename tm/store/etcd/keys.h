@@ -14,6 +14,11 @@
 #define FORMAT_KEY ((struct entry_key){.kind = ENTRY_FORMAT})
 #define KIND_PRESENCE ((enum entry_kind)'P') /* Not an entry: see presence.c. */
 
+/* The JSON gateway spells keys and values in base64. */
+json_t *bytes_to_json(const char *bytes, size_t size);
+/* Replace what `out` holds. The gateway leaves an empty value out, so `string` may be NULL. */
+void bytes_from_json(struct buffer *out, const json_t *string);
+
 json_t *keys_name(const char *prefix, struct entry_key key);
 json_t *keys_name_with(const char *prefix, struct entry_key key, const char *suffix);
 json_t *keys_folder(const char *prefix, struct entry_key key); /* PREFIX/KIND/OWNER */
@@ -26,7 +31,7 @@ json_t *keys_of_kinds(const char *prefix, enum entry_kind first, enum entry_kind
 /* A comparison that holds if the key exists. */
 json_t *keys_exists(const char *prefix, struct entry_key key);
 
-/* Give `take` each of a range's answers that has the shape of an entry. False when memory ran out. */
+/* Call `take` for each pair in a range's answer whose key is an entry's. False when memory ran out. */
 bool keys_each(const char *prefix, const json_t *range, entry_fn *take, void *context);
 
 #endif

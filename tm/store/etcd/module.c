@@ -1,62 +1,78 @@
-/* module.c - etcd as a registry, which is all that libtroth-etcd exports. */
-#include "tm/store/etcd/format.h"
-#include "tm/store/etcd/presence.h"
-#include "tm/store/etcd/quota.h"
-#include "tm/store/etcd/read.h"
-#include "tm/store/etcd/write.h"
+/*
+ * module.c - the life of an etcd registry, which is all that libtroth-etcd exports.
+ *
+ * A prefix is a registry if it has FORMAT_KEY, which holds "FORMAT ID": a number, and a random one.
+ */
+#include "tm/store/etcd/etcd.h"
+#include "tm/store/etcd/keys.h"
 #include "xa/base/os.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
 
-struct etcd {
-    struct registry registry; /* First, so that a pointer to one is a pointer to the other. */
-    struct gateway gateway;
-    struct presence presence;
-};
-
-static struct gateway *gateway_of(struct registry *registry)
+static bool check_format(const char *value, const char *prefix, struct registry *registry)
 {
-    return &((struct etcd *)registry)->gateway;
+    struct fault *fault = &registry->fault;
+    long format = strtol(value, NULL, 10);
+    registry->format = (uint64_t)format;
+    if (format > REGISTRY_FORMAT)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "the decisions under %s in etcd have format %ld, which is newer than this Troth's %d; "
+            "upgrade Troth",
+            prefix, format, REGISTRY_FORMAT);
+    return format > 0 ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "Troth did not write what is under %s in etcd; choose another prefix", prefix);
 }
 
-static bool announce_presence(struct registry *registry)
+/* Members' entries store the identity, so the way it is computed must never change. */
+static bool identity_of(const json_t *answer, const char *prefix, uint64_t *identity,
+                        struct registry *registry)
 {
-    return presence_keep(&((struct etcd *)registry)->presence, gateway_of(registry), registry->present_owner);
-}
-
-static bool set_up(struct registry *registry)
-{
-    return etcd_set_up(gateway_of(registry));
+    struct fault *fault = &registry->fault;
+    const json_t *pair = json_array_get(json_object_get(answer, "kvs"), 0);
+    if (pair == NULL)
+        return fault_set(fault, FAULT_PERMANENT, "etcd has no decision store under %s; run `troth init`",
+                         prefix);
+    struct buffer facts = {0};
+    bytes_from_json(&facts, json_object_get(pair, "value"));
+    buffer_printf(&facts, " %" PRIu64 " %" PRIu64 " %s",
+                  reply_number(json_object_get(answer, "header"), "cluster_id"),
+                  reply_number(pair, "create_revision"), prefix);
+    bool ok = facts.failed ? fault_no_memory(fault) : check_format(facts.data, prefix, registry);
+    if (ok) {
+        facts.data[0] = '1'; /* Raising the format must not make it another store. */
+        *identity = XXH3_64bits(facts.data, facts.size);
+    }
+    buffer_release(&facts);
+    return ok;
 }
 
 static bool locate(struct registry *registry, uint64_t *identity)
 {
-    return etcd_locate(gateway_of(registry), identity);
+    struct gateway *gateway = &((struct etcd *)registry)->gateway;
+    const char *prefix = gateway->address.parts[ETCD_PREFIX];
+    json_t *answer = gateway_ask(gateway, "kv/range", keys_one(prefix, FORMAT_KEY));
+    bool ok = answer != NULL && identity_of(answer, prefix, identity, registry);
+    json_decref(answer);
+    return ok;
 }
 
-static enum write_result write_entries(struct registry *registry, const struct write *write)
+static bool set_up(struct registry *registry)
 {
-    return announce_presence(registry) ? etcd_write(gateway_of(registry), write) : WRITE_FAILED;
-}
-
-static bool read_entries(struct registry *registry, const struct entry_key *only, enum certainty certainty,
-                         entry_fn *take, void *context)
-{
-    (void)certainty;
-    if (!etcd_read(gateway_of(registry), only, take, context))
-        return false;
-    (void)announce_presence(registry); /* A cluster that is too full to admit anyone can still be read. */
-    return true;
-}
-
-static bool heartbeat(struct registry *registry, struct array *members)
-{
-    return announce_presence(registry) && etcd_read_members(gateway_of(registry), members);
-}
-
-static bool has_room(struct registry *registry)
-{
-    return quota_has_room(gateway_of(registry));
+    struct gateway *gateway = &((struct etcd *)registry)->gateway;
+    const char *prefix = gateway->address.parts[ETCD_PREFIX];
+    char value[32];
+    line_format(value, sizeof value, "%d %016" PRIx64, REGISTRY_FORMAT, os_random());
+    bool answered = gateway_tell(gateway, "kv/txn",
+                                 json_pack("{s[o]s[{s{soso}}]}", "compare", keys_exists(prefix, FORMAT_KEY),
+                                           "failure", "request_put", "key", keys_name(prefix, FORMAT_KEY),
+                                           "value", bytes_to_json(value, strlen(value))));
+    uint64_t identity = 0;
+    return answered && locate(registry, &identity); /* What was there already may be newer. */
 }
 
 static void destroy(struct registry *registry)
@@ -73,10 +89,10 @@ static void destroy(struct registry *registry)
 static const struct registry_ops ops = {
     .set_up = set_up,
     .locate = locate,
-    .write = write_entries,
-    .read = read_entries,
-    .heartbeat = heartbeat,
-    .has_room = has_room,
+    .write = etcd_write,
+    .read = etcd_read,
+    .heartbeat = etcd_heartbeat,
+    .has_room = etcd_has_room,
     .destroy = destroy,
 };
 

@@ -8,8 +8,7 @@
  *
  * With authentication on, etcd refuses its own deletion for want of a user, and only the lease is left.
  */
-#include "tm/store/etcd/presence.h"
-
+#include "tm/store/etcd/etcd.h"
 #include "tm/store/etcd/keys.h"
 #include "xa/base/os.h"
 
@@ -33,7 +32,7 @@ static struct entry_key key_of(const struct presence *presence)
 
 void presence_drop(struct presence *presence, struct gateway *gateway)
 {
-    if (presence->lease != 0) /* It would run out by itself. */
+    if (presence->lease != 0) /* If this fails, the lease expires by itself. */
         gateway_mention(gateway, "lease/revoke", json_pack("{so}", "ID", lease_id(presence)));
     http_destroy(presence->waiter);
     *presence = (struct presence){0};
@@ -118,8 +117,11 @@ static bool renew(struct presence *presence, struct gateway *gateway, bool *expi
     return true;
 }
 
-bool presence_keep(struct presence *presence, struct gateway *gateway, uint64_t owner)
+bool presence_announce(struct etcd *etcd)
 {
+    struct presence *presence = &etcd->presence;
+    struct gateway *gateway = &etcd->gateway;
+    uint64_t owner = etcd->registry.present_owner;
     if (!gateway_is_ours(gateway))
         return true; /* The request that follows says why it fails. */
     if (presence->owner != owner)

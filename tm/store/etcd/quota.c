@@ -1,11 +1,12 @@
 /*
+ * quota.c - keeps deleted decisions from filling a cluster that nobody compacts.
+ *
  * By default etcd keeps every old revision, and at its quota refuses all writes until an operator steps in,
  * those of recovery and of its other users too. So new transactions stop well before that.
  *
  * Invariant: the cluster is compacted only if its URL allows that, since it takes everyone's history.
  */
-#include "tm/store/etcd/quota.h"
-
+#include "tm/store/etcd/etcd.h"
 #include "xa/base/os.h"
 
 #include <inttypes.h>
@@ -42,56 +43,49 @@ static bool measure(struct gateway *gateway, int *percent)
     return quota > 0;
 }
 
-static void compact(struct gateway *gateway)
-{
-    uint64_t revision = gateway->quota.revision;
-    if (revision > KEPT_REVISIONS)
-        gateway_mention(gateway, "kv/compaction",
-                        json_pack("{so}", "revision", json_sprintf("%" PRIu64, revision - KEPT_REVISIONS)));
-}
-
-/*
- * etcd counts what a compaction freed only at its next write, which may never come while transactions are
- * refused. Granting a lease is a write that adds no history, and the lease expires by itself.
- */
-static void prompt_recount(struct gateway *gateway)
-{
-    gateway_mention(gateway, "lease/grant", json_pack("{si}", "TTL", 1));
-}
-
 /* If the metrics do not come, the last measure stands. */
-static void look_if_due(struct gateway *gateway)
+static void look_if_due(struct etcd *etcd)
 {
-    struct quota *quota = &gateway->quota;
+    struct gateway *gateway = &etcd->gateway;
+    struct quota *quota = &etcd->quota;
     bool may_compact = gateway->address.may_compact;
     if (os_now_ms() < quota->next_look_ms)
         return;
-    if (measure(gateway, &quota->percent_full) && may_compact && quota->percent_full >= NEARLY_FULL_PERCENT)
-        compact(gateway);
-    gateway->registry->is_nearly_full =
+    if (measure(gateway, &quota->percent_full) && may_compact && quota->percent_full >= NEARLY_FULL_PERCENT &&
+        quota->revision > KEPT_REVISIONS)
+        gateway_mention(
+            gateway, "kv/compaction",
+            json_pack("{so}", "revision", json_sprintf("%" PRIu64, quota->revision - KEPT_REVISIONS)));
+    etcd->registry.is_nearly_full =
         quota->percent_full >= (may_compact ? FULLEST_COMPACTED_PERCENT : NEARLY_FULL_PERCENT);
-    if (gateway->registry->is_nearly_full)
-        prompt_recount(gateway);
+    /*
+     * etcd counts what a compaction freed only at its next write, which may never come while transactions are
+     * refused. Granting a lease is a write that adds no history, and the lease expires by itself.
+     */
+    if (etcd->registry.is_nearly_full)
+        gateway_mention(gateway, "lease/grant", json_pack("{si}", "TTL", 1));
     quota->next_look_ms =
         os_now_ms() + (quota->percent_full < WATCHFUL_PERCENT ? CALM_PAUSE_MS : WATCHFUL_PAUSE_MS);
 }
 
-void quota_note_write(struct gateway *gateway, uint64_t revision)
+void quota_note_write(struct etcd *etcd, uint64_t revision)
 {
-    gateway->quota.revision = revision;
-    look_if_due(gateway);
+    etcd->quota.revision = revision;
+    look_if_due(etcd);
 }
 
-bool quota_has_room(struct gateway *gateway)
+bool etcd_has_room(struct registry *registry)
 {
-    look_if_due(gateway);
-    if (!gateway->registry->is_nearly_full)
+    struct etcd *etcd = (struct etcd *)registry;
+    look_if_due(etcd);
+    if (!registry->is_nearly_full)
         return true;
     return fault_set(
-        &gateway->registry->fault, FAULT_TRANSIENT,
+        &registry->fault, FAULT_TRANSIENT,
         "etcd has used %d%% of its quota, so no transaction may add a decision until it has room; "
         "run `etcdctl compact REVISION` and start etcd with --auto-compaction-retention=5m, or "
         "raise its --quota-backend-bytes%s",
-        gateway->quota.percent_full,
-        gateway->address.may_compact ? "" : ", or add compact=true to its URL if nobody needs its history");
+        etcd->quota.percent_full,
+        etcd->gateway.address.may_compact ? ""
+                                          : ", or add compact=true to its URL if nobody needs its history");
 }

@@ -1,8 +1,8 @@
-#include "tm/store/etcd/read.h"
-
-#include "tm/store/etcd/bytes.h"
+/* read.c - a registry's reads. Each is linearizable, so it shows only what a quorum has on disk. */
+#include "tm/store/etcd/etcd.h"
 #include "tm/store/etcd/keys.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -35,14 +35,17 @@ static bool turn_page(json_t *range, const json_t *page)
                   json_object_set_new(range, "revision", json_sprintf("%" PRIu64, revision)) == 0);
 }
 
-bool etcd_read(struct gateway *gateway, const struct entry_key *only, entry_fn *take, void *context)
+bool etcd_read(struct registry *registry, const struct entry_key *only, enum certainty certainty,
+               entry_fn *take, void *context)
 {
-    const char *prefix = gateway->address.parts[ETCD_PREFIX];
-    struct fault *fault = &gateway->registry->fault;
+    struct etcd *etcd = (struct etcd *)registry;
+    const char *prefix = etcd->gateway.address.parts[ETCD_PREFIX];
+    struct fault *fault = &registry->fault;
+    (void)certainty;
     json_t *range = only != NULL ? keys_one(prefix, *only) : keys_of_kinds(prefix, 'A', 'Z');
     bool ok = json_object_set_new(range, "limit", json_integer(PAGE_SIZE)) == 0 || fault_no_memory(fault);
     for (bool more = true; ok && more;) {
-        json_t *page = gateway_ask(gateway, "kv/range", json_incref(range));
+        json_t *page = gateway_ask(&etcd->gateway, "kv/range", json_incref(range));
         more = json_is_true(json_object_get(page, "more"));
         ok = page != NULL &&
              ((keys_each(prefix, page, take_entry, &(struct taker){take, context, only == NULL}) &&
@@ -51,13 +54,10 @@ bool etcd_read(struct gateway *gateway, const struct entry_key *only, entry_fn *
         json_decref(page);
     }
     json_decref(range);
+    if (ok) /* A failure is ignored, so that a cluster too full to admit anyone can still be read. */
+        (void)presence_announce(etcd);
     return ok;
 }
-
-struct roll {
-    struct array *members;
-    size_t first; /* Those from here on are ours, in order of owner. */
-};
 
 static int compare_owners(const void *owner, const void *member)
 {
@@ -66,20 +66,16 @@ static int compare_owners(const void *owner, const void *member)
     return (a > b) - (a < b);
 }
 
+/* The members come first, in order of owner, and then their leases and presences. */
 static bool note_member(void *context, struct entry_key key, const char *body, size_t size)
 {
     (void)body, (void)size;
-    const struct roll *roll = context;
+    struct array *members = context;
     struct member *member = NULL;
-    if (key.kind == ENTRY_MEMBER) {
-        member = array_push(roll->members, sizeof *member);
-        if (member != NULL)
-            member->owner = key.owner;
-        return member != NULL;
-    }
-    if (roll->members->count > roll->first)
-        member = bsearch(&key.owner, (struct member *)roll->members->items + roll->first,
-                         roll->members->count - roll->first, sizeof *member, compare_owners);
+    if (key.kind == ENTRY_MEMBER)
+        return array_append(members, &(struct member){.owner = key.owner}, sizeof *member);
+    if (members->count > 0)
+        member = bsearch(&key.owner, members->items, members->count, sizeof *member, compare_owners);
     if (member != NULL) {
         member->leased |= key.kind == ENTRY_LEASE;
         member->present |= key.kind == KIND_PRESENCE;
@@ -93,17 +89,20 @@ static json_t *read_kind(const char *prefix, enum entry_kind kind)
 }
 
 /* A transaction that only reads does not go through the Raft log. */
-bool etcd_read_members(struct gateway *gateway, struct array *members)
+bool etcd_heartbeat(struct registry *registry, struct array *members)
 {
-    const char *prefix = gateway->address.parts[ETCD_PREFIX];
-    json_t *answer = gateway_ask(gateway, "kv/txn",
+    struct etcd *etcd = (struct etcd *)registry;
+    const char *prefix = etcd->gateway.address.parts[ETCD_PREFIX];
+    assert(members->count == 0);
+    if (!presence_announce(etcd))
+        return false;
+    json_t *answer = gateway_ask(&etcd->gateway, "kv/txn",
                                  json_pack("{s[ooo]}", "success", read_kind(prefix, ENTRY_MEMBER),
                                            read_kind(prefix, ENTRY_LEASE), read_kind(prefix, KIND_PRESENCE)));
-    struct roll roll = {members, members->count};
     bool ok = answer != NULL;
     for (size_t i = 0; ok && reply_range(answer, i) != NULL; i++)
-        ok = keys_each(prefix, reply_range(answer, i), note_member, &roll) ||
-             fault_no_memory(&gateway->registry->fault);
+        ok = keys_each(prefix, reply_range(answer, i), note_member, members) ||
+             fault_no_memory(&registry->fault);
     json_decref(answer);
     return ok;
 }

@@ -1,8 +1,6 @@
-#include "tm/store/etcd/write.h"
-
-#include "tm/store/etcd/bytes.h"
+/* write.c - a registry's write as one etcd transaction. */
+#include "tm/store/etcd/etcd.h"
 #include "tm/store/etcd/keys.h"
-#include "tm/store/etcd/quota.h"
 
 static json_t *put(const char *prefix, const struct write *write, const struct change *change)
 {
@@ -33,7 +31,7 @@ static bool append(json_t *transaction, const char *list, json_t *item)
     return json_array_append_new(json_object_get(transaction, list), item) == 0;
 }
 
-/* If a comparison fails, the transaction reads the lease instead, which tells which kind it was. */
+/* If a comparison fails, the transaction reads the lease, to tell a lost lease from a missing entry. */
 static json_t *transaction_of(const char *prefix, const struct write *write)
 {
     struct entry_key lease = {ENTRY_LEASE, write->lessee, 0};
@@ -53,11 +51,14 @@ static json_t *transaction_of(const char *prefix, const struct write *write)
     return NULL;
 }
 
-enum write_result etcd_write(struct gateway *gateway, const struct write *write)
+enum write_result etcd_write(struct registry *registry, const struct write *write)
 {
+    struct etcd *etcd = (struct etcd *)registry;
+    if (!presence_announce(etcd))
+        return WRITE_FAILED;
     bool unknown = false;
-    json_t *transaction = transaction_of(gateway->address.parts[ETCD_PREFIX], write);
-    json_t *answer = gateway_ask_once(gateway, "kv/txn", transaction, &unknown);
+    json_t *transaction = transaction_of(etcd->gateway.address.parts[ETCD_PREFIX], write);
+    json_t *answer = gateway_ask_once(&etcd->gateway, "kv/txn", transaction, &unknown);
     if (answer == NULL)
         return unknown ? WRITE_UNKNOWN : WRITE_FAILED;
 
@@ -66,7 +67,7 @@ enum write_result etcd_write(struct gateway *gateway, const struct write *write)
         bool leased = write->lessee == 0 || reply_number(reply_range(answer, 0), "count") > 0;
         result = leased ? WRITE_NOTHING_TO_TAKE : WRITE_NO_LEASE;
     }
-    quota_note_write(gateway, reply_number(json_object_get(answer, "header"), "revision"));
+    quota_note_write(etcd, reply_number(json_object_get(answer, "header"), "revision"));
     json_decref(answer);
     return result;
 }

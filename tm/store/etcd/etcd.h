@@ -1,0 +1,43 @@
+/* etcd.h - etcd as a registry: its state, and the operations that module.c exports. */
+#ifndef TROTH_TM_STORE_ETCD_ETCD_H
+#define TROTH_TM_STORE_ETCD_ETCD_H
+
+#include "tm/store/etcd/gateway.h"
+
+/* A key of KIND_PRESENCE, which etcd deletes when its owner dies or falls silent. Zeroed, it is nobody's. */
+struct presence {
+    uint64_t owner;
+    uint64_t lease; /* One of etcd's, which has nothing to do with ENTRY_LEASE. */
+    int64_t renewed_ms;
+    size_t endpoint;
+    struct http *waiter;
+};
+
+struct quota {
+    uint64_t revision; /* Of the last write. */
+    int percent_full;
+    int64_t next_look_ms;
+};
+
+struct etcd {
+    struct registry registry; /* First, so that a pointer to one is a pointer to the other. */
+    struct gateway gateway;
+    struct presence presence;
+    struct quota quota;
+};
+
+/* See struct registry_ops. */
+enum write_result etcd_write(struct registry *registry, const struct write *write);
+bool etcd_read(struct registry *registry, const struct entry_key *only, enum certainty certainty,
+               entry_fn *take, void *context);
+bool etcd_heartbeat(struct registry *registry, struct array *members);
+bool etcd_has_room(struct registry *registry);
+
+/* Announce the presence of the registry's present owner, and no other's. Usually this sends nothing. */
+bool presence_announce(struct etcd *etcd);
+void presence_drop(struct presence *presence, struct gateway *gateway);
+
+/* Call it with the revision of each write. It seldom does anything, waits only briefly, and cannot fail. */
+void quota_note_write(struct etcd *etcd, uint64_t revision);
+
+#endif
