@@ -36,12 +36,11 @@ libprotocol_la_SOURCES = \
 	tm/store/directory/amend.c \
 	tm/store/directory/block.c tm/store/directory/block.h \
 	tm/store/directory/directory.c tm/store/directory/directory.h \
-	tm/store/directory/own.c \
 	tm/store/directory/slot.h \
 	tm/store/directory/slot_read.c \
 	tm/store/directory/slot_write.c \
 	tm/store/directory/survey.c \
-	tm/store/directory/take.c tm/store/directory/take.h \
+	tm/store/directory/take.c \
 	tm/store/history.c tm/store/history.h \
 	tm/store/record.c tm/store/record.h \
 	tm/store/shared/amend.c \

@@ -1,7 +1,5 @@
 #include "tm/store/record.h"
 
-#include "xa/base/fault.h"
-
 #include <errno.h>
 #include <string.h>
 
@@ -165,7 +163,6 @@ static struct txid read_key(struct reader *in)
 
 static bool read_participants(struct reader *in, struct array *participants)
 {
-    participants->count = 0;
     for (uint64_t left = reader_number(in, 2); left > 0 && !in->failed; left--) {
         struct participant *participant = array_push(participants, sizeof *participant);
         if (participant == NULL)
@@ -195,7 +192,7 @@ static bool read_spans(struct reader *in, struct array *spans)
 }
 
 /* Each of these returns false when memory ran out, and leaves a malformed record to the reader. */
-static bool apply_owner(struct log_state *state, struct reader *in, struct array *participants)
+static bool apply_owner(struct log_state *state, struct reader *in)
 {
     struct owner owner = {.key.owner = reader_number(in, 8)};
     owner.state = (enum owner_state)read_choice(in, OWNER_CLOSED);
@@ -204,10 +201,10 @@ static bool apply_owner(struct log_state *state, struct reader *in, struct array
     owner.opened_at = (int64_t)reader_number(in, 8);
     owner.process_id = (uint32_t)reader_number(in, 4);
     read_text(in, owner.host, sizeof owner.host);
-    if (!read_participants(in, participants))
-        return false;
-    owner.participants = *participants;
-    return in->failed || state_put_owner(state, &owner);
+    bool had_memory =
+        read_participants(in, &owner.participants) && (in->failed || state_put_owner(state, &owner));
+    array_release(&owner.participants);
+    return had_memory;
 }
 
 static bool apply_history(struct log_state *state, struct reader *in)
@@ -219,11 +216,13 @@ static bool apply_history(struct log_state *state, struct reader *in)
     return had_memory;
 }
 
-static bool apply_decision(struct log_state *state, struct reader *in, struct array *participants)
+static bool apply_decision(struct log_state *state, struct reader *in)
 {
-    struct txid key = read_key(in);
-    return read_participants(in, participants) &&
-           (in->failed || state_put_decision(state, &(struct decision){key, *participants}));
+    struct decision decision = {.key = read_key(in)};
+    bool had_memory =
+        read_participants(in, &decision.participants) && (in->failed || state_put_decision(state, &decision));
+    array_release(&decision.participants);
+    return had_memory;
 }
 
 static bool apply_outcome(struct log_state *state, struct reader *in)
@@ -258,16 +257,16 @@ static bool apply_resolution(struct log_state *state, struct reader *in)
     return in->failed || state_put_resolution(state, &resolution);
 }
 
-static bool apply_one(struct log_state *state, struct reader *in, struct array *participants)
+static bool apply_one(struct log_state *state, struct reader *in)
 {
     struct txid key;
     switch (reader_number(in, 1)) {
     case 'O':
-        return apply_owner(state, in, participants);
+        return apply_owner(state, in);
     case 'H':
         return apply_history(state, in);
     case 'D':
-        return apply_decision(state, in, participants);
+        return apply_decision(state, in);
     case 'F':
         key = read_key(in);
         return in->failed || state_forget(state, key);
@@ -286,12 +285,9 @@ static bool apply_one(struct log_state *state, struct reader *in, struct array *
 int records_apply(struct log_state *state, const char *bytes, size_t size)
 {
     struct reader in = {bytes, size, false};
-    struct array participants = {0};
-    bool had_memory = true;
-    while (had_memory && in.left > 0 && !in.failed)
-        had_memory = apply_one(state, &in, &participants);
-    array_release(&participants);
-    if (!had_memory)
-        return ENOMEM;
+    while (in.left > 0 && !in.failed) {
+        if (!apply_one(state, &in))
+            return ENOMEM;
+    }
     return in.failed ? EILSEQ : 0;
 }

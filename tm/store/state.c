@@ -2,10 +2,11 @@
 
 #include "xa/base/os.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A branch that comes back after its owner was dropped is unprovable, so recent owners stay known. */
+/* Recent owners are kept, since nothing can be proved about a branch that comes back without its owner. */
 enum { PAST_OWNERS_KEPT = 128 };
 
 /* Every entry starts with its key. */
@@ -98,84 +99,47 @@ uint64_t state_highest_ballot(const struct log_state *state, const char *id)
     return last == NULL ? 0 : last->key.sequence;
 }
 
-static bool copy_items(struct array *copy, const struct array *original, size_t size)
+/* Put a copy of an entry that has a list, which is its member `list`, in place of any with the same key. */
+static bool put_with_list(struct array *table, const void *entry, size_t size, const struct array *list,
+                          size_t item_size)
 {
-    *copy = (struct array){.count = original->count, .capacity = original->count};
-    if (original->count == 0)
-        return true;
-    copy->items = malloc(original->count * size);
-    return copy->items != NULL && memcpy(copy->items, original->items, original->count * size);
+    size_t list_at = (size_t)((const char *)list - (const char *)entry);
+    struct array copy = {.count = list->count, .capacity = list->count};
+    assert(list_at + sizeof *list <= size);
+    if (list->count > 0) {
+        if ((copy.items = malloc(list->count * item_size)) == NULL)
+            return false;
+        memcpy(copy.items, list->items, list->count * item_size);
+    }
+    char *stored = find_or_add(table, size, *(const struct txid *)entry);
+    if (stored == NULL) {
+        array_release(&copy);
+        return false;
+    }
+    struct array *stored_list = (void *)(stored + list_at);
+    array_release(stored_list);
+    memmove(stored, entry, size);
+    *stored_list = copy;
+    return true;
 }
 
 bool state_put_owner(struct log_state *state, const struct owner *owner)
 {
-    struct owner copy = *owner;
-    struct owner *entry = NULL;
-    if (copy_items(&copy.participants, &owner->participants, sizeof(struct participant)))
-        entry = find_or_add(&state->owners, sizeof *entry, copy.key);
-    array_release(entry == NULL ? &copy.participants : &entry->participants);
-    if (entry != NULL)
-        *entry = copy;
-    return entry != NULL;
+    return put_with_list(&state->owners, owner, sizeof *owner, &owner->participants,
+                         sizeof(struct participant));
 }
 
 bool state_put_history(struct log_state *state, const struct history *history)
 {
-    struct history copy = *history;
-    struct history *entry = state_history(state, history->key.owner);
-    if (entry != NULL && entry->version > history->version)
-        return true;
-    entry = copy_items(&copy.spans, &history->spans, sizeof(struct span))
-                ? find_or_add(&state->histories, sizeof *entry, copy.key)
-                : NULL;
-    array_release(entry == NULL ? &copy.spans : &entry->spans);
-    if (entry != NULL)
-        *entry = copy;
-    return entry != NULL;
-}
-
-struct participant participant_at(const char name[TROTH_NAME_SIZE], uint64_t server)
-{
-    struct participant participant = {.state = PARTICIPANT_OPEN, .server = server};
-    memcpy(participant.name, name, TROTH_NAME_SIZE);
-    return participant;
-}
-
-struct owner owner_of_this_process(uint64_t id)
-{
-    struct owner owner = {.key.owner = id, .opened_at = os_unix_time(), .process_id = os_process_id()};
-    os_host_name(owner.host, sizeof owner.host);
-    return owner;
-}
-
-bool owner_has_participant(const struct owner *owner, const struct participant *wanted)
-{
-    ARRAY_EACH (const struct participant, participant, &owner->participants) {
-        if (participant->server == wanted->server && strcmp(participant->name, wanted->name) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool decision_is_done(const struct decision *decision)
-{
-    ARRAY_EACH (const struct participant, participant, &decision->participants) {
-        if (participant->state != PARTICIPANT_DONE)
-            return false;
-    }
-    return true;
+    const struct history *known = state_history(state, history->key.owner);
+    return (known != NULL && known->version > history->version) ||
+           put_with_list(&state->histories, history, sizeof *history, &history->spans, sizeof(struct span));
 }
 
 bool state_put_decision(struct log_state *state, const struct decision *decision)
 {
-    struct decision copy = *decision;
-    struct decision *entry = NULL;
-    if (copy_items(&copy.participants, &decision->participants, sizeof(struct participant)))
-        entry = find_or_add(&state->decisions, sizeof *entry, copy.key);
-    array_release(entry == NULL ? &copy.participants : &entry->participants);
-    if (entry != NULL)
-        *entry = copy;
-    return entry != NULL;
+    return put_with_list(&state->decisions, decision, sizeof *decision, &decision->participants,
+                         sizeof(struct participant));
 }
 
 bool state_forget(struct log_state *state, struct txid txid)
@@ -313,9 +277,9 @@ void state_prune(struct log_state *state, int64_t now)
 
 bool state_is_empty(const struct log_state *state)
 {
-    return state->owners.count + state->histories.count + state->decisions.count + state->outcomes.count +
-               state->moves.count + state->resolutions.count ==
-           0;
+    size_t count = state->owners.count + state->histories.count + state->decisions.count +
+                   state->outcomes.count + state->moves.count + state->resolutions.count;
+    return count == 0;
 }
 
 void state_release(struct log_state *state)
@@ -334,4 +298,36 @@ void state_release(struct log_state *state)
     array_release(&state->outcomes);
     array_release(&state->moves);
     array_release(&state->resolutions);
+}
+
+struct participant participant_at(const char name[TROTH_NAME_SIZE], uint64_t server)
+{
+    struct participant participant = {.state = PARTICIPANT_OPEN, .server = server};
+    memcpy(participant.name, name, TROTH_NAME_SIZE);
+    return participant;
+}
+
+struct owner owner_of_this_process(uint64_t id)
+{
+    struct owner owner = {.key.owner = id, .opened_at = os_unix_time(), .process_id = os_process_id()};
+    os_host_name(owner.host, sizeof owner.host);
+    return owner;
+}
+
+bool owner_has_participant(const struct owner *owner, const struct participant *wanted)
+{
+    ARRAY_EACH (const struct participant, participant, &owner->participants) {
+        if (participant->server == wanted->server && strcmp(participant->name, wanted->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool decision_is_done(const struct decision *decision)
+{
+    ARRAY_EACH (const struct participant, participant, &decision->participants) {
+        if (participant->state != PARTICIPANT_DONE)
+            return false;
+    }
+    return true;
 }

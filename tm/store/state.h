@@ -21,7 +21,7 @@ struct participant {
     char name[TROTH_NAME_SIZE];
     enum participant_state state;
     uint64_t server;
-    uint64_t run; /* In which it was parked. */
+    uint64_t run; /* The run of the server in which it began to await a restart. */
 };
 
 enum owner_state {
@@ -44,8 +44,7 @@ struct owner {
     struct txid key;
     enum owner_state state;
     enum owner_proof proof;
-    uint64_t
-        watermark; /* Once it has stopped writing: a gtrid with a later watermark is from a lost future. */
+    uint64_t watermark; /* Once it is revoked, a gtrid with a later one shows that decisions were lost. */
     int64_t opened_at;
     uint32_t process_id;
     char host[65];
@@ -79,7 +78,8 @@ struct outcome {
     bool superseded; /* In a survey: part of the store still has it as mixed. */
 };
 
-/* An operator's word that one of an owner's servers has moved. Its key is {owner, name_hash(resource)}. */
+/* An operator's statement that one of an owner's servers has moved. Its key is {owner, name_hash(resource)}.
+ */
 struct move {
     struct txid key;
     uint64_t from;

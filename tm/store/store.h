@@ -26,16 +26,17 @@ enum store_write {
     STORE_IN_DOUBT, /* It may or may not be there. The claim is lost, so recovery can find out. */
 };
 
+/* What one reading of the whole store showed. */
 struct survey {
     struct log_state state;
     struct array problems; /* Of struct fault: parts of the store that prove nothing. */
-    bool busy;             /* Another process was changing part of it; look again soon. */
+    bool busy;             /* Another process was changing part of it, so survey again soon. */
 };
 
 enum survey_mode {
     SURVEY_LOOK,
     SURVEY_REVOKE,       /* First revoke each owner that has died. */
-    SURVEY_REVOKE_SHARE, /* The same, but one that another process is about to see to may pass for alive. */
+    SURVEY_REVOKE_SHARE, /* The same, but leave an owner to the process that was chosen to recover it. */
 };
 
 struct store {
@@ -52,7 +53,7 @@ struct store_ops {
     /* Record durably that the owner uses this server, before any branch starts there. */
     bool (*enroll)(struct store *store, uint64_t owner, const struct participant *participant,
                    struct fault *fault);
-    /* Optional. Whether the owner may prepare: only if recovery will see to what its connections leave. */
+    /* Optional. Whether the owner may prepare. It may not if recovery has already ended its sessions. */
     bool (*check_lease)(struct store *store, uint64_t owner, struct fault *fault);
     enum store_write (*decide)(struct store *store, const struct decision *decision, struct fault *fault);
     /* Note the participants' new states, forgetting the decision if all are done. Need not be durable. */
@@ -76,8 +77,8 @@ struct store_ops {
     bool (*survey)(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
     /*
      * Add the outcomes and moves, durably. Update the owners, histories and decisions that the store still
-     * has, as far as it can now; whoever is in the way will come to the same conclusions. A decision that is
-     * done must be a revoked owner's, and come with that owner's history if it has one.
+     * has, except where another process is writing: that one will reach the same conclusions. A decision that
+     * is done must be a revoked owner's, and come with that owner's history if it has one.
      */
     bool (*amend)(struct store *store, const struct log_state *changes, struct fault *fault);
     /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */
@@ -117,10 +118,7 @@ static inline void answer_all(struct waiter *waiters, enum store_write answer, c
 /* False when memory ran out. */
 static inline bool survey_add_problem(struct survey *survey, const struct fault *fault)
 {
-    struct fault *problem = array_push(&survey->problems, sizeof *problem);
-    if (problem != NULL)
-        *problem = *fault;
-    return problem != NULL;
+    return array_append(&survey->problems, fault, sizeof *fault);
 }
 
 static inline void survey_release(struct survey *survey)

@@ -2,8 +2,8 @@
  * votes.h - how one transaction spans processes, through a store that they share.
  *
  * A subordinate's work is a transaction of its own, under its own owner, which it may not decide. It
- * prepares, and leaves a vote: its decision, unmade. The root takes every vote and records every decision in
- * one write.
+ * prepares, and stores a vote, which holds the decision that it would record. The root takes every vote and
+ * records every decision in one write.
  *
  * Invariant: a vote is either taken or withdrawn, never both. Revoking an owner withdraws its votes, so
  * recovery treats a subordinate's transaction like any other.

@@ -6,21 +6,15 @@
 #include <stdlib.h>
 
 void record_changes(struct buffer *out, const struct log_state *state, const struct log_state *changes,
-                    bool is_home)
+                    bool is_own)
 {
     ARRAY_EACH (const struct outcome, outcome, &changes->outcomes) {
         const struct outcome *known = state_outcome(state, outcome->key);
-        if (known == NULL ? is_home : known->kind < outcome->kind)
+        if (known == NULL ? is_own : known->kind < outcome->kind)
             record_outcome(out, outcome);
     }
-    ARRAY_EACH (const struct move, move, &changes->moves) {
-        if (is_home)
-            record_move(out, move);
-    }
-    ARRAY_EACH (const struct resolution, resolution, &changes->resolutions) {
-        if (is_home)
-            record_resolution(out, resolution);
-    }
+    if (is_own)
+        record_state(out, &(struct log_state){.moves = changes->moves, .resolutions = changes->resolutions});
     ARRAY_EACH (const struct history, history, &changes->histories) {
         const struct owner *known = state_owner(state, history->key.owner);
         if (known != NULL && known->state == OWNER_REVOKED)
@@ -40,12 +34,10 @@ void record_changes(struct buffer *out, const struct log_state *state, const str
 /* Closes the slot. */
 static bool finish_writing(const char *path, struct slot *slot, struct buffer *records, struct fault *fault)
 {
-    int errnum = records->size > 0 || records->failed ? slot_append(slot, records) : 0;
-    if (errnum != 0)
-        slot_fault(path, slot, errnum, fault);
-    buffer_release(records);
+    int errnum = slot_append(slot, records);
+    bool written = errnum == 0 || slot_fault(path, slot, errnum, fault);
     slot_close(slot);
-    return errnum == 0;
+    return written;
 }
 
 static bool amend_any_slot(const char *path, const struct log_state *changes, struct fault *fault)
@@ -60,7 +52,7 @@ static bool amend_any_slot(const char *path, const struct log_state *changes, st
     return finish_writing(path, &slot, &records, fault);
 }
 
-/* Locking a slot makes a process that is starting pass it by, so look before taking it. */
+/* Look before locking the slot, since a process that is starting skips a locked one. */
 static bool concerns(const char *path, unsigned number, const struct log_state *changes)
 {
     struct slot slot = {.number = number};
@@ -103,17 +95,18 @@ bool directory_amend(struct store *store, const struct log_state *changes, struc
     return amended;
 }
 
-/* An owner that a sound slot knows is left to that slot: any other is its stale copy. */
-static bool has_sound_home(const struct log_state *known, uint64_t id)
+/* If a sound slot has the owner, that slot is the authority, and any other holds a stale copy. */
+static bool is_in_sound_slot(const struct log_state *known, uint64_t id)
 {
     const struct owner *owner = state_owner(known, id);
     return owner != NULL && owner->proof <= PROOF_GAPS;
 }
 
+/* Record what a copied or damaged slot holds, with its owners revoked. */
 static void record_salvage(struct buffer *out, const struct slot *slot, const struct log_state *known)
 {
-    struct log_state salvage = {0};
-    ARRAY_EACH (const struct owner, owner, &slot->state.owners) {
+    const struct log_state *state = &slot->state;
+    ARRAY_EACH (const struct owner, owner, &state->owners) {
         struct owner copy = *owner;
         if (copy.state == OWNER_ACTIVE) {
             copy.state = OWNER_REVOKED;
@@ -121,29 +114,22 @@ static void record_salvage(struct buffer *out, const struct slot *slot, const st
         }
         if (slot->health == SLOT_DAMAGED)
             copy.proof = PROOF_GAPS;
-        if (!has_sound_home(known, owner->key.owner))
-            out->failed |= !state_put_owner(&salvage, &copy);
+        if (!is_in_sound_slot(known, owner->key.owner))
+            record_owner(out, &copy);
     }
-    ARRAY_EACH (const struct decision, decision, &slot->state.decisions) {
-        if (has_sound_home(known, decision->key.owner))
+    ARRAY_EACH (const struct history, history, &state->histories) {
+        if (!is_in_sound_slot(known, history->key.owner))
+            record_history(out, history);
+    }
+    ARRAY_EACH (const struct decision, decision, &state->decisions) {
+        uint64_t id = decision->key.owner;
+        if (is_in_sound_slot(known, id))
             continue;
-        /* Damage may have taken the owner's own record. */
-        const struct owner stand_in = {
-            .key.owner = decision->key.owner, .state = OWNER_REVOKED, .proof = PROOF_GAPS};
-        if (state_owner(&salvage, decision->key.owner) == NULL)
-            out->failed |= !state_put_owner(&salvage, &stand_in);
-        out->failed |= !state_put_decision(&salvage, decision);
+        if (state_owner(state, id) == NULL) /* Damage took the owner's own record. */
+            record_owner(out, &(struct owner){.key.owner = id, .state = OWNER_REVOKED, .proof = PROOF_GAPS});
+        record_decision(out, decision);
     }
-    ARRAY_EACH (const struct history, history, &slot->state.histories) {
-        if (!has_sound_home(known, history->key.owner))
-            out->failed |= !state_put_history(&salvage, history);
-    }
-    ARRAY_EACH (const struct outcome, outcome, &slot->state.outcomes)
-        out->failed |= !state_put_outcome(&salvage, outcome);
-    ARRAY_EACH (const struct resolution, resolution, &slot->state.resolutions)
-        out->failed |= !state_put_resolution(&salvage, resolution);
-    record_state(out, &salvage);
-    state_release(&salvage);
+    record_state(out, &(struct log_state){.outcomes = state->outcomes, .resolutions = state->resolutions});
 }
 
 /* The old file is renamed only once its contents are durable elsewhere, and is kept as evidence. */
@@ -183,13 +169,10 @@ static bool list_candidates(const struct directory *directory, struct array *can
     bool listed = directory_list(directory, &numbers, fault);
     ARRAY_EACH (const unsigned, number, &numbers) {
         struct slot slot = {.number = *number};
-        struct candidate *candidate = array_push(candidates, sizeof *candidate);
         if (disk_open(directory->path, *number, DISK_READ, &slot.file) == 0)
-            (void)slot_read(&slot); /* Locking it reports a failure. */
-        if (candidate == NULL)
+            (void)slot_read(&slot); /* A failure is reported later, when the slot is locked. */
+        if (!array_append(candidates, &(struct candidate){*number, slot.last}, sizeof(struct candidate)))
             listed = fault_no_memory(fault);
-        else
-            *candidate = (struct candidate){*number, slot.last};
         slot_close(&slot);
     }
     if (candidates->count > 0)

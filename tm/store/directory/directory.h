@@ -2,7 +2,7 @@
 #ifndef TROTH_TM_STORE_DIRECTORY_DIRECTORY_H
 #define TROTH_TM_STORE_DIRECTORY_DIRECTORY_H
 
-#include "tm/store/directory/take.h"
+#include "tm/store/directory/slot.h"
 #include "tm/store/store.h"
 #include "xa/base/os.h"
 
@@ -21,24 +21,17 @@ struct directory {
     struct waiter *waiters; /* For the queued records. */
     struct group group;
 
-    struct array seen; /* What has_news saw last; only the recovery thread calls it. */
+    /* When each slot had last changed as has_news read it, or 0. Only the recovery thread calls that. */
+    uint64_t seen_ns[MOST_SLOTS];
 };
 
-/* own.c: this process's slot. */
-bool own_claim(struct store *store, struct claim *claim, struct fault *fault);
-bool own_enroll(struct store *store, uint64_t owner, const struct participant *participant,
-                struct fault *fault);
-enum store_write own_decide(struct store *store, const struct decision *decision, struct fault *fault);
-void own_progress(struct store *store, const struct decision *decision);
-void own_close_gap(struct store *store, struct txid txid, enum span_kind kind);
-bool own_holds(struct store *store, uint64_t owner);
-void own_resign(struct store *store, bool in_good_order);
-/* Sets `*number` to the slot, or to NO_SLOT if there is no claim. */
+/* directory.c: this process's slot. */
+/* These two set `*number` to the slot, or to NO_SLOT if there is no claim. */
 bool own_survey(struct directory *directory, struct log_state *state, unsigned *number);
 bool own_amend(struct directory *directory, const struct log_state *changes, unsigned *number,
                struct fault *fault);
 /* Move to a new slot if this one was deleted. Returns the slot, or NO_SLOT. */
-unsigned own_check_home(struct directory *directory);
+unsigned own_replace_if_deleted(struct directory *directory);
 
 /* survey.c and amend.c: the whole directory. */
 bool directory_list(const struct directory *directory, struct array *numbers, struct fault *fault);
@@ -47,8 +40,8 @@ bool directory_amend(struct store *store, const struct log_state *changes, struc
 bool directory_has_news(struct store *store);
 bool directory_adopt(struct store *store, size_t *adopted, struct fault *fault);
 
-/* The records that bring `changes` to a slot holding `state`. Only the home slot takes new entries. */
+/* Record those of `changes` that concern a slot holding `state`. New entries go to the writer's own slot. */
 void record_changes(struct buffer *out, const struct log_state *state, const struct log_state *changes,
-                    bool is_home);
+                    bool is_own);
 
 #endif

@@ -131,13 +131,8 @@ int disk_list_slots(const char *directory, struct array *numbers)
     int errnum = 0;
     for (const struct dirent *entry; errnum == 0 && (errno = 0, entry = readdir(listing)) != NULL;) {
         unsigned number;
-        if (!is_slot_name(entry->d_name, &number))
-            continue;
-        unsigned *added = array_push(numbers, sizeof *added);
-        if (added == NULL)
+        if (is_slot_name(entry->d_name, &number) && !array_append(numbers, &number, sizeof number))
             errnum = ENOMEM;
-        else
-            *added = number;
     }
     errnum = errnum != 0 ? errnum : errno;
     closedir(listing);
@@ -194,7 +189,7 @@ void disk_close(struct disk_file *file)
 {
     if (file == NULL)
         return;
-    /* Explicitly, since a child between its spawn and its exec still shares them. */
+    /* Unlock explicitly, since a child between its spawn and its exec still shares the locks. */
     (void)fcntl(file->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
     os_lock(&lock);
     struct disk_file **link = &open_files;

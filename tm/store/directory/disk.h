@@ -26,7 +26,7 @@ struct disk_facts {
 enum disk_medium {
     DISK_LASTING,
     DISK_IN_MEMORY,
-    DISK_OVERLAY, /* It outlasts a reboot, but if it is a container's, not the container. */
+    DISK_OVERLAY, /* It survives a reboot, but goes with its container if it is in one. */
 };
 
 /* What the directory is on, or would be on once it is made. */

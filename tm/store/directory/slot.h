@@ -11,6 +11,12 @@
 #include "tm/store/directory/disk.h"
 #include "tm/store/state.h"
 #include "xa/base/buffer.h"
+#include "xa/base/fault.h"
+
+#include <limits.h>
+
+enum { WRITER_LOCK = 0, MOST_SLOTS = 4096 };
+#define NO_SLOT UINT_MAX
 
 enum slot_health {
     SLOT_SOUND, /* A new, empty file included. */
@@ -47,12 +53,23 @@ int slot_read(struct slot *slot);
 
 /* Plan the next group, from records that the log state already reflects. Returns an errno. */
 int slot_compose(struct slot *slot, const struct buffer *records, struct group *group);
-/* Write and sync. Uses nothing of the slot but its file, so the caller need not hold others off. */
+/* Write and sync. It uses only the file, so other threads may use the slot meanwhile. */
 int group_write(struct disk_file *file, const struct group *group, bool *touched);
 void group_release(struct group *group);
 
-/* Apply the records, then compose and write. After a failure the slot is good only for closing. */
-int slot_append(struct slot *slot, const struct buffer *records);
+/* Apply and write the records, if there are any, and release them. After a failure, only close the slot. */
+int slot_append(struct slot *slot, struct buffer *records);
 void slot_close(struct slot *slot);
+
+/* take.c: becoming a slot's only writer. */
+/* Open, lock and read. Returns an errno, EAGAIN if another has it. Close the slot in any case. */
+int slot_lock(const char *directory, unsigned number, enum disk_access access, struct slot *slot);
+/* As slot_lock; then, if the slot is sound, revoke the owner that died there. */
+int slot_take(const char *directory, unsigned number, enum disk_access access, struct slot *slot);
+/* Take the first sound slot that is free, creating it if need be. `avoid` is passed over. */
+bool slot_take_any(const char *directory, unsigned avoid, struct slot *slot, struct fault *fault);
+
+/* Explain an errno, or if that is 0, the slot's health. Returns false. */
+bool slot_fault(const char *directory, const struct slot *slot, int errnum, struct fault *fault);
 
 #endif

@@ -17,7 +17,8 @@ struct image {
     char *bytes;
     struct pair *pairs;
     size_t pair_count;
-    struct array groups; /* The first pair of each whole group, oldest first. */
+    const struct pair **groups; /* The first pair of each whole group, oldest first. */
+    size_t group_count;
 };
 
 static bool starts_whole_group(const struct image *image, size_t first)
@@ -31,11 +32,6 @@ static bool starts_whole_group(const struct image *image, size_t first)
             return false;
     }
     return true;
-}
-
-static const struct pair *group_at(const struct image *image, size_t index)
-{
-    return ((const struct pair *const *)image->groups.items)[index];
 }
 
 static int by_sequence(const void *a, const void *b)
@@ -52,7 +48,8 @@ static int load_image(struct slot *slot, struct image *image)
         return 0;
     image->bytes = malloc(image->pair_count * PAIR_BYTES);
     image->pairs = malloc(image->pair_count * sizeof *image->pairs);
-    if (image->bytes == NULL || image->pairs == NULL)
+    image->groups = malloc(image->pair_count * sizeof(const struct pair *));
+    if (image->bytes == NULL || image->pairs == NULL || image->groups == NULL)
         return ENOMEM;
     int errnum = disk_read(slot->file, 0, image->bytes, image->pair_count * PAIR_BYTES);
     if (errnum != 0)
@@ -61,19 +58,14 @@ static int load_image(struct slot *slot, struct image *image)
     for (size_t i = 0; i < image->pair_count; i++)
         image->pairs[i].health = pair_decode(image->bytes + i * PAIR_BYTES, &image->pairs[i].block);
     for (size_t i = 0; i < image->pair_count; i++) {
-        if (!starts_whole_group(image, i))
-            continue;
-        const struct pair **group = array_push(&image->groups, sizeof(const struct pair *));
-        if (group == NULL)
-            return ENOMEM;
-        *group = &image->pairs[i];
+        if (starts_whole_group(image, i))
+            image->groups[image->group_count++] = &image->pairs[i];
     }
-    if (image->groups.count > 0)
-        qsort(image->groups.items, image->groups.count, sizeof(const struct pair *), by_sequence);
+    qsort((void *)image->groups, image->group_count, sizeof(const struct pair *), by_sequence);
     return 0;
 }
 
-/* Whatever could have been a newer group, once whole, is damage. */
+/* A pair counts as damage if it could have been part of a whole group that is newer than our last. */
 static enum slot_health judge_pairs(struct slot *slot, const struct image *image)
 {
     enum slot_health health = image->pair_count < slot->pair_count ? SLOT_DAMAGED : SLOT_SOUND;
@@ -102,17 +94,17 @@ static int apply_group(struct slot *slot, const struct pair *first, struct buffe
 /* Apply the newest checkpoint and all that follows, passing over gaps so as to salvage what there is. */
 static int replay(struct slot *slot, const struct image *image, bool *unbroken)
 {
-    size_t start = image->groups.count - 1;
-    while (start > 0 && group_at(image, start)->block.checkpoint != group_at(image, start)->block.sequence)
+    size_t start = image->group_count - 1;
+    while (start > 0 && image->groups[start]->block.checkpoint != image->groups[start]->block.sequence)
         start--;
-    *unbroken = group_at(image, start)->block.checkpoint == group_at(image, start)->block.sequence;
+    *unbroken = image->groups[start]->block.checkpoint == image->groups[start]->block.sequence;
 
     struct buffer records = {0};
     int errnum = 0;
-    for (size_t i = start; errnum != ENOMEM && i < image->groups.count; i++) {
-        errnum = apply_group(slot, group_at(image, i), &records);
+    for (size_t i = start; errnum != ENOMEM && i < image->group_count; i++) {
+        errnum = apply_group(slot, image->groups[i], &records);
         if (errnum != 0 ||
-            (i > start && group_at(image, i)->block.previous != group_at(image, i - 1)->block.sequence))
+            (i > start && image->groups[i]->block.previous != image->groups[i - 1]->block.sequence))
             *unbroken = false;
     }
     buffer_release(&records);
@@ -121,11 +113,11 @@ static int replay(struct slot *slot, const struct image *image, bool *unbroken)
 
 static int interpret(struct slot *slot, const struct image *image)
 {
-    if (image->groups.count == 0) {
+    if (image->group_count == 0) {
         slot->health = judge_pairs(slot, image);
         return 0;
     }
-    const struct pair *newest = group_at(image, image->groups.count - 1);
+    const struct pair *newest = image->groups[image->group_count - 1];
     slot->last = newest->block.sequence;
     slot->pair_count = newest->block.pair_count;
     slot->next_pair = (uint64_t)(newest - image->pairs) + newest->block.count;
@@ -155,6 +147,6 @@ int slot_read(struct slot *slot)
         errnum = interpret(slot, &image);
     free(image.bytes);
     free(image.pairs);
-    array_release(&image.groups);
+    free((void *)image.groups);
     return errnum;
 }

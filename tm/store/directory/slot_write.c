@@ -86,7 +86,7 @@ int slot_compose(struct slot *slot, const struct buffer *records, struct group *
     return records->failed || group->pairs.failed ? ENOMEM : 0;
 }
 
-/* Written space makes a sync cheap, and blanks rather than zeros let a zeroed block show as damage. */
+/* Pre-write new space, which makes later syncs cheap. With blanks, a block of zeros shows as damage. */
 static int write_blanks(struct disk_file *file, uint64_t from_pair, uint64_t to_pair)
 {
     char *blanks = malloc((size_t)BLANK_PAIRS_PER_WRITE * PAIR_BYTES);
@@ -120,16 +120,19 @@ void group_release(struct group *group)
     buffer_release(&group->whole_state);
 }
 
-int slot_append(struct slot *slot, const struct buffer *records)
+int slot_append(struct slot *slot, struct buffer *records)
 {
     struct group group = {0};
     bool touched = false;
+    if (records->size == 0 && !records->failed)
+        return 0;
     int errnum = records->failed ? ENOMEM : records_apply(&slot->state, records->data, records->size);
     if (errnum == 0)
         errnum = slot_compose(slot, records, &group);
     if (errnum == 0)
         errnum = group_write(slot->file, &group, &touched);
     group_release(&group);
+    buffer_release(records);
     return errnum;
 }
 

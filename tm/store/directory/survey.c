@@ -100,28 +100,11 @@ bool directory_survey(struct store *store, enum survey_mode mode, struct survey 
     ARRAY_EACH (const unsigned, number, &numbers)
         read = read && (*number == own_number || survey_slot(directory->path, *number, mode != SURVEY_LOOK,
                                                              survey, &untrusted, fault));
-    /* Last, so that an original wins over its copy. */
+    /* Merge the untrusted slots last, so that an original wins over its copy. */
     read = read && (state_merge(&survey->state, &untrusted) || fault_no_memory(fault));
     state_release(&untrusted);
     array_release(&numbers);
     return read;
-}
-
-struct seen {
-    unsigned number;
-    uint64_t changed_ns; /* 0 while a writer has the slot. */
-};
-
-static struct seen *seen_of(struct directory *directory, unsigned number)
-{
-    ARRAY_EACH (struct seen, seen, &directory->seen) {
-        if (seen->number == number)
-            return seen;
-    }
-    struct seen *seen = array_push(&directory->seen, sizeof *seen);
-    if (seen != NULL)
-        seen->number = number;
-    return seen;
 }
 
 static bool has_unsettled_owner(const struct slot *slot)
@@ -136,18 +119,18 @@ static bool has_unsettled_owner(const struct slot *slot)
 enum slot_sight { SLOT_QUIET, SLOT_HELD, SLOT_HAS_NEWS };
 
 /* A slot's holder recovers its past owners, so only a free slot that has changed is worth reading. */
-static enum slot_sight look_at_slot(const char *path, struct seen *seen)
+static enum slot_sight look_at_slot(const char *path, unsigned number, uint64_t *seen_ns)
 {
-    struct slot slot = {.number = seen->number};
+    struct slot slot = {.number = number};
     enum slot_sight sight = SLOT_QUIET;
-    if (disk_open(path, slot.number, DISK_READ, &slot.file) != 0)
+    if (disk_open(path, number, DISK_READ, &slot.file) != 0)
         return sight;
     if (disk_is_locked(slot.file, WRITER_LOCK)) {
-        seen->changed_ns = 0;
+        *seen_ns = 0;
         sight = SLOT_HELD;
-    } else if (disk_facts(slot.file, &slot.facts) == 0 && slot.facts.changed_ns != seen->changed_ns &&
+    } else if (disk_facts(slot.file, &slot.facts) == 0 && slot.facts.changed_ns != *seen_ns &&
                slot_read(&slot) == 0) {
-        seen->changed_ns = slot.facts.changed_ns;
+        *seen_ns = slot.facts.changed_ns;
         sight = has_unsettled_owner(&slot) ? SLOT_HAS_NEWS : SLOT_QUIET;
     }
     slot_close(&slot);
@@ -164,8 +147,8 @@ static int compare_on_ring(const void *first, const void *second, void *start)
 
 /*
  * A process watches only the slots that follow its own, up to its eighth live neighbour. So each slot has
- * several watchers in case some are frozen, while neither the slots that it opens nor the rush to recover a
- * dead process grows with the number that are running. Only the listing does.
+ * several watchers, in case some are frozen. However many processes run, each opens only a few slots, and
+ * only a few race to recover a dead one.
  */
 enum { NEIGHBOURS_WATCHED = 8 };
 
@@ -173,22 +156,23 @@ bool directory_has_news(struct store *store)
 {
     struct directory *directory = (struct directory *)store;
     struct array numbers = {0};
-    unsigned own_number = own_check_home(directory);
+    unsigned own_number = own_replace_if_deleted(directory);
     size_t held_count = 0;
     bool news = false;
     (void)disk_list_slots(directory->path, &numbers); /* The periodic survey reports a failure. */
     if (numbers.count > 0)
         qsort_r(numbers.items, numbers.count, sizeof own_number, compare_on_ring, &own_number);
     ARRAY_EACH (const unsigned, number, &numbers) {
-        struct seen *seen = seen_of(directory, *number);
-        if (seen != NULL && *number == own_number) {
-            seen->changed_ns = 0;
-        } else if (seen != NULL) {
-            enum slot_sight sight = look_at_slot(directory->path, seen);
-            news |= sight == SLOT_HAS_NEWS;
-            if (sight == SLOT_HELD && ++held_count == NEIGHBOURS_WATCHED)
-                break;
+        /* Only a file that was named by hand can share its element, and then both are read more often. */
+        uint64_t *seen_ns = &directory->seen_ns[*number % MOST_SLOTS];
+        if (*number == own_number) {
+            *seen_ns = 0;
+            continue;
         }
+        enum slot_sight sight = look_at_slot(directory->path, *number, seen_ns);
+        news |= sight == SLOT_HAS_NEWS;
+        if (sight == SLOT_HELD && ++held_count == NEIGHBOURS_WATCHED)
+            break;
     }
     array_release(&numbers);
     return news;

@@ -1,5 +1,10 @@
-#include "tm/store/directory/take.h"
-
+/*
+ * take.c - becoming a slot's only writer.
+ *
+ * A writer holds the slot's writer lock, and an owner holds a second lock, named by its id, for as long as
+ * it lives. An owner writes only while it holds the writer lock, so taking that lock is the revocation.
+ */
+#include "tm/store/directory/slot.h"
 #include "tm/store/record.h"
 
 #include <errno.h>
@@ -23,9 +28,7 @@ static int append_active_owners(struct slot *slot, enum owner_state state)
         if (owner->state == OWNER_ACTIVE)
             record_owner(&records, &changed);
     }
-    int errnum = records.size > 0 || records.failed ? slot_append(slot, &records) : 0;
-    buffer_release(&records);
-    return errnum;
+    return slot_append(slot, &records);
 }
 
 int slot_take(const char *directory, unsigned number, enum disk_access access, struct slot *slot)
@@ -33,7 +36,7 @@ int slot_take(const char *directory, unsigned number, enum disk_access access, s
     int errnum = slot_lock(directory, number, access, slot);
     if (errnum != 0 || slot->health != SLOT_SOUND)
         return errnum;
-    /* The last writer may have died before its sync. What we are about to overwrite relies on that group. */
+    /* Sync first: the last writer may have died before its sync, and we overwrite what its group replaces. */
     errnum = slot->pair_count == 0 ? disk_sync_directory(directory) : disk_sync(slot->file);
 
     /*

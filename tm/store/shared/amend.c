@@ -1,8 +1,8 @@
 /*
  * amend.c - writes what recovery or an operator has concluded.
  *
- * None of it needs a lease. Any pass may conclude the same, and one that is late only replaces what is still
- * there, with something that was true before.
+ * None of it needs a lease. Every pass reaches the same conclusions, and a late write only replaces an entry
+ * that still exists, with something that was once true.
  */
 #include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
@@ -50,5 +50,5 @@ bool shared_amend(struct store *store, const struct log_state *state, struct fau
         add_decision(&changes, decision);
     ARRAY_EACH (const struct owner, owner, &state->owners)
         add_settled_owner(&changes, owner);
-    return shared_submit(shared, &changes, 0, shared->patience_ms, fault) == WRITE_DURABLE;
+    return shared_submit(shared, &changes, 0, fault) == WRITE_DURABLE;
 }

@@ -15,10 +15,8 @@ struct entry_key entry_key_of_owner(enum entry_kind kind, uint64_t owner)
 static void add(struct changes *changes, enum change_action action, struct entry_key key,
                 uint64_t last_serial)
 {
-    struct change *change = array_push(&changes->list, sizeof *change);
-    changes->bodies.failed |= change == NULL;
-    if (change != NULL)
-        *change = (struct change){action, key, last_serial, changes->bodies.size, 0};
+    struct change change = {action, key, last_serial, changes->bodies.size, 0};
+    changes->bodies.failed |= !array_append(&changes->list, &change, sizeof change);
 }
 
 struct buffer *changes_add(struct changes *changes, enum change_action action, struct entry_key key)
@@ -30,6 +28,11 @@ struct buffer *changes_add(struct changes *changes, enum change_action action, s
 void changes_erase_range(struct changes *changes, struct entry_key first, uint64_t last_serial)
 {
     add(changes, CHANGE_ERASE, first, last_serial);
+}
+
+void changes_put_owner(struct changes *changes, const struct owner *owner)
+{
+    record_owner(changes_add(changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, owner->key)), owner);
 }
 
 void changes_put_history(struct changes *changes, const struct history *history)
@@ -44,12 +47,6 @@ void changes_erase_member(struct changes *changes, uint64_t owner)
 {
     changes_erase_range(changes, entry_key_of_owner(ENTRY_WATERMARK, owner), LAST_SERIAL);
     changes_add(changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_MEMBER, owner));
-}
-
-void changes_erase_votes(struct changes *changes, uint64_t owner)
-{
-    changes_erase_range(changes, entry_key_of_owner(ENTRY_INVITATION, owner), LAST_SERIAL);
-    changes_erase_range(changes, entry_key_of_owner(ENTRY_VOTE, owner), LAST_SERIAL);
 }
 
 enum write_result changes_write(struct changes *changes, struct registry *registry, uint64_t lessee)

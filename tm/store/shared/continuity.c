@@ -1,16 +1,15 @@
 /*
  * continuity.c - notices that the registry has gone back in time.
  *
- * A registry that was restored lacks later decisions, and has leases and votes that had been taken away. Its
- * identity usually gives it away, but a physical backup, a lagging replica or an etcd snapshot can keep that.
- * So each owner also keeps a watermark there, which it raises about once a second while it is deciding, and
- * each gtrid carries the watermark that was durable when it began. Recovery presumes nothing about a branch
- * with a later watermark than its owner's entry.
+ * A restored registry lacks later decisions, and has leases and votes that had been erased. Its store
+ * identity usually changes, but a physical backup, a lagging replica or an etcd snapshot can keep it. So each
+ * owner also stores a watermark, which it raises about once a second while it is deciding, and each gtrid
+ * carries the watermark that was durable when it began. Recovery presumes nothing about a branch whose
+ * watermark is later than its owner's.
  *
- * A running owner looks for itself: at each raise, and whenever it has been out of touch, since nobody could
- * otherwise have revoked it and then restored its lease. Clocks choose only when to look.
+ * A running owner also checks for itself, at each raise and whenever it has been out of touch, which is the
+ * only time that it can have been revoked and its lease restored. Clocks choose only when to check.
  */
-#include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
 
 enum { RAISE_PERIOD_MS = 1000 };
@@ -47,7 +46,7 @@ static enum lookup find_watermark(struct shared *shared, struct fault *fault)
     return lookup;
 }
 
-/* Tell recovery that some of our decisions may be lost, whatever their transactions' marks. */
+/* Tell recovery that some of our decisions may be lost, whatever their transactions' watermarks. */
 static bool record_gaps(struct shared *shared, struct fault *fault)
 {
     struct changes changes = {0};
@@ -56,7 +55,7 @@ static bool record_gaps(struct shared *shared, struct fault *fault)
     os_unlock(&shared->lock);
     self.key.owner = shared->registry->present_owner;
     self.proof = PROOF_GAPS;
-    record_owner(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, self.key)), &self);
+    changes_put_owner(&changes, &self);
     enum write_result result = changes_write(&changes, shared->registry, self.key.owner);
     changes_release(&changes);
     return result == WRITE_DURABLE || result == WRITE_NO_LEASE || shared_fail(shared, fault);
@@ -67,7 +66,7 @@ enum lookup continuity_confirm(struct shared *shared, struct fault *fault)
     struct registry *registry = shared->registry;
     int64_t since_ms = os_now_ms();
     uint64_t identity;
-    continuity_doubt(shared);
+    shared->continuity.in_touch_until_ms = OUT_OF_TOUCH;
     enum lookup lookup = find_watermark(shared, fault);
     if (lookup == LOOKUP_FAILED ||
         !(registry->ops->locate(registry, &identity) || shared_fail(shared, fault)))
@@ -93,33 +92,32 @@ enum lookup continuity_check(struct shared *shared, struct fault *fault)
     return continuity_is_in_touch(shared) ? LOOKUP_FOUND : continuity_confirm(shared, fault);
 }
 
+bool continuity_look(struct shared *shared, uint64_t owner, bool always, struct fault *fault)
+{
+    if (!turn_begin(shared, shared->patience_ms, fault))
+        return false;
+    bool looked =
+        shared->registry->present_owner != owner ||
+        (always ? continuity_confirm(shared, fault) : continuity_check(shared, fault)) != LOOKUP_FAILED;
+    turn_end(shared);
+    return looked;
+}
+
 void continuity_keep(struct shared *shared, int64_t since_ms)
 {
     shared->continuity.in_touch_until_ms = since_ms + LONGEST_SILENCE_MS;
 }
 
-void continuity_doubt(struct shared *shared)
-{
-    shared->continuity.in_touch_until_ms = INT64_MIN;
-}
-
-static bool take_need_to_raise(struct shared *shared)
-{
-    os_lock(&shared->lock);
-    bool needed = shared->has_decided || shared->continuity.next_watermark != 0;
-    shared->has_decided = false;
-    os_unlock(&shared->lock);
-    return needed;
-}
-
-/* The old watermark is taken, so a raise neither hides a restore nor undoes a later one by landing late. */
+/* A raise requires the old watermark, so it can neither hide a restore nor undo a later raise. */
 void continuity_raise_watermark(struct shared *shared)
 {
     struct continuity *continuity = &shared->continuity;
     struct changes changes = {0};
     struct fault unused;
     uint64_t owner = shared->registry->present_owner;
-    if (owner == 0 || os_now_ms() < continuity->raise_after_ms || !take_need_to_raise(shared))
+    if (owner == 0 || os_now_ms() < continuity->raise_after_ms)
+        return;
+    if (!atomic_exchange(&continuity->has_decided, false) && continuity->next_watermark == 0)
         return;
     continuity->raise_after_ms = os_now_ms() + RAISE_PERIOD_MS;
     /* The time of day serves as a rising number, and also orders past owners. */

@@ -1,5 +1,5 @@
 /*
- * forget.c - this process's writes that can wait, above all the erasing of its finished decisions.
+ * forget.c - this process's deferred writes, above all the erasing of its finished decisions.
  *
  * Invariant: a decision is erased only with, or after, a history that has it. If a crash or a lack of memory
  * loses any of these writes, recovery finds that nothing is left to do and makes them itself.
@@ -7,23 +7,18 @@
 #include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
 
-#include <stdlib.h>
-#include <string.h>
-
+/* `finished` may lack the transaction if memory runs out, but must never have one that the history lacks. */
 static void note_finished(struct shared *shared, uint64_t sequence)
 {
-    uint64_t *finished = history_add(&shared->history, sequence, SPAN_COMMITTED)
-                             ? array_push(&shared->finished, sizeof *finished)
-                             : NULL;
-    if (finished != NULL)
-        *finished = sequence;
+    if (history_add(&shared->history, sequence, SPAN_COMMITTED))
+        (void)history_add(&shared->finished, sequence, SPAN_COMMITTED);
 }
 
 void shared_progress(struct store *store, const struct decision *decision)
 {
     struct shared *shared = (struct shared *)store;
+    shared->continuity.has_decided = true;
     os_lock(&shared->lock);
-    shared->has_decided = true;
     if (decision->key.owner == shared->self.key.owner && decision_is_done(decision))
         note_finished(shared, decision->key.sequence);
     else if (decision->key.owner == shared->self.key.owner)
@@ -33,7 +28,7 @@ void shared_progress(struct store *store, const struct decision *decision)
     os_unlock(&shared->lock);
 }
 
-/* It is written when a decision is next erased. Until then the gap in the registry is as true. */
+/* The history is written when a decision is next erased. The older one in the registry stays true. */
 void shared_close_gap(struct store *store, struct txid txid, enum span_kind kind)
 {
     struct shared *shared = (struct shared *)store;
@@ -43,75 +38,50 @@ void shared_close_gap(struct store *store, struct txid txid, enum span_kind kind
     os_unlock(&shared->lock);
 }
 
-static int rising(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
-static void erase_runs(struct changes *changes, uint64_t owner, struct array *sequences)
-{
-    uint64_t *numbers = sequences->items;
-    qsort(numbers, sequences->count, sizeof *numbers, rising);
-    for (size_t first = 0, last = 0; first < sequences->count; first = ++last) {
-        while (last + 1 < sequences->count && numbers[last + 1] <= numbers[last] + 1)
-            last++;
-        changes_erase_range(changes, (struct entry_key){ENTRY_DECISION, owner, numbers[first]},
-                            numbers[last]);
-    }
-}
-
-/* The numbers stay in the list until they are erased, while other threads add theirs behind them. */
-static bool erase_finished(struct shared *shared, struct fault *fault)
-{
-    struct changes changes = {0};
-    struct array *finished = &shared->finished;
-    os_lock(&shared->lock);
-    size_t count = finished->count;
-    if (count > 0) {
-        shared->history.version++;
-        changes_put_history(&changes, &shared->history);
-        erase_runs(&changes, shared->history.key.owner, finished);
-    }
-    os_unlock(&shared->lock);
-
-    bool erased = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
-    changes_release(&changes);
-    if (!erased || count == 0)
-        return erased;
-    os_lock(&shared->lock);
-    finished->count -= count;
-    memmove(finished->items, (uint64_t *)finished->items + count, finished->count * sizeof(uint64_t));
-    os_unlock(&shared->lock);
-    return true;
-}
-
-/* Queue them again. Without its progress, recovery would keep a decision until its server restarts. */
-static void put_back(struct shared *shared, const struct changes *failed)
+static void take_deferred(struct shared *shared)
 {
     os_lock(&shared->lock);
-    ARRAY_EACH (const struct change, change, &failed->list) {
-        struct buffer *body = changes_add(&shared->deferred, change->action, change->key);
-        if (change->body_size > 0)
-            buffer_add(body, failed->bodies.data + change->body_at, change->body_size);
-    }
-    os_unlock(&shared->lock);
-}
-
-static bool write_queued(struct shared *shared, struct fault *fault)
-{
-    os_lock(&shared->lock);
-    struct changes changes = shared->deferred;
+    shared->unwritten = shared->deferred;
     shared->deferred = (struct changes){0};
     os_unlock(&shared->lock);
-    bool written = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
-    if (!written && !changes.bodies.failed)
-        put_back(shared, &changes);
-    changes_release(&changes);
+}
+
+static void take_finished(struct shared *shared)
+{
+    struct changes *changes = &shared->unwritten;
+    os_lock(&shared->lock);
+    if (shared->finished.spans.count > 0) {
+        shared->history.version++;
+        changes_put_history(changes, &shared->history);
+    }
+    ARRAY_EACH (const struct span, span, &shared->finished.spans)
+        changes_erase_range(
+            changes, (struct entry_key){ENTRY_DECISION, shared->history.key.owner, span->first}, span->last);
+    if (!changes->bodies.failed)
+        shared->finished.spans.count = 0;
+    os_unlock(&shared->lock);
+}
+
+/* Keep a failed write for the next call. Without it, recovery could keep a decision until a server restarts.
+ */
+static bool flush(struct shared *shared, struct fault *fault)
+{
+    bool written = shared_try_write(shared, &shared->unwritten, 0, fault) == WRITE_DURABLE;
+    if (written || shared->unwritten.bodies.failed)
+        changes_release(&shared->unwritten);
     return written;
 }
 
+/* Each kind is a write of its own, since two changes of one write must not touch the same entry. */
 bool shared_write_deferred(struct shared *shared, struct fault *fault)
 {
-    return shared->registry->present_owner == 0 ||
-           (write_queued(shared, fault) && erase_finished(shared, fault));
+    if (shared->registry->present_owner == 0)
+        return true;
+    if (!flush(shared, fault))
+        return false;
+    take_deferred(shared);
+    if (!flush(shared, fault))
+        return false;
+    take_finished(shared);
+    return flush(shared, fault);
 }

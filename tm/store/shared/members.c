@@ -1,5 +1,5 @@
 /*
- * members.c - notices that a member has gone, and chooses which of the others sees to it.
+ * members.c - notices that a member has gone, and chooses which of the others recovers it.
  *
  * The choice is by rendezvous hashing, so a member that comes or goes moves only its own share. It only saves
  * work: if the chosen one does not act, everyone else does a moment later, and any number may act at once.
@@ -8,7 +8,7 @@
 
 #include <xxhash.h>
 
-enum { FIRST_REFUSAL_MS = 700, TEND_PATIENCE_MS = PRESENCE_S * 1000 / 2 };
+enum { HEAD_START_MS = 700, HEARTBEAT_PATIENCE_MS = PRESENCE_S * 1000 / 2 };
 
 void member_encode(struct buffer *body, uint64_t identity, uint64_t application)
 {
@@ -47,7 +47,7 @@ static struct suspect suspect_of(const struct shared *shared, const struct array
     if (known != NULL)
         return *known;
     bool ours = owner == shared->former || members_choose(members, owner) == shared->self.key.owner;
-    return (struct suspect){owner, os_now_ms() + (ours ? 0 : FIRST_REFUSAL_MS), false};
+    return (struct suspect){owner, os_now_ms() + (ours ? 0 : HEAD_START_MS), false};
 }
 
 static bool note_suspects(struct shared *shared, const struct array *members)
@@ -59,10 +59,8 @@ static bool note_suspects(struct shared *shared, const struct array *members)
         bool present = member->present && member->leased && member->owner != shared->former;
         if (present || member->owner == shared->self.key.owner)
             continue;
-        struct suspect *suspect = array_push(&suspects, sizeof *suspect);
-        noted = noted && suspect != NULL;
-        if (suspect != NULL)
-            *suspect = suspect_of(shared, members, member->owner);
+        struct suspect suspect = suspect_of(shared, members, member->owner);
+        noted = array_append(&suspects, &suspect, sizeof suspect) && noted;
     }
     array_release(&shared->suspects);
     shared->suspects = suspects;
@@ -79,35 +77,27 @@ static bool is_leased(const struct array *members, uint64_t owner)
     return false;
 }
 
-static bool stay_in_touch(struct shared *shared, const struct array *members, int64_t since_ms,
-                          struct fault *fault)
-{
-    uint64_t owner = shared->registry->present_owner;
-    if (!is_leased(members, owner)) {
-        shared_renounce(&shared->store, owner);
-        return true;
-    }
-    enum lookup lookup = continuity_check(shared, fault);
-    if (lookup == LOOKUP_FOUND)
-        continuity_keep(shared, since_ms);
-    return lookup != LOOKUP_FAILED;
-}
-
 bool members_heartbeat(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;
     struct array members = {0};
     int64_t since_ms = os_now_ms();
-    bool called = registry->ops->heartbeat(registry, &members) || shared_fail(shared, fault);
-    if (!called)
-        continuity_doubt(shared);
-    called = called && stay_in_touch(shared, &members, since_ms, fault) &&
-             (note_suspects(shared, &members) || fault_no_memory(fault));
+    enum lookup lookup = LOOKUP_MISSING;
+    if (!registry->ops->heartbeat(registry, &members)) {
+        shared->continuity.in_touch_until_ms = OUT_OF_TOUCH;
+        array_release(&members);
+        return shared_fail(shared, fault);
+    }
+    if (!is_leased(&members, registry->present_owner))
+        shared_renounce(&shared->store, registry->present_owner);
+    else if ((lookup = continuity_check(shared, fault)) == LOOKUP_FOUND)
+        continuity_keep(shared, since_ms);
+    bool answered = lookup != LOOKUP_FAILED && (note_suspects(shared, &members) || fault_no_memory(fault));
     array_release(&members);
-    return called;
+    return answered;
 }
 
-bool members_miss(struct shared *shared, uint64_t owner, bool only_due)
+bool members_suspect(struct shared *shared, uint64_t owner, bool only_due)
 {
     os_lock(&shared->lock);
     const struct suspect *suspect = find_suspect(&shared->suspects, owner);
@@ -121,17 +111,16 @@ bool members_miss(struct shared *shared, uint64_t owner, bool only_due)
 void shared_heartbeat(struct store *store)
 {
     struct shared *shared = (struct shared *)store;
-    struct turn turn;
     struct claim claim;
     struct fault unused;
-    if (!turn_begin(shared, &turn, TEND_PATIENCE_MS, &unused))
+    if (!turn_begin(shared, HEARTBEAT_PATIENCE_MS, &unused))
         return;
     bool reachable = members_heartbeat(shared, &unused) && shared_write_deferred(shared, &unused);
-    /* On what the chores left of the time, a slow store's raise would end in a cut connection. */
-    shared->registry->deadline_ms = os_now_ms() + TEND_PATIENCE_MS;
+    /* Give the raise a deadline of its own, or on a slow store it would time out and cut the connection. */
+    shared->registry->deadline_ms = os_now_ms() + HEARTBEAT_PATIENCE_MS;
     if (reachable)
         continuity_raise_watermark(shared);
-    turn_end(shared, &turn);
+    turn_end(shared);
     if (reachable) /* A process that begins no transaction must still become a member again. */
         (void)shared_claim(store, &claim, &unused);
 }

@@ -33,9 +33,18 @@ void shared_renounce(struct store *store, uint64_t owner)
     os_unlock(&shared->lock);
 }
 
-static void put_owner(struct changes *changes, const struct owner *owner)
+/* Have `changes` raise an older format, since its readers would ignore the histories. */
+static bool raise_format(struct shared *shared, struct changes *changes, struct fault *fault)
 {
-    record_owner(changes_add(changes, CHANGE_PUT, entry_key_of(ENTRY_OWNER, owner->key)), owner);
+    const struct entry_key key = {.kind = ENTRY_FORMAT};
+    struct buffer old = {0};
+    if (shared->registry->format == REGISTRY_FORMAT)
+        return true;
+    enum lookup lookup = shared_read(shared, key, READ_GLANCE, &old, fault);
+    if (lookup == LOOKUP_FOUND && old.size > 0)
+        buffer_printf(changes_add(changes, CHANGE_REPLACE, key), "%d%s", REGISTRY_FORMAT, old.data + 1);
+    buffer_release(&old);
+    return lookup != LOOKUP_FAILED;
 }
 
 static bool make_claim(struct shared *shared, struct fault *fault)
@@ -51,18 +60,16 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     registry->present_owner = self.key.owner;
     if (!registry->ops->locate(registry, &identity))
         return shared_fail(shared, fault);
-    if (!shared_raise_format(shared, &changes, fault))
+    if (!raise_format(shared, &changes, fault))
         return false;
 
     changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_LEASE, self.key));
     member_encode(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_MEMBER, self.key)), identity,
                   shared->application);
     changes_add(&changes, CHANGE_PUT, (struct entry_key){ENTRY_WATERMARK, self.key.owner, self.watermark});
-    put_owner(&changes, &self);
+    changes_put_owner(&changes, &self);
     changes_put_history(&changes, &(struct history){.key = self.key});
-    bool claimed = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
-    changes_release(&changes);
-    if (!claimed)
+    if (shared_write(shared, &changes, 0, fault) != WRITE_DURABLE)
         return false;
 
     shared->continuity.next_watermark = 0;
@@ -73,64 +80,58 @@ static bool make_claim(struct shared *shared, struct fault *fault)
     shared->identity = identity;
     array_release(&shared->history.spans);
     shared->history = (struct history){.key = self.key};
-    shared->finished.count = 0; /* They were the last claim's, which recovery sees to. */
+    /* Drop the last claim's deferred writes, which recovery makes instead. */
+    shared->finished.spans.count = 0;
+    changes_release(&shared->unwritten);
     changes_release(&shared->deferred);
     os_unlock(&shared->lock);
     return true;
 }
 
-static bool get_claim(struct shared *shared, struct claim *claim)
-{
-    os_lock(&shared->lock);
-    *claim = (struct claim){shared->self.key.owner, shared->self.watermark};
-    os_unlock(&shared->lock);
-    return claim->owner != 0;
-}
-
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
-    struct turn turn;
-    if (get_claim(shared, claim))
+    os_lock(&shared->lock);
+    *claim = (struct claim){shared->self.key.owner, shared->self.watermark};
+    os_unlock(&shared->lock);
+    if (claim->owner != 0)
         return true;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     bool claimed = shared->registry->present_owner != 0 || make_claim(shared, fault);
     *claim = (struct claim){claimed ? shared->registry->present_owner : 0, shared->self.watermark};
-    turn_end(shared, &turn);
+    turn_end(shared);
     return claimed;
 }
 
-/* The owner's participants, like its watermark, change only with both the turn and the lock. */
-static bool has_participant(struct shared *shared, const struct participant *participant)
+/* Count a new connection, if its participant is enrolled already. */
+static bool count_if_enrolled(struct shared *shared, const struct participant *participant)
 {
     os_lock(&shared->lock);
     bool known = owner_has_participant(&shared->self, participant);
+    shared->connection_count += known;
     os_unlock(&shared->lock);
     return known;
 }
 
+/* Needs the turn. The participant counts as enrolled only once the write is durable. */
 static bool add_participant(struct shared *shared, uint64_t owner, const struct participant *participant,
                             struct fault *fault)
 {
     struct changes changes = {0};
     os_lock(&shared->lock);
-    struct participant *added = array_push(&shared->self.participants, sizeof *added);
-    if (added != NULL) {
-        *added = *participant;
-        struct owner self = shared->self;
-        self.key.owner = owner;
-        self.watermark = (uint64_t)self.opened_at; /* The latest would hide a restore. */
-        put_owner(&changes, &self);
-        shared->self.participants.count--;
-    }
+    bool added = array_append(&shared->self.participants, participant, sizeof *participant);
+    struct owner self = shared->self;
+    shared->self.participants.count -= added;
     os_unlock(&shared->lock);
-    if (added == NULL)
+    if (!added)
         return fault_no_memory(fault);
 
+    self.key.owner = owner;
+    self.watermark = (uint64_t)self.opened_at; /* Writing the latest watermark would hide a restore. */
+    changes_put_owner(&changes, &self);
     enum write_result result = shared_write(shared, &changes, owner, fault);
-    changes_release(&changes);
-    if (result == WRITE_UNKNOWN) /* It could land on top of a later, longer list. */
+    if (result == WRITE_UNKNOWN) /* Give up the claim, since the write could land on a later, longer list. */
         shared_renounce(&shared->store, owner);
     os_lock(&shared->lock);
     shared->self.participants.count += result == WRITE_DURABLE;
@@ -138,52 +139,31 @@ static bool add_participant(struct shared *shared, uint64_t owner, const struct 
     return result == WRITE_DURABLE;
 }
 
-static bool note_connection(struct shared *shared, uint64_t owner, struct fault *fault)
-{
-    os_lock(&shared->lock);
-    shared->connection_count++;
-    os_unlock(&shared->lock);
-    return shared_check_claim(shared, owner, fault);
-}
-
 bool shared_enroll(struct store *store, uint64_t owner, const struct participant *participant,
                    struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
-    struct turn turn;
-    if (has_participant(shared, participant))
-        return note_connection(shared, owner, fault);
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (count_if_enrolled(shared, participant))
+        return shared_check_claim(shared, owner, fault);
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
-    bool enrolled =
-        has_participant(shared, participant)
-            ? note_connection(shared, owner, fault)
-            : shared_check_claim(shared, owner, fault) && add_participant(shared, owner, participant, fault);
-    turn_end(shared, &turn);
+    bool known = count_if_enrolled(shared, participant); /* Another thread may have added it meanwhile. */
+    bool enrolled = shared_check_claim(shared, owner, fault) &&
+                    (known || add_participant(shared, owner, participant, fault));
+    turn_end(shared);
     return enrolled;
 }
 
-static bool get_in_touch(struct shared *shared, struct fault *fault)
-{
-    struct turn turn;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
-        return false;
-    bool looked = shared->registry->present_owner == 0 || continuity_check(shared, fault) != LOOKUP_FAILED;
-    turn_end(shared, &turn);
-    return looked;
-}
-
-/* The room that is left is for recovery, and for the transactions that have already prepared. */
+/* Refuse new work when the registry is nearly full, to leave room for recovery and prepared transactions. */
 bool shared_check_room(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;
-    struct turn turn;
     if (!registry->is_nearly_full)
         return true;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     bool has_room = registry->ops->has_room(registry) || shared_fail(shared, fault);
-    turn_end(shared, &turn);
+    turn_end(shared);
     return has_room;
 }
 
@@ -196,7 +176,7 @@ bool shared_check_lease(struct store *store, uint64_t owner, struct fault *fault
 {
     struct shared *shared = (struct shared *)store;
     if (!shared_check_room(shared, fault) ||
-        (!continuity_is_in_touch(shared) && !get_in_touch(shared, fault)))
+        (!continuity_is_in_touch(shared) && !continuity_look(shared, owner, false, fault)))
         return false;
     os_lock(&shared->lock);
     uint64_t count = shared->connection_count;
@@ -224,12 +204,12 @@ struct group {
     struct waiter *waiters;
 };
 
-/* Writing it twice is harmless, and an election or a restart is often over in a moment. */
+/* Retry a write whose reply was lost. That is harmless, and an election or a restart is often brief. */
 static enum store_write write_group(struct shared *shared, struct group *group, struct fault *fault)
 {
     bool may_have_landed = false;
     while (shared_check_claim(shared, group->owner, fault)) {
-        enum write_result result = shared_write(shared, &group->changes, group->owner, fault);
+        enum write_result result = shared_try_write(shared, &group->changes, group->owner, fault);
         if (result == WRITE_DURABLE)
             return STORE_DURABLE;
         may_have_landed |= result == WRITE_UNKNOWN;
@@ -244,9 +224,8 @@ static enum store_write write_group(struct shared *shared, struct group *group, 
 
 static void lead(struct shared *shared, struct group *group)
 {
-    struct turn turn;
     struct fault fault;
-    bool has_turn = turn_begin(shared, &turn, shared->patience_ms, &fault);
+    bool has_turn = turn_begin(shared, shared->patience_ms, &fault);
     os_lock(&shared->lock);
     if (shared->forming == group)
         shared->forming = NULL;
@@ -254,7 +233,7 @@ static void lead(struct shared *shared, struct group *group)
 
     enum store_write answer = has_turn ? write_group(shared, group, &fault) : STORE_REFUSED;
     if (has_turn)
-        turn_end(shared, &turn);
+        turn_end(shared);
     changes_release(&group->changes);
     os_lock(&shared->lock);
     answer_all(group->waiters, answer, &fault);
@@ -302,23 +281,24 @@ bool shared_holds(struct store *store, uint64_t owner)
     struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
     struct fault unused;
-    changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_VOTE, owner)); /* There never is one. */
-    return shared_submit(shared, &changes, owner, shared->patience_ms, &unused) == WRITE_DURABLE &&
-           shared_owner(shared) == owner;
+    /* Test the lease with a write that changes nothing: no vote has the serial 0. */
+    changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_VOTE, owner));
+    return shared_submit(shared, &changes, owner, &unused) == WRITE_DURABLE && shared_owner(shared) == owner;
 }
 
 static void add_closing(struct shared *shared, uint64_t id, struct changes *changes)
 {
     os_lock(&shared->lock);
     struct owner closed = shared->self;
-    shared->history
-        .version++; /* Even a store that was restored just now must not take the rest for aborted. */
+    /* Write the whole history, so that even a store that was just restored presumes no abort wrongly. */
+    shared->history.version++;
     changes_put_history(changes, &shared->history);
     os_unlock(&shared->lock);
     closed.key.owner = id;
     closed.state = OWNER_CLOSED;
-    changes_erase_votes(changes, id);
-    put_owner(changes, &closed);
+    changes_erase_range(changes, entry_key_of_owner(ENTRY_INVITATION, id), LAST_SERIAL);
+    changes_erase_range(changes, entry_key_of_owner(ENTRY_VOTE, id), LAST_SERIAL);
+    changes_put_owner(changes, &closed);
     changes_erase_member(changes, id);
 }
 
@@ -327,19 +307,18 @@ void shared_resign(struct store *store, bool in_good_order)
 {
     struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
-    struct turn turn;
     struct fault unused;
     uint64_t id = shared_owner(shared);
-    bool has_turn = id != 0 && turn_begin(shared, &turn, 2 * (int64_t)BRIEF_MS, &unused);
+    bool has_turn = id != 0 && turn_begin(shared, 2 * (int64_t)BRIEF_MS, &unused);
     shared_renounce(store, id);
     if (!has_turn)
         return;
-    /* Closing erases the identity that we claimed, which is all that tells recovery of a restore since. */
+    /* Check for a restore first, since closing erases the member entry from which recovery would detect it.
+     */
     if (shared_write_deferred(shared, &unused) && in_good_order &&
         continuity_confirm(shared, &unused) == LOOKUP_FOUND)
         add_closing(shared, id, &changes);
     changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_LEASE, id));
     (void)shared_write(shared, &changes, id, &unused);
-    changes_release(&changes);
-    turn_end(shared, &turn);
+    turn_end(shared);
 }

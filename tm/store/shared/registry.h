@@ -30,15 +30,14 @@ enum {
 
 /* These values are stored. Where no serial is given it is 0. */
 enum entry_kind {
-    ENTRY_FORMAT = 'V', /* The format as one digit, a space, and an id of the registry's own. */
-    ENTRY_LEASE = 'L',  /* Empty. */
-    ENTRY_MEMBER = 'A', /* Until the owner has closed or been settled: identity(8) application(8). */
-    ENTRY_WATERMARK =
-        'K',              /* For as long, and empty. The serial is the owner's watermark: see continuity.c. */
-    ENTRY_OWNER = 'O',    /* The next eight each hold one record of tm/store/record.h. */
-    ENTRY_HISTORY = 'H',  /* New in format 2. The serial is its version. */
-    ENTRY_DECISION = 'D', /* The serial is the transaction's number, except in a move or a resolution. */
-    ENTRY_SETTLED = 'R',  /* An outcome has a kind of entry for each rank, so none overwrites a higher. */
+    ENTRY_FORMAT = 'V',    /* The format as one digit, a space, and an id of the registry's own. */
+    ENTRY_LEASE = 'L',     /* Empty. */
+    ENTRY_MEMBER = 'A',    /* Until the owner has closed or been settled: identity(8) application(8). */
+    ENTRY_WATERMARK = 'K', /* Empty, and kept as long. The serial is the watermark: see continuity.c. */
+    ENTRY_OWNER = 'O',     /* The next eight each hold one record of tm/store/record.h. */
+    ENTRY_HISTORY = 'H',   /* New in format 2. The serial is its version. */
+    ENTRY_DECISION = 'D',  /* The serial is the transaction's number, here and in outcomes. */
+    ENTRY_SETTLED = 'R',   /* Each rank of outcome has its own kind, so none overwrites a higher. */
     ENTRY_MIXED = 'X',
     ENTRY_FORGOTTEN = 'F',
     ENTRY_MOVE = 'M', /* The serial is the hash of the resource's name. */
@@ -104,10 +103,9 @@ struct registry {
     const struct registry_ops *ops;
     /* The caller sets these two before each call. */
     int64_t deadline_ms;
-    uint64_t
-        present_owner;  /* Be present as this owner and no other, before anything is written; 0 for none. */
-    uint64_t format;    /* As `locate` last found it. */
-    struct fault fault; /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
+    uint64_t present_owner;     /* Announce its presence, and no other's, before any write; or 0. */
+    uint64_t format;            /* As `locate` last found it. */
+    struct fault fault;         /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
     atomic_bool is_nearly_full; /* Set by a registry with `has_room`. Any thread may read it. */
 };
 
@@ -115,8 +113,9 @@ struct registry_ops {
     /* Create what is missing. Safe to repeat, and to run twice at once. */
     bool (*set_up)(struct registry *registry);
     /*
-     * Check the format, and give a number that stays the same through restarts and failover, but differs
-     * for a registry that was created again, copied or restored, as far as that can be told.
+     * Check the format, and give the store identity: a number that stays the same through restarts and
+     * failover, but differs for a registry that was created again, copied or restored, as far as that can be
+     * told.
      */
     bool (*locate)(struct registry *registry, uint64_t *identity);
     enum write_result (*write)(struct registry *registry, const struct write *write);
@@ -124,8 +123,8 @@ struct registry_ops {
     bool (*read)(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                  entry_fn *take, void *context);
     /*
-     * Add a struct member for each ENTRY_MEMBER. It also keeps the present owner present, so it is called at
-     * least once a second, and writes nothing to disk while nothing changes.
+     * Fill an empty array with a struct member for each ENTRY_MEMBER. This also renews the owner's presence,
+     * so it is called at least once a second. It writes nothing to disk while nothing changes.
      */
     bool (*heartbeat)(struct registry *registry, struct array *members);
     /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */

@@ -1,42 +1,49 @@
 /* shared.c - the store's life, and its threads' turns with the registry. */
 #include "tm/store/shared/shared.h"
 
+#include <assert.h>
 #include <stdlib.h>
+
+/* A thread that is waiting for its turn. */
+struct turn {
+    struct turn *next;
+};
 
 static struct turn **link_to(struct shared *shared, const struct turn *turn)
 {
-    struct turn **link = &shared->turns;
+    struct turn **link = &shared->waiting;
     while (*link != turn)
         link = &(*link)->next;
     return link;
 }
 
-void turn_end(struct shared *shared, struct turn *turn)
-{
-    os_lock(&shared->lock);
-    *link_to(shared, turn) = turn->next;
-    if (shared->turns != NULL)
-        os_wake_all(&shared->lock);
-    os_unlock(&shared->lock);
-}
-
-bool turn_begin(struct shared *shared, struct turn *turn, int64_t within_ms, struct fault *fault)
+bool turn_begin(struct shared *shared, int64_t within_ms, struct fault *fault)
 {
     int64_t deadline_ms = os_now_ms() + within_ms;
-    turn->next = NULL;
+    struct turn turn = {0};
     os_lock(&shared->lock);
-    *link_to(shared, NULL) = turn;
-    while (shared->turns != turn && os_now_ms() < deadline_ms)
+    *link_to(shared, NULL) = &turn;
+    while ((shared->turn_is_taken || shared->waiting != &turn) && os_now_ms() < deadline_ms)
         os_wait(&shared->lock, deadline_ms);
-    bool has_turn = shared->turns == turn;
+    bool has_turn = !shared->turn_is_taken && shared->waiting == &turn;
+    *link_to(shared, &turn) = turn.next;
     if (has_turn) {
+        shared->turn_is_taken = true;
         shared->registry->deadline_ms = deadline_ms;
         shared->registry->present_owner = shared->self.key.owner;
     }
     os_unlock(&shared->lock);
-    if (!has_turn)
-        turn_end(shared, turn);
     return has_turn || fault_set(fault, FAULT_TRANSIENT, "the decision store did not answer in time");
+}
+
+void turn_end(struct shared *shared)
+{
+    os_lock(&shared->lock);
+    assert(shared->turn_is_taken);
+    shared->turn_is_taken = false;
+    if (shared->waiting != NULL)
+        os_wake_all(&shared->lock);
+    os_unlock(&shared->lock);
 }
 
 bool shared_fail(const struct shared *shared, struct fault *fault)
@@ -51,7 +58,7 @@ static enum write_result write_and_explain(struct shared *shared, struct changes
     enum write_result result = changes_write(changes, shared->registry, lessee);
     if (result == WRITE_NO_LEASE) {
         shared_renounce(&shared->store, lessee);
-        (void)shared_check_claim(shared, lessee, fault);
+        fault_set(fault, FAULT_TRANSIENT, CLAIM_LOST);
     } else if (result == WRITE_NOTHING_TO_TAKE) {
         fault_set(fault, FAULT_TRANSIENT,
                   "a process that had joined the transaction died or ran out of time");
@@ -61,10 +68,9 @@ static enum write_result write_and_explain(struct shared *shared, struct changes
     return result;
 }
 
-/* A lease that a restore brought back must not count. A pause can come at any point, so look on both sides.
- */
-enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
-                               struct fault *fault)
+/* Check for a restore both before and after, since one can bring a lease back during a pause at any point. */
+enum write_result shared_try_write(struct shared *shared, struct changes *changes, uint64_t lessee,
+                                   struct fault *fault)
 {
     if (lessee == 0)
         return write_and_explain(shared, changes, lessee, fault);
@@ -78,6 +84,14 @@ enum write_result shared_write(struct shared *shared, struct changes *changes, u
     enum write_result result = write_and_explain(shared, changes, lessee, fault);
     return result == WRITE_DURABLE && continuity_check(shared, fault) != LOOKUP_FOUND ? WRITE_UNKNOWN
                                                                                       : result;
+}
+
+enum write_result shared_write(struct shared *shared, struct changes *changes, uint64_t lessee,
+                               struct fault *fault)
+{
+    enum write_result result = shared_try_write(shared, changes, lessee, fault);
+    changes_release(changes);
+    return result;
 }
 
 struct found {
@@ -106,38 +120,24 @@ enum lookup shared_read(struct shared *shared, struct entry_key key, enum certai
     return LOOKUP_FAILED;
 }
 
-bool shared_raise_format(struct shared *shared, struct changes *changes, struct fault *fault)
-{
-    const struct entry_key key = {.kind = ENTRY_FORMAT};
-    struct buffer old = {0};
-    if (shared->registry->format == REGISTRY_FORMAT)
-        return true;
-    enum lookup lookup = shared_read(shared, key, READ_GLANCE, &old, fault);
-    if (lookup == LOOKUP_FOUND && old.size > 0)
-        buffer_printf(changes_add(changes, CHANGE_REPLACE, key), "%d%s", REGISTRY_FORMAT, old.data + 1);
-    buffer_release(&old);
-    return lookup != LOOKUP_FAILED;
-}
-
 enum lookup shared_find(struct shared *shared, struct entry_key key, enum certainty certainty,
                         struct buffer *body, struct fault *fault)
 {
-    struct turn turn;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return LOOKUP_FAILED;
     enum lookup lookup = shared_read(shared, key, certainty, body, fault);
-    turn_end(shared, &turn);
+    turn_end(shared);
     return lookup;
 }
 
 enum write_result shared_submit(struct shared *shared, struct changes *changes, uint64_t lessee,
-                                int64_t within_ms, struct fault *fault)
+                                struct fault *fault)
 {
-    struct turn turn;
-    enum write_result result = WRITE_FAILED;
-    if (turn_begin(shared, &turn, within_ms, fault)) {
-        result = shared_write(shared, changes, lessee, fault);
-        turn_end(shared, &turn);
+    enum write_result result =
+        lessee == 0 || shared_check_claim(shared, lessee, fault) ? WRITE_FAILED : WRITE_NO_LEASE;
+    if (result != WRITE_NO_LEASE && turn_begin(shared, shared->patience_ms, fault)) {
+        result = shared_try_write(shared, changes, lessee, fault);
+        turn_end(shared);
     }
     changes_release(changes);
     return result;
@@ -147,13 +147,12 @@ static bool set_up(struct store *store, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct registry *registry = shared->registry;
-    struct turn turn;
     uint64_t identity;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     bool ready = (registry->ops->set_up(registry) && registry->ops->locate(registry, &identity)) ||
                  shared_fail(shared, fault);
-    turn_end(shared, &turn);
+    turn_end(shared);
     return ready;
 }
 
@@ -163,7 +162,8 @@ static void destroy(struct store *store)
     shared->registry->ops->destroy(shared->registry);
     array_release(&shared->self.participants);
     array_release(&shared->history.spans);
-    array_release(&shared->finished);
+    array_release(&shared->finished.spans);
+    changes_release(&shared->unwritten);
     changes_release(&shared->deferred);
     array_release(&shared->suspects);
     os_lock_destroy(&shared->lock);

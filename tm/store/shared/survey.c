@@ -11,7 +11,7 @@ enum {
 };
 
 /* An entry's key, with a member's body. */
-struct sighting {
+struct listed_entry {
     struct entry_key key;
     uint64_t identity;
     uint64_t application;
@@ -19,7 +19,7 @@ struct sighting {
 
 struct reading {
     struct survey *survey;
-    struct array sightings;
+    struct array entries;
     uint64_t identity;
 };
 
@@ -32,15 +32,15 @@ static bool holds_record(enum entry_kind kind)
 static bool take_entry(void *context, struct entry_key key, const char *body, size_t size)
 {
     struct reading *reading = context;
-    struct sighting *sighting = array_push(&reading->sightings, sizeof *sighting);
-    if (sighting == NULL)
+    struct listed_entry *entry = array_push(&reading->entries, sizeof *entry);
+    if (entry == NULL)
         return false;
-    sighting->key = key;
+    entry->key = key;
     if (key.kind == ENTRY_MEMBER && size == MEMBER_BODY_SIZE) {
-        sighting->identity = number_load(body, 8);
-        sighting->application = number_load(body + 8, 8);
+        entry->identity = number_load(body, 8);
+        entry->application = number_load(body + 8, 8);
     }
-    /* A body that is not its record is found out when the log state turns out to lack it. */
+    /* A damaged body is detected later, when the log state turns out to lack its record. */
     return !holds_record(key.kind) || records_apply(&reading->survey->state, body, size) != ENOMEM;
 }
 
@@ -80,22 +80,22 @@ static bool interpret(struct shared *shared, struct reading *reading)
     bool had_memory = true;
     ARRAY_EACH (struct owner, owner, &state->owners)
         owner->state = GREATER(owner->state, OWNER_REVOKED);
-    ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
-        enum entry_kind kind = sighting->key.kind;
-        struct owner *owner = state_owner(state, sighting->key.owner);
+    ARRAY_EACH (const struct listed_entry, entry, &reading->entries) {
+        enum entry_kind kind = entry->key.kind;
+        struct owner *owner = state_owner(state, entry->key.owner);
         if (kind == ENTRY_DECISION)
-            had_memory = check_decision(reading, sighting->key) && had_memory;
+            had_memory = check_decision(reading, entry->key) && had_memory;
         if (owner != NULL && owner->state == OWNER_REVOKED && (kind == ENTRY_LEASE || kind == ENTRY_VOTE))
             owner->state = OWNER_ACTIVE;
-        if (owner != NULL && kind == ENTRY_HISTORY && !has_history(state, sighting->key))
+        if (owner != NULL && kind == ENTRY_HISTORY && !has_history(state, entry->key))
             owner->proof = GREATER(owner->proof, PROOF_GAPS);
         if (owner != NULL && kind == ENTRY_WATERMARK)
-            owner->watermark = GREATER(owner->watermark, sighting->key.serial);
+            owner->watermark = GREATER(owner->watermark, entry->key.serial);
         if (owner == NULL || kind != ENTRY_MEMBER)
             continue;
-        owner->neighbour = sighting->application != shared->application;
-        owner->proof = sighting->identity == reading->identity ? owner->proof : PROOF_COPIED;
-        copied |= sighting->identity != reading->identity;
+        owner->neighbour = entry->application != shared->application;
+        owner->proof = entry->identity == reading->identity ? owner->proof : PROOF_COPIED;
+        copied |= entry->identity != reading->identity;
     }
     struct fault fault;
     fault_set(&fault, FAULT_PERMANENT,
@@ -115,13 +115,13 @@ static bool check_self(struct shared *shared, const struct reading *reading, str
            continuity_confirm(shared, fault) != LOOKUP_FAILED;
 }
 
-/* The identity is asked for last, so that it cannot be the original's when the entries are a copy's. */
+/* Read the store identity last, so that it cannot be the original's when the entries are a copy's. */
 static bool read_all(struct shared *shared, enum certainty certainty, struct reading *reading,
                      struct fault *fault)
 {
     struct registry *registry = shared->registry;
     survey_release(reading->survey);
-    reading->sightings.count = 0;
+    reading->entries.count = 0;
     if (!registry->ops->read(registry, NULL, certainty, take_entry, reading) ||
         !registry->ops->locate(registry, &reading->identity))
         return shared_fail(shared, fault);
@@ -134,25 +134,26 @@ static void note_living(struct shared *shared, struct log_state *state, enum sur
     bool shares = mode == SURVEY_REVOKE_SHARE;
     ARRAY_EACH (struct owner, owner, &state->owners) {
         uint64_t id = owner->key.owner;
-        bool left_to_another = shares && members_miss(shared, id, false) && !members_miss(shared, id, true);
+        bool left_to_another =
+            shares && members_suspect(shared, id, false) && !members_suspect(shared, id, true);
         if (left_to_another && owner->state == OWNER_REVOKED)
             owner->state = OWNER_ACTIVE;
-        owner->alive = owner->state == OWNER_ACTIVE && !members_miss(shared, id, shares);
+        owner->alive = owner->state == OWNER_ACTIVE && !members_suspect(shared, id, shares);
         owner->mine = owner->alive && id == self;
     }
 }
 
-/* The votes go only after the lease, since until then the owner can cast another. */
+/* Erase the votes only after the lease, since until then the owner can cast another. */
 static void plan_revocations(const struct reading *reading, struct changes *changes)
 {
     const struct log_state *state = &reading->survey->state;
     for (int leases = 1; leases >= 0 && changes->list.count == 0; leases--) {
-        ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
-            const struct owner *owner = state_owner(state, sighting->key.owner);
-            enum entry_kind kind = sighting->key.kind;
+        ARRAY_EACH (const struct listed_entry, entry, &reading->entries) {
+            const struct owner *owner = state_owner(state, entry->key.owner);
+            enum entry_kind kind = entry->key.kind;
             bool wanted = leases ? kind == ENTRY_LEASE : kind == ENTRY_VOTE || kind == ENTRY_INVITATION;
             if (wanted && owner != NULL && !owner->alive && owner->proof != PROOF_COPIED)
-                changes_add(changes, CHANGE_ERASE, sighting->key);
+                changes_add(changes, CHANGE_ERASE, entry->key);
         }
     }
 }
@@ -184,12 +185,12 @@ static void prune(struct shared *shared, const struct reading *reading)
     struct fault unused;
     bool copied = state_merge(&pruned, &reading->survey->state);
     state_prune(&pruned, os_unix_time());
-    ARRAY_EACH (const struct sighting, sighting, &reading->sightings) {
-        if (copied && has_expired(&pruned, sighting->key))
-            changes_add(&changes, CHANGE_ERASE, sighting->key);
+    ARRAY_EACH (const struct listed_entry, entry, &reading->entries) {
+        if (copied && has_expired(&pruned, entry->key))
+            changes_add(&changes, CHANGE_ERASE, entry->key);
     }
     if (changes.list.count >= LEAST_PRUNED)
-        (void)shared_write(shared, &changes, 0, &unused);
+        (void)shared_try_write(shared, &changes, 0, &unused);
     changes_release(&changes);
     state_release(&pruned);
 }
@@ -205,9 +206,8 @@ static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct
         if (mode != SURVEY_LOOK && count < MOST_READINGS)
             plan_revocations(reading, &changes);
         bool finished = changes.list.count == 0 && !changes.bodies.failed;
-        bool revoked = shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
-        changes_release(&changes);
-        if (!revoked) /* The rest of the reading still holds. */
+        if (shared_write(shared, &changes, 0, fault) !=
+            WRITE_DURABLE) /* The rest of the reading still holds. */
             return survey_add_problem(reading->survey, fault) || fault_no_memory(fault);
         if (finished)
             return true;
@@ -218,16 +218,15 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
 {
     struct shared *shared = (struct shared *)store;
     struct reading reading = {.survey = survey};
-    struct turn turn;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     /* Our own progress goes first, or what we have finished would look unfinished. */
     bool read = members_heartbeat(shared, fault) && shared_write_deferred(shared, fault) &&
                 revoke_and_read(shared, mode, &reading, fault);
     if (read && mode != SURVEY_LOOK)
         prune(shared, &reading);
-    turn_end(shared, &turn);
-    array_release(&reading.sightings);
+    turn_end(shared);
+    array_release(&reading.entries);
     return read;
 }
 
@@ -237,20 +236,19 @@ bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault)
     struct survey survey = {0};
     struct reading reading = {.survey = &survey};
     struct changes changes = {0};
-    struct turn turn;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
+    if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     bool succeeded = read_all(shared, READ_DURABLE, &reading, fault);
-    ARRAY_EACH (const struct sighting, sighting, &reading.sightings) {
-        if (succeeded && sighting->key.kind == ENTRY_MEMBER && sighting->identity != reading.identity)
-            member_encode(changes_add(&changes, CHANGE_REPLACE, sighting->key), reading.identity,
-                          sighting->application);
+    ARRAY_EACH (const struct listed_entry, entry, &reading.entries) {
+        if (succeeded && entry->key.kind == ENTRY_MEMBER && entry->identity != reading.identity)
+            member_encode(changes_add(&changes, CHANGE_REPLACE, entry->key), reading.identity,
+                          entry->application);
     }
-    succeeded = succeeded && shared_write(shared, &changes, 0, fault) == WRITE_DURABLE;
+    succeeded = succeeded && shared_try_write(shared, &changes, 0, fault) == WRITE_DURABLE;
     *adopted += succeeded ? changes.list.count : 0;
-    turn_end(shared, &turn);
+    turn_end(shared);
     changes_release(&changes);
-    array_release(&reading.sightings);
+    array_release(&reading.entries);
     survey_release(&survey);
     return succeeded;
 }

@@ -1,8 +1,8 @@
 /*
  * votes.c - tm/store/votes.h in a registry. A vote is an entry under the subordinate's transaction:
  *
- *   superior's owner(8) superior's sequence(8) token(1), then a decision record for the subordinate and each
- * of its own
+ *   superior's owner(8) superior's sequence(8) token(1)
+ *   a decision record for the subordinate, and one for each of its own subordinates
  */
 #include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
@@ -11,15 +11,6 @@
 
 _Static_assert(3 * TROTH_MAX_GUESTS + 2 <= MOST_CHANGES, "the root's decision must be one write");
 
-static enum write_result submit_as(struct shared *shared, uint64_t owner, struct changes *changes,
-                                   struct fault *fault)
-{
-    if (shared_check_claim(shared, owner, fault))
-        return shared_submit(shared, changes, owner, shared->patience_ms, fault);
-    changes_release(changes);
-    return WRITE_NO_LEASE;
-}
-
 static bool invite(struct store *store, struct txid superior, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
@@ -27,7 +18,7 @@ static bool invite(struct store *store, struct txid superior, struct fault *faul
     if (!shared_check_room(shared, fault))
         return false;
     changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, superior));
-    return submit_as(shared, superior.owner, &changes, fault) == WRITE_DURABLE;
+    return shared_submit(shared, &changes, superior.owner, fault) == WRITE_DURABLE;
 }
 
 static enum lookup find_invitation(struct store *store, struct txid superior, struct fault *fault)
@@ -39,15 +30,14 @@ static enum lookup find_invitation(struct store *store, struct txid superior, st
 static void dismiss(struct store *store, struct txid txid)
 {
     struct shared *shared = (struct shared *)store;
-    struct turn turn;
     struct fault unused;
     os_lock(&shared->lock);
     changes_add(&shared->deferred, CHANGE_ERASE, entry_key_of(ENTRY_INVITATION, txid));
     changes_add(&shared->deferred, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, txid));
     os_unlock(&shared->lock);
-    if (turn_begin(shared, &turn, BRIEF_MS, &unused)) {
+    if (turn_begin(shared, BRIEF_MS, &unused)) {
         (void)shared_write_deferred(shared, &unused);
-        turn_end(shared, &turn);
+        turn_end(shared);
     }
 }
 
@@ -60,7 +50,7 @@ static bool cast(struct store *store, const struct vote *vote, struct fault *fau
     buffer_add_number(body, vote->token, 1);
     ARRAY_EACH (const struct decision, decision, &vote->decisions.decisions)
         record_kept_decision(body, decision);
-    return submit_as((struct shared *)store, vote->subordinate.owner, &changes, fault) == WRITE_DURABLE;
+    return shared_submit((struct shared *)store, &changes, vote->subordinate.owner, fault) == WRITE_DURABLE;
 }
 
 static bool decode_vote(struct vote *vote, const struct buffer *body, struct fault *fault)
@@ -98,7 +88,7 @@ static enum store_write decide_all(struct store *store, struct txid root, const 
         record_kept_decision(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_DECISION, decision->key)),
                              decision);
     }
-    enum write_result result = submit_as((struct shared *)store, root.owner, &changes, fault);
+    enum write_result result = shared_submit((struct shared *)store, &changes, root.owner, fault);
     if (result != WRITE_UNKNOWN)
         return result == WRITE_DURABLE ? STORE_DURABLE : STORE_REFUSED;
     shared_renounce(store, root.owner);
@@ -106,21 +96,14 @@ static enum store_write decide_all(struct store *store, struct txid root, const 
 }
 
 /*
- * A registry that was restored has the subordinate's lease. It may lack the root's decision, or have one that
- * took a vote which another subordinate had withdrawn. A commit, being the usual case, is checked only when
- * out of touch.
+ * Check for a restore before acting on `state`. A restored registry may lack the root's decision, or have one
+ * that took a vote which another subordinate had withdrawn. A commit, which is the usual case, is checked
+ * only when this process has been out of touch.
  */
 static enum vote_state confirm(struct shared *shared, uint64_t owner, enum vote_state state,
                                struct fault *fault)
 {
-    struct turn turn;
-    if (!turn_begin(shared, &turn, shared->patience_ms, fault))
-        return VOTE_UNKNOWN;
-    enum lookup lookup = LOOKUP_MISSING;
-    if (shared->registry->present_owner == owner)
-        lookup = state == VOTE_TAKEN ? continuity_check(shared, fault) : continuity_confirm(shared, fault);
-    turn_end(shared, &turn);
-    if (lookup == LOOKUP_FAILED)
+    if (!continuity_look(shared, owner, state != VOTE_TAKEN, fault))
         return VOTE_UNKNOWN;
     return shared_check_claim(shared, owner, fault) ? state : VOTE_LOST;
 }
@@ -140,7 +123,7 @@ static enum vote_state conclude(struct store *store, struct txid subordinate, st
             return lookup == LOOKUP_FOUND ? confirm(shared, subordinate.owner, VOTE_TAKEN, fault)
                                           : VOTE_UNKNOWN;
         changes_add(&changes, CHANGE_ERASE, entry_key_of(ENTRY_VOTE, subordinate));
-        enum write_result result = submit_as(shared, subordinate.owner, &changes, fault);
+        enum write_result result = shared_submit(shared, &changes, subordinate.owner, fault);
         if (result != WRITE_DURABLE)
             return result == WRITE_NO_LEASE ? VOTE_LOST : VOTE_UNKNOWN;
     }
