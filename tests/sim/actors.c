@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { RESOURCE_COUNT = 4, MOST_THREADS = 5, DEEPEST_GUEST = 2, SHORT_TIMEOUT_MS = 300 };
+enum { RESOURCE_COUNT = 4, MOST_THREADS = 5, DEEPEST_SUBORDINATE = 2, SHORT_TIMEOUT_MS = 300 };
 
 /* The fourth resource shares its server with the second. */
 static const char *const names[RESOURCE_COUNT] = {"r0", "r1", "r2", "r3"};
@@ -19,7 +19,7 @@ void actors_reset(void)
     static char directory[] = "/decisions";
     static char etcd[] = "etcd://sim";
     static char tables[][sizeof "resource:r0"] = {"resource:r0", "resource:r1"};
-    bool in_table = sim_setting() == SETTING_TABLE || sim_setting() == SETTING_TABLE_GUESTS;
+    bool in_table = sim_setting() == SETTING_TABLE || sim_setting() == SETTING_TABLE_SUBORDINATES;
     resource_count = sim_one_in(4) ? 3 + sim_below(2) : 2;
     decisions = sim_setting() == SETTING_DIRECTORY ? directory : etcd;
     if (in_table)
@@ -27,9 +27,9 @@ void actors_reset(void)
     errands_reset();
 }
 
-bool has_guests(void)
+bool has_subordinates(void)
 {
-    return sim_setting() >= SETTING_ETCD_GUESTS;
+    return sim_setting() >= SETTING_ETCD_SUBORDINATES;
 }
 
 static const troth_config *configuration(void)
@@ -115,7 +115,7 @@ static enum verdict run_interactively(troth_session *session, const troth_option
     unsigned count = sim_one_in(4) ? sim_below(resource_count) : resource_count;
     unsigned transfer = note_beginning(session);
     do_work(session, transfer, options->read_only[0], count);
-    if (has_guests() && !sim_one_in(8))
+    if (has_subordinates() && !sim_one_in(8))
         errands_delegate(session, transfer, 1);
     if (count < resource_count)
         return finish_with_batch(session, count, NULL);
@@ -159,18 +159,18 @@ static void run_transfer(troth_session *session, bool as_batch)
 }
 
 /* Returns whether there is a receipt. */
-static bool prepare_as_guest(troth_session *session, struct errand *errand)
+static bool prepare_as_subordinate(troth_session *session, struct errand *errand)
 {
     const char *read_only[] = {sim_one_in(8) ? names[sim_below(resource_count)] : NULL, NULL};
     troth_options options = {.read_only = read_only, .timeout_ms = sim_one_in(8) ? SHORT_TIMEOUT_MS : 0};
     troth_result result = troth_join(session, errand->token, &options, NULL);
-    sightings.late_guests += result == TROTH_ROLLED_BACK;
+    sightings.late_subordinates += result == TROTH_ROLLED_BACK;
     if (result != TROTH_OK)
         return false;
     errand->transfer = note_beginning(session);
     oracle_joined(errand->transfer);
     do_work(session, errand->transfer, read_only[0], sim_one_in(2) ? sim_below(resource_count + 1) : 1);
-    if (errand->depth < DEEPEST_GUEST && sim_one_in(4))
+    if (errand->depth < DEEPEST_SUBORDINATE && sim_one_in(4))
         errands_delegate(session, errand->transfer, errand->depth + 1);
     /* Only the root may commit, so that must fail. */
     result = sim_one_in(32) ? troth_commit(session, NULL) : troth_prepare(session, errand->receipt, NULL);
@@ -181,25 +181,25 @@ static bool prepare_as_guest(troth_session *session, struct errand *errand)
 
 static void run_errand(troth_session *session, struct errand *errand)
 {
-    bool prepared = prepare_as_guest(session, errand);
-    sim_point("before a guest answers");
+    bool prepared = prepare_as_subordinate(session, errand);
+    sim_point("before a subordinate answers");
     errand_answer(errand);
-    sim_point("after a guest answers");
-    if (prepared && sim_one_in(8)) /* The moment at which a guest's death matters most. */
+    sim_point("after a subordinate answers");
+    if (prepared && sim_one_in(8)) /* The moment at which a subordinate's death matters most. */
         process_kill(process_current());
     if (!prepared || sim_one_in(4))
         return;
     enum verdict verdict = verdict_from(troth_await(session, NULL));
-    sightings.guest_commits += verdict == VERDICT_COMMITTED;
+    sightings.subordinate_commits += verdict == VERDICT_COMMITTED;
     sightings.nested_commits += verdict == VERDICT_COMMITTED && errand->depth > 1;
-    sightings.guests_in_doubt += verdict == VERDICT_IN_DOUBT;
+    sightings.subordinates_in_doubt += verdict == VERDICT_IN_DOUBT;
     note_verdict(session, verdict);
 }
 
 struct worker {
     troth_tm *tm;
     const struct application *application;
-    bool is_guest;
+    bool is_subordinate;
     struct os_thread thread;
 };
 
@@ -209,9 +209,9 @@ static void *run_worker(void *argument)
     troth_session *session;
     if (troth_session_open(worker->tm, &session, NULL) != TROTH_OK)
         return NULL;
-    for (struct errand *errand; worker->is_guest && (errand = errand_take()) != NULL;)
+    for (struct errand *errand; worker->is_subordinate && (errand = errand_take()) != NULL;)
         run_errand(session, errand);
-    for (unsigned i = 0; !worker->is_guest && i < worker->application->transfer_count; i++) {
+    for (unsigned i = 0; !worker->is_subordinate && i < worker->application->transfer_count; i++) {
         run_transfer(session, sim_one_in(3) != (i == 1));
         if (sim_one_in(12))
             os_sleep_ms(sim_below(1200));
@@ -228,9 +228,9 @@ void *run_application(void *argument)
     if (troth_open_config(configuration(), &tm, NULL) != TROTH_OK)
         return NULL;
     application->opened = true;
-    unsigned count = application->thread_count + application->guest_thread_count;
+    unsigned count = application->thread_count + application->subordinate_thread_count;
     for (unsigned i = 0; i < count; i++) {
-        workers[i] = (struct worker){tm, application, .is_guest = i >= application->thread_count};
+        workers[i] = (struct worker){tm, application, .is_subordinate = i >= application->thread_count};
         (void)os_thread_start(&workers[i].thread, run_worker, &workers[i]);
     }
     for (unsigned i = 0; i < application->thread_count; i++)

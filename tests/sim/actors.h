@@ -9,10 +9,10 @@ struct application {
     unsigned thread_count;
     unsigned transfer_count; /* For each thread. */
     int64_t start_after_ms;
-    int64_t linger_ms;           /* Between its last transfer and closing. */
-    unsigned guest_thread_count; /* They run other processes' errands, until errands_close(). */
-    bool opened;                 /* Set by the process. */
-    bool finished;               /* Set by the process, after its own transfers. */
+    int64_t linger_ms;                 /* Between its last transfer and closing. */
+    unsigned subordinate_thread_count; /* They run other processes' errands, until errands_close(). */
+    bool opened;                       /* Set by the process. */
+    bool finished;                     /* Set by the process, after its own transfers. */
 };
 
 /* What the troth command was asked, and how it answered. */
@@ -30,7 +30,7 @@ void *run_application(void *argument); /* A struct application. */
 void *run_recover(void *argument);     /* A struct command. */
 void *run_lookups(void *unused);
 
-bool has_guests(void);
+bool has_subordinates(void);
 
 /* How many decisions the directory holds. Call it from process 0. */
 size_t count_decisions(void);

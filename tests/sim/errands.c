@@ -34,7 +34,7 @@ static struct errand *post(const char *token, unsigned depth)
     return errand;
 }
 
-/* Now and then a process is its own guest. */
+/* Now and then a process is its own subordinate. */
 struct errand *errand_take(void)
 {
     for (; !closed; fiber_wait(errands, NO_DEADLINE)) {
@@ -63,7 +63,7 @@ static void accept_receipt(troth_session *session, unsigned transfer, const stru
     for (bool again = errand->answered; again; again = sim_one_in(8)) {
         troth_result result = troth_accept(session, errand->receipt, NULL);
         sim_trace("accepts a receipt: %d", (int)result);
-        sightings.second_guests += result == TROTH_EUSAGE && errand->receipt[0] != '\0';
+        sightings.second_subordinates += result == TROTH_EUSAGE && errand->receipt[0] != '\0';
         if (result == TROTH_OK)
             oracle_accepted(transfer, errand->transfer);
     }
@@ -85,6 +85,6 @@ void errands_delegate(troth_session *session, unsigned transfer, unsigned depth)
     int64_t deadline_ms = os_now_ms() + PATIENCE_MS / depth;
     for (size_t i = 0; i < sent_count; i++)
         accept_receipt(session, transfer, sent[i], deadline_ms);
-    if (sim_one_in(4)) /* Time for a guest to die or give up. */
+    if (sim_one_in(4)) /* Time for a subordinate to die or give up. */
         os_sleep_ms(sim_below(PATIENCE_MS));
 }

@@ -8,13 +8,13 @@
 struct errand {
     char token[TROTH_TOKEN_SIZE];
     int sender;
-    unsigned depth; /* 1 for a guest of the root. */
+    unsigned depth; /* 1 for a subordinate of the root. */
     int64_t arrives_ms;
     bool taken;
 
     bool answered;
-    char receipt[TROTH_TOKEN_SIZE]; /* Empty if the guest failed. */
-    unsigned transfer;              /* The guest's. */
+    char receipt[TROTH_TOKEN_SIZE]; /* Empty if the subordinate failed. */
+    unsigned transfer;              /* The subordinate's. */
 };
 
 void errands_reset(void);

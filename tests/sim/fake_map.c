@@ -256,7 +256,7 @@ bool draft_take_lease(int draft)
 void draft_end(int draft, bool commit)
 {
     const struct entry *entry = &drafts[draft].entry;
-    sightings.site_commits += commit;
+    sightings.last_resource_commits += commit;
     if (commit)
         apply(drafts[draft].map, &(struct change){CHANGE_PUT, entry->key, 0, 0, entry->size}, entry->body);
     drafts[draft].holds_lease = false;

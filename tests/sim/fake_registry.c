@@ -181,7 +181,8 @@ static enum write_result write_changes(struct registry *registry, const struct w
 static bool read_entries(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                          entry_fn *take, void *context)
 {
-    if (only == NULL || only->kind != ENTRY_INVITATION) /* Guests poll, and one look is like the next. */
+    if (only == NULL ||
+        only->kind != ENTRY_INVITATION) /* Subordinates poll, and one look is like the next. */
         sim_point("before reading the registry");
     if (!reach(registry))
         return false;
@@ -227,7 +228,7 @@ static bool draft(struct registry *registry, uint64_t server, struct entry_key k
         return false;
     (void)snprintf(sql, sizeof sql, DRAFT_SQL "%d", map_draft(map_of(registry), key, body));
     troth_batch_clear(batch);
-    troth_batch_add(batch, "site", sql, 1);
+    troth_batch_add(batch, "last", sql, 1);
     return true;
 }
 

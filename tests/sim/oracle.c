@@ -9,10 +9,10 @@ static struct transfer {
     unsigned writes; /* That the application attempted, whether or not they worked. */
     unsigned committed;
     bool undone;
-    bool is_guest;
+    bool is_subordinate;
     enum claim_made claim;
-    unsigned tokens; /* That it tried to export. */
-    unsigned host;   /* Who accepted its receipt, or else itself. */
+    unsigned tokens;   /* That it tried to export. */
+    unsigned superior; /* Who accepted its receipt, or else itself. */
 } transfers[MOST_TRANSFERS];
 static unsigned transfer_count;
 
@@ -29,7 +29,7 @@ unsigned oracle_transfer(const char *id)
         if (strcmp(transfers[i].id, id) == 0)
             return i;
     }
-    transfers[transfer_count] = (struct transfer){.host = transfer_count};
+    transfers[transfer_count] = (struct transfer){.superior = transfer_count};
     memcpy(transfers[transfer_count].id, id, strlen(id));
     return transfer_count++;
 }
@@ -51,8 +51,8 @@ void oracle_wrote(unsigned transfer)
 
 static const struct transfer *root_of(const struct transfer *transfer)
 {
-    while (transfer != &transfers[transfer->host])
-        transfer = &transfers[transfer->host];
+    while (transfer != &transfers[transfer->superior])
+        transfer = &transfers[transfer->superior];
     return transfer;
 }
 
@@ -93,7 +93,7 @@ static void check(const struct transfer *transfer)
         sim_violate("transaction %s was reported as rolled back, and is committed", id);
     if (whole.claimed[CLAIM_ROLLED_BACK] && whole.claimed[CLAIM_COMMITTED])
         sim_violate("transaction %s was reported differently to two of its processes", id);
-    if (commits && whole.root->is_guest)
+    if (commits && whole.root->is_subordinate)
         sim_violate("transaction %s committed, although its receipt was never accepted", id);
     if (whole.receipts > whole.tokens || (commits && whole.receipts < whole.tokens))
         sim_violate("transaction %s went ahead with %u receipts for %u tokens", id, whole.receipts,
@@ -105,15 +105,15 @@ void oracle_exported(unsigned transfer)
     transfers[transfer].tokens++;
 }
 
-void oracle_joined(unsigned guest)
+void oracle_joined(unsigned subordinate)
 {
-    transfers[guest].is_guest = true;
+    transfers[subordinate].is_subordinate = true;
 }
 
-void oracle_accepted(unsigned host, unsigned guest)
+void oracle_accepted(unsigned superior, unsigned subordinate)
 {
-    transfers[guest].host = host;
-    check(&transfers[host]);
+    transfers[subordinate].superior = superior;
+    check(&transfers[superior]);
 }
 
 void oracle_finished(unsigned transfer, enum write_fate fate)

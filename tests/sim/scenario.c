@@ -35,12 +35,13 @@ static void run_fixed_scenario(void)
     process_wait(process_start(run_application, &second));
 }
 
-/* A coordinator beside a process that is its guest, or else only takes over; a recovery; a latecomer. */
+/* A coordinator beside a process that is its subordinate, or else only takes over; a recovery; a latecomer.
+ */
 static void run_fixed_shared_scenario(void)
 {
-    struct application neighbour = {.guest_thread_count = 1};
-    struct application coordinator = {.thread_count = 1, .transfer_count = has_guests() ? 2 : 3};
-    struct application latecomer = {.thread_count = 1, .transfer_count = !has_guests()};
+    struct application neighbour = {.subordinate_thread_count = 1};
+    struct application coordinator = {.thread_count = 1, .transfer_count = has_subordinates() ? 2 : 3};
+    struct application latecomer = {.thread_count = 1, .transfer_count = !has_subordinates()};
     int process = process_start(run_application, &neighbour);
     process_wait(process_start(run_application, &coordinator));
     os_sleep_ms(500); /* The neighbour has noticed by then. */
@@ -81,10 +82,10 @@ static void meddle_with_log(void)
     sim_trace("the store is lost, or replaced by a backup");
 }
 
-/* Guests serve for as long as any root may call on them. */
+/* Subordinates serve for as long as any root may call on them. */
 static void wait_for_roots(const int *processes, const struct application *applications, unsigned count)
 {
-    for (unsigned i = 0; has_guests() && i < count; i++) {
+    for (unsigned i = 0; has_subordinates() && i < count; i++) {
         while (process_is_alive(processes[i]) && !applications[i].finished && sim_violation()[0] == '\0')
             os_sleep_ms(POLL_MS);
     }
@@ -96,16 +97,16 @@ static void run_random_scenario(void)
     struct application applications[MOST_ACTORS];
     struct command commands[MOST_ACTORS];
     int processes[MOST_ACTORS];
-    unsigned count = 1U + has_guests() + sim_below(MOST_ACTORS - 1);
+    unsigned count = 1U + has_subordinates() + sim_below(MOST_ACTORS - 1);
     for (unsigned i = 0; i < count; i++) {
         int64_t start_after_ms = sim_below(i * 40 + 1);
-        bool only_serves = has_guests() && i == 1;
+        bool only_serves = has_subordinates() && i == 1;
         applications[i] = (struct application){
             .thread_count = only_serves ? 0 : 1U + sim_one_in(3) + sim_one_in(8),
             .transfer_count = 1 + sim_below(3),
             .start_after_ms = start_after_ms,
             .linger_ms = sim_one_in(8) ? 1500 : 0,
-            .guest_thread_count = has_guests() ? only_serves + sim_below(2) : 0,
+            .subordinate_thread_count = has_subordinates() ? only_serves + sim_below(2) : 0,
         };
         commands[i] = (struct command){.start_after_ms = start_after_ms};
         processes[i] = i > 0 && !only_serves && sim_one_in(2)
@@ -129,7 +130,7 @@ static void run_random_scenario(void)
 static void run_healing_scenario(void)
 {
     struct application survivor = {1, 2, .linger_ms = 2 * (int64_t)HEALING_MS,
-                                   .guest_thread_count = has_guests()};
+                                   .subordinate_thread_count = has_subordinates()};
     struct application neighbour = {2, 2, .start_after_ms = sim_below(40)};
     int process = process_start(run_application, &survivor);
     process_wait(process_start(run_application, &neighbour));
@@ -138,7 +139,7 @@ static void run_healing_scenario(void)
     sim_calm_down();
     standby_stall(0);
     os_sleep_ms(TAKEOVER_MS);
-    /* A branch that a restarting server brings back gives no sign, and waits for the periodic sweep. */
+    /* A branch that a restarting server brings back gives no sign, and waits for the periodic pass. */
     bool was_late = has_registry() && !sim_happened(MISHAP_SERVER_CRASH) && !sim_happened(MISHAP_FAILOVER) &&
                     servers_hold_locks_of_the_dead();
     os_sleep_ms(HEALING_MS - TAKEOVER_MS);
@@ -206,7 +207,7 @@ static void reckon(void)
     if (has_registry()) /* The dead are absent by then, and late writes have landed. */
         os_sleep_ms((int64_t)PRESENCE_S * 1000);
     end_the_stall();
-    /* An operator who copies the log when nothing is running may vouch for it. */
+    /* An operator who copies the log when nothing is running may adopt it. */
     if (sim_below(16) == 0 && !log_was_tampered_with) {
         os_sleep_ms(5000);
         back_up_store();

@@ -14,8 +14,8 @@ enum setting {
     SETTING_DIRECTORY,
     SETTING_ETCD,
     SETTING_TABLE,
-    SETTING_ETCD_GUESTS,
-    SETTING_TABLE_GUESTS,
+    SETTING_ETCD_SUBORDINATES,
+    SETTING_TABLE_SUBORDINATES,
     SETTING_COUNT,
 };
 
@@ -58,8 +58,9 @@ struct sightings {
     uint64_t committed, rolled_back, in_doubt, recovered, late_prepares, false_oks, returned_rollbacks;
     uint64_t cut_waits, lost_in_failover, restored_commits, restored_unprovable;
     uint64_t torn_writes, grown_slots, unprovable, healed;
-    uint64_t late_writes, refused_leases, site_commits, refused_drafts;
-    uint64_t guest_commits, nested_commits, guests_in_doubt, late_guests, second_guests, missing_votes;
+    uint64_t late_writes, refused_leases, last_resource_commits, refused_drafts;
+    uint64_t subordinate_commits, nested_commits, subordinates_in_doubt, late_subordinates,
+        second_subordinates, missing_votes;
 };
 
 struct result {
@@ -175,8 +176,8 @@ const char *oracle_id(unsigned transfer);
 unsigned oracle_transfer_count(void);
 void oracle_wrote(unsigned transfer);
 void oracle_exported(unsigned transfer);
-void oracle_joined(unsigned guest);
-void oracle_accepted(unsigned host, unsigned guest); /* From now on they share one fate. */
+void oracle_joined(unsigned subordinate);
+void oracle_accepted(unsigned superior, unsigned subordinate); /* From now on they share one fate. */
 void oracle_finished(unsigned transfer, enum write_fate fate);
 void oracle_uncommit(unsigned transfer); /* A server has lost the commit of its branch. */
 void oracle_claim(unsigned transfer, enum claim_made claim);

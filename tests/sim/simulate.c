@@ -23,11 +23,11 @@ static int report(enum setting setting, struct exploration exploration)
     printf("%s: %" PRIu64 " schedules: %" PRIu64 " commits, %" PRIu64 " rollbacks, %" PRIu64
            " in doubt, %" PRIu64 " branches recovered, %" PRIu64 " late prepares, %" PRIu64
            " false OKs, %" PRIu64 " rollbacks that came back, %" PRIu64
-           " writes refused for a lost lease, %" PRIu64 " guests committed\n",
+           " writes refused for a lost lease, %" PRIu64 " subordinates committed\n",
            setting_names[setting], exploration.schedule_count, sightings.committed, sightings.rolled_back,
            sightings.in_doubt, sightings.recovered, sightings.late_prepares, sightings.false_oks,
            sightings.returned_rollbacks, sightings.refused_leases + sightings.refused_drafts,
-           sightings.guest_commits);
+           sightings.subordinate_commits);
     return !exploration.kept_promises;
 }
 

@@ -74,8 +74,7 @@ static void test_nothing_commits_without_a_quorum_and_all_is_settled_once_it_is_
     assert_books_are_clean(bank);
 }
 
-/* Fails if a thread has had to reconnect, as a batch does after a slow flight, and so waits before preparing.
- */
+/* Fails if a thread had to reconnect, as after a slow pipeline, since it then waits before it prepares. */
 static bool hold_every_thread_at_its_decision(void)
 {
     relay_set(SPARE_RELAY, RELAY_BLACK_HOLE);

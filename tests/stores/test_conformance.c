@@ -410,8 +410,8 @@ static void test_a_process_does_not_vouch_at_close_for_a_store_that_was_restored
     assert_troth(bank, "recover", 1, "troth adopt");
 }
 
-/* Changes whenever the only process raises its mark. */
-static long long mark_version(const struct bank *bank)
+/* Changes whenever the only process raises its watermark. */
+static long long watermark_version(const struct bank *bank)
 {
     if (store == IN_ETCD)
         return etcd_number(text("--prefix /%s/K/", etcd_prefix(bank)), "ModRevision");
@@ -421,8 +421,8 @@ static long long mark_version(const struct bank *bank)
 static long long take_snapshot(struct bank *bank)
 {
     if (store == IN_ETCD)
-        etcd_run(bank, text("etcdctl get --prefix /%s/K/ --keys-only >mark", etcd_prefix(bank)));
-    return mark_version(bank);
+        etcd_run(bank, text("etcdctl get --prefix /%s/K/ --keys-only >watermark", etcd_prefix(bank)));
+    return watermark_version(bank);
 }
 
 /* As a physical backup would, with the store's identity unchanged. */
@@ -430,7 +430,8 @@ static void go_back_to_snapshot(struct bank *bank, long long snapshot)
 {
     if (store == IN_ETCD) {
         etcd_run(bank, text("etcdctl del --prefix /%s/D/", etcd_prefix(bank)));
-        etcd_run(bank, text("etcdctl del --prefix /%s/K/ && etcdctl put $(cat mark) ''", etcd_prefix(bank)));
+        etcd_run(bank,
+                 text("etcdctl del --prefix /%s/K/ && etcdctl put $(cat watermark) ''", etcd_prefix(bank)));
     } else {
         server_run(store_server(store), "DELETE FROM troth_entries WHERE kind = 68");
         server_run(store_server(store),
@@ -457,7 +458,7 @@ static void test_a_store_that_went_back_in_place_proves_nothing_about_later_tran
     bank_open(bank);
     long long snapshot = take_snapshot(bank);
     assert_transfer_works(bank, 2);
-    assert_eventually(mark_version(bank) != snapshot, HEALING_MS);
+    assert_eventually(watermark_version(bank) != snapshot, HEALING_MS);
     test_sleep_ms(200); /* For the process to hear that it has risen. */
     enum server server = commit_with_one_pending(bank);
     snprintf(id, sizeof id, "%s", troth_id(bank->session));
@@ -478,7 +479,7 @@ static void test_a_running_process_notices_that_its_store_went_back_in_place(voi
     bank_open(bank);
     long long snapshot = take_snapshot(bank);
     enum server server = commit_with_one_pending(bank);
-    assert_eventually(mark_version(bank) != snapshot, HEALING_MS);
+    assert_eventually(watermark_version(bank) != snapshot, HEALING_MS);
 
     go_back_to_snapshot(bank, snapshot);
     relay_set(server, RELAY_PASS);

@@ -12,7 +12,7 @@
 enum {
     KILLED_LIMIT_MS = 2000,
     VANISHED_LIMIT_MS = 10000,
-    LEAST_SILENCE_MS = 3000, /* A pause that is shorter must not cost a process its place. */
+    LEAST_SILENCE_MS = 3000, /* A pause that is shorter must not cost a process its claim. */
     TRIALS = 3,              /* A busy machine may miss a limit once. */
     PAIR = 2,
 };
@@ -146,7 +146,7 @@ static void test_a_coordinator_that_wakes_after_its_lease_cannot_commit_what_was
 
     (void)await_free_rows(IN_ORDERS, "paused");
 
-    /* With a directory, a process keeps its place for as long as it lives. */
+    /* With a directory, a process keeps its claim for as long as it lives. */
     assert_false(rows_are_free(scene->victims[IN_DIRECTORY][1].account));
     EACH_STORE (store) {
         assert_true(store == IN_DIRECTORY || scene->free_after_ms[store] >= LEAST_SILENCE_MS);

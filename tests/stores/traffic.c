@@ -14,11 +14,11 @@ static struct traffic {
     _Atomic int committed;
     _Atomic int failed;
     _Atomic int unexplained;
-    struct clerk {
+    struct worker {
         pthread_t thread;
         int account;
         int moved;
-    } clerks[TRAFFIC_THREADS];
+    } workers[TRAFFIC_THREADS];
 } traffic;
 
 static troth_result transfer(troth_session *session, troth_batch *batch, int account)
@@ -44,7 +44,7 @@ static troth_outcome outcome_of(troth_session *session, troth_result result)
 
 static void *serve(void *argument)
 {
-    struct clerk *clerk = argument;
+    struct worker *worker = argument;
     troth_session *session;
     troth_batch *batch;
     if (troth_session_open(traffic.tm, &session, NULL) != TROTH_OK ||
@@ -52,11 +52,11 @@ static void *serve(void *argument)
         traffic.unexplained++;
         return NULL;
     }
-    batch_add_transfer(batch, clerk->account, 1);
+    batch_add_transfer(batch, worker->account, 1);
     for (int done = 0; traffic.attempts == ENDLESSLY ? !traffic.stopping : done < traffic.attempts; done++) {
-        troth_outcome outcome = outcome_of(session, transfer(session, batch, clerk->account));
+        troth_outcome outcome = outcome_of(session, transfer(session, batch, worker->account));
         if (outcome == TROTH_OUTCOME_COMMITTED) {
-            clerk->moved++;
+            worker->moved++;
             traffic.committed++;
         } else {
             ++*(outcome == TROTH_OUTCOME_ROLLED_BACK ? &traffic.failed : &traffic.unexplained);
@@ -72,9 +72,9 @@ void traffic_start(troth_tm *tm, int attempts)
 {
     traffic = (struct traffic){.tm = tm, .attempts = attempts};
     for (; traffic.thread_count < TRAFFIC_THREADS; traffic.thread_count++) {
-        struct clerk *clerk = &traffic.clerks[traffic.thread_count];
-        clerk->account = traffic.thread_count + 1;
-        assert_int_equal(pthread_create(&clerk->thread, NULL, serve, clerk), 0);
+        struct worker *worker = &traffic.workers[traffic.thread_count];
+        worker->account = traffic.thread_count + 1;
+        assert_int_equal(pthread_create(&worker->thread, NULL, serve, worker), 0);
     }
 }
 
@@ -97,7 +97,7 @@ void traffic_stop(void)
 {
     traffic_wind_down();
     while (traffic.thread_count > 0)
-        pthread_join(traffic.clerks[--traffic.thread_count].thread, NULL);
+        pthread_join(traffic.workers[--traffic.thread_count].thread, NULL);
 }
 
 void traffic_audit(void)
@@ -106,5 +106,5 @@ void traffic_audit(void)
     assert_int_equal(traffic.unexplained, 0);
     assert_eventually(prepared_count() == 0, HEALING_MS);
     for (int i = 0; i < TRAFFIC_THREADS; i++)
-        assert_balances(traffic.clerks[i].account, traffic.clerks[i].moved);
+        assert_balances(traffic.workers[i].account, traffic.workers[i].moved);
 }
