@@ -1,7 +1,8 @@
 /* adopt.c - accepts, on an operator's word, a decision store or a server that has moved. */
+#include "tm/admin/operator.h"
 #include "tm/base/callbacks.h"
 #include "tm/base/error.h"
-#include "tm/admin/operator.h"
+#include "xa/base/unwind.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,14 +10,14 @@
 struct adoption {
     const char *resource;
     bool only_checks;
-    troth_finding_fn *report; /* Hears of each transaction that is written off; may be NULL. */
+    troth_finding_fn *report; /* Is called for each transaction that is written off; may be NULL. */
     void *context;
     size_t count;
 
     const struct visit *visit; /* To the resource, or NULL if it is no longer configured. */
 };
 
-/* If the owner still runs against the original, it can yet decide what we would presume aborted. */
+/* Refuse if the owner still runs: it could decide, in the original log, what this copy presumes aborted. */
 static troth_result check_not_running(struct pass *pass, const struct owner *owner, troth_error *err)
 {
     for (size_t i = 0; i < pass->visit_count; i++) {
@@ -38,9 +39,8 @@ static troth_result check_not_running(struct pass *pass, const struct owner *own
     return TROTH_OK;
 }
 
-static troth_result adopt_store(struct pass *pass, void *context, troth_error *err)
+static troth_result adopt_store(struct pass *pass, struct adoption *adoption, troth_error *err)
 {
-    struct adoption *adoption = context;
     struct fault fault;
     troth_result result = TROTH_OK;
     visit_servers(pass);
@@ -54,7 +54,7 @@ static troth_result adopt_store(struct pass *pass, void *context, troth_error *e
     return result;
 }
 
-/* Returns the participant that moves, if there is one. */
+/* Record a move if one of the participants was on the resource's old server. Returns that one, or NULL. */
 static const struct participant *move_participant(struct pass *pass, const struct adoption *adoption,
                                                   uint64_t owner_id, const struct array *participants)
 {
@@ -77,7 +77,7 @@ static const struct participant *move_participant(struct pass *pass, const struc
     return moved;
 }
 
-/* A dump leaves prepared branches behind, so one that did not arrive may never have committed. */
+/* Record a heuristic outcome. A database dump omits prepared branches, so this one may have been lost. */
 static void write_off(struct pass *pass, const struct adoption *adoption, struct txid txid)
 {
     char id[TROTH_ID_SIZE];
@@ -89,15 +89,13 @@ static void write_off(struct pass *pass, const struct adoption *adoption, struct
                 adoption->resource, adoption->visit == NULL ? "was given up" : "moved to another server");
     struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
     pass->out_of_memory |= !state_put_outcome(&pass->changes, &outcome);
-    if (adoption->report != NULL)
-        report_finding(adoption->report, adoption->context,
-                       &(troth_finding){TROTH_FOUND_HEURISTIC, id, adoption->resource,
-                                        TROTH_OUTCOME_COMMITTED, text, ""});
+    report_finding(
+        adoption->report, adoption->context,
+        &(troth_finding){TROTH_FOUND_HEURISTIC, id, adoption->resource, TROTH_OUTCOME_COMMITTED, text, ""});
 }
 
-static troth_result adopt_resource(struct pass *pass, void *context, troth_error *err)
+static troth_result adopt_resource(struct pass *pass, struct adoption *adoption, troth_error *err)
 {
-    struct adoption *adoption = context;
     const struct log_state *state = &pass->survey.state;
     const struct resource_config *resource = config_resource(pass->tm->config, adoption->resource);
     const struct visit *visit =
@@ -119,12 +117,18 @@ static troth_result adopt_resource(struct pass *pass, void *context, troth_error
     adoption->count = pass->changes.moves.count;
     if (adoption->only_checks)
         state_release(&pass->changes);
-    return TROTH_OK;
+    return save_changes_of(pass, err);
 }
 
 static troth_result adopt(const troth_config *config, struct adoption *adoption, troth_error *err)
 {
-    return change_store(config, adoption->resource == NULL ? adopt_store : adopt_resource, adoption, err);
+    HOLD_CANCELLATION;
+    struct operation operation;
+    troth_result result = operation_start(&operation, config, err);
+    if (result == TROTH_OK)
+        result = (adoption->resource == NULL ? adopt_store : adopt_resource)(&operation.pass, adoption, err);
+    operation_end(&operation);
+    return result;
 }
 
 troth_result troth_adopt(const troth_config *config, const char *resource, size_t *adopted, troth_error *err)

@@ -4,14 +4,12 @@
  * The rehearsal is an ordinary branch of an enrolled owner, which writes nothing and is never decided. If the
  * process is killed while it is prepared, it locks no row, and any recovery rolls it back.
  */
+#include "tm/admin/operator.h"
 #include "tm/base/callbacks.h"
 #include "tm/base/error.h"
-#include "tm/recovery/recovery.h"
 #include "tm/resource/loader.h"
 #include "tm/store/directory/disk.h"
 #include "xa/base/unwind.h"
-
-#include <string.h>
 
 struct doctor {
     struct rm_diagnostics diagnostics;
@@ -32,14 +30,14 @@ static void tell(struct doctor *doctor, troth_grade grade, const char *check, co
     line_format(safe_message, sizeof safe_message, "%s", message);
     line_format(safe_fix, sizeof safe_fix, "%s", fix);
     doctor->problem_count += grade == TROTH_GRADE_PROBLEM;
-    if (doctor->report != NULL && !doctor->stopped)
+    if (!doctor->stopped)
         doctor->stopped =
             !report_check(doctor->report, doctor->context,
                           &(troth_check){grade, doctor->subject, check, safe_message, safe_fix});
 }
 
-static void hear(struct rm_diagnostics *diagnostics, enum diagnostic_grade grade, const char *check,
-                 const char *message, const char *fix)
+static void take_diagnostic(struct rm_diagnostics *diagnostics, enum diagnostic_grade grade,
+                            const char *check, const char *message, const char *fix)
 {
     static const troth_grade grades[] = {[DIAGNOSTIC_FINE] = TROTH_GRADE_OK,
                                          [DIAGNOSTIC_NOTE] = TROTH_GRADE_NOTE,
@@ -138,8 +136,7 @@ static bool rehearse_on(struct resource *resource, struct rm **rm, struct fault 
     struct claim claim;
     if (!ops->claim(tm->store, &claim, fault) || !resource_connect(resource, rm, claim.owner, fault))
         return false;
-    struct participant participant = {.server = rm_server(*rm)};
-    memcpy(participant.name, resource->config->name, sizeof participant.name);
+    struct participant participant = participant_at(resource->config->name, rm_server(*rm));
     if (!ops->enroll(tm->store, claim.owner, &participant, fault) ||
         (ops->check_lease != NULL && !ops->check_lease(tm->store, claim.owner, fault)))
         return false;
@@ -206,7 +203,7 @@ troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, 
                             troth_error *err)
 {
     HOLD_CANCELLATION;
-    struct doctor doctor = {.diagnostics = {hear}, .report = report, .context = context};
+    struct doctor doctor = {.diagnostics = {take_diagnostic}, .report = report, .context = context};
     troth_result result = manager_create(config, &doctor.tm, err);
     if (result != TROTH_OK)
         return result;
@@ -214,8 +211,5 @@ troth_result troth_diagnose(const troth_config *config, troth_check_fn *report, 
     manager_destroy(doctor.tm);
     if (doctor.stopped)
         return error_set(err, TROTH_EUNSETTLED, "stopped before every check was made");
-    if (doctor.problem_count > 0)
-        return error_set(err, TROTH_EUNSETTLED, "%zu %s attention", doctor.problem_count,
-                         doctor.problem_count == 1 ? "problem needs" : "problems need");
-    return TROTH_OK;
+    return needs_attention(doctor.problem_count, "problem", err);
 }

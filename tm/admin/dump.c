@@ -1,4 +1,4 @@
-/* dump.c - tells every record in the decision store. It asks no resource anything else. */
+/* dump.c - reports every record in the decision store. It scans no resource. */
 #include "tm/admin/inspect.h"
 #include "tm/base/callbacks.h"
 #include "tm/base/error.h"
@@ -17,8 +17,7 @@ static troth_record record_of(troth_record_kind kind, const char *id, const char
 static void tell(const troth_observer *observer, troth_record record, const char *detail)
 {
     record.detail = detail;
-    if (observer->record != NULL)
-        observer->record(observer->context, &record);
+    report_observation((struct observation){observer, .record = &record});
 }
 
 static void describe_participants(char detail[DETAIL_SIZE], const struct owner *owner,
@@ -124,26 +123,14 @@ static void tell_state(const troth_observer *observer, const troth_config *confi
 troth_result troth_dump(const troth_config *config, const troth_observer *observer, troth_error *err)
 {
     HOLD_CANCELLATION;
-    troth_observer guarded = report_to(observer);
-    observer = &guarded;
-    troth_tm *tm;
-    struct pass pass;
-    struct fault fault;
-    troth_result result = manager_create(config, &tm, err);
-    if (result != TROTH_OK)
-        return result;
-    struct recovery recovery = {.settle = false};
-    bool read = pass_start(&pass, tm, &recovery, &fault);
-    tell_state(observer, config, &pass.survey.state);
-    ARRAY_EACH (const struct fault, problem, &pass.survey.problems) {
-        if (observer->problem != NULL)
-            observer->problem(observer->context, "", problem->text);
-    }
-    if (!read)
-        result = error_from_fault(err, TROTH_ESTORE, NULL, &fault);
-    else if (pass.survey.problems.count > 0 || pass.survey.busy)
+    struct operation operation;
+    const struct survey *survey = &operation.pass.survey;
+    troth_result result = operation_start(&operation, config, err);
+    tell_state(observer, config, &survey->state);
+    ARRAY_EACH (const struct fault, problem, &survey->problems)
+        report_observation((struct observation){observer, .problem = problem->text, .resource = ""});
+    if (result == TROTH_OK && (survey->problems.count > 0 || survey->busy))
         result = error_set(err, TROTH_EUNSETTLED, "part of the decision store could not be read or trusted");
-    pass_end(&pass);
-    manager_destroy(tm);
+    operation_end(&operation);
     return result;
 }

@@ -1,13 +1,26 @@
 #include "tm/admin/inspect.h"
 
-#include "tm/admin/catalog.h"
-#include "tm/base/callbacks.h"
 #include "tm/base/error.h"
-#include "xa/base/unwind.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+int visit_run(const struct visit *visit, struct buffer *sql, struct rows *rows)
+{
+    struct rm_statement statement = {.sql = sql->data, .sql_hash = sql->failed ? 0 : name_hash(sql->data)};
+    struct rm_statement *statements[] = {&statement};
+    struct rm_work work = {.statements = {statements, 1, 1}};
+    int code =
+        sql->failed ? XAER_RMERR : rm_run(visit->rm, &work, manager_server_deadline(visit->resource->tm));
+    if (code == XA_OK && rows != NULL)
+        *rows = statement.rows;
+    else
+        rows_release(&statement.rows);
+    buffer_release(sql);
+    return code;
+}
 
 static void take_note(void *context, const troth_finding *finding)
 {
@@ -25,13 +38,18 @@ static void take_note(void *context, const troth_finding *finding)
     (void)snprintf(note->resource, sizeof note->resource, "%s", finding->resource);
 }
 
-/* Replace the note that counts a resource's branches without an XID by one for each that is listed. */
+/* A scan only counts the prepared branches whose names are not XIDs. Replace that note with one for each. */
 static void name_the_unnamed(struct inspection *inspection, const struct visit *visit)
 {
     const char *resource = visit->resource->config->name;
+    const struct rm_catalog *catalog = visit->resource->driver->catalog;
+    struct buffer sql = {0};
     struct rows names = {0};
     XID xid;
-    if (!visit->reached || visit->scan.unnamed_count == 0 || !catalog_list_names(visit, &names))
+    if (!visit->reached || visit->scan.unnamed_count == 0 || catalog == NULL || catalog->list_names == NULL)
+        return;
+    buffer_add_text(&sql, catalog->list_names);
+    if (visit_run(visit, &sql, &names) != XA_OK)
         return;
     ARRAY_EACH (struct note, note, &inspection->notes) {
         if (note->kind == TROTH_FOUND_FOREIGN && note->id[0] == '\0' &&
@@ -84,14 +102,6 @@ void inspection_end(struct inspection *inspection)
     pass_end(&inspection->pass);
 }
 
-void inspection_tell_problems(const struct inspection *inspection, const troth_observer *observer)
-{
-    ARRAY_EACH (const struct note, note, &inspection->notes) {
-        if (note->kind == TROTH_FOUND_PROBLEM && observer->problem != NULL)
-            observer->problem(observer->context, note->resource, note->message);
-    }
-}
-
 static troth_standing standing_of(troth_finding_kind kind)
 {
     switch (kind) {
@@ -120,7 +130,7 @@ static troth_branch *branch_on(struct report *report, const char *resource)
     return &report->branches[*count - 1];
 }
 
-/* What holds on each resource unless a note says otherwise. */
+/* Give each resource's branch a default state, which add_note() may then replace. */
 static void presume_branches(const struct pass *pass, struct report *report)
 {
     const struct decision *decision = state_decision(&pass->survey.state, report->txid);
@@ -166,7 +176,7 @@ static void add_note(const struct pass *pass, const struct note *note, struct re
     struct gtrid gtrid;
     XID xid;
     bool prepared = note->xid[0] != '\0';
-    /* Among equals, a branch that is out of reach has the most to say. */
+    /* The most urgent note speaks for the transaction. In a tie, prefer one about an unreachable branch. */
     if (standing_of(note->kind) > transaction->standing ||
         (standing_of(note->kind) == transaction->standing && !prepared)) {
         transaction->standing = standing_of(note->kind);
@@ -193,6 +203,7 @@ static void add_note(const struct pass *pass, const struct note *note, struct re
 const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch)
 {
     const troth_config *config = inspection->pass.tm->config;
+    assert(branch->state == TROTH_BRANCH_PREPARED); /* Any other may be on a resource that was dropped. */
     return &inspection->pass.visits[config_resource(config, branch->resource) - config->resources];
 }
 
@@ -204,7 +215,7 @@ void inspection_find(const struct inspection *inspection, const char *id, struct
         txid_to_text(txid, canonical);
         id = canonical;
     }
-    /* One branch of ours stands for its whole transaction. */
+    /* The XID of one of our branches names its whole transaction. */
     ARRAY_EACH (const struct note, note, &inspection->notes)
         id = id[0] != '\0' && strcmp(note->xid, id) == 0 ? note->id : id;
     open_report(&inspection->pass, id, report);
@@ -214,39 +225,17 @@ void inspection_find(const struct inspection *inspection, const char *id, struct
     }
 }
 
-static void tell_transactions(const struct inspection *inspection, const troth_observer *observer)
+bool inspection_next(const struct inspection *inspection, size_t *index, struct report *report)
 {
     const struct note *notes = inspection->notes.items;
-    struct report report;
-    for (size_t i = 0; i < inspection->notes.count; i++) {
-        if (notes[i].kind == TROTH_FOUND_PROBLEM)
-            continue;
-        open_report(&inspection->pass, notes[i].id, &report);
-        add_note(&inspection->pass, &notes[i], &report);
-        while (notes[i].id[0] != '\0' && i + 1 < inspection->notes.count &&
-               strcmp(notes[i + 1].id, notes[i].id) == 0)
-            add_note(&inspection->pass, &notes[++i], &report);
-        observer->transaction(observer->context, &report.transaction);
-    }
-}
-
-troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err)
-{
-    HOLD_CANCELLATION;
-    troth_observer guarded = report_to(observer);
-    observer = &guarded;
-    troth_tm *tm;
-    struct inspection inspection;
-    troth_result result = manager_create(config, &tm, err);
-    if (result != TROTH_OK)
-        return result;
-    result = inspection_start(&inspection, tm, err);
-    inspection_tell_problems(&inspection, observer);
-    if (observer->transaction != NULL)
-        tell_transactions(&inspection, observer);
-    if (result == TROTH_OK)
-        result = recovery_verdict(&inspection.recovery, err);
-    inspection_end(&inspection);
-    manager_destroy(tm);
-    return result;
+    while (*index < inspection->notes.count && notes[*index].kind == TROTH_FOUND_PROBLEM)
+        ++*index;
+    if (*index == inspection->notes.count)
+        return false;
+    const char *id = notes[*index].id;
+    open_report(&inspection->pass, id, report);
+    do
+        add_note(&inspection->pass, &notes[(*index)++], report);
+    while (id[0] != '\0' && *index < inspection->notes.count && strcmp(notes[*index].id, id) == 0);
+    return true;
 }

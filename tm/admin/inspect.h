@@ -5,7 +5,7 @@
 #include "tm/admin/operator.h"
 #include "xa/xid.h"
 
-/* A finding that outlives its callback. */
+/* A copy of one of the pass's findings. */
 struct note {
     troth_finding_kind kind;
     troth_outcome decision;
@@ -21,7 +21,7 @@ struct inspection {
     struct array notes; /* Sorted by id, so problems, which have none, come first. */
 };
 
-/* One transaction. It points into the inspection, and into itself. */
+/* All that is known of one transaction. It points into the inspection and into itself, so do not copy it. */
 struct report {
     troth_transaction transaction;
     troth_branch branches[2 * TROTH_MAX_RESOURCES]; /* Those configured, and those dropped since. */
@@ -29,14 +29,17 @@ struct report {
     struct txid txid; /* Zero if the id is not one of ours. */
 };
 
-/* TROTH_ESTORE leaves what the servers alone can tell. End the inspection whatever this returns. */
+/* After TROTH_ESTORE the notes still hold what the servers showed. End it whatever this returns. */
 troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth_error *err);
 void inspection_end(struct inspection *inspection);
-void inspection_tell_problems(const struct inspection *inspection, const troth_observer *observer);
+/* Fill in the next unfinished transaction, or return false. Start with `*index` at 0. */
+bool inspection_next(const struct inspection *inspection, size_t *index, struct report *report);
 /* `id` is a transaction's, or the XID or name of a prepared branch. */
 void inspection_find(const struct inspection *inspection, const char *id, struct report *report);
 /* Where a prepared branch was seen. */
 const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch);
+/* Run and release a statement of the driver's catalog. With XA_OK, `rows` gets its result, unless NULL. */
+int visit_run(const struct visit *visit, struct buffer *sql, struct rows *rows);
 
 /* dump.c */
 void tell_resolution(const troth_observer *observer, const struct resolution *resolution);

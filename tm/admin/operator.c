@@ -1,14 +1,46 @@
-/* operator.c - the public calls that ask about recovery, or steer it. */
-#include "tm/base/error.h"
+/* operator.c - what the operator's calls share, and the short ones: recover, look up and forget. */
 #include "tm/admin/operator.h"
+
+#include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
-troth_result recovery_verdict(const struct recovery *recovery, troth_error *err)
+troth_result operation_start(struct operation *operation, const troth_config *config, troth_error *err)
 {
-    if (recovery->unsettled_count == 0)
+    troth_tm *tm;
+    struct fault fault;
+    *operation = (struct operation){0};
+    troth_result result = manager_create(config, &tm, err);
+    if (result == TROTH_OK && !pass_start(&operation->pass, tm, &operation->recovery, &fault))
+        return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+    return result;
+}
+
+void operation_end(struct operation *operation)
+{
+    troth_tm *tm = operation->pass.tm;
+    if (tm == NULL)
+        return;
+    pass_end(&operation->pass);
+    manager_destroy(tm);
+}
+
+troth_result save_changes_of(struct pass *pass, troth_error *err)
+{
+    struct store *store = pass->tm->store;
+    struct fault fault;
+    if (pass->out_of_memory)
+        fault_no_memory(&fault);
+    else if (state_is_empty(&pass->changes) || store->ops->amend(store, &pass->changes, &fault))
         return TROTH_OK;
-    return error_set(err, TROTH_EUNSETTLED, "%zu %s attention", recovery->unsettled_count,
-                     recovery->unsettled_count == 1 ? "finding needs" : "findings need");
+    return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+}
+
+troth_result needs_attention(size_t count, const char *noun, troth_error *err)
+{
+    if (count == 0)
+        return TROTH_OK;
+    return error_set(err, TROTH_EUNSETTLED, "%zu %s%s attention", count, noun,
+                     count == 1 ? " needs" : "s need");
 }
 
 static troth_result run_once(const troth_config *config, struct recovery recovery, troth_error *err)
@@ -20,7 +52,7 @@ static troth_result run_once(const troth_config *config, struct recovery recover
         return result;
     result = recovery_run(tm, &recovery, err);
     manager_destroy(tm);
-    return result != TROTH_OK ? result : recovery_verdict(&recovery, err);
+    return result != TROTH_OK ? result : needs_attention(recovery.unsettled_count, "finding", err);
 }
 
 troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
@@ -91,29 +123,8 @@ troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, 
     return result != TROTH_OK ? result : look_up(tm, txid, outcome, err);
 }
 
-troth_result change_store(const troth_config *config, change_fn *change, void *context, troth_error *err)
+static troth_result forget(struct pass *pass, const char *id, troth_error *err)
 {
-    HOLD_CANCELLATION;
-    troth_tm *tm;
-    troth_result result = manager_create(config, &tm, err);
-    if (result != TROTH_OK)
-        return result;
-    struct recovery recovery = {.settle = false};
-    struct pass pass;
-    struct fault fault;
-    bool stored = pass_start(&pass, tm, &recovery, &fault);
-    if (stored && (result = change(&pass, context, err)) == TROTH_OK)
-        stored = pass.out_of_memory ? fault_no_memory(&fault)
-                                    : state_is_empty(&pass.changes) ||
-                                          tm->store->ops->amend(tm->store, &pass.changes, &fault);
-    pass_end(&pass);
-    manager_destroy(tm);
-    return stored ? result : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
-}
-
-static troth_result forget(struct pass *pass, void *context, troth_error *err)
-{
-    const char *id = *(const char **)context;
     struct txid txid;
     troth_result result = parse_id(&txid, id, err);
     if (result != TROTH_OK)
@@ -124,10 +135,16 @@ static troth_result forget(struct pass *pass, void *context, troth_error *err)
                          "transaction %s has no heuristic outcome; `troth status` lists them", id);
     struct outcome forgotten = {.key = txid, .kind = OUTCOME_MIXED_FORGOTTEN, .at = os_unix_time()};
     pass->out_of_memory |= !state_put_outcome(&pass->changes, &forgotten);
-    return TROTH_OK;
+    return save_changes_of(pass, err);
 }
 
 troth_result troth_forget(const troth_config *config, const char *id, troth_error *err)
 {
-    return change_store(config, forget, &id, err);
+    HOLD_CANCELLATION;
+    struct operation operation;
+    troth_result result = operation_start(&operation, config, err);
+    if (result == TROTH_OK)
+        result = forget(&operation.pass, id, err);
+    operation_end(&operation);
+    return result;
 }

@@ -1,23 +1,33 @@
 /*
- * resolve.c - finishes branches on an operator's word.
+ * resolve.c - commits or rolls back prepared branches because an operator says so.
  *
- * Invariant: no branch is touched until the resolution is durable and a fresh look, taken after that, still
- * finds nothing against it.
+ * Invariant: no branch is touched until the resolution is durable, and a check made after that still finds
+ * nothing against it. Calls that race, or are killed, never act in both directions.
  *
- * Calls that run at once, or are killed, agree as in Paxos. Each proposes its resolution under a ballot above
- * all that it has seen, looks, records the resolution as made, and looks again; it withdraws on seeing a
- * higher ballot. So once a call has acted, every higher one finds its resolution, and can only repeat it. The
- * highest resolution that was made therefore binds, and is never at odds with what was done.
+ * A store offers no lock and no "write if absent" for resolutions: each call adds a record of its own, and
+ * then reads the others'. The records are ordered by a number, the ballot, as in Paxos. A call
+ *
+ *   1. checks, and picks a ballot above all that it sees;
+ *   2. stores its resolution as proposed, which binds nobody, and checks again;
+ *   3. stores it as made, and checks again;
+ *   4. finishes the branches.
+ *
+ * It withdraws its resolution if a check sees a higher ballot, or a made resolution in the other direction.
+ * Of the made resolutions, the one with the highest ballot binds.
+ *
+ * Suppose that a call reaches step 4. Its last check saw no higher ballot, so any higher one is proposed
+ * later, finds this resolution in step 2, and can only repeat it. That is what step 2 is for: without it, a
+ * contrary call that was killed just after its write would outrank the one that acted.
  */
-#include "tm/admin/catalog.h"
 #include "tm/admin/inspect.h"
 #include "tm/base/completion.h"
 #include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
+#include <assert.h>
 #include <stdio.h>
 
-/* One look at the transaction. */
+/* One inspection of the transaction, to see whether anything forbids the request. */
 struct check {
     struct inspection inspection;
     struct report report;
@@ -80,7 +90,7 @@ static troth_result check_branch(const struct check *check, const troth_branch *
     if (standing == STANDING_LIVE)
         return error_set(err, TROTH_EUSAGE, "refused: its process is running; let it finish, or stop it");
     enum gtrid_format format = gtrid_from_xid(&gtrid, &xid);
-    /* Its decision, its other branches and perhaps its process are out of this configuration's sight. */
+    /* This configuration cannot see another application's decision, other branches or process. */
     if (standing == STANDING_FOREIGN && format != GTRID_FOREIGN)
         return error_set(err, TROTH_EUSAGE,
                          "refused: an application with another name began it through Troth, and may have "
@@ -106,7 +116,7 @@ static troth_result check_participants(const struct pass *pass, const struct own
     return TROTH_OK;
 }
 
-/* With nothing prepared, only the repeat of an earlier call succeeds. */
+/* With nothing prepared, the call succeeds only if it repeats an earlier one. */
 static troth_result check_is_repeat(const struct check *check, troth_error *err)
 {
     const struct pass *pass = &check->inspection.pass;
@@ -136,40 +146,47 @@ static troth_result check_all(const struct check *check, troth_error *err)
     return result == TROTH_OK && check->prepared_count == 0 ? check_is_repeat(check, err) : result;
 }
 
-/* A resolution holds back only the recovery that reads it, so it must not count in its own favour. */
-static void set_aside(struct log_state *state, const struct resolution *own)
+/* One call of troth_resolve() or troth_resolve_check(). */
+struct resolver {
+    troth_tm *tm;
+    const troth_resolution *request;
+    struct resolution resolution;
+    bool is_stored;
+    size_t prepared_count; /* In step 1. */
+};
+
+/* End the inspection whatever this returns. */
+static troth_result run_check(const struct resolver *resolver, struct check *check, troth_error *err)
 {
-    struct resolution *stored = own == NULL ? NULL : state_resolution(state, own->key);
+    const struct resolution *own = &resolver->resolution;
+    struct log_state *state = &check->inspection.pass.survey.state;
+    troth_result result = inspection_start(&check->inspection, resolver->tm, err);
+    /*
+     * Leave this call's own resolution out. A recovery that read the store before it was written is not held
+     * back by it, so the request must be safe without it.
+     */
+    struct resolution *stored = resolver->is_stored ? state_resolution(state, own->key) : NULL;
     if (stored != NULL)
         stored->stage = RESOLUTION_WITHDRAWN;
-}
-
-/* `own` is this call's resolution, once it is stored. End the inspection whatever this returns. */
-static troth_result run_check(struct check *check, troth_tm *tm, const troth_resolution *request,
-                              const struct resolution *own, troth_error *err)
-{
-    troth_result result = inspection_start(&check->inspection, tm, err);
-    set_aside(&check->inspection.pass.survey.state, own);
-    inspection_find(&check->inspection, request->id, &check->report);
-    check->commit = request->commit;
+    inspection_find(&check->inspection, resolver->request->id, &check->report);
+    check->commit = resolver->request->commit;
     check->prepared_count = 0;
     for (size_t i = 0; i < check->report.transaction.branch_count; i++)
         check->prepared_count += check->report.branches[i].state == TROTH_BRANCH_PREPARED;
-    const struct log_state *state = &check->inspection.pass.survey.state;
-    if (result == TROTH_OK && own != NULL && state_highest_ballot(state, own->id) > own->key.sequence)
+    if (result == TROTH_OK && resolver->is_stored && state_highest_ballot(state, own->id) > own->key.sequence)
         return error_set(err, TROTH_EUSAGE,
                          "refused: another `troth resolve` of it began meanwhile; `troth show` says by whom");
     return result != TROTH_OK ? result : check_all(check, err);
 }
 
-static troth_result record(troth_tm *tm, const struct resolution *resolution, troth_error *err)
+static troth_result store(struct resolver *resolver, enum resolution_stage stage, troth_error *err)
 {
-    struct log_state changes = {0};
+    struct log_state changes = {.resolutions = {&resolver->resolution, 1, 1}};
     struct fault fault;
-    bool stored = (state_put_resolution(&changes, resolution) || fault_no_memory(&fault)) &&
-                  tm->store->ops->amend(tm->store, &changes, &fault);
-    state_release(&changes);
-    return stored ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
+    assert(stage >= resolver->resolution.stage); /* The store would ignore a step back. */
+    resolver->resolution.stage = stage;
+    resolver->is_stored = resolver->tm->store->ops->amend(resolver->tm->store, &changes, &fault);
+    return resolver->is_stored ? TROTH_OK : error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 }
 
 static troth_result report_mixed(troth_tm *tm, const troth_branch *branch, int code, troth_error *err)
@@ -184,6 +201,17 @@ static troth_result report_mixed(troth_tm *tm, const troth_branch *branch, int c
     return error_copy(err, &mixed);
 }
 
+/* Finish a prepared branch whose name is not an XID. Returns an XA code. */
+static int finish_named(const struct visit *visit, const char *name, bool commit)
+{
+    const struct rm_catalog *catalog = visit->resource->driver->catalog;
+    struct buffer sql = {0};
+    if (catalog == NULL || catalog->finish_named == NULL)
+        return XAER_INVAL;
+    catalog->finish_named(&sql, name, commit);
+    return visit_run(visit, &sql, NULL);
+}
+
 static troth_result finish(const struct check *check, const troth_branch *branch, troth_error *err)
 {
     const struct visit *visit = inspection_visit(&check->inspection, branch);
@@ -196,7 +224,7 @@ static troth_result finish(const struct check *check, const troth_branch *branch
                            .xid = &xid,
                            .deadline_ms = manager_server_deadline(tm)};
     int code = xid_from_text(&xid, branch->xid) ? rm_call(visit->rm, &call)
-                                                : catalog_finish_named(visit, branch->xid, check->commit);
+                                                : finish_named(visit, branch->xid, check->commit);
     if (completion_of(code, intended) == intended) {
         call.verb = RM_FORGET;
         if (xa_is_heuristic(code))
@@ -225,53 +253,40 @@ static troth_result finish_all(const struct check *check, size_t *finished, trot
     return result;
 }
 
-/* Record the resolution at its present stage and look again. Once it is made, finish the branches. */
-static troth_result advance(troth_tm *tm, const troth_resolution *request, struct resolution *resolution,
-                            size_t *finished, troth_error *err)
+/* Step 1. */
+static troth_result draft(struct resolver *resolver, troth_error *err)
 {
+    struct resolution *resolution = &resolver->resolution;
+    const char *user = resolver->request->user;
     struct check check;
-    troth_result result = record(tm, resolution, err);
-    if (result != TROTH_OK)
-        return result;
-    result = run_check(&check, tm, request, resolution, err);
-    if (result != TROTH_OK) {
-        resolution->stage = RESOLUTION_WITHDRAWN;
-        (void)record(tm, resolution, NULL); /* If this fails, it is as if the call had been killed. */
-    } else if (resolution->stage == RESOLUTION_MADE) {
-        result = finish_all(&check, finished, err);
-    }
+    troth_result result = run_check(resolver, &check, err);
+    const struct log_state *state = &check.inspection.pass.survey.state;
+    /* The step is random so that two calls' ballots differ, and small so that many fit in 63 bits. */
+    uint64_t ballot = state_highest_ballot(state, check.report.id) + 1 + (os_random() >> 24);
+    *resolution = (struct resolution){
+        .key = {name_hash(check.report.id), ballot}, .commit = check.commit, .at = os_unix_time()};
+    (void)snprintf(resolution->id, sizeof resolution->id, "%s", check.report.id);
+    (void)snprintf(resolution->user, sizeof resolution->user, "%s", user == NULL ? "" : user);
+    os_host_name(resolution->host, sizeof resolution->host);
+    resolver->prepared_count = check.prepared_count;
     inspection_end(&check.inspection);
     return result;
 }
 
-static troth_result carry_out(troth_tm *tm, const troth_resolution *request, struct resolution *resolution,
-                              size_t *finished, troth_error *err)
-{
-    troth_result result = advance(tm, request, resolution, finished, err);
-    if (result != TROTH_OK)
-        return result;
-    resolution->stage = RESOLUTION_MADE;
-    return advance(tm, request, resolution, finished, err);
-}
-
-static troth_result draft(troth_tm *tm, const troth_resolution *request, struct resolution *resolution,
-                          size_t *prepared, troth_error *err)
+/* Step 2, or steps 3 and 4. */
+static troth_result advance(struct resolver *resolver, enum resolution_stage stage, size_t *finished,
+                            troth_error *err)
 {
     struct check check;
-    troth_result result = run_check(&check, tm, request, NULL, err);
-    const struct log_state *state = &check.inspection.pass.survey.state;
-    /* A random step keeps two calls' ballots apart, and a small one leaves room in a shared store's 63 bits.
-     */
-    uint64_t ballot = state_highest_ballot(state, check.report.id) + 1 + (os_random() >> 24);
-    *resolution = (struct resolution){.key = {name_hash(check.report.id), ballot},
-                                      .commit = request->commit,
-                                      .stage = RESOLUTION_PROPOSED,
-                                      .at = os_unix_time()};
-    (void)snprintf(resolution->id, sizeof resolution->id, "%s", check.report.id);
-    (void)snprintf(resolution->user, sizeof resolution->user, "%s",
-                   request->user == NULL ? "" : request->user);
-    os_host_name(resolution->host, sizeof resolution->host);
-    *prepared = check.prepared_count;
+    troth_result result = store(resolver, stage, err);
+    if (result != TROTH_OK)
+        return result;
+    result = run_check(resolver, &check, err);
+    if (result != TROTH_OK)
+        (void)store(resolver, RESOLUTION_WITHDRAWN,
+                    NULL); /* If this fails, it is as if we had been killed. */
+    else if (stage == RESOLUTION_MADE)
+        result = finish_all(&check, finished, err);
     inspection_end(&check.inspection);
     return result;
 }
@@ -280,19 +295,18 @@ static troth_result resolve(const troth_config *config, const troth_resolution *
                             size_t *count, troth_error *err)
 {
     HOLD_CANCELLATION;
-    troth_tm *tm;
-    struct resolution resolution;
-    size_t prepared = 0;
+    struct resolver resolver = {.request = request};
     size_t finished = 0;
-    troth_result result = manager_create(config, &tm, err);
+    troth_result result = manager_create(config, &resolver.tm, err);
     if (result == TROTH_OK) {
-        result = draft(tm, request, &resolution, &prepared, err);
-        if (result == TROTH_OK && act && prepared > 0)
-            result = carry_out(tm, request, &resolution, &finished, err);
-        manager_destroy(tm);
+        result = draft(&resolver, err);
+        if (result == TROTH_OK && act && resolver.prepared_count > 0 &&
+            (result = advance(&resolver, RESOLUTION_PROPOSED, &finished, err)) == TROTH_OK)
+            result = advance(&resolver, RESOLUTION_MADE, &finished, err);
+        manager_destroy(resolver.tm);
     }
     if (count != NULL)
-        *count = act ? finished : prepared;
+        *count = act ? finished : resolver.prepared_count;
     return result;
 }
 

@@ -1,5 +1,4 @@
-/* show.c - one transaction in full. */
-#include "tm/admin/catalog.h"
+/* show.c - reports every unfinished transaction, or one transaction in full. */
 #include "tm/admin/inspect.h"
 #include "tm/base/callbacks.h"
 #include "tm/base/error.h"
@@ -7,34 +6,55 @@
 
 #include <stdlib.h>
 
+/* Each row is the session, user and seconds waited of one waiter. Returns why they are not known, or "". */
+static const char *list_waiters(const struct visit *visit, const char *xid, struct rows *rows)
+{
+    const struct rm_catalog *catalog = visit->resource->driver->catalog;
+    struct buffer sql = {0};
+    if (catalog == NULL)
+        return "its driver cannot tell";
+    catalog->list_waiters(&sql, xid);
+    return visit_run(visit, &sql, rows) == XA_OK ? "" : rm_fault(visit->rm)->text;
+}
+
 static bool tell_detail(const struct visit *visit, const troth_branch *branch, const troth_observer *observer)
 {
+    const struct rm_catalog *catalog = visit->resource->driver->catalog;
     struct buffer spelling = {0};
-    struct waiters found = catalog_list_waiters(visit, branch->xid);
-    size_t count = rows_count(&found.rows);
+    struct rows rows = {0};
+    const char *obstacle = list_waiters(visit, branch->xid, &rows);
+    size_t count = rows_count(&rows);
     troth_waiter *waiters = calloc(count + 1, sizeof *waiters);
-    catalog_spell(visit, branch->xid, &spelling);
+    (catalog == NULL ? buffer_add_text : catalog->spell)(&spelling, branch->xid);
     bool had_memory = waiters != NULL && !spelling.failed;
     for (size_t row = 0; had_memory && row < count; row++)
-        waiters[row] =
-            (troth_waiter){strtoll(rows_text(&found.rows, row, 0), NULL, 10), rows_text(&found.rows, row, 1),
-                           strtoll(rows_text(&found.rows, row, 2), NULL, 10), found.certain};
+        waiters[row] = (troth_waiter){strtoll(rows_text(&rows, row, 0), NULL, 10), rows_text(&rows, row, 1),
+                                      strtoll(rows_text(&rows, row, 2), NULL, 10),
+                                      catalog != NULL && catalog->waiters_are_certain};
+    troth_detail detail = {branch->resource, spelling.data, waiters, count, obstacle};
     if (had_memory)
-        observer->detail(observer->context,
-                         &(troth_detail){branch->resource, spelling.data, waiters, count, found.obstacle});
+        report_observation((struct observation){observer, .detail = &detail});
     free(waiters);
     buffer_release(&spelling);
-    rows_release(&found.rows);
+    rows_release(&rows);
     return had_memory;
+}
+
+static void tell_problems(const struct inspection *inspection, const troth_observer *observer)
+{
+    ARRAY_EACH (const struct note, note, &inspection->notes) {
+        if (note->kind == TROTH_FOUND_PROBLEM)
+            report_observation(
+                (struct observation){observer, .problem = note->message, .resource = note->resource});
+    }
 }
 
 static bool tell_report(const struct inspection *inspection, const struct report *report,
                         const troth_observer *observer)
 {
     bool had_memory = true;
-    inspection_tell_problems(inspection, observer);
-    if (observer->transaction != NULL)
-        observer->transaction(observer->context, &report->transaction);
+    tell_problems(inspection, observer);
+    report_observation((struct observation){observer, .transaction = &report->transaction});
     for (size_t i = 0; observer->detail != NULL && i < report->transaction.branch_count; i++) {
         const troth_branch *branch = &report->branches[i];
         if (branch->state == TROTH_BRANCH_PREPARED)
@@ -47,8 +67,8 @@ static bool tell_report(const struct inspection *inspection, const struct report
     return had_memory;
 }
 
-static troth_result show(const struct inspection *inspection, const char *id, const troth_observer *observer,
-                         troth_error *err)
+static troth_result show_one(const struct inspection *inspection, const char *id,
+                             const troth_observer *observer, troth_error *err)
 {
     const struct log_state *state = &inspection->pass.survey.state;
     struct report report;
@@ -71,24 +91,48 @@ static troth_result show(const struct inspection *inspection, const char *id, co
         transaction->message =
             "no outcome is on record, which does not mean that it was rolled back: one that "
             "ends normally leaves none, so look at its data";
-    return tell_report(inspection, &report, observer) ? TROTH_OK
-                                                      : error_set(err, TROTH_ESYSTEM, "out of memory");
+    return tell_report(inspection, &report, observer) ? TROTH_OK : error_no_memory(err);
 }
 
-troth_result troth_show(const troth_config *config, const char *id, const troth_observer *observer,
-                        troth_error *err)
+static void show_all(const struct inspection *inspection, const troth_observer *observer)
+{
+    struct report report;
+    tell_problems(inspection, observer);
+    for (size_t index = 0; inspection_next(inspection, &index, &report);)
+        report_observation((struct observation){observer, .transaction = &report.transaction});
+}
+
+/* A NULL `id` shows them all. */
+static troth_result show(const troth_config *config, const char *id, const troth_observer *observer,
+                         troth_error *err)
 {
     HOLD_CANCELLATION;
-    troth_observer guarded = report_to(observer);
-    observer = &guarded;
     troth_tm *tm;
     struct inspection inspection;
     troth_result result = manager_create(config, &tm, err);
     if (result != TROTH_OK)
         return result;
     result = inspection_start(&inspection, tm, err);
-    troth_result shown = result == TROTH_ESYSTEM ? result : show(&inspection, id, observer, err);
+    if (id == NULL) {
+        show_all(&inspection, observer);
+        if (result == TROTH_OK)
+            result = needs_attention(inspection.recovery.unsettled_count, "finding", err);
+    } else if (result != TROTH_ESYSTEM) {
+        troth_result shown = show_one(&inspection, id, observer, err);
+        result = shown != TROTH_OK ? shown : result;
+    }
     inspection_end(&inspection);
     manager_destroy(tm);
-    return shown != TROTH_OK ? shown : result;
+    return result;
+}
+
+troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err)
+{
+    return show(config, NULL, observer, err);
+}
+
+troth_result troth_show(const troth_config *config, const char *id, const troth_observer *observer,
+                        troth_error *err)
+{
+    return show(config, id, observer, err);
 }
