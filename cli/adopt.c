@@ -1,61 +1,59 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 
-struct write_offs {
-    json_t *ids;
-    FILE *stream;
-    bool out_of_memory;
-};
-
-static void add_write_off(void *context, const troth_finding *finding)
+static void add_write_off(void *findings, const troth_finding *finding)
 {
-    struct write_offs *write_offs = context;
-    write_offs->out_of_memory |= json_array_append_new(write_offs->ids, json_text(finding->id)) != 0;
-    say(write_offs->stream, TONE_PLAIN, "%s: %s\n", finding->id, finding->message);
+    json_add(findings,
+             json_pack("{s:o, s:o}", "id", json_text(finding->id), "message", json_text(finding->message)));
 }
 
-static troth_result announce(struct call *call, const char *resource, struct write_offs *write_offs)
+/* Ask before any transaction is written off, and add the id of each to `ids`. */
+static troth_result announce(struct call *call, const char *resource, json_t *ids)
 {
-    troth_result result = troth_adopt_check(call->config, resource, add_write_off, write_offs, &call->err);
-    if (write_offs->out_of_memory)
+    json_t *findings = json_array();
+    troth_result result = troth_adopt_check(call->config, resource, add_write_off, findings, &call->err);
+    JSON_EACH (finding, findings) {
+        json_add(ids, json_text(json_member(finding, "id")));
+        say(call->prompt, TONE_PLAIN, "%s: %s\n", json_member(finding, "id"),
+            json_member(finding, "message"));
+    }
+    json_decref(findings);
+    if (json_was_lost())
         return call_fail(call, TROTH_ESYSTEM, "out of memory");
-    if (result != TROTH_OK || json_array_size(write_offs->ids) == 0)
+    if (result != TROTH_OK || json_array_size(ids) == 0)
         return result;
-    say(write_offs->stream, TONE_WARNING,
+    say(call->prompt, TONE_WARNING,
         "\nThis will write off each transaction above, and record it as a heuristic outcome. If the old\n"
         "server still exists, point the resource back at it, run `troth recover`, and move the data "
         "again.\n");
     return call_confirm(call);
 }
 
-static void print(const json_t *report)
-{
-    size_t count = json_array_size(json_object_get(report, "written_off"));
-    bool any = json_integer_value(json_object_get(report, "adopted")) > 0;
-    fputs(any ? "Adopted. Now run `troth recover`.\n" : "There was nothing to adopt.\n", stdout);
-    if (count > 0)
-        printf("Written off: %zu. Put the data of each right, then run `troth forget ID`.\n", count);
-}
-
 static troth_result run(struct call *call)
 {
     const char *resource = call_option(call, "resource");
-    struct write_offs write_offs = {json_array(), call->json ? stderr : stdout, false};
+    json_t *ids = json_array();
     size_t adopted = 0;
-    troth_result result = announce(call, resource, &write_offs);
+    troth_result result = announce(call, resource, ids);
     if (result == TROTH_OK)
         result = troth_adopt(call->config, resource, &adopted, &call->err);
-    if (result == TROTH_OK)
-        result = deliver(
-            call, json_pack("{s:I, s:O}", "adopted", (json_int_t)adopted, "written_off", write_offs.ids),
-            print);
-    json_decref(write_offs.ids);
-    return result;
+    if (result != TROTH_OK) {
+        json_decref(ids);
+        return result;
+    }
+    say(call->out, TONE_PLAIN,
+        adopted > 0 ? "Adopted. Now run `troth recover`.\n" : "There was nothing to adopt.\n");
+    if (json_array_size(ids) > 0)
+        say(call->out, TONE_PLAIN,
+            "Written off: %zu. Put the data of each right, then run `troth forget ID`.\n",
+            json_array_size(ids));
+    return deliver(call, result, json_pack("{s:I, s:o}", "adopted", (json_int_t)adopted, "written_off", ids),
+                   NULL);
 }
 
 const struct command adopt_command = {
     .name = "adopt",
-    .summary = "vouch for a decision store, or a server, that was moved on purpose",
+    .summary = "accept a decision store, or a server, that was moved on purpose",
     .details =
         "Recovery trusts only the very store and servers that a process used. This gives your word that a\n"
         "copied or damaged store is the only one and the latest; if it is not, recovery may then roll back\n"
@@ -64,7 +62,7 @@ const struct command adopt_command = {
     .examples = "  troth adopt && troth recover\n"
                 "  troth adopt --resource billing    # its data moved to the server now in its url\n",
     .options = {{"resource", "NAME",
-                 "vouch that this resource moved, or if it was dropped, is gone for good"},
+                 "accept that this resource moved, or if it was dropped, is gone for good"},
                 {"yes", NULL, "do not ask"}},
     .run = run,
 };

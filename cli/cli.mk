@@ -10,21 +10,25 @@ troth_SOURCES = \
 	cli/forget.c \
 	cli/help.c cli/help.h \
 	cli/init.c \
+	cli/json.c cli/json.h \
 	cli/log.c \
 	cli/main.c \
 	cli/manual.c \
 	cli/output.c cli/output.h \
-	cli/patterns/messages.c cli/patterns/messages.h \
+	cli/patterns/items.c cli/patterns/items.h \
+	cli/patterns/messages.c \
 	cli/patterns/outbox.c \
 	cli/patterns/relay.c \
 	cli/patterns/resources.c cli/patterns/resources.h \
-	cli/patterns/runs.c cli/patterns/runs.h \
+	cli/patterns/runs.c \
 	cli/patterns/saga.c \
 	cli/recover.c \
 	cli/report.c cli/report.h \
 	cli/resolve.c \
+	cli/service.c cli/service.h \
 	cli/show.c \
 	cli/status.c \
+	cli/topics.c cli/topics.h \
 	cli/view.c cli/view.h
 troth_LDADD = libsql.la libtroth-patterns.la libtroth.la $(CLI_LIBS)
 

@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "xa/base/duration.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +40,15 @@ bool read_count(struct call *call, const char *option, size_t most, size_t *coun
         return true;
     (void)call_fail(call, TROTH_EUSAGE, "--%s takes a number from 1 to %zu", option, most);
     return false;
+}
+
+bool read_time(struct call *call, const char *option, const char *otherwise, int64_t *ms)
+{
+    const char *text = call_option(call, option);
+    *ms = duration_ms_of(text != NULL ? text : otherwise);
+    if (*ms == 0)
+        (void)call_fail(call, TROTH_EUSAGE, "--%s takes a time such as 500ms, 30s or 5m", option);
+    return *ms != 0;
 }
 
 troth_result call_confirm(struct call *call)

@@ -2,6 +2,7 @@
 #ifndef TROTH_CLI_COMMAND_H
 #define TROTH_CLI_COMMAND_H
 
+#include <stdio.h>
 #include <troth/troth.h>
 
 enum { MOST_OPTIONS = 12 };
@@ -21,8 +22,9 @@ struct given {
 struct call {
     troth_config *config;
     bool json;
+    FILE *out;    /* For text: standard output, or with --json NULL. */
+    FILE *prompt; /* For what a person is asked to confirm: the same, or with --json standard error. */
     char *const *operands;
-    size_t operand_count;
     struct given *options; /* In order; one may repeat. */
     size_t option_count;
     troth_error err; /* Printed, unless the command returns TROTH_OK. */
@@ -30,9 +32,7 @@ struct call {
 
 struct command {
     const char *name;     /* One word, or two. */
-    const char *operands; /* As the help shows them. */
-    size_t least_operands;
-    size_t most_operands;
+    const char *operands; /* As the help shows them, one word for each; or NULL. */
     const char *summary;  /* One line. */
     const char *details;  /* Whole lines, under 100 columns. */
     const char *examples; /* The same. */
@@ -40,16 +40,14 @@ struct command {
     troth_result (*run)(struct call *call);
 };
 
-extern const struct command *const commands[]; /* Ends with NULL. */
-
 /* The option's last value, or NULL. */
 const char *call_option(const struct call *call, const char *name);
 /* Fill in `call->err`, and return `code`. */
 __attribute__((format(printf, 3, 4))) troth_result call_fail(struct call *call, troth_result code,
                                                              const char *format, ...);
-/* An option that is a number from 1 to `most`; if absent, `*count` stays. False, with `call->err`, if wrong.
- */
+/* These read an option, and return false with `call->err` if it is wrong. An absent count stays as it is. */
 bool read_count(struct call *call, const char *option, size_t most, size_t *count);
+bool read_time(struct call *call, const char *option, const char *otherwise, int64_t *ms);
 /* TROTH_OK if --yes was given, or the person at the terminal agrees to what has just been printed. */
 troth_result call_confirm(struct call *call);
 

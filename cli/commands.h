@@ -4,6 +4,8 @@
 
 #include "cli/command.h"
 
+extern const struct command *const commands[]; /* Ends with NULL. */
+
 extern const struct command adopt_command;
 extern const struct command doctor_command;
 extern const struct command exec_command;

@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <troth/patterns.h>
 
 static volatile sig_atomic_t interrupted;
 
@@ -27,11 +26,10 @@ static void defer_signals(void)
 
 static bool collect(void *checks, const troth_check *check)
 {
-    json_t *object =
-        json_pack("{s:s, s:s?, s:s, s:o, s:o}", "grade", grade_names[check->grade], "resource",
-                  check->resource[0] == '\0' ? NULL : check->resource, "check", check->name, "message",
-                  json_text(check->message), "fix", json_text(check->fix[0] == '\0' ? NULL : check->fix));
-    return json_array_append_new(checks, object) == 0 && interrupted == 0;
+    json_add(checks, json_pack("{s:s, s:o, s:s, s:o, s:o}", "grade", grade_names[check->grade], "resource",
+                               json_text_or_null(check->resource), "check", check->name, "message",
+                               json_text(check->message), "fix", json_text_or_null(check->fix)));
+    return interrupted == 0;
 }
 
 static troth_result check_queues(void *checks, troth_session *session, const char *resource, troth_error *err)
@@ -68,9 +66,7 @@ static enum tone tone_of(const char *grade)
 
 static void print(const json_t *report)
 {
-    const json_t *checks = json_object_get(report, "checks");
-    for (size_t i = 0; i < json_array_size(checks); i++) {
-        const json_t *check = json_array_get(checks, i);
+    JSON_EACH (check, json_object_get(report, "checks")) {
         const char *resource = json_member(check, "resource");
         say(stdout, tone_of(json_member(check, "grade")), "%-9s", json_member(check, "grade"));
         say(stdout, TONE_PLAIN, "%s%s%s: %s\n", resource, resource[0] == '\0' ? "" : " ",
@@ -78,7 +74,7 @@ static void print(const json_t *report)
         if (json_member(check, "fix")[0] != '\0')
             say(stdout, TONE_STRONG, "%9sfix: %s\n", "", json_member(check, "fix"));
     }
-    if (json_is_true(json_object_get(report, "healthy")))
+    if (json_flag(report, "healthy"))
         say(stdout, TONE_GOOD, "Nothing needs attention.\n");
 }
 
@@ -94,18 +90,17 @@ static troth_result run(struct call *call)
     if (interrupted == 0 &&
         visit_pattern_resources(call->config, NULL, check_patterns, checks, NULL, NULL) != TROTH_OK)
         result = call_fail(call, TROTH_EUNSETTLED, "something needs attention; see each problem's fix above");
-    troth_result delivered =
-        deliver(call, json_pack("{s:b, s:o}", "healthy", result == TROTH_OK, "checks", checks), print);
-    return delivered != TROTH_OK ? delivered : result;
+    return deliver(call, result, json_pack("{s:b, s:o}", "healthy", result == TROTH_OK, "checks", checks),
+                   print);
 }
 
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "check the servers and the decision store, and say how to fix them",
-    .details = "Checks connections, versions, settings, privileges, tables, queues, replication and the "
-               "store, and then\n"
-               "prepares and rolls back an empty transaction on each writable resource. It changes no data.\n"
-               "Run it as the application's user. The exit status is 1 if anything needs attention.\n",
+    .details =
+        "Checks connections, versions, settings, privileges, tables, queues, replication and the store,\n"
+        "and then prepares and rolls back an empty transaction on each writable resource. It changes no\n"
+        "data. Run it as the application's user. The exit status is 1 if anything needs attention.\n",
     .examples = "  troth -c shop.ini doctor\n"
                 "  troth doctor --json | jq -r '.checks[] | select(.grade == \"problem\") | .fix'\n",
     .run = run,

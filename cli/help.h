@@ -2,7 +2,7 @@
 #ifndef TROTH_CLI_HELP_H
 #define TROTH_CLI_HELP_H
 
-#include "cli/command.h"
+#include "cli/commands.h"
 
 extern const struct option_spec common_options[]; /* Ends with a NULL name. */
 

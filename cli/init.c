@@ -4,16 +4,6 @@
 #include <stdlib.h>
 #include <troth/patterns.h>
 
-static void print_ready(const json_t *report)
-{
-    say(stdout, TONE_GOOD, "The decision store is ready: %s.\n", json_member(report, "store"));
-}
-
-static void print_sql(const json_t *report)
-{
-    say(stdout, TONE_PLAIN, "%s", json_member(report, "sql"));
-}
-
 static troth_result describe(struct call *call)
 {
     char *store_sql = NULL;
@@ -21,8 +11,10 @@ static troth_result describe(struct call *call)
     troth_result result = troth_init_sql(call->config, &store_sql, &call->err);
     if (result == TROTH_OK)
         result = troth_patterns_init_sql(call->config, &patterns_sql, &call->err);
-    if (result == TROTH_OK)
-        result = deliver(call, json_pack("{s:s+}", "sql", store_sql, patterns_sql), print_sql);
+    if (result == TROTH_OK) {
+        say(call->out, TONE_PLAIN, "%s%s", store_sql, patterns_sql);
+        result = deliver(call, result, json_pack("{s:s+}", "sql", store_sql, patterns_sql), NULL);
+    }
     free(store_sql);
     free(patterns_sql);
     return result;
@@ -37,8 +29,9 @@ static troth_result run(struct call *call)
         result = troth_patterns_init(call->config, &call->err);
     if (result != TROTH_OK)
         return result;
-    return deliver(call, json_pack("{s:o}", "store", json_text(troth_config_store(call->config))),
-                   print_ready);
+    say(call->out, TONE_GOOD, "The decision store is ready: %s.\n", troth_config_store(call->config));
+    return deliver(call, result, json_pack("{s:o}", "store", json_text(troth_config_store(call->config))),
+                   NULL);
 }
 
 const struct command init_command = {

@@ -13,15 +13,14 @@ static void print(const json_t *report)
     view_list(report, "moves", "Moves: uses of `troth adopt --resource`", dated);
     view_audit(report);
     view_problems(report);
-    printf("Owners: %zu. Decisions: %zu.\n", json_array_size(json_object_get(report, "owners")),
-           json_array_size(json_object_get(report, "decisions")));
+    printf("Owners: %zu. Decisions: %zu.\n", json_count(report, "owners"), json_count(report, "decisions"));
 }
 
 static troth_result run(struct call *call)
 {
     json_t *report;
     troth_result result = log_gather(call->config, &report, &call->err);
-    return deliver_with(result, call, report, print);
+    return deliver(call, result, report, print);
 }
 
 const struct command log_command = {

@@ -38,6 +38,8 @@ static troth_result read_options(struct call *call, const struct command *comman
         call->options[call->option_count++] = (struct given){name, optarg == NULL ? "" : optarg};
     }
     call->json = call_option(call, "json") != NULL;
+    call->out = call->json ? NULL : stdout;
+    call->prompt = call->json ? stderr : stdout;
     return TROTH_OK;
 }
 
@@ -63,7 +65,7 @@ static troth_result refuse_command(struct call *call, char *const *words)
     return call_fail(call, TROTH_EUSAGE, "there is no command %s; see `troth --help`", words[0]);
 }
 
-static bool answer_by_itself(const struct call *call, const struct command *command)
+static bool print_help_or_version(const struct call *call, const struct command *command)
 {
     if (call_option(call, "version") != NULL)
         printf("troth %s\n", troth_version());
@@ -76,26 +78,33 @@ static bool answer_by_itself(const struct call *call, const struct command *comm
     return true;
 }
 
-static bool print_topic(const char *topic)
+static bool print_document(const char *name)
 {
-    if (strcmp(topic, "manual") == 0)
+    if (strcmp(name, "manual") == 0)
         help_manual();
-    else if (strcmp(topic, "completion") == 0)
+    else if (strcmp(name, "completion") == 0)
         help_completion();
     else
         return false;
     return true;
 }
 
+static int count_words(const char *text)
+{
+    int count = 0;
+    for (; text != NULL; text = strchr(text + 1, ' '))
+        count++;
+    return count;
+}
+
 /* `argv[0]` is the last word of the command's name. */
 static troth_result run(struct call *call, const struct command *command, int argc, char **argv)
 {
     troth_result result = read_options(call, command, argc, argv);
-    if (result != TROTH_OK || answer_by_itself(call, command))
+    if (result != TROTH_OK || print_help_or_version(call, command))
         return result;
     call->operands = argv + optind;
-    call->operand_count = (size_t)(argc - optind);
-    if (call->operand_count < command->least_operands || call->operand_count > command->most_operands)
+    if (argc - optind != count_words(command->operands))
         return call_fail(call, TROTH_EUSAGE, "wrong arguments for %s, which takes %s; see `troth %s --help`",
                          command->name, command->operands == NULL ? "none" : command->operands,
                          command->name);
@@ -119,8 +128,8 @@ static troth_result dispatch(struct call *call, int argc, char **argv)
         if (last >= first)
             return run(call, *command, argc - last, argv + last);
     }
-    if ((first < argc && call_option(call, "help") != NULL && print_topic(argv[first])) ||
-        answer_by_itself(call, NULL))
+    if ((first < argc && call_option(call, "help") != NULL && print_document(argv[first])) ||
+        print_help_or_version(call, NULL))
         return TROTH_OK;
     return first < argc ? refuse_command(call, argv + first)
                         : call_fail(call, TROTH_EUSAGE, "no command was given; see `troth --help`");

@@ -7,35 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_COLUMNS = 12, CELL_SIZE = 32 };
-
-/* The length of the character at `text`, or 0 if it is not UTF-8. */
-static size_t character_length(const char *text)
-{
-    unsigned char first = (unsigned char)*text;
-    if (first < 0x80)
-        return 1;
-    size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    json_t *checked = strnlen(text, length) == length ? json_stringn(text, length) : NULL;
-    json_decref(checked);
-    return checked == NULL ? 0 : length;
-}
-
-static bool is_control(const char *text)
-{
-    const unsigned char *bytes = (const unsigned char *)text;
-    return (bytes[0] < ' ' && bytes[0] != '\n') || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
-}
-
-static void write_escaped(FILE *stream, const char *text, bool controls_too)
-{
-    while (*text != '\0') {
-        size_t length = controls_too && is_control(text) ? 0 : character_length(text);
-        if (length == 0)
-            fprintf(stream, "\\x%02x", (unsigned char)*text++);
-        text += fwrite(text, 1, length, stream) == length ? length : strlen(text);
-    }
-}
+enum { MOST_COLUMNS = 12 };
 
 static bool has_colour(FILE *stream)
 {
@@ -45,10 +17,23 @@ static bool has_colour(FILE *stream)
            isatty(fileno(stream));
 }
 
-void say(FILE *stream, enum tone tone, const char *format, ...)
+static void write_escaped(FILE *stream, enum tone tone, const char *text, enum escaping escaping)
 {
     static const char *const codes[] = {
         [TONE_STRONG] = "1", [TONE_GOOD] = "32", [TONE_WARNING] = "33", [TONE_BAD] = "1;31"};
+    struct buffer escaped = {0};
+    if (stream == NULL)
+        return;
+    add_escaped(&escaped, text, strlen(text), escaping);
+    if (!escaped.failed && tone != TONE_PLAIN && has_colour(stream))
+        fprintf(stream, "\033[%sm%s\033[0m", codes[tone], escaped.data);
+    else if (!escaped.failed)
+        fputs(escaped.data, stream);
+    buffer_release(&escaped);
+}
+
+void say(FILE *stream, enum tone tone, const char *format, ...)
+{
     char *text;
     va_list args;
     va_start(args, format);
@@ -56,24 +41,13 @@ void say(FILE *stream, enum tone tone, const char *format, ...)
     va_end(args);
     if (length < 0)
         return;
-    bool coloured = tone != TONE_PLAIN && has_colour(stream);
-    flockfile(stream);
-    if (coloured)
-        fprintf(stream, "\033[%sm", codes[tone]);
-    write_escaped(stream, text, true);
-    if (coloured)
-        fputs("\033[0m", stream);
-    funlockfile(stream);
+    write_escaped(stream, tone, text, KEEP_NEWLINES);
     free(text);
 }
 
 void say_value(FILE *stream, enum tone tone, const char *text)
 {
-    while (*text != '\0') {
-        int length = (int)strcspn(text, "\n");
-        say(stream, tone, "%.*s%s", length, text, text[length] == '\n' ? "\\x0a" : "");
-        text += length + (text[length] == '\n');
-    }
+    write_escaped(stream, tone, text, KEEP_PRINTABLE);
 }
 
 void add_shell_word(struct buffer *out, const char *text)
@@ -93,75 +67,28 @@ void add_shell_word(struct buffer *out, const char *text)
     buffer_add_text(out, "'");
 }
 
-static json_t *json_escaped(const char *bytes, size_t size)
-{
-    char *escaped = NULL;
-    size_t escaped_size;
-    FILE *stream = open_memstream(&escaped, &escaped_size);
-    if (stream == NULL)
-        return NULL;
-    for (const char *part = bytes; part <= bytes + size; part += strlen(part) + 1) {
-        fputs(part == bytes ? "" : "\\x00", stream);
-        write_escaped(stream, part, false);
-    }
-    json_t *string = fclose(stream) == 0 ? json_string(escaped) : NULL;
-    free(escaped);
-    return string;
-}
-
-json_t *json_text(const char *text)
-{
-    if (text == NULL)
-        return json_null();
-    json_t *string = json_string(text);
-    return string != NULL ? string : json_escaped(text, strlen(text));
-}
-
-json_t *json_text_or_null(const char *text)
-{
-    return json_text(text[0] == '\0' ? NULL : text);
-}
-
-bool json_set_bytes(json_t *object, const char *key, const char *bytes, size_t size)
-{
-    if (json_object_set_new(object, key, json_escaped(bytes, size)) != 0)
-        return false;
-    if (json_string_length(json_object_get(object, key)) == size)
-        return true;
-    char hex_key[CELL_SIZE];
-    struct buffer hex = {0};
-    snprintf(hex_key, sizeof hex_key, "%s_hex", key);
-    buffer_add_hex(&hex, bytes, size);
-    bool set = !hex.failed && json_object_set_new(object, hex_key, json_string(hex.data)) == 0;
-    buffer_release(&hex);
-    return set;
-}
-
-const char *json_member(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text == NULL ? "" : text;
-}
-
 json_t *with_format(json_t *report)
 {
-    if (json_object_set_new(report, "format", json_integer(1)) == 0)
+    json_set(report, "format", json_integer(1));
+    if (!json_was_lost())
         return report;
     json_decref(report);
     return NULL;
 }
 
-troth_result deliver(struct call *call, json_t *report, void (*print)(const json_t *report))
+troth_result deliver(struct call *call, troth_result result, json_t *report, print_fn *print)
 {
+    if (report == NULL && result != TROTH_OK && result != TROTH_EUNSETTLED)
+        return result;
     report = with_format(report);
     if (report == NULL)
         return call_fail(call, TROTH_ESYSTEM, "out of memory");
-    if (!call->json)
+    if (!call->json && print != NULL)
         print(report);
-    else if (json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0)
+    if (call->json && json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0)
         putchar('\n');
     json_decref(report);
-    return TROTH_OK;
+    return result;
 }
 
 const char *age_text(json_int_t seconds, char text[AGE_SIZE])
@@ -191,7 +118,7 @@ static bool is_seconds(const char *key)
     return strlen(key) > 2 && strcmp(key + strlen(key) - 2, "_s") == 0;
 }
 
-static const char *cell_text(const json_t *object, const char *key, char room[CELL_SIZE])
+const char *cell_text(const json_t *object, const char *key, char room[CELL_SIZE])
 {
     const json_t *value = json_object_get(object, key);
     if (json_is_integer(value) && is_seconds(key))

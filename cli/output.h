@@ -3,14 +3,16 @@
 #define TROTH_CLI_OUTPUT_H
 
 #include "cli/command.h"
-#include "xa/base/buffer.h"
+#include "cli/json.h"
 
-#include <jansson.h>
 #include <stdio.h>
 
 enum tone { TONE_PLAIN, TONE_STRONG, TONE_GOOD, TONE_WARNING, TONE_BAD };
 
-/* As fprintf, but every control character except a newline is escaped, and a terminal gets colour. */
+/*
+ * As fprintf, but every control character except a newline is escaped, and a terminal gets colour.
+ * A NULL stream prints nothing.
+ */
 __attribute__((format(printf, 3, 4))) void say(FILE *stream, enum tone tone, const char *format, ...);
 /* Text that anyone may have chosen. Its newlines are escaped too, so it cannot pass for another line. */
 void say_value(FILE *stream, enum tone tone, const char *text);
@@ -18,19 +20,18 @@ void say_value(FILE *stream, enum tone tone, const char *text);
 /* Add `text` so that bash takes it as one word, and a terminal sees only printable ASCII. */
 void add_shell_word(struct buffer *out, const char *text);
 
-/* A JSON string of any bytes: those that are not UTF-8 become \xNN. NULL gives null. */
-json_t *json_text(const char *text);
-json_t *json_text_or_null(const char *text); /* "" gives null. */
-/* Set `key` to bytes that a NUL follows, as json_text(). If any was escaped, KEY_hex has them all exactly. */
-bool json_set_bytes(json_t *object, const char *key, const char *bytes, size_t size);
-const char *json_member(const json_t *object, const char *key); /* A string member, or "". */
-
-/* Add the version that every report carries. For lack of memory it releases `report`, and returns NULL. */
+/* Add the version that every report carries. If part of `report` was lost, release it and return NULL. */
 json_t *with_format(json_t *report);
-/* Print `report` as JSON if that was asked for, or else with `print`, and release it. NULL is out of memory.
- */
-troth_result deliver(struct call *call, json_t *report, void (*print)(const json_t *report));
 
+typedef void print_fn(const json_t *report);
+/*
+ * Print `report` as JSON if that was asked for, or else with `print` if there is one, and release it. After a
+ * failure `report` may be NULL. Returns `result`, unless memory ran out.
+ */
+troth_result deliver(struct call *call, troth_result result, json_t *report, print_fn *print);
+
+enum { CELL_SIZE = 32 };
+const char *cell_text(const json_t *object, const char *key, char room[CELL_SIZE]); /* A member, as text. */
 /* Print these members of each object, in aligned columns under their names. `keys` ends with NULL. */
 void print_table(const json_t *objects, const char *const *keys);
 

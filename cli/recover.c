@@ -9,7 +9,6 @@ struct work {
     json_t *findings;
     bool dry_run;
     bool shows_progress;
-    bool out_of_memory;
     size_t committed;
     size_t rolled_back;
     time_t shown_at;
@@ -39,30 +38,27 @@ static void add_finding(void *context, const troth_finding *finding)
     json_t *item = json_pack("{s:s, s:o, s:o, s:s, s:o}", "kind", labels[finding->kind], "id",
                              json_text(finding->id), "resource", json_text(finding->resource), "decision",
                              decision_word(finding->decision), "message", json_text(finding->message));
-    work->out_of_memory |= json_array_append_new(work->findings, item) != 0;
+    json_add(work->findings, item);
     show_progress(work);
 }
 
 static void print(const json_t *report)
 {
-    const json_t *finding;
-    size_t i;
-    json_array_foreach(json_object_get(report, "findings"), i, finding)
-    {
+    JSON_EACH (finding, json_object_get(report, "findings")) {
         const char *id = json_member(finding, "id");
         const char *resource = json_member(finding, "resource");
         say(stdout, TONE_PLAIN, "%-12s %s%s%s%s%s\n", json_member(finding, "kind"), id,
             *id && *resource ? " on " : "", resource, *id || *resource ? ": " : "",
             json_member(finding, "message"));
     }
-    json_int_t committed = json_integer_value(json_object_get(report, "committed"));
-    json_int_t rolled_back = json_integer_value(json_object_get(report, "rolled_back"));
-    if (json_is_true(json_object_get(report, "dry_run")))
+    json_int_t committed = json_number(report, "committed");
+    json_int_t rolled_back = json_number(report, "rolled_back");
+    if (json_flag(report, "dry_run"))
         printf("Nothing was changed. Branches that it would settle: %lld committed, %lld rolled back.\n",
                committed, rolled_back);
     else if (committed + rolled_back > 0)
         printf("Branches settled: %lld committed, %lld rolled back.\n", committed, rolled_back);
-    if (!json_is_true(json_object_get(report, "needs_attention")))
+    if (!json_flag(report, "needs_attention"))
         say(stdout, TONE_GOOD, "Nothing is in doubt.\n");
 }
 
@@ -78,7 +74,7 @@ static troth_result run(struct call *call)
     json_t *report = json_pack("{s:b, s:b, s:I, s:I, s:o}", "needs_attention", result != TROTH_OK, "dry_run",
                                work.dry_run, "committed", (json_int_t)work.committed, "rolled_back",
                                (json_int_t)work.rolled_back, "findings", work.findings);
-    if (deliver(call, report, print) != TROTH_OK || work.out_of_memory)
+    if (deliver(call, TROTH_OK, report, print) != TROTH_OK)
         return call_fail(call, TROTH_ESYSTEM, "out of memory, so the report is incomplete; run it again");
     return result;
 }
@@ -86,9 +82,8 @@ static troth_result run(struct call *call)
 const struct command recover_command = {
     .name = "recover",
     .summary = "commit or roll back what dead processes left",
-    .details = "It is safe at any time: beside live traffic, twice at once, or killed halfway. It settles "
-               "only what\n"
-               "the decision store proves.\n",
+    .details = "It is safe at any time: beside live traffic, twice at once, or killed halfway. It settles\n"
+               "only what the decision store proves.\n",
     .examples = "  troth recover --dry-run\n"
                 "  troth recover\n",
     .options = {{"dry-run", NULL, "say what it would do, and change nothing"}},

@@ -5,18 +5,15 @@
 #include <jansson.h>
 #include <troth/troth.h>
 
-/* Each list is oldest first. NULL if the store cannot be read at all. The caller releases it. */
-json_t *status_report(const troth_config *config, troth_error *err);
-/* The same with troth_inspect()'s result; with TROTH_ESTORE it holds what the servers alone can tell. */
+/*
+ * These return what troth_inspect(), troth_show() and troth_dump() do. The caller releases `*report`. After
+ * TROTH_ESTORE it holds what could still be seen, and after any other error it is NULL.
+ */
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err);
-
-/* With troth_show()'s and troth_dump()'s results. `*report` is NULL if there is nothing to tell. */
 troth_result show_gather(const troth_config *config, const char *id, json_t **report, troth_error *err);
 troth_result log_gather(const troth_config *config, json_t **report, troth_error *err);
 
-json_t *problem_report(const char *resource, const char *message);
-bool has_problem(const json_t *problems, const char *resource);
-bool sort_by_age(json_t *items); /* By "age_s", oldest first. False for lack of memory. */
+json_t *status_of_failure(const troth_error *err); /* A status report that holds only this problem. */
 const char *decision_word(troth_outcome decision);
 
 #endif

@@ -18,44 +18,22 @@ static void name_user(char user[USER_SIZE])
         snprintf(user + length, USER_SIZE - (size_t)length, " (sudo by %.32s)", sudoer);
 }
 
-static bool has_absent_branch(const json_t *report)
-{
-    const json_t *branch;
-    size_t i;
-    json_array_foreach(json_object_get(report, "branches"), i, branch)
-    {
-        if (member_is(branch, "state", "absent"))
-            return true;
-    }
-    return false;
-}
-
 static troth_result announce(struct call *call, const troth_resolution *resolution)
 {
-    FILE *stream = call->json ? stderr : stdout;
     json_t *report;
     troth_result result = show_gather(call->config, resolution->id, &report, &call->err);
     if (result == TROTH_OK) {
-        view_transaction(stream, report, json_is_true(json_object_get(report, "unprovable")));
-        say(stream, TONE_WARNING, "\nThis will %s each prepared branch above. It cannot be undone.\n",
+        view_transaction(call->prompt, report, json_flag(report, "unprovable"));
+        say(call->prompt, TONE_WARNING, "\nThis will %s each prepared branch above. It cannot be undone.\n",
             resolution->commit ? "COMMIT" : "ROLL BACK");
-        if (has_absent_branch(report) && member_is(report, "decision", "unknown"))
-            say(stream, TONE_WARNING,
+        if (json_find(json_object_get(report, "branches"), "state", "absent") != NULL &&
+            member_is(report, "decision", "unknown"))
+            say(call->prompt, TONE_WARNING,
                 "Where nothing is prepared, its part may already have %s. Check the data there first.\n",
                 resolution->commit ? "been rolled back" : "committed");
     }
     json_decref(report);
     return result;
-}
-
-static void print(const json_t *report)
-{
-    json_int_t count = json_integer_value(json_object_get(report, "branches"));
-    if (count == 0)
-        printf("It is already resolved that way, and nothing of it is prepared.\n");
-    else
-        printf("Branches %s: %lld. The audit record is in `troth log`.\n",
-               member_is(report, "decision", "commit") ? "committed" : "rolled back", count);
 }
 
 static troth_result run(struct call *call)
@@ -73,23 +51,25 @@ static troth_result run(struct call *call)
         result = troth_resolve(call->config, &resolution, &count, &call->err);
     if (result != TROTH_OK)
         return result;
-    return deliver(call,
+    if (count == 0)
+        say(call->out, TONE_PLAIN, "It is already resolved that way, and nothing of it is prepared.\n");
+    else
+        say(call->out, TONE_PLAIN, "Branches %s: %zu. The audit record is in `troth log`.\n",
+            resolution.commit ? "committed" : "rolled back", count);
+    return deliver(call, result,
                    json_pack("{s:o, s:s, s:I}", "id", json_text(resolution.id), "decision",
                              resolution.commit ? "commit" : "rollback", "branches", (json_int_t)count),
-                   print);
+                   NULL);
 }
 
 const struct command resolve_command = {
     .name = "resolve",
     .operands = "ID",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "commit or roll back, on your word, what recovery cannot prove",
     .details =
         "ID is an unprovable transaction or a foreign branch, as `troth status` prints it. The wrong choice\n"
-        "leaves a transaction half committed, so read `troth show ID` first. It refuses to go against a "
-        "known\n"
-        "decision or a running process, leaves an audit record, and is safe to repeat.\n",
+        "leaves a transaction half committed, so read `troth show ID` first. It refuses to go against a\n"
+        "known decision or a running process, leaves an audit record, and is safe to repeat.\n",
     .examples = "  troth resolve 7f3a09c2d41e88b5-192 --commit\n"
                 "  troth resolve 1_Z3RyaWQ=_YnF1YWw= --rollback --yes\n",
     .options = {{"commit", NULL, "commit its prepared branches"},

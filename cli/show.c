@@ -4,16 +4,13 @@
 
 static void print(const json_t *report)
 {
-    const json_t *xid;
-    size_t i;
-    bool unprovable = json_is_true(json_object_get(report, "unprovable"));
+    bool unprovable = json_flag(report, "unprovable");
     view_transaction(stdout, report, unprovable);
     putchar('\n');
     view_list(report, "xids", "Prepared as", (const char *[]){"resource", "xid", NULL});
     view_list(report, "blocking", "Sessions that wait for it",
               (const char *[]){"resource", "session", "user", "waited_s", "certain", NULL});
-    json_array_foreach(json_object_get(report, "xids"), i, xid)
-    {
+    JSON_EACH (xid, json_object_get(report, "xids")) {
         if (!member_is(xid, "blocking_unknown", ""))
             say(stdout, TONE_PLAIN, "Who waits on %s is not known: %s\n", json_member(xid, "resource"),
                 json_member(xid, "blocking_unknown"));
@@ -32,14 +29,12 @@ static troth_result run(struct call *call)
 {
     json_t *report;
     troth_result result = show_gather(call->config, call->operands[0], &report, &call->err);
-    return deliver_with(result, call, report, print);
+    return deliver(call, result, report, print);
 }
 
 const struct command show_command = {
     .name = "show",
     .operands = "ID",
-    .least_operands = 1,
-    .most_operands = 1,
     .summary = "explain one transaction, and whom it is blocking",
     .details = "ID is as `troth status` prints it. What recovery settled is remembered for 24 hours.\n"
                "It changes nothing.\n",

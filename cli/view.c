@@ -2,11 +2,6 @@
 
 #include <string.h>
 
-bool member_is(const json_t *object, const char *key, const char *value)
-{
-    return strcmp(json_member(object, key), value) == 0;
-}
-
 static const char *meaning_of(const char *word)
 {
     static const char *const meanings[][2] = {
@@ -39,8 +34,6 @@ void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
 {
     const json_t *age = json_object_get(transaction, "age_s");
     const json_t *owner = json_object_get(transaction, "owner");
-    const json_t *branch;
-    size_t i;
     char text[AGE_SIZE];
     bool calm = member_is(transaction, "state", "in_progress") || member_is(transaction, "state", "finished");
     say_value(stream, TONE_STRONG, json_member(transaction, "id"));
@@ -49,11 +42,10 @@ void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
     if (json_is_integer(age))
         say(stream, TONE_PLAIN, "  began:    %s ago\n", age_text(json_integer_value(age), text));
     if (json_is_object(owner))
-        say(stream, TONE_PLAIN, "  process:  %lld on %s, %s\n",
-            json_integer_value(json_object_get(owner, "pid")), json_member(owner, "host"),
-            json_is_true(json_object_get(owner, "alive")) ? "running" : "gone");
+        say(stream, TONE_PLAIN, "  process:  %lld on %s, %s\n", json_number(owner, "pid"),
+            json_member(owner, "host"), json_flag(owner, "alive") ? "running" : "gone");
     say(stream, TONE_PLAIN, "  decision: %s\n", meaning_of(json_member(transaction, "decision")));
-    json_array_foreach(json_object_get(transaction, "branches"), i, branch)
+    JSON_EACH (branch, json_object_get(transaction, "branches"))
         say(stream, TONE_PLAIN, "  on %s: %s\n", json_member(branch, "resource"),
             meaning_of(json_member(branch, "state")));
     if (!member_is(transaction, "next", ""))
@@ -62,10 +54,7 @@ void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
 
 void view_problems(const json_t *report)
 {
-    const json_t *problem;
-    size_t i;
-    json_array_foreach(json_object_get(report, "problems"), i, problem)
-    {
+    JSON_EACH (problem, json_object_get(report, "problems")) {
         say(stdout, TONE_BAD, "problem with %s: ",
             member_is(problem, "resource", "") ? "the decision store" : json_member(problem, "resource"));
         say(stdout, TONE_PLAIN, "%s\n", json_member(problem, "message"));
@@ -74,7 +63,7 @@ void view_problems(const json_t *report)
 
 void view_list(const json_t *report, const char *list, const char *title, const char *const *keys)
 {
-    if (json_array_size(json_object_get(report, list)) == 0)
+    if (json_count(report, list) == 0)
         return;
     say(stdout, TONE_STRONG, "%s\n", title);
     print_table(json_object_get(report, list), keys);
@@ -85,40 +74,6 @@ void view_audit(const json_t *report)
 {
     view_list(report, "audit", "Audit: uses of `troth resolve`",
               (const char *[]){"at", "state", "user", "host", "id", NULL});
-}
-
-troth_result deliver_with(troth_result result, struct call *call, json_t *report,
-                          void (*print)(const json_t *report))
-{
-    troth_result delivered = report == NULL ? TROTH_OK : deliver(call, report, print);
-    return delivered != TROTH_OK ? delivered : result;
-}
-
-void view_capped_list(const json_t *report, const char *list, const char *const *keys)
-{
-    const json_t *items = json_object_get(report, list);
-    size_t total = (size_t)json_integer_value(json_object_get(report, "total"));
-    if (json_array_size(items) > 0)
-        print_table(items, keys);
-    else if (json_array_size(json_object_get(report, "problems")) == 0)
-        printf("There are no such %s.\n", list);
-    if (total > json_array_size(items))
-        printf("... and %zu more; raise --limit to see them.\n", total - json_array_size(items));
-    view_problems(report);
-}
-
-void view_outcome(const json_t *report)
-{
-    say(stdout, TONE_PLAIN, "%s\n", json_member(report, "message"));
-}
-
-troth_result view_and_confirm(struct call *call, void (*view)(FILE *stream, const json_t *item),
-                              const json_t *item, const char *warning)
-{
-    FILE *stream = call->json ? stderr : stdout;
-    view(stream, item);
-    say(stream, TONE_WARNING, "\n%s\n", warning);
-    return call_confirm(call);
 }
 
 const char *word_at(const char *const *words, size_t count, unsigned index)

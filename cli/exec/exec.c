@@ -16,9 +16,7 @@ static json_t *json_value(const char *bytes, size_t size)
     struct buffer hex = {0};
     buffer_add_text(&hex, "\\x");
     buffer_add_hex(&hex, bytes, size);
-    value = hex.failed ? NULL : json_string(hex.data);
-    buffer_release(&hex);
-    return value;
+    return json_from_buffer(&hex);
 }
 
 static json_t *rows_of(const troth_batch *batch, size_t statement)
@@ -29,9 +27,9 @@ static json_t *rows_of(const troth_batch *batch, size_t statement)
         json_t *values = json_array();
         for (size_t column = 0, size = 0; column < columns; column++) {
             const char *bytes = troth_batch_value(batch, statement, (size_t)row, column, &size);
-            json_array_append_new(values, json_value(bytes, size));
+            json_add(values, json_value(bytes, size));
         }
-        json_array_append_new(rows, values);
+        json_add(rows, values);
     }
     return rows;
 }
@@ -40,17 +38,15 @@ static json_t *result_sets_of(troth_batch *batch, size_t statement)
 {
     json_t *sets = json_array();
     for (size_t set = 0; troth_batch_choose_result_set(batch, statement, set); set++)
-        json_array_append_new(sets, rows_of(batch, statement));
+        json_add(sets, rows_of(batch, statement));
     return sets;
 }
 
 static void print_rows(const char *resource, json_int_t count, const json_t *rows)
 {
     say(stdout, TONE_STRONG, "%s: %lld row%s\n", resource, count, count == 1 ? "" : "s");
-    for (size_t row = 0; row < json_array_size(rows); row++) {
-        const json_t *values = json_array_get(rows, row);
-        for (size_t column = 0; column < json_array_size(values); column++) {
-            const json_t *value = json_array_get(values, column);
+    JSON_EACH (row, rows) {
+        JSON_EACH (value, row) {
             putchar('\t');
             say_value(stdout, TONE_PLAIN, json_is_null(value) ? "NULL" : json_string_value(value));
         }
@@ -63,23 +59,21 @@ static void print_statement(const json_t *statement)
     const char *resource = json_member(statement, "resource");
     const json_t *sets = json_object_get(statement, "result_sets");
     if (json_array_size(sets) == 0)
-        print_rows(resource, json_integer_value(json_object_get(statement, "count")), NULL);
-    for (size_t i = 0; i < json_array_size(sets); i++)
-        print_rows(resource, (json_int_t)json_array_size(json_array_get(sets, i)), json_array_get(sets, i));
+        print_rows(resource, json_number(statement, "count"), NULL);
+    JSON_EACH (rows, sets)
+        print_rows(resource, (json_int_t)json_array_size(rows), rows);
 }
 
 static void print(const json_t *report)
 {
-    const json_t *statements = json_object_get(report, "statements");
-    const json_t *pending = json_object_get(report, "pending");
-    if (strcmp(json_member(report, "outcome"), "committed") != 0)
+    if (!member_is(report, "outcome", "committed"))
         return;
-    for (size_t i = 0; i < json_array_size(statements); i++)
-        print_statement(json_array_get(statements, i));
+    JSON_EACH (statement, json_object_get(report, "statements"))
+        print_statement(statement);
     say(stdout, TONE_GOOD, "Committed.\n");
-    for (size_t i = 0; i < json_array_size(pending); i++)
+    JSON_EACH (resource, json_object_get(report, "pending"))
         say(stdout, TONE_WARNING, "\"%s\" may not show it yet. Do not repeat it; run `troth recover`.\n",
-            json_string_value(json_array_get(pending, i)));
+            json_string_value(resource));
 }
 
 static void explain_failure(struct call *call, troth_result result, const json_t *culprit, const char *id)
@@ -90,7 +84,7 @@ static void explain_failure(struct call *call, troth_result result, const json_t
         call_fail(call, result, "nothing was changed: %s", call->err.message);
     else
         call_fail(call, result, "nothing was changed: %s:%lld: %s", json_member(culprit, "source"),
-                  json_integer_value(json_object_get(culprit, "line")), call->err.message);
+                  json_number(culprit, "line"), call->err.message);
 }
 
 static troth_result commit(struct call *call, troth_session *session, troth_batch *batch, json_t *statements)
@@ -107,21 +101,21 @@ static troth_result commit(struct call *call, troth_session *session, troth_batc
     for (size_t i = 0; i < json_array_size(statements); i++) {
         json_t *statement = json_array_get(statements, i);
         culprit = troth_batch_failed(batch, i) ? statement : culprit;
-        json_object_set_new(statement, "failed", json_boolean(culprit == statement));
-        json_object_set_new(statement, "count",
-                            result == TROTH_OK ? json_integer(troth_batch_rows(batch, i)) : json_null());
+        json_set(statement, "failed", json_boolean(culprit == statement));
+        json_set(statement, "count",
+                 result == TROTH_OK ? json_integer(troth_batch_rows(batch, i)) : json_null());
         json_t *sets = result == TROTH_OK ? result_sets_of(batch, i) : json_array();
         json_t *last = json_array_get(sets, json_array_size(sets) - 1);
-        json_object_set_new(statement, "rows", last != NULL ? json_incref(last) : json_array());
-        json_object_set_new(statement, "result_sets", sets);
+        json_set(statement, "rows", last != NULL ? json_incref(last) : json_array());
+        json_set(statement, "result_sets", sets);
     }
     json_t *pending = json_array();
     for (size_t i = 0; result == TROTH_OK && troth_pending(session, i) != NULL; i++)
-        json_array_append_new(pending, json_string(troth_pending(session, i)));
+        json_add(pending, json_string(troth_pending(session, i)));
     if (result != TROTH_OK)
         explain_failure(call, result, culprit, troth_id(session));
     /* Whether or not it can be printed, the exit status must tell the outcome. */
-    (void)deliver(call,
+    (void)deliver(call, result,
                   json_pack("{s:s, s:s, s:o, s:o, s:O}", "outcome", outcomes[result], "id", troth_id(session),
                             "error", json_text(result == TROTH_OK ? NULL : call->err.message), "pending",
                             pending, "statements", statements),

@@ -1,13 +1,10 @@
 /* relay.c - troth relay: a thread for each outbox, so that a database that is down holds up only its own. */
 #include "cli/commands.h"
 #include "cli/patterns/resources.h"
-#include "cli/watch/log.h"
-#include "cli/watch/service.h"
+#include "cli/service.h"
 #include "xa/base/os.h"
 
-#include <stdatomic.h>
 #include <string.h>
-#include <troth/patterns.h>
 
 enum { WAIT_MS = 250, PAUSE_MS = 500, MOST_ATTEMPTS = 1000000 };
 
@@ -19,14 +16,12 @@ struct relayer {
     size_t published;
 };
 
-static atomic_bool stopping;
-
-/* A trouble is logged when it begins or changes, and is over once something is published. */
+/* Log an error when it first occurs or changes, and log its end once a message is published again. */
 static void *keep_relaying(void *argument)
 {
     struct relayer *relayer = argument;
     troth_error told = {0};
-    while (!stopping) {
+    while (!service_stopping) {
         troth_error err;
         size_t published = 0;
         troth_result result = troth_relay_work(relayer->relay, relayer->session, WAIT_MS, &published, &err);
@@ -66,16 +61,15 @@ static troth_result relay_until_stopped(struct call *call, troth_tm *tm, const t
     troth_result result = TROTH_OK;
     size_t count = 0;
     const char *resource;
-    for (size_t i = 0; result == TROTH_OK && (resource = troth_config_resource(call->config, i)) != NULL;
-         i++) {
-        if (!is_chosen_resource(call->config, call_option(call, "resource"), resource))
-            continue;
+    const char *only = call_option(call, "resource");
+    for (size_t i = 0;
+         result == TROTH_OK && (resource = next_pattern_resource(call->config, only, &i)) != NULL;) {
         relayers[count].resource = resource;
         result = start(call, tm, options, &relayers[count++]);
     }
     if (result == TROTH_OK)
         service_await_stop();
-    stopping = true;
+    service_stopping = true;
     for (size_t i = 0; i < count; i++) {
         os_thread_join(&relayers[i].thread);
         troth_relay_close(relayers[i].relay);

@@ -1,12 +1,15 @@
 #include "cli/patterns/resources.h"
 
-#include "cli/report.h"
-
 #include <string.h>
 
-bool is_chosen_resource(const troth_config *config, const char *only, const char *resource)
+const char *next_pattern_resource(const troth_config *config, const char *only, size_t *index)
 {
-    return troth_config_has_patterns(config, resource) && (only == NULL || strcmp(only, resource) == 0);
+    const char *resource;
+    while ((resource = troth_config_resource(config, (*index)++)) != NULL) {
+        if (troth_config_has_patterns(config, resource) && (only == NULL || strcmp(only, resource) == 0))
+            break;
+    }
+    return resource;
 }
 
 static troth_result visit_one(const troth_config *config, const char *resource, resource_fn *visit,
@@ -21,20 +24,23 @@ static troth_result visit_one(const troth_config *config, const char *resource, 
     return result;
 }
 
+json_t *problem_report(const char *resource, const char *message)
+{
+    return json_pack("{s:o, s:o}", "resource", json_text(resource), "message", json_text(message));
+}
+
 troth_result visit_pattern_resources(const troth_config *config, const char *only, resource_fn *visit,
                                      void *context, json_t *problems, troth_error *err)
 {
     troth_result first = TROTH_OK;
     const char *resource;
-    for (size_t i = 0; (resource = troth_config_resource(config, i)) != NULL; i++) {
+    for (size_t index = 0; (resource = next_pattern_resource(config, only, &index)) != NULL;) {
         troth_error failure;
-        troth_result result = is_chosen_resource(config, only, resource)
-                                  ? visit_one(config, resource, visit, context, &failure)
-                                  : TROTH_OK;
+        troth_result result = visit_one(config, resource, visit, context, &failure);
         if (result == TROTH_OK)
             continue;
-        if (problems != NULL && !has_problem(problems, resource))
-            json_array_append_new(problems, problem_report(resource, failure.message));
+        if (problems != NULL && json_find(problems, "resource", resource) == NULL)
+            json_add(problems, problem_report(resource, failure.message));
         if (first == TROTH_OK && err != NULL)
             *err = failure;
         first = first == TROTH_OK ? result : first;
@@ -45,11 +51,8 @@ troth_result visit_pattern_resources(const troth_config *config, const char *onl
 troth_result check_resource_choice(struct call *call)
 {
     const char *only = call_option(call, "resource");
-    const char *resource;
-    for (size_t i = 0; (resource = troth_config_resource(call->config, i)) != NULL; i++) {
-        if (is_chosen_resource(call->config, only, resource))
-            return TROTH_OK;
-    }
+    if (next_pattern_resource(call->config, only, &(size_t){0}) != NULL)
+        return TROTH_OK;
     return call_fail(call, TROTH_ECONFIG,
                      "no resource %s%s%shas `patterns = true`; use the application's configuration",
                      only == NULL ? "" : "named ", only == NULL ? "" : only, only == NULL ? "" : " ");

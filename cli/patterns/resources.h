@@ -3,22 +3,12 @@
 #define TROTH_CLI_PATTERNS_RESOURCES_H
 
 #include "cli/command.h"
+#include "cli/json.h"
 
-#include <jansson.h>
+#include <troth/patterns.h>
 
-#define RESOURCE_OPTION                                                                  \
-    {                                                                                    \
-        "resource", "NAME", "look only there, not in each resource with patterns = true" \
-    }
-
-enum { USUAL_LIMIT = 100, HIGHEST_LIMIT = 100000 };
-#define LIMIT_OPTION                                                    \
-    {                                                                   \
-        "limit", "N", "list at most this many from each resource (100)" \
-    }
-
-/* Whether it has `patterns = true`, and is the `only` one unless that is NULL. */
-bool is_chosen_resource(const troth_config *config, const char *only, const char *resource);
+/* The next resource from `*index` on that has `patterns = true`, and is `only` if that is given; or NULL. */
+const char *next_pattern_resource(const troth_config *config, const char *only, size_t *index);
 
 typedef troth_result resource_fn(void *context, troth_session *session, const char *resource,
                                  troth_error *err);
@@ -30,6 +20,8 @@ typedef troth_result resource_fn(void *context, troth_session *session, const ch
  */
 troth_result visit_pattern_resources(const troth_config *config, const char *only, resource_fn *visit,
                                      void *context, json_t *problems, troth_error *err);
+
+json_t *problem_report(const char *resource, const char *message);
 
 /* Whether the configuration and --resource leave anything to visit. */
 troth_result check_resource_choice(struct call *call);

@@ -1,69 +1,10 @@
 /* saga.c - troth saga list, show, retry and abort. */
 #include "cli/commands.h"
-#include "cli/patterns/resources.h"
-#include "cli/patterns/runs.h"
-#include "cli/report.h"
-#include "cli/view.h"
-
-static void print_list(const json_t *report)
-{
-    view_capped_list(report, "runs",
-                     (const char *[]){"resource", "name", "pattern", "state", "parked", "step", "attempts",
-                                      "age_s", "key", NULL});
-}
-
-static troth_result read_search(struct call *call, struct run_search *search)
-{
-    bool all = call_option(call, "all") != NULL;
-    bool parked = call_option(call, "parked") != NULL;
-    search->filter = all ? TROTH_SAGA_LIST_ALL : parked ? TROTH_SAGA_LIST_PARKED : TROTH_SAGA_LIST_UNFINISHED;
-    search->limit = USUAL_LIMIT;
-    if (all && parked)
-        return call_fail(call, TROTH_EUSAGE, "give --all or --parked, not both");
-    return read_count(call, "limit", HIGHEST_LIMIT, &search->limit) ? check_resource_choice(call)
-                                                                    : TROTH_EUSAGE;
-}
+#include "cli/patterns/items.h"
 
 static troth_result run_list(struct call *call)
 {
-    struct run_search search = {0};
-    troth_result result = read_search(call, &search);
-    if (result != TROTH_OK)
-        return result;
-    json_t *problems = json_array();
-    search.runs = json_array();
-    result = visit_pattern_resources(call->config, call_option(call, "resource"), list_runs, &search,
-                                     problems, NULL);
-    (void)sort_by_age(search.runs); /* Without memory, they stay in each resource's order. */
-    troth_result delivered = deliver(call,
-                                     json_pack("{s:I, s:o, s:o}", "total", (json_int_t)search.total, "runs",
-                                               search.runs, "problems", problems),
-                                     print_list);
-    return result != TROTH_OK && delivered == TROTH_OK ? TROTH_EUNSETTLED : delivered;
-}
-
-/* The one run that the operands name. A resource that cannot be read may hold another, so that is a failure.
- */
-static troth_result find(struct call *call, json_t **run)
-{
-    *run = NULL;
-    troth_result result = check_resource_choice(call);
-    if (result != TROTH_OK)
-        return result;
-    struct run_search search = {.name = call->operands[0], .key = call->operands[1], .runs = json_array()};
-    result = visit_pattern_resources(call->config, call_option(call, "resource"), find_run, &search, NULL,
-                                     &call->err);
-    if (result == TROTH_OK && json_array_size(search.runs) == 0)
-        result = call_fail(call, TROTH_EUSAGE,
-                           "saga %s has no run with that key; see `troth saga list --all`", search.name);
-    else if (result == TROTH_OK && json_array_size(search.runs) > 1)
-        result = call_fail(call, TROTH_EUSAGE, "both %s and %s have such a run; choose with --resource",
-                           json_member(json_array_get(search.runs, 0), "resource"),
-                           json_member(json_array_get(search.runs, 1), "resource"));
-    else if (result == TROTH_OK)
-        *run = json_incref(json_array_get(search.runs, 0));
-    json_decref(search.runs);
-    return result;
+    return items_list(call, &run_kind);
 }
 
 static void print_choices(const json_t *run)
@@ -79,82 +20,55 @@ static void print_choices(const json_t *run)
 
 static void print_in_full(const json_t *run)
 {
-    const json_t *step;
-    size_t i;
-    view_run(stdout, run);
+    run_kind.view(stdout, run);
     view_member(stdout, "  payload:  ", run, "payload");
-    json_array_foreach(json_object_get(run, "steps"), i, step)
-    {
-        say(stdout, TONE_PLAIN, "  step %zu:%*s%s\n", i + 1, i < 9 ? 3 : 2, "", json_member(step, "name"));
+    JSON_EACH (step, json_object_get(run, "steps")) {
+        say(stdout, TONE_PLAIN, "  step %zu:%*s%s\n", step_index + 1, step_index < 9 ? 3 : 2, "",
+            json_member(step, "name"));
         view_member(stdout, "    result: ", step, "result");
     }
-    if (json_is_true(json_object_get(run, "parked")))
+    if (json_flag(run, "parked"))
         print_choices(run);
 }
 
 static troth_result run_show(struct call *call)
 {
     json_t *run;
-    troth_result result = find(call, &run);
-    return deliver_with(result, call, run, print_in_full);
+    troth_result result = item_find(call, &run_kind, &run);
+    return deliver(call, result, run, print_in_full);
 }
 
-static const struct {
-    const char *word;
-    const char *warning; /* NULL if nobody need be asked. */
-    const char *outcome;
-} steerings[] = {
-    [TROTH_STEER_RETRY] = {"retry", NULL,
-                           "The run is due now. A worker of the application will go on with it."},
-    [TROTH_STEER_ABORT] = {"abort", "This will UNDO the steps that it has taken. It cannot be taken back.",
-                           "The run is aborted. A worker of the application will undo its steps."},
-    [TROTH_STEER_ABANDON] = {"abandon",
-                             "This will END it where it stands: no step will be done, confirmed or undone.",
-                             "The run is abandoned. No worker will take it again."},
-};
-
-struct steering_order {
-    const struct call *call;
-    troth_steering steering;
-};
-
-static troth_result steer_there(void *context, troth_session *session, const char *resource, troth_error *err)
+static troth_result retry(void *call, troth_session *session, const char *resource, troth_error *err)
 {
-    const struct steering_order *order = context;
-    char *const *operands = order->call->operands;
-    return troth_saga_steer(session, resource, operands[0], operands[1], order->steering, err);
+    char *const *operands = ((struct call *)call)->operands;
+    return troth_saga_steer(session, resource, operands[0], operands[1], TROTH_STEER_RETRY, err);
 }
 
-static troth_result steer(struct call *call, troth_steering steering)
+static troth_result give_up(void *call, troth_session *session, const char *resource, troth_error *err)
 {
-    json_t *run;
-    troth_result result = find(call, &run);
-    if (result == TROTH_OK && steerings[steering].warning != NULL)
-        result = view_and_confirm(call, view_run, run, steerings[steering].warning);
-    if (result == TROTH_OK)
-        result = visit_pattern_resources(call->config, json_member(run, "resource"), steer_there,
-                                         &(struct steering_order){call, steering}, NULL, &call->err);
-    if (result == TROTH_OK)
-        result = deliver(call,
-                         json_pack("{s:s, s:s, s:s, s:s, s:s}", "resource", json_member(run, "resource"),
-                                   "name", json_member(run, "name"), "key", json_member(run, "key"), "action",
-                                   steerings[steering].word, "message", steerings[steering].outcome),
-                         view_outcome);
-    json_decref(run);
-    return result;
+    char *const *operands = ((struct call *)call)->operands;
+    troth_steering steering = call_option(call, "abandon") != NULL ? TROTH_STEER_ABANDON : TROTH_STEER_ABORT;
+    return troth_saga_steer(session, resource, operands[0], operands[1], steering, err);
 }
 
 static troth_result run_retry(struct call *call)
 {
-    return steer(call, TROTH_STEER_RETRY);
+    return item_act(call, &run_kind,
+                    &(struct action){"retry", NULL,
+                                     "The run is due now. A worker of the application will go on with it.",
+                                     retry});
 }
 
 static troth_result run_abort(struct call *call)
 {
-    return steer(call, call_option(call, "abandon") != NULL ? TROTH_STEER_ABANDON : TROTH_STEER_ABORT);
+    static const struct action aborting = {
+        "abort", "This will UNDO the steps that it has taken. It cannot be taken back.",
+        "The run is aborted. A worker of the application will undo its steps.", give_up};
+    static const struct action abandoning = {
+        "abandon", "This will END it where it stands: no step will be done, confirmed or undone.",
+        "The run is abandoned. No worker will take it again.", give_up};
+    return item_act(call, &run_kind, call_option(call, "abandon") != NULL ? &abandoning : &aborting);
 }
-
-#define OF_ONE_RUN .operands = "NAME KEY", .least_operands = 2, .most_operands = 2
 
 const struct command saga_list_command = {
     .name = "saga list",
@@ -172,7 +86,7 @@ const struct command saga_list_command = {
 
 const struct command saga_show_command = {
     .name = "saga show",
-    OF_ONE_RUN,
+    .operands = "NAME KEY",
     .summary = "explain one run: its step, last error, payload and results",
     .details = "NAME is the definition's, and KEY is what the run was started with. It changes nothing.\n",
     .examples = "  troth saga show checkout order-1042\n"
@@ -183,7 +97,7 @@ const struct command saga_show_command = {
 
 const struct command saga_retry_command = {
     .name = "saga retry",
-    OF_ONE_RUN,
+    .operands = "NAME KEY",
     .summary = "give a parked run its attempts again",
     .details =
         "Put right what `troth saga show` reports first. A worker of the application then takes the run\n"
@@ -195,7 +109,7 @@ const struct command saga_retry_command = {
 
 const struct command saga_abort_command = {
     .name = "saga abort",
-    OF_ONE_RUN,
+    .operands = "NAME KEY",
     .summary = "have a run undone, or give up a parked one",
     .details =
         "A worker of the application compensates the run's steps, or cancels its tries. That is refused\n"

@@ -1,38 +1,20 @@
 #include "cli/watch/hook.h"
-
-#include "cli/output.h"
+#include "cli/service.h"
+#include "cli/topics.h"
 #include "cli/watch/child.h"
-#include "cli/watch/log.h"
-#include "cli/watch/topics.h"
-#include "xa/base/buffer.h"
 #include "xa/base/os.h"
 
 struct news {
-    json_t *known; /* The hook's next memory. */
-    json_t *told;  /* What to lay over that if the command succeeds. */
+    json_t *known; /* What the hook will know after this report. */
+    json_t *told;  /* What to add to that if the command succeeds. */
     struct buffer reasons;
     struct buffer summary;
 };
 
+/* While there is a problem, an item that the report lacks may only be out of sight. */
 static bool may_be_partial(const json_t *report)
 {
-    for (const struct topic *topic = topics; topic->name != NULL; topic++) {
-        if (topic->is_about_reach && topic_count(topic, report) > 0)
-            return true;
-    }
-    return false;
-}
-
-/* What is missing from a partial report is only out of sight, and must not be news when it is back. */
-static json_t *carry_over(const struct topic *topic, json_t *before, const json_t *report)
-{
-    json_t *kept = json_object();
-    const char *identity;
-    json_t *since;
-    if (topic->is_about_reach || !may_be_partial(report))
-        return kept;
-    json_object_foreach(before, identity, since) json_object_set(kept, identity, since);
-    return kept;
+    return json_count(report, "problems") > 0;
 }
 
 /*
@@ -42,8 +24,8 @@ static json_t *carry_over(const struct topic *topic, json_t *before, const json_
 static size_t note_unlisted(const struct topic *topic, const json_t *report, const json_t *before,
                             json_t *known, json_t *told)
 {
-    size_t count = topic_count(topic, report) - json_array_size(json_object_get(report, topic->member));
-    size_t earlier = (size_t)json_integer_value(json_object_get(before, ""));
+    size_t count = topic_count(topic, report) - json_count(report, topic->name);
+    size_t earlier = (size_t)json_number(before, "");
     size_t kept = may_be_partial(report) ? earlier : LESSER(count, earlier);
     json_object_set_new(known, "", json_integer((json_int_t)kept));
     if (count <= earlier)
@@ -56,16 +38,17 @@ static void gather(struct news *news, const struct hook *hook, const struct topi
                    const json_t *report)
 {
     json_t *before = json_object_get(hook->known, topic->name);
-    json_t *known = carry_over(topic, before, report);
+    /* Keep what is out of sight, so that it is not news when it is back. Problems are never out of sight. */
+    bool keeps = before != NULL && may_be_partial(report) && topic != topic_named("problem");
+    json_t *known = keeps ? json_copy(before) : json_object();
     json_t *told = json_object();
     int64_t now_ms = os_now_ms();
     int64_t patience_ms = topic->urgency == URGENCY_IF_IT_LASTS ? hook->patience_ms : 0;
     const json_t *item;
     for (size_t index = 0; (item = topic_next(topic, report, &index)) != NULL;) {
-        if (topic->urgency == URGENCY_IF_OLD &&
-            json_integer_value(json_object_get(item, "age_s")) * 1000 < hook->patience_ms)
+        if (topic->urgency == URGENCY_IF_OLD && json_number(item, "age_s") * 1000 < hook->patience_ms)
             continue;
-        const char *identity = json_member(item, topic->identity);
+        const char *identity = item_identity(item);
         json_t *since = json_object_get(before, identity);
         int64_t since_ms = since == NULL ? now_ms : json_integer_value(since);
         json_object_set_new(known, identity, json_is_true(since) ? json_true() : json_integer(since_ms));
@@ -84,21 +67,19 @@ static void gather(struct news *news, const struct hook *hook, const struct topi
     json_object_set_new(news->told, topic->name, told);
 }
 
-static bool tell(const struct hook *hook, const struct news *news, const json_t *report,
-                 const atomic_bool *stopping)
+static bool tell(const struct hook *hook, const struct news *news, const json_t *report)
 {
     struct fault fault;
-    const struct variable facts[] = {
-        {"TROTH_REASONS", news->reasons.data}, {"TROTH_SUMMARY", news->summary.data}, {NULL, NULL}};
-    bool told = child_run(&(struct child){hook->command, facts, report, hook->timeout_ms, stopping}, &fault);
+    struct child child = {hook->command, news->reasons.data, news->summary.data, report, hook->timeout_ms};
+    bool told = child_run(&child, &fault);
     if (told)
         log_line(TROTH_LOG_INFO, "ran the hook for: %s", news->summary.data);
-    else if (!*stopping)
+    else if (!service_stopping)
         log_line(TROTH_LOG_ERROR, "the hook failed and will be run again: %s", fault.text);
     return told;
 }
 
-void hook_consider(struct hook *hook, const json_t *report, const atomic_bool *stopping)
+void hook_consider(struct hook *hook, const json_t *report)
 {
     struct news news = {.known = json_object(), .told = json_object()};
     for (const struct topic *topic = topics; topic->name != NULL; topic++) {
@@ -106,7 +87,7 @@ void hook_consider(struct hook *hook, const json_t *report, const atomic_bool *s
             gather(&news, hook, topic, report);
     }
     bool has_news = news.reasons.size > 0 && !news.reasons.failed && !news.summary.failed;
-    if (has_news && tell(hook, &news, report, stopping)) {
+    if (has_news && tell(hook, &news, report)) {
         for (const struct topic *topic = topics; topic->name != NULL; topic++)
             json_object_update(json_object_get(news.known, topic->name),
                                json_object_get(news.told, topic->name));

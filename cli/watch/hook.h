@@ -3,9 +3,7 @@
 #define TROTH_CLI_WATCH_HOOK_H
 
 #include <jansson.h>
-#include <stdatomic.h>
 #include <stdint.h>
-#include <troth/troth.h>
 
 struct hook {
     const char *command;
@@ -14,7 +12,7 @@ struct hook {
     json_t *known; /* By topic and identity: when each was first seen, or true once it has been told. */
 };
 
-/* Run the command if `report` has news. It is killed at its timeout, or once `*stopping`. */
-void hook_consider(struct hook *hook, const json_t *report, const atomic_bool *stopping);
+/* Run the command if `report` has news. It is killed at its timeout, or when the service stops. */
+void hook_consider(struct hook *hook, const json_t *report);
 
 #endif

@@ -1,20 +1,15 @@
 #include "cli/watch/http.h"
-
+#include "cli/service.h"
 #include "cli/watch/address.h"
-#include "cli/watch/log.h"
 
 #include <microhttpd.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { MOST_CONNECTIONS = 128, IDLE_TIMEOUT_S = 10 };
 
-struct http {
-    struct listener listener;
-    struct monitor *monitor;
-    struct MHD_Daemon *daemon;
-};
+static struct listener listener;
+static struct MHD_Daemon *server;
 
 static const char plain_text[] = "text/plain; charset=utf-8";
 
@@ -60,21 +55,20 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status
     return respond(connection, status, plain_text, &body);
 }
 
-/* A web page can point its own name at 127.0.0.1, but the browser then sends that name. */
-static bool is_rebound(const struct http *http, struct MHD_Connection *connection)
+/* Detect DNS rebinding: a web page can point its own name at 127.0.0.1, but the browser sends that name. */
+static bool is_rebound(struct MHD_Connection *connection)
 {
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
-    return http->listener.is_loopback && host != NULL && !address_names_loopback(host);
+    return listener.is_loopback && host != NULL && !address_names_loopback(host);
 }
 
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result answer(void *monitor, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, /* NOLINT(readability-non-const-parameter): MHD's type. */
                               void **state)
 {
-    struct http *http = context;
     (void)version, (void)upload, (void)upload_size, (void)state;
-    if (is_rebound(http, connection))
+    if (is_rebound(connection))
         return refuse(connection, MHD_HTTP_FORBIDDEN,
                       "the Host header must be localhost or a loopback address");
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
@@ -83,45 +77,35 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         struct buffer body = {0};
         if (strcmp(path, route->path) != 0)
             continue;
-        if (monitor_render(http->monitor, route->render, &body))
+        if (monitor_render(monitor, route->render, &body))
             return respond(connection, MHD_HTTP_OK, route->type, &body);
         return respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE, plain_text, &body);
     }
     return refuse(connection, MHD_HTTP_NOT_FOUND, "there are only /, /metrics and /healthz");
 }
 
-troth_result http_open(struct call *call, const char *address, struct http **out)
+troth_result http_start(struct call *call, const char *address, struct monitor *monitor)
 {
-    struct http *http = calloc(1, sizeof *http);
-    troth_result result = http == NULL ? call_fail(call, TROTH_ESYSTEM, "out of memory")
-                                       : address_listen(call, address, &http->listener);
-    *out = result == TROTH_OK ? http : NULL;
+    troth_result result = address_listen(call, address, &listener);
     if (result != TROTH_OK)
-        free(http);
-    return result;
-}
-
-troth_result http_serve(struct call *call, struct http *http, struct monitor *monitor)
-{
-    http->monitor = monitor;
-    http->daemon = MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, http,
-                                    MHD_OPTION_LISTEN_SOCKET, http->listener.fd, MHD_OPTION_CONNECTION_LIMIT,
-                                    (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
-                                    (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
-    if (http->daemon == NULL)
+        return result;
+    server = MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, monitor,
+                              MHD_OPTION_LISTEN_SOCKET, listener.fd, MHD_OPTION_CONNECTION_LIMIT,
+                              (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+                              (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_END);
+    if (server == NULL) {
+        close(listener.fd);
         return call_fail(call, TROTH_ESYSTEM, "cannot start serving; check the limits on threads and files");
-    log_line(TROTH_LOG_INFO, "serving %s", http->listener.url);
-    if (!http->listener.is_loopback)
+    }
+    log_line(TROTH_LOG_INFO, "serving %s", listener.url);
+    if (!listener.is_loopback)
         log_line(TROTH_LOG_WARNING,
                  "whoever can reach that address can read it: it has no password and no TLS");
     return TROTH_OK;
 }
 
-void http_close(struct http *http)
+void http_stop(void)
 {
-    if (http != NULL && http->daemon != NULL)
-        MHD_stop_daemon(http->daemon); /* Closes the socket. */
-    else if (http != NULL)
-        close(http->listener.fd);
-    free(http);
+    if (server != NULL)
+        MHD_stop_daemon(server); /* Closes the socket. */
 }

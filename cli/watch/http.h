@@ -5,11 +5,8 @@
 #include "cli/command.h"
 #include "cli/watch/monitor.h"
 
-struct http;
-
-/* Take the address. Requests wait until http_serve(). On failure `*out` is NULL. */
-troth_result http_open(struct call *call, const char *address, struct http **out);
-troth_result http_serve(struct call *call, struct http *http, struct monitor *monitor);
-void http_close(struct http *http); /* Takes NULL. */
+/* A process has one server. It answers that it is unavailable until the monitor has a report. */
+troth_result http_start(struct call *call, const char *address, struct monitor *monitor);
+void http_stop(void); /* It need not have been started. */
 
 #endif

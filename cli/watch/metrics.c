@@ -1,10 +1,6 @@
 /* metrics.c - a report in Prometheus's text format. What cannot be known is left out, never given as zero. */
-#include "cli/output.h"
-#include "cli/report.h"
+#include "cli/topics.h"
 #include "cli/watch/monitor.h"
-#include "cli/watch/topics.h"
-
-#include <string.h>
 
 static void add_heading(struct buffer *out, const char *name, const char *suffix, const char *help)
 {
@@ -20,12 +16,9 @@ static void add_gauge(struct buffer *out, const char *name, const char *suffix, 
 
 static size_t count_open_branches(const json_t *transaction)
 {
-    const json_t *branches = json_object_get(transaction, "branches");
     size_t count = 0;
-    for (size_t i = 0; i < json_array_size(branches); i++) {
-        const char *state = json_member(json_array_get(branches, i), "state");
-        count += strcmp(state, "prepared") == 0 || strcmp(state, "unreachable") == 0;
-    }
+    JSON_EACH (branch, json_object_get(transaction, "branches"))
+        count += member_is(branch, "state", "prepared") || member_is(branch, "state", "unreachable");
     return count;
 }
 
@@ -36,7 +29,7 @@ static void add_topic(struct buffer *out, const struct topic *topic, const json_
     const json_t *item;
     for (size_t index = 0; (item = topic_next(topic, report, &index)) != NULL;) {
         branch_count += count_open_branches(item);
-        oldest_s = GREATER(oldest_s, json_integer_value(json_object_get(item, "age_s")));
+        oldest_s = GREATER(oldest_s, json_number(item, "age_s"));
     }
     add_gauge(out, topic->metric, "", topic->meaning, (double)topic_count(topic, report));
     if (topic->has_branches)
@@ -48,13 +41,13 @@ static void add_topic(struct buffer *out, const struct topic *topic, const json_
 }
 
 /* The configuration allows nothing in a name that a label would have to escape. */
-static void add_resources(struct buffer *out, const struct view *view)
+static void add_resources(struct buffer *out, const struct monitor *monitor)
 {
     const char *name;
     add_heading(out, "resource_up", "", "Whether the resource was scanned without a problem.");
-    for (size_t i = 0; (name = troth_config_resource(view->config, i)) != NULL; i++)
+    for (size_t i = 0; (name = troth_config_resource(monitor->config, i)) != NULL; i++)
         buffer_printf(out, "troth_resource_up{resource=\"%s\"} %d\n", name,
-                      !has_problem(json_object_get(view->report, "problems"), name));
+                      json_find(json_object_get(monitor->report, "problems"), "resource", name) == NULL);
 }
 
 static void add_outboxes(struct buffer *out, const json_t *outboxes)
@@ -68,29 +61,26 @@ static void add_outboxes(struct buffer *out, const json_t *outboxes)
     };
     for (size_t f = 0; f < COUNT_OF(figures); f++) {
         add_heading(out, "outbox", figures[f].suffix, figures[f].help);
-        for (size_t i = 0; i < json_array_size(outboxes); i++) {
-            const json_t *outbox = json_array_get(outboxes, i);
+        JSON_EACH (outbox, outboxes)
             buffer_printf(out, "troth_outbox%s{resource=\"%s\"} %lld\n", figures[f].suffix,
-                          json_member(outbox, "resource"),
-                          json_integer_value(json_object_get(outbox, figures[f].member)));
-        }
+                          json_member(outbox, "resource"), json_number(outbox, figures[f].member));
     }
 }
 
-bool render_metrics(struct buffer *out, const struct view *view)
+bool render_metrics(struct buffer *out, const struct monitor *monitor)
 {
     add_gauge(out, "report_age_seconds", "", "How long ago these figures were taken.",
-              (double)view->age_ms / 1000);
-    add_gauge(out, "store_up", "", "Whether the decision store could be read.", view->store_up);
+              (double)(os_now_ms() - monitor->taken_ms) / 1000);
+    add_gauge(out, "store_up", "", "Whether the decision store could be read.", monitor->store_up);
     add_gauge(out, "needs_attention", "", "Whether troth status finds something unsettled.",
-              json_is_true(json_object_get(view->report, "needs_attention")));
-    if (!view->store_up)
+              json_flag(monitor->report, "needs_attention"));
+    if (!monitor->store_up)
         return true;
-    add_resources(out, view);
+    add_resources(out, monitor);
     for (const struct topic *topic = topics; topic->name != NULL; topic++) {
         if (topic->metric != NULL)
-            add_topic(out, topic, view->report);
+            add_topic(out, topic, monitor->report);
     }
-    add_outboxes(out, json_object_get(view->report, "outboxes"));
+    add_outboxes(out, json_object_get(monitor->report, "outboxes"));
     return true;
 }

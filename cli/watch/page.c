@@ -1,9 +1,7 @@
-/* page.c - a report as one page without scripts. Nothing from the report reaches it but through add_text().
- */
+/* page.c - a report as one HTML page without scripts. All text from the report goes through add_text(). */
 #include "cli/output.h"
-#include "cli/watch/log.h"
+#include "cli/topics.h"
 #include "cli/watch/monitor.h"
-#include "cli/watch/topics.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,18 +34,18 @@ static void add_text(struct buffer *out, const char *text)
 static void add_owner(struct buffer *out, const json_t *owner)
 {
     add_text(out, json_member(owner, "host"));
-    buffer_printf(out, "<br>pid %lld, %s", json_integer_value(json_object_get(owner, "pid")),
-                  json_is_true(json_object_get(owner, "alive")) ? "alive" : "gone");
+    buffer_printf(out, "<br>pid %lld, %s", json_number(owner, "pid"),
+                  json_flag(owner, "alive") ? "alive" : "gone");
 }
 
 static void add_branches(struct buffer *out, const json_t *branches)
 {
     static const char *const keys[] = {"resource", "state", "message"};
-    for (size_t i = 0; i < json_array_size(branches); i++) {
+    JSON_EACH (branch, branches) {
         const char *separator = "";
         buffer_add_text(out, "<div>");
         for (size_t k = 0; k < COUNT_OF(keys); k++) {
-            const char *text = json_member(json_array_get(branches, i), keys[k]);
+            const char *text = json_member(branch, keys[k]);
             if (*text == '\0')
                 continue;
             buffer_add_text(out, separator);
@@ -58,15 +56,12 @@ static void add_branches(struct buffer *out, const json_t *branches)
     }
 }
 
-static void add_value(struct buffer *out, const char *key, const json_t *value)
+static void add_value(struct buffer *out, const json_t *item, const char *key)
 {
-    char age[AGE_SIZE];
-    if (json_string_length(value) > 0)
-        add_text(out, json_string_value(value));
-    else if (json_is_integer(value) && strcmp(key, "age_s") == 0)
-        add_text(out, age_text(json_integer_value(value), age));
-    else if (json_is_integer(value))
-        buffer_printf(out, "%lld", json_integer_value(value));
+    const json_t *value = json_object_get(item, key);
+    char room[CELL_SIZE];
+    if (json_string_length(value) > 0 || json_is_integer(value))
+        add_text(out, cell_text(item, key, room));
     else if (json_is_object(value) && strcmp(key, "owner") == 0)
         add_owner(out, value);
     else if (json_is_array(value) && strcmp(key, "branches") == 0)
@@ -80,7 +75,7 @@ static void add_row(struct buffer *out, const struct topic *topic, const json_t 
     buffer_add_text(out, "<tr>");
     for (const struct column *column = topic->columns; column->key != NULL; column++) {
         buffer_printf(out, "<td class=\"%s\">", column->key);
-        add_value(out, column->key, json_object_get(item, column->key));
+        add_value(out, item, column->key);
         buffer_add_text(out, "</td>");
     }
     buffer_add_text(out, "</tr>\n");
@@ -103,26 +98,25 @@ static void add_section(struct buffer *out, const struct topic *topic, const jso
     buffer_add_text(out, "</table>");
     if (count > rows)
         buffer_printf(out, "<p>And %zu more: <code>%s</code> lists them.</p>", count - rows,
-                      topic->lister != NULL ? topic->lister : "troth status --all");
+                      topic_lister(topic));
     buffer_add_text(out, "</section>\n");
 }
 
 /* NULL if there is none. */
-static const char *trouble_of(const struct view *view)
+static const char *trouble_of(const struct monitor *monitor)
 {
-    if (view->is_stale)
+    if (monitor_is_stale(monitor))
         return "this report is out of date";
-    if (!view->store_up)
+    if (!monitor->store_up)
         return "the decision store cannot be read";
-    return json_is_true(json_object_get(view->report, "needs_attention")) ? "something needs attention"
-                                                                          : NULL;
+    return json_flag(monitor->report, "needs_attention") ? "something needs attention" : NULL;
 }
 
-bool render_page(struct buffer *out, const struct view *view)
+bool render_page(struct buffer *out, const struct monitor *monitor)
 {
     char taken_at[TIME_SIZE];
     char age[AGE_SIZE];
-    const char *trouble = trouble_of(view);
+    const char *trouble = trouble_of(monitor);
     const char *headline = trouble != NULL ? trouble : "nothing is in doubt";
     buffer_printf(out,
                   "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
@@ -131,11 +125,11 @@ bool render_page(struct buffer *out, const struct view *view)
                   "<title>Troth: %s</title><style>%s</style></head>\n"
                   "<body><h1>Troth: <span class=\"%s\">%s</span></h1>\n"
                   "<p>As of %s, %s ago. <a href=\"metrics\">Metrics</a></p>\n",
-                  GREATER(view->interval_ms / 1000, LEAST_REFRESH_S), headline, style,
-                  trouble != NULL ? "bad" : "good", headline, time_text(view->taken_at, taken_at),
-                  age_text(view->age_ms / 1000, age));
+                  GREATER(monitor->interval_ms / 1000, LEAST_REFRESH_S), headline, style,
+                  trouble != NULL ? "bad" : "good", headline, time_text(monitor->taken_at, taken_at),
+                  age_text((os_now_ms() - monitor->taken_ms) / 1000, age));
     for (const struct topic *topic = topics; topic->name != NULL; topic++)
-        add_section(out, topic, view->report);
+        add_section(out, topic, monitor->report);
     buffer_add_text(out, "</body></html>\n");
     return true;
 }

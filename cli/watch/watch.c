@@ -1,11 +1,8 @@
-/* watch.c - an application that does nothing but what every application does, and can say how things stand.
- */
+/* watch.c - troth watch: keeps a manager open so that it recovers, beside a monitor and a web server. */
 #include "cli/commands.h"
+#include "cli/service.h"
 #include "cli/watch/http.h"
-#include "cli/watch/log.h"
-#include "cli/watch/service.h"
 
-#include <errno.h>
 #include <string.h>
 
 static troth_result settle_until_stopped(struct call *call)
@@ -22,7 +19,7 @@ static troth_result settle_until_stopped(struct call *call)
 
 static troth_result read_options(struct call *call, int64_t *interval_ms, struct hook *hook)
 {
-    *hook = (struct hook){.command = call_option(call, "hook")};
+    hook->command = call_option(call, "hook");
     if (hook->command != NULL && *hook->command == '\0')
         return call_fail(call, TROTH_EUSAGE, "--hook is empty; give it a shell command");
     bool valid = read_time(call, "interval", "10s", interval_ms) &&
@@ -34,26 +31,22 @@ static troth_result read_options(struct call *call, int64_t *interval_ms, struct
 static troth_result run(struct call *call)
 {
     const char *address = call_option(call, "listen");
-    struct http *http = NULL;
-    struct monitor *monitor = NULL;
-    struct hook hook;
-    int64_t interval_ms = 0;
+    struct monitor monitor = {.config = call->config};
+    int errnum;
+    os_lock_init(&monitor.lock);
     service_start(call);
 
-    troth_result result = read_options(call, &interval_ms, &hook);
+    troth_result result = read_options(call, &monitor.interval_ms, &monitor.hook);
     if (result == TROTH_OK && address != NULL)
-        result = http_open(call, address, &http);
-    if (result == TROTH_OK && (http != NULL || hook.command != NULL) &&
-        (monitor = monitor_start(call->config, interval_ms, hook.command == NULL ? NULL : &hook)) == NULL)
-        result = call_fail(call, TROTH_ESYSTEM, "cannot start a thread: %s", strerror(errno));
-    if (result == TROTH_OK && http != NULL)
-        result = http_serve(call, http, monitor);
+        result = http_start(call, address, &monitor);
+    if (result == TROTH_OK && (address != NULL || monitor.hook.command != NULL) &&
+        (errnum = monitor_start(&monitor)) != 0)
+        result = call_fail(call, TROTH_ESYSTEM, "cannot start a thread: %s", strerror(errnum));
     if (result == TROTH_OK)
         result = settle_until_stopped(call);
 
-    http_close(http);
-    monitor_stop(monitor);
-    json_decref(hook.known);
+    http_stop();
+    monitor_stop(&monitor);
     return result;
 }
 

@@ -2,12 +2,9 @@ troth_SOURCES += \
 	cli/watch/child.c cli/watch/child.h \
 	cli/watch/hook.c cli/watch/hook.h \
 	cli/watch/http.h \
-	cli/watch/log.c cli/watch/log.h \
 	cli/watch/metrics.c \
 	cli/watch/monitor.c cli/watch/monitor.h \
 	cli/watch/page.c \
-	cli/watch/service.c cli/watch/service.h \
-	cli/watch/topics.c cli/watch/topics.h \
 	cli/watch/watch.c
 if BUILD_HTTP
 troth_SOURCES += cli/watch/address.c cli/watch/address.h cli/watch/http.c
