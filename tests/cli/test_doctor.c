@@ -139,7 +139,7 @@ static void test_ordinary_users_log_in_with_awkward_passwords_that_are_never_sho
     assert_int_equal(bank->shell.status, 1);
 }
 
-/* A prepare that waits for a standby which never comes holds the doctor at its most exposed. */
+/* A prepare that waits for a standby which never comes stops the doctor while its branch is prepared. */
 static void signal_while_prepared(int number)
 {
     set_orders("SET synchronous_standby_names = 'absent'");

@@ -55,6 +55,22 @@ static void start_serving(struct bank *bank, const char *options)
     assert_eventually(strstr(request(bank, "", "/metrics"), "200 OK") != NULL, PATIENCE_MS);
 }
 
+static bool has_report_since(struct bank *bank, int64_t since_ms)
+{
+    int64_t asked_ms = test_now_ms();
+    const char *line = strstr(request(bank, "", "/metrics"), "\ntroth_report_age_seconds ");
+    return line != NULL && strtod(strchr(line, ' '), NULL) * 1000 < (double)(asked_ms - since_ms);
+}
+
+/* The second is taken only after the hook has considered the first. */
+static void await_two_more_reports(struct bank *bank)
+{
+    for (int i = 0; i < 2; i++) {
+        int64_t now_ms = test_now_ms();
+        assert_eventually(has_report_since(bank, now_ms), PATIENCE_MS);
+    }
+}
+
 static int tear_down(void **state)
 {
     if (watcher != 0)
@@ -195,7 +211,7 @@ static void test_the_hook_runs_once_for_each_thing_and_again_after_failing(void 
     assert_eventually(bank_try(bank, "grep -q 'ran the hook' out"), PATIENCE_MS);
     record_heuristic(bank, 2);
     assert_eventually(bank_try(bank, "test $(grep -c 'ran the hook' out) -ge 2"), PATIENCE_MS);
-    test_sleep_ms(300);
+    await_two_more_reports(bank);
     child_dismiss(&watcher, SIGTERM);
 
     bank_run(bank, "cat told");
@@ -211,7 +227,7 @@ static void test_the_hook_waits_for_a_doubt_to_last_but_not_for_a_lost_store(voi
     struct bank *bank = *state;
     leave_in_doubt_with_billing_away(bank);
     start_serving(bank, "--hook 'echo $TROTH_REASONS >>told' --hook-after 1h");
-    test_sleep_ms(300);
+    await_two_more_reports(bank);
     child_dismiss(&watcher, SIGTERM);
     bank_run(bank, "test ! -e told");
 
