@@ -118,7 +118,7 @@ static bool add_header(struct transfer *transfer, const struct post_header *head
     return true;
 }
 
-static bool make_request(struct transfer *transfer, const struct post *post, struct fault *why)
+static bool start_request(struct transfer *transfer, const struct post *post, struct fault *why)
 {
     troth_error err;
     if (post_check_content_type(post->content_type, &err) != TROTH_OK)
@@ -134,7 +134,7 @@ static bool make_request(struct transfer *transfer, const struct post *post, str
         if (!add_header(transfer, &post->headers[i], why))
             return false;
     }
-    return !transfer->failed || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request");
+    return transfer_start(transfer) || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request");
 }
 
 static enum post_outcome judge_status(long status, const struct buffer *reply, struct fault *why)
@@ -174,10 +174,9 @@ enum post_outcome poster_send(struct poster *poster, const struct post *post, st
         fault_no_memory(why);
         return outcome;
     }
-    if (make_request(transfer, post, why)) {
-        transfer_end(transfer, curl_easy_perform(transfer->easy));
+    if (start_request(transfer, post, why) &&
+        transfer_wait(transfer, NO_DEADLINE)) /* libcurl times it out. */
         outcome = judge(&transfer->result, reply != NULL, why);
-    }
     if (outcome == POST_DONE && reply != NULL) {
         *reply = transfer->result.body;
         transfer->result.body = (struct buffer){0};

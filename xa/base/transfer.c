@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { LONGEST_POLL_MS = 1000 };
+
 static struct os_lock lock;
 static struct array sockets; /* Of int. */
 
@@ -92,8 +94,8 @@ struct transfer *transfer_create(size_t largest_reply)
     struct transfer *transfer = calloc(1, sizeof *transfer);
     /* This is never undone, so that the application's curl_global_cleanup() cannot be the last one. */
     if (transfer == NULL || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK ||
-        (transfer->easy = curl_easy_init()) == NULL) {
-        free(transfer);
+        (transfer->easy = curl_easy_init()) == NULL || (transfer->multi = curl_multi_init()) == NULL) {
+        transfer_destroy(transfer);
         return NULL;
     }
     transfer->largest_reply = largest_reply;
@@ -104,7 +106,9 @@ void transfer_destroy(struct transfer *transfer)
 {
     if (transfer == NULL)
         return;
+    transfer_abandon(transfer);
     curl_easy_cleanup(transfer->easy);
+    curl_multi_cleanup(transfer->multi);
     curl_slist_free_all(transfer->headers);
     buffer_release(&transfer->result.body);
     free(transfer);
@@ -112,10 +116,12 @@ void transfer_destroy(struct transfer *transfer)
 
 void transfer_begin(struct transfer *transfer, const char *url, const char *body, size_t size)
 {
+    transfer_abandon(transfer);
     curl_easy_reset(transfer->easy);
     curl_slist_free_all(transfer->headers);
     buffer_release(&transfer->result.body);
-    *transfer = (struct transfer){.easy = transfer->easy, .largest_reply = transfer->largest_reply};
+    *transfer = (struct transfer){
+        .easy = transfer->easy, .multi = transfer->multi, .largest_reply = transfer->largest_reply};
 
     TRANSFER_SET(transfer, NOSIGNAL, 1L);
     TRANSFER_SET(transfer, QUICK_EXIT, 1L); /* Do not wait for a name lookup that hangs. */
@@ -133,7 +139,7 @@ void transfer_begin(struct transfer *transfer, const char *url, const char *body
     TRANSFER_SET(transfer, URL, url);
     if (body != NULL) {
         TRANSFER_SET(transfer, POSTFIELDSIZE_LARGE, (curl_off_t)size);
-        TRANSFER_SET(transfer, POSTFIELDS, body);
+        TRANSFER_SET(transfer, COPYPOSTFIELDS, body);
     }
     transfer_add_header(transfer, "Expect:"); /* Send a large body without waiting for permission. */
 }
@@ -153,7 +159,14 @@ void transfer_add_header(struct transfer *transfer, const char *format, ...)
     TRANSFER_SET(transfer, HTTPHEADER, transfer->headers);
 }
 
-void transfer_end(struct transfer *transfer, CURLcode code)
+bool transfer_start(struct transfer *transfer)
+{
+    transfer->running =
+        !transfer->failed && curl_multi_add_handle(transfer->multi, transfer->easy) == CURLM_OK;
+    return transfer->running;
+}
+
+static void finish(struct transfer *transfer, CURLcode code)
 {
     struct http_result *result = &transfer->result;
     result->code = code;
@@ -162,4 +175,29 @@ void transfer_end(struct transfer *transfer, CURLcode code)
         line_format(result->error, sizeof result->error, "the connection was lost");
     else if (result->error[0] == '\0')
         line_format(result->error, sizeof result->error, "%s", curl_easy_strerror(code));
+    curl_multi_remove_handle(transfer->multi, transfer->easy);
+    transfer->running = false;
+}
+
+bool transfer_wait(struct transfer *transfer, int64_t until_ms)
+{
+    while (transfer->running) {
+        int count = 0;
+        CURLMcode code = curl_multi_perform(transfer->multi, &count);
+        const CURLMsg *ended = curl_multi_info_read(transfer->multi, &count);
+        int64_t left_ms = until_ms - os_now_ms();
+        if (ended != NULL || code != CURLM_OK)
+            finish(transfer, ended != NULL ? ended->data.result : CURLE_OUT_OF_MEMORY);
+        else if (left_ms <= 0)
+            return false;
+        else
+            curl_multi_poll(transfer->multi, NULL, 0, (int)LESSER(left_ms, LONGEST_POLL_MS), NULL);
+    }
+    return true;
+}
+
+void transfer_abandon(struct transfer *transfer)
+{
+    if (transfer->running)
+        finish(transfer, CURLE_OPERATION_TIMEDOUT);
 }

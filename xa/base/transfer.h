@@ -1,5 +1,5 @@
 /*
- * transfer.h - HTTP requests through one libcurl handle, which keeps connections open between them.
+ * transfer.h - one HTTP request at a time through libcurl, on connections that stay open.
  *
  * It uses no signal and no proxy, and its sockets are kept from other programs and from forked children.
  * libcurl's own defaults do the rest: it verifies certificates, follows no redirect, and reads no .netrc.
@@ -23,22 +23,26 @@ struct http_result {
 
 struct transfer {
     CURL *easy;
+    CURLM *multi;
+    bool running;
     size_t largest_reply;
     struct curl_slist *headers;
-    bool failed; /* Memory ran out while the request was being made. Check it once, before sending. */
+    bool failed; /* Memory ran out while the request was being made. */
     struct http_result result;
 };
 
 struct transfer *transfer_create(size_t largest_reply); /* NULL if memory ran out. */
 void transfer_destroy(struct transfer *transfer);       /* Takes NULL. */
 
-/* Forget the last request, and start making the next. A NULL `body` makes it a GET; it is not copied. */
+/* Abandon the last request, and make the next. `body` is copied, and NULL makes it a GET. */
 void transfer_begin(struct transfer *transfer, const char *url, const char *body, size_t size);
 PRINTF_LIKE(2, 3) void transfer_add_header(struct transfer *transfer, const char *format, ...);
 #define TRANSFER_SET(transfer, option, value) \
     ((transfer)->failed |= curl_easy_setopt((transfer)->easy, CURLOPT_##option, value) != CURLE_OK)
 
-/* Complete the result, once libcurl has run `easy`. */
-void transfer_end(struct transfer *transfer, CURLcode code);
+bool transfer_start(struct transfer *transfer); /* False if making or starting the request failed. */
+/* Work on the request until it has ended, which gives true and a result, or until `until_ms`. */
+bool transfer_wait(struct transfer *transfer, int64_t until_ms);
+void transfer_abandon(struct transfer *transfer); /* Closes the connection of a request that has not ended. */
 
 #endif

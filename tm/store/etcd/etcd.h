@@ -10,7 +10,7 @@ struct presence {
     uint64_t lease; /* One of etcd's, which has nothing to do with ENTRY_LEASE. */
     int64_t renewed_ms;
     size_t endpoint;
-    struct http *waiter;
+    struct transfer *waiter;
 };
 
 struct quota {

@@ -7,7 +7,6 @@ libtroth_etcd_la_SOURCES = \
 	tm/store/etcd/etcd.h \
 	tm/store/etcd/gateway.c tm/store/etcd/gateway.h \
 	tm/store/etcd/quota.c \
-	tm/store/etcd/http.c tm/store/etcd/http.h \
 	tm/store/etcd/keys.c tm/store/etcd/keys.h \
 	tm/store/etcd/module.c \
 	tm/store/etcd/presence.c \

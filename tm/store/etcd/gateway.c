@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum {
+    LARGEST_REPLY = 256 << 20,
     FIRST_PATIENCE_MS = 1000, /* With each endpoint; it doubles with each round of them. */
     /* Shorter than a presence lasts, since nothing renews it meanwhile. A later write was lost with a leader.
      */
@@ -30,13 +31,13 @@ bool gateway_open(struct gateway *gateway, struct registry *registry, const char
     *gateway = (struct gateway){.registry = registry, .fork_count = os_fork_count()};
     if (!etcd_address_parse(&gateway->address, url, &registry->fault))
         return false;
-    gateway->http = http_create(&gateway->address);
-    return gateway->http != NULL || fault_no_memory(&registry->fault);
+    gateway->transfer = transfer_create(LARGEST_REPLY);
+    return gateway->transfer != NULL || fault_no_memory(&registry->fault);
 }
 
 void gateway_close(struct gateway *gateway)
 {
-    http_destroy(gateway->http);
+    transfer_destroy(gateway->transfer);
     etcd_address_release(&gateway->address);
     free(gateway->token);
 }
@@ -46,12 +47,30 @@ bool gateway_is_ours(const struct gateway *gateway)
     return gateway->fork_count == os_fork_count();
 }
 
-static struct http_request request_of(const struct gateway *gateway, const char *method, const json_t *body)
+/* Make a request to the current endpoint. A NULL `body` GETs `method`, which is then a page outside the API.
+ */
+static void make_request(const struct gateway *gateway, struct transfer *transfer, const char *method,
+                         const json_t *body)
 {
-    return (struct http_request){.endpoint = gateway->address.endpoints[gateway->current],
-                                 .method = method,
-                                 .body = body,
-                                 .token = gateway->token};
+    const struct etcd_address *address = &gateway->address;
+    char *json = body == NULL ? NULL : json_dumps(body, JSON_COMPACT);
+    struct buffer url = {0};
+    buffer_printf(&url, "%s%s%s", address->endpoints[gateway->current], body == NULL ? "" : "v3/", method);
+    transfer_begin(transfer, url.data, json, json == NULL ? 0 : strlen(json));
+    transfer->failed |= url.failed || (body != NULL && json == NULL);
+    buffer_release(&url);
+    free(json);
+
+    transfer_add_header(transfer, "Content-Type: application/json");
+    if (gateway->token != NULL)
+        transfer_add_header(transfer, "Authorization: %s", gateway->token);
+    if (address->parts[ETCD_CACERT] != NULL) { /* Trust no other authority. */
+        TRANSFER_SET(transfer, CAINFO, address->parts[ETCD_CACERT]);
+        TRANSFER_SET(transfer, CAPATH, NULL);
+    }
+    TRANSFER_SET(transfer, SSLCERT, address->parts[ETCD_CERT]);
+    TRANSFER_SET(transfer, SSLKEY, address->parts[ETCD_KEY]);
+    TRANSFER_SET(transfer, KEYPASSWD, ""); /* Or OpenSSL would ask at the terminal. */
 }
 
 static enum verdict no_memory(struct gateway *gateway)
@@ -73,16 +92,18 @@ static int64_t give_up_ms(const struct gateway *gateway, const struct call *call
 
 static enum verdict exchange(struct gateway *gateway, struct call *call)
 {
-    struct http_request request = request_of(gateway, call->method, call->body);
-    request.needs_leader = true;
-    if (call->body == NULL || !http_start(gateway->http, &request))
+    make_request(gateway, gateway->transfer, call->method, call->body);
+    /* With this, a member that knows of no leader refuses at once. */
+    transfer_add_header(gateway->transfer, "Grpc-Metadata-Hasleader: true");
+    if (call->body == NULL || !transfer_start(gateway->transfer))
         return no_memory(gateway);
-    const struct http_result *result = http_result(gateway->http);
+    const struct http_result *result = &gateway->transfer->result;
     int64_t last_ms = give_up_ms(gateway, call, true);
-    if (!http_wait(gateway->http, give_up_ms(gateway, call, false)) && call->once && result->sent)
-        http_wait(gateway->http, last_ms);
-    http_abandon(gateway->http);
-    return reply_judge(result, request.endpoint, &call->answer, &gateway->registry->fault);
+    if (!transfer_wait(gateway->transfer, give_up_ms(gateway, call, false)) && call->once && result->sent)
+        transfer_wait(gateway->transfer, last_ms);
+    transfer_abandon(gateway->transfer);
+    return reply_judge(result, gateway->address.endpoints[gateway->current], &call->answer,
+                       &gateway->registry->fault);
 }
 
 /* Send a request that must precede `call`, within its deadline. If that is lost, `call` is still unsent. */
@@ -224,11 +245,12 @@ void gateway_mention(struct gateway *gateway, const char *method, json_t *body)
 
 const char *gateway_read_metrics(struct gateway *gateway)
 {
-    struct http_request request = request_of(gateway, "metrics", NULL);
-    const struct http_result *result = http_result(gateway->http);
-    bool ended = http_start(gateway->http, &request) &&
-                 http_wait(gateway->http, LESSER(gateway->registry->deadline_ms, os_now_ms() + BRIEF_MS));
-    http_abandon(gateway->http);
+    make_request(gateway, gateway->transfer, "metrics", NULL);
+    const struct http_result *result = &gateway->transfer->result;
+    bool ended =
+        transfer_start(gateway->transfer) &&
+        transfer_wait(gateway->transfer, LESSER(gateway->registry->deadline_ms, os_now_ms() + BRIEF_MS));
+    transfer_abandon(gateway->transfer);
     return ended && result->code == CURLE_OK && result->body.data != NULL ? result->body.data : "";
 }
 
@@ -240,15 +262,16 @@ json_t *gateway_ask_once(struct gateway *gateway, const char *method, json_t *bo
     return call.answer;
 }
 
-struct http *gateway_start_aside(struct gateway *gateway, const char *method, json_t *body)
+struct transfer *gateway_start_aside(struct gateway *gateway, const char *method, json_t *body)
 {
-    struct http_request request = request_of(gateway, method, body);
-    struct http *http = body == NULL ? NULL : http_create(&gateway->address);
-    if (http == NULL || !http_start(http, &request)) {
-        http_destroy(http);
-        http = NULL;
+    struct transfer *transfer = body == NULL ? NULL : transfer_create(LARGEST_REPLY);
+    if (transfer != NULL)
+        make_request(gateway, transfer, method, body);
+    if (transfer == NULL || !transfer_start(transfer)) {
+        transfer_destroy(transfer);
+        transfer = NULL;
         no_memory(gateway);
     }
     json_decref(body);
-    return http;
+    return transfer;
 }

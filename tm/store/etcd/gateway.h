@@ -7,13 +7,14 @@
 #ifndef TROTH_TM_STORE_ETCD_GATEWAY_H
 #define TROTH_TM_STORE_ETCD_GATEWAY_H
 
+#include "tm/store/etcd/address.h"
 #include "tm/store/etcd/reply.h"
 #include "tm/store/shared/registry.h"
 
 struct gateway {
     struct registry *registry; /* For its deadline and its fault. */
     struct etcd_address address;
-    struct http *http;
+    struct transfer *transfer;
     unsigned fork_count;
     size_t current; /* The endpoint in use. */
     bool proven;    /* It has shown a quorum, and not failed since. */
@@ -38,6 +39,6 @@ const char *gateway_read_metrics(struct gateway *gateway);
 json_t *gateway_ask_once(struct gateway *gateway, const char *method, json_t *body, bool *unknown);
 
 /* Start a request to the current endpoint on connections of its own, and do not wait for it. */
-struct http *gateway_start_aside(struct gateway *gateway, const char *method, json_t *body);
+struct transfer *gateway_start_aside(struct gateway *gateway, const char *method, json_t *body);
 
 #endif

@@ -34,7 +34,7 @@ void presence_drop(struct presence *presence, struct gateway *gateway)
 {
     if (presence->lease != 0) /* If this fails, the lease expires by itself. */
         gateway_mention(gateway, "lease/revoke", json_pack("{so}", "ID", lease_id(presence)));
-    http_destroy(presence->waiter);
+    transfer_destroy(presence->waiter);
     *presence = (struct presence){0};
 }
 
@@ -64,7 +64,7 @@ static bool start_waiting(struct presence *presence, struct gateway *gateway)
 static bool is_waiting(struct presence *presence, const struct gateway *gateway, int64_t watch_ms)
 {
     return presence->waiter != NULL && presence->endpoint == gateway->current &&
-           !http_wait(presence->waiter, os_now_ms() + watch_ms);
+           !transfer_wait(presence->waiter, os_now_ms() + watch_ms);
 }
 
 static bool await_key(struct presence *presence, struct gateway *gateway)

@@ -2,7 +2,10 @@
 #ifndef TROTH_TM_STORE_ETCD_REPLY_H
 #define TROTH_TM_STORE_ETCD_REPLY_H
 
-#include "tm/store/etcd/http.h"
+#include "xa/base/fault.h"
+#include "xa/base/transfer.h"
+
+#include <jansson.h>
 
 enum verdict {
     VERDICT_ANSWERED,
