@@ -1,6 +1,5 @@
 libprotocol_la_SOURCES = \
 	tm/admin/adopt.c \
-	tm/admin/catalog.c tm/admin/catalog.h \
 	tm/admin/dump.c \
 	tm/admin/inspect.c tm/admin/inspect.h \
 	tm/admin/operator.c tm/admin/operator.h \
