@@ -1,5 +1,4 @@
-/* diagnostics.c - a server's flaws. The first fails an ordinary connection; `troth doctor` is told them all.
- */
+/* diagnostics.c - a server's flaws. The first fails an ordinary connection; `troth doctor` hears all. */
 #include "drivers/dialect.h"
 
 enum { MOST_FLAWS_TOLD = 50 };

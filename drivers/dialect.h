@@ -19,8 +19,7 @@ struct dialect {
     /* Set the connection's fault to `what` and the error, and return the XA_RB* code that it stands for. */
     int (*explain)(struct sql_conn *conn, const char *what, const struct reply *error);
     void (*add_statement)(struct sql_conn *conn, struct rm_statement *statement);
-    /* Whether the failure may be only that of an outdated prepared statement, so that another try may pass.
-     */
+    /* Whether an outdated prepared statement may be the only cause, so that another try may succeed. */
     bool (*is_stale)(struct sql_conn *conn, const struct item *failed);
     /* Optional: undo what would surprise an application that uses the handle. */
     int (*hand_over)(struct sql_conn *conn);

@@ -8,7 +8,6 @@
 #include "drivers/dialect.h"
 
 #include "xa/base/os.h"
-#include "xa/xid.h"
 
 #include <xxhash.h>
 

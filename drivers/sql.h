@@ -1,5 +1,4 @@
-/* sql.h - the rm_driver operations of every SQL driver, which is a link (link.h) and a dialect (dialect.h).
- */
+/* sql.h - the rm_driver operations of every SQL driver, which is a link and a dialect. */
 #ifndef TROTH_DRIVERS_SQL_H
 #define TROTH_DRIVERS_SQL_H
 

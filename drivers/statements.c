@@ -14,8 +14,7 @@ void sql_add_work(struct sql_conn *conn)
     conn->pipeline.work_to = conn->pipeline.items.count;
 }
 
-/* Treat as unprepared whatever this pipeline was to prepare from the failure on, since it may not have run.
- */
+/* Treat as unprepared what was to be prepared from the failure on, since that may not have run. */
 static void doubt_cache(struct sql_conn *conn, bool stale)
 {
     const struct pipeline *pipeline = &conn->pipeline;

@@ -190,16 +190,16 @@ struct rm_driver {
  */
 struct troth_error;
 struct troth_session;
-struct rm_host {
+struct rm_lender {
     void *(*handle)(struct troth_session *session, const char *resource, const struct rm_driver *driver);
     int (*adopt)(struct troth_session *session, const char *resource, const struct rm_driver *driver,
                  void *handle, struct troth_error *err);
 };
 
-static inline void *rm_host_handle(struct troth_session *session, const char *resource,
-                                   const struct rm_driver *driver)
+static inline void *rm_borrow_handle(struct troth_session *session, const char *resource,
+                                     const struct rm_driver *driver)
 {
-    return session == NULL ? NULL : ((struct rm_host *)session)->handle(session, resource, driver);
+    return session == NULL ? NULL : ((struct rm_lender *)session)->handle(session, resource, driver);
 }
 
 static inline bool xa_is_rollback(int code)

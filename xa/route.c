@@ -10,7 +10,6 @@
 #include "xa/route.h"
 
 #include "xa/base/os.h"
-#include "xa/xid.h"
 
 enum { CONNECT_TIMEOUT_MS = 5000, CALL_TIMEOUT_MS = 30000 };
 

@@ -141,8 +141,7 @@ static bool fits_a_packet(const struct sql_conn *conn, const struct rm_statement
     return GREATER(sql_size, values_size) + WRAPPING_SIZE <= my_session(conn)->longest_packet;
 }
 
-/* Send a statement that fails in its place. The server would hang up, which looks like a transient failure.
- */
+/* Send a failing statement instead, since the server would hang up, and that looks transient. */
 static void add_too_large(struct sql_conn *conn, struct rm_statement *statement)
 {
     pipeline_add(conn, ITEM_TEXT, statement, NULL);

@@ -35,7 +35,7 @@ static MYSQL *or_dead_handle(MYSQL *handle)
 
 MYSQL *troth_mysql(struct troth_session *session, const char *resource)
 {
-    return or_dead_handle(rm_host_handle(session, resource, &troth_mysql_driver));
+    return or_dead_handle(rm_borrow_handle(session, resource, &troth_mysql_driver));
 }
 
 bool troth_mysql_error_handled(MYSQL *handle)

@@ -29,7 +29,7 @@ static SQLHDBC or_dead_handle(SQLHDBC handle)
 
 SQLHDBC troth_odbc(struct troth_session *session, const char *resource)
 {
-    return or_dead_handle(rm_host_handle(session, resource, &troth_odbc_driver));
+    return or_dead_handle(rm_borrow_handle(session, resource, &troth_odbc_driver));
 }
 
 SQLHDBC troth_odbc_xa_conn(int rmid)

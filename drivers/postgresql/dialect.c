@@ -207,8 +207,7 @@ static int judge_guarded_failure(struct sql_conn *conn)
     return explain(conn, conn->request.step == STEP_PREPARE ? "prepare failed" : "commit failed", &error);
 }
 
-/* An indirect link learns of a local transaction only from BEGIN's complaint, and must leave it committable.
- */
+/* An indirect link learns of a local transaction only from BEGIN's warning. Leave it committable. */
 static int refuse_outside(struct sql_conn *conn)
 {
     if (conn->pipeline.reply.status == REPLY_OK &&

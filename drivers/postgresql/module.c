@@ -33,7 +33,7 @@ static PGconn *or_dead_handle(PGconn *handle)
 
 PGconn *troth_pq(struct troth_session *session, const char *resource)
 {
-    return or_dead_handle(rm_host_handle(session, resource, &troth_pq_driver));
+    return or_dead_handle(rm_borrow_handle(session, resource, &troth_pq_driver));
 }
 
 int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *connection,
@@ -41,7 +41,7 @@ int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *
 {
     return session == NULL
                ? -1
-               : ((struct rm_host *)session)->adopt(session, resource, &troth_pq_driver, connection, err);
+               : ((struct rm_lender *)session)->adopt(session, resource, &troth_pq_driver, connection, err);
 }
 
 PGconn *troth_pq_xa_conn(int rmid)

@@ -63,7 +63,7 @@ static void do_work(troth_session *session, unsigned transfer, const char *read_
     for (unsigned i = 0; i < count; i++) {
         if (sim_one_in(8))
             continue;
-        void *handle = rm_host_handle(session, names[i], &fake_driver);
+        void *handle = rm_borrow_handle(session, names[i], &fake_driver);
         if (sim_one_in(48))
             os_sleep_ms(sim_below(3 * SHORT_TIMEOUT_MS));
         if (names[i] != read_only) {

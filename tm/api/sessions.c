@@ -122,7 +122,7 @@ static troth_session *create_session(troth_tm *tm)
         free(branches);
         return NULL;
     }
-    session->host = (struct rm_host){lend_handle, adopt_handle};
+    session->lender = (struct rm_lender){lend_handle, adopt_handle};
     session->tm = session->txn.tm = tm;
     session->txn.branches = branches;
     for (size_t i = 0; i < count; i++) {

@@ -16,7 +16,7 @@ struct work_call {
 };
 
 struct troth_session {
-    struct rm_host host; /* First, since the drivers' accessors look for it there. */
+    struct rm_lender lender; /* First, since the drivers' accessors look for it there. */
     troth_tm *tm;
     LIST_ENTRY(troth_session) link;
     struct txn txn;
