@@ -40,7 +40,7 @@ static inline bool bytes_equal(amqp_bytes_t bytes, const char *text)
 
 static inline amqp_field_value_t text_field(amqp_bytes_t text)
 {
-    return (amqp_field_value_t){.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = text};
+    return (amqp_field_value_t){.kind = AMQP_FIELD_KIND_UTF8, .value = {.bytes = text}};
 }
 
 #endif
