@@ -310,14 +310,14 @@ static troth_result resolve(const troth_config *config, const troth_resolution *
     return result;
 }
 
-troth_result troth_resolve(const troth_config *config, const troth_resolution *request, size_t *finished,
+troth_result troth_resolve(const troth_config *config, const troth_resolution *resolution, size_t *finished,
                            troth_error *err)
 {
-    return resolve(config, request, true, finished, err);
+    return resolve(config, resolution, true, finished, err);
 }
 
-troth_result troth_resolve_check(const troth_config *config, const troth_resolution *request,
+troth_result troth_resolve_check(const troth_config *config, const troth_resolution *resolution,
                                  size_t *prepared, troth_error *err)
 {
-    return resolve(config, request, false, prepared, err);
+    return resolve(config, resolution, false, prepared, err);
 }
