@@ -24,9 +24,11 @@ void url_escape(struct buffer *out, const char *text)
         add_escaped(out, *text);
 }
 
+/* %00 is not one, since decoding it would cut the text short. */
 static bool starts_escape(const char *at)
 {
-    return at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+    return at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]) &&
+           strncmp(at, "%00", 3) != 0;
 }
 
 bool url_decode(char *text)

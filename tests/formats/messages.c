@@ -234,8 +234,10 @@ static void test_the_inbox_knows_a_duplicate_and_retries_what_waited(void **stat
 {
     load(state);
     for (home = ORDERS; home <= BILLING; home++) {
-        broker_declare(server_name(home), NULL, NULL);
-        broker_publish(server_name(home), "done", "again");
+        broker_declare(server_name(home), EXCHANGE, server_name(home));
+        post_until_left(3, 1); /* So that the broker gets only the duplicate. */
+        assert_ok(send_message("done"));
+        relay_until_left(NULL, 3, 1);
         broker_publish(server_name(home), "new", "");
 
         consume(3);

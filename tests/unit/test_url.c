@@ -10,6 +10,7 @@ static void test_credentials_are_escaped_once_and_the_rest_is_kept(void **state)
         {"mysql://u:p@ss/w:rd#?@h:1/d", "mysql://u:p%40ss%2Fw%3Ard%23%3F@h:1/d"},
         {"mysql://u:p%40ss@h/d", "mysql://u:p%40ss@h/d"},
         {"mysql://u:100%@h/d", "mysql://u:100%25@h/d"},
+        {"mysql://u:a%00b@h/d", "mysql://u:a%2500b@h/d"},
         {"mysql://u:\xc3\xa9 @h/d", "mysql://u:%C3%A9%20@h/d"},
         {"postgres://ann@corp:p@h/d", "postgres://ann%40corp:p@h/d"},
         {"postgres://u@[::1]:5432/d", "postgres://u@[::1]:5432/d"},
