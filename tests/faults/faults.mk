@@ -2,7 +2,7 @@
 EXTRA_LTLIBRARIES += tests/faults/libfaults.la
 server_tests += \
 	tests/faults/test_deadlines \
-	tests/faults/test_guest \
+	tests/faults/test_process \
 	tests/faults/test_moves \
 	tests/faults/test_outages \
 	tests/faults/test_shortages
@@ -12,7 +12,7 @@ tests_faults_libfaults_la_SOURCES = \
 
 faults_libraries = tests/faults/libfaults.la $(bank_libraries)
 tests_faults_test_deadlines_LDADD = $(faults_libraries)
-tests_faults_test_guest_LDADD = $(faults_libraries)
+tests_faults_test_process_LDADD = $(faults_libraries)
 tests_faults_test_moves_LDADD = $(faults_libraries)
 tests_faults_test_outages_LDADD = $(faults_libraries)
 tests_faults_test_shortages_LDADD = $(faults_libraries)

@@ -4,7 +4,7 @@
  *   records          what troth_dump() told when it was captured
  *   decisions/       the log, for a directory
  *   keys             for etcd, on each line a key below the prefix, and its value in base64
- *   token, receipt   of a transaction whose guest had voted, for a store that processes share
+ *   token, receipt   of a transaction whose subordinate had voted, for a store that processes share
  */
 #include "tests/formats/formats.h"
 #include "tests/stores/stores.h"
@@ -111,7 +111,7 @@ static void resolve_a_foreign_branch(struct bank *bank)
     troth_config_free(config);
 }
 
-static pid_t stop_after_a_guests_vote(struct bank *bank)
+static pid_t stop_after_a_subordinates_vote(struct bank *bank)
 {
     char token[TROTH_TOKEN_SIZE];
     char receipt[TROTH_TOKEN_SIZE];
@@ -149,7 +149,7 @@ static void leave_unfinished(struct bank *bank)
         sample_note_branches(bank, victims[i].account, "");
     }
     if (store != IN_DIRECTORY)
-        child_kill(stop_after_a_guests_vote(bank));
+        child_kill(stop_after_a_subordinates_vote(bank));
     for (size_t i = 0; i < 2; i++)
         victim_kill_stopped(&victims[i]);
     assert_int_equal(prepared_count(), unfinished_count());

@@ -270,20 +270,20 @@ static void test_an_expired_transaction_stays_failed(void **state)
 static void test_a_joined_transaction_stays_failed_until_it_is_prepared(void **state)
 {
     struct bank *bank = *state;
-    troth_session *guest;
+    troth_session *sub;
     char token[TROTH_TOKEN_SIZE];
     char receipt[TROTH_TOKEN_SIZE];
     bank_use_store(bank, "resource:orders");
     bank_open(bank);
     bank_begin(bank, NULL);
     assert_ok(troth_export(bank->session, token, &bank->err));
-    assert_ok(troth_session_open(bank->tm, &guest, &bank->err));
-    assert_ok(troth_join(guest, token, NULL, &bank->err));
+    assert_ok(troth_session_open(bank->tm, &sub, &bank->err));
+    assert_ok(troth_join(sub, token, NULL, &bank->err));
 
-    assert_tells_cause(troth_batch_run(guest, failing, &bank->err));
-    assert_false(session_run(guest, BILLING, CREDIT));
-    assert_tells_cause(troth_prepare(guest, receipt, &bank->err));
-    assert_false(troth_in_transaction(guest));
+    assert_tells_cause(troth_batch_run(sub, failing, &bank->err));
+    assert_false(session_run(sub, BILLING, CREDIT));
+    assert_tells_cause(troth_prepare(sub, receipt, &bank->err));
+    assert_false(troth_in_transaction(sub));
     assert_commit(bank, TROTH_ROLLED_BACK);
     assert_moved(1, 0);
 }

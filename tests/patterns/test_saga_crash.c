@@ -82,7 +82,7 @@ static bool take_over(troth_saga_state *state)
     return *state >= TROTH_SAGA_DONE;
 }
 
-/* With nothing held. A new connection for each would be much of the sweep's time. */
+/* With nothing held. A new connection for each would be much of the test's time. */
 static long long available(enum server server, const char *rows)
 {
     troth_batch *batch;
@@ -148,7 +148,7 @@ static pid_t start_worker(const char *quantity, int fatal_call, int *status)
     return pid;
 }
 
-static void sweep(const troth_saga *example, const char *quantity)
+static void crash_everywhere(const troth_saga *example, const char *quantity)
 {
     int status;
     int fatal_call = 0;
@@ -167,25 +167,25 @@ static void sweep(const troth_saga *example, const char *quantity)
 static void test_a_saga_completes_after_a_kill_at_every_call(void **state)
 {
     (void)state;
-    sweep(&order_saga, fits);
+    crash_everywhere(&order_saga, fits);
 }
 
 static void test_a_saga_compensates_after_a_kill_at_every_call(void **state)
 {
     (void)state;
-    sweep(&order_saga, too_many);
+    crash_everywhere(&order_saga, too_many);
 }
 
 static void test_tcc_confirms_after_a_kill_at_every_call(void **state)
 {
     (void)state;
-    sweep(&order_tcc, fits);
+    crash_everywhere(&order_tcc, fits);
 }
 
 static void test_tcc_cancels_after_a_kill_at_every_call(void **state)
 {
     (void)state;
-    sweep(&order_tcc, too_many);
+    crash_everywhere(&order_tcc, too_many);
 }
 
 static const troth_saga *const examples[] = {&order_saga, &order_tcc};

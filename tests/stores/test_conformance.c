@@ -203,7 +203,7 @@ static void kill_at_every_step(struct bank *bank, enum victim_api api)
             *(moved ? &committed : &rolled_back) += 1;
         else if (committed > 0 || ++finished == 4)
             break;
-        else /* Runs differ in their number of calls, and a short one has ended the sweep before its last
+        else /* Runs differ in their number of calls, and a short one has ended the loop before its last
                 steps. */
             step = step / 4 * 2;
     }

@@ -1,4 +1,4 @@
-/* The library is a guest in its process: fork, exit, signals and output stay the application's. */
+/* The process belongs to the application: the library leaves fork, exit, signals and output to it. */
 #include "tests/faults/faults.h"
 
 #include <fcntl.h>
