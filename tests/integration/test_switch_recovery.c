@@ -34,7 +34,7 @@ static int on_another_thread(int (*job)(XID *xid), const XID *xid)
 }
 
 /* The child is killed as soon as its job has succeeded. */
-static void in_a_doomed_process(int (*job)(XID *xid), const XID *xid)
+static void in_a_process_that_dies(int (*job)(XID *xid), const XID *xid)
 {
     struct errand errand = {bank_drivers.url(subject->server), *xid, job, XA_OK};
     pid_t child = child_fork();
@@ -144,7 +144,7 @@ static void assert_finished_after(int (*job)(XID *xid))
 {
     for (int number = 1; number <= 2; number++) {
         XID xid = xid_numbered(number);
-        in_a_doomed_process(job, &xid);
+        in_a_process_that_dies(job, &xid);
         assert_only_prepared(&xid);
 
         assert_xa(persist(number == 1 ? commit : roll_back, &xid), XA_OK);
@@ -169,7 +169,7 @@ static void test_an_unprepared_branch_dies_with_its_process(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
-    in_a_doomed_process(work, &xid);
+    in_a_process_that_dies(work, &xid);
 
     assert_xa(persist(commit, &xid), XAER_NOTA);
 

@@ -72,7 +72,7 @@ static void test_calls_nest_and_the_last_to_end_prepares(void **state)
     assert_credited(1, 4);
 }
 
-static void test_a_callee_that_fails_dooms_its_caller(void **state)
+static void test_a_callee_that_fails_rolls_back_its_caller(void **state)
 {
     (void)state;
     XID xid = xid_numbered(1);
@@ -179,7 +179,7 @@ int main(void)
         peer_test(test_a_suspended_branch_waits_unprepared_while_another_runs),
         peer_test(test_a_callee_joins_its_suspended_caller_and_may_then_go_away),
         peer_test(test_calls_nest_and_the_last_to_end_prepares),
-        peer_test(test_a_callee_that_fails_dooms_its_caller),
+        peer_test(test_a_callee_that_fails_rolls_back_its_caller),
         peer_test(test_a_callee_that_dies_at_work_undoes_the_branch),
         peer_test(test_a_callee_cannot_prepare_the_work_of_a_caller_that_died),
         peer_test(test_a_suspended_branch_can_be_rolled_back_from_anywhere),

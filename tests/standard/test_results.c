@@ -9,7 +9,7 @@
 
 #include <tx.h>
 
-enum ending { COMMIT, ROLL_BACK, COMMIT_DOOMED /* The first resource fails its xa_end. */ };
+enum ending { COMMIT, ROLL_BACK, COMMIT_ROLLBACK_ONLY /* The first resource fails its xa_end. */ };
 
 struct results {
     int tx;
@@ -131,7 +131,7 @@ static void close_both_apis(void)
 static void arrange(const struct trial *trial)
 {
     script_reset();
-    script_answer(0, AT_END, trial->ending == COMMIT_DOOMED ? XA_RBROLLBACK : XA_OK);
+    script_answer(0, AT_END, trial->ending == COMMIT_ROLLBACK_ONLY ? XA_RBROLLBACK : XA_OK);
     for (int i = 0; i < trial->resource_count; i++)
         script_answer(i, trial->step, trial->answers[i]);
 }
@@ -210,7 +210,7 @@ static void check_pairs(const char *directory, struct trial trial, const struct 
     close_both_apis();
 }
 
-static void test_a_failed_start_fails_tx_begin_and_dooms_a_native_transaction(void **state)
+static void test_a_failed_start_fails_tx_begin_and_rolls_back_a_native_transaction(void **state)
 {
     CHECK_ROWS(state, 2, COMMIT, STEP_BEGIN, start_rows);
 }
@@ -243,7 +243,7 @@ static void test_each_answer_to_a_rollback_gives_its_result(void **state)
 
 static void test_each_answer_to_a_rollback_inside_commit_gives_its_result(void **state)
 {
-    CHECK_ROWS(state, 1, COMMIT_DOOMED, STEP_ABORT, rollback_inside_commit_rows);
+    CHECK_ROWS(state, 1, COMMIT_ROLLBACK_ONLY, STEP_ABORT, rollback_inside_commit_rows);
 }
 
 static void test_the_worst_of_two_answers_to_commit_wins(void **state)
@@ -274,7 +274,7 @@ static void test_a_prepared_branch_that_commits_after_a_no_vote_is_mixed(void **
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        script_test(test_a_failed_start_fails_tx_begin_and_dooms_a_native_transaction),
+        script_test(test_a_failed_start_fails_tx_begin_and_rolls_back_a_native_transaction),
         script_test(test_any_failure_of_end_rolls_back),
         script_test(test_any_failure_of_prepare_rolls_back),
         script_test(test_read_only_votes_commit_with_no_second_phase),

@@ -6,7 +6,7 @@
 enum { RMID = 7 };
 
 /* The thread's association and the branch's state together. */
-enum state { CLOSED, NONE, ACTIVE, SUSPENDED, IDLE, PREPARED, DOOMED, HEURISTIC, STATE_COUNT };
+enum state { CLOSED, NONE, ACTIVE, SUSPENDED, IDLE, PREPARED, FAILED, HEURISTIC, STATE_COUNT };
 enum call {
     OPEN,
     CLOSE,
@@ -78,9 +78,9 @@ static void reach(enum state state)
         assert_int_equal(make(OPEN), XA_OK);
     if (state >= ACTIVE)
         assert_int_equal(make(START), XA_OK);
-    script_answer(0, AT_END, state == DOOMED ? XA_RBROLLBACK : XA_OK);
+    script_answer(0, AT_END, state == FAILED ? XA_RBROLLBACK : XA_OK);
     if (state >= SUSPENDED)
-        assert_int_equal(make(state == SUSPENDED ? SUSPEND : END), state == DOOMED ? XA_RBROLLBACK : XA_OK);
+        assert_int_equal(make(state == SUSPENDED ? SUSPEND : END), state == FAILED ? XA_RBROLLBACK : XA_OK);
     script_answer(0, AT_END, XA_OK);
     if (state == PREPARED || state == HEURISTIC)
         assert_int_equal(make(PREPARE), XA_OK);
@@ -105,7 +105,7 @@ static enum state probe(void)
         return code == XA_OK ? PREPARED : HEURISTIC;
     if (code == XAER_NOTA)
         return NONE;
-    return make(ROLLBACK) == XA_OK ? DOOMED : STATE_COUNT;
+    return make(ROLLBACK) == XA_OK ? FAILED : STATE_COUNT;
 }
 
 static void check_state_and_close(const char *cell, enum state expected)
@@ -130,7 +130,7 @@ struct cell {
 
 /*
  * A cell that is not listed is XAER_PROTO, and changes nothing. The tables leave it to each call's own page
- * that an unknown XID is XAER_NOTA, a known one cannot start again, and a doomed one cannot be joined.
+ * that an unknown XID is XAER_NOTA, a known one cannot start again, and a failed one cannot be joined.
  */
 static const struct cell table[STATE_COUNT][CALL_COUNT] = {
     [CLOSED] = {[OPEN] = TO(NONE), [CLOSE] = TO(CLOSED)},
@@ -143,12 +143,12 @@ static const struct cell table[STATE_COUNT][CALL_COUNT] = {
     },
     [ACTIVE] = {
         [OPEN] = TO(ACTIVE), [RECOVER] = TO(ACTIVE),
-        [SUSPEND] = TO(SUSPENDED), [END] = TO(IDLE), [FAIL] = GIVES(XA_RBROLLBACK, DOOMED),
+        [SUSPEND] = TO(SUSPENDED), [END] = TO(IDLE), [FAIL] = GIVES(XA_RBROLLBACK, FAILED),
     },
     [SUSPENDED] = {
         [OPEN] = TO(SUSPENDED), [CLOSE] = TO(CLOSED), [RECOVER] = TO(SUSPENDED),
         [START] = GIVES(XAER_DUPID, SUSPENDED),
-        [RESUME] = TO(ACTIVE), [END] = TO(IDLE), [FAIL] = GIVES(XA_RBROLLBACK, DOOMED),
+        [RESUME] = TO(ACTIVE), [END] = TO(IDLE), [FAIL] = GIVES(XA_RBROLLBACK, FAILED),
     },
     [IDLE] = {
         [OPEN] = TO(IDLE), [CLOSE] = TO(CLOSED), [RECOVER] = TO(IDLE), [START] = GIVES(XAER_DUPID, IDLE),
@@ -158,9 +158,9 @@ static const struct cell table[STATE_COUNT][CALL_COUNT] = {
         [OPEN] = TO(PREPARED), [CLOSE] = TO(CLOSED), [RECOVER] = TO(PREPARED),
         [START] = GIVES(XAER_DUPID, PREPARED), [COMMIT] = TO(NONE), [ROLLBACK] = TO(NONE),
     },
-    [DOOMED] = {
-        [OPEN] = TO(DOOMED), [CLOSE] = TO(CLOSED), [RECOVER] = TO(DOOMED), [START] = GIVES(XAER_DUPID, DOOMED),
-        [JOIN] = GIVES(XA_RBROLLBACK, DOOMED), [ROLLBACK] = TO(NONE),
+    [FAILED] = {
+        [OPEN] = TO(FAILED), [CLOSE] = TO(CLOSED), [RECOVER] = TO(FAILED), [START] = GIVES(XAER_DUPID, FAILED),
+        [JOIN] = GIVES(XA_RBROLLBACK, FAILED), [ROLLBACK] = TO(NONE),
     },
     [HEURISTIC] = {
         [OPEN] = TO(HEURISTIC), [CLOSE] = TO(CLOSED), [RECOVER] = TO(HEURISTIC),
@@ -174,7 +174,7 @@ static const struct cell table[STATE_COUNT][CALL_COUNT] = {
     },
 };
 
-/* A detached branch is prepared or undone as it ends, so it is never idle or doomed. Other rows are as above. */
+/* A detached branch is prepared or undone as it ends, so it is never idle or failed. Other rows are as above. */
 static const struct cell detached_table[STATE_COUNT][CALL_COUNT] = {
     [ACTIVE] = {[END] = TO(PREPARED), [FAIL] = GIVES(XA_RBROLLBACK, NONE)},
     [SUSPENDED] = {
@@ -198,10 +198,10 @@ static const struct transition {
 } transitions[] = {
     {NONE,      START,     STEP_BEGIN,            XAER_OUTSIDE, XAER_RMERR,  NONE},
     {NONE,      START,     STEP_BEGIN,            XA_RETRY,     XA_RETRY,    NONE},
-    {ACTIVE,    END,       AT_END,                XA_RBBASE,    XA_RBEND,    DOOMED},
-    {ACTIVE,    SUSPEND,   AT_END,                XA_RBBASE,    XA_RBEND,    DOOMED},
-    {ACTIVE,    FAIL,      AT_END,                XA_RBBASE,    XA_RBEND,    DOOMED},
-    {SUSPENDED, END,       AT_END,                XA_RBBASE,    XA_RBEND,    DOOMED},
+    {ACTIVE,    END,       AT_END,                XA_RBBASE,    XA_RBEND,    FAILED},
+    {ACTIVE,    SUSPEND,   AT_END,                XA_RBBASE,    XA_RBEND,    FAILED},
+    {ACTIVE,    FAIL,      AT_END,                XA_RBBASE,    XA_RBEND,    FAILED},
+    {SUSPENDED, END,       AT_END,                XA_RBBASE,    XA_RBEND,    FAILED},
     {IDLE,      PREPARE,   STEP_PREPARE,          XA_RDONLY,    XA_RDONLY,   NONE},
     {IDLE,      PREPARE,   STEP_PREPARE,          XA_RBBASE,    XA_RBEND,    NONE},
     {IDLE,      ONE_PHASE, STEP_COMMIT_ONE_PHASE, XA_RBBASE,    XA_RBEND,    NONE},
@@ -213,15 +213,15 @@ static const struct transition {
     {IDLE,      ROLLBACK,  STEP_ABORT,            XA_RBBASE,    XA_RBEND,    NONE},
     {IDLE,      ROLLBACK,  STEP_ABORT,            XAER_RMERR,   XAER_RMERR,  NONE},
     {IDLE,      ROLLBACK,  STEP_ABORT,            XA_HEURMIX,   XA_HEURHAZ,  HEURISTIC},
-    {DOOMED,    ROLLBACK,  STEP_ABORT,            XA_RBBASE,    XA_RBEND,    NONE},
-    {DOOMED,    ROLLBACK,  STEP_ABORT,            XAER_RMERR,   XAER_RMERR,  NONE},
-    {DOOMED,    ROLLBACK,  STEP_ABORT,            XA_HEURMIX,   XA_HEURHAZ,  HEURISTIC},
+    {FAILED,    ROLLBACK,  STEP_ABORT,            XA_RBBASE,    XA_RBEND,    NONE},
+    {FAILED,    ROLLBACK,  STEP_ABORT,            XAER_RMERR,   XAER_RMERR,  NONE},
+    {FAILED,    ROLLBACK,  STEP_ABORT,            XA_HEURMIX,   XA_HEURHAZ,  HEURISTIC},
     {PREPARED,  ROLLBACK,  STEP_ROLLBACK,         XA_RBBASE,    XA_RBEND,    NONE},
     {PREPARED,  ROLLBACK,  STEP_ROLLBACK,         XAER_RMERR,   XAER_RMERR,  NONE},
     {PREPARED,  ROLLBACK,  STEP_ROLLBACK,         XA_HEURMIX,   XA_HEURHAZ,  HEURISTIC},
     {HEURISTIC, FORGET,    STEP_FORGET,           XAER_RMERR,   XAER_RMERR,  HEURISTIC},
     /* A departure: the standard leaves it idle, but it may be prepared, so it can only be rolled back. */
-    {IDLE,      PREPARE,   STEP_PREPARE,          XAER_RMERR,   XAER_RMERR,  DOOMED},
+    {IDLE,      PREPARE,   STEP_PREPARE,          XAER_RMERR,   XAER_RMERR,  FAILED},
     /* The standard closes the resource after XAER_RMFAIL. These switches reconnect instead. */
     {IDLE,      PREPARE,   STEP_PREPARE,          XAER_RMFAIL,  XAER_RMFAIL, NONE},
     {IDLE,      ONE_PHASE, STEP_COMMIT_ONE_PHASE, XAER_RMFAIL,  XAER_RMFAIL, NONE},

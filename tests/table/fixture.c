@@ -24,9 +24,9 @@ troth_tm *manager_for(const char *url, const char *key, const char *value)
     assert_result(
         troth_config_set(config, "troth", "decisions", text("%s/unused", sandbox_directory()), &err),
         TROTH_OK, &err);
-    assert_result(troth_config_set(config, "resource site", "url", url, &err), TROTH_OK, &err);
+    assert_result(troth_config_set(config, "resource home", "url", url, &err), TROTH_OK, &err);
     if (key != NULL)
-        assert_result(troth_config_set(config, "resource site", key, value, &err), TROTH_OK, &err);
+        assert_result(troth_config_set(config, "resource home", key, value, &err), TROTH_OK, &err);
     assert_result(manager_create(config, &tm, &err), TROTH_OK, &err);
     troth_config_free(config);
     return tm;
@@ -189,7 +189,7 @@ static int run_first(struct host *host, troth_batch *batch)
 int branch_run(struct host *host, const char *sql)
 {
     troth_batch batch = {0};
-    troth_batch_add(&batch, "site", sql, TROTH_ANY_ROWS);
+    troth_batch_add(&batch, "home", sql, TROTH_ANY_ROWS);
     int code = run_first(host, &batch);
     troth_batch_clear(&batch);
     return code;
