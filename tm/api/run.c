@@ -5,7 +5,7 @@
 
 struct attempt {
     troth_session *session;
-    struct work_call *outer; /* A work function may call troth_run() once its own transaction has ended. */
+    struct work_call outer; /* A work function may call troth_run() once its own transaction has ended. */
     bool returned;
 };
 
@@ -20,8 +20,9 @@ static bool call_work(troth_session *session, troth_work_fn *work, void *context
 {
     ON_LEAVING(leave_work) struct attempt attempt = {session, session->work_call, false};
     ALLOW_CANCELLATION;
-    session->work_call = call;
+    session->work_call = (struct work_call){.is_running = true};
     bool succeeded = work(session, context);
+    *call = session->work_call;
     attempt.returned = true;
     return succeeded;
 }
@@ -38,19 +39,18 @@ static troth_result conclude(troth_session *session, bool succeeded, troth_error
 
 static troth_result do_work(troth_session *session, troth_work_fn *work, void *context, troth_error *err)
 {
-    struct work_call call = {0};
+    struct work_call call;
     bool succeeded = call_work(session, work, context, &call);
     if (!call.began_another)
         return conclude(session, succeeded, err);
 
-    /* An open transaction has only the rest of the work. It commits only if the start did, and never again.
-     */
+    /* An open transaction has only the rest of the work, so commit it only if the start committed. */
     bool start_committed = call.outcome.code == TROTH_OK;
     troth_result result =
         troth_in_transaction(session) ? conclude(session, succeeded && start_committed, err) : TROTH_OK;
     if (!start_committed && result != TROTH_MIXED)
         return error_copy(err, &call.outcome);
-    err->retry = TROTH_RETRY_NEVER;
+    err->retry = TROTH_RETRY_NEVER; /* A retry would repeat the start. */
     return result;
 }
 

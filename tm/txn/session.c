@@ -5,7 +5,7 @@
 #include "tm/txn/enlist.h"
 #include "xa/base/backoff.h"
 
-enum { MOST_ATTEMPTS = 20, FIRST_PAUSE_MS = 1, LONGEST_PAUSE_MS = 200 };
+enum { MOST_ATTEMPTS = 20, FIRST_PAUSE_MS = 2, LONGEST_PAUSE_MS = 200 };
 
 bool troth_in_transaction(const troth_session *session)
 {
@@ -44,7 +44,7 @@ troth_result session_connect(troth_session *session, enum connect_scope scope, t
 
 static bool is_in_runs_own(const troth_session *session)
 {
-    return session->work_call != NULL && !session->work_call->began_another;
+    return session->work_call.is_running && !session->work_call.began_another;
 }
 
 troth_result session_report_work(troth_session *session, const char *deed, troth_error *err)
@@ -108,7 +108,7 @@ troth_result session_begin(troth_session *session, const troth_options *options,
         return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
     session_rollback(session);
     if (is_in_runs_own(session)) {
-        struct work_call *call = session->work_call;
+        struct work_call *call = &session->work_call;
         call->began_another = true;
         call->outcome.code = session_report_work(session, "rolled the transaction back", &call->outcome);
     }

@@ -11,6 +11,7 @@
 
 /* A work function that troth_run() is calling. It may end that call's transaction, and begin another. */
 struct work_call {
+    bool is_running;
     bool began_another;
     troth_error outcome; /* If it did: what came of troth_run()'s own. */
 };
@@ -22,8 +23,8 @@ struct troth_session {
     struct txn txn;
     char id[TROTH_ID_SIZE]; /* What troth_id() returned. */
     bool failed;
-    struct work_call *work_call; /* Or NULL. */
-    struct os_thread follower;   /* Has the transaction to itself, from a subordinate's vote to its end. */
+    struct work_call work_call; /* Held by value, since a longjmp() may skip troth_run()'s frame. */
+    struct os_thread follower;  /* Has the transaction to itself, from a subordinate's vote to its end. */
     struct connection connections[];
 };
 
