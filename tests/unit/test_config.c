@@ -158,6 +158,8 @@ static void test_mistakes_name_the_line_and_never_the_password(void **state)
         {HEAD "server_timeout = none\n", ":4: server_timeout must be"},
         {"[troth]\r\n\r\nname = my shop\r\n", ":3: name must be"},
         {"[troth]\ndecisions =\xc2\xa0/d\n", ":2: this has a non-breaking"},
+        {"[troth]\ndecisions = d; beside this file\n", ":2: this may be a path or a comment"},
+        {"[troth]\ndecisions = /d#on disk\n", ":2: this may be a path or a comment"},
         {"[troth]\ndecisions = ~/d\n", ":2: decisions must be"},
         {"[troth]\ndecisions = mysql://u:hunter2@h/d\n", ":2: decisions must be"},
         {"[troth]\ndecisions = resource orders\n", ":2: decisions must be"},
@@ -202,6 +204,8 @@ static void test_relative_directory_is_taken_from_the_file(void **state)
     char *directory = realpath(f->directory, NULL);
     load(f, "[troth]\nname = shop\ndecisions = var/d\n" ORDERS URL);
     assert_string_equal(f->config->decisions, text("%s/var/d", directory));
+    load(f, "[troth]\nname = shop\ndecisions = 'a; b' ; c\n" ORDERS URL);
+    assert_string_equal(f->config->decisions, text("%s/a; b", directory));
     free(directory);
 }
 

@@ -161,6 +161,18 @@ static bool takes_url(const char *key)
     return strcasecmp(key, "url") == 0 || strcasecmp(key, "decisions") == 0 || strcasecmp(key, "broker") == 0;
 }
 
+/* A comment that touches a path would quietly name a new, empty decision store. */
+static bool check_no_comment(struct parse *parse, const char *key, const char *text, const char *written)
+{
+    bool is_quoted = text != written + strspn(written, " \t");
+    if (is_quoted || strcasecmp(key, "decisions") != 0 || strstr(text, "://") != NULL ||
+        strpbrk(text + strcspn(text, ";#"), " \t") == NULL)
+        return true;
+    return fault_set(
+        &parse->fault, FAULT_PERMANENT,
+        "this may be a path or a comment; put a space before the comment, or the path in quotes");
+}
+
 static bool assign(struct parse *parse, const char *key, char *written)
 {
     if (!parse->in_section)
@@ -168,7 +180,8 @@ static bool assign(struct parse *parse, const char *key, char *written)
                          "this line is outside any section; put [troth] above it");
     struct buffer value = {0};
     const char *text = unquote(parse, written);
-    bool assigned = text != NULL && expand(&value, text, takes_url(key), &parse->fault) &&
+    bool assigned = text != NULL && check_no_comment(parse, key, text, written) &&
+                    expand(&value, text, takes_url(key), &parse->fault) &&
                     config_assign((struct config_entry){parse->config, parse->resource, key, value.data,
                                                         parse->directory},
                                   &parse->fault) &&

@@ -133,7 +133,8 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
         tell(audience, finding, "its process is still connected, and uses another decision store");
     } else {
         tell(audience, listed_as(text, found(TROTH_FOUND_UNPROVABLE, id, resource, TROTH_OUTCOME_UNKNOWN)),
-             "left alone, and holding locks, because %s", judgement.doubt);
+             "left alone, and holding locks, because %s (the store is %s)", judgement.doubt,
+             troth_config_store(audience->pass->tm->config));
     }
 }
 
