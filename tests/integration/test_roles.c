@@ -16,9 +16,11 @@ static const char *url_of_clerk(enum server server)
     return server == ORDERS ? text("%.*sclerk%s", (int)(user - url), url, user + strlen("troth")) : url;
 }
 
+/* One at a time, since another test program may have left just one of them. */
 static void drop_roles(void)
 {
-    (void)server_try(ORDERS, "DROP OWNED BY clerk, " TENANT " CASCADE; DROP ROLE clerk, " TENANT);
+    (void)server_try(ORDERS, "DROP OWNED BY " TENANT " CASCADE; DROP ROLE " TENANT);
+    (void)server_try(ORDERS, "DROP OWNED BY clerk CASCADE; DROP ROLE clerk");
 }
 
 /* The deferred trigger records the role that it runs as. */

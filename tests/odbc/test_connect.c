@@ -98,7 +98,7 @@ static void test_a_bad_url_or_login_is_explained_without_the_password(void **sta
         {"odbc://", "URL is not valid"},
         {"odbc://troth:hunter2", "URL is not valid"},
         {"odbc://troth:hunter2@", "URL is not valid"},
-        {"odbc://troth:hunter2%00@orders", "URL is not valid"},
+        {"odbc://troth:hunter2@orders%00", "URL is not valid"},
         {"odbc://orders;PWD=hunter2", "URL is not valid"},
         {"odbc://orders%2", "URL is not valid"},
         {"odbc:DSN=orders;PWD={hunter2", "URL is not valid"},

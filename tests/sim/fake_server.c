@@ -18,6 +18,7 @@ enum branch_state {
 
 struct fake_branch {
     XID xid;
+    int64_t fragile_until_ms; /* Detaching, or with its rollback not flushed. */
     unsigned server;
     enum branch_state state;
     int process;
@@ -28,7 +29,6 @@ struct fake_branch {
     bool committed;
     bool in_backup;
     bool hid_a_rollback;
-    int64_t fragile_until_ms; /* Detaching, or with its rollback not flushed. */
     bool standby_lacks_prepare;
     bool standby_lacks_finish;
 };

@@ -396,7 +396,7 @@ static void test_a_store_restored_from_a_dump_proves_nothing_until_adopted(void 
 }
 
 /* Closing in good order would tell recovery that the restored store has all of that process's decisions. */
-static void test_a_process_does_not_vouch_at_close_for_a_store_that_was_restored_under_it(void **state)
+static void test_a_process_does_not_trust_at_close_a_store_that_was_restored_under_it(void **state)
 {
     struct bank *bank = *state;
     bank_open(bank);
@@ -582,7 +582,7 @@ static int run_on_store(void)
     };
     const struct CMUnitTest postgresql[] = {
         store_test(test_a_slow_store_needs_no_second_write_to_commit),
-        store_test(test_a_process_does_not_vouch_at_close_for_a_store_that_was_restored_under_it),
+        store_test(test_a_process_does_not_trust_at_close_a_store_that_was_restored_under_it),
     };
     print_message("decisions in %s\n", store_name(store));
     int failed_count = cmocka_run_group_tests(every_store, NULL, NULL);

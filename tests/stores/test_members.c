@@ -67,7 +67,7 @@ static void test_a_member_that_leaves_hands_only_its_own_share_to_all_the_others
         assert_true(member == leaver || inherited[member] > FAIR_SHARE / MEMBER_COUNT);
 }
 
-static void test_the_order_of_the_roll_does_not_matter(void **state)
+static void test_the_order_of_the_members_does_not_matter(void **state)
 {
     (void)state;
     struct member reversed[MEMBER_COUNT];
@@ -94,7 +94,7 @@ int main(void)
         cmocka_unit_test_setup(test_owners_are_spread_evenly, set_up),
         cmocka_unit_test_setup(test_a_member_that_joins_takes_only_its_own_share, set_up),
         cmocka_unit_test_setup(test_a_member_that_leaves_hands_only_its_own_share_to_all_the_others, set_up),
-        cmocka_unit_test_setup(test_the_order_of_the_roll_does_not_matter, set_up),
+        cmocka_unit_test_setup(test_the_order_of_the_members_does_not_matter, set_up),
         cmocka_unit_test_setup(test_a_member_that_is_absent_or_revoked_is_never_chosen, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
