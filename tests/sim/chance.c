@@ -11,6 +11,7 @@ static struct {
     bool mishaps_over;
     unsigned mishap_odds;
     unsigned point_count;
+    int64_t next_pause_ms;
     bool happened[MISHAP_COUNT];
     char violation[sizeof((struct result *)NULL)->violation];
 } world;
@@ -68,6 +69,18 @@ void sim_calm_down(void)
     registry_stop_failing();
 }
 
+void sim_pause_next(int64_t duration_ms)
+{
+    world.next_pause_ms = duration_ms;
+}
+
+static int64_t take_pause_ms(void)
+{
+    int64_t duration_ms = world.next_pause_ms != 0 ? world.next_pause_ms : sim_below(2500);
+    world.next_pause_ms = 0;
+    return duration_ms;
+}
+
 static void strike(enum mishap mishap, const char *where)
 {
     sim_trace("mishap %d at point %u, %s", (int)mishap, world.point_count - 1, where);
@@ -119,7 +132,7 @@ static void strike(enum mishap mishap, const char *where)
         break;
     case MISHAP_LONG_PAUSE:
         registry_cut_off(process_current(), 0);
-        process_freeze(sim_below(2500));
+        process_freeze(take_pause_ms());
         break;
     default:
         heap_fail_soon();
@@ -135,7 +148,9 @@ void sim_point(const char *what)
         if (world.plan.planned[i].point == point)
             strike(world.plan.planned[i].mishap, what);
     }
-    if (world.plan.random && sim_below(world.mishap_odds) == 0)
+    if (world.next_pause_ms != 0)
+        strike(MISHAP_LONG_PAUSE, what);
+    else if (world.plan.random && sim_below(world.mishap_odds) == 0)
         strike(choose_mishap(), what);
 }
 

@@ -126,6 +126,24 @@ static void run_random_scenario(void)
         process_wait(processes[i]);
 }
 
+/* A paused process is revoked, and wakes to find that a restore has brought its lease back. */
+static void run_revival_scenario(void)
+{
+    struct application sleeper = {.thread_count = 2, .transfer_count = 3};
+    struct application neighbour = {.linger_ms = 1000, .subordinate_thread_count = has_subordinates()};
+    int processes[] = {process_start(run_application, &sleeper), process_start(run_application, &neighbour)};
+    os_sleep_ms(sim_below(20));
+    log_was_tampered_with = true;
+    back_up_store();
+    sim_pause_next(3000 + sim_below(500));
+    os_sleep_ms(1000);
+    restore_store(RESTORE_AFTER_OUTAGE);
+    sim_trace("the store is replaced by a backup");
+    wait_for_roots(processes, &sleeper, 1);
+    process_wait(processes[0]);
+    process_wait(processes[1]);
+}
+
 /* With no operator at all, one running process must free every lock. */
 static void run_healing_scenario(void)
 {
@@ -252,6 +270,8 @@ struct result simulate(const struct plan *plan)
         run_fixed_scenario();
     else if (sim_one_in(has_registry() ? 32 : 64))
         run_healing_scenario();
+    else if (has_registry() && sim_one_in(32))
+        run_revival_scenario();
     else
         run_random_scenario();
     if (sim_violation()[0] == '\0')

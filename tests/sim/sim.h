@@ -80,7 +80,8 @@ uint64_t sim_random(void);
 unsigned sim_below(unsigned limit);
 /* True one time in `odds`, but never while the world is calm. */
 bool sim_one_in(unsigned odds);
-void sim_calm_down(void); /* No more mishaps. */
+void sim_calm_down(void);                 /* No more mishaps. */
+void sim_pause_next(int64_t duration_ms); /* A long pause for the process that next reaches a crash point. */
 void sim_point(const char *what);
 unsigned sim_point_count(void);
 PRINTF_LIKE(1, 2) void sim_trace(const char *format, ...);
