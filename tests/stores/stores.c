@@ -109,13 +109,15 @@ void branch_select(const struct bank *bank, enum store store)
     assert_int_equal(setenv("TROTH_CONFIG", branch_path(bank, store), 1), 0);
 }
 
+/* By default there is no TLS, since a victim finds its step in what it sends. */
 void branches_create(struct bank *bank, const char *sections)
 {
     char kept[1024];
     snprintf(kept, sizeof kept, "%s",
-             sections != NULL ? sections
-                              : text("%s%s", resource_section("orders", server_url(ORDERS)),
-                                     resource_section("billing", server_url(BILLING))));
+             sections != NULL
+                 ? sections
+                 : text("%s%s", resource_section("orders", server_url(ORDERS)),
+                        resource_section("billing", text("%s?ssl-mode=disabled", server_url(BILLING)))));
     bank_drop_store_tables();
     EACH_STORE (store) {
         branch_configure(bank, store, store_decisions(bank, store), kept);

@@ -2,7 +2,7 @@
 #include "tests/stores/stores.h"
 #include "tests/support/victim.h"
 
-enum { SWEEP_ROLLBACKS = 1024, OTHER_ACCOUNT = 50 };
+enum { ROLLBACKS_BEFORE_MERGING = 1024, OTHER_ACCOUNT = 50 };
 
 static struct bank *current_bank;
 
@@ -146,7 +146,7 @@ static void test_a_branch_whose_outcome_is_no_longer_known_is_reported_and_can_b
     char id[TROTH_ID_SIZE];
     commit_across_a_backup(bank);
     memcpy(id, troth_id(bank->session), sizeof id);
-    for (int i = 0; i < SWEEP_ROLLBACKS; i++) {
+    for (int i = 0; i < ROLLBACKS_BEFORE_MERGING; i++) {
         refuse_a_batch(bank);
         if (i % 16 == 0) { /* An empty transaction keeps the rollbacks apart. */
             bank_begin(bank, NULL);
