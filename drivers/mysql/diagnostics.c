@@ -36,6 +36,9 @@ const struct question mysql_questions[] = {
     {"connection", DIAGNOSTIC_FINE, NULL,
      "SELECT CONCAT(IF(VERSION() LIKE '%MariaDB%', 'MariaDB ', 'MySQL '), SUBSTRING_INDEX(VERSION(), '-', 1),"
      " ', database ', IFNULL(DATABASE(), 'none'), ', as ', CURRENT_USER()), ''", NULL},
+    {"connection", DIAGNOSTIC_NOTE, NULL,
+     "SELECT 'the url names no database, so a statement fails unless it names one with each table',"
+     " 'add /DATABASE after the host in the url' FROM DUAL WHERE DATABASE() IS NULL", NULL},
     {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT 'read_only is ON, as on a replica',"
      " 'point the url at the primary, or declare read_only = true' FROM DUAL WHERE @@read_only", NULL},

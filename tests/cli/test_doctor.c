@@ -77,6 +77,16 @@ static void test_every_flaw_is_reported_with_its_fix(void **state)
     assert_null(strstr(bank->shell.output, " prepare: "));
 }
 
+static void test_a_mysql_url_with_no_database_is_noted(void **state)
+{
+    struct bank *bank = *state;
+    bank_configure(bank, "", resource_section("billing", server_url_at(BILLING, server_port(BILLING), "")));
+
+    bank_troth(bank, "doctor");
+
+    assert_contains(bank->shell.output, "billing connection: the url names no database");
+}
+
 static void test_a_store_that_is_missing_or_in_memory_is_a_problem(void **state)
 {
     struct bank *bank = *state;
@@ -172,6 +182,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         doctor_test(test_a_sound_setup_prepares_everywhere_and_leaves_nothing),
         doctor_test(test_every_flaw_is_reported_with_its_fix),
+        doctor_test(test_a_mysql_url_with_no_database_is_noted),
         doctor_test(test_a_store_that_is_missing_or_in_memory_is_a_problem),
         doctor_test(test_a_standby_that_commits_do_not_wait_for_is_a_problem),
         doctor_test(test_ordinary_users_log_in_with_awkward_passwords_that_are_never_shown),
