@@ -188,12 +188,6 @@ static int judge_vote(struct sql_conn *conn)
     return roll_back(conn);
 }
 
-/* A failover could undo an ending that no replica has, so its outcome is as unknown as a lost reply's. */
-static int judge_replication(struct sql_conn *conn)
-{
-    return mysql_check_replicated(conn) == XA_OK ? XA_OK : XAER_RMFAIL;
-}
-
 static int judge_clean_up(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->pipeline.reply;
@@ -228,7 +222,7 @@ static int judge_finishing(struct sql_conn *conn)
     if (reply->status == REPLY_OK) {
         bool rolled_back = step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER;
         int code = rolled_back ? mysql_judge_rollback(conn, XA_OK) : XA_OK;
-        return code == XA_OK ? judge_replication(conn) : code;
+        return code == XA_OK ? mysql_check_replicated(conn) : code;
     }
     /* MariaDB's answer, to commit and rollback alike, for a prepared branch that wrote nothing. */
     if (reply->number == ROLLED_BACK && is_mariadb(conn) && step != STEP_COMMIT)
@@ -264,7 +258,7 @@ static int judge_pipeline(struct sql_conn *conn)
     case STEP_COMMIT_ONE_PHASE:
         if (reply->status != REPLY_OK)
             return clean_up(conn);
-        return conn->read_only_branch ? XA_OK : judge_replication(conn);
+        return conn->read_only_branch ? XA_OK : mysql_check_replicated(conn);
     case STEP_ABORT:
         return clean_up(conn);
     default:

@@ -73,8 +73,8 @@ int mysql_bulk_check(struct sql_conn *conn); /* XA_OK if the branch is surely wh
 bool mysql_set_up_semi_sync(struct sql_conn *conn, const struct rows *settings);
 int mysql_note_replication(struct sql_conn *conn); /* As a branch begins. */
 int mysql_require_replica(struct sql_conn *conn);  /* Before a write. */
-int mysql_check_replicated(struct sql_conn *conn); /* After one. */
-/* The same for a session that cannot write again, because it holds a prepared branch. */
+int mysql_check_replicated(struct sql_conn *conn); /* After one. This alone fails with XAER_RMFAIL instead. */
+/* After a prepare, when the session cannot write again because it holds the branch. */
 int mysql_check_prepare_replicated(struct sql_conn *conn);
 int mysql_await_replica(struct sql_conn *conn); /* For all that any session wrote. */
 

@@ -57,5 +57,5 @@ int mysql_confirm_run(struct sql_conn *conn)
 {
     if (!my_session(conn)->has_binlog || only_reads(conn->request.work))
         return XA_OK;
-    return mysql_check_replicated(conn) == XA_OK ? XA_OK : XAER_RMFAIL;
+    return mysql_check_replicated(conn);
 }

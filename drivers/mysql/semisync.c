@@ -160,10 +160,13 @@ int mysql_check_prepare_replicated(struct sql_conn *conn)
     return code == XA_OK && session->semi_sync ? check_count(conn) : code;
 }
 
+/* A failover could undo an ending that no replica has, so its outcome is as unknown as a lost reply's. */
 int mysql_check_replicated(struct sql_conn *conn)
 {
     int code = mysql_check_prepare_replicated(conn);
-    return code == XA_RETRY && my_session(conn)->has_replica ? mysql_await_replica(conn) : code;
+    if (code == XA_RETRY && my_session(conn)->has_replica)
+        code = mysql_await_replica(conn);
+    return code == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
 static void tell_settings(struct sql_conn *conn, const struct rows *settings)
