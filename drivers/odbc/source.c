@@ -43,8 +43,7 @@ static bool parse_dsn(struct source *source, char *authority)
     char *at_sign = strrchr(authority, '@');
     char *name = at_sign == NULL ? authority : at_sign + 1;
     /* With its `@` forgotten, USER:PASSWORD would be taken for the name, which errors quote. */
-    if (strstr(authority, "%00") != NULL || strpbrk(name, ":/?") != NULL ||
-        !add_name(&source->string, "DSN", name))
+    if (strpbrk(name, ":/?") != NULL || !add_name(&source->string, "DSN", name))
         return false;
     if (at_sign == NULL)
         return true;
