@@ -30,12 +30,9 @@ static int sockets_close(void *unused, curl_socket_t fd)
 {
     (void)unused;
     os_lock(&lock);
-    ARRAY_EACH (int, listed, &sockets) {
-        if (*listed == fd) {
-            array_remove(&sockets, listed, sizeof *listed);
-            break;
-        }
-    }
+    const int *listed = array_find(&sockets, &fd, sizeof fd, sizeof fd);
+    if (listed != NULL)
+        array_remove(&sockets, listed, sizeof *listed);
     int result = close(fd);
     os_unlock(&lock);
     return result;
