@@ -34,7 +34,6 @@ mysql_dialect = \
 	drivers/mysql/semisync.c \
 	drivers/mysql/server.c \
 	drivers/mysql/foreign.c \
-	drivers/mysql/words.c drivers/mysql/words.h \
 	drivers/mysql/binding.c
 
 if BUILD_PQ

@@ -11,6 +11,8 @@
 #ifndef TROTH_SQL_DIALECT_H
 #define TROTH_SQL_DIALECT_H
 
+#include "xa/base/words.h"
+
 #include <troth/troth.h>
 
 struct macro {
@@ -18,22 +20,10 @@ struct macro {
     const char *text;
 };
 
-/* How the server reads a script by default. */
-struct lexical_rules {
-    bool nested_comments;
-    bool hash_comments;       /* Then -- starts a comment only before a blank. */
-    bool executable_comments; /* Those whose text starts with ! or M!. */
-    bool backslash_escapes;   /* In every string. */
-    bool escape_strings;      /* E'...' */
-    bool backtick_quotes;
-    bool dollar_quotes;
-    bool atomic_bodies; /* BEGIN ATOMIC ... END */
-};
-
 /* Each list ends with a zeroed item. */
 struct dialect {
     const struct macro *macros;
-    struct lexical_rules lexical;
+    const struct lexical_rules *lexical;
     bool numbers_parameters; /* As $1, in place of ?. */
     bool transactional_ddl;  /* Otherwise CREATE commits at once, and a batch goes on after a failure. */
     bool writes_return_rows; /* It has {returning} and {row_id}. */

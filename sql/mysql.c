@@ -71,10 +71,7 @@ static const char *const store_settings[] = {
 
 const struct dialect mysql_dialect = {
     .macros = macros,
-    .lexical = {.hash_comments = true,
-                .executable_comments = true,
-                .backslash_escapes = true,
-                .backtick_quotes = true},
+    .lexical = &mysql_lexical,
     .locks_past_range = true,
     .forgets_read_locks = true,
     .records_origin = true,

@@ -82,10 +82,7 @@ static const char *const store_settings[] = {
 
 const struct dialect postgresql_dialect = {
     .macros = macros,
-    .lexical = {.nested_comments = true,
-                .escape_strings = true,
-                .dollar_quotes = true,
-                .atomic_bodies = true},
+    .lexical = &postgresql_lexical,
     .numbers_parameters = true,
     .transactional_ddl = true,
     .writes_return_rows = true,

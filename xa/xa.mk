@@ -7,6 +7,7 @@ libcore_la_SOURCES = \
 	xa/base/fault.c xa/base/fault.h \
 	xa/base/macros.h \
 	xa/base/unwind.c xa/base/unwind.h \
+	xa/base/words.c xa/base/words.h \
 	xa/driver.h \
 	xa/diagnostics.h \
 	xa/rm.c xa/rm.h \

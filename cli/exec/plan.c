@@ -146,8 +146,10 @@ static troth_result add_source(struct plan *plan, const struct given *option)
     else if (result == TROTH_OK && (text = strdup(option->value)) == NULL)
         result = call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
     if (result == TROTH_OK)
-        result = add_script(plan, is(option, "file") ? option->value : "--sql",
-                            &(struct script){.dialect = dialect_of(plan->dialect), .at = text}, rows);
+        result = add_script(
+            plan, is(option, "file") ? option->value : "--sql",
+            &(struct script){.dialect = dialect_of(plan->dialect), .at = text, .end = text + strlen(text)},
+            rows);
     free(text);
     return result;
 }

@@ -4,15 +4,9 @@
  */
 #include "cli/exec/split.h"
 
-#include "xa/base/macros.h"
-
-#include <ctype.h>
-#include <stdbool.h>
 #include <string.h>
-#include <strings.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t\r\n\f\v"
 
 /* What a semicolon may be inside of without ending the statement. */
 struct nesting {
@@ -20,150 +14,67 @@ struct nesting {
     int blocks; /* PostgreSQL's BEGIN ATOMIC, and each CASE in it. */
 };
 
-static bool starts_with(const char *text, const char *start)
+static struct words rest_of(const struct script *script)
 {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-static bool is_letter(char c)
-{
-    return isalnum((unsigned char)c) || c == '_' || (unsigned char)c >= 0x80;
-}
-
-static bool is_word(const char *text, const char *word)
-{
-    size_t length = strlen(word);
-    return strncasecmp(text, word, length) == 0 && !is_letter(text[length]) && text[length] != '$';
-}
-
-static bool is_followed_by(const char *text, const char *word)
-{
-    text += strcspn(text, BLANKS);
-    return is_word(text + strspn(text, BLANKS), word);
-}
-
-static void advance(struct script *script, const char *to)
-{
-    for (; script->at < to; script->at++)
-        script->lines_passed += script->at[0] == '\n' || (script->at[0] == '\r' && script->at[1] != '\n');
-}
-
-/* The functions below give the end of what starts at `at`, or NULL if it is never closed. */
-
-static const char *end_of_quoted(const char *at, bool has_escapes)
-{
-    for (char quote = *at++; *at != '\0'; at++) {
-        if (*at == quote && at[1] != quote)
-            return at + 1;
-        at += *at == quote || (has_escapes && *at == '\\' && at[1] != '\0');
-    }
-    return NULL;
-}
-
-static const char *end_of_comment(const char *at, bool nests)
-{
-    for (int depth = 0; *at != '\0';) {
-        int change = starts_with(at, "*/") ? -1 : starts_with(at, "/*") && (nests || depth == 0);
-        at += change == 0 ? 1 : 2;
-        depth += change;
-        if (depth == 0)
-            return at;
-    }
-    return NULL;
-}
-
-static const char *end_of_dollar(const char *at)
-{
-    size_t length = 1;
-    while (is_letter(at[length]))
-        length++;
-    if (at[length++] != '$' || isdigit((unsigned char)at[1]))
-        return at + 1; /* A parameter. */
-    for (const char *end = at + length; (end = strchr(end, '$')) != NULL; end++) {
-        if (strncmp(end, at, length) == 0)
-            return end + length;
-    }
-    return NULL;
-}
-
-static const char *end_of_token(const char *at, const struct dialect *dialect)
-{
-    const struct lexical_rules *rules = &dialect->lexical;
-    if (starts_with(at, "/*"))
-        return end_of_comment(at, rules->nested_comments);
-    if (*at == '\'' || *at == '"')
-        return end_of_quoted(at, rules->backslash_escapes);
-    if (rules->backtick_quotes && *at == '`')
-        return end_of_quoted(at, false);
-    if (rules->escape_strings && strncasecmp(at, "e'", 2) == 0)
-        return end_of_quoted(at + 1, true);
-    if (rules->dollar_quotes && *at == '$')
-        return end_of_dollar(at);
-    if (!is_letter(*at))
-        return at + 1;
-    while (is_letter(*at) || *at == '$')
-        at++;
-    return at;
+    return (struct words){script->at, script->end, script->dialect->lexical};
 }
 
 /* So that the server cannot disagree about whether a lone carriage return ends it. */
-static void blank_line_comment(char *at, const struct dialect *dialect)
+static void blank_line_comment(struct script *script)
 {
-    bool dashes = starts_with(at, "--");
-    if (dialect->lexical.hash_comments ? *at == '#' || (dashes && (unsigned char)at[2] <= ' ') : dashes)
-        memset(at, ' ', strcspn(at, "\r\n"));
-}
-
-static bool is_filler(const char *at, const struct dialect *dialect)
-{
-    bool is_executable =
-        dialect->lexical.executable_comments && (starts_with(at, "/*!") || starts_with(at, "/*M!"));
-    return isspace((unsigned char)*at) || *at == ';' || (starts_with(at, "/*") && !is_executable);
+    if (words_at_line_comment(rest_of(script)))
+        memset(script->at, ' ', strcspn(script->at, "\r\n"));
 }
 
 /* The server would refuse these inside an XA transaction too, but with an error that explains nothing. */
-static const char *refusal_by_mysql(const char *statement)
+static const char *refusal_by_mysql(struct words statement)
 {
-    static const char *const committing[] = {"ALTER",    "CREATE", "DROP",   "FLUSH",  "GRANT",    "LOCK",
-                                             "OPTIMIZE", "RENAME", "REPAIR", "REVOKE", "TRUNCATE", "UNLOCK"};
-    if (is_word(statement, "DELIMITER") || is_word(statement, "SOURCE"))
+    static const char *const committing[] = {"ALTER",    "CREATE",   "DROP",   "FLUSH",  "GRANT",
+                                             "LOCK",     "OPTIMIZE", "RENAME", "REPAIR", "REVOKE",
+                                             "TRUNCATE", "UNLOCK",   NULL};
+    if (words_take(&statement, "DELIMITER") || words_take(&statement, "SOURCE"))
         return "this is a command of the mysql client, not SQL; leave it out, and end statements with `;`";
-    for (size_t i = 0; i < COUNT_OF(committing); i++) {
-        if (is_word(statement, committing[i]) && !is_followed_by(statement, "TEMPORARY"))
-            return "MySQL and MariaDB commit this kind of statement at once, so it cannot be atomic; run it "
-                   "by itself with the mysql client";
-    }
-    return NULL;
+    const char *verb = words_first_among(statement, committing);
+    if (verb == NULL || (words_take(&statement, verb) && words_take(&statement, "TEMPORARY")))
+        return NULL;
+    return "MySQL and MariaDB commit this kind of statement at once, so it cannot be atomic; run it by "
+           "itself "
+           "with the mysql client";
 }
 
-static void follow_nesting(struct nesting *nesting, const char *token, const struct dialect *dialect)
+static void follow_nesting(struct nesting *nesting, struct words token)
 {
-    nesting->parentheses += (*token == '(') - (*token == ')');
-    if (dialect->lexical.atomic_bodies && is_word(token, "BEGIN") && is_followed_by(token, "ATOMIC"))
-        nesting->blocks++;
+    nesting->parentheses += (*token.at == '(') - (*token.at == ')');
+    if (words_at_blank(token))
+        return;
+    if (words_take(&token, "BEGIN"))
+        nesting->blocks += token.rules->atomic_bodies && words_take(&token, "ATOMIC");
     else if (nesting->blocks > 0)
-        nesting->blocks += is_word(token, "CASE") - is_word(token, "END");
+        nesting->blocks += words_take(&token, "CASE") ? 1 : words_take(&token, "END") ? -1 : 0;
 }
 
 static void pass_token(struct script *script)
 {
-    const char *end = end_of_token(script->at, script->dialect);
-    if (end != NULL && *script->at != '\\') {
-        advance(script, end);
+    struct words rest = rest_of(script);
+    bool is_closed = words_skip_token(&rest);
+    if (!is_closed || *script->at == '\\') {
+        script->line = script->lines_passed + 1;
+        script->mistake = is_closed ? "a backslash command is for psql or mysql, not the server; leave it out"
+                                    : "a quote or comment that opens here is never closed; close it";
         return;
     }
-    script->line = script->lines_passed + 1;
-    script->mistake = end == NULL ? "a quote or comment that opens here is never closed; close it"
-                                  : "a backslash command is for psql or mysql, not the server; leave it out";
+    for (; script->at < rest.at; script->at++)
+        script->lines_passed += script->at[0] == '\n' || (script->at[0] == '\r' && script->at[1] != '\n');
 }
 
 static void pass_filler(struct script *script)
 {
     while (script->mistake == NULL) {
-        blank_line_comment(script->at, script->dialect);
-        if (starts_with(script->at, BYTE_ORDER_MARK)) /* Files that were joined have several. */
+        blank_line_comment(script);
+        /* Files that were joined have several marks. */
+        if (strncmp(script->at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
             script->at += strlen(BYTE_ORDER_MARK);
-        else if (is_filler(script->at, script->dialect))
+        else if (*script->at == ';' || words_at_blank(rest_of(script)))
             pass_token(script);
         else
             return;
@@ -177,14 +88,14 @@ const char *script_next(struct script *script)
     if (script->mistake != NULL || *statement == '\0')
         return NULL;
     script->line = script->lines_passed + 1;
-    script->mistake = script->dialect->transactional_ddl ? NULL : refusal_by_mysql(statement);
+    script->mistake = script->dialect->transactional_ddl ? NULL : refusal_by_mysql(rest_of(script));
     for (struct nesting nesting = {0}; script->mistake == NULL && *script->at != '\0'; pass_token(script)) {
         if (*script->at == ';' && nesting.parentheses <= 0 && nesting.blocks == 0) {
             *script->at++ = '\0';
             break;
         }
-        blank_line_comment(script->at, script->dialect);
-        follow_nesting(&nesting, script->at, script->dialect);
+        blank_line_comment(script);
+        follow_nesting(&nesting, rest_of(script));
     }
     return script->mistake == NULL ? statement : NULL;
 }

@@ -7,6 +7,7 @@
 struct script {
     const struct dialect *dialect;
     char *at; /* What is left. The text is changed in place. */
+    const char *end;
     size_t lines_passed;
     size_t line;         /* Of the last statement, or of the mistake. */
     const char *mistake; /* Its cause and the next step, or NULL. */

@@ -96,14 +96,13 @@ static void add_execute(struct sql_conn *conn, const struct rm_statement *statem
 static bool asks_about_the_last_statement(const struct rm_statement *statement)
 {
     static const char *const words[] = {"ROW_COUNT", "FOUND_ROWS", "WARNING_COUNT", "ERROR_COUNT", NULL};
-    return words_mention(words_of(statement->sql), words);
+    return words_mention(words_of(statement->sql, &mysql_lexical), words);
 }
 
-static size_t count_placeholders(const char *text, bool backslash_escapes)
+static size_t count_placeholders(struct words sql)
 {
     size_t count = 0;
-    for (struct words sql = words_of(text); (sql.at = words_find_placeholder(sql, backslash_escapes)) != NULL;
-         sql.at++)
+    for (; (sql.at = words_find_placeholder(sql)) != NULL; sql.at++)
         count++;
     return count;
 }
@@ -114,14 +113,16 @@ static size_t count_placeholders(const char *text, bool backslash_escapes)
  */
 static bool add_with_values(struct sql_conn *conn, struct rm_statement *statement)
 {
-    bool backslash_escapes = count_placeholders(statement->sql, true) == statement->values.count;
-    if (!backslash_escapes && count_placeholders(statement->sql, false) != statement->values.count)
+    struct lexical_rules rules = mysql_lexical;
+    struct words sql = words_of(statement->sql, &rules);
+    rules.backslash_escapes = count_placeholders(sql) == statement->values.count;
+    if (count_placeholders(sql) != statement->values.count)
         return false;
     struct buffer *text = &conn->pipeline.text;
-    struct words sql = words_of(statement->sql);
+
     pipeline_add(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
-        const char *placeholder = words_find_placeholder(sql, backslash_escapes);
+        const char *placeholder = words_find_placeholder(sql);
         buffer_add(text, sql.at, (size_t)(placeholder - sql.at));
         buffer_add_text(text, " ");
         add_value(conn, value);
@@ -157,7 +158,7 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
         add_too_large(conn, statement);
         return;
     }
-    mysql_bulk_note_statement(conn, words_of(statement->sql));
+    mysql_bulk_note_statement(conn, words_of(statement->sql, &mysql_lexical));
     if (statement->values.count == 0) {
         pipeline_add(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
         buffer_add_text(&conn->pipeline.text, statement->sql);

@@ -3,7 +3,7 @@
 #define TROTH_DRIVERS_MYSQL_DIALECT_H
 
 #include "drivers/mysql/errors.h"
-#include "drivers/mysql/words.h"
+#include "xa/base/words.h"
 
 /* Of a row in information_schema. */
 #define QUOTED_TABLE_NAME \

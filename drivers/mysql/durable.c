@@ -44,7 +44,7 @@ int mysql_flush(struct sql_conn *conn, enum rm_flush scope)
 static bool only_reads(const struct rm_work *work)
 {
     ARRAY_EACH (struct rm_statement *const, statement, &work->statements) {
-        struct words sql = words_of((*statement)->sql);
+        struct words sql = words_of((*statement)->sql, &mysql_lexical);
         bool reads = words_take(&sql, "SELECT") || words_take(&sql, "SHOW") ||
                      (words_take(&sql, "SET") && !words_take(&sql, "STATEMENT"));
         if (!reads)

@@ -157,7 +157,7 @@ void watch_command(struct my_conn *conn, enum enum_server_command kind, const ch
 {
     if (conn == NULL || conn->watch.is_troth)
         return;
-    struct words sql = {text, text == NULL ? NULL : text + size};
+    struct words sql = {text, text == NULL ? NULL : text + size, &mysql_lexical};
     watch_error(conn); /* The command is about to clear it. */
     if (counts_errors(conn) && has_failed(&conn->watch) && kind != COM_STMT_CLOSE && kind != COM_STMT_RESET) {
         conn->watch.failure_is_past = true;
@@ -213,8 +213,8 @@ static void read_tracked_variables(struct my_conn *conn)
     int is_over = mysql_session_track_get_first(handle, SESSION_TRACK_SYSTEM_VARIABLES, &name, &name_size);
     while (!is_over &&
            mysql_session_track_get_next(handle, SESSION_TRACK_SYSTEM_VARIABLES, &value, &value_size) == 0) {
-        mysql_bulk_note_variable(&conn->sql, (struct words){name, name + name_size},
-                                 (struct words){value, value + value_size});
+        mysql_bulk_note_variable(&conn->sql, (struct words){name, name + name_size, &mysql_lexical},
+                                 (struct words){value, value + value_size, &mysql_lexical});
         is_over = mysql_session_track_get_next(handle, SESSION_TRACK_SYSTEM_VARIABLES, &name, &name_size);
     }
 }

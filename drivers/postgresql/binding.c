@@ -1,5 +1,6 @@
 /* binding.c - the application's statements on PostgreSQL: bound by the protocol, and prepared if reused. */
 #include "drivers/postgresql/dialect.h"
+#include "xa/base/words.h"
 
 #include <string.h>
 
@@ -75,8 +76,8 @@ static void set_encoding(struct sql_conn *conn, const char *encoding)
 
 static bool sets_savepoint(const struct rm_statement *statement)
 {
-    static const char word[] = "SAVEPOINT";
-    return strncasecmp(statement->sql + strspn(statement->sql, " \t\r\n"), word, strlen(word)) == 0;
+    struct words sql = words_of(statement->sql, &postgresql_lexical);
+    return words_take(&sql, "SAVEPOINT");
 }
 
 /* The work's text and rows are UTF-8, while the handle keeps the encoding that the application knows. */

@@ -3,12 +3,11 @@
 
 #include "tm/base/error.h"
 #include "tm/base/txid.h"
+#include "xa/base/words.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 troth_result troth_batch_new(troth_batch **out, troth_error *err)
 {
@@ -51,41 +50,17 @@ static troth_error *first_mistake(troth_batch *batch)
 }
 
 /* Comments nest, as on PostgreSQL, the one server that would obey a COMMIT hidden behind them. */
-static const char *skip_to_word(const char *sql)
+static const char *first_word_among(const char *sql, const char *const *words)
 {
-    for (int depth = 0; *sql != '\0';) {
-        bool opens = strncmp(sql, "/*", 2) == 0;
-        if (opens || (depth > 0 && strncmp(sql, "*/", 2) == 0)) {
-            depth += opens ? 1 : -1;
-            sql += 2;
-        } else if (depth == 0 && strncmp(sql, "--", 2) == 0) {
-            sql += strcspn(sql, "\r\n");
-        } else if (depth > 0 || isspace((unsigned char)*sql) || *sql == ';') {
-            sql++;
-        } else {
-            break;
-        }
-    }
-    return sql;
-}
-
-static bool starts_with_word(const char *sql, const char *word)
-{
-    size_t length = strlen(word);
-    return strncasecmp(sql, word, length) == 0 && !isalnum((unsigned char)sql[length]) && sql[length] != '_';
+    return words_first_among(words_of(sql, &postgresql_lexical), words);
 }
 
 /* These would end the transaction, or take the connection out of step with what is sent behind them. */
 static const char *forbidden_word(const char *sql)
 {
-    static const char *const words[] = {"ABORT", "BEGIN",   "COMMIT",   "COPY",  "DEALLOCATE", "END",
-                                        "LOAD",  "PREPARE", "ROLLBACK", "START", "USE",        "XA"};
-    sql = skip_to_word(sql);
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (starts_with_word(sql, words[i]))
-            return words[i];
-    }
-    return NULL;
+    static const char *const words[] = {"ABORT",   "BEGIN",    "COMMIT", "COPY", "DEALLOCATE", "END", "LOAD",
+                                        "PREPARE", "ROLLBACK", "START",  "USE",  "XA",         NULL};
+    return first_word_among(sql, words);
 }
 
 static bool check_statement(troth_batch *batch, const char *resource, const char *sql, int64_t rows)
@@ -118,7 +93,7 @@ size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql
         return SIZE_MAX;
     }
     statement->work = (struct rm_statement){.sql = copy, .sql_hash = name_hash(copy), .row_count = -1};
-    statement->work.is_update = starts_with_word(skip_to_word(sql), "UPDATE");
+    statement->work.is_update = first_word_among(sql, (const char *const[]){"UPDATE", NULL}) != NULL;
     statement->batch = batch;
     statement->expected_rows = rows;
     memcpy(statement->resource, resource, strlen(resource));
