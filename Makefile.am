@@ -17,7 +17,7 @@ exports = -Wl,--version-script=$(srcdir)/
 trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
-troth_HEADERS = tm/troth/batch.h tm/troth/inspect.h tm/troth/join.h tm/troth/recovery.h tm/troth/setup.h \
+troth_HEADERS = tm/troth/batch.h tm/troth/inspect.h tm/troth/join.h tm/troth/queue.h tm/troth/recovery.h tm/troth/setup.h \
 	tm/troth/stats.h tm/troth/troth.h
 copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy

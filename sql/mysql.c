@@ -46,6 +46,11 @@ static const struct macro macros[] = {
     {"busy_table", "ENGINE = InnoDB"},
     {"store_table", "ENGINE = InnoDB"},
 
+    /* The server counts a wait in whole seconds, and only MariaDB allows none. */
+    {"limit_lock_wait", ""},
+    {"refuse_lock_wait", "SET innodb_lock_wait_timeout = (VERSION() NOT LIKE '%MariaDB%')"},
+    {"take_turn", ""},
+
     {"origin_columns", "    %1,\n    %2,\n"},
     {"with_random_id", "CONCAT('%1 ', UUID(), ' ', RAND())"},
     {"grant_store", "GRANT SELECT, INSERT, UPDATE, DELETE ON troth_entries TO %1;\n"

@@ -52,6 +52,11 @@ static const struct macro macros[] = {
     {"store_table", "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,\n"
                     "        autovacuum_vacuum_cost_delay = 0)"},
 
+    /* Statements that start a merged group. The first lasts for the transaction, and takes milliseconds. */
+    {"limit_lock_wait", "SET LOCAL lock_timeout = %1"},
+    {"refuse_lock_wait", "SET LOCAL lock_timeout = 1"},
+    {"take_turn", "SELECT pg_advisory_xact_lock(%1)"},
+
     /* The decision store. */
     {"origin_columns", ""},
     {"with_random_id", "convert_to('%1 ' || gen_random_uuid(), 'UTF8')"},

@@ -10,6 +10,7 @@ libprotocol_la_SOURCES = \
 	tm/api/join.c \
 	tm/api/native.c \
 	tm/api/open.c \
+	tm/api/queue.c tm/api/queue.h \
 	tm/api/run.c \
 	tm/api/sessions.c \
 	tm/api/tx.c \
@@ -22,8 +23,15 @@ libprotocol_la_SOURCES = \
 	tm/config/file.c \
 	tm/config/schemes.c tm/config/schemes.h \
 	tm/manager/cleanup.c tm/manager/cleanup.h \
+	tm/manager/contention.c tm/manager/contention.h \
 	tm/manager/manager.c tm/manager/manager.h \
 	tm/manager/stats.c tm/manager/stats.h \
+	tm/merge/caller.c tm/merge/caller.h \
+	tm/merge/group.c tm/merge/group.h \
+	tm/merge/lanes.c tm/merge/lanes.h \
+	tm/merge/merger.c tm/merge/merger.h \
+	tm/merge/preamble.c tm/merge/preamble.h \
+	tm/merge/submission.c tm/merge/submission.h \
 	tm/recovery/findings.c \
 	tm/recovery/garbage.c \
 	tm/recovery/judge.c \
@@ -32,6 +40,7 @@ libprotocol_la_SOURCES = \
 	tm/recovery/settle.c \
 	tm/resource/batch.c tm/resource/batch.h \
 	tm/resource/resource.c tm/resource/resource.h \
+	tm/resource/scope.c tm/resource/scope.h \
 	tm/store/directory/amend.c \
 	tm/store/directory/block.c tm/store/directory/block.h \
 	tm/store/directory/directory.c tm/store/directory/directory.h \
@@ -61,6 +70,7 @@ libprotocol_la_SOURCES = \
 	tm/txn/connection.c tm/txn/connection.h \
 	tm/txn/enlist.c tm/txn/enlist.h \
 	tm/txn/last_resource.c tm/txn/last_resource.h \
+	tm/txn/options.c tm/txn/options.h \
 	tm/txn/release.c tm/txn/release.h \
 	tm/txn/session.c tm/txn/session.h \
 	tm/txn/statements.c tm/txn/statements.h \

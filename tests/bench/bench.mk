@@ -2,7 +2,7 @@
 test_tools += tests/bench/delay tests/bench/load tests/bench/outbox
 tests_bench_delay_LDADD =
 tests_bench_load_SOURCES = \
-	tests/bench/by_hand.c \
+	tests/bench/batches.c tests/bench/by_hand.c \
 	tests/bench/load.c tests/bench/load.h \
 	tests/bench/recovery.c \
 	tests/bench/sagas.c \

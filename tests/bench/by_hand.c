@@ -176,7 +176,7 @@ static void transact_at_the_floor(struct client *client)
 }
 
 const struct contender hand_written_contenders[] = {
-    {"local", start_library, connect_all, transact_locally, disconnect_all, do_nothing},
-    {"serial", open_log, connect_all, transact_serially, disconnect_all, do_nothing},
-    {"floor", open_log, connect_all, transact_at_the_floor, disconnect_all, do_nothing},
+    {"local", start_library, connect_all, transact_locally, disconnect_all, do_nothing, NULL},
+    {"serial", open_log, connect_all, transact_serially, disconnect_all, do_nothing, NULL},
+    {"floor", open_log, connect_all, transact_at_the_floor, disconnect_all, do_nothing, NULL},
 };

@@ -1,8 +1,8 @@
 /*
  * load.c - runs one contender in one cell, and prints its figures as JSON.
  *
- * usage: load CONTENDER run|start|claim SECONDS CLIENTS threads|processes DATABASES STATEMENTS hot|spread
- * PG-PORT MY-PORT load recovery BRANCHES 0 1 threads 2 1 spread PG-PORT MY-PORT
+ * usage: load CONTENDER run|start|claim SECONDS CLIENTS PROCESSES DATABASES STATEMENTS WORKLOAD PG-PORT
+ * MY-PORT load recovery BRANCHES 0 1 1 2 1 spread PG-PORT MY-PORT
  */
 #include "tests/bench/load.h"
 
@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_CLIENTS = 64, BUCKETS_PER_DOUBLING = 64, BUCKETS = 40 * BUCKETS_PER_DOUBLING };
+enum { MOST_CLIENTS = 256, BUCKETS_PER_DOUBLING = 64, BUCKETS = 40 * BUCKETS_PER_DOUBLING };
 static const int64_t warm_up_ns = 250000000;
 
 struct cell cell;
@@ -26,6 +26,7 @@ const char *const database_names[MOST_DATABASES] = {"orders", "billing", "orders
 
 static const struct contender *contender;
 static int64_t duration_ns;
+static _Atomic int64_t cpu_from_ns, cpu_to_ns;
 
 /* Shared by threads and by processes alike. */
 static struct tally {
@@ -56,7 +57,7 @@ int account_of(const struct client *client, int statement)
 {
     uint64_t span = (uint64_t)(ACCOUNTS / cell.clients);
     uint64_t offset = (client->done * (uint64_t)cell.statements + (uint64_t)statement) % span;
-    return 1 + (cell.hot ? statement : client->number * (int)span + (int)offset);
+    return 1 + (cell.workload == WORKLOAD_HOT ? statement : client->number * (int)span + (int)offset);
 }
 
 void write_statement(const struct client *client, int statement, char sql[STATEMENT_SIZE])
@@ -79,6 +80,24 @@ void run_statements(struct client *client, int database)
     }
 }
 
+/* Count the transaction that has just ended. Returns whether to start another. */
+static bool account_for(struct client *client, int64_t from_ns)
+{
+    int64_t ended_ns = now_ns();
+    int64_t took_ns = ended_ns - client->began_ns;
+    client->began_ns = ended_ns;
+    client->done++;
+    /* Every transaction that overlaps the window counts in full, so that a slow one is never left out. */
+    if (ended_ns < from_ns)
+        return true;
+    if (cpu_from_ns == 0)
+        cpu_from_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    tally->count++;
+    tally->busy_ns += (uint64_t)took_ns;
+    tally->latencies[(int)(log2((double)took_ns) * BUCKETS_PER_DOUBLING)]++;
+    return ended_ns < from_ns + duration_ns;
+}
+
 static void *run_client(void *argument)
 {
     struct client *client = argument;
@@ -86,24 +105,36 @@ static void *run_client(void *argument)
     contender->transact(client);
     pthread_barrier_wait(&tally->ready);
 
-    int64_t from_ns = now_ns() + warm_up_ns;
-    int64_t cpu_from_ns = 0;
-    for (int64_t began_ns = now_ns(), ended_ns; began_ns < from_ns + duration_ns; began_ns = ended_ns) {
-        client->done++;
+    client->done++;
+    client->began_ns = now_ns();
+    int64_t from_ns = client->began_ns + warm_up_ns;
+    do
         contender->transact(client);
-        ended_ns = now_ns();
-        /* Every transaction that overlaps the window counts in full, so that a slow one is never left out. */
-        if (ended_ns < from_ns)
-            continue;
-        cpu_from_ns = cpu_from_ns != 0 ? cpu_from_ns : read_clock(CLOCK_THREAD_CPUTIME_ID);
-        tally->count++;
-        tally->busy_ns += (uint64_t)(ended_ns - began_ns);
-        tally->latencies[(int)(log2((double)(ended_ns - began_ns)) * BUCKETS_PER_DOUBLING)]++;
-    }
-    tally->cpu_ns += cpu_from_ns == 0 ? 0 : (uint64_t)(read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_from_ns);
+    while (account_for(client, from_ns));
+    cpu_to_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     pthread_barrier_wait(&tally->ready);
     contender->close_client(client);
     return NULL;
+}
+
+static void run_on_one_thread(struct client *clients, int count)
+{
+    int64_t from_ns = now_ns() + warm_up_ns;
+    for (int i = 0; i < count; i++) {
+        contender->open_client(&clients[i]);
+        clients[i].began_ns = now_ns();
+        contender->transact(&clients[i]);
+    }
+    for (int left = count; left > 0;) {
+        struct client *client = contender->await_any();
+        if (account_for(client, from_ns))
+            contender->transact(client);
+        else
+            left--;
+    }
+    cpu_to_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    for (int i = 0; i < count; i++)
+        contender->close_client(&clients[i]);
 }
 
 /* getrusage would report the larger process that started this one. */
@@ -124,12 +155,17 @@ static void run_process(int first, int count)
     static struct client clients[MOST_CLIENTS];
     pthread_t threads[MOST_CLIENTS];
     contender->open_process();
-    for (int i = 0; i < count; i++) {
-        clients[i].number = first + i;
-        pthread_create(&threads[i], NULL, run_client, &clients[i]);
-    }
     for (int i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+        clients[i].number = first + i;
+    if (contender->await_any != NULL) {
+        run_on_one_thread(clients, count);
+    } else {
+        for (int i = 0; i < count; i++)
+            pthread_create(&threads[i], NULL, run_client, &clients[i]);
+        for (int i = 0; i < count; i++)
+            pthread_join(threads[i], NULL);
+    }
+    tally->cpu_ns += (uint64_t)(cpu_to_ns - cpu_from_ns);
     contender->close_process();
     tally->resident_kb += peak_resident_kb();
 }
@@ -151,11 +187,12 @@ static void measure_throughput(void)
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     pthread_barrier_init(&tally->ready, &shared, (unsigned)cell.clients);
-    if (!cell.as_processes)
+    int each = cell.clients / cell.processes;
+    if (cell.processes == 1)
         run_process(0, cell.clients);
-    for (int i = 0; cell.as_processes && i < cell.clients; i++) {
+    for (int i = 0; cell.processes > 1 && i < cell.processes; i++) {
         if (fork() == 0) {
-            run_process(i, 1);
+            run_process(i * each, each);
             _exit(0);
         }
     }
@@ -186,6 +223,16 @@ static int number(const char *text)
     return (int)strtol(text, NULL, 10);
 }
 
+static enum workload workload_named(const char *name)
+{
+    static const char *const names[] = {"spread", "hot", "few", "refusals", "keys", "mixed", "shards"};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
+        if (strcmp(names[i], name) == 0)
+            return (enum workload)i;
+    }
+    die("there is no such workload");
+}
+
 static void choose_contender(const char *name, const struct contender *candidates, int count)
 {
     for (int i = 0; i < count; i++)
@@ -199,10 +246,11 @@ int main(int argc, char **argv)
         die("run this through scripts/bench");
     duration_ns = (int64_t)(strtod(argv[3], NULL) * 1e9);
     cell = (struct cell){
-        number(argv[4]),          strcmp(argv[5], "processes") == 0, number(argv[6]),
-        number(argv[7]),          strcmp(argv[8], "hot") == 0,       {number(argv[9]), number(argv[10])},
-        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY"),         getenv("BENCH_DECISIONS")};
+        number(argv[4]),          number(argv[5]),           number(argv[6]),
+        number(argv[7]),          workload_named(argv[8]),   {number(argv[9]), number(argv[10])},
+        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY"), getenv("BENCH_DECISIONS")};
     choose_contender(argv[1], troth_contenders, TROTH_CONTENDERS);
+    choose_contender(argv[1], batch_contenders, BATCH_CONTENDERS);
     choose_contender(argv[1], hand_written_contenders, HAND_WRITTEN_CONTENDERS);
     choose_contender(argv[1], saga_contenders, SAGA_CONTENDERS);
     if (strcmp(argv[1], "recovery") == 0)

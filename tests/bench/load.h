@@ -12,18 +12,30 @@
 enum {
     MOST_DATABASES = 4,
     ACCOUNTS = 10000,
-    TROTH_CONTENDERS = 4,
+    TROTH_CONTENDERS = 3,
+    BATCH_CONTENDERS = 3,
     HAND_WRITTEN_CONTENDERS = 3,
     SAGA_CONTENDERS = 5
+};
+
+/* Only batches run the workloads after the first two. */
+enum workload {
+    WORKLOAD_SPREAD,   /* Each client has rows of its own. */
+    WORKLOAD_HOT,      /* Every client updates the same rows. */
+    WORKLOAD_FEW,      /* Each statement updates one of ten rows, at random. */
+    WORKLOAD_REFUSALS, /* One transaction in 20 has a statement that matches no row. */
+    WORKLOAD_KEYS,     /* Each inserts an idempotency key, and one in 100 repeats the last. */
+    WORKLOAD_MIXED,    /* One client in eight has 100 statements. */
+    WORKLOAD_SHARDS,   /* From a random row of a random database to one of another. */
 };
 
 /* Even databases are PostgreSQL's, and odd ones MySQL's. */
 struct cell {
     int clients;
-    bool as_processes;
+    int processes;
     int databases;
     int statements; /* For each database. */
-    bool hot;       /* Every client updates the same rows. */
+    enum workload workload;
     int ports[2];
     const char *password;
     const char *directory; /* For logs. */
@@ -36,6 +48,7 @@ extern const char *const database_names[MOST_DATABASES];
 struct client {
     int number;
     uint64_t done;
+    int64_t began_ns;
     PGconn *pq[MOST_DATABASES];
     MYSQL *my[MOST_DATABASES];
     SQLHSTMT odbc[MOST_DATABASES];
@@ -50,9 +63,12 @@ struct contender {
     void (*transact)(struct client *client);
     void (*close_client)(struct client *client);
     void (*close_process)(void);
+    /* If set, one thread drives all clients: `transact` only starts, and this waits for any one to finish. */
+    struct client *(*await_any)(void);
 };
 
 extern const struct contender troth_contenders[TROTH_CONTENDERS];
+extern const struct contender batch_contenders[BATCH_CONTENDERS];
 extern const struct contender hand_written_contenders[HAND_WRITTEN_CONTENDERS];
 extern const struct contender saga_contenders[SAGA_CONTENDERS];
 

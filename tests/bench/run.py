@@ -9,10 +9,11 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-TROTH = ["native", "tx", "batch", "odbc"]
+TROTH = ["native", "tx", "batch", "merged", "odbc"]
+BATCHES = ("batch", "merged")
 BY_HAND = ["floor", "serial", "local"]
 # Asynchronous two-phase commit, and batched syncs. Each cell reports whichever does best.
 BITRONIX_SETTINGS = {"bitronix-a": ("false", "true"), "bitronix-b": ("true", "false"), "bitronix-c": ("true", "true")}
@@ -25,12 +26,13 @@ SANDBOX = Path(__file__).parents[2] / "scripts" / "sandbox"
 class Cell:
     name: str
     clients: int = 1
-    kind: str = "threads"
+    processes: int = 1
     databases: int = 2
     statements: int = 1
     rows: str = "spread"
     delayed: bool = False
     store: str = "directory"
+    only: tuple = ()  # The contenders, if not all.
 
 
 CELLS = [
@@ -38,20 +40,32 @@ CELLS = [
     Cell("4 threads", 4),
     Cell("16 threads", 16),
     Cell("64 threads", 64),
-    *[Cell(f"{count} processes", count, "processes") for count in (4, 16, 64)],
+    *[Cell(f"{count} processes", count, count) for count in (4, 16, 64)],
     Cell("1 client, 1 ms", delayed=True),
     Cell("16 threads, 1 ms", 16, delayed=True),
+    Cell("64 threads, 1 ms", 64, delayed=True),
     Cell("1 database", databases=1),
     Cell("4 databases", databases=4),
     Cell("100 statements", statements=100),
     Cell("100 statements, 1 ms", statements=100, delayed=True),
     Cell("16 threads, hot row", 16, rows="hot"),
+    Cell("64 threads, 5% refused", 64, rows="refusals", only=BATCHES),
+    Cell("64 threads, 1% repeated keys", 64, rows="keys", only=BATCHES),
+    Cell("64 threads, 1 and 100 statements", 64, rows="mixed", only=BATCHES),
+    Cell("64 threads, 4 shards", 64, databases=4, rows="shards", only=BATCHES),
+    *[Cell(f"64 threads in {count} processes, 10 rows", 64, count, rows="few", only=BATCHES) for count in (2, 8)],
     Cell("1 client, table", store="table"),
     Cell("16 threads, table", 16, store="table"),
+    Cell("64 threads, table", 64, store="table"),
     Cell("1 client, 1 ms, table", delayed=True, store="table"),
     Cell("1 client, etcd", store="etcd"),
     Cell("16 threads, etcd", 16, store="etcd"),
+    Cell("64 threads, etcd", 64, store="etcd"),
 ]
+
+# "submitted" is one thread with this many batches in flight. It runs beside the others' 16 threads.
+IN_FLIGHT = 256
+BESIDE_SUBMITTED = "16 threads"
 
 AGAINST_HAND = ["saga", "hand", "queued", "hand-queued"]
 SAGA_CELLS = {
@@ -140,11 +154,13 @@ class Bench:
             subprocess.run([SANDBOX, "etcd", "down"], check=True, stdout=subprocess.DEVNULL)
 
     def load(self, contender, verb, seconds, cell):
-        words = [contender, verb, seconds, cell.clients, cell.kind, cell.databases, cell.statements, cell.rows]
+        words = [contender, verb, seconds, cell.clients, cell.processes, cell.databases, cell.statements, cell.rows]
         command = [self.options.programs / "load", *map(str, words), *self.ports[cell.delayed]]
         return json.loads(subprocess.check_output(command, timeout=seconds + 120))
 
     def measure(self, contender, cell, seconds):
+        if contender == "submitted":
+            cell = replace(cell, clients=IN_FLIGHT)
         if contender not in self.peers:
             return self.load(contender, "run", seconds, cell)
         peer = self.peers[contender]
@@ -168,8 +184,9 @@ class Bench:
     def run_cell(self, cell):
         print(cell.name, file=sys.stderr)
         os.environ["BENCH_DECISIONS"] = self.decisions(cell.store)
-        peers = [] if cell.kind == "processes" else list(self.peers)
-        ours = [name for name in TROTH + BY_HAND if name != "odbc" or cell.store != "table"]  # ODBC holds no store.
+        peers = [] if cell.processes > 1 or cell.only else list(self.peers)
+        ours = [name for name in cell.only or TROTH + BY_HAND if name != "odbc" or cell.store != "table"]  # ODBC holds no store.
+        ours += ["submitted"] if cell.name == BESIDE_SUBMITTED else []
         runs = self.interleave([*filter(self.wants, ours), *peers],
                                lambda name: self.measure(name, cell, self.options.seconds))
         if peers:
@@ -311,7 +328,7 @@ def ratio(runs, top, bottom):
 
 
 def report(results, latencies):
-    names = [name for name in [*TROTH, "bitronix", *BY_HAND] if any(name in runs for runs in results.values())]
+    names = [name for name in [*TROTH, "submitted", "bitronix", *BY_HAND] if any(name in runs for runs in results.values())]
 
     def by_contender(title, show):
         rows = [[cell, *(show(runs[name]) if name in runs else "" for name in names)] for cell, runs in results.items()]
@@ -345,7 +362,7 @@ def draw(results, path):
     from matplotlib.figure import Figure
 
     cells = [cell for cell, runs in results.items() if "bitronix" in runs]
-    names = [name for name in TROTH + ["floor"] if all(name in results[cell] for cell in cells)]
+    names = [name for name in ("native", "batch", "merged") if all(name in results[cell] for cell in cells)]
     figure = Figure(figsize=(8, 1 + 0.55 * len(cells)), layout="constrained")
     axes = figure.subplots()
     for index, name in enumerate(names):

@@ -254,9 +254,10 @@ static void start_and_work_by_hand(struct client *client)
 }
 
 const struct contender saga_contenders[] = {
-    {"saga", open_saga, open_session, run_at_once, close_session, close_engine},
-    {"tcc", open_tcc, open_session, run_at_once, close_session, close_engine},
-    {"queued", open_saga, open_session, start_and_work, close_session, close_engine},
-    {"hand", open_by_hand, connect_by_hand, run_by_hand, disconnect_by_hand, close_by_hand},
-    {"hand-queued", open_by_hand, connect_by_hand, start_and_work_by_hand, disconnect_by_hand, close_by_hand},
+    {"saga", open_saga, open_session, run_at_once, close_session, close_engine, NULL},
+    {"tcc", open_tcc, open_session, run_at_once, close_session, close_engine, NULL},
+    {"queued", open_saga, open_session, start_and_work, close_session, close_engine, NULL},
+    {"hand", open_by_hand, connect_by_hand, run_by_hand, disconnect_by_hand, close_by_hand, NULL},
+    {"hand-queued", open_by_hand, connect_by_hand, start_and_work_by_hand, disconnect_by_hand, close_by_hand,
+     NULL},
 };

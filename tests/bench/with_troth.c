@@ -1,4 +1,4 @@
-/* with_troth.c - the contenders that are Troth's three interfaces, and the native one on ODBC. */
+/* with_troth.c - the contenders that are Troth's interactive calls: native, TX, and native on ODBC. */
 #include "tests/bench/load.h"
 
 #include <stdio.h>
@@ -66,7 +66,7 @@ static void open_session(struct client *client)
 
 static void close_session(struct client *client)
 {
-    troth_batch_free(client->batch);
+
     troth_session_close(client->session);
 }
 
@@ -120,28 +120,6 @@ static void close_tx(struct client *client)
     check_tx(tx_close());
 }
 
-static void open_batch(struct client *client)
-{
-    open_session(client);
-    check(troth_batch_new(&client->batch, &err));
-    for (int i = 0; i < cell.databases * cell.statements; i++) {
-        int database = i / cell.statements;
-        troth_batch_add(client->batch, database_names[database],
-                        database % 2 == 0 ? "UPDATE accounts SET balance = balance + 1 WHERE id = $1"
-                                          : "UPDATE accounts SET balance = balance + 1 WHERE id = ?",
-                        1);
-    }
-    if (cell.hot)
-        troth_batch_keep_order(client->batch);
-}
-
-static void transact_as_batch(struct client *client)
-{
-    for (int i = 0; i < cell.databases * cell.statements; i++)
-        troth_batch_int(client->batch, (size_t)i, 1, account_of(client, i % cell.statements));
-    check(troth_batch_commit(client->session, client->batch, NULL, &err));
-}
-
 static void open_odbc_manager(void)
 {
     through_odbc = true;
@@ -171,8 +149,8 @@ static void transact_by_odbc(struct client *client)
 }
 
 const struct contender troth_contenders[] = {
-    {"native", open_manager, open_session, transact_natively, close_session, close_manager},
-    {"tx", configure_tx, open_tx, transact_by_tx, close_tx, close_manager},
-    {"batch", open_manager, open_batch, transact_as_batch, close_session, close_manager},
-    {"odbc", open_odbc_manager, open_odbc, transact_by_odbc, close_session, close_manager},
+    {"native", open_manager, open_session, transact_natively, close_session, close_manager, NULL},
+    {"tx", configure_tx, open_tx, transact_by_tx, close_tx, close_manager, NULL},
+
+    {"odbc", open_odbc_manager, open_odbc, transact_by_odbc, close_session, close_manager, NULL},
 };

@@ -1,5 +1,6 @@
 /* batches.c - the three calls that run a batch. */
 #include "tm/base/error.h"
+#include "tm/merge/caller.h"
 #include "tm/resource/batch.h"
 #include "tm/txn/batch_run.h"
 #include "xa/base/unwind.h"
@@ -7,6 +8,19 @@
 static struct batch_run alone(troth_batch *const *batch)
 {
     return (struct batch_run){.members = batch, .member_count = 1};
+}
+
+static troth_result commit_whole(troth_session *session, troth_batch *batch, const troth_options *given,
+                                 troth_error *err)
+{
+    struct txn_options options;
+    if (batch != NULL && batch->may_merge)
+        return caller_commit(session, batch, given, err);
+    troth_result result = options_read(session->tm, given, &options, err);
+    if (result == TROTH_OK)
+        return batch_run_whole(session, alone(&batch), &options, err);
+    (void)batch_check(batch, NULL);
+    return result;
 }
 
 /* The batch must not go on showing the results of its last run. */
@@ -23,11 +37,11 @@ troth_result troth_batch_commit(troth_session *session, troth_batch *batch, cons
         pthread_testcancel();
     HOLD_CANCELLATION;
     troth_result result = session_check(session, err);
-    if (result != TROTH_OK)
+    if (result != TROTH_OK || (result = batch_check_is_callers(batch, err)) != TROTH_OK)
         return result;
     session_catch_up(session);
     if (!troth_in_transaction(session))
-        return batch_run_whole(session, alone(&batch), options, err);
+        return commit_whole(session, batch, options, err);
     if (session->failed) {
         (void)refuse_after_failure(session, batch, NULL);
         return troth_commit(session, err);
@@ -41,7 +55,7 @@ troth_result troth_batch_run(troth_session *session, troth_batch *batch, troth_e
 {
     HOLD_CANCELLATION;
     troth_result result = session_check_begun(session, err);
-    if (result != TROTH_OK)
+    if (result != TROTH_OK || (result = batch_check_is_callers(batch, err)) != TROTH_OK)
         return result;
     return session->failed ? refuse_after_failure(session, batch, err)
                            : batch_run_inside(session, alone(&batch), WORK_PART, err);
@@ -51,7 +65,7 @@ troth_result troth_batch_autocommit(troth_session *session, troth_batch *batch, 
 {
     CANCELLATION_POINT;
     troth_result result = session_check(session, err);
-    if (result != TROTH_OK)
+    if (result != TROTH_OK || (result = batch_check_is_callers(batch, err)) != TROTH_OK)
         return result;
     if (session->failed)
         return refuse_after_failure(session, batch, err);

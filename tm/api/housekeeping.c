@@ -1,6 +1,7 @@
 #include "tm/api/housekeeping.h"
 
 #include "tm/manager/cleanup.h"
+#include "tm/merge/merger.h"
 #include "tm/txn/watchdog.h"
 
 enum {
@@ -97,9 +98,15 @@ static void *reap(void *argument)
 static void *watch(void *argument)
 {
     troth_tm *tm = argument;
+    int64_t next_expiry_ms = 0;
     os_lock(&tm->lock);
     while (!tm->housekeeping.stopping) {
         watchdog_look(tm);
+        if (tm->merger != NULL &&
+            os_now_ms() >= next_expiry_ms) { /* This takes longer, and the thread is often woken. */
+            merger_expire(tm->merger);
+            next_expiry_ms = os_now_ms() + WATCHDOG_TICK_MS / 2;
+        }
         for (size_t i = 0; i < tm->config->resource_count; i++) {
             struct resource *resource = &tm->resources[i];
             if (!resource->reaper.started && first_orphan(resource) != NULL)

@@ -25,9 +25,10 @@ static troth_result start_unasked(struct txn *txn, troth_error *err)
 troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
 {
     CANCELLATION_POINT;
+    struct txn_options checked;
     troth_result result = session_check(session, err);
-    if (result == TROTH_OK)
-        result = session_begin(session, options, err);
+    if (result == TROTH_OK && (result = options_read(session->tm, options, &checked, err)) == TROTH_OK)
+        result = session_begin(session, &checked, err);
     return result != TROTH_OK ? result : start_unasked(&session->txn, err);
 }
 

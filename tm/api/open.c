@@ -1,8 +1,10 @@
 /* open.c - opening and closing a manager. */
 #include "tm/api/at_exit.h"
 #include "tm/api/housekeeping.h"
+#include "tm/api/queue.h"
 #include "tm/base/error.h"
 #include "tm/manager/cleanup.h"
+#include "tm/merge/merger.h"
 #include "tm/store/directory/disk.h"
 #include "xa/base/unwind.h"
 
@@ -36,6 +38,8 @@ static troth_result start(troth_tm *tm, troth_error *err)
     troth_result result = recovery_run(tm, &recovery, err);
     if (result == TROTH_OK && recovery.refusal.code != TROTH_OK)
         result = error_copy(err, &recovery.refusal);
+    if (result == TROTH_OK && (tm->merger = merger_create(tm)) == NULL)
+        result = error_no_memory(err);
     if (result == TROTH_OK && !housekeeping_start(tm, &recovery, &fault))
         result = error_from_fault(err, TROTH_ESYSTEM, NULL, &fault);
     return result;
@@ -85,12 +89,23 @@ troth_result troth_open(const char *path, troth_tm **out, troth_error *err)
     return result;
 }
 
+static void stop_merging(troth_tm *tm)
+{
+    struct merger *merger = tm->merger;
+    os_lock(&tm->lock); /* The watchdog uses it under this lock. */
+    tm->merger = NULL;
+    os_unlock(&tm->lock);
+    merger_destroy(merger);
+    queues_detach(tm);
+}
+
 void troth_close(troth_tm *tm)
 {
     HOLD_CANCELLATION;
     if (manager_check(tm, NULL) != TROTH_OK)
         return;
     at_exit_remove(tm);
+    stop_merging(tm);
     while (!LIST_EMPTY(&tm->sessions))
         troth_session_close(LIST_FIRST(&tm->sessions));
     (void)housekeeping_stop(tm, NO_DEADLINE);

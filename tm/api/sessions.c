@@ -4,8 +4,6 @@
 #include "tm/txn/session.h"
 #include "xa/base/unwind.h"
 
-#include <stdlib.h>
-
 static struct branch *branch_for_driver(struct txn *txn, const char *name, const struct rm_driver *driver)
 {
     struct branch *branch = txn_branch(txn, name);
@@ -112,30 +110,6 @@ static int adopt_handle(troth_session *session, const char *name, const struct r
     return TROTH_OK;
 }
 
-static troth_session *create_session(troth_tm *tm)
-{
-    size_t count = tm->config->resource_count;
-    troth_session *session = calloc(1, sizeof *session + count * sizeof session->connections[0]);
-    struct branch *branches = calloc(count, sizeof *branches);
-    if (session == NULL || branches == NULL) {
-        free(session);
-        free(branches);
-        return NULL;
-    }
-    session->lender = (struct rm_lender){lend_handle, adopt_handle};
-    session->tm = session->txn.tm = tm;
-    session->txn.branches = branches;
-    for (size_t i = 0; i < count; i++) {
-        branches[i].connection = &session->connections[i];
-        session->connections[i].resource = &tm->resources[i];
-        session->connections[i].always_enlists = tm->resources[i].xa_switch != NULL;
-    }
-    os_lock(&tm->lock);
-    LIST_INSERT_HEAD(&tm->sessions, session, link);
-    os_unlock(&tm->lock);
-    return session;
-}
-
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err)
 {
     HOLD_CANCELLATION;
@@ -143,8 +117,9 @@ troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *
     troth_result result = manager_check(tm, err);
     if (result != TROTH_OK)
         return result;
-    if ((*out = create_session(tm)) == NULL)
+    if ((*out = session_create(tm)) == NULL)
         return error_no_memory(err);
+    (*out)->lender = (struct rm_lender){lend_handle, adopt_handle};
     /* A vendor's own calls, which the application may make at once, need xa_open on this thread. */
     if (!tm->passive && (result = session_connect(*out, CONNECT_VENDORS, err)) != TROTH_OK) {
         troth_session_close(*out);
@@ -161,15 +136,6 @@ troth_tm *troth_session_tm(const troth_session *session)
 void troth_session_close(troth_session *session)
 {
     HOLD_CANCELLATION;
-    if (session_check(session, NULL) != TROTH_OK)
-        return;
-    session_catch_up(session);
-    session_rollback(session);
-    os_lock(&session->tm->lock);
-    LIST_REMOVE(session, link);
-    os_unlock(&session->tm->lock);
-    BRANCH_EACH (branch, &session->txn)
-        connection_release(branch->connection);
-    free(session->txn.branches);
-    free(session);
+    if (session_check(session, NULL) == TROTH_OK)
+        session_destroy(session);
 }

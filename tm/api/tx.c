@@ -156,7 +156,10 @@ int tx_close(void)
 static int begin_everywhere(troth_session *session)
 {
     struct txn *txn = &session->txn;
-    if (session_begin(session, &(troth_options){.timeout_ms = self.timeout_ms}, &self.error) != TROTH_OK)
+    struct txn_options options;
+    if (options_read(session->tm, &(troth_options){.timeout_ms = self.timeout_ms}, &options, &self.error) !=
+            TROTH_OK ||
+        session_begin(session, &options, &self.error) != TROTH_OK)
         return TX_ERROR;
     BRANCH_EACH (branch, txn)
         txn_enlist(txn, branch);

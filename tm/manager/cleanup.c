@@ -44,6 +44,23 @@ bool cleanup_record_mixed(troth_tm *tm, struct txid txid, const char *text)
     return false;
 }
 
+static bool has_orphan(const troth_tm *tm, struct txid txid)
+{
+    ARRAY_EACH (const struct orphan, orphan, &tm->cleanup.orphans) {
+        if (txid_compare(orphan->txid, txid) == 0)
+            return true;
+    }
+    return false;
+}
+
+void cleanup_await_orphans(troth_tm *tm, struct txid txid, int64_t deadline_ms)
+{
+    os_lock(&tm->lock);
+    while (has_orphan(tm, txid) && os_now_ms() < deadline_ms)
+        os_wait(&tm->lock, deadline_ms);
+    os_unlock(&tm->lock);
+}
+
 /* A history with many gaps counts as something left, since a last pass would seal it. */
 bool cleanup_is_done(troth_tm *tm)
 {

@@ -25,6 +25,8 @@ void cleanup_add_orphan(troth_tm *tm, struct orphan orphan);
 void cleanup_add_rollback(troth_tm *tm, struct rollback rollback);
 /* Record a heuristic outcome durably. If that fails, recovery keeps trying. */
 bool cleanup_record_mixed(troth_tm *tm, struct txid txid, const char *text);
+/* Wait until the orphans of a transaction have ended, and so hold no lock. It gives up at the deadline. */
+void cleanup_await_orphans(troth_tm *tm, struct txid txid, int64_t deadline_ms);
 /* Whether no transaction is in flight, and none has left anything behind. */
 bool cleanup_is_done(troth_tm *tm);
 

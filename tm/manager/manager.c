@@ -13,6 +13,7 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
         struct fault fault;
         resource->tm = tm;
         resource->config = &tm->config->resources[i];
+        (void)troth_config_dialect(tm->config, resource->config->name, &resource->dialect, NULL);
         resource->connect_timeout_ms = LESSER(tm->config->server_timeout_ms, LONGEST_CONNECT_MS);
         if (!resource_load(resource, &fault))
             return error_from_config_fault(err, resource->config->name, &fault);

@@ -2,6 +2,7 @@
 #ifndef TROTH_TM_MANAGER_MANAGER_H
 #define TROTH_TM_MANAGER_MANAGER_H
 
+#include "tm/manager/contention.h"
 #include "tm/manager/stats.h"
 #include "tm/resource/resource.h"
 #include "tm/store/store.h"
@@ -35,12 +36,6 @@ struct housekeeping {
     bool stopping;
 };
 
-/* Batches of one shape have lately waited on each other; see batch_run.h. */
-struct contention {
-    _Atomic int64_t ordered_until_ms;
-    _Atomic int64_t period_ms;
-};
-
 struct troth_tm {
     troth_config *config;
     struct store *store;
@@ -50,12 +45,14 @@ struct troth_tm {
     bool passive; /* It never makes a claim in the store. */
     LIST_ENTRY(troth_tm) open_managers;
     struct contention contentions[64];
+    struct merger *merger; /* NULL unless it was opened for transactions. */
     struct stats stats;
 
     struct os_lock lock; /* Guards the rest, and each resource's spare. */
     uint64_t next_sequence;
     LIST_HEAD(, in_flight) in_flight;
     LIST_HEAD(, troth_session) sessions;
+    LIST_HEAD(, troth_queue) queues;
     struct cleanup cleanup;
     struct housekeeping housekeeping;
 

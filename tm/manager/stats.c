@@ -6,7 +6,8 @@ static const uint64_t bounds_us[TROTH_LATENCY_BUCKETS] = {
 
 static void add(struct stats *stats, size_t counter, uint64_t amount)
 {
-    atomic_fetch_add_explicit(&stats->counters[counter], amount, memory_order_relaxed);
+    if (stats != NULL)
+        atomic_fetch_add_explicit(&stats->counters[counter], amount, memory_order_relaxed);
 }
 
 static uint64_t load(const struct stats *stats, size_t counter)
@@ -54,6 +55,7 @@ void stats_read(const struct stats *stats, troth_counters *counters)
         .expired = load(stats, COUNTER_EXPIRED),
         .in_doubt = load(stats, COUNTER_IN_DOUBT),
         .mixed = load(stats, COUNTER_MIXED),
+        .merged = load(stats, COUNTER_MERGED),
         .commit_latency_sum_us = load(stats, COUNTER_LATENCY_US),
     };
     uint64_t so_far = 0;

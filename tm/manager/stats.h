@@ -16,6 +16,7 @@ enum counter {
     COUNTER_EXPIRED,
     COUNTER_IN_DOUBT,
     COUNTER_MIXED,
+    COUNTER_MERGED,
     COUNTER_LATENCY_US,
     COUNTER_FIRST_BUCKET,
     COUNTER_COUNT = COUNTER_FIRST_BUCKET + TROTH_LATENCY_BUCKETS,
@@ -25,6 +26,7 @@ struct stats {
     _Atomic uint64_t counters[COUNTER_COUNT];
 };
 
+/* These count nothing if `stats` is NULL. */
 void stats_count(struct stats *stats, enum counter counter);
 void stats_count_verdict(struct stats *stats, enum verdict verdict);
 void stats_count_latency(struct stats *stats, int64_t duration_us);

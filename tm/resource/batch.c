@@ -15,9 +15,16 @@ troth_result troth_batch_new(troth_batch **out, troth_error *err)
     return *out == NULL ? error_no_memory(err) : TROTH_OK;
 }
 
+static bool may_change(troth_batch *batch)
+{
+    if (batch != NULL && batch->queued != NULL)
+        batch->was_touched = true;
+    return batch != NULL && batch->queued == NULL;
+}
+
 void troth_batch_clear(troth_batch *batch)
 {
-    if (batch == NULL)
+    if (!may_change(batch))
         return;
     ARRAY_EACH (struct statement, statement, &batch->statements) {
         ARRAY_EACH (struct rm_value, value, &statement->work.values)
@@ -28,19 +35,30 @@ void troth_batch_clear(troth_batch *batch)
     }
     array_release(&batch->statements);
     batch->failed = NULL;
+    batch->scope = SCOPE_STATEMENT;
     batch->mistake.code = TROTH_OK;
 }
 
 void troth_batch_free(troth_batch *batch)
 {
+    if (batch != NULL && batch->queued != NULL) {
+        batch->was_freed = true;
+        return;
+    }
     troth_batch_clear(batch);
     free(batch);
 }
 
 void troth_batch_keep_order(troth_batch *batch)
 {
-    if (batch != NULL)
+    if (may_change(batch))
         batch->keeps_order = true;
+}
+
+void troth_batch_allow_merge(troth_batch *batch)
+{
+    if (may_change(batch))
+        batch->may_merge = true;
 }
 
 /* Where to write a mistake: nowhere, if there is an earlier one. */
@@ -82,7 +100,7 @@ static bool check_statement(troth_batch *batch, const char *resource, const char
 
 size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql, int64_t rows)
 {
-    if (batch == NULL || !check_statement(batch, resource, sql, rows))
+    if (!may_change(batch) || !check_statement(batch, resource, sql, rows))
         return SIZE_MAX;
     char *copy = strdup(sql);
     struct statement *statement = copy == NULL ? NULL : array_push(&batch->statements, sizeof *statement);
@@ -96,6 +114,8 @@ size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql
     statement->work.is_update = first_word_among(sql, (const char *const[]){"UPDATE", NULL}) != NULL;
     statement->batch = batch;
     statement->expected_rows = rows;
+    statement->scope = scope_of(sql);
+    batch->scope = GREATER(batch->scope, statement->scope);
     memcpy(statement->resource, resource, strlen(resource));
     return batch->statements.count - 1;
 }
@@ -133,7 +153,7 @@ static void bind(troth_batch *batch, size_t number, size_t parameter, enum rm_ty
                  size_t size)
 {
     struct statement *statement = statement_at(batch, number);
-    if (batch == NULL)
+    if (!may_change(batch))
         return;
     if (statement == NULL || parameter == 0 || parameter > TROTH_MAX_PARAMETERS || size > INT32_MAX / 4) {
         error_set(
@@ -190,7 +210,7 @@ void troth_batch_decimal(troth_batch *batch, size_t statement, size_t parameter,
         troth_batch_null(batch, statement, parameter);
     else if (is_decimal(number))
         bind(batch, statement, parameter, RM_DECIMAL, number, strlen(number));
-    else if (batch != NULL)
+    else if (may_change(batch))
         error_set(
             first_mistake(batch), TROTH_EUSAGE,
             "parameter %zu of statement %zu is not a decimal; write it like -1234.50, with no grouping or "
@@ -208,6 +228,14 @@ void troth_batch_binary(troth_batch *batch, size_t statement, size_t parameter, 
                         size_t size)
 {
     bind(batch, statement, parameter, bytes == NULL ? RM_NULL : RM_BINARY, bytes, bytes == NULL ? 0 : size);
+}
+
+troth_result batch_check_is_callers(const troth_batch *batch, troth_error *err)
+{
+    if (batch != NULL && batch->queued != NULL)
+        return error_set(err, TROTH_EUSAGE,
+                         "the batch is still in a queue; wait for its completion, or use another batch");
+    return TROTH_OK;
 }
 
 troth_result batch_check(troth_batch *batch, troth_error *err)

@@ -11,6 +11,7 @@ struct resource {
     const struct resource_config *config;
     int64_t connect_timeout_ms;
     const struct rm_driver *driver;
+    troth_dialect dialect;
     const struct xa_switch_t *xa_switch; /* A vendor's, or NULL. */
     struct rm *spare;        /* The connection that recovery made at open, for the first session to take. */
     struct os_thread reaper; /* Started when the resource first has an orphaned session. */

@@ -60,6 +60,25 @@ void troth_batch_binary(troth_batch *batch, size_t statement, size_t parameter, 
 void troth_batch_keep_order(troth_batch *batch);
 
 /**
+ * Let the batch share a transaction with other threads' batches, which under load is several times faster. It
+ * still gets its own result, rows, counts and error, as if the batches had run one after another, and a
+ * commit is as durable as any. Its timeout includes any wait and any retry.
+ *
+ * Batches that are merged share:
+ *   - the transaction's id and snapshot, PostgreSQL's now(), and their locks, until all of them have
+ * committed;
+ *   - the moment at which deferred constraints and triggers run, so one may satisfy a constraint for another;
+ *   - whatever a stored function or a trigger sets for the transaction or the session;
+ *   - a lost reply to the deciding write, which leaves them all in doubt.
+ *
+ * A batch runs alone if it has any statement but a plain query or write, such as SET, SAVEPOINT or CALL, or
+ * one that uses the session's state, such as set_config(), an @variable or LAST_INSERT_ID(). It also does so
+ * if its session has given out a handle for one of its resources, or has run a statement there that changes
+ * the connection.
+ */
+void troth_batch_allow_merge(troth_batch *batch);
+
+/**
  * Run the statements and commit, with the results of troth_commit().
  *
  * If a transaction is open, they are its last, and `options` must be NULL. Otherwise they are the whole of

@@ -18,7 +18,7 @@ typedef struct troth_bucket {
 
 /**
  * The outcomes of one manager's native, batch and TX transactions since it was opened.
- * Each retry is a transaction. What recovery settles is not counted.
+ * Each retry is a transaction, and so is each batch of a merged group. What recovery settles is not counted.
  */
 typedef struct troth_counters {
     uint64_t begun;
@@ -34,7 +34,8 @@ typedef struct troth_counters {
     troth_bucket commit_latency[TROTH_LATENCY_BUCKETS];
     uint64_t commit_latency_sum_us;
 
-    uint64_t reserved[23]; /**< Zero. Later releases put counters here, so the size never changes. */
+    uint64_t merged;       /**< Of the committed: batches that shared their transaction with another. */
+    uint64_t reserved[22]; /**< Zero. Later releases put counters here, so the size never changes. */
 } troth_counters;
 
 /**

@@ -32,13 +32,14 @@ typedef enum troth_result {
     TROTH_OK = 0,      /**< Done. From troth_commit(): committed, durably. */
     TROTH_ROLLED_BACK, /**< Nothing happened anywhere. */
     TROTH_IN_DOUBT,    /**< It may have committed. Do not run it again; see troth_lookup(). */
-    TROTH_MIXED,     /**< Atomicity was broken behind Troth's back. Recorded until an operator forgets it. */
-    TROTH_EUSAGE,    /**< The call makes no sense here. Nothing changed. */
-    TROTH_ECONFIG,   /**< The configuration is wrong. */
-    TROTH_ERESOURCE, /**< A database is unreachable or unfit. */
-    TROTH_ESTORE,    /**< The decision store cannot be used. */
-    TROTH_ESYSTEM,   /**< Memory, descriptors or threads ran out. */
-    TROTH_EUNSETTLED /**< From an operator's call, such as troth_recover(): something needs attention. */
+    TROTH_MIXED,      /**< Atomicity was broken behind Troth's back. Recorded until an operator forgets it. */
+    TROTH_EUSAGE,     /**< The call makes no sense here. Nothing changed. */
+    TROTH_ECONFIG,    /**< The configuration is wrong. */
+    TROTH_ERESOURCE,  /**< A database is unreachable or unfit. */
+    TROTH_ESTORE,     /**< The decision store cannot be used. */
+    TROTH_ESYSTEM,    /**< Memory, descriptors or threads ran out. */
+    TROTH_EUNSETTLED, /**< From an operator's call, such as troth_recover(): something needs attention. */
+    TROTH_EFULL       /**< From troth_queue_submit(): the queue has no room. Nothing changed. */
 } troth_result;
 
 typedef enum troth_retry {
@@ -105,9 +106,10 @@ typedef void troth_log_fn(void *context, troth_log_level level, const char *mess
 void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context);
 
 /**
- * Called on the session's thread, outside any transaction, for each new connection, reconnects included:
- * the place for SET and PREPARE. `handle` is the PGconn or MYSQL, for this call only. Returning false, or
- * throwing an exception, fails the connection.
+ * Called outside any transaction for each new connection of a session, reconnects included, on the session's
+ * thread. For the connections that run merged and submitted batches, it is called on one of Troth's threads.
+ * It is the place for SET and PREPARE. `handle` is the PGconn or MYSQL, for this call only. Returning false,
+ * or throwing an exception, fails the connection.
  */
 typedef bool troth_connect_fn(void *context, const char *resource, void *handle);
 void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context);
@@ -275,6 +277,7 @@ troth_result troth_tx_configure(const troth_config *config, troth_error *err);
 #include <troth/batch.h>
 #include <troth/inspect.h>
 #include <troth/join.h>
+#include <troth/queue.h>
 #include <troth/recovery.h>
 #include <troth/setup.h>
 #include <troth/stats.h>

@@ -6,13 +6,12 @@
 #include "tm/txn/enlist.h"
 #include "xa/base/unwind.h"
 
-enum {
-    PATIENCE_MS = 500, /* And 1 ms for each statement. */
-    FIRST_ORDERED_MS = 30 * 1000,
-    LONGEST_ORDERED_MS = 3600 * 1000,
-};
+#include <stdlib.h>
+#include <string.h>
 
-static void enlist_route(struct txn *txn, const struct batch_run *run)
+enum { PATIENCE_MS = 500 }; /* And 1 ms for each statement. */
+
+void batch_run_enlist(struct txn *txn, const struct batch_run *run)
 {
     for (size_t i = 0; i < run->route_count && !txn_is_rollback_only(txn); i++)
         txn_enlist_for_work(txn, run->route[i]);
@@ -30,8 +29,9 @@ static void run_together(struct txn *txn, struct batch_run *run, struct branch *
 }
 
 /* Run all the statements but those that can travel with a prepare. */
-static void run_ahead(struct txn *txn, struct batch_run *run, bool ordered)
+static void run_ahead(struct txn *txn, struct batch_run *run)
 {
+    bool ordered = run->order != ORDER_NONE;
     struct branch *ahead[TROTH_MAX_RESOURCES];
     size_t count = 0;
     bool prepares = run->role != WORK_PART && txn_writer_count(txn) > 1;
@@ -51,11 +51,12 @@ troth_result batch_run_inside(troth_session *session, struct batch_run run, enum
     troth_error mistake;
     txn->lifetime.used_by = thread_id();
     run.role = role;
+    run.order = ORDER_ADDED;
     run.deadline_ms = txn->lifetime.deadline_ms;
     if (statements_deal(txn, &run, &mistake) != TROTH_OK) /* It must not go on as if the batch had run. */
         txn_blame_error(txn, &mistake);
-    enlist_route(txn, &run);
-    run_ahead(txn, &run, true);
+    batch_run_enlist(txn, &run);
+    run_ahead(txn, &run);
     if (role == WORK_PART && !txn_is_rollback_only(txn))
         return TROTH_OK;
     if (role == WORK_PART)
@@ -68,54 +69,58 @@ troth_result batch_run_inside(troth_session *session, struct batch_run run, enum
     return txn_report(txn, err);
 }
 
-/* Each relapse doubles the time, so that lasting contention costs ever fewer stalls. */
-static void note_contention(struct contention *contention)
+/* Other applications may name the resources differently, so the servers' identities come before the names. */
+static int compare_branches(const void *first, const void *second)
 {
-    int64_t now = os_now_ms();
-    int64_t last_ms = contention->period_ms;
-    if (now < contention->ordered_until_ms)
-        return;
-    bool relapsed = last_ms > 0 && now < contention->ordered_until_ms + last_ms;
-    contention->period_ms = relapsed ? LESSER(2 * last_ms, LONGEST_ORDERED_MS) : FIRST_ORDERED_MS;
-    contention->ordered_until_ms = now + contention->period_ms;
+    const struct branch *a = *(struct branch *const *)first;
+    const struct branch *b = *(struct branch *const *)second;
+    int order = txid_compare((struct txid){a->connection->resource->dialect, rm_server(a->connection->rm)},
+                             (struct txid){b->connection->resource->dialect, rm_server(b->connection->rm)});
+    return order != 0 ? order : strcmp(branch_name(a), branch_name(b));
+}
+
+void batch_run_commit(struct txn *txn, struct batch_run *run, int64_t patient_until_ms)
+{
+    if (run->order == ORDER_SHARED && !txn_is_rollback_only(txn))
+        qsort((void *)run->route, run->route_count, sizeof(struct branch *), compare_branches);
+    run->role = WORK_WHOLE;
+    run->deadline_ms = LESSER(patient_until_ms, txn->lifetime.deadline_ms);
+    run_ahead(txn, run);
+    txn_commit(txn, run, RETURN_WHEN_COMPLETED);
 }
 
 /* Returns whether it rolled back only because a round trip to all resources at once took too long. */
-static bool run_and_commit(struct txn *txn, struct batch_run *run, bool ordered)
+static bool run_and_commit(struct txn *txn, struct batch_run *run)
 {
+    const troth_batch *batch = run->members[0];
     struct contention *contention = &txn->tm->contentions[run->shape % COUNT_OF(txn->tm->contentions)];
-    int64_t patience_ms = PATIENCE_MS;
-    ordered = ordered || run->route_count < 2 || os_now_ms() < contention->ordered_until_ms;
-    for (size_t i = 0; i < run->member_count; i++) {
-        patience_ms += (int64_t)run->members[i]->statements.count;
-        ordered |= run->members[i]->keeps_order;
-    }
-    enlist_route(txn, run);
-    int64_t patient_until_ms = ordered ? NO_DEADLINE : os_now_ms() + patience_ms;
-    run->role = WORK_WHOLE;
-    run->deadline_ms = LESSER(patient_until_ms, txn->lifetime.deadline_ms);
-    run_ahead(txn, run, ordered);
-    txn_commit(txn, run, RETURN_WHEN_COMPLETED);
-
-    bool stalled = txn->verdict == VERDICT_ROLLED_BACK && !ordered && txn->abort_code == XAER_RMFAIL &&
-                   os_now_ms() >= run->deadline_ms;
+    if (batch->keeps_order || run->route_count < 2)
+        run->order = ORDER_ADDED;
+    else if (contention_lasts(contention))
+        run->order = ORDER_SHARED;
+    batch_run_enlist(txn, run);
+    int64_t patience_ms = PATIENCE_MS + (int64_t)batch->statements.count;
+    batch_run_commit(txn, run, run->order == ORDER_NONE ? os_now_ms() + patience_ms : NO_DEADLINE);
+    bool stalled = txn->verdict == VERDICT_ROLLED_BACK && run->order == ORDER_NONE &&
+                   txn->abort_code == XAER_RMFAIL && os_now_ms() >= run->deadline_ms;
     if (stalled)
-        note_contention(contention);
+        contention_note(contention);
     return stalled;
 }
 
-troth_result batch_run_whole(troth_session *session, struct batch_run run, const troth_options *options,
+troth_result batch_run_whole(troth_session *session, struct batch_run run, const struct txn_options *options,
                              troth_error *err)
 {
     struct txn *txn = &session->txn;
     troth_error last;
-    bool stalled = false;
+
     bool was_stale = false;
     for (unsigned attempt = 1;; attempt++) {
         struct batch_run this = run;
         bool began = statements_deal(txn, &this, &last) == TROTH_OK &&
                      session_begin(session, options, &last) == TROTH_OK;
-        stalled = began && run_and_commit(txn, &this, stalled);
+        bool stalled = began && run_and_commit(txn, &this);
+        run.order = stalled ? ORDER_SHARED : run.order;
         statements_release(txn);
         if (began && txn_report(txn, &last) == TROTH_OK)
             return TROTH_OK;

@@ -10,12 +10,16 @@
 
 #include "tm/txn/session.h"
 
-/* Each takes a run of which only the members are set. */
-troth_result batch_run_whole(troth_session *session, struct batch_run run, const troth_options *options,
+/* Each takes a run of which only the members, and what precedes `role`, are set. */
+troth_result batch_run_whole(troth_session *session, struct batch_run run, const struct txn_options *options,
                              troth_error *err);
 /* In the open transaction, which WORK_TAIL also commits. */
 troth_result batch_run_inside(troth_session *session, struct batch_run run, enum work_role role,
                               troth_error *err);
 troth_result batch_run_outside(troth_session *session, struct batch_run run, troth_error *err);
+
+/* The two steps of one attempt at a whole transaction, which is begun and has its statements dealt. */
+void batch_run_enlist(struct txn *txn, const struct batch_run *run);
+void batch_run_commit(struct txn *txn, struct batch_run *run, int64_t patient_until_ms);
 
 #endif

@@ -311,7 +311,7 @@ static enum verdict commit_one_phase(struct txn *txn)
         if (!branch_is_writer(writer) || writer->phase == BRANCH_PREPARING) /* That one voted read-only. */
             continue;
         if ((written = decide_by_commit(txn, writer)) == STORE_DURABLE)
-            stats_count(&txn->tm->stats, COUNTER_ONE_PHASE);
+            stats_count(txn->stats, COUNTER_ONE_PHASE);
         else if (written == STORE_IN_DOUBT)
             rm_close(writer->connection->rm);
     }
@@ -360,9 +360,9 @@ static enum verdict commit(struct txn *txn, struct batch_run *tail, enum commit_
 static void set_verdict(struct txn *txn, enum verdict verdict)
 {
     txn->verdict = verdict;
-    stats_count_verdict(&txn->tm->stats, verdict);
+    stats_count_verdict(txn->stats, verdict);
     if (verdict == VERDICT_ROLLED_BACK && txn_has_expired(txn))
-        stats_count(&txn->tm->stats, COUNTER_EXPIRED);
+        stats_count(txn->stats, COUNTER_EXPIRED);
 }
 
 void txn_commit(struct txn *txn, struct batch_run *tail, enum commit_return when)
@@ -370,7 +370,7 @@ void txn_commit(struct txn *txn, struct batch_run *tail, enum commit_return when
     int64_t since_us = os_now_us();
     set_verdict(txn, commit(txn, tail, when));
     if (txn->verdict == VERDICT_COMMITTED || txn->verdict == VERDICT_PENDING)
-        stats_count_latency(&txn->tm->stats, os_now_us() - since_us);
+        stats_count_latency(txn->stats, os_now_us() - since_us);
 }
 
 void txn_rollback(struct txn *txn)
@@ -396,7 +396,7 @@ void txn_finish_async(struct txn *txn)
     take_back_handles(txn);
     enum verdict verdict = collect_commits(txn);
     if (verdict != VERDICT_COMMITTED) /* It was counted as committed when the application was told so. */
-        stats_count(&txn->tm->stats, verdict == VERDICT_PENDING ? COUNTER_PENDING : COUNTER_MIXED);
+        stats_count(txn->stats, verdict == VERDICT_PENDING ? COUNTER_PENDING : COUNTER_MIXED);
 }
 
 bool txn_prepare(struct txn *txn)

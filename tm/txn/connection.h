@@ -9,6 +9,7 @@ struct connection {
     struct rm *rm;       /* NULL until first used. */
     bool introduced;     /* The store and the on-connect callback have been told of it. */
     bool always_enlists; /* The application may use it unasked: a vendor's, ODBC's, or an adopted one. */
+    bool is_altered;     /* A batch may have changed its server session. */
     atomic_bool lent;    /* The application has had the handle, and may have kept it. */
 
     /* These two keep their memory from one transaction to the next. */

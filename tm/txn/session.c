@@ -5,7 +5,45 @@
 #include "tm/txn/enlist.h"
 #include "xa/base/backoff.h"
 
+#include <stdlib.h>
+
 enum { MOST_ATTEMPTS = 20, FIRST_PAUSE_MS = 2, LONGEST_PAUSE_MS = 200 };
+
+troth_session *session_create(troth_tm *tm)
+{
+    size_t count = tm->config->resource_count;
+    troth_session *session = calloc(1, sizeof *session + count * sizeof session->connections[0]);
+    struct branch *branches = calloc(count, sizeof *branches);
+    if (session == NULL || branches == NULL) {
+        free(session);
+        free(branches);
+        return NULL;
+    }
+    session->tm = session->txn.tm = tm;
+    session->txn.branches = branches;
+    for (size_t i = 0; i < count; i++) {
+        branches[i].connection = &session->connections[i];
+        session->connections[i].resource = &tm->resources[i];
+        session->connections[i].always_enlists = tm->resources[i].xa_switch != NULL;
+    }
+    os_lock(&tm->lock);
+    LIST_INSERT_HEAD(&tm->sessions, session, link);
+    os_unlock(&tm->lock);
+    return session;
+}
+
+void session_destroy(troth_session *session)
+{
+    session_catch_up(session);
+    session_rollback(session);
+    os_lock(&session->tm->lock);
+    LIST_REMOVE(session, link);
+    os_unlock(&session->tm->lock);
+    BRANCH_EACH (branch, &session->txn)
+        connection_release(branch->connection);
+    free(session->txn.branches);
+    free(session);
+}
 
 bool troth_in_transaction(const troth_session *session)
 {
@@ -61,22 +99,7 @@ void session_catch_up(troth_session *session)
     txn_finish_async(&session->txn);
 }
 
-static troth_result check_names(const struct txn *txn, const char *const *names, bool read_only,
-                                troth_error *err)
-{
-    for (; names != NULL && *names != NULL; names++) {
-        const struct branch *branch = txn_branch(txn, *names);
-        if (branch == NULL)
-            return error_set(err, TROTH_EUSAGE, NO_RESOURCE_FORMAT, *names);
-        if (read_only && branch->connection->resource->xa_switch != NULL)
-            return error_set(err, TROTH_EUSAGE,
-                             "resource \"%s\" cannot be read-only: XA has no way to enforce that", *names);
-    }
-    return TROTH_OK;
-}
-
-static troth_result check_may_begin(const troth_session *session, const troth_options *options,
-                                    troth_error *err)
+static troth_result check_may_begin(const troth_session *session, troth_error *err)
 {
     /* troth_run() ends its own failed transaction, since a new one would lack the start of the work. */
     bool is_replaceable = session->failed ? !is_in_runs_own(session) : session->txn.lifetime.abandoned;
@@ -84,23 +107,16 @@ static troth_result check_may_begin(const troth_session *session, const troth_op
         return error_set(err, TROTH_EUSAGE, "a transaction is open already; commit or roll it back first");
     if (session->tm->passive)
         return error_set(err, TROTH_EUSAGE, "a passive manager cannot begin a transaction; use troth_open()");
-    if (options->version != 0)
-        return error_set(err, TROTH_EUSAGE,
-                         "the options' version is not 0; zero the structure before filling it in");
-    if ((unsigned)options->isolation > TROTH_SERIALIZABLE || options->timeout_ms < TROTH_NO_TIMEOUT)
-        return error_set(err, TROTH_EUSAGE, "the options' isolation or timeout_ms is out of range");
-    troth_result result = check_names(&session->txn, options->start, false, err);
-    return result != TROTH_OK ? result : check_names(&session->txn, options->read_only, true, err);
+    return TROTH_OK;
 }
 
-troth_result session_begin(troth_session *session, const troth_options *options, troth_error *err)
+troth_result session_begin(troth_session *session, const struct txn_options *options, troth_error *err)
 {
-    static const troth_options defaults;
     struct store *store = session->tm->store;
     struct claim claim;
     struct fault fault;
-    options = options == NULL ? &defaults : options;
-    troth_result result = check_may_begin(session, options, err);
+
+    troth_result result = check_may_begin(session, err);
     if (result != TROTH_OK)
         return result;
     session_catch_up(session);
@@ -113,8 +129,10 @@ troth_result session_begin(troth_session *session, const troth_options *options,
         call->outcome.code = session_report_work(session, "rolled the transaction back", &call->outcome);
     }
     txn_begin(&session->txn, options, claim);
-    for (const char *const *name = options->start; name != NULL && *name != NULL; name++)
-        txn_enlist(&session->txn, txn_branch(&session->txn, *name));
+    BRANCH_EACH (branch, &session->txn) {
+        if ((options->start & txn_bit_of(&session->txn, branch)) != 0)
+            txn_enlist(&session->txn, branch);
+    }
     return TROTH_OK;
 }
 

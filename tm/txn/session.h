@@ -28,6 +28,9 @@ struct troth_session {
     struct connection connections[];
 };
 
+troth_session *session_create(troth_tm *tm); /* NULL when memory ran out. */
+void session_destroy(troth_session *session);
+
 /* Each is stricter than the last: the session is usable; it is in a transaction; that has not failed. */
 troth_result session_check(const troth_session *session, troth_error *err);
 troth_result session_check_begun(const troth_session *session, troth_error *err);
@@ -38,8 +41,7 @@ troth_result session_connect(troth_session *session, enum connect_scope scope, t
 
 /* Wait for whatever the last transaction left running. */
 void session_catch_up(troth_session *session);
-/* `options` may be NULL. */
-troth_result session_begin(troth_session *session, const troth_options *options, troth_error *err);
+troth_result session_begin(troth_session *session, const struct txn_options *options, troth_error *err);
 /* These end the open or failed transaction, at its caller's request. */
 void session_commit(troth_session *session, enum commit_return when);
 void session_rollback(troth_session *session);

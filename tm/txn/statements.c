@@ -26,6 +26,7 @@ static troth_result deal_one(struct txn *txn, struct batch_run *run, struct stat
         run->route[run->route_count++] = branch;
         run->shape = run->shape * 31 + statement->work.sql_hash;
     }
+    branch->connection->is_altered |= statement->scope == SCOPE_SESSION;
     return rm_work_add(&branch->connection->work, &statement->work) ? TROTH_OK : error_no_memory(err);
 }
 
@@ -93,5 +94,8 @@ void statements_check(struct txn *txn, struct batch_run *run, struct branch *bra
         branch->completion = COMPLETION_MIXED;
     if (run != NULL && branch->code == XAER_RMERR && work->stale)
         run->was_stale = true;
+    bool was_last = run != NULL && branch_has_work(branch) && ++run->checked_count == run->route_count;
     work->statements.count = 0;
+    if (was_last && run->on_checked != NULL && !txn_is_rollback_only(txn))
+        run->on_checked(txn, run->context);
 }

@@ -4,10 +4,21 @@
 
 #include "tm/txn/txn.h"
 
+enum batch_order {
+    ORDER_NONE,   /* The statements go to all resources at once. */
+    ORDER_ADDED,  /* One resource at a time, in the order of the batch. */
+    ORDER_SHARED, /* One at a time, in an order that is the same for every batch in every process. */
+};
+
 /* Its members are batches that share one transaction. Each keeps its own rows, counts and failure. */
 struct batch_run {
     troth_batch *const *members;
     size_t member_count;
+    enum batch_order order;
+    /* Optional. It is called once every statement has succeeded, and can still refuse the commit. */
+    void (*on_checked)(struct txn *txn, void *context);
+    void *context;
+
     enum work_role role;
     int64_t deadline_ms;
     bool was_stale; /* A statement may have failed only for having been prepared before a change of schema. */
@@ -15,7 +26,8 @@ struct batch_run {
     struct branch
         *route[TROTH_MAX_RESOURCES]; /* The branches that have statements, in order of their first. */
     size_t route_count;
-    uint64_t shape; /* The same for runs that begin with the same statement on each resource. */
+    size_t checked_count; /* Of those branches. */
+    uint64_t shape;       /* The same for runs that begin with the same statement on each resource. */
 };
 
 /* Hand each statement to its branch's connection. Release them afterwards, whatever this returns. */

@@ -28,47 +28,62 @@ void txn_move(struct txn *txn, enum txn_phase phase)
     txn->phase = phase;
 }
 
-static void reset_branches(struct txn *txn, const troth_options *options)
+static void reset(struct txn *txn)
 {
-    static const enum rm_isolation isolations[] = {
-        [TROTH_ISOLATION_DEFAULT] = RM_ISOLATION_DEFAULT,
-        [TROTH_READ_COMMITTED] = RM_READ_COMMITTED,
-        [TROTH_REPEATABLE_READ] = RM_REPEATABLE_READ,
-        [TROTH_SERIALIZABLE] = RM_SERIALIZABLE,
-    };
-    BRANCH_EACH (branch, txn) {
-        struct connection *connection = branch->connection;
-        struct rm_mode mode = {connection->resource->config->read_only, isolations[options->isolation]};
-        *branch = (struct branch){.connection = connection, .mode = mode};
-        connection_withhold(connection);
-    }
-    for (const char *const *name = options->read_only; name != NULL && *name != NULL; name++)
-        txn_branch(txn, *name)->mode.read_only = true;
+    assert(txn->phase == TXN_NONE || txn->phase == TXN_ENDED);
+    *txn = (struct txn){.tm = txn->tm, .branches = txn->branches};
+    BRANCH_EACH (branch, txn)
+        *branch = (struct branch){.connection = branch->connection};
 }
 
-static void start_lifetime(struct lifetime *lifetime, int64_t timeout_ms, int64_t configured_ms)
+static void start_lifetime(struct lifetime *lifetime, const struct txn_options *options)
 {
-    int64_t now = os_now_ms();
-    if (timeout_ms == 0)
-        timeout_ms = configured_ms != 0 ? configured_ms : DEFAULT_TIMEOUT_MS;
-    bool endless = timeout_ms == TROTH_NO_TIMEOUT || timeout_ms > NO_DEADLINE - now;
-    lifetime->timeout_ms = timeout_ms;
-    lifetime->deadline_ms = endless ? NO_DEADLINE : now + timeout_ms;
+    lifetime->timeout_ms = options->timeout_ms;
+    lifetime->deadline_ms = options_deadline(options);
     lifetime->begun_by = lifetime->used_by = thread_id();
     lifetime->threadless_since_ms = NO_DEADLINE;
 }
 
-void txn_begin(struct txn *txn, const troth_options *options, struct claim claim)
+void txn_begin(struct txn *txn, const struct txn_options *options, struct claim claim)
 {
     troth_tm *tm = txn->tm;
-    assert(txn->phase == TXN_NONE || txn->phase == TXN_ENDED);
-    *txn = (struct txn){.tm = tm, .branches = txn->branches};
-    reset_branches(txn, options);
-    start_lifetime(&txn->lifetime, options->timeout_ms, tm->config->timeout_ms);
+    reset(txn);
+    BRANCH_EACH (branch, txn) {
+        branch->mode =
+            (struct rm_mode){(options->read_only & txn_bit_of(txn, branch)) != 0, options->isolation};
+        connection_withhold(branch->connection);
+    }
+    txn->stats = options->is_uncounted ? NULL : &tm->stats;
+    start_lifetime(&txn->lifetime, options);
     txn_move(txn, TXN_ACTIVE);
     manager_enter(tm, &txn->entry, claim.owner);
     txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.watermark, os_unix_time()};
-    stats_count(&tm->stats, COUNTER_BEGUN);
+    stats_count(txn->stats, COUNTER_BEGUN);
+}
+
+void txn_stand_for(struct txn *txn, const struct ending *ending)
+{
+    reset(txn);
+    txn->phase = ending->txid.owner == 0 ? TXN_NONE : TXN_ENDED;
+    txn->gtrid.txid = ending->txid;
+    txn->error.code = ending->error.code;
+    BRANCH_EACH (branch, txn)
+        branch->completion =
+            (ending->pending & txn_bit_of(txn, branch)) != 0 ? COMPLETION_PENDING : COMPLETION_NONE;
+}
+
+void txn_describe_ending(struct txn *txn, struct ending *ending)
+{
+    ending->txid = txn->gtrid.txid;
+    ending->pending = 0;
+    ending->error.code = txn_report(txn, &ending->error);
+    BRANCH_EACH (branch, txn)
+        ending->pending |= branch->completion == COMPLETION_PENDING ? txn_bit_of(txn, branch) : 0;
+}
+
+uint64_t txn_bit_of(const struct txn *txn, const struct branch *branch)
+{
+    return BIT64(branch - txn->branches);
 }
 
 bool txn_is_open(const struct txn *txn)

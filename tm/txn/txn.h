@@ -9,6 +9,7 @@
 
 #include "tm/store/votes.h"
 #include "tm/txn/branch.h"
+#include "tm/txn/options.h"
 
 enum txn_phase {
     TXN_NONE,
@@ -64,6 +65,7 @@ struct txn {
     struct branch *branches; /* One for each resource. */
 
     _Atomic enum txn_phase phase;
+    struct stats *stats; /* Where it is counted, or NULL. */
     struct gtrid gtrid;
     struct lifetime lifetime;
     struct branch *last_resource; /* The branch whose own commit is to be the decision, or NULL. */
@@ -83,13 +85,23 @@ struct txn {
          item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* The options have been checked. */
-void txn_begin(struct txn *txn, const troth_options *options, struct claim claim);
+/* What a caller can ask about a transaction that has ended. */
+struct ending {
+    struct txid txid;  /* Zero if none was begun. */
+    uint64_t pending;  /* A bit for each resource that recovery has yet to finish. */
+    troth_error error; /* Only its code is set if that is TROTH_OK. */
+};
+
+void txn_begin(struct txn *txn, const struct txn_options *options, struct claim claim);
+void txn_describe_ending(struct txn *txn, struct ending *ending);
+/* Make an idle transaction answer for one that ran on other connections. */
+void txn_stand_for(struct txn *txn, const struct ending *ending);
 /* A move out of a phase that the watchdog watches needs the manager's lock. */
 void txn_move(struct txn *txn, enum txn_phase phase);
 bool txn_is_open(const struct txn *txn); /* Begun, and not yet ended by the application. */
 bool txn_has_expired(const struct txn *txn);
-struct branch *txn_branch(const struct txn *txn, const char *resource); /* NULL if there is no such one. */
+struct branch *txn_branch(const struct txn *txn, const char *resource);  /* NULL if there is no such one. */
+uint64_t txn_bit_of(const struct txn *txn, const struct branch *branch); /* In a set of resources. */
 size_t txn_writer_count(const struct txn *txn);
 /* The decision to commit it, with what is known of each participant. */
 struct decision txn_decision(const struct txn *txn, struct participant participants[TROTH_MAX_RESOURCES]);

@@ -7,6 +7,7 @@
 #define TEXT_OF(token) #token
 #define NUMBER_TEXT(macro) TEXT_OF(macro)
 #define BIT(number) (1U << (number))
+#define BIT64(number) (1ULL << (number))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -103,6 +104,26 @@ void os_thread_join(struct os_thread *thread)
     if (thread->started)
         pthread_join(thread->id, NULL);
     thread->started = false;
+}
+
+int os_event_open(void)
+{
+    return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+}
+
+void os_event_set(int event)
+{
+    (void)eventfd_write(event, 1);
+}
+
+void os_event_clear(int event)
+{
+    (void)eventfd_read(event, &(eventfd_t){0});
+}
+
+void os_event_close(int event)
+{
+    close(event);
 }
 
 static void count_fork(void)

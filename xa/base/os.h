@@ -41,6 +41,12 @@ struct os_thread {
 int os_thread_start(struct os_thread *thread, void *(*run)(void *), void *argument);
 void os_thread_join(struct os_thread *thread); /* Does nothing to one that never started. */
 
+/* A descriptor that is readable from the time that it is set until it is cleared. -1 and errno on failure. */
+int os_event_open(void);
+void os_event_set(int event);
+void os_event_clear(int event);
+void os_event_close(int event);
+
 /* Changes in a forked child, which can thereby tell inherited objects from its own. */
 unsigned os_fork_count(void);
 uint32_t os_process_id(void);

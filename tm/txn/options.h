@@ -1,0 +1,22 @@
+/* options.h - a caller's troth_options, checked, and in a form that outlives the call. */
+#ifndef TROTH_TM_TXN_OPTIONS_H
+#define TROTH_TM_TXN_OPTIONS_H
+
+#include "tm/manager/manager.h"
+
+struct txn_options {
+    uint64_t start; /* These two have a bit for each resource. */
+    uint64_t read_only;
+    enum rm_isolation isolation;
+    int64_t timeout_ms;   /* For each attempt, or TROTH_NO_TIMEOUT. */
+    int64_t not_after_ms; /* For all attempts together, or NO_DEADLINE. */
+    bool is_uncounted;    /* It is left out of the manager's counters. */
+};
+
+/* `given` may be NULL. */
+troth_result options_read(const troth_tm *tm, const troth_options *given, struct txn_options *options,
+                          troth_error *err);
+/* When an attempt that begins now must end. */
+int64_t options_deadline(const struct txn_options *options);
+
+#endif
