@@ -22,6 +22,9 @@ AC_SUBST([PC_RPATH])
 
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8], [], [AC_MSG_ERROR([xxHash is missing; install libxxhash-dev])])
 PKG_CHECK_MODULES([CLI], [jansson >= 2.11], [], [AC_MSG_ERROR([jansson is missing; install libjansson-dev])])
+dnl Only an example uses it.
+PKG_CHECK_MODULES([UV], [libuv], [have_libuv=yes], [have_libuv=no])
+AM_CONDITIONAL([HAVE_LIBUV], [test $have_libuv = yes])
 
 AC_ARG_WITH([postgresql], [AS_HELP_STRING([--without-postgresql], [do not build the PostgreSQL driver])],
     [], [with_postgresql=auto])

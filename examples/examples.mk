@@ -2,6 +2,9 @@ if BUILD_PQ
 if BUILD_MYSQL
 noinst_PROGRAMS += examples/transfer examples/transfer_batch examples/transfer_tx
 noinst_PROGRAMS += examples/billing_service examples/order_client examples/shop
+if HAVE_LIBUV
+noinst_PROGRAMS += examples/event_loop
+endif
 if BUILD_AMQP
 noinst_PROGRAMS += examples/choreography examples/outbox_receive examples/outbox_send
 endif
@@ -9,6 +12,7 @@ noinst_LTLIBRARIES += examples/kill_at_commit.la
 endif
 endif
 examples_billing_service_LDADD = $(both_drivers)
+examples_event_loop_LDADD = libtroth.la $(UV_LIBS)
 examples_order_client_LDADD = $(both_drivers)
 examples_transfer_LDADD = $(both_drivers)
 examples_transfer_batch_LDADD = libtroth.la

@@ -30,6 +30,7 @@ include tests/fuzz/fuzz.mk
 include tests/integration/drivers.mk
 include tests/integration/integration.mk
 include tests/manual/manual.mk
+include tests/merge/merge.mk
 include tests/messages/messages.mk
 include tests/monitors/monitors.mk
 include tests/mysql/mysql.mk

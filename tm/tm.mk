@@ -78,7 +78,7 @@ libprotocol_la_SOURCES = \
 	tm/txn/superior.c tm/txn/superior.h \
 	tm/txn/txn.c tm/txn/txn.h \
 	tm/txn/watchdog.c tm/txn/watchdog.h
-libprotocol_la_LIBADD = liberror.la $(XXHASH_LIBS)
+libprotocol_la_LIBADD = liberror.la libsql.la $(XXHASH_LIBS)
 
 # libtroth-patterns links this too.
 noinst_LTLIBRARIES += liberror.la

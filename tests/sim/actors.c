@@ -1,6 +1,7 @@
 #include "tests/sim/actors.h"
 
 #include "tests/sim/errands.h"
+#include "tests/sim/members.h"
 #include "tm/txn/session.h"
 
 #include <string.h>
@@ -212,7 +213,10 @@ static void *run_worker(void *argument)
     for (struct errand *errand; worker->is_subordinate && (errand = errand_take()) != NULL;)
         run_errand(session, errand);
     for (unsigned i = 0; !worker->is_subordinate && i < worker->application->transfer_count; i++) {
-        run_transfer(session, sim_one_in(3) != (i == 1));
+        if (sim_one_in(8))
+            members_run(session, names, resource_count);
+        else
+            run_transfer(session, sim_one_in(3) != (i == 1));
         if (sim_one_in(12))
             os_sleep_ms(sim_below(1200));
     }

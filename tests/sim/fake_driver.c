@@ -74,7 +74,7 @@ static int check(struct rm_conn *conn)
     return fail(conn, own(conn)->write_failed ? XA_RBCOMMFAIL : XA_OK);
 }
 
-/* Work has at most one statement of the application's, and one that a registry drafted. */
+/* The first of the application's statements, or the one that a registry drafted. */
 static struct rm_statement *statement_in(const struct rm_work *work, bool drafted)
 {
     if (work == NULL)
@@ -103,6 +103,10 @@ static int transfer_of(const struct rm_request *request)
     txid_to_text(gtrid.txid, id);
     unsigned transfer = oracle_transfer(id);
     oracle_wrote(transfer);
+    ARRAY_EACH (struct rm_statement *const, statement, &request->work->statements) {
+        if (strncmp((*statement)->sql, MEMBER_SQL, strlen(MEMBER_SQL)) == 0)
+            oracle_member_ran((unsigned)strtoul((*statement)->sql + strlen(MEMBER_SQL), NULL, 10), transfer);
+    }
     return (int)transfer;
 }
 
@@ -121,8 +125,8 @@ static void report_rows(const struct fake_session *session, struct rm_work *work
 {
     struct rm_statement *written = statement_in(work, false);
     struct rm_statement *drafted = statement_in(work, true);
-    if (written != NULL)
-        written->row_count = session->transfer == NO_TRANSFER ? 1 : session->row_count;
+    ARRAY_EACH (struct rm_statement *const, statement, &work->statements)
+        (*statement)->row_count = session->transfer == NO_TRANSFER ? 1 : session->row_count;
     if (drafted != NULL)
         drafted->row_count = session->drafted_count;
     work->failed = session->drafted_count < 0 ? drafted : written;

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-enum { MOST_FIBERS = 96, STACK_BYTES = 256 * 1024, LONGEST_RUN_MS = 3600 * 1000, EPOCH_S = 1800000000 };
+enum { MOST_FIBERS = 256, STACK_BYTES = 256 * 1024, LONGEST_RUN_MS = 3600 * 1000, EPOCH_S = 1800000000 };
 
 struct fiber {
     bool alive;
@@ -319,6 +319,27 @@ uint32_t os_process_id(void)
 void os_host_name(char *name, size_t size)
 {
     strncpy(name, "sim", size);
+}
+
+/* Nothing in the simulator polls, so an event needs no state. */
+int os_event_open(void)
+{
+    return 0;
+}
+
+void os_event_set(int event)
+{
+    (void)event;
+}
+
+void os_event_clear(int event)
+{
+    (void)event;
+}
+
+void os_event_close(int event)
+{
+    (void)event;
 }
 
 /* A simulated process either closes its manager or is killed. */

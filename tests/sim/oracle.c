@@ -16,9 +16,16 @@ static struct transfer {
 } transfers[MOST_TRANSFERS];
 static unsigned transfer_count;
 
+static struct member {
+    uint64_t ran_in[MOST_TRANSFERS / 64]; /* A bit for each transfer. */
+    enum claim_made claim;
+    char id[TROTH_ID_SIZE];
+} members[MOST_TRANSFERS];
+static unsigned member_count;
+
 void oracle_reset(void)
 {
-    transfer_count = 0;
+    transfer_count = member_count = 0;
 }
 
 unsigned oracle_transfer(const char *id)
@@ -137,8 +144,44 @@ void oracle_claim(unsigned transfer, enum claim_made claim)
     check(&transfers[transfer]);
 }
 
+unsigned oracle_member(void)
+{
+    if (member_count == MOST_TRANSFERS)
+        abort();
+    members[member_count] = (struct member){0};
+    return member_count++;
+}
+
+void oracle_member_ran(unsigned member, unsigned transfer)
+{
+    members[member].ran_in[transfer / 64] |= BIT64(transfer % 64);
+}
+
+void oracle_member_told(unsigned member, enum claim_made claim, const char *id)
+{
+    members[member].claim = claim;
+    memcpy(members[member].id, id, strlen(id));
+}
+
+static void check_member(const struct member *member)
+{
+    unsigned commit_count = 0;
+    for (unsigned i = 0; i < transfer_count; i++) {
+        if ((member->ran_in[i / 64] & BIT64(i % 64)) == 0 || transfers[i].committed == 0)
+            continue;
+        if (++commit_count > 1 || member->claim == CLAIM_ROLLED_BACK ||
+            (member->id[0] != '\0' && strcmp(member->id, transfers[i].id) != 0))
+            sim_violate("a merged batch is committed in %s, which its caller was not told of",
+                        transfers[i].id);
+    }
+    if (member->claim == CLAIM_COMMITTED && commit_count == 0)
+        sim_violate("a merged batch was reported as committed in %s, and is not", member->id);
+}
+
 void oracle_check_all_finished(void)
 {
+    for (unsigned i = 0; i < member_count; i++)
+        check_member(&members[i]);
     for (const struct transfer *transfer = transfers; transfer < transfers + transfer_count; transfer++) {
         struct whole whole = whole_of(transfer);
         if ((whole.committed > 0 || whole.claimed[CLAIM_COMMITTED]) && whole.committed != whole.writes)

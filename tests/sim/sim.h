@@ -57,6 +57,7 @@ struct plan {
 struct sightings {
     uint64_t committed, rolled_back, in_doubt, recovered, late_prepares, false_oks, returned_rollbacks;
     uint64_t cut_waits, lost_in_failover, restored_commits, restored_unprovable;
+    uint64_t merged_commits, merged_refusals, merged_in_doubt, cancelled_submissions;
     uint64_t torn_writes, grown_slots, unprovable, healed;
     uint64_t late_writes, refused_leases, last_resource_commits, refused_drafts;
     uint64_t subordinate_commits, nested_commits, subordinates_in_doubt, late_subordinates,
@@ -182,6 +183,12 @@ void oracle_accepted(unsigned superior, unsigned subordinate); /* From now on th
 void oracle_finished(unsigned transfer, enum write_fate fate);
 void oracle_uncommit(unsigned transfer); /* A server has lost the commit of its branch. */
 void oracle_claim(unsigned transfer, enum claim_made claim);
+/* A batch that may merge. It can run in several transactions, and must commit in the one that it is told of,
+ * or none. */
+#define MEMBER_SQL "UPDATE member "
+unsigned oracle_member(void);
+void oracle_member_ran(unsigned member, unsigned transfer);
+void oracle_member_told(unsigned member, enum claim_made claim, const char *id);
 void oracle_check_all_finished(void);
 
 #endif

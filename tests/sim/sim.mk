@@ -12,6 +12,7 @@ tests_sim_libsim_la_SOURCES = \
 	tests/sim/fake_server.c tests/sim/fake_server.h \
 	tests/sim/fibers.c \
 	tests/sim/heap.c \
+	tests/sim/members.c tests/sim/members.h \
 	tests/sim/oracle.c \
 	tests/sim/scenario.c \
 	tests/sim/sim.h \

@@ -41,6 +41,7 @@ struct transfer {
 struct teller {
     troth_tm *tm;           /* NULL in a worker whose way opens its own. */
     troth_session *session; /* Likewise. */
+    troth_queue *queue;     /* NULL until its way opens one. */
     troth_error err;
 };
 

@@ -1,6 +1,7 @@
 /* ways.c - each of Troth's ways to make a transfer. To soak another, add a function and a row. */
 #include "tests/soak/soak.h"
 
+#include <poll.h>
 #include <tx.h>
 
 static bool post(troth_session *session, const struct transfer *transfer, enum server server)
@@ -101,6 +102,39 @@ static enum answer by_batch_tail(struct teller *teller, const struct transfer *t
     return by_batch_as(true, teller, transfer);
 }
 
+static troth_batch *mergeable(const struct transfer *transfer)
+{
+    troth_batch *batch = NULL;
+    (void)troth_batch_new(&batch, NULL);
+    add_posting(batch, transfer, transfer->first);
+    add_posting(batch, transfer, other_server(transfer->first));
+    troth_batch_allow_merge(batch);
+    return batch;
+}
+
+static enum answer by_merged_batch(struct teller *teller, const struct transfer *transfer)
+{
+    troth_batch *batch = mergeable(transfer);
+    troth_result result = troth_batch_commit(teller->session, batch, NULL, &teller->err);
+    troth_batch_free(batch);
+    return answer_of(result);
+}
+
+static enum answer by_queue(struct teller *teller, const struct transfer *transfer)
+{
+    troth_completion completion = {.result = TROTH_ROLLED_BACK};
+    troth_batch *batch = mergeable(transfer);
+    if ((teller->queue != NULL ||
+         troth_queue_open(teller->tm, 1, &teller->queue, &teller->err) == TROTH_OK) &&
+        troth_queue_submit(teller->queue, batch, NULL, NULL, &teller->err) == TROTH_OK) {
+        while (!troth_queue_next(teller->queue, &completion))
+            poll(&(struct pollfd){.fd = troth_queue_fd(teller->queue), .events = POLLIN}, 1, -1);
+        teller->err = completion.error;
+    }
+    troth_batch_free(batch);
+    return answer_of(completion.result);
+}
+
 static enum answer by_tx_returning(COMMIT_RETURN when, struct teller *teller, const struct transfer *transfer)
 {
     if (tx_open() != TX_OK || tx_set_commit_return(when) != TX_OK || tx_begin() != TX_OK)
@@ -135,6 +169,8 @@ const struct way ways[] = {
     {"troth_run", false, by_run},
     {"batch", false, by_batch},
     {"batch as a tail", false, by_batch_tail},
+    {"merged batch", false, by_merged_batch},
+    {"submitted batch", false, by_queue},
     {"tx_commit", true, by_tx},
     {"early tx_commit", true, by_early_tx},
 };

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_JOBS_IN_LANE = 4, LEAST_HEAD_START_MS = 20 };
+enum { MOST_JOBS_IN_LANE = 4, LEAST_HEAD_START_MS = 20, SLOW_COMMIT_US = 1200 };
 
 static void add_lane(struct lanes *lanes, struct lane *lane)
 {
@@ -76,17 +76,32 @@ void lanes_remove(struct lanes *lanes, struct submission *submission)
     lanes->waiting_count--;
 }
 
-/* A group overlaps the commit of another only if it is as large, or the groups would get ever smaller. */
+/*
+ * A group overlaps the commit of another only where commits are slow, or it is full. Otherwise it gains more
+ * by growing. It must also be as large as the other, or the groups would get ever smaller.
+ */
+static bool is_held_up(const struct lane *lane, size_t count, const struct job *job)
+{
+    bool overlaps = count >= MOST_MEMBERS || (lane->commit_us > SLOW_COMMIT_US && count >= job->first_count);
+    bool must_wait = job->locked_us == 0 || (job->lane == lane && !overlaps);
+    return must_wait && (job->lane->key.resources & lane->key.resources) != 0 &&
+           os_now_ms() < job->overdue_ms;
+}
+
 bool lanes_admit(const struct lanes *lanes, const struct lane *lane, size_t count)
 {
     const struct job *job;
     LIST_FOREACH (job, &lanes->jobs, link) {
-        bool must_wait = !job->has_locks || (job->lane == lane && count < job->first_count);
-        if (must_wait && (job->lane->key.resources & lane->key.resources) != 0 &&
-            os_now_ms() < job->overdue_ms)
+        if (is_held_up(lane, count, job))
             return false;
     }
     return count > 0 && lane->running_count < MOST_JOBS_IN_LANE;
+}
+
+bool lanes_is_quiet(const struct lanes *lanes, const struct lane *lane)
+{
+    return lane->waiting_count + lane->running_count == 0 && lane->last_count <= 1 &&
+           !contention_lasts(&lane->experience.contention) && lanes_admit(lanes, lane, 1);
 }
 
 struct lane *lanes_next(const struct lanes *lanes)
@@ -116,8 +131,8 @@ void lanes_start(struct lanes *lanes, struct lane *lane, struct job *job)
     take_members(lanes, lane, &job->group);
     job->group.experience = &lane->experience;
     job->lane = lane;
-    job->first_count = GREATER(job->group.count, 1);
-    job->has_locks = false;
+    job->first_count = lane->last_count = GREATER(job->group.count, 1);
+    job->locked_us = 0;
     lane->used_ms = os_now_ms();
     job->overdue_ms = lane->used_ms + LEAST_HEAD_START_MS + 3 * lane->experience.typical_us / 1000;
     lane->running_count++;
@@ -130,4 +145,6 @@ void lanes_finish(struct job *job)
 {
     LIST_REMOVE(job, link);
     job->lane->running_count--;
+    if (job->locked_us != 0)
+        job->lane->commit_us += (os_now_us() - job->locked_us - job->lane->commit_us) / 16;
 }

@@ -11,6 +11,8 @@ struct lane {
     size_t waiting_count;
     unsigned running_count;
     int64_t used_ms;
+    size_t last_count; /* Of the last job to start. */
+    int64_t commit_us; /* How long its jobs usually go on once they have their locks. */
     struct experience experience;
 };
 
@@ -22,7 +24,7 @@ struct job {
     struct lane *lane;
     size_t first_count;
     int64_t overdue_ms; /* From then on it holds up no other job. */
-    bool has_locks;
+    int64_t locked_us;  /* When it had all its locks, or 0. */
 };
 
 struct lanes {
@@ -45,6 +47,8 @@ void lanes_remove(struct lanes *lanes, struct submission *submission);
 
 /* Whether a job of `count` submissions may start there now. */
 bool lanes_admit(const struct lanes *lanes, const struct lane *lane, size_t count);
+bool lanes_is_quiet(const struct lanes *lanes,
+                    const struct lane *lane);       /* A newcomer would have no company. */
 struct lane *lanes_next(const struct lanes *lanes); /* One whose submissions may start, or NULL. */
 /* Start a job with the lane's first submissions, or with none if the caller brings its own. */
 void lanes_start(struct lanes *lanes, struct lane *lane, struct job *job);

@@ -62,7 +62,7 @@ static void on_locked(struct group *group)
 {
     struct job *job = (struct job *)group;
     os_lock(&job->merger->lock);
-    job->has_locks = true;
+    job->locked_us = GREATER(os_now_us(), 1);
     dispatch(job->merger);
     os_unlock(&job->merger->lock);
 }
@@ -245,8 +245,7 @@ enum merger_answer merger_offer(struct merger *merger, struct submission *submis
     struct fault unused;
     os_lock(&merger->lock);
     struct lane *lane = lanes_find(&merger->lanes, submission);
-    if (lane != NULL && lane->waiting_count + lane->running_count == 0 &&
-        lanes_admit(&merger->lanes, lane, 1)) {
+    if (lane != NULL && lanes_is_quiet(&merger->lanes, lane)) {
         lead(merger, lane, submission, session);
         return MERGER_RAN_IT;
     }

@@ -3,4 +3,3 @@ libsystem_la_SOURCES += \
 	tm/store/sql/origin.c tm/store/sql/origin.h \
 	tm/store/sql/table.c tm/store/sql/table.h \
 	tm/store/sql/write.c tm/store/sql/write.h
-libsystem_la_LIBADD = libsql.la
