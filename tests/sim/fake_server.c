@@ -28,6 +28,8 @@ struct fake_branch {
     bool attached;
     bool committed;
     bool in_backup;
+    bool was_restored; /* Its transaction had ended, so if a failover brings it back, the history commits it
+                          again. */
     bool hid_a_rollback;
     bool standby_lacks_prepare;
     bool standby_lacks_finish;
@@ -373,7 +375,7 @@ void standby_stall(int64_t duration_ms)
 bool standby_lacks_a_commit(void)
 {
     for (size_t i = 0; is_stalled(POSTGRESQL) && i < branch_count; i++) {
-        if (branches[i].standby_lacks_finish && branches[i].committed)
+        if (branches[i].standby_lacks_finish && branches[i].committed && !branches[i].was_restored)
             return true;
     }
     return false;
@@ -410,7 +412,7 @@ void servers_restore_backup(void)
         server_crash(branch->server, 0);
         prepare_again(branch);
         branch->standby_lacks_finish = false;
-        revived = true;
+        revived = branch->was_restored = true;
     }
 }
 
