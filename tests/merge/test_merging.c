@@ -136,6 +136,34 @@ static void test_a_slow_statement_does_not_hold_up_the_rest(void **state)
     assert_burst_committed(1, BURST, 0);
 }
 
+static void test_slow_batches_do_not_use_up_the_short_timeout_of_another(void **state)
+{
+    troth_batch_add(burst.batches[ODD_ONE - 2], "orders", "SELECT pg_sleep(0.5)", 1);
+    troth_batch_add(burst.batches[ODD_ONE - 1], "orders", "SELECT pg_sleep(0.5)", 1);
+    burst.options[ODD_ONE].timeout_ms = 300;
+
+    burst_run(*state);
+
+    assert_burst_committed(1, BURST, 0);
+}
+
+/* There, LOCAL is another word for SESSION. */
+static void test_set_local_leaves_nothing_on_mysql(void **state)
+{
+    troth_batch_add(burst.batches[1], "billing", "SET LOCAL div_precision_increment = 1", TROTH_ANY_ROWS);
+    for (int i = 2; i <= 5; i++)
+        troth_batch_add(burst.batches[i], "billing", "SELECT 1 / 3", 1);
+
+    for (int i = 1; i <= 5; i++) {
+        burst_submit(*state, i, i);
+        burst_await(1);
+    }
+
+    assert_burst_committed(1, 5, 0);
+    for (int i = 2; i <= 5; i++)
+        assert_string_equal(troth_batch_value(burst.batches[i], 2, 0, 0, NULL), "0.3333");
+}
+
 static void test_a_statement_that_would_leak_runs_alone_and_leaves_nothing(void **state)
 {
     troth_batch_add(burst.batches[1], "orders", "SET search_path = nowhere", TROTH_ANY_ROWS);
@@ -266,6 +294,8 @@ int main(void)
         burst_test(test_what_a_trigger_wrote_for_a_refused_batch_is_undone),
         burst_test(test_batches_that_wait_for_locks_do_not_hold_up_the_rest),
         burst_test(test_a_slow_statement_does_not_hold_up_the_rest),
+        burst_test(test_slow_batches_do_not_use_up_the_short_timeout_of_another),
+        burst_test(test_set_local_leaves_nothing_on_mysql),
         burst_test(test_a_statement_that_would_leak_runs_alone_and_leaves_nothing),
         burst_test(test_only_batches_with_the_same_resources_and_options_share),
         burst_test(test_each_member_of_a_group_in_doubt_can_look_its_outcome_up),

@@ -25,12 +25,13 @@ static void test_plain_queries_and_writes_reach_only_their_rows(void **state)
 static void test_some_reach_their_transaction(void **state)
 {
     (void)state;
-    assert_scopes((const char *[]){"SET LOCAL ROLE teller", "set constraints all deferred", "SAVEPOINT a",
-                                   "CALL pay(?)", "LOCK TABLE t", "SELECT set_config('app.tenant', $1, true)",
-                                   "INSERT INTO lines VALUES (LAST_INSERT_ID())", "SELECT currval('s')",
-                                   "SET STATEMENT sql_mode = '' FOR SELECT 1", "CREATE TABLE t (n int)",
-                                   NULL},
-                  SCOPE_TRANSACTION);
+    assert_scopes(
+        (const char *[]){"SET LOCAL ROLE teller", "SET LOCAL app.tenant = 7", "SET LOCAL jit TO off",
+                         "SET LOCAL lock_timeout = 50", "set constraints all deferred", "SAVEPOINT a",
+                         "CALL pay(?)", "LOCK TABLE t", "SELECT set_config('app.tenant', $1, true)",
+                         "INSERT INTO lines VALUES (LAST_INSERT_ID())", "SELECT currval('s')",
+                         "SET STATEMENT sql_mode = '' FOR SELECT 1", "CREATE TABLE t (n int)", NULL},
+        SCOPE_TRANSACTION);
 }
 
 static void test_some_reach_their_session(void **state)
@@ -41,7 +42,9 @@ static void test_some_reach_their_session(void **state)
                                    "SELECT set_config('role', 'x', false)",
                                    "SELECT pg_catalog.set_config($1, $2, $3)", "SELECT GET_LOCK('a', 0)",
                                    "CREATE TEMP TABLE t (n int)", "SELECT 1 INTO TEMPORARY t",
-                                   "/*!40101 SET NAMES latin1 */", "RESET ALL", NULL},
+                                   "/*!40101 SET NAMES latin1 */", "RESET ALL",
+                                   "SET LOCAL time_zone = '+01:00'", "set local foreign_key_checks=0",
+                                   "SET LOCAL", NULL},
                   SCOPE_SESSION);
 }
 

@@ -10,6 +10,7 @@
 enum {
     PATIENCE_MS = 150, /* Beyond what such statements usually take. */
     ORPHAN_PATIENCE_MS = 500,
+    RESERVE_MS = 250, /* For a member to run alone, after an attempt that has used all its patience. */
     CAUTIOUS_GROUPS = 8,
     /* A member runs alone once the setbacks of its groups add up to the last of these. */
     SETBACK_OF_FAILURE = 1,
@@ -46,14 +47,28 @@ static void close_ranks(struct group *group)
     group->count = kept;
 }
 
-static void drop_expired(struct group *group, troth_tm *tm)
+/* How long an attempt may take over its statements. */
+static int64_t patience_ms(const struct group *group, bool takes_turn)
+{
+    int64_t statement_count = 0;
+    for (size_t i = 0; i < group->count; i++)
+        statement_count += (int64_t)group->members[i]->batch->statements.count;
+    return PATIENCE_MS + statement_count / 8 + 4 * group->experience->typical_us / 1000 +
+           preamble_wait_ms(takes_turn);
+}
+
+/* A member that could not outlast another's stall runs alone, so that only its own work can time it out. */
+static void drop_short_of_time(struct group *group, troth_tm *tm)
 {
     int64_t now_ms = os_now_ms();
+    int64_t needed_ms = patience_ms(group, contention_lasts(&group->experience->contention)) + RESERVE_MS;
     for (size_t i = 0; i < group->count; i++) {
-        if (!submission_has_expired(group->members[i], now_ms))
-            continue;
-        submission_withdraw(group->members[i], tm, WITHDRAWN_EXPIRED);
-        let_go(group, i, SUBMISSION_ENDED);
+        if (submission_has_expired(group->members[i], now_ms)) {
+            submission_withdraw(group->members[i], tm, WITHDRAWN_EXPIRED);
+            let_go(group, i, SUBMISSION_ENDED);
+        } else if (submission_has_expired(group->members[i], now_ms + needed_ms)) {
+            let_go(group, i, SUBMISSION_ALONE);
+        }
     }
     close_ranks(group);
 }
@@ -229,11 +244,9 @@ static troth_result make_attempt(struct attempt *attempt, troth_session *session
 {
     struct group *group = attempt->group;
     troth_batch *batches[1 + MOST_MEMBERS];
-    int64_t statement_count = 0;
     attempt->preamble.takes_turn = contention_lasts(&group->experience->contention);
     for (size_t i = 0; i < group->count; i++) {
         batches[1 + i] = group->members[i]->batch;
-        statement_count += (int64_t)batches[1 + i]->statements.count;
         attempt->preamble.refuses_to_wait |= group->members[i]->met_lock;
     }
     batches[0] = preamble_write(&attempt->preamble, session->tm, group->members[0]->batch);
@@ -246,9 +259,7 @@ static troth_result make_attempt(struct attempt *attempt, troth_session *session
         batch_run_enlist(attempt->txn, &run);
         attempt->was_sent = !txn_is_rollback_only(attempt->txn);
         attempt->since_us = os_now_us();
-        int64_t patience_ms = PATIENCE_MS + statement_count / 8 + 4 * group->experience->typical_us / 1000;
-        batch_run_commit(attempt->txn, &run,
-                         os_now_ms() + patience_ms + preamble_wait_ms(&attempt->preamble));
+        batch_run_commit(attempt->txn, &run, os_now_ms() + patience_ms(group, attempt->preamble.takes_turn));
         attempt->was_stale = run.was_stale;
     }
     statements_release(attempt->txn);
@@ -271,7 +282,7 @@ void group_run(struct group *group, troth_session *session)
         refuse_all(group, &error);
         return;
     }
-    for (drop_expired(group, session->tm); group->count > 0; drop_expired(group, session->tm)) {
+    for (drop_short_of_time(group, session->tm); group->count > 0; drop_short_of_time(group, session->tm)) {
         struct attempt attempt = {.group = group, .txn = &session->txn};
         if (make_attempt(&attempt, session, &error) != TROTH_OK)
             refuse_all(group, &error);

@@ -88,6 +88,18 @@ static bool is_held_up(const struct lane *lane, size_t count, const struct job *
            os_now_ms() < job->overdue_ms;
 }
 
+/* Otherwise lanes that use one resource each could take turns to hold up a lane that uses both for ever. */
+static bool must_give_way(const struct lanes *lanes, const struct lane *lane)
+{
+    for (const struct lane *ahead = TAILQ_FIRST(&lanes->all); ahead != lane;
+         ahead = TAILQ_NEXT(ahead, link)) {
+        if (ahead->waiting_count > 0 && ahead->running_count == 0 &&
+            (ahead->key.resources & lane->key.resources) != 0)
+            return true;
+    }
+    return false;
+}
+
 bool lanes_admit(const struct lanes *lanes, const struct lane *lane, size_t count)
 {
     const struct job *job;
@@ -95,7 +107,7 @@ bool lanes_admit(const struct lanes *lanes, const struct lane *lane, size_t coun
         if (is_held_up(lane, count, job))
             return false;
     }
-    return count > 0 && lane->running_count < MOST_JOBS_IN_LANE;
+    return count > 0 && lane->running_count < MOST_JOBS_IN_LANE && !must_give_way(lanes, lane);
 }
 
 bool lanes_is_quiet(const struct lanes *lanes, const struct lane *lane)

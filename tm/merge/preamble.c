@@ -50,9 +50,9 @@ troth_batch *preamble_write(struct preamble *preamble, const troth_tm *tm, const
     return preamble->batch;
 }
 
-int64_t preamble_wait_ms(const struct preamble *preamble)
+int64_t preamble_wait_ms(bool takes_turn)
 {
-    return preamble->takes_turn ? TURN_WAIT_MS : 0;
+    return takes_turn ? TURN_WAIT_MS : 0;
 }
 
 bool preamble_lost_turn(const struct preamble *preamble)

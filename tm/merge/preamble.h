@@ -17,7 +17,7 @@ struct preamble {
 
 /* For the resources of `member`, in its order. Returns the batch, or NULL when memory ran out. */
 troth_batch *preamble_write(struct preamble *preamble, const troth_tm *tm, const troth_batch *member);
-int64_t preamble_wait_ms(const struct preamble *preamble); /* The longest that it waits for its turn. */
+int64_t preamble_wait_ms(bool takes_turn); /* The longest that it waits for its turn. */
 bool preamble_lost_turn(const struct preamble *preamble);
 
 #endif

@@ -23,10 +23,24 @@ static bool names_a_variable(struct words sql)
     return false;
 }
 
+/* Whether what follows SET LOCAL is for PostgreSQL. To MySQL, LOCAL is another word for SESSION. */
+static bool is_postgresql_setting(struct words sql)
+{
+    if (words_first_among(sql, WORDS("LOCK_TIMEOUT", "ROLE", "SEARCH_PATH", "STATEMENT_TIMEOUT",
+                                     "SYNCHRONOUS_COMMIT", "TIME", "TIMEZONE", "WORK_MEM")) != NULL)
+        return true;
+    while (words_at_blank(sql))
+        (void)words_skip_token(&sql);
+    return sql.at < sql.end && words_skip_token(&sql) && (*sql.at == '.' || words_take(&sql, "TO"));
+}
+
 static bool sets_for_transaction(struct words sql)
 {
-    return words_take(&sql, "SET") &&
-           words_first_among(sql, WORDS("LOCAL", "CONSTRAINTS", "TRANSACTION", "STATEMENT")) != NULL;
+    if (!words_take(&sql, "SET"))
+        return false;
+    if (words_take(&sql, "LOCAL"))
+        return is_postgresql_setting(sql);
+    return words_first_among(sql, WORDS("CONSTRAINTS", "TRANSACTION", "STATEMENT")) != NULL;
 }
 
 static bool changes_session(const char *text, struct words sql)
