@@ -2,13 +2,13 @@
 
 #include "tests/sim/sim.h"
 
-enum { MOST_SUBMITTED = 4, SHORT_TIMEOUT_MS = 100 };
+enum { MOST_SUBMITTED = 4, SHORT_TIMEOUT_MS = 450 /* Just long enough to join a group. */ };
 
 struct member {
     unsigned number;
+    bool is_refused;
     troth_batch *batch;
     troth_options options;
-    bool is_refused;
 };
 
 static void invent(struct member *member, const char *const *resources, unsigned resource_count)

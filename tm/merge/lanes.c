@@ -129,12 +129,14 @@ static void take_members(struct lanes *lanes, struct lane *lane, struct group *g
     size_t most = lane->key.resources == 0 ? 1 : MOST_MEMBERS;
     size_t statement_count = 0;
     group->count = 0;
-    for (struct submission *next; group->count < most && (next = TAILQ_FIRST(&lane->waiting)) != NULL;) {
-        statement_count += next->batch->statements.count;
+    for (struct submission *each = TAILQ_FIRST(&lane->waiting), *next; each != NULL && group->count < most;
+         each = next) {
+        next = TAILQ_NEXT(each, link);
+        statement_count += each->batch->statements.count;
         if (group->count > 0 && statement_count > MOST_MERGED_STATEMENTS)
             break;
-        lanes_remove(lanes, next);
-        group->members[group->count++] = next;
+        lanes_remove(lanes, each);
+        group->members[group->count++] = each;
     }
 }
 

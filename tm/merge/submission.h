@@ -26,16 +26,16 @@ struct submission {
     struct txn_options options; /* Its timeout runs from the moment that it was handed over. */
     struct merge_key key;
     int64_t since_us;
-    enum submission_state state;
     struct ending ending;
-
-    /* Hands it back, from any thread: when it has ended, or if `has_thread`, when it is to run alone. */
-    void (*report)(struct submission *submission);
-    bool has_thread;
+    enum submission_state state;
 
     /* What the groups that it has been in have met. */
     unsigned setbacks;
     bool met_lock;
+
+    bool has_thread;
+    /* Hands it back, from any thread: when it has ended, or if `has_thread`, when it is to run alone. */
+    void (*report)(struct submission *submission);
 
     struct lane *lane; /* Where it waits, or NULL. The merger's lock guards these two. */
     TAILQ_ENTRY(submission) link;

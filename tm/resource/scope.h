@@ -9,6 +9,6 @@ enum scope {
 };
 
 /* Where the text leaves doubt, this gives the wider scope. */
-enum scope scope_of(const char *sql);
+enum scope scope_of(const char *text);
 
 #endif
