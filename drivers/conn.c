@@ -43,6 +43,11 @@ int sql_escaped(struct sql_conn *conn, int code)
                     "transaction to the transaction manager");
 }
 
+int sql_no_memory(struct sql_conn *conn)
+{
+    return sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+}
+
 int sql_not_prepared(struct sql_conn *conn)
 {
     return sql_fail(conn, XAER_NOTA, FAULT_PERMANENT, "the server has no such prepared transaction");

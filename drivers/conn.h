@@ -21,6 +21,8 @@ struct pipeline {
     bool wait_cut_short; /* The server warned that it stopped waiting for its synchronous standby. */
 };
 
+enum own_request { OWN_NONE, OWN_PLAIN, OWN_MAY_WAIT }; /* What Troth has sent, and not yet collected. */
+
 /* The start of every link's connection. */
 struct sql_conn {
     struct rm_conn base;
@@ -43,12 +45,24 @@ struct sql_conn {
     int answer; /* RM_AGAIN while a pipeline awaits replies. */
     bool read_only_branch;
     bool work_failed;
+
+    /* Any thread may read these. See struct rm_activity. */
+    _Atomic enum own_request own_request;
+    atomic_bool has_worked;
+    atomic_uint progress;
 };
 
 /* What the application did with a handle that was withheld. */
 enum misuse { MISUSE_NONE, MISUSE_REFUSED, MISUSE_RAN };
 
 #define UNACKNOWLEDGED "synchronous replication has not acknowledged the write; check the standby"
+
+/* Only the connection's own thread writes it, so this needs no locked instruction. */
+static inline void sql_note_progress(struct sql_conn *conn)
+{
+    atomic_store_explicit(&conn->progress, atomic_load_explicit(&conn->progress, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
 
 void sql_disconnect(struct rm_conn *base);
 unsigned sql_whole_seconds(int64_t duration_ms); /* Rounded up. */
@@ -58,6 +72,7 @@ PRINTF_LIKE(4, 5)
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...);
 int sql_lost(struct sql_conn *conn);              /* XAER_RMFAIL, for a pipeline whose reply is REPLY_LOST. */
 int sql_escaped(struct sql_conn *conn, int code); /* The application ended the branch itself. */
+int sql_no_memory(struct sql_conn *conn);         /* XAER_RMERR */
 int sql_not_prepared(struct sql_conn *conn);      /* XAER_NOTA */
 int sql_local_transaction(struct sql_conn *conn); /* XAER_OUTSIDE */
 int sql_misused(struct sql_conn *conn, enum misuse misuse); /* The answer of rm_driver's `restore`. */

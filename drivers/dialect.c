@@ -12,7 +12,7 @@ int sql_add_found(struct sql_conn *conn, struct rm_scan *scan,
         if (!read_xid(&xid, &conn->pipeline.rows, row))
             scan->unnamed_count++;
         else if (!rm_scan_add(scan, &xid))
-            return sql_fail(conn, XAER_RMERR, FAULT_TRANSIENT, "out of memory");
+            return sql_no_memory(conn);
     }
     return XA_OK;
 }

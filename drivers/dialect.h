@@ -36,6 +36,9 @@ struct dialect {
     int (*scan)(struct sql_conn *conn, struct rm_scan *scan);
     int (*fence)(struct sql_conn *conn, struct rm_fence fence, bool end_them);
     int (*flush)(struct sql_conn *conn, enum rm_flush scope);
+    int (*read_waits)(struct sql_conn *conn, const struct array *posts, int64_t pause_ms,
+                      struct rm_waits *waits);
+    int (*interrupt)(struct sql_conn *conn, struct rm_fence fence);
 };
 
 /* diagnostics.c */

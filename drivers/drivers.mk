@@ -23,6 +23,7 @@ postgresql_dialect = \
 	drivers/postgresql/diagnostics.c \
 	drivers/postgresql/finish.c \
 	drivers/postgresql/server.c \
+	drivers/postgresql/waits.c \
 	drivers/postgresql/binding.c
 mysql_dialect = \
 	drivers/mysql/bulk.c \
@@ -33,6 +34,7 @@ mysql_dialect = \
 	drivers/mysql/nontransactional.c \
 	drivers/mysql/semisync.c \
 	drivers/mysql/server.c \
+	drivers/mysql/waits.c \
 	drivers/mysql/foreign.c \
 	drivers/mysql/binding.c
 

@@ -71,6 +71,8 @@ struct link {
     void (*receive)(struct sql_conn *conn, const struct item *item, struct reply *reply, struct rows *rows);
     const char *(*charset)(struct sql_conn *conn); /* For the MySQL dialect. */
 
+    /* From any thread: whether the application awaits a reply. An indirect link cannot tell, and has none. */
+    bool (*is_busy)(struct sql_conn *conn);
     /* From `true` until `false`, the application's statements belong to a branch. */
     void (*watch)(struct sql_conn *conn, bool in_branch);
     /* Also gives the application's last error in the branch, if it is known. */

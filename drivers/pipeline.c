@@ -122,6 +122,7 @@ static void receive_one(struct sql_conn *conn)
         pipeline->failed_at = pipeline->answered_count;
     reply->matched_count = -1;
     pipeline->answered_count++;
+    sql_note_progress(conn);
     conn->link->receive(conn, item, reply, rows);
 
     if (reply == &later && later.status == REPLY_LOST)

@@ -28,6 +28,7 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->fence = fence;
+    conn->own_request = OWN_NONE;
     cache_clear(&conn->cache);
     bool logged_in = conn->link->connect(conn, timeout_ms);
     conn->deadline_ms = os_now_ms() + timeout_ms;
@@ -101,7 +102,7 @@ static int admit_begin(struct sql_conn *conn)
     struct reply last_error;
     enum link_state state = inspect(conn, &last_error);
     conn->read_only_branch = conn->request.mode.read_only;
-    conn->work_failed = false;
+    conn->work_failed = conn->has_worked = false;
     if (state == LINK_IDLE)
         return XA_OK;
     if (state == LINK_LOST)
@@ -156,6 +157,10 @@ void sql_send(struct rm_conn *base, const struct rm_request *request)
     conn->answer = admit(conn);
     if (conn->answer == XA_OK)
         conn->answer = conn->sharing == RM_PRIVATE ? conn->dialect->send(conn) : sql_send_foreign(conn);
+    if (request->work != NULL)
+        conn->has_worked = true;
+    if (conn->answer == RM_AGAIN) /* A deferred constraint can make a prepare wait. */
+        conn->own_request = request->work != NULL || request->step == STEP_PREPARE ? OWN_MAY_WAIT : OWN_PLAIN;
 }
 
 int sql_collect(struct rm_conn *base)
@@ -170,6 +175,8 @@ int sql_collect(struct rm_conn *base)
                        pipeline->failed_at < pipeline->work_to;
     conn->answer = work_failed ? sql_fail_work(conn) : conn->dialect->judge(conn);
     conn->work_failed |= work_failed;
+    if (conn->answer != RM_AGAIN)
+        conn->own_request = OWN_NONE;
     /* After failed work the branch is still there, perhaps prepared by what was sent behind the statement. */
     if (work_failed || (conn->answer == XA_OK && conn->request.begins && conn->request.step != STEP_PREPARE))
         conn->link->watch(conn, true);
@@ -203,6 +210,30 @@ int sql_flush(struct rm_conn *base, enum rm_flush scope, int64_t deadline_ms)
     struct sql_conn *conn = (struct sql_conn *)base;
     int code = hand_over(conn, deadline_ms) ? conn->dialect->flush(conn, scope) : XAER_RMFAIL;
     return code == XAER_RMERR ? XA_RETRY : code;
+}
+
+struct rm_activity sql_activity(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    enum own_request own = conn->own_request;
+    bool cannot_tell = conn->link->is_indirect;
+    bool is_busy = own == OWN_NONE ? cannot_tell || conn->link->is_busy(conn) : own == OWN_MAY_WAIT;
+    return (struct rm_activity){cannot_tell || conn->has_worked, is_busy, conn->progress};
+}
+
+int sql_read_waits(struct rm_conn *base, const struct array *posts, int64_t pause_ms, struct rm_waits *waits,
+                   int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->deadline_ms = deadline_ms;
+    return conn->dialect->read_waits(conn, posts, pause_ms, waits);
+}
+
+int sql_interrupt(struct rm_conn *base, struct rm_fence fence, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    conn->deadline_ms = deadline_ms;
+    return conn->dialect->interrupt(conn, fence);
 }
 
 static int judge_run(struct sql_conn *conn)

@@ -16,6 +16,10 @@ int sql_scan(struct rm_conn *base, struct rm_scan *scan, int64_t deadline_ms);
 int sql_fence(struct rm_conn *base, struct rm_fence fence, bool end_them, int64_t deadline_ms);
 int sql_flush(struct rm_conn *base, enum rm_flush scope, int64_t deadline_ms);
 int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms);
+struct rm_activity sql_activity(struct rm_conn *base);
+int sql_read_waits(struct rm_conn *base, const struct array *posts, int64_t pause_ms, struct rm_waits *waits,
+                   int64_t deadline_ms);
+int sql_interrupt(struct rm_conn *base, struct rm_fence fence, int64_t deadline_ms);
 void sql_lend(struct rm_conn *base, int64_t deadline_ms);
 
 /* For an rm_driver's initializer. The link adds the members that concern its handle. */
@@ -23,6 +27,6 @@ void sql_lend(struct rm_conn *base, int64_t deadline_ms);
     .abi = RM_DRIVER_ABI, .release = sql_release, .connect = sql_connect, .disconnect = sql_disconnect, \
     .cut = sql_cut, .is_broken = sql_is_broken, .check = sql_check, .send = sql_send,                   \
     .collect = sql_collect, .scan = sql_scan, .fence = sql_fence, .flush = sql_flush, .run = sql_run,   \
-    .lend = sql_lend
+    .activity = sql_activity, .read_waits = sql_read_waits, .interrupt = sql_interrupt, .lend = sql_lend
 
 #endif

@@ -22,6 +22,7 @@ LDADD = $(bank_libraries)
 
 include tests/bench/bench.mk
 include tests/cli/cli.mk
+include tests/deadlocks/deadlocks.mk
 include tests/etcd/etcd.mk
 include tests/facts/facts.mk
 include tests/faults/faults.mk

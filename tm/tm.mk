@@ -22,6 +22,9 @@ libprotocol_la_SOURCES = \
 	tm/config/config.c tm/config/config.h \
 	tm/config/file.c \
 	tm/config/schemes.c tm/config/schemes.h \
+	tm/deadlock/detector.c tm/deadlock/detector.h \
+	tm/deadlock/graph.c tm/deadlock/graph.h \
+	tm/deadlock/scout.c tm/deadlock/scout.h \
 	tm/manager/cleanup.c tm/manager/cleanup.h \
 	tm/manager/contention.c tm/manager/contention.h \
 	tm/manager/manager.c tm/manager/manager.h \
@@ -72,11 +75,13 @@ libprotocol_la_SOURCES = \
 	tm/txn/last_resource.c tm/txn/last_resource.h \
 	tm/txn/options.c tm/txn/options.h \
 	tm/txn/release.c tm/txn/release.h \
+	tm/txn/retries.c tm/txn/retries.h \
 	tm/txn/session.c tm/txn/session.h \
 	tm/txn/statements.c tm/txn/statements.h \
 	tm/txn/subordinate.c tm/txn/subordinate.h \
 	tm/txn/superior.c tm/txn/superior.h \
 	tm/txn/txn.c tm/txn/txn.h \
+	tm/txn/victim.h \
 	tm/txn/watchdog.c tm/txn/watchdog.h
 libprotocol_la_LIBADD = liberror.la libsql.la $(XXHASH_LIBS)
 

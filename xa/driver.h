@@ -10,13 +10,14 @@
 #include "xa/base/array.h"
 #include "xa/base/fault.h"
 #include "xa/diagnostics.h"
+#include "xa/waits.h"
 #include "xa/work.h"
 
 #include <stdint.h>
 #include <xa.h>
 
 /* The manager loads drivers at run time and refuses one built for another value. */
-enum { RM_DRIVER_ABI = 3 };
+enum { RM_DRIVER_ABI = 4 };
 
 /* From collect: the step took another round trip, which is now under way. Collect again. */
 enum { RM_AGAIN = 1000 };
@@ -169,6 +170,11 @@ struct rm_driver {
     int (*fence)(struct rm_conn *conn, struct rm_fence fence, bool end_them, int64_t deadline_ms);
     /* Optional. See rm_flush. */
     int (*flush)(struct rm_conn *conn, enum rm_flush scope, int64_t deadline_ms);
+    /* Optional, all three or none. Any thread may call the first. See the calls of the same names in rm.h. */
+    struct rm_activity (*activity)(struct rm_conn *conn);
+    int (*read_waits)(struct rm_conn *conn, const struct array *posts, int64_t pause_ms,
+                      struct rm_waits *waits, int64_t deadline_ms);
+    int (*interrupt)(struct rm_conn *conn, struct rm_fence fence, int64_t deadline_ms);
     /* See rm_run. Optional with `cannot_run_work`. */
     int (*run)(struct rm_conn *conn, struct rm_work *work, int64_t deadline_ms);
 

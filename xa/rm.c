@@ -335,13 +335,18 @@ int rm_call(struct rm *rm, const struct rm_call *call)
     return rm_await(rm);
 }
 
+static int refuse_unready(const struct rm *rm)
+{
+    return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+}
+
 int rm_scan(struct rm *rm, struct rm_scan *scan, int64_t deadline_ms)
 {
     scan->xids.count = scan->malformed.count = 0;
     scan->unnamed_count = 0;
     scan->run = 0;
     if (rm->state != RM_READY)
-        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+        return refuse_unready(rm);
     return close_if_lost(rm, rm->driver->scan(rm->conn, scan, deadline_ms));
 }
 
@@ -368,7 +373,7 @@ bool rm_scan_has(const struct rm_scan *scan, const XID *xid)
 int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadline_ms)
 {
     if (rm->state != RM_READY)
-        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+        return refuse_unready(rm);
     return rm->driver->fence == NULL
                ? XA_OK
                : close_if_lost(rm, rm->driver->fence(rm->conn, fence, end_them, deadline_ms));
@@ -377,7 +382,7 @@ int rm_fence(struct rm *rm, struct rm_fence fence, bool end_them, int64_t deadli
 int rm_flush(struct rm *rm, enum rm_flush scope, int64_t deadline_ms)
 {
     if (rm->state != RM_READY)
-        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+        return refuse_unready(rm);
     return rm->driver->flush == NULL ? XA_OK
                                      : close_if_lost(rm, rm->driver->flush(rm->conn, scope, deadline_ms));
 }
@@ -386,12 +391,32 @@ int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms)
 {
     clear_failure(work);
     if (rm->state != RM_READY)
-        return rm->state == RM_CLOSED ? XAER_RMFAIL : XAER_PROTO;
+        return refuse_unready(rm);
     if (rm->driver->cannot_run_work || rm->driver->run == NULL)
         return refuse(rm, XAER_INVAL, "this kind of resource cannot run statements for Troth");
     if (work->statements.count == 0)
         return XA_OK;
     return close_if_lost(rm, rm->driver->run(rm->conn, work, deadline_ms));
+}
+
+struct rm_activity rm_activity(struct rm *rm)
+{
+    return rm->driver->activity == NULL ? (struct rm_activity){0} : rm->driver->activity(rm->conn);
+}
+
+int rm_read_waits(struct rm *rm, const struct array *posts, int64_t pause_ms, struct rm_waits *waits,
+                  int64_t deadline_ms)
+{
+    if (rm->state != RM_READY)
+        return refuse_unready(rm);
+    return close_if_lost(rm, rm->driver->read_waits(rm->conn, posts, pause_ms, waits, deadline_ms));
+}
+
+int rm_interrupt(struct rm *rm, struct rm_fence fence, int64_t deadline_ms)
+{
+    if (rm->state != RM_READY)
+        return refuse_unready(rm);
+    return close_if_lost(rm, rm->driver->interrupt(rm->conn, fence, deadline_ms));
 }
 
 void *rm_handle(struct rm *rm)

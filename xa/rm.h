@@ -2,8 +2,8 @@
  * rm.h - one connection to a resource manager, spoken to in XA's verbs, flags and codes.
  *
  * A connection carries at most one branch. Each call is split into send and collect, so that a phase
- * can reach every database at once. One thread uses a connection at a time, except for rm_cut() and
- * rm_is_broken().
+ * can reach every database at once. One thread uses a connection at a time, except for rm_cut(),
+ * rm_is_broken() and rm_activity().
  */
 #ifndef TROTH_XA_RM_H
 #define TROTH_XA_RM_H
@@ -74,6 +74,15 @@ int rm_flush(struct rm *rm, enum rm_flush scope, int64_t deadline_ms);
  * XAER_RMFAIL: any of them may have run. XAER_OUTSIDE: the application has left the connection busy.
  */
 int rm_run(struct rm *rm, struct rm_work *work, int64_t deadline_ms);
+
+/* Of the branch that it carries. Any thread may ask. One whose driver cannot tell is never busy. */
+struct rm_activity rm_activity(struct rm *rm);
+/* Show `posts` to other processes for about `pause_ms`, and then fill in `waits`, which is empty. */
+int rm_read_waits(struct rm *rm, const struct array *posts, int64_t pause_ms, struct rm_waits *waits,
+                  int64_t deadline_ms);
+/* Make the statement that another session is running fail. It cannot strike a statement that is sent
+ * afterwards. */
+int rm_interrupt(struct rm *rm, struct rm_fence fence, int64_t deadline_ms);
 
 void *rm_handle(struct rm *rm);
 bool rm_adopt(struct rm *rm, void *handle); /* Before it is first opened. */

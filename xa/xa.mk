@@ -13,6 +13,7 @@ libcore_la_SOURCES = \
 	xa/rm.c xa/rm.h \
 	xa/rows.c xa/rows.h \
 	xa/url.c xa/url.h \
+	xa/waits.h \
 	xa/work.h \
 	xa/xid.c xa/xid.h
 

@@ -34,6 +34,8 @@ struct watch {
     bool prepared_a_hider; /* Some prepared statement could hide an error, as mysql_may_hide_errors says. */
 };
 
+enum awaited { AWAITS_NOTHING, AWAITS_REPLY, AWAITS_ROWS };
+
 struct my_conn {
     struct sql_conn sql;
     struct my_session session;
@@ -49,6 +51,7 @@ struct my_conn {
     bool in_branch;
     bool withheld;
     enum mysql_status true_status; /* While withheld. */
+    _Atomic enum awaited awaited;  /* By the application. Any thread may read it. */
 };
 
 /* link.c */

@@ -291,4 +291,6 @@ const struct dialect mysql_dialect = {
     .confirm = mysql_confirm,
     .confirm_run = mysql_confirm_run,
     .flush = mysql_flush,
+    .read_waits = mysql_read_waits,
+    .interrupt = mysql_interrupt,
 };

@@ -26,6 +26,9 @@ struct my_session {
     bool end_failed;         /* Before that, XA END was refused. */
     bool may_have_committed; /* Before that, a one-phase commit failed in an unknown way. */
 
+    bool hides_waits;     /* It has refused to show them. */
+    unsigned stale_count; /* How many readings of them in a row were out of date. */
+
     bool has_binlog;
     bool semi_sync;                /* Commits are meant to wait for a replica. */
     int64_t semi_sync_read_ms;     /* When that was last read. */
@@ -96,5 +99,12 @@ bool mysql_server_set_up(struct sql_conn *conn);
 int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found);
 int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it);
 int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them);
+
+/* waits.c */
+#define CONNECTION_LOCK "troth:%016" PRIx64 ".%" PRIx32 /* Its fence's owner and connection. */
+int mysql_read_waits(struct sql_conn *conn, const struct array *posts, int64_t pause_ms,
+                     struct rm_waits *waits);
+int mysql_interrupt(struct sql_conn *conn, struct rm_fence fence);
+bool mysql_diagnose_waits(struct sql_conn *conn); /* False if the connection was lost. */
 
 #endif

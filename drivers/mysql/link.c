@@ -98,6 +98,11 @@ static void *handle_of(struct rm_conn *base)
     return conn->initialised ? &conn->handle : NULL;
 }
 
+static bool is_busy(struct sql_conn *sql)
+{
+    return ((struct my_conn *)sql)->awaited != AWAITS_NOTHING;
+}
+
 static const struct link my_link = {
     .window_items = CLIENT_WINDOW,
     .window_bytes = (size_t)32 * 1024,
@@ -107,6 +112,7 @@ static const struct link my_link = {
     .release = release_link,
     .send = my_send,
     .receive = my_receive,
+    .is_busy = is_busy,
     .watch = watch,
     .inspect = inspect,
 };

@@ -15,8 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first takes the owner and the connection. The second is an SQL expression, and takes the owner. */
-#define CONNECTION_LOCK "troth:%016" PRIx64 ".%" PRIx32
+/* An SQL expression, which takes the owner. */
 #define SESSION_LOCK(id) "CONCAT('troth:%016" PRIx64 ":', " id ")"
 
 #define HOLDER_OF(lock) "SELECT id FROM (SELECT IS_USED_LOCK('" lock "') AS id) holder WHERE id IS NOT NULL"
@@ -153,6 +152,8 @@ bool mysql_server_set_up(struct sql_conn *conn)
         return false;
     conn->read_only_branch = false;
     if (mysql_bulk_start(conn) != XA_OK)
+        return false;
+    if (conn->diagnostics != NULL && !mysql_diagnose_waits(conn))
         return false;
     if (mysql_uses_markers(conn))
         return mysql_set_up_markers(conn);

@@ -21,6 +21,8 @@ static bool counts_errors(const struct my_conn *conn)
 
 void watch_error(struct my_conn *conn)
 {
+    if (conn != NULL && (conn->awaited == AWAITS_ROWS || conn->handle.net.last_errno != 0))
+        conn->awaited = AWAITS_NOTHING;
     if (conn == NULL || conn->handle.net.last_errno == 0)
         return;
     conn->watch.effect = EFFECT_NONE;
@@ -164,6 +166,11 @@ void watch_command(struct my_conn *conn, enum enum_server_command kind, const ch
         conn->handle.net.last_errno = 0; /* Another hook may run before the library clears it. */
     }
     conn->watch.effect = EFFECT_NONE;
+    if (kind == COM_QUERY || kind == COM_STMT_EXECUTE) {
+        conn->awaited = AWAITS_REPLY;
+        conn->sql.has_worked = true;
+        sql_note_progress(&conn->sql);
+    }
     if (kind == COM_QUERY) {
         read_statement(conn, sql);
     } else if (kind == COM_STMT_PREPARE) {
@@ -226,6 +233,8 @@ void watch_reply(struct my_conn *conn)
     struct watch *watch = &conn->watch;
     watch->saw_reply = true;
     watch_error(conn);
+    if (conn->awaited == AWAITS_REPLY)
+        conn->awaited = conn->handle.field_count > 0 ? AWAITS_ROWS : AWAITS_NOTHING;
     if (watch->effect == EFFECT_SAVEPOINT)
         note_savepoint(watch, watch->effect_name);
     else if (watch->effect == EFFECT_ROLLBACK_TO && precedes_failure(watch, watch->effect_name))

@@ -261,5 +261,7 @@ const struct dialect postgresql_dialect = {
     .scan = postgresql_scan,
     .fence = postgresql_fence,
     .flush = postgresql_flush,
+    .read_waits = postgresql_read_waits,
+    .interrupt = postgresql_interrupt,
     .find_holder = postgresql_find_holder,
 };

@@ -49,4 +49,13 @@ extern const char postgresql_list_sql[]; /* The names of all that is prepared, X
 /* For a connection that outlives its session, which recovery would otherwise end with its owner. */
 extern const char postgresql_unfence_sql[];
 
+/* The longest is 32 bytes, which leaves 28 of application_name's 63 for the application's own. */
+enum { FENCE_NAME_SIZE = 40 };
+void postgresql_name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence); /* In server.c. */
+
+/* waits.c */
+int postgresql_read_waits(struct sql_conn *conn, const struct array *posts, int64_t pause_ms,
+                          struct rm_waits *waits);
+int postgresql_interrupt(struct sql_conn *conn, struct rm_fence fence);
+
 #endif

@@ -39,6 +39,13 @@ static void *handle_of(struct rm_conn *base)
     return ((struct pq_conn *)base)->handle;
 }
 
+/* libpq has no hook for sending. This call only reads two flags of the handle, and a stale answer does no
+ * harm. */
+static bool is_busy(struct sql_conn *sql)
+{
+    return PQtransactionStatus(((struct pq_conn *)sql)->handle) == PQTRANS_ACTIVE;
+}
+
 static const struct link pq_link = {
     .window_items = SIZE_MAX, /* libpq reads while it waits to write. */
     .window_bytes = SIZE_MAX,
@@ -47,6 +54,7 @@ static const struct link pq_link = {
     .release = release_link,
     .send = pq_send,
     .receive = pq_receive,
+    .is_busy = is_busy,
     .watch = pq_watch,
     .inspect = pq_inspect,
 };

@@ -13,12 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The longest is 32 bytes, which leaves 28 of application_name's 63 for the application's own. */
-enum { FENCE_NAME_SIZE = 40 };
-
 enum { OLDEST_VERSION = 140000 }; /* The first that reports the guard. */
 
-static void name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
+void postgresql_name_fence(char name[FENCE_NAME_SIZE], struct rm_fence fence)
 {
     int length = snprintf(name, FENCE_NAME_SIZE, "troth:%016" PRIx64 ".", fence.owner);
     if (fence.connection != 0)
@@ -94,7 +91,7 @@ static bool check_for_writing(struct sql_conn *conn, const struct rows *row)
 bool postgresql_set_up(struct sql_conn *conn)
 {
     char fence[FENCE_NAME_SIZE];
-    name_fence(fence, conn->fence);
+    postgresql_name_fence(fence, conn->fence);
     if (pipeline_query(conn, "read the server's settings", set_up_sql, fence) != XA_OK)
         return false;
 
@@ -160,7 +157,7 @@ int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_the
 {
     char name[FENCE_NAME_SIZE];
     char condition[FENCE_NAME_SIZE + 40];
-    name_fence(name, wanted);
+    postgresql_name_fence(name, wanted);
     (void)snprintf(condition, sizeof condition, "strpos(application_name, '%s') > 0", name);
     return find_sessions(conn, condition, end_them);
 }

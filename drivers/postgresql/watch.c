@@ -145,6 +145,9 @@ static void see_result(struct pq_conn *conn, PGresult *result)
     if (!conn->watch.in_branch)
         return;
 
+    if (!conn->receiving)
+        conn->sql.has_worked = true;
+    sql_note_progress(&conn->sql);
     if (status == PGRES_FATAL_ERROR)
         pass_over_message(conn);
     else

@@ -1,5 +1,6 @@
 #include "tm/api/housekeeping.h"
 
+#include "tm/deadlock/detector.h"
 #include "tm/manager/cleanup.h"
 #include "tm/merge/merger.h"
 #include "tm/txn/watchdog.h"
@@ -112,7 +113,8 @@ static void *watch(void *argument)
             if (!resource->reaper.started && first_orphan(resource) != NULL)
                 (void)os_thread_start(&resource->reaper, reap, resource); /* If not, at the next tick. */
         }
-        os_wait(&tm->lock, os_now_ms() + WATCHDOG_TICK_MS);
+        int64_t next_look_ms = detector_look(tm->detector);
+        os_wait(&tm->lock, LESSER(os_now_ms() + WATCHDOG_TICK_MS, next_look_ms));
     }
     os_unlock(&tm->lock);
     return NULL;
@@ -171,6 +173,8 @@ bool housekeeping_start(troth_tm *tm, const struct recovery *first, struct fault
 {
     struct housekeeping *housekeeping = &tm->housekeeping;
     plan_next_pass(housekeeping, first);
+    if ((tm->detector = detector_create(tm)) == NULL)
+        return fault_no_memory(fault);
     int errnum = os_thread_start(&housekeeping->watchdog, watch, tm);
     if (errnum == 0)
         errnum = os_thread_start(&housekeeping->recoverer, recover, tm);
@@ -192,6 +196,8 @@ bool housekeeping_stop(troth_tm *tm, int64_t deadline_ms)
     if (!idle)
         return false;
     os_thread_join(&housekeeping->watchdog); /* First, since it starts the reapers. */
+    detector_destroy(tm->detector);
+    tm->detector = NULL;
     os_thread_join(&housekeeping->recoverer);
     os_thread_join(&housekeeping->heartbeat);
     for (size_t i = 0; i < tm->config->resource_count; i++)

@@ -1,26 +1,8 @@
 /* native.c - the native API's transactions. */
 #include "tm/base/error.h"
-#include "tm/txn/enlist.h"
+
 #include "tm/txn/session.h"
 #include "xa/base/unwind.h"
-
-/* Start the branches that the application may use without fetching a handle. */
-static troth_result start_unasked(struct txn *txn, troth_error *err)
-{
-    BRANCH_EACH (branch, txn) {
-        if (!branch->connection->always_enlists)
-            continue;
-        txn_enlist(txn, branch);
-        txn_await_start(txn, branch);
-        if (branch_is_started(branch))
-            continue;
-        txn->error.code = TROTH_ERESOURCE;
-        error_copy(err, &txn->error);
-        txn_rollback(txn);
-        return TROTH_ERESOURCE;
-    }
-    return TROTH_OK;
-}
 
 troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
 {
@@ -28,8 +10,8 @@ troth_result troth_begin(troth_session *session, const troth_options *options, t
     struct txn_options checked;
     troth_result result = session_check(session, err);
     if (result == TROTH_OK && (result = options_read(session->tm, options, &checked, err)) == TROTH_OK)
-        result = session_begin(session, &checked, err);
-    return result != TROTH_OK ? result : start_unasked(&session->txn, err);
+        result = session_begin_for_handles(session, &checked, err);
+    return result;
 }
 
 troth_result troth_commit(troth_session *session, troth_error *err)

@@ -59,11 +59,22 @@ troth_result troth_run(troth_session *session, const troth_options *options, tro
 {
     CANCELLATION_POINT;
     troth_error last;
-    for (unsigned attempt = 1;; attempt++) {
-        if (troth_begin(session, options, &last) == TROTH_OK &&
+    struct retries retries = {0};
+    troth_result result = session_check(session, err);
+    if (result != TROTH_OK ||
+        (result = options_read(session->tm, options, &retries.options, err)) != TROTH_OK)
+        return result;
+    retries_limit(&retries.options, session->retry_limits);
+    do {
+        if (session_begin_for_handles(session, &retries.options, &last) == TROTH_OK &&
             do_work(session, work, context, &last) == TROTH_OK)
             return TROTH_OK;
-        if (!session_wait_to_retry(&last, attempt))
-            return error_copy(err, &last);
-    }
+    } while (retries_go_on(&retries, &session->txn, &last));
+    return error_copy(err, &last);
+}
+
+void troth_limit_retries(troth_session *session, unsigned tries, int64_t total_ms)
+{
+    if (session != NULL)
+        session->retry_limits = (struct retry_limits){tries, total_ms};
 }

@@ -137,6 +137,8 @@ void manager_enter(troth_tm *tm, struct in_flight *entry, uint64_t owner)
     os_lock(&tm->lock);
     entry->txid = (struct txid){owner, tm->next_sequence++};
     LIST_INSERT_HEAD(&tm->in_flight, entry, link);
+    if (tm->wakes_at_begin)
+        os_wake_all(&tm->lock);
     os_unlock(&tm->lock);
 }
 

@@ -36,6 +36,12 @@ struct housekeeping {
     bool stopping;
 };
 
+/* How batches of one shape have lately deadlocked; see batch_run.h. */
+struct batch_contention {
+    struct contention at_once;
+    struct contention in_added_order;
+};
+
 struct troth_tm {
     troth_config *config;
     struct store *store;
@@ -44,12 +50,14 @@ struct troth_tm {
     unsigned fork_count;
     bool passive; /* It never makes a claim in the store. */
     LIST_ENTRY(troth_tm) open_managers;
-    struct contention contentions[64];
-    struct merger *merger; /* NULL unless it was opened for transactions. */
+    struct batch_contention contentions[64];
+    struct detector *detector; /* Of deadlocks, while the watchdog runs. */
+    struct merger *merger;     /* NULL unless it was opened for transactions. */
     struct stats stats;
 
     struct os_lock lock; /* Guards the rest, and each resource's spare. */
     uint64_t next_sequence;
+    bool wakes_at_begin; /* The detector is resting until the next transaction. */
     LIST_HEAD(, in_flight) in_flight;
     LIST_HEAD(, troth_session) sessions;
     LIST_HEAD(, troth_queue) queues;

@@ -57,6 +57,7 @@ troth_result caller_commit(troth_session *session, troth_batch *batch, const tro
     troth_result result = submission_init(submission, session->tm, batch, options, err);
     if (result != TROTH_OK)
         return result;
+    retries_limit(&submission->options, session->retry_limits);
     if (can_run_elsewhere(session, submission))
         offer(&caller, session);
     if (submission->state != SUBMISSION_ENDED)

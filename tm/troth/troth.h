@@ -232,8 +232,8 @@ const char *troth_pending(const troth_session *session, size_t index);
 typedef bool troth_work_fn(troth_session *session, void *context);
 
 /**
- * Begin, call `work`, and commit. After a deadlock or a serialization failure, do it all again, up to 20
- * times, each under a new id. Returns what troth_commit() would.
+ * Begin, call `work`, and commit. After a deadlock or a serialization failure, do it all again under a new
+ * id, as troth_limit_retries() allows. Returns what troth_commit() would.
  *
  * When `work` gives up, `err` has the reason that it gave to troth_set_rollback_only(), and the database's
  * error if there was one. An exception or a cancellation in `work` rolls back, and then goes on unwinding.
@@ -243,6 +243,16 @@ typedef bool troth_work_fn(troth_session *session, void *context);
  */
 troth_result troth_run(troth_session *session, const troth_options *options, troth_work_fn *work,
                        void *context, troth_error *err);
+
+/**
+ * Limit each later troth_run() and troth_batch_commit() of a whole transaction on this session.
+ *
+ * @param tries     How often it runs at most. 0 means 20 times, not counting the times that it gave way in a
+ * deadlock across databases, which cannot go on for ever.
+ * @param total_ms  How long all the tries may take together. 0 means that only each one's own timeout
+ * applies.
+ */
+void troth_limit_retries(troth_session *session, unsigned tries, int64_t total_ms);
 
 typedef enum troth_outcome {
     TROTH_OUTCOME_UNKNOWN = 0, /**< No record is left. This never means "rolled back". */

@@ -89,44 +89,48 @@ void batch_run_commit(struct txn *txn, struct batch_run *run, int64_t patient_un
     txn_commit(txn, run, RETURN_WHEN_COMPLETED);
 }
 
+static enum batch_order choose_order(const struct batch_run *run, const struct batch_contention *contention)
+{
+    if (run->route_count < 2)
+        return ORDER_ADDED;
+    if (run->order == ORDER_SHARED || contention_lasts(&contention->in_added_order))
+        return ORDER_SHARED;
+    return run->members[0]->keeps_order || contention_lasts(&contention->at_once) ? ORDER_ADDED : ORDER_NONE;
+}
+
 /* Returns whether it rolled back only because a round trip to all resources at once took too long. */
 static bool run_and_commit(struct txn *txn, struct batch_run *run)
 {
-    const troth_batch *batch = run->members[0];
-    struct contention *contention = &txn->tm->contentions[run->shape % COUNT_OF(txn->tm->contentions)];
-    if (batch->keeps_order || run->route_count < 2)
-        run->order = ORDER_ADDED;
-    else if (contention_lasts(contention))
-        run->order = ORDER_SHARED;
+    struct batch_contention *contention = &txn->tm->contentions[run->shape % COUNT_OF(txn->tm->contentions)];
+    int64_t patience_ms = PATIENCE_MS + (int64_t)run->members[0]->statements.count;
+    run->order = choose_order(run, contention);
     batch_run_enlist(txn, run);
-    int64_t patience_ms = PATIENCE_MS + (int64_t)batch->statements.count;
     batch_run_commit(txn, run, run->order == ORDER_NONE ? os_now_ms() + patience_ms : NO_DEADLINE);
     bool stalled = txn->verdict == VERDICT_ROLLED_BACK && run->order == ORDER_NONE &&
-                   txn->abort_code == XAER_RMFAIL && os_now_ms() >= run->deadline_ms;
-    if (stalled)
-        contention_note(contention);
+                   txn->abort_code == XAER_RMFAIL && os_now_ms() >= run->deadline_ms && !txn_has_expired(txn);
+    if (stalled || txn->victim.is_chosen)
+        contention_note(run->order == ORDER_NONE ? &contention->at_once : &contention->in_added_order);
     return stalled;
 }
 
+/* A try that failed only for how Troth chose to send it is not one of the caller's. */
 troth_result batch_run_whole(troth_session *session, struct batch_run run, const struct txn_options *options,
                              troth_error *err)
 {
     struct txn *txn = &session->txn;
+    struct retries retries = {.options = *options};
     troth_error last;
-
-    bool was_stale = false;
-    for (unsigned attempt = 1;; attempt++) {
+    for (bool was_stale = false;;) {
         struct batch_run this = run;
         bool began = statements_deal(txn, &this, &last) == TROTH_OK &&
-                     session_begin(session, options, &last) == TROTH_OK;
+                     session_begin(session, &retries.options, &last) == TROTH_OK;
         bool stalled = began && run_and_commit(txn, &this);
-        run.order = stalled ? ORDER_SHARED : run.order;
         statements_release(txn);
         if (began && txn_report(txn, &last) == TROTH_OK)
             return TROTH_OK;
         bool newly_stale = last.code == TROTH_ROLLED_BACK && this.was_stale && !was_stale;
         was_stale |= newly_stale;
-        if (!stalled && !newly_stale && !session_wait_to_retry(&last, attempt))
+        if (!stalled && !newly_stale && !retries_go_on(&retries, txn, &last))
             return error_copy(err, &last);
     }
 }

@@ -2,8 +2,9 @@
  * batch_run.h - runs a batch: which statements go when, and when to try again.
  *
  * Two batches that each go to every database at once can take their first locks on different ones, and then
- * wait for each other where no server can see it. So such a round trip gets only a short time. If it runs
- * out, the batch is rolled back and run again one resource at a time, as are others like it for a while.
+ * wait for each other. After such a deadlock, batches like them take one resource at a time for a while, in
+ * the order that they were added. If that deadlocks too, they take an order that all batches share. A round
+ * trip to all at once also gets only a short time, in case the deadlock is one that the detector cannot see.
  */
 #ifndef TROTH_TM_TXN_BATCH_RUN_H
 #define TROTH_TM_TXN_BATCH_RUN_H

@@ -13,15 +13,23 @@ enum branch_phase {
     BRANCH_RELEASED,  /* It is finished, or left to recovery. */
 };
 
+/* What the deadlock detector has seen of a branch. The manager's lock guards it. */
+struct branch_wait {
+    struct rm_activity activity;
+    int64_t since_ms;     /* When its statement was first seen to be under way. */
+    int64_t suspected_ms; /* When that was first seen in a cycle, or 0. */
+};
+
 struct branch {
     struct connection *connection;
-    enum branch_phase phase; /* It becomes or ceases to be started only under the manager's lock. */
-    struct rm_fence fence;   /* Of the server session in which it was started. */
+    _Atomic enum branch_phase phase; /* It becomes or ceases to be started only under the manager's lock. */
+    struct rm_fence fence;           /* Of the server session in which it was started. */
     struct rm_mode mode;
     XID xid;
     bool waiting; /* A call was sent and not collected. */
     int code;     /* The answer to the last call. */
     enum completion completion;
+    struct branch_wait wait;
 };
 
 void branch_move(struct branch *branch, enum branch_phase phase);

@@ -60,6 +60,7 @@ static void end_branches(struct txn *txn)
             end_branch(txn, branch);
     }
     if (txn->abort_cause == ABORT_REQUESTED) {
+        txn_become_immune(txn);
         blame_survived_errors(txn);
         txn->abort_cause = ABORT_EXPLAINED; /* What goes wrong from here on is not why it gave up. */
     }
@@ -136,6 +137,7 @@ static bool prepare(struct txn *txn, struct batch_run *tail)
     send_prepares(txn, tail);
     txn_collect(txn);
     count_votes(txn, tail);
+    txn_become_immune(txn);
     return !txn_is_rollback_only(txn);
 }
 
@@ -235,6 +237,7 @@ static enum verdict roll_back(struct txn *txn)
 {
     struct rm_call rollback = {.verb = RM_ROLLBACK, .deadline_ms = manager_server_deadline(txn->tm)};
     bool asked[TROTH_MAX_RESOURCES] = {false};
+    txn_become_immune(txn);
     txn_move(txn, TXN_ABORTING);
     BRANCH_EACH (branch, txn) {
         if (!branch_is_carried(branch))
@@ -343,8 +346,10 @@ static enum verdict commit(struct txn *txn, struct batch_run *tail, enum commit_
             txn, XAER_PROTO, FAULT_PERMANENT,
             "only the root may commit; end a transaction that troth_join() began with troth_prepare()");
     check_receipts(txn);
-    if (txn_writer_count(txn) <= 1 && !has_subordinates)
+    if (txn_writer_count(txn) <= 1 && !has_subordinates) {
+        txn_become_immune(txn);
         return txn_is_rollback_only(txn) ? roll_back(txn) : commit_one_phase(txn);
+    }
 
     if (!prepare(txn, tail))
         return roll_back(txn);

@@ -54,9 +54,14 @@ troth_result options_read(const troth_tm *tm, const troth_options *given, struct
     return result != TROTH_OK ? result : read_read_only(config, given->read_only, &options->read_only, err);
 }
 
-int64_t options_deadline(const struct txn_options *options)
+int64_t deadline_after(int64_t duration_ms)
 {
     int64_t now = os_now_ms();
-    bool endless = options->timeout_ms == TROTH_NO_TIMEOUT || options->timeout_ms > NO_DEADLINE - now;
-    return LESSER(endless ? NO_DEADLINE : now + options->timeout_ms, options->not_after_ms);
+    return duration_ms == TROTH_NO_TIMEOUT || duration_ms > NO_DEADLINE - now ? NO_DEADLINE
+                                                                              : now + duration_ms;
+}
+
+int64_t options_deadline(const struct txn_options *options)
+{
+    return LESSER(deadline_after(options->timeout_ms), options->not_after_ms);
 }

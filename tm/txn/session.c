@@ -3,11 +3,8 @@
 #include "tm/base/error.h"
 #include "tm/manager/cleanup.h"
 #include "tm/txn/enlist.h"
-#include "xa/base/backoff.h"
 
 #include <stdlib.h>
-
-enum { MOST_ATTEMPTS = 20, FIRST_PAUSE_MS = 2, LONGEST_PAUSE_MS = 200 };
 
 troth_session *session_create(troth_tm *tm)
 {
@@ -136,6 +133,31 @@ troth_result session_begin(troth_session *session, const struct txn_options *opt
     return TROTH_OK;
 }
 
+/* Start the branches that the application may use without fetching a handle. */
+static troth_result start_unasked(struct txn *txn, troth_error *err)
+{
+    BRANCH_EACH (branch, txn) {
+        if (!branch->connection->always_enlists)
+            continue;
+        txn_enlist(txn, branch);
+        txn_await_start(txn, branch);
+        if (branch_is_started(branch))
+            continue;
+        txn->error.code = TROTH_ERESOURCE;
+        error_copy(err, &txn->error);
+        txn_rollback(txn);
+        return TROTH_ERESOURCE;
+    }
+    return TROTH_OK;
+}
+
+troth_result session_begin_for_handles(troth_session *session, const struct txn_options *options,
+                                       troth_error *err)
+{
+    troth_result result = session_begin(session, options, err);
+    return result != TROTH_OK ? result : start_unasked(&session->txn, err);
+}
+
 /* Nothing but an open branch keeps the application's work on these from committing alone. */
 static bool must_stay_open(const struct txn *txn)
 {
@@ -196,13 +218,4 @@ void session_rollback(troth_session *session)
     stop_refusing(session);
     if (txn_is_open(&session->txn))
         txn_rollback(&session->txn);
-}
-
-/* The pause is random, so that the same two transactions do not collide again. */
-bool session_wait_to_retry(const troth_error *last, unsigned attempt)
-{
-    if (last->code != TROTH_ROLLED_BACK || last->retry != TROTH_RETRY_NOW || attempt >= MOST_ATTEMPTS)
-        return false;
-    os_sleep_ms(backoff_pause_ms(FIRST_PAUSE_MS, LONGEST_PAUSE_MS, attempt));
-    return true;
 }

@@ -8,6 +8,7 @@
 #define TROTH_TM_TXN_SESSION_H
 
 #include "tm/txn/commit.h"
+#include "tm/txn/retries.h"
 
 /* A work function that troth_run() is calling. It may end that call's transaction, and begin another. */
 struct work_call {
@@ -23,6 +24,7 @@ struct troth_session {
     struct txn txn;
     char id[TROTH_ID_SIZE]; /* What troth_id() returned. */
     bool failed;
+    struct retry_limits retry_limits;
     struct work_call work_call; /* Held by value, since a longjmp() may skip troth_run()'s frame. */
     struct os_thread follower;  /* Has the transaction to itself, from a subordinate's vote to its end. */
     struct connection connections[];
@@ -42,6 +44,9 @@ troth_result session_connect(troth_session *session, enum connect_scope scope, t
 /* Wait for whatever the last transaction left running. */
 void session_catch_up(troth_session *session);
 troth_result session_begin(troth_session *session, const struct txn_options *options, troth_error *err);
+/* The same for one whose statements the application runs itself. */
+troth_result session_begin_for_handles(troth_session *session, const struct txn_options *options,
+                                       troth_error *err);
 /* These end the open or failed transaction, at its caller's request. */
 void session_commit(troth_session *session, enum commit_return when);
 void session_rollback(troth_session *session);
@@ -51,7 +56,4 @@ void session_fail(troth_session *session);
 
 /* As txn_report(), but a rollback with no cause is put down to the work function's `deed`. */
 troth_result session_report_work(troth_session *session, const char *deed, troth_error *err);
-/* Whether a transaction that ended so should be run again. If it should, this pauses first. */
-bool session_wait_to_retry(const troth_error *last, unsigned attempt);
-
 #endif

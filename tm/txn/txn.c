@@ -55,9 +55,11 @@ void txn_begin(struct txn *txn, const struct txn_options *options, struct claim 
     }
     txn->stats = options->is_uncounted ? NULL : &tm->stats;
     start_lifetime(&txn->lifetime, options);
+    int64_t began_at = os_unix_time();
+    txn->victim.since = (uint32_t)(options->first_began_at != 0 ? options->first_began_at : began_at);
     txn_move(txn, TXN_ACTIVE);
     manager_enter(tm, &txn->entry, claim.owner);
-    txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.watermark, os_unix_time()};
+    txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.watermark, began_at};
     stats_count(txn->stats, COUNTER_BEGUN);
 }
 
@@ -130,6 +132,10 @@ void txn_set_cause(struct txn *txn, const struct branch *branch, int code, const
 {
     if (txn->abort_cause == ABORT_EXPLAINED)
         return;
+    if (txn->victim.is_chosen) { /* The server says only that a statement was cancelled. */
+        fault = &txn->victim.cause;
+        code = XA_RBDEADLOCK;
+    }
     troth_error cause;
     error_from_fault(&cause, TROTH_ROLLED_BACK, branch == NULL ? NULL : branch_name(branch), fault);
     if (txn->abort_cause == ABORT_REQUESTED) {
@@ -175,8 +181,7 @@ void txn_blame_expiry(struct txn *txn)
     else
         txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT,
                    "the transaction ran past its timeout of %" PRId64
-                   " ms; if it was stuck on a lock, use the "
-                   "resources in the same order everywhere, and otherwise allow it longer",
+                   " ms; see who holds the locks that it needs, or allow it longer",
                    txn->lifetime.timeout_ms);
 }
 
@@ -186,6 +191,17 @@ void txn_set_rollback_only(struct txn *txn, const char *reason)
         return;
     txn_refuse(txn, XA_RBROLLBACK, FAULT_PERMANENT, "%s", reason);
     txn->abort_cause = ABORT_REQUESTED;
+}
+
+void txn_become_immune(struct txn *txn)
+{
+    os_lock(&txn->tm->lock);
+    txn->victim.is_immune = true;
+    while (txn->victim.interrupter_count > 0) /* Each has a deadline. */
+        os_wait(&txn->tm->lock, NO_DEADLINE);
+    os_unlock(&txn->tm->lock);
+    if (txn->victim.is_chosen)
+        txn_set_cause(txn, NULL, XA_RBDEADLOCK, &txn->victim.cause);
 }
 
 bool txn_is_rollback_only(const struct txn *txn)

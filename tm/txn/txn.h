@@ -10,6 +10,7 @@
 #include "tm/store/votes.h"
 #include "tm/txn/branch.h"
 #include "tm/txn/options.h"
+#include "tm/txn/victim.h"
 
 enum txn_phase {
     TXN_NONE,
@@ -68,6 +69,7 @@ struct txn {
     struct stats *stats; /* Where it is counted, or NULL. */
     struct gtrid gtrid;
     struct lifetime lifetime;
+    struct victim victim;
     struct branch *last_resource; /* The branch whose own commit is to be the decision, or NULL. */
     struct subordinates subordinates;
     struct superior superior;
@@ -113,6 +115,8 @@ void txn_blame(struct txn *txn, const struct branch *branch); /* For its last an
 void txn_blame_error(struct txn *txn, const troth_error *error);
 void txn_blame_expiry(struct txn *txn);
 void txn_set_rollback_only(struct txn *txn, const char *reason);
+/* See victim.h. It makes a victim rollback-only, and is safe to repeat. */
+void txn_become_immune(struct txn *txn);
 bool txn_is_rollback_only(const struct txn *txn);
 
 /* Read the answer to every call that was sent. */

@@ -1,0 +1,3 @@
+# Deadlocks across databases, on real servers.
+server_tests += tests/deadlocks/test_cycles tests/deadlocks/test_load
+

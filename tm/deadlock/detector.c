@@ -1,0 +1,125 @@
+#include "tm/deadlock/detector.h"
+
+#include "tm/deadlock/scout.h"
+#include "tm/txn/txn.h"
+
+#include <stdlib.h>
+
+enum {
+    TICK_MS = 25,
+    STUCK_MS = 50,
+    LOOK_FURTHER_MS =
+        150, /* After this, the cycle may run through resources that the transaction does not use. */
+    STAY_ACTIVE_MS = 1000, /* So that a busy manager need not be woken for each transaction. */
+};
+
+struct detector *detector_create(troth_tm *tm)
+{
+    size_t count = tm->config->resource_count;
+    struct detector *detector = calloc(1, sizeof *detector + count * sizeof detector->scouts[0]);
+    if (detector == NULL)
+        return NULL;
+    detector->tm = tm;
+    os_lock_init(&detector->lock);
+    for (size_t i = 0; i < count; i++) {
+        detector->scouts[i] = (struct scout){.detector = detector, .index = i};
+        detector->snapshots[i] =
+            (struct snapshot){.resource = tm->config->resources[i].name, .taken_ms = INT64_MIN};
+    }
+    return detector;
+}
+
+/* Returns for how long the transaction has been stuck, or a negative time. */
+static int64_t observe(struct txn *txn, int64_t now_ms)
+{
+    size_t worked_count = 0;
+    int64_t longest_ms = -1;
+    BRANCH_EACH (branch, txn) {
+        struct branch_wait *wait = &branch->wait;
+        struct rm_activity activity =
+            branch_is_started(branch) ? rm_activity(branch->connection->rm) : (struct rm_activity){0};
+        if (!activity.is_busy || !wait->activity.is_busy || activity.progress != wait->activity.progress)
+            *wait = (struct branch_wait){.since_ms = now_ms};
+        wait->activity = activity;
+        worked_count += activity.has_worked;
+    }
+    BRANCH_EACH (branch, txn) {
+        const struct branch_wait *wait = &branch->wait;
+        if (wait->activity.is_busy && worked_count > wait->activity.has_worked)
+            longest_ms = GREATER(longest_ms, now_ms - wait->since_ms);
+    }
+    txn->victim.is_stuck = longest_ms >= STUCK_MS && !txn->victim.is_immune;
+    return txn->victim.is_stuck ? longest_ms : -1;
+}
+
+static void want(struct detector *detector, size_t index, bool is_wanted)
+{
+    struct scout *scout = &detector->scouts[index];
+    const struct resource *resource = &detector->tm->resources[index];
+    struct fault unused;
+    is_wanted &= resource->driver->read_waits != NULL;
+    if (is_wanted && !scout->is_wanted)
+        os_wake_all(&detector->tm->lock);
+    scout->is_wanted = is_wanted;
+    if (!is_wanted || scout->thread.started)
+        return;
+    if (scout->rm != NULL || (scout->rm = resource_create_rm(resource, &unused)) != NULL)
+        (void)os_thread_start(&scout->thread, scout_run,
+                              scout); /* If either fails, it is tried again at the next tick. */
+}
+
+static void look_at_all(struct detector *detector, int64_t now_ms)
+{
+    troth_tm *tm = detector->tm;
+    struct in_flight *entry;
+    uint64_t wanted = 0;
+    LIST_FOREACH (entry, &tm->in_flight, link) {
+        struct txn *txn = (struct txn *)entry;
+        int64_t stuck_ms = observe(txn, now_ms);
+        BRANCH_EACH (branch, txn) {
+            if (stuck_ms >= LOOK_FURTHER_MS || (stuck_ms >= 0 && branch_is_started(branch)))
+                wanted |= txn_bit_of(txn, branch);
+        }
+    }
+    for (size_t i = 0; i < tm->config->resource_count; i++)
+        want(detector, i, (wanted & BIT64(i)) != 0);
+}
+
+int64_t detector_look(struct detector *detector)
+{
+    troth_tm *tm = detector->tm;
+    int64_t now_ms = os_now_ms();
+    if (!LIST_EMPTY(&tm->in_flight) || tm->next_sequence != detector->last_sequence)
+        detector->active_until_ms = now_ms + STAY_ACTIVE_MS;
+    detector->last_sequence = tm->next_sequence;
+    if (tm->config->resource_count < 2)
+        return NO_DEADLINE;
+    tm->wakes_at_begin = now_ms >= detector->active_until_ms;
+    if (now_ms >= detector->next_look_ms) {
+        look_at_all(detector, now_ms);
+        detector->next_look_ms = now_ms + TICK_MS;
+    }
+    return tm->wakes_at_begin ? NO_DEADLINE : detector->next_look_ms;
+}
+
+void detector_destroy(struct detector *detector)
+{
+    if (detector == NULL)
+        return;
+    troth_tm *tm = detector->tm;
+    os_lock(&tm->lock);
+    detector->stopping = true;
+    os_wake_all(&tm->lock);
+    os_unlock(&tm->lock);
+    for (struct scout *scout = detector->scouts; scout < detector->scouts + tm->config->resource_count;
+         scout++) {
+        if (scout->rm != NULL)
+            rm_cut(scout->rm);
+        os_thread_join(&scout->thread);
+        rm_destroy(scout->rm);
+    }
+    for (size_t i = 0; i < tm->config->resource_count; i++)
+        rm_waits_release(&detector->snapshots[i].waits);
+    os_lock_destroy(&detector->lock);
+    free(detector);
+}

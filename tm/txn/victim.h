@@ -1,0 +1,37 @@
+/*
+ * victim.h - a transaction as the deadlock detector sees it. The manager's lock guards it.
+ *
+ * Invariant: an interruption never strikes a statement that decides or finishes the transaction, nor a later
+ * transaction's. So before any of those is sent, the transaction becomes immune, and waits for its
+ * interrupters.
+ */
+#ifndef TROTH_TM_TXN_VICTIM_H
+#define TROTH_TM_TXN_VICTIM_H
+
+#include "xa/base/fault.h"
+#include "xa/base/os.h"
+
+#include <stdatomic.h>
+
+struct victim {
+    uint32_t since; /* When its first try began, in Unix seconds. The oldest in a deadlock never gives way. */
+    bool is_stuck;
+    bool is_immune;
+    unsigned interrupter_count;
+    atomic_bool is_chosen; /* Once this is set, the transaction's thread may read both without the lock. */
+    struct fault cause;
+};
+
+/* `waits` says where it waited, and for whom. */
+static inline void victim_choose(struct victim *victim, const char *waits)
+{
+    if (victim->is_chosen)
+        return;
+    fault_set(
+        &victim->cause, FAULT_CONFLICT,
+        "the transaction was rolled back to break a deadlock across databases, so run it again: it waited %s",
+        waits);
+    victim->is_chosen = true;
+}
+
+#endif
