@@ -33,6 +33,8 @@ struct rm_statement {
 
 struct rm_work {
     struct array statements; /* Of pointers to struct rm_statement. */
+    int statement_limit_ms;  /* If not 0, a server that can do so fails each statement that takes longer. */
+
     /* After XAER_RMERR: */
     struct rm_statement *failed; /* NULL if it was none of them. */
     bool stale;       /* It may have failed only for having been prepared before a change of schema. */

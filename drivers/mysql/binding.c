@@ -63,6 +63,19 @@ static void prepare(struct sql_conn *conn, struct rm_statement *statement, struc
         buffer_add_text(&conn->pipeline.text, "@troth_sql");
 }
 
+/* Set for the session, the limit would also strike XA PREPARE and XA COMMIT. */
+static struct item *add_result_item(struct sql_conn *conn, struct rm_statement *statement,
+                                    struct cached *cached)
+{
+    int limit_ms = conn->request.work->statement_limit_ms;
+    struct item *item = pipeline_add(conn, ITEM_TEXT, statement, cached);
+    item->gives_result = true;
+    if (limit_ms > 0 && is_mariadb(conn))
+        buffer_printf(&conn->pipeline.text, "SET STATEMENT max_statement_time=%d.%03d FOR ", limit_ms / 1000,
+                      limit_ms % 1000);
+    return item;
+}
+
 /* MySQL's EXECUTE takes only variables. */
 static void add_variables(struct sql_conn *conn, struct rm_statement *statement)
 {
@@ -120,7 +133,7 @@ static bool add_with_values(struct sql_conn *conn, struct rm_statement *statemen
         return false;
     struct buffer *text = &conn->pipeline.text;
 
-    pipeline_add(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+    add_result_item(conn, statement, NULL);
     ARRAY_EACH (const struct rm_value, value, &statement->values) {
         const char *placeholder = words_find_placeholder(sql);
         buffer_add(text, sql.at, (size_t)(placeholder - sql.at));
@@ -160,7 +173,7 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
     }
     mysql_bulk_note_statement(conn, words_of(statement->sql, &mysql_lexical));
     if (statement->values.count == 0) {
-        pipeline_add(conn, ITEM_TEXT, statement, NULL)->gives_result = true;
+        add_result_item(conn, statement, NULL);
         buffer_add_text(&conn->pipeline.text, statement->sql);
         return;
     }
@@ -176,9 +189,7 @@ void mysql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
         prepare(conn, statement, cached);
     if (!is_mariadb(conn))
         add_variables(conn, statement);
-    struct item *item = pipeline_add(conn, ITEM_TEXT, statement, cached);
-    item->gives_result = true;
-    item->was_prepared = cached->prepared_in != conn->pipeline.number;
+    add_result_item(conn, statement, cached)->was_prepared = cached->prepared_in != conn->pipeline.number;
     add_execute(conn, statement, cached->name);
 }
 

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { THREADS = 12, ACCOUNTS = 3, AMOUNT = 1 };
+enum { THREADS = 8, ACCOUNTS = 3, AMOUNT = 1 };
 
 enum way { BY_RUN, BY_BATCH, BY_BATCH_IN_ORDER, BY_MERGED_BATCH };
 

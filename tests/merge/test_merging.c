@@ -124,6 +124,61 @@ static void test_batches_that_wait_for_locks_do_not_hold_up_the_rest(void **stat
     }
 }
 
+static void reopen_with(struct bank *bank, const char *orders_url, const char *billing_url)
+{
+    bank_configure(
+        bank, "",
+        text("%s%s", resource_section("orders", orders_url), resource_section("billing", billing_url)));
+    troth_queue_close(burst.queue, NULL, NULL);
+    bank_close(bank);
+    bank_open(bank);
+    assert_ok(troth_queue_open(bank->tm, BURST, &burst.queue, &bank->err));
+}
+
+/* Its user may not end a session while that runs another definer's trigger, so only the server can end this
+ * wait. */
+static void test_a_wait_inside_a_trigger_does_not_hold_up_the_rest(void **state)
+{
+    struct bank *bank = *state;
+    server_run(BILLING, "DROP TABLE IF EXISTS credits");
+    server_run(BILLING, "CREATE TABLE credits (account int)");
+    server_run(BILLING, "CREATE TRIGGER credits AFTER INSERT ON credits FOR EACH ROW UPDATE accounts SET "
+                        "balance = balance WHERE id = NEW.account");
+    server_run(BILLING, "CREATE USER IF NOT EXISTS plain IDENTIFIED BY 'plain'");
+    server_run(BILLING, "GRANT SELECT, INSERT, UPDATE ON billing.* TO plain");
+    reopen_with(bank, server_url(ORDERS),
+                billing_is_mariadb() ? text("mysql://plain:plain@127.0.0.1:%d/billing", server_port(BILLING))
+                                     : server_url(BILLING));
+    troth_batch_add(burst.batches[ODD_ONE], "billing", "INSERT INTO credits VALUES (99)", 1);
+    lock_accounts(BILLING, "id = 99");
+    burst_submit(bank, 1, BURST);
+
+    burst_await(BURST - 1);
+    assert_burst_committed(1, BURST, ODD_ONE);
+
+    unlock_accounts();
+    burst_await(1);
+    assert_burst_committed(1, BURST, 0);
+    server_run(BILLING, "DROP TABLE credits");
+}
+
+static void test_refusals_do_not_fail_the_rest_for_want_of_connections(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS, "DROP ROLE IF EXISTS scarce; CREATE ROLE scarce LOGIN PASSWORD 'scarce' CONNECTION "
+                       "LIMIT 3 IN ROLE pg_read_all_data, pg_write_all_data");
+    reopen_with(bank, text("postgresql://scarce:scarce@127.0.0.1:%d/orders", server_port(ORDERS)),
+                server_url(BILLING));
+    for (int i = ODD_ONE; i <= BURST; i++)
+        troth_batch_add(burst.batches[i], "orders", "SELECT pg_sleep(0.002)", 0);
+
+    burst_run(bank);
+
+    assert_burst_committed(1, ODD_ONE - 1, 0);
+    for (int i = ODD_ONE; i <= BURST; i++)
+        assert_contains(burst.completions[i].error.message, "its row count was 1");
+}
+
 static void test_a_slow_statement_does_not_hold_up_the_rest(void **state)
 {
     troth_batch_add(burst.batches[ODD_ONE], "orders", "SELECT pg_sleep(2.5)", 1);
@@ -293,6 +348,8 @@ int main(void)
         burst_test(test_a_deadline_fails_only_its_own_batch),
         burst_test(test_what_a_trigger_wrote_for_a_refused_batch_is_undone),
         burst_test(test_batches_that_wait_for_locks_do_not_hold_up_the_rest),
+        burst_test(test_a_wait_inside_a_trigger_does_not_hold_up_the_rest),
+        burst_test(test_refusals_do_not_fail_the_rest_for_want_of_connections),
         burst_test(test_a_slow_statement_does_not_hold_up_the_rest),
         burst_test(test_slow_batches_do_not_use_up_the_short_timeout_of_another),
         burst_test(test_set_local_leaves_nothing_on_mysql),

@@ -105,6 +105,7 @@ static void test_closing_reports_every_outcome(void **state)
 static void test_a_queue_keeps_its_outcomes_when_its_manager_closes_first(void **state)
 {
     struct bank *bank = *state;
+    bank_begin_transfer(bank, 1); /* The first batch waits for its lock. */
     burst_submit(bank, 1, BURST);
 
     bank_close(bank);

@@ -105,9 +105,9 @@ void troth_close(troth_tm *tm)
     if (manager_check(tm, NULL) != TROTH_OK)
         return;
     at_exit_remove(tm);
-    stop_merging(tm);
-    while (!LIST_EMPTY(&tm->sessions))
+    while (!LIST_EMPTY(&tm->sessions)) /* First, since a submitted batch may be waiting for their locks. */
         troth_session_close(LIST_FIRST(&tm->sessions));
+    stop_merging(tm);
     (void)housekeeping_stop(tm, NO_DEADLINE);
 
     /* Once we have resigned, what we leave is a dead owner's, and can be fenced and settled as such. */

@@ -88,10 +88,12 @@ static void complete(struct submission *submission)
 
 static troth_result check_may_submit(const troth_queue *queue, const troth_batch *batch, troth_error *err)
 {
-    if (!is_usable(queue) || queue->tm == NULL || queue->is_closing)
-        return error_set(
-            err, TROTH_EUSAGE,
-            "the queue is NULL, is closing, came through fork(), or has lost its manager; open a new one");
+    if (!is_usable(queue))
+        return error_set(err, TROTH_EUSAGE,
+                         "the queue is NULL, or was opened before fork(); call troth_queue_open()");
+    if (queue->tm == NULL || queue->is_closing)
+        return error_set(err, TROTH_EUSAGE, "the queue%s takes no more batches",
+                         queue->is_closing ? " is closing, so it" : "'s manager is closed, so it");
     if (queue->count < queue->capacity)
         return batch_check_is_callers(batch, err);
     struct fault fault;
@@ -113,6 +115,8 @@ troth_result troth_queue_submit(troth_queue *queue, troth_batch *batch, const tr
     if (queued == NULL)
         return error_no_memory(err);
     result = submission_init(&queued->submission, queue->tm, batch, options, err);
+    queued->submission.options.start =
+        0; /* A batch starts what it uses, and a vendor's switch is tied to a thread. */
     queued->submission.report = complete;
     queued->queue = queue;
     queued->context = context;

@@ -120,6 +120,9 @@ troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *
     if ((*out = session_create(tm)) == NULL)
         return error_no_memory(err);
     (*out)->lender = (struct rm_lender){lend_handle, adopt_handle};
+    os_lock(&tm->lock);
+    LIST_INSERT_HEAD(&tm->sessions, *out, link);
+    os_unlock(&tm->lock);
     /* A vendor's own calls, which the application may make at once, need xa_open on this thread. */
     if (!tm->passive && (result = session_connect(*out, CONNECT_VENDORS, err)) != TROTH_OK) {
         troth_session_close(*out);
@@ -136,6 +139,10 @@ troth_tm *troth_session_tm(const troth_session *session)
 void troth_session_close(troth_session *session)
 {
     HOLD_CANCELLATION;
-    if (session_check(session, NULL) == TROTH_OK)
-        session_destroy(session);
+    if (session_check(session, NULL) != TROTH_OK)
+        return;
+    os_lock(&session->tm->lock);
+    LIST_REMOVE(session, link);
+    os_unlock(&session->tm->lock);
+    session_destroy(session);
 }

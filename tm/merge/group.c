@@ -9,7 +9,7 @@
 
 enum {
     PATIENCE_MS = 150, /* Beyond what such statements usually take. */
-    ORPHAN_PATIENCE_MS = 500,
+    ORPHAN_PATIENCE_MS = 150,
     RESERVE_MS = 250, /* For a member to run alone, after an attempt that has used all its patience. */
     CAUTIOUS_GROUPS = 8,
     /* A member runs alone once the setbacks of its groups add up to the last of these. */
@@ -131,6 +131,22 @@ static bool is_unanswered(const troth_batch *batch, const char *resource)
     return false;
 }
 
+/* MariaDB's only limit of less than a second is on the whole statement. */
+static bool was_too_slow(const struct group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        if (strcmp(troth_batch_sqlstate(group->members[i]->batch), "70100") == 0)
+            return true;
+    }
+    return false;
+}
+
+static void note_duration(const struct attempt *attempt)
+{
+    struct experience *experience = attempt->group->experience;
+    experience->typical_us += (os_now_us() - attempt->since_us - experience->typical_us) / 4;
+}
+
 static void set_back(struct group *group, unsigned setback)
 {
     for (size_t i = 0; i < group->count; i++) {
@@ -159,8 +175,11 @@ static bool take_out_failures(struct attempt *attempt)
     struct group *group = attempt->group;
     const struct txn *txn = attempt->txn;
     bool is_lost = txn->abort_code == XAER_RMFAIL;
-    bool is_waiting = is_lost || txn->error.retry == TROTH_RETRY_LATER;
+    bool is_waiting = is_lost || txn->error.retry == TROTH_RETRY_LATER || was_too_slow(group);
     bool found = false;
+    if (is_lost &&
+        group->members[0]->met_lock) /* It waited for no lock, so such statements may simply be slow. */
+        note_duration(attempt);
     if (is_waiting)
         note_lock(attempt);
     for (size_t i = 0; i < group->count; i++) {
@@ -206,10 +225,10 @@ static void on_checked(struct txn *txn, void *context)
 {
     struct attempt *attempt = context;
     struct group *group = attempt->group;
-    int64_t now_us = os_now_us();
-    group->experience->typical_us += (now_us - attempt->since_us - group->experience->typical_us) / 4;
+    int64_t now_ms = os_now_ms();
+    note_duration(attempt);
     for (size_t i = 0; i < group->count; i++)
-        attempt->member_expired |= submission_has_expired(group->members[i], now_us / 1000);
+        attempt->member_expired |= submission_has_expired(group->members[i], now_ms);
     if (attempt->member_expired)
         txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT, "a member of the group ran past its timeout");
     else
@@ -221,7 +240,7 @@ static void on_checked(struct txn *txn, void *context)
 static enum batch_order choose_order(const struct group *group, bool takes_turn)
 {
     bool is_cautious = group->experience->cautious_count > 0 && group->experience->cautious_count-- > 0;
-    if (group->members[0]->key.order != 0)
+    if (group->members[0]->key.order != 0 && !takes_turn)
         return ORDER_ADDED;
     return is_cautious || takes_turn ? ORDER_SHARED : ORDER_NONE;
 }
@@ -252,8 +271,12 @@ static troth_result make_attempt(struct attempt *attempt, troth_session *session
     batches[0] = preamble_write(&attempt->preamble, session->tm, group->members[0]->batch);
     if (batches[0] == NULL)
         return error_no_memory(err);
-    struct batch_run run = {batches, 1 + group->count, choose_order(group, attempt->preamble.takes_turn),
-                            .on_checked = on_checked, .context = attempt};
+    struct batch_run run = {batches,
+                            1 + group->count,
+                            choose_order(group, attempt->preamble.takes_turn),
+                            .statement_limit_ms = LOCK_WAIT_MS,
+                            .on_checked = on_checked,
+                            .context = attempt};
     troth_result result = begin(attempt, session, &run, err);
     if (result == TROTH_OK) {
         batch_run_enlist(attempt->txn, &run);

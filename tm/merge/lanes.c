@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_JOBS_IN_LANE = 4, LEAST_HEAD_START_MS = 20, SLOW_COMMIT_US = 1200 };
+enum { MOST_JOBS_IN_LANE = 4, MOST_BLOCKED_JOBS = 16, LEAST_HEAD_START_MS = 20, SLOW_COMMIT_US = 1200 };
 
 static void add_lane(struct lanes *lanes, struct lane *lane)
 {
@@ -107,7 +107,8 @@ bool lanes_admit(const struct lanes *lanes, const struct lane *lane, size_t coun
         if (is_held_up(lane, count, job))
             return false;
     }
-    return count > 0 && lane->running_count < MOST_JOBS_IN_LANE && !must_give_way(lanes, lane);
+    unsigned most = lane == &lanes->blocked ? MOST_BLOCKED_JOBS : MOST_JOBS_IN_LANE;
+    return count > 0 && lane->running_count < most && !must_give_way(lanes, lane);
 }
 
 bool lanes_is_quiet(const struct lanes *lanes, const struct lane *lane)

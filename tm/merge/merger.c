@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_WORKERS = 16, LOOK_AGAIN_MS = 10, LANE_KEPT_MS = 60 * 1000 };
+enum { MOST_WORKERS = 32, SHORTAGE_MS = 2000, LOOK_AGAIN_MS = 10, LANE_KEPT_MS = 60 * 1000 };
 
 struct merger {
     troth_tm *tm;
@@ -18,6 +18,9 @@ struct merger {
     size_t watching_count;                       /* Idle workers that will look again by themselves. */
     troth_session *spare_sessions[MOST_WORKERS]; /* The last is used first, so that few ever connect. */
     size_t spare_count;
+    size_t session_count;
+    int64_t short_until_ms; /* A server has refused a connection, so until then the sessions that exist must
+                               do. */
     bool stopping;
 };
 
@@ -104,23 +107,61 @@ static void run_job(struct job *job, troth_session *session)
         close_altered_connections(session);
 }
 
+/* NULL if it could not connect to the resources that the submission needs. */
+static troth_session *connect_session(troth_tm *tm, const struct submission *submission)
+{
+    struct fault unused;
+    troth_session *session = session_create(tm);
+    if (session == NULL)
+        return NULL;
+    BRANCH_EACH (branch, &session->txn) {
+        if ((submission->key.resources & txn_bit_of(&session->txn, branch)) != 0 &&
+            !connection_open_outside(branch->connection, &unused)) {
+            session_destroy(session);
+            return NULL;
+        }
+    }
+    return session;
+}
+
+/* Rather than fail for want of another connection, the job's members wait for one that works. It needs the
+ * lock. */
+static void put_back(struct merger *merger, struct job *job)
+{
+    merger->short_until_ms = os_now_ms() + SHORTAGE_MS;
+    for (size_t i = 0; i < job->group.count; i++)
+        lanes_add(&merger->lanes, job->lane, job->group.members[i]);
+}
+
 /* It needs the lock, and lets go of it meanwhile. */
 static void serve(struct merger *merger, struct lane *lane)
 {
     struct job job = {.merger = merger, .group = {.on_locked = on_locked, .on_left = on_left}};
     troth_session *session = merger->spare_count > 0 ? merger->spare_sessions[--merger->spare_count] : NULL;
+    bool is_extra = session == NULL && merger->session_count++ > 0;
     lanes_start(&merger->lanes, lane, &job);
     merger->idle_count--;
     dispatch(merger);
     os_unlock(&merger->lock);
     if (session == NULL)
-        session = session_create(merger->tm);
-    run_job(&job, session);
+        session = is_extra ? connect_session(merger->tm, job.group.members[0]) : session_create(merger->tm);
+    if (session != NULL || !is_extra)
+        run_job(&job, session);
     os_lock(&merger->lock);
     if (session != NULL)
         merger->spare_sessions[merger->spare_count++] = session;
+    else if (is_extra)
+        put_back(merger, &job);
+    merger->session_count -= session == NULL;
     lanes_finish(&job);
     merger->idle_count++;
+    if (merger->stopping)
+        os_wake_all(&merger->lock);
+}
+
+static bool has_session(const struct merger *merger)
+{
+    return merger->spare_count > 0 || merger->session_count == 0 || os_now_ms() >= merger->short_until_ms;
 }
 
 static void *work(void *argument)
@@ -129,7 +170,7 @@ static void *work(void *argument)
     os_lock(&merger->lock);
     for (struct lane *lane; !merger->stopping || merger->lanes.waiting_count > 0;) {
         bool watches = merger->lanes.waiting_count > 0;
-        if ((lane = lanes_next(&merger->lanes)) != NULL) {
+        if (has_session(merger) && (lane = lanes_next(&merger->lanes)) != NULL) {
             serve(merger, lane);
             continue;
         }
@@ -174,15 +215,24 @@ static void withdraw_all(struct merger *merger, enum withdrawal why)
     }
 }
 
-void merger_destroy(struct merger *merger)
+bool merger_stop(struct merger *merger, int64_t deadline_ms)
 {
-    if (merger == NULL)
-        return;
     os_lock(&merger->lock);
     withdraw_all(merger, WITHDRAWN_CANCELLED);
     merger->stopping = true;
     os_wake_all(&merger->lock);
+    while (merger->spare_count < merger->session_count && os_now_ms() < deadline_ms)
+        os_wait(&merger->lock, deadline_ms);
+    bool is_idle = merger->spare_count == merger->session_count;
     os_unlock(&merger->lock);
+    return is_idle;
+}
+
+void merger_destroy(struct merger *merger)
+{
+    if (merger == NULL)
+        return;
+    (void)merger_stop(merger, 0);
     for (size_t i = 0; i < merger->worker_count; i++)
         os_thread_join(&merger->workers[i]);
     while (merger->spare_count > 0)

@@ -12,7 +12,9 @@
 
 struct merger *
 merger_create(troth_tm *tm); /* NULL when memory ran out. It starts threads only as they are needed. */
-/* Cancel what is waiting, and wait for the rest. It takes NULL. */
+/* Cancel what is waiting, and wait for the rest. False if something is still running at the deadline. */
+bool merger_stop(struct merger *merger, int64_t deadline_ms);
+/* It stops the merger first, and takes NULL. */
 void merger_destroy(struct merger *merger);
 
 /* Hand it over. Its `report` is called once, unless this fails. */

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { LOCK_WAIT_MS = 50, TURN_WAIT_MS = 200 };
+enum { TURN_WAIT_MS = 200 };
 
 PRINTF_LIKE(3, 4)
 static void add(troth_batch *batch, const struct resource *resource, const char *format, ...)

@@ -9,6 +9,8 @@
 
 #include "tm/manager/manager.h"
 
+enum { LOCK_WAIT_MS = 50 };
+
 struct preamble {
     bool takes_turn;
     bool refuses_to_wait; /* For any lock but the turn. */

@@ -29,8 +29,8 @@ troth_result submission_init(struct submission *submission, troth_tm *tm, troth_
     if (result != TROTH_OK || (result = options_read(tm, options, &submission->options, err)) != TROTH_OK)
         return result;
     submission->options.not_after_ms = options_deadline(&submission->options);
-    bool merges = batch->may_merge && batch->scope == SCOPE_STATEMENT &&
-                  batch->statements.count <= MOST_MERGED_STATEMENTS / 2 && find_resources(tm, batch, key) &&
+    bool merges = find_resources(tm, batch, key) && batch->may_merge && batch->scope == SCOPE_STATEMENT &&
+                  batch->statements.count <= MOST_MERGED_STATEMENTS / 2 &&
                   (submission->options.start & ~key->resources) == 0;
     key->read_only = submission->options.read_only & key->resources;
     key->isolation = submission->options.isolation;

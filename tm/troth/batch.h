@@ -31,7 +31,10 @@ typedef struct troth_batch troth_batch;
 troth_result troth_batch_new(troth_batch **out, troth_error *err);
 void troth_batch_free(troth_batch *batch);
 
-/** Remove every statement, and any mistake. To run the same ones again, just bind new values. */
+/**
+ * Remove every statement, and any mistake. It goes on keeping order and allowing merging, if it did. To run
+ * the same statements again, just bind new values.
+ */
 void troth_batch_clear(troth_batch *batch);
 
 /**
@@ -74,7 +77,7 @@ void troth_batch_keep_order(troth_batch *batch);
  * A batch runs alone if it has any statement but a plain query or write, such as SET, SAVEPOINT or CALL, or
  * one that uses the session's state, such as set_config(), an @variable or LAST_INSERT_ID(). It also does so
  * if its session has given out a handle for one of its resources, or has run a statement there that changes
- * the connection.
+ * the connection. So does one with less than about 400 ms of its timeout left.
  */
 void troth_batch_allow_merge(troth_batch *batch);
 
@@ -126,6 +129,7 @@ size_t troth_batch_columns(const troth_batch *batch, size_t statement);
 /**
  * A value that the statement returned, as text, or as bytes for a binary column, followed by a NUL. Rows and
  * columns count from 0. NULL for SQL's NULL, or if there is no such value. Valid until the batch is next run.
+ * After a rollback it is still there, although what it describes, such as a new id, is not.
  *
  * @param size  Receives its size; may be NULL.
  */

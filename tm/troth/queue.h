@@ -49,11 +49,13 @@ int troth_queue_fd(const troth_queue *queue);
 
 /**
  * Start to commit a batch, as a transaction of its own would. After TROTH_OK it gets exactly one completion,
- * and until that is taken the batch is Troth's: do not read it, and a change to it is refused.
+ * and until that is taken the batch is Troth's: do not read it. A change to it has no effect, and makes it
+ * refuse to run again until it is cleared.
  *
  * @param options  May be NULL, and is copied. The timeout runs from now.
  * @retval TROTH_EFULL   The queue is full. Take a completion first.
- * @retval TROTH_EUSAGE  The batch or the options have a mistake, or the batch is already in a queue.
+ * @retval TROTH_EUSAGE  The batch or the options have a mistake, or the batch is already in a queue. An
+ *                       unknown resource is reported in the completion.
  */
 troth_result troth_queue_submit(troth_queue *queue, struct troth_batch *batch, const troth_options *options,
                                 void *context, troth_error *err);

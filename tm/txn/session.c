@@ -23,9 +23,7 @@ troth_session *session_create(troth_tm *tm)
         session->connections[i].resource = &tm->resources[i];
         session->connections[i].always_enlists = tm->resources[i].xa_switch != NULL;
     }
-    os_lock(&tm->lock);
-    LIST_INSERT_HEAD(&tm->sessions, session, link);
-    os_unlock(&tm->lock);
+
     return session;
 }
 
@@ -33,9 +31,7 @@ void session_destroy(troth_session *session)
 {
     session_catch_up(session);
     session_rollback(session);
-    os_lock(&session->tm->lock);
-    LIST_REMOVE(session, link);
-    os_unlock(&session->tm->lock);
+
     BRANCH_EACH (branch, &session->txn)
         connection_release(branch->connection);
     free(session->txn.branches);

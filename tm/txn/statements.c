@@ -24,6 +24,7 @@ static troth_result deal_one(struct txn *txn, struct batch_run *run, struct stat
                          batch_number_of(statement), resource->driver->kind, statement->resource);
     if (!branch_has_work(branch)) {
         run->route[run->route_count++] = branch;
+        branch->connection->work.statement_limit_ms = run->statement_limit_ms;
         run->shape = run->shape * 31 + statement->work.sql_hash;
     }
     branch->connection->is_altered |= statement->scope == SCOPE_SESSION;
@@ -44,8 +45,10 @@ troth_result statements_deal(struct txn *txn, struct batch_run *run, troth_error
 
 void statements_release(struct txn *txn)
 {
-    BRANCH_EACH (branch, txn)
+    BRANCH_EACH (branch, txn) {
         branch->connection->work.statements.count = 0;
+        branch->connection->work.statement_limit_ms = 0;
+    }
 }
 
 void statements_send(const struct batch_run *run, struct branch *branch, enum rm_verb verb)

@@ -15,6 +15,7 @@ struct batch_run {
     troth_batch *const *members;
     size_t member_count;
     enum batch_order order;
+    int statement_limit_ms; /* As in struct rm_work. */
     /* Optional. It is called once every statement has succeeded, and can still refuse the commit. */
     void (*on_checked)(struct txn *txn, void *context);
     void *context;
