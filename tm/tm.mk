@@ -41,7 +41,9 @@ libprotocol_la_SOURCES = \
 	tm/recovery/pass.c tm/recovery/pass.h \
 	tm/recovery/recovery.h \
 	tm/recovery/settle.c \
+	tm/recovery/visit.c \
 	tm/resource/batch.c tm/resource/batch.h \
+	tm/resource/reserve.c tm/resource/reserve.h \
 	tm/resource/resource.c tm/resource/resource.h \
 	tm/resource/scope.c tm/resource/scope.h \
 	tm/store/directory/amend.c \

@@ -5,11 +5,21 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/queue.h>
 
 static _Thread_local struct control controls[MOST_RMIDS + 1];
 
-/* Recovery opens and closes beside the application, and Berkeley DB does not guard its list of rmids. */
-static struct os_lock opening;
+enum { STUCK_MS = 1000 };
+
+/* A call of xa_open or xa_close that is under way. */
+struct opening {
+    LIST_ENTRY(opening) link;
+    const struct xa_switch_t *xa_switch;
+    int64_t excludes_until_ms;
+};
+
+static struct os_lock lock;
+static LIST_HEAD(, opening) openings;
 
 int control_rmid(uint64_t key)
 {
@@ -31,13 +41,45 @@ struct control *control_of(int rmid)
     return &controls[rmid];
 }
 
-static int call_with_string(int (*entry)(char *, int, long), const char *string, int rmid)
+static const struct opening *rival_of(const struct xa_switch_t *xa_switch)
 {
+    const struct opening *other;
+    LIST_FOREACH (other, &openings, link) {
+        if (other->xa_switch->xa_open_entry == xa_switch->xa_open_entry &&
+            os_now_ms() < other->excludes_until_ms)
+            return other;
+    }
+    return NULL;
+}
+
+/*
+ * Recovery opens and closes beside the application, and a library may not guard its list of rmids. So its
+ * calls take turns, but pass one that seems to be waiting for a server. Berkeley DB has no server, and is
+ * known not to guard its list, so its calls always wait.
+ */
+static void begin_opening(struct opening *opening)
+{
+    bool is_berkeley = strncmp(opening->xa_switch->name, "Berkeley DB", RMNAMESZ) == 0;
+    os_lock(&lock);
+    for (const struct opening *rival; (rival = rival_of(opening->xa_switch)) != NULL;)
+        os_wait(&lock, rival->excludes_until_ms);
+    opening->excludes_until_ms = is_berkeley ? NO_DEADLINE : os_now_ms() + STUCK_MS;
+    LIST_INSERT_HEAD(&openings, opening, link);
+    os_unlock(&lock);
+}
+
+static int call_with_string(const struct rm_vendor *vendor, int (*entry)(char *, int, long),
+                            const char *string, int rmid)
+{
+    struct opening opening = {.xa_switch = vendor->xa_switch};
     char copy[MAXINFOSIZE]; /* A switch may write to it. */
     (void)snprintf(copy, sizeof copy, "%s", string);
-    os_lock(&opening);
+    begin_opening(&opening);
     int code = entry(copy, rmid, TMNOFLAGS);
-    os_unlock(&opening);
+    os_lock(&lock);
+    LIST_REMOVE(&opening, link);
+    os_wake_all(&lock);
+    os_unlock(&lock);
     return code;
 }
 
@@ -46,7 +88,7 @@ int control_open(const struct rm_vendor *vendor, int rmid)
     struct control *control = control_of(rmid);
     if (control->is_open)
         return XA_OK;
-    int code = call_with_string(vendor->xa_switch->xa_open_entry, vendor->open_string, rmid);
+    int code = call_with_string(vendor, vendor->xa_switch->xa_open_entry, vendor->open_string, rmid);
     control->is_open = code == XA_OK;
     control->working_locally = false;
     return code;
@@ -54,7 +96,7 @@ int control_open(const struct rm_vendor *vendor, int rmid)
 
 void control_close(const struct rm_vendor *vendor, int rmid)
 {
-    (void)call_with_string(vendor->xa_switch->xa_close_entry, vendor->close_string, rmid);
+    (void)call_with_string(vendor, vendor->xa_switch->xa_close_entry, vendor->close_string, rmid);
     control_of(rmid)->is_open = false;
 }
 
@@ -85,11 +127,12 @@ __attribute__((visibility("default"))) int ax_unreg(int rmid, long flags)
 static void start_closed(void)
 {
     memset(controls, 0, sizeof controls);
-    os_lock_init(&opening);
+    LIST_INIT(&openings);
+    os_lock_init(&lock);
 }
 
 __attribute__((constructor)) static void set_up(void)
 {
-    os_lock_init(&opening);
+    os_lock_init(&lock);
     pthread_atfork(NULL, NULL, start_closed);
 }

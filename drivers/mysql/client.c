@@ -1,9 +1,14 @@
 #include "drivers/mysql/client.h"
 
+#include "xa/base/os.h"
+
 #include <dlfcn.h>
 #include <errmsg.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 static bool started;
 static bool library_ignored_sigpipe;
@@ -91,7 +96,22 @@ static void set_tls_files(MYSQL *handle, const struct address *address)
         mysql_options(handle, MYSQL_OPT_SSL_KEY, address->parts[PART_TLS_KEY]);
 }
 
+static bool connect_to(MYSQL *handle, const struct address *address)
+{
+    char *const *parts = address->parts;
+    return mysql_real_connect(handle, parts[PART_SOCKET] != NULL ? "localhost" : parts[PART_HOST],
+                              parts[PART_USER], parts[PART_PASSWORD], parts[PART_DATABASE], address->port,
+                              parts[PART_SOCKET], 0) != NULL;
+}
+
 #ifdef LIBMARIADB
+
+/* Its connect timeout covers the whole login. */
+bool client_connect(MYSQL *handle, const struct address *address, int64_t timeout_ms)
+{
+    (void)timeout_ms;
+    return connect_to(handle, address);
+}
 
 void client_set_security(MYSQL *handle, const struct address *address)
 {
@@ -131,6 +151,67 @@ bool client_can_raise_sigpipe(MYSQL *handle)
 }
 
 #else
+
+enum { CONFIRM_MS = 100 };
+
+struct login {
+    const volatile NET *net;
+    int64_t deadline_ms;
+    struct os_lock lock;
+    bool has_ended;
+};
+
+static bool ends_by(struct login *login, int64_t deadline_ms)
+{
+    while (!login->has_ended && os_now_ms() < deadline_ms)
+        os_wait(&login->lock, deadline_ms);
+    return login->has_ended;
+}
+
+/*
+ * The library may close its descriptor at any moment, and the number may then be reused. So take a duplicate,
+ * and shut that down only if the login is still using the same descriptor a moment later.
+ */
+static void *cut_overdue_login(void *argument)
+{
+    struct login *login = argument;
+    os_lock(&login->lock);
+    while (!ends_by(login, login->deadline_ms)) {
+        int library_fd = login->net->vio == NULL ? -1 : login->net->fd;
+        int fd = fcntl(library_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        if (!ends_by(login, os_now_ms() + CONFIRM_MS) && login->net->vio != NULL &&
+            login->net->fd == library_fd)
+            shutdown(fd, SHUT_RDWR);
+        if (fd >= 0)
+            close(fd);
+    }
+    os_unlock(&login->lock);
+    return NULL;
+}
+
+/*
+ * Its connect timeout ends with the server's greeting, and a read timeout would stay for the application's
+ * statements. So a thread watches the rest of the login.
+ */
+bool client_connect(MYSQL *handle, const struct address *address, int64_t timeout_ms)
+{
+    struct login login = {.net = &handle->net, .deadline_ms = os_now_ms() + timeout_ms};
+    struct os_thread timer;
+    os_lock_init(&login.lock);
+    bool is_watched = os_thread_start(&timer, cut_overdue_login, &login) == 0;
+    bool connected = is_watched && connect_to(handle, address);
+    if (!is_watched) {
+        handle->net.last_errno = CR_CONNECTION_ERROR;
+        line_format(handle->net.last_error, sizeof handle->net.last_error, "cannot start a thread");
+    }
+    os_lock(&login.lock);
+    login.has_ended = true;
+    os_wake_all(&login.lock);
+    os_unlock(&login.lock);
+    os_thread_join(&timer);
+    os_lock_destroy(&login.lock);
+    return connected;
+}
 
 void client_set_security(MYSQL *handle, const struct address *address)
 {

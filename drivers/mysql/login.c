@@ -143,11 +143,8 @@ static bool set_up_handle(struct my_conn *conn, int64_t timeout_ms)
 static bool log_in(struct my_conn *conn, int64_t timeout_ms)
 {
     struct fault *fault = &conn->sql.base.fault;
-    char *const *parts = conn->address.parts;
     set_options(&conn->handle, &conn->address, timeout_ms);
-    if (mysql_real_connect(&conn->handle, parts[PART_SOCKET] != NULL ? "localhost" : parts[PART_HOST],
-                           parts[PART_USER], parts[PART_PASSWORD], parts[PART_DATABASE], conn->address.port,
-                           parts[PART_SOCKET], 0) == NULL)
+    if (!client_connect(&conn->handle, &conn->address, timeout_ms))
         return explain_failure(conn);
     client_disable_reconnect(&conn->handle);
     return check_transport(conn, fault) && client_check_tls(&conn->handle, &conn->address, fault) &&

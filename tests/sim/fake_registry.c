@@ -102,8 +102,10 @@ static bool reach(struct registry *registry)
     if (now >= registry->deadline_ms || now < down_until_ms || now < presence->cut_off_until_ms ||
         (table_server != NO_SERVER && server_is_down((unsigned)table_server)) || sim_one_in(256))
         return fail(registry);
-    presence->owner = registry->present_owner;
-    presence->until_ms = now + (int64_t)PRESENCE_S * 1000;
+    if (!registry->only_reads) {
+        presence->owner = registry->present_owner;
+        presence->until_ms = now + (int64_t)PRESENCE_S * 1000;
+    }
     maps_advance();
     return true;
 }

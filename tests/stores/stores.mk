@@ -7,6 +7,8 @@ server_tests += \
 	tests/stores/test_failover \
 	tests/stores/test_members \
 	tests/stores/test_memory \
+	tests/stores/test_pressure \
+	tests/stores/test_scale \
 	tests/stores/test_standby \
 	tests/stores/test_takeover
 tests_stores_libstores_la_SOURCES = \
@@ -23,6 +25,8 @@ tests_stores_test_conformance_LDADD = $(stores_libraries)
 tests_stores_test_failover_LDADD = $(stores_libraries)
 tests_stores_test_memory_LDADD = $(stores_libraries)
 tests_stores_test_memory_SOURCES = tests/faults/allocator.c tests/faults/allocator.h tests/stores/test_memory.c
+tests_stores_test_pressure_LDADD = $(stores_libraries)
+tests_stores_test_scale_LDADD = $(stores_libraries)
 tests_stores_test_standby_LDADD = $(stores_libraries)
 tests_stores_test_standby_SOURCES = tests/stores/test_standby.c $(monitor_sources)
 tests_stores_test_takeover_LDADD = $(stores_libraries)

@@ -35,6 +35,14 @@ static bool has_just_decided(const struct call *call)
            (is_about_to_send(call, "XA COMMIT") && !is_about_to_send(call, "ONE PHASE"));
 }
 
+/* A batch connects in its commit, and a kill at any step of a login is like one at the next. */
+static bool is_logging_in(const struct call *call)
+{
+    static bool work_sent;
+    work_sent |= shared->api != VICTIM_BATCH || prepare_sent || is_about_to_send(call, "UPDATE accounts");
+    return !work_sent && (call->kind == CALL_SEND || call->kind == CALL_RECV);
+}
+
 static bool is_the_step(const struct call *call)
 {
     static int steps_taken;
@@ -43,7 +51,8 @@ static bool is_the_step(const struct call *call)
         return is_about_to_decide(call);
     if (shared->step == STEP_DECIDED)
         return has_just_decided(call);
-    return (prepare_sent || !shared->skips_to_prepare) && steps_taken++ == shared->step;
+    return !is_logging_in(call) && (prepare_sent || !shared->skips_to_prepare) &&
+           steps_taken++ == shared->step;
 }
 
 static int signal_at_the_step(const struct call *call)

@@ -4,8 +4,8 @@
  * There are four kinds, so that a server which does not answer delays only the work on that server:
  *
  *   the watchdog   expires transactions by cutting their sockets, and never waits for anything;
- *   a reaper       for each resource that needs one, ends its orphaned sessions;
- *   the recoverer  runs recovery when something is left, when another process dies, and now and then;
+ *   a reaper       for each resource that needs one, ends its orphaned sessions and waits out its outages;
+ *   the recoverer  starts a pass when something is left, when another process dies, and now and then;
  *   the heartbeat  for a shared store, shows the other processes that this one is running.
  */
 #ifndef TROTH_TM_API_HOUSEKEEPING_H

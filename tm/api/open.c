@@ -34,7 +34,7 @@ static troth_result start(troth_tm *tm, troth_error *err)
     if (!tm->store->ops->claim(tm->store, &claim, &fault))
         return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
 
-    struct recovery recovery = {.settle = true, .lend_to = claim.owner, .logs = true};
+    struct recovery recovery = {.settle = true, .borrows = true, .opens = true, .logs = true};
     troth_result result = recovery_run(tm, &recovery, err);
     if (result == TROTH_OK && recovery.refusal.code != TROTH_OK)
         result = error_copy(err, &recovery.refusal);
@@ -114,6 +114,6 @@ void troth_close(troth_tm *tm)
     bool in_good_order = cleanup_is_done(tm);
     tm->store->ops->resign(tm->store, in_good_order);
     if (!in_good_order)
-        (void)recovery_run(tm, &(struct recovery){.settle = true, .logs = true}, NULL);
+        (void)recovery_run(tm, &(struct recovery){.settle = true, .borrows = true, .logs = true}, NULL);
     manager_destroy(tm);
 }

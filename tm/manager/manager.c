@@ -21,6 +21,12 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
     return TROTH_OK;
 }
 
+static struct registry *create_registry(troth_tm *tm, struct fault *fault)
+{
+    return tm->store_resource == NULL ? etcd_registry_create(tm->config->decisions, fault)
+                                      : table_registry_create(tm->store_resource, fault);
+}
+
 static troth_result create_store(troth_tm *tm, troth_error *err)
 {
     const troth_config *config = tm->config;
@@ -30,11 +36,11 @@ static troth_result create_store(troth_tm *tm, troth_error *err)
     } else {
         struct fault fault;
         tm->store_resource = holder == NULL ? NULL : &tm->resources[holder - config->resources];
-        struct registry *registry = holder == NULL ? etcd_registry_create(config->decisions, &fault)
-                                                   : table_registry_create(tm->store_resource, &fault);
+        struct registry *registry = create_registry(tm, &fault);
         if (registry == NULL)
             return error_from_config_fault(err, holder == NULL ? NULL : holder->name, &fault);
-        tm->store = shared_store_create(registry, tm->application, config->server_timeout_ms);
+        tm->store = shared_store_create(registry, create_registry(tm, &fault), tm->application,
+                                        config->server_timeout_ms);
     }
     return tm->store == NULL ? error_no_memory(err) : TROTH_OK;
 }
@@ -72,10 +78,10 @@ troth_result manager_create(const troth_config *config, troth_tm **out, troth_er
 
 void manager_destroy(troth_tm *tm)
 {
-    for (size_t i = 0; tm->config != NULL && i < tm->config->resource_count; i++)
-        rm_destroy(tm->resources[i].spare);
     if (tm->store != NULL)
         tm->store->ops->destroy(tm->store);
+    for (size_t i = 0; tm->config != NULL && i < tm->config->resource_count; i++)
+        resource_release(&tm->resources[i]);
     troth_config_free(tm->config);
     array_release(&tm->cleanup.orphans);
     array_release(&tm->cleanup.rollbacks);

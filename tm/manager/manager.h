@@ -26,10 +26,19 @@ struct cleanup {
     uint64_t passes_done;
 };
 
+/* A thread that runs one recovery pass. */
+struct pass_runner {
+    troth_tm *tm;
+    struct os_thread thread;
+    bool is_running;
+};
+
 struct housekeeping {
     struct os_thread watchdog;
     struct os_thread recoverer;
     struct os_thread heartbeat;
+    struct pass_runner runners[TROTH_MAX_RESOURCES + 1]; /* Each server can hold up one. */
+    int64_t earliest_pass_ms;
     int64_t next_pass_ms;
     uint64_t logged_digest;
     unsigned busy_count; /* Threads that are talking to a server or the disk. */
@@ -55,7 +64,7 @@ struct troth_tm {
     struct merger *merger;     /* NULL unless it was opened for transactions. */
     struct stats stats;
 
-    struct os_lock lock; /* Guards the rest, and each resource's spare. */
+    struct os_lock lock; /* Guards the rest. */
     uint64_t next_sequence;
     bool wakes_at_begin; /* The detector is resting until the next transaction. */
     LIST_HEAD(, in_flight) in_flight;

@@ -10,11 +10,12 @@ enum { MESSAGE_SIZE = 1280 };
 
 struct audience {
     const struct pass *pass;
-    bool counting; /* The first of two walks, which learns whether the log has heard all this before. */
+    bool reporting;
     bool logging;
     uint64_t digest;
     size_t unsettled_count;
     bool retry_soon;
+    bool missed_server;
 };
 
 static troth_finding found(troth_finding_kind kind, const char *id, const char *resource,
@@ -55,7 +56,7 @@ PRINTF_LIKE(3, 4) static void tell(struct audience *audience, troth_finding find
         audience->unsettled_count++;
         audience->digest += name_hash(finding.id) ^ name_hash(finding.resource) ^ name_hash(message);
     }
-    if (!audience->counting && recovery->report != NULL)
+    if (audience->reporting && recovery->report != NULL)
         report_finding(recovery->report, recovery->report_context, &finding);
     if (audience->logging)
         log_finding(audience->pass->tm, &finding);
@@ -74,19 +75,29 @@ static void name_resource(const struct pass *pass, const struct visit *visit, co
         memcpy(name, visit->resource->config->name, TROTH_NAME_SIZE);
 }
 
-void report_settled(const struct pass *pass, const struct visit *visit, const XID *xid,
-                    const struct judgement *judgement)
+static void tell_settled(struct audience *audience, const struct visit *visit,
+                         const struct settled_branch *branch)
 {
     char id[TROTH_ID_SIZE];
     char resource[TROTH_NAME_SIZE];
-    bool committed = judgement->standing == STANDING_COMMIT;
-    txid_to_text(judgement->txid, id);
-    name_resource(pass, visit, xid, resource);
-    tell(&(struct audience){.pass = pass, .logging = pass->recovery->logs},
-         found(committed ? TROTH_FOUND_COMMITTED : TROTH_FOUND_ROLLED_BACK, id, resource,
-               decision_of(judgement)),
-         committed ? "committed, as its process had decided"
-                   : "rolled back, since its process never decided to commit");
+    txid_to_text(branch->txid, id);
+    name_resource(audience->pass, visit, &branch->xid, resource);
+    if (branch->committed)
+        tell(audience, found(TROTH_FOUND_COMMITTED, id, resource, TROTH_OUTCOME_COMMITTED),
+             "committed, as its process had decided");
+    else
+        tell(audience, found(TROTH_FOUND_ROLLED_BACK, id, resource, TROTH_OUTCOME_ROLLED_BACK),
+             "rolled back, since its process never decided to commit");
+}
+
+void log_settled(const struct pass *pass, const struct visit *visit, const struct settled_branch *branch)
+{
+    tell_settled(&(struct audience){.pass = pass, .logging = pass->recovery->logs}, visit, branch);
+}
+
+void report_settled(const struct pass *pass, const struct visit *visit, const struct settled_branch *branch)
+{
+    tell_settled(&(struct audience){.pass = pass, .reporting = true}, visit, branch);
 }
 
 static void tell_in_doubt(struct audience *audience, const struct visit *visit, troth_finding finding)
@@ -142,7 +153,7 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
 static bool repeats_earlier_visit(const struct pass *pass, const struct visit *visit)
 {
     for (const struct visit *earlier = pass->visits; earlier < visit; earlier++) {
-        if (earlier->reached && rm_server(earlier->rm) == rm_server(visit->rm) &&
+        if (earlier->reached && earlier->server == visit->server &&
             (visit->scan.xids.count == 0 || rm_scan_has(&earlier->scan, visit->scan.xids.items)))
             return true;
     }
@@ -153,7 +164,7 @@ static void tell_visit(struct audience *audience, const struct visit *visit)
 {
     const char *name = visit->resource->config->name;
     if (!visit->reached) {
-        audience->retry_soon = true;
+        audience->missed_server = true;
         tell(audience, found(TROTH_FOUND_PROBLEM, "", name, TROTH_OUTCOME_UNKNOWN),
              "%s; whatever is prepared there waits until it can be reached", visit->obstacle.text);
         return;
@@ -264,13 +275,14 @@ static void tell_all(struct audience *audience)
 void report_findings(const struct pass *pass)
 {
     struct recovery *recovery = pass->recovery;
-    struct audience count = {.pass = pass, .counting = true};
+    struct audience count = {.pass = pass}; /* The first walk learns whether the log has heard all this. */
     tell_all(&count);
     recovery->unsettled_count = count.unsettled_count;
     recovery->retry_soon = count.retry_soon || pass->survey.busy;
+    recovery->missed_server = count.missed_server;
 
     bool logging = recovery->logs && count.digest != recovery->logged_digest;
     recovery->logged_digest = count.digest;
     if (logging || recovery->report != NULL)
-        tell_all(&(struct audience){.pass = pass, .logging = logging});
+        tell_all(&(struct audience){.pass = pass, .reporting = true, .logging = logging});
 }

@@ -7,6 +7,21 @@
  */
 #include "tm/recovery/pass.h"
 
+enum { PLENTY_OF_OUTCOMES = 256 };
+
+static bool flush_server(const struct pass *pass, struct visit *visit, enum rm_flush scope)
+{
+    if (visit->resource->driver->flush == NULL)
+        return true;
+    if (!visit_resume(visit))
+        return false;
+    bool flushed = rm_flush(visit->rm, scope, manager_server_deadline(pass->tm)) == XA_OK;
+    if (!flushed && scope == RM_FLUSH_COMMITS) /* The other is only put off. */
+        visit->obstacle = *rm_fault(visit->rm);
+    visit_pause(visit);
+    return flushed;
+}
+
 /* Whether no crash or failover can bring back a branch that the scan did not list. */
 static bool scan_is_durable(struct pass *pass, const struct visit *scanned, enum rm_flush scope)
 {
@@ -14,12 +29,8 @@ static bool scan_is_durable(struct pass *pass, const struct visit *scanned, enum
     enum flush *flush = &visit->flushes[scope];
     if (!pass->recovery->settle) /* It forgets nothing, and must write nothing. */
         return true;
-    if (*flush == FLUSH_UNTRIED) {
-        *flush = rm_flush(visit->rm, scope, manager_server_deadline(pass->tm)) == XA_OK ? FLUSH_DONE
-                                                                                        : FLUSH_FAILED;
-        if (*flush == FLUSH_FAILED && scope == RM_FLUSH_COMMITS) /* The other is only put off. */
-            visit->obstacle = *rm_fault(visit->rm);
-    }
+    if (*flush == FLUSH_UNTRIED)
+        *flush = flush_server(pass, visit, scope) ? FLUSH_DONE : FLUSH_FAILED;
     return *flush == FLUSH_DONE;
 }
 
@@ -33,19 +44,30 @@ static struct participant progress_of(struct pass *pass, struct txid txid, struc
         participant.state = PARTICIPANT_DONE;
         return participant;
     }
-    participant.server = rm_server(visit->rm);
+    participant.server = visit->server;
     if (visit_lists(visit, txid) ||
         (pass->recovery->settle && !is_fenced(pass, visit, txid, participant.name)))
         return participant;
 
     /* It may have been finished from a second connection, which such a server can undo when it restarts. */
     bool restarted = participant.state == PARTICIPANT_AWAITS_RESTART && participant.run != visit->scan.run;
-    if ((participant.state == PARTICIPANT_AWAITS_RESTART && !restarted) ||
+    /* The decision may stand for others of its owner's, whose branches the restart has brought back. */
+    if ((participant.state == PARTICIPANT_AWAITS_RESTART &&
+         (!restarted || visit_lists_owner(visit, txid.owner))) ||
         !scan_is_durable(pass, visit, RM_FLUSH_COMMITS))
         return participant;
     participant.state = visit->scan.run == 0 || restarted ? PARTICIPANT_DONE : PARTICIPANT_AWAITS_RESTART;
     participant.run = visit->scan.run;
     return participant;
+}
+
+/*
+ * A transaction whose branches recovery finished has its outcome already. Most of the others had ended before
+ * their process died, and would soon have been forgotten, so they get one only while the store has few.
+ */
+static bool has_room_for_outcome(const struct pass *pass)
+{
+    return pass->survey.state.outcomes.count + pass->changes.outcomes.count < PLENTY_OF_OUTCOMES;
 }
 
 static void note_committed(struct pass *pass, struct txid txid)
@@ -86,7 +108,8 @@ static void update_decision(struct pass *pass, struct decision *decision)
      * rollback. */
     if (pass->recovery->settle && !owner->mine && owner->state == OWNER_ACTIVE)
         return;
-    bool changed = decision_is_done(decision); /* One whose only writers were other processes. */
+    bool has_no_branch = decision_is_done(decision); /* Its only writers were other processes. */
+    bool changed = has_no_branch;
     ARRAY_EACH (struct participant, participant, &decision->participants) {
         struct participant now = progress_of(pass, decision->key, *participant);
         changed |= now.state != participant->state || now.server != participant->server;
@@ -100,7 +123,8 @@ static void update_decision(struct pass *pass, struct decision *decision)
         return;
     }
     if (!owner->mine) {
-        note_committed(pass, decision->key);
+        if (has_no_branch || has_room_for_outcome(pass))
+            note_committed(pass, decision->key);
         (void)final_history(pass, owner->key.owner);
     }
     pass->out_of_memory |= !state_put_decision(&pass->changes, decision);
@@ -160,6 +184,58 @@ static void update_owner(struct pass *pass, struct owner *owner)
     pass->out_of_memory |= !state_put_owner(&pass->changes, owner);
 }
 
+static bool awaits_same_restart(const struct decision *decision, const struct participant *wanted)
+{
+    ARRAY_EACH (const struct participant, participant, &decision->participants) {
+        if (participant->state == PARTICIPANT_AWAITS_RESTART && participant->server == wanted->server &&
+            participant->run == wanted->run)
+            return true;
+    }
+    return false;
+}
+
+static bool outlasts(const struct decision *later, const struct decision *decision)
+{
+    bool covers = later->key.owner == decision->key.owner && !decision_is_done(decision);
+    ARRAY_EACH (const struct participant, participant, &decision->participants)
+        covers &=
+            participant->state == PARTICIPANT_DONE ||
+            (participant->state == PARTICIPANT_AWAITS_RESTART && awaits_same_restart(later, participant));
+    return covers;
+}
+
+/* Whether its owner's history says "committed", in one of the newest spans, which no pass will merge. */
+static bool is_committed_for_good(struct pass *pass, struct txid txid)
+{
+    const struct owner *owner = state_owner(&pass->survey.state, txid.owner);
+    if (!owner_is_trusted(owner) || owner->state != OWNER_SETTLED)
+        return false;
+    const struct history *history = final_history(pass, txid.owner);
+    const struct span *span = history_find(history, txid.sequence);
+    return span != NULL && span->kind == SPAN_COMMITTED &&
+           history->spans.count - (size_t)(span - (const struct span *)history->spans.items) <= SPANS_KEPT;
+}
+
+/*
+ * Of a dead owner's decisions that only await the same restart, keep the last. That one keeps the owner's
+ * history in the store, and the history commits any branch of the others that comes back.
+ */
+static void thin_decisions(struct pass *pass)
+{
+    struct decision *decisions = pass->survey.state.decisions.items;
+    const struct decision *kept = NULL;
+    for (size_t i = pass->survey.state.decisions.count; i-- > 0;) {
+        struct decision *decision = &decisions[i];
+        if (kept != NULL && outlasts(kept, decision) && is_committed_for_good(pass, decision->key)) {
+            ARRAY_EACH (struct participant, participant, &decision->participants)
+                participant->state = PARTICIPANT_DONE;
+            pass->out_of_memory |= !state_put_decision(&pass->changes, decision);
+        } else if (!decision_is_done(decision)) {
+            kept = decision;
+        }
+    }
+}
+
 static bool is_rolled_back_for_good(struct pass *pass, const struct owner *self, struct rollback rollback)
 {
     bool final = !pass->activity.dropped_orphan && !is_in_flight(&pass->activity, self, rollback.txid);
@@ -196,6 +272,8 @@ void collect_garbage(struct pass *pass)
         update_decision(pass, decision);
     ARRAY_EACH (struct owner, owner, &state->owners)
         update_owner(pass, owner);
+    if (pass->recovery->settle)
+        thin_decisions(pass);
     confirm_rollbacks(pass);
     ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
         if (outcome->superseded)

@@ -210,7 +210,7 @@ enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct pa
     for (size_t i = 0; server != 0 && i < pass->visit_count; i++) {
         const struct visit *candidate = &pass->visits[i];
         bool same_name = strcmp(candidate->resource->config->name, participant->name) == 0;
-        bool same_server = candidate->reached && rm_server(candidate->rm) == server;
+        bool same_server = candidate->reached && candidate->server == server;
         if (same_name && !candidate->reached) {
             *visit = NULL;
             return UNREACHED;

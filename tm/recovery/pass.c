@@ -46,11 +46,8 @@ bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, stru
     if (pass->visits == NULL)
         return fault_no_memory(fault);
     pass->visit_count = tm->config->resource_count;
-    for (size_t i = 0; i < pass->visit_count; i++) {
-        pass->visits[i].resource = &tm->resources[i];
-        if (recovery->lend_to != 0)
-            pass->visits[i].rm = tm->resources[i].spare;
-    }
+    for (size_t i = 0; i < pass->visit_count; i++)
+        pass->visits[i] = (struct visit){.pass = pass, .resource = &tm->resources[i]};
     if (recovery->shares)
         take_rollbacks(pass);
     return pass_observe(pass, fault);
@@ -59,14 +56,8 @@ bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, stru
 void pass_end(struct pass *pass)
 {
     give_back_rollbacks(pass);
-    for (size_t i = 0; i < pass->visit_count; i++) {
-        struct visit *visit = &pass->visits[i];
-        if (pass->recovery->lend_to == 0)
-            rm_destroy(visit->rm);
-        rm_scan_release(&visit->scan);
-        array_release(&visit->listed);
-        array_release(&visit->fenced);
-    }
+    for (size_t i = 0; i < pass->visit_count; i++)
+        visit_release(&pass->visits[i]);
     free(pass->visits);
     activity_release(&pass->activity);
     survey_release(&pass->survey);
@@ -102,16 +93,24 @@ static void note_pass_done(const struct pass *pass)
 {
     troth_tm *tm = pass->tm;
     os_lock(&tm->lock);
-    if (!pass->recovery->retry_soon && pass->activity.orphans.count == 0)
+    if (!pass->recovery->retry_soon && !pass->recovery->missed_server && pass->activity.orphans.count == 0)
         tm->cleanup.passes_done = GREATER(tm->cleanup.passes_done, pass->activity.passes_wanted);
     os_unlock(&tm->lock);
+}
+
+static bool found_dead_owner(const struct pass *pass)
+{
+    bool found = false;
+    for (size_t i = 0; i < pass->visit_count; i++)
+        found |= pass->visits[i].found_dead;
+    return found;
 }
 
 bool pass_examine(struct pass *pass, struct fault *fault)
 {
     visit_servers(pass);
     /* An owner that came and went since the survey is unknown to it, so read the store once more. */
-    if (probe_unknown_owners(pass)) {
+    if (found_dead_owner(pass)) {
         if (!pass_observe(pass, fault))
             return false;
         visit_servers(pass);

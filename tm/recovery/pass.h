@@ -27,18 +27,33 @@ struct activity {
 
 enum flush { FLUSH_UNTRIED, FLUSH_DONE, FLUSH_FAILED };
 
+struct settled_branch {
+    XID xid;
+    struct txid txid;
+    bool committed;
+};
+
 /* What the pass has seen of one resource. */
 struct visit {
+    const struct pass *pass;
     struct resource *resource;
-    struct rm *rm;
+    struct os_thread thread;
+    struct rm *rm;   /* If the pass borrows it, use it only between visit_resume() and visit_pause(). */
+    uint64_t server; /* These two are as they were when the visit connected. */
+    uint32_t connection;
+    bool was_refused; /* The server answered, and is unfit. */
+    bool found_dead;  /* The owner of an unprovable branch turned out to have no session. */
+    bool out_of_memory;
     bool reached;  /* The last scan worked. */
     bool has_work; /* Something was tried there, or is left to try, so it needs another scan. */
     bool just_fenced;
     enum flush flushes[RM_FLUSH_ALL + 1]; /* Since the last scan. */
     struct fault obstacle; /* Why it was not reached, or why the last thing tried there failed. */
     struct rm_scan scan;
-    struct array listed; /* Of struct txid, sorted: our transactions in the scan. */
-    struct array fenced; /* Of uint64_t: owners that had no session before the scan. */
+    struct array listed;       /* Of struct txid, sorted: our transactions in the scan. */
+    struct array fenced;       /* Of uint64_t: owners that had no session before the scan. */
+    struct array settled;      /* Of struct settled_branch: those that the caller has yet to hear of. */
+    struct log_state outcomes; /* That the pass must add to its survey and its changes. */
 };
 
 struct pass {
@@ -107,9 +122,15 @@ enum whereabouts locate(const struct pass *pass, uint64_t owner, const struct pa
 /* settle.c */
 /* MariaDB lets go of a branch a moment after its session is gone, and loses a commit that comes between. */
 enum { DETACH_GRACE_MS = 100 };
+/* Do all that the pass has to do on a connected server. False if it ends with the visit paused. */
+bool settle_server(const struct pass *pass, struct visit *visit);
+
+/* visit.c */
 void visit_servers(struct pass *pass);
-/* Ask the servers about the owners of unprovable branches. Returns whether any of those has no session. */
-bool probe_unknown_owners(struct pass *pass);
+/* Let other threads use the connection. Resuming fails if it is busy, or is no longer the same one. */
+void visit_pause(struct visit *visit);
+bool visit_resume(struct visit *visit);
+void visit_release(struct visit *visit);
 
 /* garbage.c */
 /* Bring the surveyed decisions and owners up to date with the scans, noting each change. */
@@ -117,8 +138,9 @@ void collect_garbage(struct pass *pass);
 
 /* findings.c */
 #define FOREIGN_MESSAGE "prepared by another application; left alone"
-void report_settled(const struct pass *pass, const struct visit *visit, const XID *xid,
-                    const struct judgement *judgement);
+void log_settled(const struct pass *pass, const struct visit *visit, const struct settled_branch *branch);
+/* Tell the caller's callback, which must run on the caller's thread. */
+void report_settled(const struct pass *pass, const struct visit *visit, const struct settled_branch *branch);
 void report_findings(const struct pass *pass);
 
 #endif

@@ -1,26 +1,25 @@
-/* settle.c - recovery's work on the servers: fence, scan, finish, and scan again. */
+/* settle.c - recovery's work on one server: fence, scan, finish, and scan again. */
 #include "tm/base/completion.h"
-#include "tm/base/error.h"
 #include "tm/recovery/pass.h"
 
 #include <stdlib.h>
 
 enum { PATIENCE_MS = 1500, PAUSE_MS = 20 };
 
-static bool note_fenced(struct pass *pass, struct visit *visit, uint64_t owner)
+static bool note_fenced(struct visit *visit, uint64_t owner)
 {
-    pass->out_of_memory |= !array_append(&visit->fenced, &owner, sizeof owner);
+    visit->out_of_memory |= !array_append(&visit->fenced, &owner, sizeof owner);
     return visit_has_fenced(visit, owner);
 }
 
-static void fence_the_dead(struct pass *pass, struct visit *visit)
+static void fence_the_dead(const struct pass *pass, struct visit *visit)
 {
     ARRAY_EACH (const struct owner, owner, &pass->survey.state.owners) {
         uint64_t id = owner->key.owner;
         if (owner->state != OWNER_REVOKED || !owner_is_trusted(owner) || visit_has_fenced(visit, id))
             continue;
         int code = rm_fence(visit->rm, (struct rm_fence){id, 0}, true, manager_server_deadline(pass->tm));
-        visit->just_fenced |= code == XA_OK && note_fenced(pass, visit, id);
+        visit->just_fenced |= code == XA_OK && note_fenced(visit, id);
         if (code != XA_OK) {
             visit->has_work = true;
             visit->obstacle = *rm_fault(visit->rm);
@@ -28,18 +27,23 @@ static void fence_the_dead(struct pass *pass, struct visit *visit)
     }
 }
 
-static void scan(struct pass *pass, struct visit *visit)
+static void lose_server(struct visit *visit, const struct fault *why)
+{
+    visit->obstacle = *why;
+    visit->reached = false;
+    visit->scan.xids.count = visit->scan.malformed.count = visit->listed.count = 0;
+}
+
+static void scan(const struct pass *pass, struct visit *visit)
 {
     visit->listed.count = 0;
     visit->flushes[RM_FLUSH_COMMITS] = visit->flushes[RM_FLUSH_ALL] = FLUSH_UNTRIED;
     visit->reached = rm_scan(visit->rm, &visit->scan, manager_server_deadline(pass->tm)) == XA_OK;
-    if (!visit->reached) {
-        visit->obstacle = *rm_fault(visit->rm);
-        visit->scan.xids.count = visit->scan.malformed.count = 0;
-    }
+    if (!visit->reached)
+        lose_server(visit, rm_fault(visit->rm));
     ARRAY_EACH (XID, xid, &visit->scan.malformed) {
         if (xid_repair(xid))
-            pass->out_of_memory |= !rm_scan_add(&visit->scan, xid);
+            visit->out_of_memory |= !rm_scan_add(&visit->scan, xid);
         else
             visit->scan.unnamed_count++;
     }
@@ -50,7 +54,7 @@ static void scan(struct pass *pass, struct visit *visit)
         const struct owner *owner = state_owner(&pass->survey.state, gtrid.txid.owner);
         if (owner != NULL && owner->mine)
             manager_note_prepared(pass->tm, gtrid.txid);
-        pass->out_of_memory |= !array_append(&visit->listed, &gtrid.txid, sizeof gtrid.txid);
+        visit->out_of_memory |= !array_append(&visit->listed, &gtrid.txid, sizeof gtrid.txid);
     }
     if (visit->listed.count > 0)
         qsort(visit->listed.items, visit->listed.count, sizeof(struct txid), txid_order);
@@ -67,7 +71,7 @@ static bool can_finish(const struct pass *pass, const struct visit *visit, const
 }
 
 /* Written before the branches go, because afterwards nothing could show that it was rolled back. */
-static bool record_outcomes(struct pass *pass, const struct visit *visit)
+static bool record_outcomes(const struct pass *pass, struct visit *visit)
 {
     struct log_state outcomes = {0};
     struct judgement judgement;
@@ -82,13 +86,13 @@ static bool record_outcomes(struct pass *pass, const struct visit *visit)
         (void)state_put_outcome(&outcomes,
                                 &(struct outcome){.key = judgement.txid, .kind = kind, .at = os_unix_time()});
     }
-    if (any)
-        (void)pass->tm->store->ops->amend(pass->tm->store, &outcomes, &unused);
+    if (any && !pass->tm->store->ops->amend(pass->tm->store, &outcomes, &unused))
+        visit->out_of_memory |= !state_merge(&visit->outcomes, &outcomes);
     state_release(&outcomes);
     return any;
 }
 
-static bool record_heuristic(struct pass *pass, const struct visit *visit, struct txid txid,
+static bool record_heuristic(const struct pass *pass, struct visit *visit, struct txid txid,
                              enum completion intended)
 {
     char text[sizeof(struct fault) + 128];
@@ -96,11 +100,18 @@ static bool record_heuristic(struct pass *pass, const struct visit *visit, struc
                 visit->resource->config->name, intended == COMPLETION_COMMITTED ? "commit" : "roll back",
                 rm_fault(visit->rm)->text);
     struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
-    pass->out_of_memory |= !state_put_outcome(&pass->survey.state, &outcome);
+    visit->out_of_memory |= !state_put_outcome(&visit->outcomes, &outcome);
     return cleanup_record_mixed(pass->tm, txid, text);
 }
 
-static bool finish_branch(struct pass *pass, struct visit *visit, const XID *xid,
+static void note_settled(const struct pass *pass, struct visit *visit, const struct settled_branch *branch)
+{
+    log_settled(pass, visit, branch);
+    if (pass->recovery->report != NULL)
+        visit->out_of_memory |= !array_append(&visit->settled, branch, sizeof *branch);
+}
+
+static bool finish_branch(const struct pass *pass, struct visit *visit, const XID *xid,
                           const struct judgement *judgement)
 {
     enum completion intended =
@@ -114,7 +125,8 @@ static bool finish_branch(struct pass *pass, struct visit *visit, const XID *xid
     if (code == XAER_NOTA)
         return true; /* Another pass was quicker; the next scan will tell. */
     if (completion == intended)
-        report_settled(pass, visit, xid, judgement);
+        note_settled(pass, visit,
+                     &(struct settled_branch){*xid, judgement->txid, intended == COMPLETION_COMMITTED});
     else
         visit->obstacle = *rm_fault(visit->rm);
 
@@ -127,7 +139,7 @@ static bool finish_branch(struct pass *pass, struct visit *visit, const XID *xid
 }
 
 /* Returns whether any branch went. */
-static bool finish_listed(struct pass *pass, struct visit *visit)
+static bool finish_listed(const struct pass *pass, struct visit *visit)
 {
     if (!record_outcomes(pass, visit))
         return false;
@@ -145,26 +157,9 @@ static bool finish_listed(struct pass *pass, struct visit *visit)
     return progressed;
 }
 
-static bool connect_visit(struct pass *pass, struct visit *visit)
-{
-    struct recovery *recovery = pass->recovery;
-    uint64_t fence_owner = recovery->lend_to != 0 ? recovery->lend_to : os_random();
-    if (resource_connect(visit->resource, &visit->rm, fence_owner, &visit->obstacle)) {
-        struct fault unused; /* The same warning would come with every pass. */
-        if (recovery->lend_to == 0)
-            (void)rm_take_warning(visit->rm, &unused);
-        manager_log_warning_of(visit->resource, visit->rm);
-        return true;
-    }
-    if (visit->obstacle.kind == FAULT_PERMANENT && recovery->refusal.code == TROTH_OK)
-        error_from_fault(&recovery->refusal, TROTH_ERESOURCE, visit->resource->config->name,
-                         &visit->obstacle);
-    return false;
-}
-
 /* Returns whether a branch was finished. The server then needs another scan, since only a scan proves that.
  */
-static bool visit_once(struct pass *pass, struct visit *visit, bool act)
+static bool visit_once(const struct pass *pass, struct visit *visit, bool act)
 {
     visit->has_work = false;
     if (pass->recovery->settle)
@@ -175,38 +170,12 @@ static bool visit_once(struct pass *pass, struct visit *visit, bool act)
     return progressed;
 }
 
-void visit_servers(struct pass *pass)
+/*
+ * Note each owner of an unprovable branch that has no session as fenced. One that has a session is reported
+ * as still running. If the server does not say which, the visit proves nothing.
+ */
+static void probe_unknown_owners(const struct pass *pass, struct visit *visit)
 {
-    bool progressed = false;
-    for (size_t i = 0; i < pass->visit_count; i++) {
-        struct visit *visit = &pass->visits[i];
-        visit->just_fenced = true;
-        visit->reached = false;
-        if (connect_visit(pass, visit))
-            progressed |= visit_once(pass, visit, pass->recovery->settle);
-    }
-    for (int64_t give_up_ms = os_now_ms() + PATIENCE_MS;;) {
-        bool any_work = false;
-        bool may_pass = progressed;
-        for (size_t i = 0; i < pass->visit_count; i++) {
-            any_work |= pass->visits[i].has_work;
-            may_pass |= pass->visits[i].has_work && pass->visits[i].obstacle.kind != FAULT_PERMANENT;
-        }
-        if (!any_work)
-            return;
-        if (!progressed && may_pass)
-            os_sleep_ms(PAUSE_MS);
-        bool act = may_pass && os_now_ms() < give_up_ms;
-        progressed = false;
-        for (size_t i = 0; i < pass->visit_count; i++)
-            progressed |= pass->visits[i].has_work && visit_once(pass, &pass->visits[i], act);
-    }
-}
-
-/* Note each such owner that has no session as fenced. One that has a session is reported as still running. */
-static bool probe_visit(struct pass *pass, struct visit *visit)
-{
-    bool found_dead = false;
     uint64_t last_alive = 0;
     ARRAY_EACH (const XID, xid, &visit->scan.xids) {
         struct judgement judgement = judge_branch(pass, xid);
@@ -214,19 +183,34 @@ static bool probe_visit(struct pass *pass, struct visit *visit)
         if (judgement.standing != STANDING_UNPROVABLE || judgement.came_back || owner == last_alive ||
             visit_has_fenced(visit, owner))
             continue;
-        if (rm_fence(visit->rm, (struct rm_fence){owner, 0}, false, manager_server_deadline(pass->tm)) ==
-            XA_RETRY)
+        int code = rm_fence(visit->rm, (struct rm_fence){owner, 0}, false, manager_server_deadline(pass->tm));
+        if (code == XA_OK) {
+            visit->found_dead |= note_fenced(visit, owner);
+        } else if (code == XA_RETRY) {
             last_alive = owner;
-        else
-            found_dead |= note_fenced(pass, visit, owner);
+        } else {
+            lose_server(visit, rm_fault(visit->rm));
+            return;
+        }
     }
-    return found_dead;
 }
 
-bool probe_unknown_owners(struct pass *pass)
+bool settle_server(const struct pass *pass, struct visit *visit)
 {
-    bool found_dead = false;
-    for (size_t i = 0; i < pass->visit_count; i++)
-        found_dead |= probe_visit(pass, &pass->visits[i]);
-    return found_dead;
+    visit->just_fenced = true;
+    bool progressed = visit_once(pass, visit, pass->recovery->settle);
+    for (int64_t give_up_ms = os_now_ms() + PATIENCE_MS; visit->has_work;) {
+        bool may_pass = progressed || visit->obstacle.kind != FAULT_PERMANENT;
+        visit_pause(visit);
+        if (!progressed && may_pass)
+            os_sleep_ms(PAUSE_MS);
+        if (!visit_resume(visit)) {
+            lose_server(visit, &visit->obstacle);
+            return false;
+        }
+        progressed = visit_once(pass, visit, may_pass && os_now_ms() < give_up_ms);
+    }
+    if (!pass->blind)
+        probe_unknown_owners(pass, visit);
+    return true;
 }

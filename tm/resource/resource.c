@@ -5,9 +5,18 @@
 bool resource_load(struct resource *resource, struct fault *fault)
 {
     const struct resource_config *config = resource->config;
+    os_lock_init(&resource->reserve.lock);
     resource->driver = config->url != NULL ? loader_driver(config->url, fault)
                                            : loader_vendor(config->xa_switch, &resource->xa_switch, fault);
-    return resource->driver != NULL && (resource->spare = resource_create_rm(resource, fault)) != NULL;
+    return resource->driver != NULL && (resource->reserve.rm = resource_create_rm(resource, fault)) != NULL;
+}
+
+void resource_release(struct resource *resource)
+{
+    if (resource->config == NULL)
+        return;
+    rm_destroy(resource->reserve.rm);
+    os_lock_destroy(&resource->reserve.lock);
 }
 
 struct rm_target resource_target(const struct resource *resource)
@@ -41,4 +50,11 @@ bool resource_connect(const struct resource *resource, struct rm **rm, uint64_t 
         return true;
     *fault = *rm_fault(*rm);
     return false;
+}
+
+bool resource_reconnect(const struct resource *resource, struct rm **rm, struct fault *fault)
+{
+    if (rm_is_open(*rm) && rm_is_broken(*rm))
+        rm_close(*rm);
+    return rm_is_open(*rm) || resource_connect(resource, rm, os_random(), fault);
 }

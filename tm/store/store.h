@@ -94,8 +94,12 @@ struct store_ops {
 /* These touch nothing until they are used, and return NULL when memory ran out. */
 struct store *directory_store_create(const char *path);
 struct registry;
-/* It owns the registry from now on. No call waits longer than `patience_ms`. */
-struct store *shared_store_create(struct registry *registry, uint64_t application, int64_t patience_ms);
+/*
+ * `reader` is a second handle on the same registry, or NULL. It owns both from now on. No call waits longer
+ * than `patience_ms`.
+ */
+struct store *shared_store_create(struct registry *registry, struct registry *reader, uint64_t application,
+                                  int64_t patience_ms);
 
 /* A thread whose decision another thread writes, along with its own. */
 struct waiter {

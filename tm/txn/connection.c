@@ -2,15 +2,6 @@
 
 #include "xa/base/unwind.h"
 
-static struct rm *take_spare(struct resource *resource)
-{
-    os_lock(&resource->tm->lock);
-    struct rm *spare = resource->spare;
-    resource->spare = NULL;
-    os_unlock(&resource->tm->lock);
-    return spare;
-}
-
 struct on_connect_call {
     const struct connection *connection;
     bool accepted;
@@ -47,11 +38,8 @@ static bool introduce(struct connection *connection, uint64_t owner, struct faul
 
 bool connection_open(struct connection *connection, uint64_t owner, struct fault *fault)
 {
-    /* A vendor's spare was opened on another thread, which alone can close it. */
-    if (connection->rm == NULL && connection->resource->xa_switch == NULL)
-        connection->rm = take_spare(connection->resource);
     struct rm *rm = connection->rm;
-    /* Recovery ends the sessions of an owner that was revoked, and a spare may have died as it waited. */
+    /* Recovery ends the sessions of an owner that was revoked. */
     if (rm_is_open(rm) && (rm_own_fence(rm).owner != owner || (!connection->introduced && rm_is_broken(rm))))
         rm_close(rm);
     if (!rm_is_open(rm) || !connection->introduced)

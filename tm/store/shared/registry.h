@@ -107,6 +107,7 @@ struct registry {
     uint64_t format;            /* As `locate` last found it. */
     struct fault fault;         /* Why the last call returned false, WRITE_FAILED or WRITE_UNKNOWN. */
     atomic_bool is_nearly_full; /* Set by a registry with `has_room`. Any thread may read it. */
+    bool only_reads; /* It is a process's second handle, which gets only `read` and `locate`, and no owner. */
 };
 
 struct registry_ops {

@@ -130,6 +130,58 @@ enum lookup shared_find(struct shared *shared, struct entry_key key, enum certai
     return lookup;
 }
 
+static bool read_with_reader(struct shared *shared, read_fn *read, void *context, int64_t deadline_ms)
+{
+    os_lock(&shared->lock);
+    while (shared->reader_is_taken && os_now_ms() < deadline_ms)
+        os_wait(&shared->lock, deadline_ms);
+    /* Without a claim there are no commits to keep clear of. */
+    bool is_ours = shared->reader != NULL && !shared->reader_is_taken && shared->self.key.owner != 0;
+    shared->reader_is_taken |= is_ours;
+    os_unlock(&shared->lock);
+    if (!is_ours)
+        return false;
+    shared->reader->deadline_ms = deadline_ms;
+    bool was_read = read(shared->reader, context);
+    os_lock(&shared->lock);
+    shared->reader_is_taken = false;
+    os_wake_all(&shared->lock);
+    os_unlock(&shared->lock);
+    return was_read;
+}
+
+bool shared_read_aside(struct shared *shared, read_fn *read, void *context, struct fault *fault)
+{
+    int64_t deadline_ms = os_now_ms() + shared->patience_ms;
+    if (read_with_reader(shared, read, context, deadline_ms - shared->patience_ms / 2))
+        return true;
+    if (!turn_begin(shared, deadline_ms - os_now_ms(), fault))
+        return false;
+    bool was_read = read(shared->registry, context) || shared_fail(shared, fault);
+    turn_end(shared);
+    return was_read;
+}
+
+struct glance {
+    struct entry_key key;
+    struct found found;
+};
+
+static bool glance_at_entry(struct registry *registry, void *context)
+{
+    struct glance *glance = context;
+    glance->found.exists = false;
+    return registry->ops->read(registry, &glance->key, READ_GLANCE, keep_entry, &glance->found);
+}
+
+enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struct fault *fault)
+{
+    struct glance glance = {.key = key};
+    if (!shared_read_aside(shared, glance_at_entry, &glance, fault))
+        return LOOKUP_FAILED;
+    return glance.found.exists ? LOOKUP_FOUND : LOOKUP_MISSING;
+}
+
 enum write_result shared_submit(struct shared *shared, struct changes *changes, uint64_t lessee,
                                 struct fault *fault)
 {
@@ -156,10 +208,17 @@ static bool set_up(struct store *store, struct fault *fault)
     return ready;
 }
 
+static void destroy_registries(struct registry *registry, struct registry *reader)
+{
+    registry->ops->destroy(registry);
+    if (reader != NULL)
+        reader->ops->destroy(reader);
+}
+
 static void destroy(struct store *store)
 {
     struct shared *shared = (struct shared *)store;
-    shared->registry->ops->destroy(shared->registry);
+    destroy_registries(shared->registry, shared->reader);
     array_release(&shared->self.participants);
     array_release(&shared->history.spans);
     array_release(&shared->finished.spans);
@@ -190,15 +249,19 @@ static const struct store_ops ops = {
     .destroy = destroy,
 };
 
-struct store *shared_store_create(struct registry *registry, uint64_t application, int64_t patience_ms)
+struct store *shared_store_create(struct registry *registry, struct registry *reader, uint64_t application,
+                                  int64_t patience_ms)
 {
     struct shared *shared = calloc(1, sizeof *shared);
     if (shared == NULL) {
-        registry->ops->destroy(registry);
+        destroy_registries(registry, reader);
         return NULL;
     }
     shared->store = (struct store){&ops, &shared_vote_ops};
     shared->registry = registry;
+    shared->reader = reader;
+    if (reader != NULL)
+        reader->only_reads = true;
     shared->application = application;
     shared->patience_ms = patience_ms;
     os_lock_init(&shared->lock);

@@ -41,8 +41,11 @@ struct shared {
     struct continuity continuity;
     struct changes unwritten; /* Deferred writes that are under way, or that failed. */
 
+    struct registry *reader; /* For the thread that has set `reader_is_taken`. It may be NULL. */
+
     struct os_lock lock; /* Guards the rest, and is never held across a call to the registry. */
     bool turn_is_taken;
+    bool reader_is_taken;
     struct turn *waiting;
     struct owner self;         /* Its id is 0 without a claim. The rest changes only with the turn too. */
     uint64_t identity;         /* Of the store in which it claimed. */
@@ -72,6 +75,14 @@ enum lookup shared_find(struct shared *shared, struct entry_key key, enum certai
                         struct buffer *body, struct fault *fault);
 enum write_result shared_submit(struct shared *shared, struct changes *changes, uint64_t lessee,
                                 struct fault *fault);
+
+/*
+ * Run `read` without the turn, so that no commit queues behind it. If the reader fails, it runs again in a
+ * turn, so it must be safe to repeat.
+ */
+typedef bool read_fn(struct registry *registry, void *context);
+bool shared_read_aside(struct shared *shared, read_fn *read, void *context, struct fault *fault);
+enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struct fault *fault);
 
 /* own.c: this process's claim and decisions. */
 uint64_t shared_owner(struct shared *shared);

@@ -21,6 +21,10 @@ struct reading {
     struct survey *survey;
     struct array entries;
     uint64_t identity;
+    enum certainty certainty;
+    uint64_t self; /* These three are this process's claim, as it was before the reading. */
+    uint64_t own_watermark;
+    uint64_t own_identity;
 };
 
 static bool holds_record(enum entry_kind kind)
@@ -107,29 +111,55 @@ static bool interpret(struct shared *shared, struct reading *reading)
 /* If the reading lacks some of what we wrote, it must not be used to judge our own transactions. */
 static bool check_self(struct shared *shared, const struct reading *reading, struct fault *fault)
 {
-    struct owner *self = state_owner(&reading->survey->state, shared->registry->present_owner);
-    bool is_behind = self != NULL && self->watermark < shared->self.watermark;
+    struct owner *self = state_owner(&reading->survey->state, reading->self);
+    bool is_behind = self != NULL && self->watermark < reading->own_watermark;
     if (is_behind)
         self->proof = GREATER(self->proof, PROOF_GAPS);
-    return shared_owner(shared) == 0 || (!is_behind && reading->identity == shared->identity) ||
-           continuity_confirm(shared, fault) != LOOKUP_FAILED;
+    return reading->self == 0 || (!is_behind && reading->identity == reading->own_identity) ||
+           continuity_look(shared, reading->self, true, fault);
 }
 
 /* Read the store identity last, so that it cannot be the original's when the entries are a copy's. */
+static bool read_entries(struct registry *registry, void *context)
+{
+    struct reading *reading = context;
+    survey_release(reading->survey);
+    reading->entries.count = 0;
+    return registry->ops->read(registry, NULL, reading->certainty, take_entry, reading) &&
+           registry->ops->locate(registry, &reading->identity);
+}
+
 static bool read_all(struct shared *shared, enum certainty certainty, struct reading *reading,
                      struct fault *fault)
 {
-    struct registry *registry = shared->registry;
-    survey_release(reading->survey);
-    reading->entries.count = 0;
-    if (!registry->ops->read(registry, NULL, certainty, take_entry, reading) ||
-        !registry->ops->locate(registry, &reading->identity))
-        return shared_fail(shared, fault);
-    return (interpret(shared, reading) || fault_no_memory(fault)) && check_self(shared, reading, fault);
+    reading->certainty = certainty;
+    os_lock(&shared->lock);
+    reading->self = shared->self.key.owner;
+    reading->own_watermark = shared->self.watermark;
+    reading->own_identity = shared->identity;
+    os_unlock(&shared->lock);
+    return shared_read_aside(shared, read_entries, reading, fault) &&
+           (interpret(shared, reading) || fault_no_memory(fault)) && check_self(shared, reading, fault);
 }
 
-static void note_living(struct shared *shared, struct log_state *state, enum survey_mode mode)
+/* Write in parts, each in a turn of its own, so that commits pass between them. It releases the changes. */
+static bool erase(struct shared *shared, struct changes *changes, struct fault *fault)
 {
+    const struct change *list = changes->list.items;
+    struct changes part = {0};
+    bool erased = !changes->bodies.failed || fault_no_memory(fault);
+    for (size_t i = 0; erased && i < changes->list.count; i++) {
+        changes_add(&part, CHANGE_ERASE, list[i].key);
+        if (part.list.count == MOST_CHANGES || i + 1 == changes->list.count)
+            erased = shared_submit(shared, &part, 0, fault) == WRITE_DURABLE;
+    }
+    changes_release(changes);
+    return erased;
+}
+
+static void note_living(struct shared *shared, const struct reading *reading, enum survey_mode mode)
+{
+    struct log_state *state = &reading->survey->state;
     uint64_t self = shared_owner(shared);
     bool shares = mode == SURVEY_REVOKE_SHARE;
     ARRAY_EACH (struct owner, owner, &state->owners) {
@@ -139,7 +169,8 @@ static void note_living(struct shared *shared, struct log_state *state, enum sur
         if (left_to_another && owner->state == OWNER_REVOKED)
             owner->state = OWNER_ACTIVE;
         owner->alive = owner->state == OWNER_ACTIVE && !members_suspect(shared, id, shares);
-        owner->mine = owner->alive && id == self;
+        /* A claim that was made during the reading has not been checked against it. */
+        owner->mine = owner->alive && id == self && id == reading->self;
     }
 }
 
@@ -190,7 +221,7 @@ static void prune(struct shared *shared, const struct reading *reading)
             changes_add(&changes, CHANGE_ERASE, entry->key);
     }
     if (changes.list.count >= LEAST_PRUNED)
-        (void)shared_try_write(shared, &changes, 0, &unused);
+        (void)erase(shared, &changes, &unused);
     changes_release(&changes);
     state_release(&pruned);
 }
@@ -201,13 +232,12 @@ static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct
     for (int count = 1;; count++) {
         if (!read_all(shared, mode == SURVEY_LOOK ? READ_GLANCE : READ_DURABLE, reading, fault))
             return false;
-        note_living(shared, &reading->survey->state, mode);
+        note_living(shared, reading, mode);
         struct changes changes = {0};
         if (mode != SURVEY_LOOK && count < MOST_READINGS)
             plan_revocations(reading, &changes);
         bool finished = changes.list.count == 0 && !changes.bodies.failed;
-        if (shared_write(shared, &changes, 0, fault) !=
-            WRITE_DURABLE) /* The rest of the reading still holds. */
+        if (!erase(shared, &changes, fault)) /* The rest of the reading still holds. */
             return survey_add_problem(reading->survey, fault) || fault_no_memory(fault);
         if (finished)
             return true;
@@ -221,11 +251,11 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
     if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     /* Our own progress goes first, or what we have finished would look unfinished. */
-    bool read = members_heartbeat(shared, fault) && shared_write_deferred(shared, fault) &&
-                revoke_and_read(shared, mode, &reading, fault);
+    bool is_current = members_heartbeat(shared, fault) && shared_write_deferred(shared, fault);
+    turn_end(shared);
+    bool read = is_current && revoke_and_read(shared, mode, &reading, fault);
     if (read && mode != SURVEY_LOOK)
         prune(shared, &reading);
-    turn_end(shared);
     array_release(&reading.entries);
     return read;
 }
@@ -236,17 +266,15 @@ bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault)
     struct survey survey = {0};
     struct reading reading = {.survey = &survey};
     struct changes changes = {0};
-    if (!turn_begin(shared, shared->patience_ms, fault))
-        return false;
     bool succeeded = read_all(shared, READ_DURABLE, &reading, fault);
     ARRAY_EACH (const struct listed_entry, entry, &reading.entries) {
         if (succeeded && entry->key.kind == ENTRY_MEMBER && entry->identity != reading.identity)
             member_encode(changes_add(&changes, CHANGE_REPLACE, entry->key), reading.identity,
                           entry->application);
     }
-    succeeded = succeeded && shared_try_write(shared, &changes, 0, fault) == WRITE_DURABLE;
-    *adopted += succeeded ? changes.list.count : 0;
-    turn_end(shared);
+    size_t count = changes.list.count;
+    succeeded = succeeded && shared_submit(shared, &changes, 0, fault) == WRITE_DURABLE;
+    *adopted += succeeded ? count : 0;
     changes_release(&changes);
     array_release(&reading.entries);
     survey_release(&survey);

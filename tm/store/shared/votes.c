@@ -23,8 +23,7 @@ static bool invite(struct store *store, struct txid superior, struct fault *faul
 
 static enum lookup find_invitation(struct store *store, struct txid superior, struct fault *fault)
 {
-    return shared_find((struct shared *)store, entry_key_of(ENTRY_INVITATION, superior), READ_GLANCE, NULL,
-                       fault);
+    return shared_find_aside((struct shared *)store, entry_key_of(ENTRY_INVITATION, superior), fault);
 }
 
 static void dismiss(struct store *store, struct txid txid)

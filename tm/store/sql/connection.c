@@ -151,6 +151,24 @@ static bool reconnect(struct store_connection *conn, bool was_lost)
     return true;
 }
 
+bool store_connection_borrow(struct store_connection *conn)
+{
+    struct reserve *reserve = &conn->resource->reserve;
+    if (!reserve_take(reserve))
+        return fault_set(&conn->registry->fault, FAULT_TRANSIENT, "the reserve connection is busy");
+    conn->rm = reserve->rm;
+    if (rm_is_open(conn->rm) && rm_own_fence(conn->rm).connection != conn->borrowed && !set_up_session(conn))
+        rm_close(conn->rm);
+    return true;
+}
+
+void store_connection_give_back(struct store_connection *conn)
+{
+    conn->borrowed = rm_own_fence(conn->rm).connection;
+    conn->rm = NULL;
+    reserve_give_back(&conn->resource->reserve);
+}
+
 bool store_connection_open(struct store_connection *conn)
 {
     conn->lacks_tables = false;

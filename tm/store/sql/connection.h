@@ -17,6 +17,7 @@ struct store_connection {
     struct rm *rm;
     uint64_t owner; /* The present owner for whom it connected, or 0. */
     bool is_present;
+    uint32_t borrowed; /* The number of the reserve connection that it last set up. */
     uint64_t transaction_count;
     struct db own_db; /* Statements about the session, which must leave the caller's alone. */
     struct rm_work work;
@@ -26,6 +27,10 @@ struct store_connection {
 bool store_connection_init(struct store_connection *conn, struct registry *registry,
                            struct resource *resource, const struct dialect *dialect);
 void store_connection_release(struct store_connection *conn);
+
+/* Around each call of a registry that only reads: it uses the resource's reserve, and has no connection. */
+bool store_connection_borrow(struct store_connection *conn);
+void store_connection_give_back(struct store_connection *conn);
 
 /* Connect if need be. The calls below do so themselves, and replace a connection that they find dead. */
 bool store_connection_open(struct store_connection *conn);

@@ -54,6 +54,18 @@ static struct store_connection *connection_of(struct registry *registry)
     return &((struct table *)registry)->conn;
 }
 
+static bool begin_call(struct registry *registry)
+{
+    return !registry->only_reads || store_connection_borrow(connection_of(registry));
+}
+
+static bool end_call(struct registry *registry, bool succeeded)
+{
+    if (registry->only_reads)
+        store_connection_give_back(connection_of(registry));
+    return succeeded;
+}
+
 static bool check_tables(struct store_connection *conn)
 {
     const struct db *db = &conn->db;
@@ -160,13 +172,14 @@ static bool find(struct table *table, uint64_t *identity)
 static bool locate(struct registry *registry, uint64_t *identity)
 {
     struct table *table = (struct table *)registry;
-    if (!find(table, identity))
+    if (!begin_call(registry))
         return false;
-    if (table->seal == SEAL_BROKEN) {
+    bool found = find(table, identity);
+    if (found && table->seal == SEAL_BROKEN) {
         origin_seal(&table->conn.db, &table->origin);
         (void)store_connection_run(&table->conn);
     }
-    return true;
+    return end_call(registry, found);
 }
 
 static bool add_origin(struct table *table)
@@ -246,6 +259,14 @@ static bool read_entries(struct registry *registry, const struct entry_key *only
     return true;
 }
 
+static bool read_in_call(struct registry *registry, const struct entry_key *only, enum certainty certainty,
+                         entry_fn *take, void *context)
+{
+    if (!begin_call(registry))
+        return false;
+    return end_call(registry, read_entries(registry, only, certainty, take, context));
+}
+
 static bool heartbeat(struct registry *registry, struct array *members)
 {
     struct store_connection *conn = connection_of(registry);
@@ -311,7 +332,7 @@ static const struct registry_ops table_ops = {
     .set_up = set_up,
     .locate = locate,
     .write = write_changes,
-    .read = read_entries,
+    .read = read_in_call,
     .heartbeat = heartbeat,
     .draft = draft,
     .destroy = destroy,
