@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FEW_ROWS = 10, MANY_STATEMENTS = 100 };
+enum { MANY_STATEMENTS = 100 };
 
 static troth_tm *tm;
 static troth_queue *queue;
@@ -78,15 +78,6 @@ static void close_client(struct client *client)
     troth_session_close(client->session);
 }
 
-/* The same for each call with the same `salt` in one transaction. */
-static int draw(const struct client *client, uint64_t salt, int limit)
-{
-    uint64_t bits = (client->done << 20) + ((uint64_t)client->number << 8) + salt;
-    for (int round = 0; round < 3; round++)
-        bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15U;
-    return (int)((bits >> 32) % (uint64_t)limit);
-}
-
 static bool is_refused(const struct client *client)
 {
     if (cell.workload == WORKLOAD_KEYS)
@@ -96,25 +87,25 @@ static bool is_refused(const struct client *client)
 
 static void write_transfer(struct client *client)
 {
-    int from = draw(client, 0, cell.databases);
+    int from = first_database(client);
     troth_batch_clear(client->batch);
     add_update(client, from);
     add_update(client, (from + 1 + draw(client, 1, cell.databases - 1)) % cell.databases);
     for (size_t i = 0; i < 2; i++)
-        troth_batch_int(client->batch, i, 1, 1 + draw(client, 2 + i, ACCOUNTS));
+        troth_batch_int(client->batch, i, 1, 1 + draw(client, 2 + i, cell.accounts));
 }
 
 static void bind_all(struct client *client)
 {
     char key[64];
     int count = cell.databases * statements_of(client);
-    if (cell.workload == WORKLOAD_SHARDS) {
+    if (is_transfer()) {
         write_transfer(client);
         return;
     }
     for (int i = 0; i < count; i++)
         troth_batch_int(client->batch, (size_t)i, 1,
-                        cell.workload == WORKLOAD_FEW ? 1 + draw(client, (uint64_t)i, FEW_ROWS)
+                        cell.workload == WORKLOAD_FEW ? 1 + draw(client, (uint64_t)i, cell.accounts)
                                                       : account_of(client, i % statements_of(client)));
     if (cell.workload == WORKLOAD_REFUSALS && is_refused(client))
         troth_batch_int(client->batch, 0, 1, 0);

@@ -1,8 +1,10 @@
 /*
  * load.c - runs one contender in one cell, and prints its figures as JSON.
  *
- * usage: load CONTENDER run|start|claim SECONDS CLIENTS PROCESSES DATABASES STATEMENTS WORKLOAD PG-PORT
- * MY-PORT load recovery BRANCHES 0 1 1 2 1 spread PG-PORT MY-PORT
+ * usage: load CONTENDER run|start|claim SECONDS CLIENTS PROCESSES DATABASES STATEMENTS WORKLOAD[:ACCOUNTS]
+ * PORTS load recovery BRANCHES 0 1 1 2 1 spread PORTS
+ *
+ * PORTS is PostgreSQL's port and then MySQL's.
  */
 #include "tests/bench/load.h"
 
@@ -51,6 +53,24 @@ static int64_t read_clock(clockid_t clock)
 int64_t now_ns(void)
 {
     return read_clock(CLOCK_MONOTONIC);
+}
+
+int draw(const struct client *client, uint64_t salt, int limit)
+{
+    uint64_t bits = (client->done << 20) + ((uint64_t)client->number << 8) + salt;
+    for (int round = 0; round < 3; round++)
+        bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15U;
+    return (int)((bits >> 32) % (uint64_t)limit);
+}
+
+bool is_transfer(void)
+{
+    return cell.workload == WORKLOAD_ORDERED || cell.workload == WORKLOAD_CROSSED;
+}
+
+int first_database(const struct client *client)
+{
+    return cell.workload == WORKLOAD_CROSSED ? draw(client, 0, cell.databases) : 0;
 }
 
 int account_of(const struct client *client, int statement)
@@ -225,9 +245,10 @@ static int number(const char *text)
 
 static enum workload workload_named(const char *name)
 {
-    static const char *const names[] = {"spread", "hot", "few", "refusals", "keys", "mixed", "shards"};
+    static const char *const names[] = {"spread", "hot",   "few",     "refusals",
+                                        "keys",   "mixed", "ordered", "crossed"};
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
-        if (strcmp(names[i], name) == 0)
+        if (strncmp(names[i], name, strcspn(name, ":")) == 0)
             return (enum workload)i;
     }
     die("there is no such workload");
@@ -245,10 +266,17 @@ int main(int argc, char **argv)
         getenv("BENCH_DECISIONS") == NULL)
         die("run this through scripts/bench");
     duration_ns = (int64_t)(strtod(argv[3], NULL) * 1e9);
-    cell = (struct cell){
-        number(argv[4]),          number(argv[5]),           number(argv[6]),
-        number(argv[7]),          workload_named(argv[8]),   {number(argv[9]), number(argv[10])},
-        getenv("BENCH_PASSWORD"), getenv("BENCH_DIRECTORY"), getenv("BENCH_DECISIONS")};
+    const char *accounts = strchr(argv[8], ':');
+    cell = (struct cell){number(argv[4]),
+                         number(argv[5]),
+                         number(argv[6]),
+                         number(argv[7]),
+                         workload_named(argv[8]),
+                         accounts == NULL ? ACCOUNTS : number(accounts + 1),
+                         {number(argv[9]), number(argv[10])},
+                         getenv("BENCH_PASSWORD"),
+                         getenv("BENCH_DIRECTORY"),
+                         getenv("BENCH_DECISIONS")};
     choose_contender(argv[1], troth_contenders, TROTH_CONTENDERS);
     choose_contender(argv[1], batch_contenders, BATCH_CONTENDERS);
     choose_contender(argv[1], hand_written_contenders, HAND_WRITTEN_CONTENDERS);

@@ -12,21 +12,25 @@
 enum {
     MOST_DATABASES = 4,
     ACCOUNTS = 10000,
-    TROTH_CONTENDERS = 3,
+    TROTH_CONTENDERS = 4,
     BATCH_CONTENDERS = 3,
     HAND_WRITTEN_CONTENDERS = 3,
     SAGA_CONTENDERS = 5
 };
 
-/* Only batches run the workloads after the first two. */
+/* Not every contender runs the workloads after the first two. */
+
 enum workload {
     WORKLOAD_SPREAD,   /* Each client has rows of its own. */
     WORKLOAD_HOT,      /* Every client updates the same rows. */
-    WORKLOAD_FEW,      /* Each statement updates one of ten rows, at random. */
+    WORKLOAD_FEW,      /* Each statement updates a random account. */
     WORKLOAD_REFUSALS, /* One transaction in 20 has a statement that matches no row. */
     WORKLOAD_KEYS,     /* Each inserts an idempotency key, and one in 100 repeats the last. */
     WORKLOAD_MIXED,    /* One client in eight has 100 statements. */
-    WORKLOAD_SHARDS,   /* From a random row of a random database to one of another. */
+
+    WORKLOAD_ORDERED, /* A random account in each of two databases, the first database first. */
+    WORKLOAD_CROSSED, /* A random account in each of two random databases, which can deadlock. */
+
 };
 
 /* Even databases are PostgreSQL's, and odd ones MySQL's. */
@@ -36,6 +40,7 @@ struct cell {
     int databases;
     int statements; /* For each database. */
     enum workload workload;
+    int accounts; /* How many the random workloads draw from. */
     int ports[2];
     const char *password;
     const char *directory; /* For logs. */
@@ -74,6 +79,10 @@ extern const struct contender saga_contenders[SAGA_CONTENDERS];
 
 __attribute__((noreturn)) void die(const char *why);
 int64_t now_ns(void);
+/* A number below `limit`, the same for each call with the same `salt` in one transaction. */
+int draw(const struct client *client, uint64_t salt, int limit);
+bool is_transfer(void);
+int first_database(const struct client *client);
 int account_of(const struct client *client, int statement);
 enum { STATEMENT_SIZE = 96 };
 void write_statement(const struct client *client, int statement, char sql[STATEMENT_SIZE]);

@@ -52,8 +52,8 @@ CELLS = [
     Cell("64 threads, 5% refused", 64, rows="refusals", only=BATCHES),
     Cell("64 threads, 1% repeated keys", 64, rows="keys", only=BATCHES),
     Cell("64 threads, 1 and 100 statements", 64, rows="mixed", only=BATCHES),
-    Cell("64 threads, 4 shards", 64, databases=4, rows="shards", only=BATCHES),
-    *[Cell(f"64 threads in {count} processes, 10 rows", 64, count, rows="few", only=BATCHES) for count in (2, 8)],
+    Cell("64 threads, 4 shards", 64, databases=4, rows="crossed", only=BATCHES),
+    *[Cell(f"64 threads in {count} processes, 10 rows", 64, count, rows="few:10", only=BATCHES) for count in (2, 8)],
     Cell("1 client, table", store="table"),
     Cell("16 threads, table", 16, store="table"),
     Cell("64 threads, table", 64, store="table"),
@@ -66,6 +66,11 @@ CELLS = [
 # "submitted" is one thread with this many batches in flight. It runs beside the others' 16 threads.
 IN_FLIGHT = 256
 BESIDE_SUBMITTED = "16 threads"
+
+# Transfers that take the databases in one order, and transfers that debit first, by the number of accounts.
+DEADLOCK_CELLS = {f"deadlocks, {accounts:,} accounts": accounts for accounts in (1000, 10)}
+DEADLOCK_CONTENDERS = {"run": "`troth_run()`", "batch": "Batches", "merged": "Merged batches", "bitronix-c": "Bitronix"}
+ORDERS = ("ordered", "crossed")
 
 AGAINST_HAND = ["saga", "hand", "queued", "hand-queued"]
 SAGA_CELLS = {
@@ -192,6 +197,13 @@ class Bench:
         if peers:
             runs["bitronix"] = max((runs.pop(name) for name in peers), key=lambda each: median(each, "rate"))
         return runs
+
+    def run_deadlock_cell(self, name):
+        print(name, file=sys.stderr)
+        os.environ["BENCH_DECISIONS"] = self.decisions("directory")
+        cells = {order: Cell(name, 32, rows=f"{order}:{DEADLOCK_CELLS[name]}") for order in ORDERS}
+        pairs = [(contender, order) for contender in filter(self.wants, DEADLOCK_CONTENDERS) for order in ORDERS]
+        return self.interleave(pairs, lambda pair: self.measure(pair[0], cells[pair[1]], 2 * self.options.seconds))
 
     def create_runs_table(self, database):
         """Any use of the engine does that. Databases count from 1."""
@@ -320,7 +332,7 @@ def table(heading, rows):
 def rate_and_spread(runs):
     rates = [run["rate"] for run in runs]
     digits = 1 if median(runs, "rate") < 100 else 0
-    return f"{median(runs, 'rate'):,.{digits}f} ±{50 * (max(rates) - min(rates)) / median(runs, 'rate'):.0f}%"
+    return f"{median(runs, 'rate'):,.{digits}f} ±{50 * (max(rates) - min(rates)) / (median(runs, 'rate') or 1):.0f}%"
 
 
 def ratio(runs, top, bottom):
@@ -335,7 +347,7 @@ def report(results, latencies):
         return table([title, *names], rows)
 
     pairs = [("native", "floor"), ("tx", "floor"), ("native", "bitronix"), ("batch", "bitronix"), ("native", "local"),
-             ("odbc", "native")]
+             ("odbc", "native"), *((top, bottom) for top in ("merged", "submitted") for bottom in ("batch", "bitronix", "local"))]
     return "\n".join([
         by_contender("Transactions a second", rate_and_spread),
         table(["Ratio", *(f"{top} / {bottom}" for top, bottom in pairs)],
@@ -344,6 +356,13 @@ def report(results, latencies):
         by_contender("Client CPU in µs, resident MB", lambda runs: f"{median(runs, 'cpu_us'):.0f}, {median(runs, 'resident_mb'):.0f}"),
         table(["Time", "ms"], [[name, f"{median(runs, 'ms'):.1f}"] for name, runs in latencies.items()]),
     ])
+
+
+def deadlock_report(results):
+    rows = [[f"{title}, {cell.split(', ', 1)[1]}", *(rate_and_spread(runs[name, order]) for order in ORDERS),
+             ratio(runs, (name, "crossed"), (name, "ordered"))]
+            for cell, runs in results.items() for name, title in DEADLOCK_CONTENDERS.items() if (name, "crossed") in runs]
+    return "\n" + table(["Transfers a second", "One order", "Debit first", "Ratio"], rows) if rows else ""
 
 
 def saga_report(results, claims):
@@ -381,7 +400,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--ports", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `saga` all on sagas and TCC, `outbox` all on the relay")
+    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells")
@@ -390,19 +409,23 @@ def main():
     def chosen(cells):
         return [cell for cell in cells if re.search(options.cells, cell.name)]
 
-    bench = Bench(options, with_peers=bool(chosen(CELLS)))
+    deadlock_cells = [name for name in DEADLOCK_CELLS if re.search(options.cells, name)]
+    bench = Bench(options, with_peers=bool(chosen(CELLS) or deadlock_cells))
     try:
         bench.warm_up()
         latencies = bench.run_latencies() if re.search(options.cells, "times") else {}
         results = {cell.name: bench.run_cell(cell) for cell in chosen(CELLS)}
         bench.stop_etcd()
+        deadlocks = {name: bench.run_deadlock_cell(name) for name in deadlock_cells}
+
         sagas = {cell.name: bench.run_saga_cell(cell) for cell in chosen(SAGA_CELLS)}
         claims = {server: bench.run_claims(server) for server in CLAIM_SERVERS if re.search(options.cells, CLAIM_CELL)}
         outbox_cells = [name for name in OUTBOX_CELLS if re.search(options.cells, name)]
         outbox_text = OutboxBench(bench).report(outbox_cells) if outbox_cells else ""
     finally:
         bench.stop()
-    text = (report(results, latencies) if results or latencies else "") + saga_report(sagas, claims) + outbox_text
+    text = (report(results, latencies) if results or latencies else "") + deadlock_report(deadlocks)
+    text += saga_report(sagas, claims) + outbox_text
     print(text)
     (options.programs / "results.md").write_text(text)
     if bench.peers and results:

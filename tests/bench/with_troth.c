@@ -1,4 +1,4 @@
-/* with_troth.c - the contenders that are Troth's interactive calls: native, TX, and native on ODBC. */
+/* with_troth.c - the contenders that are Troth's interactive calls: native, troth_run(), TX, and ODBC. */
 #include "tests/bench/load.h"
 
 #include <stdio.h>
@@ -91,6 +91,32 @@ static void transact_natively(struct client *client)
     check(troth_commit(client->session, &err));
 }
 
+static bool update_account(struct client *client, int database)
+{
+    char sql[STATEMENT_SIZE];
+    snprintf(sql, sizeof sql, "UPDATE accounts SET balance = balance + 1 WHERE id = %d",
+             1 + draw(client, 2 + (uint64_t)database, cell.accounts));
+    fetch_handle(client, database);
+    if (database == 1)
+        return client->my[1] != NULL && mysql_query(client->my[1], sql) == 0;
+    PGresult *result = PQexec(client->pq[0], sql);
+    bool updated = PQresultStatus(result) == PGRES_COMMAND_OK;
+    PQclear(result);
+    return updated;
+}
+
+static bool transfer(troth_session *session, void *client)
+{
+    (void)session;
+    int first = first_database(client);
+    return update_account(client, first) && update_account(client, 1 - first);
+}
+
+static void run_transfer(struct client *client)
+{
+    check(troth_run(client->session, NULL, transfer, client, &err));
+}
+
 static void configure_tx(void)
 {
     troth_config *config = bench_config();
@@ -151,6 +177,7 @@ static void transact_by_odbc(struct client *client)
 const struct contender troth_contenders[] = {
     {"native", open_manager, open_session, transact_natively, close_session, close_manager, NULL},
     {"tx", configure_tx, open_tx, transact_by_tx, close_tx, close_manager, NULL},
+    {"run", open_manager, open_session, run_transfer, close_session, close_manager, NULL},
 
     {"odbc", open_odbc_manager, open_odbc, transact_by_odbc, close_session, close_manager, NULL},
 };
