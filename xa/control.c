@@ -59,7 +59,7 @@ static const struct opening *rival_of(const struct xa_switch_t *xa_switch)
  */
 static void begin_opening(struct opening *opening)
 {
-    bool is_berkeley = strncmp(opening->xa_switch->name, "Berkeley DB", RMNAMESZ) == 0;
+    bool is_berkeley = strncmp(opening->xa_switch->name, "Berkeley DB", strlen("Berkeley DB")) == 0;
     os_lock(&lock);
     for (const struct opening *rival; (rival = rival_of(opening->xa_switch)) != NULL;)
         os_wait(&lock, rival->excludes_until_ms);
