@@ -11,6 +11,7 @@ libdriver_la_SOURCES = \
 	drivers/sql.c drivers/sql.h \
 	drivers/statements.c \
 	xa/base/wire.c xa/base/wire.h \
+	xa/embed.c xa/embed.h \
 	xa/export.c xa/export.h \
 	xa/pool.c xa/pool.h \
 	xa/route.c xa/route.h \
@@ -46,6 +47,9 @@ endif
 libtroth_pq_la_SOURCES = \
 	$(postgresql_dialect) \
 	drivers/postgresql/catalog.c \
+	drivers/postgresql/ecpg.c drivers/postgresql/ecpg.h \
+	drivers/postgresql/ecpg_prepared.c \
+	drivers/postgresql/embedded.c \
 	drivers/postgresql/exchange.c \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/login.c \

@@ -8,6 +8,7 @@
 #define TROTH_XA_DRIVER_H
 
 #include "xa/base/array.h"
+#include "xa/base/buffer.h"
 #include "xa/base/fault.h"
 #include "xa/diagnostics.h"
 #include "xa/waits.h"
@@ -138,13 +139,26 @@ struct rm_catalog {
     void (*finish_named)(struct buffer *sql, const char *name, bool commit);
 };
 
+/* Embedded SQL, whose library finds its connection by itself. Each call concerns the calling thread. */
+struct rm_embedding {
+    const bool *needs_xa_start; /* No switch may register dynamically. */
+    bool (*open)(int rmid, struct buffer *url,
+                 struct fault *fault); /* Takes its own parameters out of `url`. */
+    bool (*is_used)(int rmid);         /* The rest are called only if it is. */
+    void (*close)(int rmid);
+    bool (*enter)(int rmid, struct fault *fault); /* See embed.h. */
+    void (*attach)(int rmid, void *handle);
+    void (*detach)(int rmid); /* Statements fail until the next attach. */
+};
+
 struct rm_driver {
     unsigned abi;
     const char *kind;
     bool cannot_withhold; /* Once the application has the handle, it must be in every transaction. */
     bool cannot_run_work;
-    const struct rm_catalog *catalog; /* Optional. */
-    size_t conn_size;                 /* Of the driver's connection, which starts with a struct rm_conn. */
+    const struct rm_catalog *catalog;     /* Optional. */
+    const struct rm_embedding *embedding; /* Optional, and only for exported switches. */
+    size_t conn_size; /* Of the driver's connection, which starts with a struct rm_conn. */
 
     /* `conn` arrives zeroed. It is released even if this fails. */
     bool (*init)(struct rm_conn *conn, const struct rm_target *target, struct fault *fault);

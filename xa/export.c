@@ -2,6 +2,7 @@
 #include "xa/export.h"
 
 #include "xa/base/unwind.h"
+#include "xa/embed.h"
 #include "xa/route.h"
 #include "xa/trace.h"
 #include "xa/url.h"
@@ -39,6 +40,23 @@ static int refuse_unopened(void)
     return fault_refuse(&last_fault, XAER_PROTO, "this thread has not called xa_open for this rmid");
 }
 
+static int connect_opening(struct opening *opening)
+{
+    embed_detach(opening);
+    int code = route_connect(opening, &last_fault);
+    if (code == XA_OK && !embed_enter(opening, &last_fault))
+        code = XAER_RMERR;
+    if (code == XA_OK)
+        embed_attach(opening);
+    return code;
+}
+
+static void close_opening(struct opening *opening)
+{
+    embed_close(opening);
+    pool_close(opening);
+}
+
 static int open_rmid(const struct rm_driver *driver, enum export_style style, const char *open_string,
                      int rmid, long flags)
 {
@@ -47,7 +65,7 @@ static int open_rmid(const struct rm_driver *driver, enum export_style style, co
         return code;
     struct opening *opening = pool_opening(rmid);
     if (opening != NULL)
-        return route_connect(opening, &last_fault);
+        return connect_opening(opening);
 
     struct opening given = {.rmid = rmid,
                             .driver = driver,
@@ -60,9 +78,9 @@ static int open_rmid(const struct rm_driver *driver, enum export_style style, co
         buffer_release(&given.url);
         return XAER_RMERR;
     }
-    code = route_connect(opening, &last_fault);
+    code = embed_open(opening, &last_fault) ? connect_opening(opening) : XAER_RMERR;
     if (code != XA_OK)
-        pool_close(opening);
+        close_opening(opening);
     return code;
 }
 
@@ -88,7 +106,7 @@ int export_close(char *close_string, int rmid, long flags)
         return traced("xa_close", rmid, NULL,
                       fault_refuse(&last_fault, XAER_PROTO,
                                    "this thread is still working on a branch; call xa_end first"));
-    pool_close(opening);
+    close_opening(opening);
     return XA_OK;
 }
 
@@ -107,7 +125,12 @@ static int call_switch(enum rm_verb verb, const XID *xid, int rmid, long flags)
     if (!xid_is_valid(xid))
         return fault_refuse(&last_fault, XAER_INVAL,
                             "the XID is null, or its format or lengths are out of range");
-    return route_call(opening, (struct rm_call){.verb = verb, .xid = xid, .flags = flags}, &last_fault);
+    if (verb == RM_START && (flags & TMRESUME) == 0 && !embed_enter(opening, &last_fault))
+        return XAER_RMFAIL;
+    embed_detach(opening);
+    int code = route_call(opening, (struct rm_call){.verb = verb, .xid = xid, .flags = flags}, &last_fault);
+    embed_attach(opening);
+    return code;
 }
 
 int export_start(XID *xid, int rmid, long flags)

@@ -193,6 +193,14 @@ struct member *pool_borrow_free(struct opening *opening, bool spare, struct faul
     return member;
 }
 
+struct member *pool_borrow_idle(struct opening *opening, struct fault *fault)
+{
+    os_lock(&lock);
+    bool spare = opening->current != NULL && !is_free(opening->current, opening);
+    os_unlock(&lock);
+    return pool_borrow_free(opening, spare, fault);
+}
+
 bool pool_add_suspender(struct member *member, const struct opening *opening)
 {
     os_lock(&lock);

@@ -57,6 +57,8 @@ void pool_close(struct opening *opening);
 struct member *pool_borrow_carrier(const struct opening *opening, const XID *xid);
 /* Borrow a connection with no branch, not yet connected if it is new. Unless `spare`, it becomes current. */
 struct member *pool_borrow_free(struct opening *opening, bool spare, struct fault *fault);
+/* Borrow the current connection if it has no branch, or else a spare. */
+struct member *pool_borrow_idle(struct opening *opening, struct fault *fault);
 
 /* The caller must have borrowed the connection. */
 bool pool_add_suspender(struct member *member, const struct opening *opening); /* False without memory. */

@@ -41,6 +41,19 @@ int route_connect(struct opening *opening, struct fault *fault)
     return code;
 }
 
+void *route_idle_handle(struct opening *opening)
+{
+    struct fault unused;
+    struct member *member = pool_borrow_idle(opening, &unused);
+    if (member == NULL)
+        return NULL;
+    if (rm_state(member->rm) == RM_CLOSED)
+        (void)connect_member(member);
+    void *handle = rm_handle(member->rm);
+    pool_return(member, NULL);
+    return handle;
+}
+
 int route_scan(struct opening *opening, struct fault *fault)
 {
     struct member *member = pool_borrow_free(opening, true, fault);

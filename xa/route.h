@@ -9,5 +9,7 @@ int route_connect(struct opening *opening, struct fault *fault);
 int route_call(struct opening *opening, struct rm_call call, struct fault *fault);
 /* Fill the opening's scan. */
 int route_scan(struct opening *opening, struct fault *fault);
+/* A handle for work outside any branch, or NULL. Unlike route_connect, it keeps the current connection. */
+void *route_idle_handle(struct opening *opening);
 
 #endif

@@ -43,6 +43,9 @@ struct pq_conn {
 /* link.c */
 __attribute__((visibility("default"))) extern const struct rm_driver troth_pq_driver;
 
+/* embedded.c */
+extern const struct rm_embedding pq_embedding;
+
 /* login.c */
 bool pq_check_url(const char *url, struct fault *fault);
 bool pq_connect(struct sql_conn *sql, int64_t timeout_ms);

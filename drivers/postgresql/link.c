@@ -86,6 +86,7 @@ const struct rm_driver troth_pq_driver = {
     SQL_DRIVER,
     .kind = "PostgreSQL",
     .catalog = &postgresql_catalog,
+    .embedding = &pq_embedding,
     .conn_size = sizeof(struct pq_conn),
     .init = init,
     .handle = handle_of,

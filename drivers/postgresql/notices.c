@@ -7,6 +7,8 @@
  */
 #include "drivers/postgresql/connection.h"
 
+#include "drivers/postgresql/ecpg.h"
+
 #include <string.h>
 
 #define WAIT_FUNCTION "SyncRepWaitForLSN"
@@ -22,6 +24,8 @@ void pq_receive_notice(void *argument, const PGresult *notice)
         line_format(conn->notice, sizeof conn->notice, "%s", message);
     if (function != NULL && strcmp(function, WAIT_FUNCTION) == 0)
         conn->sql.pipeline.wait_cut_short = true;
+    if (!conn->receiving && conn->sql.sharing != RM_PRIVATE)
+        ecpg_report_notice(notice);
 }
 
 static ssize_t read_trace(void *argument, const char *line, size_t size)

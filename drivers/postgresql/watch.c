@@ -189,7 +189,7 @@ static int on_event(PGEventId id, void *event, void *unused)
             see_reset(conn);
     } else if (id == PGEVT_CONNDESTROY) {
         struct pq_conn *conn = PQinstanceData(((PGEventConnDestroy *)event)->conn, on_event);
-        if (conn != NULL && conn->adopted) { /* The application closed it before the session. */
+        if (conn != NULL) { /* The application may have closed it, as EXEC SQL DISCONNECT does. */
             conn->handle = NULL;
             wire_cut(&conn->sql.wire);
         }

@@ -3,6 +3,7 @@ server_tests += \
 	tests/vendors/test_berkeley \
 	tests/vendors/test_cobol \
 	tests/vendors/test_ecpg \
+	tests/vendors/test_ecpg_switches \
 	tests/vendors/test_mock_vendor
 EXTRA_LTLIBRARIES += tests/vendors/mock.la
 
@@ -14,6 +15,7 @@ EXTRA_tests_vendors_test_cobol_DEPENDENCIES = examples/transfer_cobol
 tests_vendors_test_ecpg_SOURCES = tests/vendors/test_ecpg.c tests/vendors/embedded.h
 tests_vendors_test_ecpg_LDADD = tests/vendors/embedded.o $(bank_libraries) -lecpg
 EXTRA_tests_vendors_test_ecpg_DEPENDENCIES = examples/transfer_ecpg
+tests_vendors_test_ecpg_switches_LDADD = tests/vendors/embedded.o $(peer_libraries) -lecpg
 
 EXTRA_DIST += examples/transfer_cobol.cob examples/transfer_ecpg.pgc tests/vendors/embedded.pgc
 MOSTLYCLEANFILES += examples/transfer_cobol examples/transfer_ecpg examples/*.ecpg.c tests/vendors/*.ecpg.c
