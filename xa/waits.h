@@ -22,6 +22,12 @@ struct rm_activity {
 
 enum { MOST_POSTS = 1000, POST_SEQUENCE_MASK = INT32_MAX };
 
+/*
+ * From a server that can be read only at set moments: the driver has read nothing, and has waited until
+ * shortly before the next one. Ask again at once, with the posts as they are now.
+ */
+enum { RM_NOT_DUE = 1001 };
+
 /* One branch of a stuck transaction. */
 struct rm_post {
     uint64_t owner;
@@ -31,6 +37,7 @@ struct rm_post {
     uint32_t connection; /* To make a post: the branch's fence. */
     uint64_t session;    /* In one that was read: the server's number for it, and a hash of its database. */
     uint64_t database;
+    unsigned missed_count; /* From how many readings it has been absent since. */
 };
 
 enum { UNKNOWN_HOLDER = 0 }; /* It may be any branch in the waiter's database. */

@@ -26,8 +26,10 @@ struct my_session {
     bool end_failed;         /* Before that, XA END was refused. */
     bool may_have_committed; /* Before that, a one-phase commit failed in an unknown way. */
 
-    bool hides_waits;     /* It has refused to show them. */
-    unsigned stale_count; /* How many readings of them in a row were out of date. */
+    bool hides_waits;             /* It has refused to show them. */
+    unsigned stale_count;         /* How many readings of them in a row were out of date. */
+    int64_t reading_due_until_ms; /* It has waited for the next reading, which may start until then. */
+    unsigned awaited_count;       /* How many it has waited for since it last made one. */
 
     bool has_binlog;
     bool semi_sync;                /* Commits are meant to wait for a replica. */

@@ -7,7 +7,9 @@
  *
  * InnoDB's tables of transactions are a cache, which is filled again only after 0.1 s without a reader. So
  * all processes read them at the same moments of the server's clock, with a longer gap between. A reader
- * knows that the cache is fresh by finding a transaction of its own there.
+ * knows that the cache is fresh by finding a transaction of its own there. It takes its posts just
+ * before each moment, so that they are recent, and keeps them up for a while after it, so that nobody misses
+ * them.
  */
 #include "drivers/mysql/dialect.h"
 #include "xa/base/os.h"
@@ -19,7 +21,9 @@
 
 #define POSTS_START "/* troth-posts "
 #define READING_PERIOD "0.14"
-enum { MOST_STALE_READINGS = 3, SHORT_PAUSE_MS = 20 };
+#define UNTIL_READING READING_PERIOD " - MOD(UNIX_TIMESTAMP(NOW(6)), " READING_PERIOD ")"
+#define POSTING_LEAD "0.02"
+enum { MOST_STALE_READINGS = 3, MOST_AWAITED = 3, DUE_FOR_MS = 20, LEAST_SHOWN_MS = 10, SHORT_PAUSE_MS = 20 };
 
 /* Of those that are merely ahead in the same queue one is enough, since it waits for the rest. */
 #define WAITS_SQL(table, waiter, holder, lock)                             \
@@ -101,13 +105,16 @@ static bool take_session(const struct reading *reading, const struct rows *rows,
     return !is_guessed || array_append(&reading->waits->waits, &wait, sizeof wait);
 }
 
-static int read_sessions(struct reading *reading, int64_t pause_ms)
+static int show_posts(const struct reading *reading, int64_t pause_ms)
+{
+    return pipeline_query(reading->conn, "post the stuck sessions", "%s DO SLEEP(%" PRId64 " / 1000)",
+                          reading->comment.data, pause_ms);
+}
+
+static int read_sessions(struct reading *reading)
 {
     struct sql_conn *conn = reading->conn;
-    int code = pipeline_query(conn, "post the stuck sessions", "%s DO SLEEP(%" PRId64 " / 1000)",
-                              reading->comment.data, pause_ms);
-    if (code == XA_OK)
-        code = pipeline_query(conn, "see who is running a statement",
+    int code = pipeline_query(conn, "see who is running a statement",
                               "%s SELECT id, db, state LIKE 'Waiting for%%lock' OR state = 'User lock', "
                               "IF(info LIKE '" POSTS_START "%%', info, NULL)"
                               " FROM information_schema.processlist WHERE command IN ('Query', 'Execute', "
@@ -147,9 +154,7 @@ static int read_innodb(struct reading *reading)
     const char *comment = reading->comment.data;
     int code = pipeline_query(conn, purpose, "%s START TRANSACTION WITH CONSISTENT SNAPSHOT", comment);
     if (code == XA_OK)
-        code = pipeline_query(
-            conn, purpose,
-            "%s DO SLEEP(" READING_PERIOD " - MOD(UNIX_TIMESTAMP(NOW(6)), " READING_PERIOD "))", comment);
+        code = pipeline_query(conn, purpose, "%s DO SLEEP(" UNTIL_READING ")", comment);
     if (code == XA_OK)
         code = pipeline_query(conn, purpose,
                               "%s %s UNION ALL SELECT NULL, DATABASE() FROM information_schema.innodb_trx"
@@ -164,18 +169,33 @@ static int read_innodb(struct reading *reading)
                                : pipeline_query(conn, purpose, "%s COMMIT AND NO CHAIN NO RELEASE", comment);
 }
 
+static int await_reading(struct sql_conn *conn)
+{
+    int code = pipeline_query(conn, "wait for the next reading",
+                              "DO SLEEP(GREATEST(0, " UNTIL_READING " - " POSTING_LEAD "))");
+    my_session(conn)->reading_due_until_ms = os_now_ms() + DUE_FOR_MS;
+    my_session(conn)->awaited_count++;
+    return code == XA_OK ? RM_NOT_DUE : code;
+}
+
 int mysql_read_waits(struct sql_conn *conn, const struct array *posts, int64_t pause_ms,
                      struct rm_waits *waits)
 {
-    const struct my_session *session = my_session(conn);
+    struct my_session *session = my_session(conn);
+    bool is_periodic = !session->hides_waits;
+    /* A process that is too busy ever to come back in time must still get to read. */
+    if (is_periodic && os_now_ms() >= session->reading_due_until_ms && session->awaited_count < MOST_AWAITED)
+        return await_reading(conn);
+    session->reading_due_until_ms = session->awaited_count = 0;
     struct reading reading = {conn, waits, .number = os_random()};
     int code = write_comment(&reading, posts);
-    if (code == XA_OK && !session->hides_waits)
-        code = read_innodb(&reading);
+    if (code == XA_OK)
+        code = is_periodic ? read_innodb(&reading) : show_posts(&reading, pause_ms);
     reading.must_guess = session->hides_waits || session->stale_count >= MOST_STALE_READINGS;
     if (code == XA_OK)
-        code =
-            read_sessions(&reading, session->hides_waits ? pause_ms : GREATER(pause_ms - SHORT_PAUSE_MS, 1));
+        code = read_sessions(&reading);
+    if (code == XA_OK && is_periodic)
+        code = show_posts(&reading, GREATER(pause_ms - SHORT_PAUSE_MS, LEAST_SHOWN_MS));
     buffer_release(&reading.comment);
     return code;
 }

@@ -96,6 +96,67 @@ static void test_batches_soon_stop_deadlocking_whatever_their_order(void **state
         assert_all_commit(*state, way, 30 * ACCOUNTS, 15000);
 }
 
+enum { WAITERS = 250, WATCHED_MS = 1000, MOST_STATEMENTS = 100 };
+
+static bool queue_for_one_row(troth_session *session, void *unused)
+{
+    (void)unused;
+    return session_run(session, ORDERS, "SELECT 1") &&
+           session_run(session, BILLING, "UPDATE accounts SET balance = balance + 1 WHERE id = 1");
+}
+
+static void *wait_in_queue(void *argument)
+{
+    struct teller *teller = argument;
+    (void)troth_run(teller->session, NULL, queue_for_one_row, NULL, &teller->failure);
+    return NULL;
+}
+
+static long long billing_status(const char *name)
+{
+    return server_number(BILLING,
+                         text("SELECT variable_value FROM %s.global_status WHERE variable_name = '%s'",
+                              billing_is_mariadb() ? "information_schema" : "performance_schema", name));
+}
+
+static void test_hundreds_of_waiters_cost_one_connection_and_few_statements(void **state)
+{
+    struct bank *bank = *state;
+    static struct teller tellers[WAITERS];
+    troth_counters counters;
+    MYSQL *holder = server_connect_billing();
+    assert_true(my_run(holder, "BEGIN") && my_run(holder, "UPDATE accounts SET balance = 0 WHERE id = 1"));
+    bank_open(bank);
+    for (struct teller *teller = tellers; teller < tellers + WAITERS; teller++) {
+        assert_ok(troth_session_open(bank->tm, &teller->session, &bank->err));
+        assert_int_equal(pthread_create(&teller->thread, NULL, wait_in_queue, teller), 0);
+    }
+    assert_eventually(
+        server_number(
+            BILLING,
+            "SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'UPDATE accounts%'") ==
+            WAITERS,
+        25000);
+
+    long long statement_count = -billing_status("QUESTIONS");
+    int64_t watched_ms = -test_now_ms();
+    test_sleep_ms(WATCHED_MS);
+    watched_ms += test_now_ms();
+    statement_count += billing_status("QUESTIONS");
+    long long connection_count = server_number(
+        ORDERS,
+        "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE '%troth:%' AND state <> 'idle'");
+    mysql_close(holder);
+    for (struct teller *teller = tellers; teller < tellers + WAITERS; teller++)
+        pthread_join(teller->thread, NULL);
+
+    assert_in_range(statement_count * WATCHED_MS / watched_ms, 1, MOST_STATEMENTS);
+    assert_in_range(connection_count, WAITERS, WAITERS + 1);
+    troth_stats(bank->tm, &counters);
+    assert_int_equal(counters.begun, WAITERS); /* Nobody was made to start again. */
+    assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + WAITERS);
+}
+
 #define CONFLICT "DO 'BEGIN PERFORM pg_sleep(0.02); RAISE serialization_failure; END'"
 
 static bool always_conflict(troth_session *session, void *try_count)
@@ -136,6 +197,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         bank_test(test_troth_run_repeats_every_victim_until_it_commits),
         bank_test(test_batches_soon_stop_deadlocking_whatever_their_order),
+        bank_test(test_hundreds_of_waiters_cost_one_connection_and_few_statements),
         bank_test(test_a_caller_can_limit_the_tries_and_their_total_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 server_tests += \
 	tests/odbc/test_connect \
 	tests/odbc/test_crash \
+	tests/odbc/test_deadlocks \
 	tests/odbc/test_handle \
 	tests/odbc/test_pooling \
 	tests/odbc/test_roles \
@@ -18,6 +19,8 @@ tests_odbc_test_connect_SOURCES = tests/odbc/test_connect.c $(odbc_sources)
 tests_odbc_test_connect_LDADD = $(odbc_libraries)
 tests_odbc_test_crash_SOURCES = tests/integration/test_crash.c $(odbc_sources)
 tests_odbc_test_crash_LDADD = $(odbc_libraries)
+tests_odbc_test_deadlocks_SOURCES = tests/odbc/test_deadlocks.c $(party_sources) $(odbc_sources)
+tests_odbc_test_deadlocks_LDADD = $(odbc_libraries)
 tests_odbc_test_handle_SOURCES = tests/odbc/test_handle.c $(odbc_sources)
 tests_odbc_test_handle_LDADD = $(odbc_libraries)
 tests_odbc_test_pooling_SOURCES = tests/odbc/test_pooling.c $(odbc_sources)

@@ -12,6 +12,7 @@ tests_sim_libsim_la_SOURCES = \
 	tests/sim/fake_server.c tests/sim/fake_server.h \
 	tests/sim/fibers.c \
 	tests/sim/heap.c \
+	tests/sim/lock_servers.c tests/sim/lock_servers.h \
 	tests/sim/members.c tests/sim/members.h \
 	tests/sim/oracle.c \
 	tests/sim/scenario.c \
@@ -25,10 +26,12 @@ sim_libraries = tests/sim/libsim.la libprotocol.la libcore.la
 sim_flags = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup,--wrap=free \
 	-Wl,-u,slot_read,-u,slot_compose,-u,history_add,-u,collect_garbage
 
-serverless_tests += tests/sim/test_simulation
+serverless_tests += tests/sim/test_deadlocks tests/sim/test_simulation
 test_tools += tests/sim/simulate
 tests_sim_simulate_LDADD = $(sim_libraries)
 tests_sim_simulate_LDFLAGS = $(sim_flags)
+tests_sim_test_deadlocks_LDADD = $(sim_libraries) $(CMOCKA_LIBS)
+tests_sim_test_deadlocks_LDFLAGS = $(sim_flags) -Wl,--wrap=loader_driver
 tests_sim_test_simulation_LDADD = $(sim_libraries) $(CMOCKA_LIBS)
 tests_sim_test_simulation_LDFLAGS = $(sim_flags)
 
@@ -37,3 +40,8 @@ tests_sim_test_simulation_LDFLAGS = $(sim_flags)
 tests/sim/planted: tests/sim/simulate
 	$(COMPILE) $(tests_sim_libsim_la_CPPFLAGS) -w -DNDEBUG -c -o $@.o $(PLANTED)
 	$(LINK) $(sim_flags) $@.o tests/sim/simulate.o $(sim_libraries)
+
+.PHONY: tests/sim/planted_deadlocks
+tests/sim/planted_deadlocks: tests/sim/test_deadlocks
+	$(COMPILE) -w -DNDEBUG -c -o $@.o $(PLANTED)
+	$(LINK) $(tests_sim_test_deadlocks_LDFLAGS) $@.o tests/sim/test_deadlocks.o $(tests_sim_test_deadlocks_LDADD)

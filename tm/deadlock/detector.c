@@ -8,8 +8,6 @@
 enum {
     TICK_MS = 25,
     STUCK_MS = 50,
-    LOOK_FURTHER_MS =
-        150, /* After this, the cycle may run through resources that the transaction does not use. */
     STAY_ACTIVE_MS = 1000, /* So that a busy manager need not be woken for each transaction. */
 };
 
@@ -29,8 +27,8 @@ struct detector *detector_create(troth_tm *tm)
     return detector;
 }
 
-/* Returns for how long the transaction has been stuck, or a negative time. */
-static int64_t observe(struct txn *txn, int64_t now_ms)
+/* Returns whether the transaction is stuck. */
+static bool observe(struct txn *txn, int64_t now_ms)
 {
     size_t worked_count = 0;
     int64_t longest_ms = -1;
@@ -49,7 +47,7 @@ static int64_t observe(struct txn *txn, int64_t now_ms)
             longest_ms = GREATER(longest_ms, now_ms - wait->since_ms);
     }
     txn->victim.is_stuck = longest_ms >= STUCK_MS && !txn->victim.is_immune;
-    return txn->victim.is_stuck ? longest_ms : -1;
+    return txn->victim.is_stuck;
 }
 
 static void want(struct detector *detector, size_t index, bool is_wanted)
@@ -68,21 +66,16 @@ static void want(struct detector *detector, size_t index, bool is_wanted)
                               scout); /* If either fails, it is tried again at the next tick. */
 }
 
+/* A cycle may run through resources that its victim does not use, so every resource is read. */
 static void look_at_all(struct detector *detector, int64_t now_ms)
 {
     troth_tm *tm = detector->tm;
     struct in_flight *entry;
-    uint64_t wanted = 0;
-    LIST_FOREACH (entry, &tm->in_flight, link) {
-        struct txn *txn = (struct txn *)entry;
-        int64_t stuck_ms = observe(txn, now_ms);
-        BRANCH_EACH (branch, txn) {
-            if (stuck_ms >= LOOK_FURTHER_MS || (stuck_ms >= 0 && branch_is_started(branch)))
-                wanted |= txn_bit_of(txn, branch);
-        }
-    }
+    bool any_is_stuck = false;
+    LIST_FOREACH (entry, &tm->in_flight, link)
+        any_is_stuck |= observe((struct txn *)entry, now_ms);
     for (size_t i = 0; i < tm->config->resource_count; i++)
-        want(detector, i, (wanted & BIT64(i)) != 0);
+        want(detector, i, any_is_stuck);
 }
 
 int64_t detector_look(struct detector *detector)

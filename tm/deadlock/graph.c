@@ -18,7 +18,8 @@ struct vertex {
     const struct vertex *from;
     const struct snapshot *seen_in; /* The wait that led here. NULL if the path crossed. */
     struct vertex *next_to_visit;
-    size_t guessed_in; /* The search in which it was last taken for an unknown holder. */
+    size_t guessed_in;               /* The search in which it was last taken for an unknown holder, */
+    const struct vertex *guessed_by; /* and the waiter that took it so. */
 };
 
 struct edge {
@@ -188,18 +189,37 @@ static void reach_prepared(struct graph *graph, const struct vertex *waiter, con
     }
 }
 
-/* Assume that it waits for every other transaction that has worked in its database. */
+static bool is_in_database(const struct vertex *vertex, const struct edge *edge)
+{
+    return vertex->post != NULL && vertex->server == edge->server &&
+           vertex->post->database == edge->wait->database;
+}
+
+static void guess(struct graph *graph, struct vertex *holder, const struct vertex *waiter,
+                  const struct edge *edge)
+{
+    if (is_in_database(holder, edge) && holder->post->has_worked && !is_same_transaction(holder, waiter))
+        reach(graph, holder, waiter, edge);
+}
+
+/*
+ * Assume that it waits for every other transaction that has worked in its database. If an earlier waiter
+ * there has done so, only that one's own branches are left.
+ */
 static void reach_unknown(struct graph *graph, const struct vertex *waiter, const struct edge *edge)
 {
-    if (waiter->guessed_in == graph->search) /* Then its whole database was reached along with it. */
+    if (waiter->guessed_in == graph->search) {
+        for (struct vertex *other = waiter->guessed_by->sibling; other != waiter->guessed_by;
+             other = other->sibling)
+            guess(graph, other, waiter, edge);
         return;
+    }
     ARRAY_EACH (struct vertex *const, each, &graph->posted) {
-        struct vertex *holder = *each;
-        if (holder->server != edge->server || holder->post->database != edge->wait->database)
+        if (!is_in_database(*each, edge))
             continue;
-        holder->guessed_in = graph->search;
-        if (holder->post->has_worked && !is_same_transaction(holder, waiter))
-            reach(graph, holder, waiter, edge);
+        (*each)->guessed_in = graph->search;
+        (*each)->guessed_by = waiter;
+        guess(graph, *each, waiter, edge);
     }
 }
 
@@ -231,6 +251,7 @@ static void describe(const struct graph *graph, struct cycle *cycle)
     *cycle = (struct cycle){.victim = txid_of(graph->start->post), .seen_ms = INT64_MAX};
     for (const struct vertex *holder = graph->end; holder != graph->start; holder = holder->from) {
         char name[TROTH_ID_SIZE + 16] = "it";
+        cycle->has_older |= holder->seen_in == NULL;
         if (holder->seen_in == NULL)
             continue;
         if (holder->post == NULL) {
@@ -245,13 +266,27 @@ static void describe(const struct graph *graph, struct cycle *cycle)
     }
 }
 
+/* Two resources on one server see the same, so only the later reading counts. */
+static bool is_superseded(const struct snapshot *snapshot, const struct snapshot *all, size_t count)
+{
+    for (const struct snapshot *other = all; other < all + count; other++) {
+        if (other->server == snapshot->server &&
+            (other->taken_ms > snapshot->taken_ms ||
+             (other->taken_ms == snapshot->taken_ms && other < snapshot)))
+            return true;
+    }
+    return false;
+}
+
 void graph_find_cycles(const struct snapshot *snapshots, size_t count, size_t home, int64_t since_ms,
                        uint64_t owner, struct array *cycles)
 {
     struct graph graph = {0};
     bool is_whole = true;
     for (size_t i = 0; i < count; i++)
-        is_whole = is_whole && (snapshots[i].taken_ms < since_ms || add_snapshot(&graph, &snapshots[i]));
+        is_whole =
+            is_whole && (snapshots[i].taken_ms < since_ms || is_superseded(&snapshots[i], snapshots, count) ||
+                         add_snapshot(&graph, &snapshots[i]));
     merge_vertices(&graph);
     is_whole = is_whole && link_vertices(&graph);
     ARRAY_EACH (struct vertex, vertex, &graph.vertices) {

@@ -9,6 +9,8 @@ enum {
     ROWS_PER_PAUSE_MS = 20,
     REPLY_MS = 2000,
     SNAPSHOT_KEPT_MS = 1000, /* Beyond the pause. */
+    POSTS_KEPT_MS = 100,
+    MOST_MISSES = 2,
     RECONNECT_MS = 1000,
     CONNECTION_KEPT_MS = 10000,
 };
@@ -70,27 +72,52 @@ static int64_t extra_pause_ms(const struct rm_waits *waits)
     return pause_ms;
 }
 
-/* If the server cannot be asked, as when it has no connection to spare, it counts as one that will not say.
+/*
+ * Returns false if no reading was due yet. If the server cannot be asked, as when it has no connection to
+ * spare, it counts as one that will not say.
  */
-static struct snapshot take_snapshot(struct round *round)
+static bool take_snapshot(struct round *round, struct snapshot *snapshot)
 {
     struct scout *scout = round->scout;
     const struct resource *resource = &round->tm->resources[scout->index];
-    struct snapshot snapshot = {.resource = resource->config->name};
     int64_t pause_ms = PAUSE_MS + scout->extra_pause_ms + (int64_t)(os_random() % JITTER_MS);
-    if (connect_scout(scout, resource) && rm_read_waits(scout->rm, &round->posts, pause_ms, &snapshot.waits,
-                                                        os_now_ms() + pause_ms + REPLY_MS) == XA_OK) {
-        snapshot.server = rm_server(scout->rm);
+    *snapshot = (struct snapshot){.resource = resource->config->name};
+    int code = connect_scout(scout, resource)
+                   ? rm_read_waits(scout->rm, &round->posts, pause_ms, &snapshot->waits,
+                                   os_now_ms() + pause_ms + REPLY_MS)
+                   : XAER_RMFAIL;
+    if (code == XA_OK || code == RM_NOT_DUE) {
+        snapshot->server = rm_server(scout->rm);
         rm_waits_release(&round->own_view.waits);
     } else {
-        rm_waits_release(&snapshot.waits);
-        snapshot.server = scout->index;
-        snapshot.waits = round->own_view.waits;
+        rm_waits_release(&snapshot->waits);
+        snapshot->server = scout->index;
+        snapshot->waits = round->own_view.waits;
         os_sleep_ms(pause_ms);
     }
-    scout->extra_pause_ms = extra_pause_ms(&snapshot.waits);
-    snapshot.taken_ms = os_now_ms();
-    return snapshot;
+    if (code == RM_NOT_DUE)
+        return false;
+    scout->extra_pause_ms = extra_pause_ms(&snapshot->waits);
+    snapshot->taken_ms = os_now_ms();
+    return true;
+}
+
+/* A process has no posts up between two of its rounds, so one that is missing keeps those of the last
+ * reading. */
+static void fill_gaps(struct snapshot *snapshot, const struct snapshot *last)
+{
+    struct array *posts = &snapshot->waits.posts;
+    const struct rm_post *old = last->waits.posts.items;
+    bool is_missing = false;
+    if (last->server != snapshot->server || last->taken_ms < snapshot->taken_ms - POSTS_KEPT_MS)
+        return;
+    for (size_t i = 0; i < last->waits.posts.count; i++) {
+        if (i == 0 || old[i].owner != old[i - 1].owner)
+            is_missing = array_find(posts, &old[i].owner, sizeof old[i].owner, sizeof *old) == NULL;
+        struct rm_post kept = old[i];
+        if (is_missing && ++kept.missed_count <= MOST_MISSES)
+            (void)array_append(posts, &kept, sizeof kept);
+    }
 }
 
 static void find_cycles(struct round *round, struct snapshot snapshot)
@@ -99,6 +126,7 @@ static void find_cycles(struct round *round, struct snapshot snapshot)
     size_t home = round->scout->index;
     const struct rm_post *first = round->posts.items;
     os_lock(&detector->lock);
+    fill_gaps(&snapshot, &detector->snapshots[home]);
     rm_waits_release(&detector->snapshots[home].waits);
     detector->snapshots[home] = snapshot;
     if (first != NULL) /* The newest, whose owner is the current one. */
@@ -119,7 +147,7 @@ static void judge(const struct round *round, struct txn *txn, struct branch_wait
         now_ms - wait->suspected_ms > 2 * (SNAPSHOT_KEPT_MS + round->scout->extra_pause_ms))
         wait->suspected_ms = now_ms;
     else if (cycle->seen_ms > wait->suspected_ms)
-        victim_choose(&txn->victim, cycle->text);
+        victim_choose(&txn->victim, cycle->text, cycle->has_older);
 }
 
 /* It needs the manager's lock. A victim is interrupted wherever it waits, since it keeps its locks until it
@@ -161,9 +189,11 @@ static void interrupt(const struct round *round, struct txn *txn)
 static void make_round(struct scout *scout)
 {
     struct round round = {.scout = scout, .tm = scout->detector->tm};
+    struct snapshot snapshot;
     gather_posts(&round);
     os_unlock(&round.tm->lock);
-    find_cycles(&round, take_snapshot(&round));
+    if (take_snapshot(&round, &snapshot))
+        find_cycles(&round, snapshot);
     os_lock(&round.tm->lock);
     choose_victims(&round);
     os_unlock(&round.tm->lock);

@@ -15,9 +15,9 @@ void retries_limit(struct txn_options *options, struct retry_limits limits)
 }
 
 /*
- * By default a deadlock's victim has no limit. It keeps the age of its first try, and gives way only to older
- * transactions, of which there are ever fewer. The pause is random, so that the same two do not collide
- * again.
+ * By default there is no limit to giving way to older transactions. A victim keeps the age of its first try,
+ * so there are ever fewer of those. One that waits for a branch of its own may do so every time, so that
+ * counts as a conflict. The pause is random, so that the same two do not collide again.
  */
 bool retries_go_on(struct retries *retries, const struct txn *txn, const troth_error *last)
 {
@@ -25,7 +25,7 @@ bool retries_go_on(struct retries *retries, const struct txn *txn, const troth_e
     if (last->code != TROTH_ROLLED_BACK || last->retry != TROTH_RETRY_NOW)
         return false;
     retries->try_count++;
-    retries->conflict_count += !txn->victim.is_chosen;
+    retries->conflict_count += !txn->victim.yields_to_older;
     options->first_began_at = txn->victim.since;
     bool has_tries = options->most_tries == 0 ? retries->conflict_count < MOST_CONFLICTS
                                               : retries->try_count < options->most_tries;

@@ -17,13 +17,15 @@ struct victim {
     uint32_t since; /* When its first try began, in Unix seconds. The oldest in a deadlock never gives way. */
     bool is_stuck;
     bool is_immune;
+    bool yields_to_older; /* It was chosen so that an older transaction can go on. */
     unsigned interrupter_count;
-    atomic_bool is_chosen; /* Once this is set, the transaction's thread may read both without the lock. */
+    atomic_bool is_chosen; /* Once this is set, the transaction's thread may read it and its reasons without
+                              the lock. */
     struct fault cause;
 };
 
 /* `waits` says where it waited, and for whom. */
-static inline void victim_choose(struct victim *victim, const char *waits)
+static inline void victim_choose(struct victim *victim, const char *waits, bool yields_to_older)
 {
     if (victim->is_chosen)
         return;
@@ -31,6 +33,7 @@ static inline void victim_choose(struct victim *victim, const char *waits)
         &victim->cause, FAULT_CONFLICT,
         "the transaction was rolled back to break a deadlock across databases, so run it again: it waited %s",
         waits);
+    victim->yields_to_older = yields_to_older;
     victim->is_chosen = true;
 }
 
