@@ -189,13 +189,16 @@ int mysql_read_waits(struct sql_conn *conn, const struct array *posts, int64_t p
     session->reading_due_until_ms = session->awaited_count = 0;
     struct reading reading = {conn, waits, .number = os_random()};
     int code = write_comment(&reading, posts);
+    if (code == XA_OK && is_periodic)
+        code = read_innodb(&reading);
+    /* Posts vanish between statements, so the pause, which is random, keeps the readers out of step. */
     if (code == XA_OK)
-        code = is_periodic ? read_innodb(&reading) : show_posts(&reading, pause_ms);
+        code = show_posts(&reading, is_periodic ? GREATER((pause_ms - SHORT_PAUSE_MS) / 2, 1) : pause_ms);
     reading.must_guess = session->hides_waits || session->stale_count >= MOST_STALE_READINGS;
     if (code == XA_OK)
         code = read_sessions(&reading);
     if (code == XA_OK && is_periodic)
-        code = show_posts(&reading, GREATER(pause_ms - SHORT_PAUSE_MS, LEAST_SHOWN_MS));
+        code = show_posts(&reading, LEAST_SHOWN_MS);
     buffer_release(&reading.comment);
     return code;
 }

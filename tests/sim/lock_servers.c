@@ -9,18 +9,18 @@ enum { LEAST_SHOWN_MS = 10, SHORT_PAUSE_MS = 20 };
 enum { MOST_SESSIONS = 512, MOST_OWN_POSTS = 8, BREAK_MS = 500, NO_ROW = -1 };
 
 struct lock_session {
-    unsigned server;
-    struct rm_fence fence;
     struct client *client;
-    struct rm_activity activity;
+    size_t post_count;
+    struct rm_fence fence;
     XID xid;
+    struct rm_post posts[MOST_OWN_POSTS];
+    unsigned server;
+    struct rm_activity activity;
     int wanted_row;
     int deferred_row;
     bool is_gone;
     bool is_prepared;
     bool has_failed;
-    struct rm_post posts[MOST_OWN_POSTS];
-    size_t post_count;
 };
 
 struct lock_conn {
@@ -381,7 +381,8 @@ static int read_waits(struct rm_conn *conn, const struct array *posts, int64_t p
     post_all(scout, posts);
     os_sleep_ms(is_periodic ? READING_PERIOD_MS - os_now_ms() % READING_PERIOD_MS : pause_ms);
     list_waits(scout->server, waits);
-    travel();
+    if (is_periodic)
+        os_sleep_ms(GREATER((pause_ms - SHORT_PAUSE_MS) / 2, 1));
     SESSION_EACH(each, scout->server)
     {
         for (size_t i = 0; i < each->post_count; i++)
@@ -390,7 +391,7 @@ static int read_waits(struct rm_conn *conn, const struct array *posts, int64_t p
     sim_trace("reads %zu waits and %zu posts on server %u", waits->waits.count, waits->posts.count,
               scout->server);
     if (is_periodic)
-        os_sleep_ms(GREATER(pause_ms - SHORT_PAUSE_MS, LEAST_SHOWN_MS));
+        os_sleep_ms(LEAST_SHOWN_MS);
     scout->post_count = 0;
     travel();
     return XA_OK;
