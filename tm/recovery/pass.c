@@ -69,12 +69,22 @@ static void add_problem(struct pass *pass, const struct fault *fault)
     pass->out_of_memory |= !survey_add_problem(&pass->survey, fault);
 }
 
+/* Compare them one by one, since other passes may have emptied the list and added to it meanwhile. */
+static bool covers_unrecorded(const struct pass *pass)
+{
+    ARRAY_EACH (const struct outcome, outcome, &pass->tm->cleanup.unrecorded.outcomes) {
+        const struct outcome *saved = state_outcome(&pass->changes, outcome->key);
+        if (saved == NULL || saved->kind < outcome->kind)
+            return false;
+    }
+    return true;
+}
+
 static void save_changes(struct pass *pass)
 {
     troth_tm *tm = pass->tm;
     struct fault fault;
     os_lock(&tm->lock);
-    size_t unrecorded_count = tm->cleanup.unrecorded.outcomes.count;
     pass->out_of_memory |= !state_merge(&pass->changes, &tm->cleanup.unrecorded);
     os_unlock(&tm->lock);
     if (pass->out_of_memory || state_is_empty(&pass->changes))
@@ -84,7 +94,7 @@ static void save_changes(struct pass *pass)
         return;
     }
     os_lock(&tm->lock);
-    if (tm->cleanup.unrecorded.outcomes.count == unrecorded_count)
+    if (covers_unrecorded(pass))
         state_release(&tm->cleanup.unrecorded);
     os_unlock(&tm->lock);
 }
