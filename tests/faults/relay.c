@@ -15,7 +15,7 @@ enum { END_COUNT = 128, TICK_MS = 5 };
 static struct relay {
     pthread_t thread;
     int port;
-    int server_port;
+    _Atomic int server_port;
     struct pollfd ends[END_COUNT + 1]; /* Pairs of a client and its server, then the listener. */
     _Atomic bool running;
     _Atomic enum relay_mode mode;
@@ -134,6 +134,11 @@ const char *relay_url(enum server server)
     /* In the clear, so that the relay can see the statements. */
     return text("%s?%s", server_url_at(server, relays[server].port, server_name(server)),
                 server == ORDERS ? "sslmode=disable" : "ssl-mode=disabled");
+}
+
+void relay_redirect(enum server server, int to_port)
+{
+    relays[server].server_port = to_port;
 }
 
 void relay_set(enum server server, enum relay_mode mode)

@@ -17,6 +17,7 @@ void relay_start_on(enum server server, int listener, int to_port);
 void relay_stop(enum server server); /* Does nothing if it is not running. */
 const char *relay_url(enum server server);
 
+void relay_redirect(enum server server, int to_port); /* Open connections stay where they are. */
 void relay_set(enum server server, enum relay_mode mode);
 /* Change to `mode` just ahead of the next request that holds `word`, which must last until then. */
 void relay_set_at(enum server server, const char *word, enum relay_mode mode);

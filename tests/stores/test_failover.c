@@ -84,11 +84,32 @@ static void test_a_running_application_follows_its_store_to_the_standby(void **s
     assert_troth(bank, "recover", 0, "");
 }
 
+/* The pair's primary is the former server here, and the sandbox's is the new one. */
+static void test_recovery_follows_a_switchover_that_leaves_the_former_server_running(void **state)
+{
+    struct bank *bank = *state;
+    pair_up();
+    relay_start(ORDERS);
+    server_substitute(ORDERS, 0);
+    bank_configure(bank, "",
+                   text("%s%s", resource_section("orders", relay_url(ORDERS)),
+                        resource_section("billing", server_url(BILLING))));
+    bank_open(bank);
+    relay_redirect(ORDERS, server_port(ORDERS));
+
+    victim_kill(&(struct victim){.account = 1, .step = STEP_DECIDED});
+
+    assert_eventually(rows_are_free(1), HEALING_MS);
+    assert_moved(1, VICTIM_AMOUNT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         failover_test(test_what_was_decided_commits_and_the_rest_rolls_back_with_nothing_to_adopt),
         failover_test(test_a_running_application_follows_its_store_to_the_standby),
+        cmocka_unit_test_setup_teardown(
+            test_recovery_follows_a_switchover_that_leaves_the_former_server_running, bank_set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, pair_down);
 }

@@ -7,6 +7,8 @@
 #include "tm/base/error.h"
 #include "tm/recovery/pass.h"
 
+#include <string.h>
+
 static bool is_vendors(const struct visit *visit)
 {
     return visit->resource->xa_switch != NULL;
@@ -34,16 +36,47 @@ bool visit_resume(struct visit *visit)
     return fault_set(&visit->obstacle, FAULT_TRANSIENT, "the connection was lost");
 }
 
+static bool dead_owner_used_another_server(const struct visit *visit)
+{
+    ARRAY_EACH (const struct owner, owner, &visit->pass->survey.state.owners) {
+        if (owner->alive || owner->state > OWNER_REVOKED)
+            continue;
+        ARRAY_EACH (const struct participant, participant, &owner->participants) {
+            if (participant->server != rm_server(visit->rm) &&
+                strcmp(participant->name, visit->resource->config->name) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * Learn where the URL leads now, since a switchover can leave the reserve on the former server. Do that with
+ * another connection, since the server may have none to spare if the reserve were closed.
+ */
+static void look_for_switchover(struct resource *resource)
+{
+    struct rm *rm = NULL;
+    struct fault unused;
+    (void)resource_reconnect(resource, &rm, &unused);
+    rm_destroy(rm);
+}
+
 static bool connect_visit(struct visit *visit)
 {
     const struct recovery *recovery = visit->pass->recovery;
     struct fault unused;
-    if (recovery->borrows && !is_vendors(visit))
+    if (recovery->borrows && !is_vendors(visit)) {
         visit->rm = visit->resource->reserve.rm;
+        if (rm_is_open(visit->rm) && dead_owner_used_another_server(visit))
+            look_for_switchover(visit->resource);
+    }
     if (!resource_reconnect(visit->resource, &visit->rm, &visit->obstacle)) {
         visit->was_refused = visit->obstacle.kind == FAULT_PERMANENT;
         return false;
     }
+    if (visit->server != rm_server(visit->rm)) /* Sessions that ended elsewhere prove nothing here. */
+        visit->fenced.count = 0;
     visit->server = rm_server(visit->rm);
     visit->connection = rm_own_fence(visit->rm).connection;
     if (!recovery->opens) /* The same warning would come with every pass. */

@@ -36,7 +36,7 @@ struct rm *resource_create_rm(const struct resource *resource, struct fault *fau
     return rm_create(resource->driver, &target, fault);
 }
 
-bool resource_connect(const struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)
+bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)
 {
     static _Atomic uint32_t last_number; /* One count for all resources, since two may share a server. */
     if (rm_is_open(*rm))
@@ -46,15 +46,17 @@ bool resource_connect(const struct resource *resource, struct rm **rm, uint64_t 
     struct rm_fence fence = {.owner = owner};
     while (fence.connection == 0)
         fence.connection = ++last_number;
-    if (rm_open(*rm, fence, resource->connect_timeout_ms))
-        return true;
-    *fault = *rm_fault(*rm);
-    return false;
+    if (!rm_open(*rm, fence, resource->connect_timeout_ms)) {
+        *fault = *rm_fault(*rm);
+        return false;
+    }
+    resource->server = rm_server(*rm);
+    return true;
 }
 
-bool resource_reconnect(const struct resource *resource, struct rm **rm, struct fault *fault)
+bool resource_reconnect(struct resource *resource, struct rm **rm, struct fault *fault)
 {
-    if (rm_is_open(*rm) && rm_is_broken(*rm))
+    if (rm_is_open(*rm) && (rm_is_broken(*rm) || rm_server(*rm) != resource->server))
         rm_close(*rm);
     return rm_is_open(*rm) || resource_connect(resource, rm, os_random(), fault);
 }

@@ -12,6 +12,7 @@ struct resource {
     const struct rm_driver *driver;
     troth_dialect dialect;
     const struct xa_switch_t *xa_switch; /* A vendor's, or NULL. */
+    _Atomic uint64_t server;             /* The one that its newest connection reached. */
     struct reserve reserve;
     struct os_thread reaper; /* Started when the resource first has an orphaned session, or is not reached. */
 };
@@ -22,8 +23,11 @@ void resource_release(struct resource *resource); /* Whether or not it was loade
 struct rm_target resource_target(const struct resource *resource);
 struct rm *resource_create_rm(const struct resource *resource, struct fault *fault);
 /* Create `*rm` if it is NULL, and connect it under a new fence of `owner` if it is closed. */
-bool resource_connect(const struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault);
-/* The same for work that starts no branch, under a fence of no owner's. It replaces a broken connection. */
-bool resource_reconnect(const struct resource *resource, struct rm **rm, struct fault *fault);
+bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault);
+/*
+ * The same for work that starts no branch, under a fence of no owner's. It replaces a connection that is
+ * broken, or that a switchover has left on the former server.
+ */
+bool resource_reconnect(struct resource *resource, struct rm **rm, struct fault *fault);
 
 #endif
