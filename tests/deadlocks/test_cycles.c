@@ -119,9 +119,8 @@ static void test_a_cycle_through_a_prepared_branch_is_broken(void **state)
 }
 
 /* Both have their connections, so the limit refuses only the detector's. */
-static void test_a_cycle_is_broken_when_the_servers_have_no_connection_to_spare(void **state)
+static void assert_cycle_is_broken_with_no_connection_to_spare(struct bank *bank, bool in_one_process)
 {
-    struct bank *bank = *state;
     server_run(ORDERS, "DROP ROLE IF EXISTS limited; CREATE ROLE limited LOGIN PASSWORD 'limited' IN ROLE "
                        "pg_read_all_data, pg_write_all_data");
     const char *billing_url = create_plain_user();
@@ -130,7 +129,8 @@ static void test_a_cycle_is_broken_when_the_servers_have_no_connection_to_spare(
                         resource_section("orders", text("postgresql://limited:limited@127.0.0.1:%d/orders",
                                                         server_port(ORDERS))),
                         resource_section("billing", billing_url)));
-    bank_open(bank);
+    if (in_one_process)
+        bank_open(bank);
     cross(orders_1, billing_1, NATIVE, bank->tm);
     meeting->parties[0].start = meeting->parties[1].start = (const char *const[]){"orders", "billing", NULL};
     start(2);
@@ -142,6 +142,16 @@ static void test_a_cycle_is_broken_when_the_servers_have_no_connection_to_spare(
 
     EACH_SERVER (server)
         assert_int_equal(bank_balance(server, 1), OPENING_BALANCE + 1);
+}
+
+static void test_a_cycle_is_broken_when_the_servers_have_no_connection_to_spare(void **state)
+{
+    assert_cycle_is_broken_with_no_connection_to_spare(*state, true);
+}
+
+static void test_a_cycle_between_processes_is_broken_with_no_connection_to_spare(void **state)
+{
+    assert_cycle_is_broken_with_no_connection_to_spare(*state, false);
 }
 
 /* The first waits for a stranger on billing, and the second for the first on orders. */
@@ -217,6 +227,7 @@ int main(void)
         bank_test(test_a_cycle_through_another_applications_session_is_broken),
         bank_test(test_a_cycle_through_a_prepared_branch_is_broken),
         bank_test(test_a_cycle_is_broken_when_the_servers_have_no_connection_to_spare),
+        bank_test(test_a_cycle_between_processes_is_broken_with_no_connection_to_spare),
         bank_test(test_a_long_wait_that_is_no_deadlock_is_left_alone),
         bank_test(test_a_cycle_is_broken_while_another_program_keeps_innodbs_cache_stale),
         bank_test(test_an_open_transaction_that_waits_for_nothing_costs_no_connection),

@@ -13,6 +13,7 @@ enum {
     MOST_MISSES = 2,
     RECONNECT_MS = 1000,
     CONNECTION_KEPT_MS = 10000,
+    LONGEST_BORROWED_PAUSE_MS = 100,
 };
 
 /* One reading of the server, and what follows from it. */
@@ -51,7 +52,7 @@ static void gather_posts(struct round *round)
     }
 }
 
-static bool connect_scout(struct scout *scout, const struct resource *resource)
+static bool connect_scout(struct scout *scout, struct resource *resource)
 {
     struct fault unused;
     if (rm_is_open(scout->rm) && rm_is_broken(scout->rm))
@@ -60,6 +61,44 @@ static bool connect_scout(struct scout *scout, const struct resource *resource)
         return rm_is_open(scout->rm);
     scout->next_connect_ms = os_now_ms() + RECONNECT_MS;
     return resource_connect(resource, &scout->rm, os_random(), &unused);
+}
+
+/* Borrow the reserve if the server has no connection to spare. Returns NULL if recovery needs that. */
+static struct rm *take_connection(struct scout *scout)
+{
+    struct resource *resource = &scout->detector->tm->resources[scout->index];
+    if (connect_scout(scout, resource))
+        return scout->rm;
+    return reserve_take_if_idle(&resource->reserve) ? resource->reserve.rm : NULL;
+}
+
+static void give_back_connection(const struct scout *scout, const struct rm *rm)
+{
+    if (rm != scout->rm)
+        reserve_give_back(&scout->detector->tm->resources[scout->index].reserve);
+}
+
+/* Wait longer on the reserve, since a late reply closes it, and a waiting thread would take its place. */
+static int64_t reply_deadline_ms(const struct scout *scout, const struct rm *rm)
+{
+    return rm == scout->rm ? os_now_ms() + REPLY_MS : manager_server_deadline(scout->detector->tm);
+}
+
+/* Take most of a long pause without the reserve, so that recovery never waits long for it. */
+static int read_waits(const struct round *round, int64_t pause_ms, struct snapshot *snapshot)
+{
+    struct scout *scout = round->scout;
+    struct rm *rm = take_connection(scout);
+    if (rm == NULL)
+        return XAER_RMFAIL;
+    int64_t posted_ms = rm == scout->rm ? pause_ms : LESSER(pause_ms, LONGEST_BORROWED_PAUSE_MS);
+    int code = rm_read_waits(rm, &round->posts, posted_ms, &snapshot->waits,
+                             reply_deadline_ms(scout, rm) + posted_ms);
+    snapshot->server = rm_server(rm);
+    give_back_connection(scout, rm);
+    if (code == XA_OK && posted_ms < pause_ms)
+        os_sleep_ms(pause_ms - posted_ms);
+    return code;
 }
 
 /* The more processes look and the more they see, the less often each looks, so that together they cost
@@ -73,8 +112,7 @@ static int64_t extra_pause_ms(const struct rm_waits *waits)
 }
 
 /*
- * Returns false if no reading was due yet. If the server cannot be asked, as when it has no connection to
- * spare, it counts as one that will not say.
+ * Returns false if no reading was due yet. If the server cannot be asked, it counts as one that will not say.
  */
 static bool take_snapshot(struct round *round, struct snapshot *snapshot)
 {
@@ -82,12 +120,8 @@ static bool take_snapshot(struct round *round, struct snapshot *snapshot)
     const struct resource *resource = &round->tm->resources[scout->index];
     int64_t pause_ms = PAUSE_MS + scout->extra_pause_ms + (int64_t)(os_random() % JITTER_MS);
     *snapshot = (struct snapshot){.resource = resource->config->name};
-    int code = connect_scout(scout, resource)
-                   ? rm_read_waits(scout->rm, &round->posts, pause_ms, &snapshot->waits,
-                                   os_now_ms() + pause_ms + REPLY_MS)
-                   : XAER_RMFAIL;
+    int code = read_waits(round, pause_ms, snapshot);
     if (code == XA_OK || code == RM_NOT_DUE) {
-        snapshot->server = rm_server(scout->rm);
         rm_waits_release(&round->own_view.waits);
     } else {
         rm_waits_release(&snapshot->waits);
@@ -176,7 +210,10 @@ static void interrupt(const struct round *round, struct txn *txn)
     os_lock(&round->tm->lock);
     struct rm_fence fence = branch->fence;
     os_unlock(&round->tm->lock);
-    bool cancelled = rm_interrupt(round->scout->rm, fence, os_now_ms() + REPLY_MS) == XA_OK;
+    struct rm *rm = take_connection(round->scout);
+    bool cancelled = rm != NULL && rm_interrupt(rm, fence, reply_deadline_ms(round->scout, rm)) == XA_OK;
+    if (rm != NULL)
+        give_back_connection(round->scout, rm);
     os_lock(&round->tm->lock);
     if (!cancelled && branch_is_started(branch))
         rm_cut(branch->connection->rm);
