@@ -2,6 +2,7 @@
  */
 #include "tests/stores/stores.h"
 #include "tests/support/child.h"
+#include "tests/support/victim.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -89,6 +90,21 @@ static int opening_ms(struct bank *bank)
     return (int)taken_ms;
 }
 
+static void assert_a_settled_death_can_be_looked_up(struct bank *bank)
+{
+    struct victim victim = {.account = 2, .step = STEP_DECIDED};
+    troth_outcome outcome;
+    bank_configure(bank, "", /* In the clear, so that the victim can see its step. */
+                   text("%s%s", resource_section("orders", server_url(ORDERS)),
+                        resource_section("billing", text("%s?ssl-mode=disabled", server_url(BILLING)))));
+    victim_kill(&victim);
+    assert_int_equal(prepared_count(), 1);
+    assert_recovers(bank, 2, VICTIM_AMOUNT);
+    bank_open(bank);
+    assert_ok(troth_lookup(bank->tm, victim.id, &outcome, &bank->err));
+    assert_int_equal(outcome, TROTH_OUTCOME_COMMITTED);
+}
+
 static void test_crashes_leave_a_few_rows_each_however_much_they_had_committed(void **state)
 {
     struct bank *bank = *state;
@@ -105,6 +121,7 @@ static void test_crashes_leave_a_few_rows_each_however_much_they_had_committed(v
                   last_ms);
     assert_in_range(row_count, 0, 300 + 3 * crash_count);
     assert_in_range(last_ms, 0, first_ms + SLACK_MS);
+    assert_a_settled_death_can_be_looked_up(bank);
 }
 
 int main(int argc, char **argv)
