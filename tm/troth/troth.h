@@ -264,8 +264,8 @@ typedef enum troth_outcome {
 
 /**
  * Find out what became of a transaction that was in doubt, or whose process died. What recovery settled is
- * remembered for 24 hours. A transaction leaves no record if it finished normally or in one phase, or if its
- * process died before anything was prepared.
+ * remembered for 24 hours. A transaction may leave no record if its own process finished every branch, even
+ * just before dying, or died before anything was prepared.
  */
 troth_result troth_lookup(troth_tm *tm, const char *id, troth_outcome *outcome, troth_error *err);
 
