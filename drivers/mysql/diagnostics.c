@@ -2,10 +2,6 @@
 #include "drivers/mysql/dialect.h"
 
 /* clang-format off */
-#define HOST "SUBSTRING_INDEX(CURRENT_USER(), '@', -1)"
-#define ACCOUNT \
-    "CONCAT(QUOTE(LEFT(CURRENT_USER(), CHAR_LENGTH(CURRENT_USER()) - CHAR_LENGTH(" HOST ") - 1)), '@'," \
-    " QUOTE(" HOST "))"
 #define HAS_PRIVILEGE(names) \
     "EXISTS (SELECT 1 FROM information_schema.user_privileges WHERE BINARY grantee = BINARY " ACCOUNT \
     " AND privilege_type IN (" names "))"

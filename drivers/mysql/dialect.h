@@ -5,6 +5,13 @@
 #include "drivers/mysql/errors.h"
 #include "xa/base/words.h"
 
+/* The logged-in account, as GRANT writes it. */
+#define ACCOUNT_HOST "SUBSTRING_INDEX(CURRENT_USER(), '@', -1)"
+#define ACCOUNT                                                                                 \
+    "CONCAT(QUOTE(LEFT(CURRENT_USER(), CHAR_LENGTH(CURRENT_USER()) - CHAR_LENGTH(" ACCOUNT_HOST \
+    ") - 1)), '@',"                                                                             \
+    " QUOTE(" ACCOUNT_HOST "))"
+
 /* Of a row in information_schema. */
 #define QUOTED_TABLE_NAME \
     "CONCAT('`', REPLACE(table_schema, '`', '``'), '`.`', REPLACE(table_name, '`', '``'), '`')"

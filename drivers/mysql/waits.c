@@ -217,16 +217,22 @@ bool mysql_diagnose_waits(struct sql_conn *conn)
     int code =
         pipeline_query(conn, "see who waits for locks", "%s UNION ALL SELECT 0, 0 FROM DUAL WHERE %s LIMIT 1",
                        waits_sql(conn), is_mariadb(conn) ? "1" : "@@performance_schema");
-    if (code == XA_OK && rows_count(&conn->pipeline.rows) > 0)
+    if (code == XA_OK && rows_count(&conn->pipeline.rows) > 0) {
         sql_tell(conn, DIAGNOSTIC_FINE, "deadlocks", "it shows who waits for locks", "");
-    else if (code != XAER_RMFAIL)
+        return true;
+    }
+    if (code != XAER_RMFAIL)
+        code = pipeline_query(
+            conn, "name the account", "SELECT CONCAT('run `GRANT PROCESS ON *.* TO ', " ACCOUNT ", '`'%s)",
+            is_mariadb(conn) ? ""
+                             : ", ', grant it SELECT on performance_schema.data_lock_waits, and leave "
+                               "performance_schema on'");
+    if (code == XA_OK)
         sql_tell(conn, DIAGNOSTIC_NOTE, "deadlocks",
                  "it does not show this user who waits for locks. Deadlocks across databases are still "
-                 "broken, but where transactions take the "
-                 "resources in different orders, one that is only slow may be rolled back and repeated",
-                 is_mariadb(conn)
-                     ? "run `GRANT PROCESS ON *.* TO` the user"
-                     : "run `GRANT PROCESS ON *.*` and `GRANT SELECT ON performance_schema.data_lock_waits` "
-                       "for the user, and leave performance_schema on");
+                 "broken, but where "
+                 "transactions take the resources in different orders, one that is only slow may be rolled "
+                 "back and repeated",
+                 rows_text(&conn->pipeline.rows, 0, 0));
     return code != XAER_RMFAIL;
 }

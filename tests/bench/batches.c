@@ -90,6 +90,8 @@ static void write_transfer(struct client *client)
     int from = first_database(client);
     troth_batch_clear(client->batch);
     add_update(client, from);
+    if (cell.workload == WORKLOAD_ORDERED)
+        troth_batch_keep_order(client->batch);
     add_update(client, (from + 1 + draw(client, 1, cell.databases - 1)) % cell.databases);
     for (size_t i = 0; i < 2; i++)
         troth_batch_int(client->batch, i, 1, 1 + draw(client, 2 + i, cell.accounts));

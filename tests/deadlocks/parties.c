@@ -116,11 +116,11 @@ const struct party *assert_one_gives_way(int count, int64_t since_ms)
     return victim;
 }
 
-void assert_cycle_is_broken(int count)
+const struct party *assert_cycle_is_broken(int count)
 {
     start(count);
     meeting->go = true;
-    assert_one_gives_way(count, test_now_ms());
+    return assert_one_gives_way(count, test_now_ms());
 }
 
 void cross(struct step first, struct step second, enum style style, troth_tm *tm)

@@ -50,7 +50,7 @@ void start(int count);
 /* Returns how many committed. */
 int await_all(int count);
 const struct party *assert_one_gives_way(int count, int64_t since_ms);
-void assert_cycle_is_broken(int count);
+const struct party *assert_cycle_is_broken(int count);
 /* Two parties that take the same rows in opposite orders. */
 void cross(struct step first, struct step second, enum style style, troth_tm *tm);
 

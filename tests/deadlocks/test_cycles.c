@@ -47,9 +47,10 @@ static void test_a_cycle_is_broken_where_the_server_hides_its_waits_and_doctor_s
     assert_troth(bank, "doctor", 0, "it shows who waits for locks");
     use_plain_user(bank);
     assert_troth(bank, "doctor", 0, "it does not show this user who waits for locks");
+    assert_troth(bank, "doctor", 0, "`GRANT PROCESS ON *.* TO 'plain'@'%'`");
 
     cross(orders_1, billing_1, NATIVE, NULL);
-    assert_cycle_is_broken(2);
+    assert_contains(assert_cycle_is_broken(2)->err.message, "presumably");
     cross(billing_1, (struct step){"billing_twin", BILLING, .account = 2}, NATIVE, NULL);
     assert_cycle_is_broken(2);
 }

@@ -60,7 +60,8 @@ static bool examine_resource(struct doctor *doctor, struct resource *resource)
     bool connected = rm != NULL && resource_connect(resource, &rm, 0, &fault);
     if (!connected)
         tell(doctor, TROTH_GRADE_PROBLEM, "connection", fault.text,
-             "check that its server is up, and the address, user and password in the configuration");
+             "check that its server is up and has a connection to spare, and the address, user and password "
+             "in the configuration");
     else if (resource->xa_switch != NULL)
         tell(doctor, TROTH_GRADE_NOTE, "connection", "its switch opens, but XA cannot show its settings",
              "check durability with the vendor's own tools");

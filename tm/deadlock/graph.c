@@ -16,7 +16,7 @@ struct vertex {
     /* For the search that last reached it: */
     size_t search;
     const struct vertex *from;
-    const struct snapshot *seen_in; /* The wait that led here. NULL if the path crossed. */
+    const struct edge *led_by; /* The wait that led here. NULL if the path crossed. */
     struct vertex *next_to_visit;
     size_t guessed_in;               /* The search in which it was last taken for an unknown holder, */
     const struct vertex *guessed_by; /* and the waiter that took it so. */
@@ -146,13 +146,13 @@ static bool is_older(const struct rm_post *a, const struct rm_post *b)
 }
 
 static bool visit(struct graph *graph, struct vertex *vertex, const struct vertex *from,
-                  const struct snapshot *seen_in)
+                  const struct edge *led_by)
 {
     if (vertex->search == graph->search)
         return false;
     vertex->search = graph->search;
     vertex->from = from;
-    vertex->seen_in = seen_in;
+    vertex->led_by = led_by;
     vertex->next_to_visit = NULL;
     graph->last_to_visit = graph->last_to_visit->next_to_visit = vertex;
     return true;
@@ -161,7 +161,7 @@ static bool visit(struct graph *graph, struct vertex *vertex, const struct verte
 static void reach(struct graph *graph, struct vertex *holder, const struct vertex *waiter,
                   const struct edge *edge)
 {
-    if (holder == NULL || !visit(graph, holder, waiter, edge->snapshot) || holder->post == NULL)
+    if (holder == NULL || !visit(graph, holder, waiter, edge) || holder->post == NULL)
         return;
     if (is_same_transaction(holder, graph->start) && graph->end == NULL)
         graph->end = holder;
@@ -251,18 +251,21 @@ static void describe(const struct graph *graph, struct cycle *cycle)
     *cycle = (struct cycle){.victim = txid_of(graph->start->post), .seen_ms = INT64_MAX};
     for (const struct vertex *holder = graph->end; holder != graph->start; holder = holder->from) {
         char name[TROTH_ID_SIZE + 16] = "it";
-        cycle->has_older |= holder->seen_in == NULL;
-        if (holder->seen_in == NULL)
+        const struct edge *edge = holder->led_by;
+        cycle->has_older |= edge == NULL;
+        if (edge == NULL)
             continue;
+        bool is_guess = edge->wait->prepared == 0 && edge->wait->holder == UNKNOWN_HOLDER;
         if (holder->post == NULL) {
             line_format(name, sizeof name, "server session %llu", (unsigned long long)holder->session);
         } else if (holder != graph->end) {
             strcpy(name, "transaction "); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy): it fits. */
             txid_to_text(txid_of(holder->post), name + strlen(name));
         }
-        line_format(cycle->text, sizeof cycle->text, "on \"%s\" for %s%s%s", holder->seen_in->resource, name,
+        line_format(cycle->text, sizeof cycle->text, "on \"%s\"%s for %s%s%s", edge->snapshot->resource,
+                    is_guess ? " (which hides its waits; see `troth doctor`), presumably" : "", name,
                     holder == graph->end ? "" : ", which waited ", cycle->text);
-        cycle->seen_ms = LESSER(cycle->seen_ms, holder->seen_in->taken_ms);
+        cycle->seen_ms = LESSER(cycle->seen_ms, edge->snapshot->taken_ms);
     }
 }
 

@@ -10,7 +10,9 @@ void retries_limit(struct txn_options *options, struct retry_limits limits)
     if (limits.total_ms <= 0)
         return;
     options->not_after_ms = LESSER(options->not_after_ms, deadline_after(limits.total_ms));
-    if (options->timeout_ms == TROTH_NO_TIMEOUT || options->timeout_ms > limits.total_ms)
+    options->is_limited_by_retries =
+        options->timeout_ms == TROTH_NO_TIMEOUT || options->timeout_ms > limits.total_ms;
+    if (options->is_limited_by_retries)
         options->timeout_ms = limits.total_ms; /* So that an error names it. */
 }
 

@@ -39,6 +39,7 @@ static void reset(struct txn *txn)
 static void start_lifetime(struct lifetime *lifetime, const struct txn_options *options)
 {
     lifetime->timeout_ms = options->timeout_ms;
+    lifetime->is_limited_by_retries = options->is_limited_by_retries;
     lifetime->deadline_ms = options_deadline(options);
     lifetime->begun_by = lifetime->used_by = thread_id();
     lifetime->threadless_since_ms = NO_DEADLINE;
@@ -181,8 +182,9 @@ void txn_blame_expiry(struct txn *txn)
     else
         txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT,
                    "the transaction ran past its timeout of %" PRId64
-                   " ms; see who holds the locks that it needs, or allow it longer",
-                   txn->lifetime.timeout_ms);
+                   " ms; see who holds the locks that it needs, or allow it longer%s",
+                   txn->lifetime.timeout_ms,
+                   txn->lifetime.is_limited_by_retries ? " in troth_limit_retries()" : "");
 }
 
 void txn_set_rollback_only(struct txn *txn, const char *reason)

@@ -36,6 +36,7 @@ enum abort_cause {
 /* It expires at its deadline, or soon after the threads that began it and last used it have both ended. */
 struct lifetime {
     int64_t timeout_ms;
+    bool is_limited_by_retries;
     int64_t deadline_ms;
     atomic_int begun_by;
     atomic_int used_by;
