@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 static _Thread_local struct control controls[MOST_RMIDS + 1];
+static _Thread_local struct vendor_failure failures[FAILURE_SOURCE_COUNT];
 
 enum { STUCK_MS = 1000 };
 
@@ -90,14 +91,32 @@ int control_open(const struct rm_vendor *vendor, int rmid)
         return XA_OK;
     int code = call_with_string(vendor, vendor->xa_switch->xa_open_entry, vendor->open_string, rmid);
     control->is_open = code == XA_OK;
+    control->registers = (vendor->xa_switch->flags & TMREGISTER) != 0;
     control->working_locally = false;
     return code;
 }
 
-void control_close(const struct rm_vendor *vendor, int rmid)
+int control_close(const struct rm_vendor *vendor, int rmid)
 {
-    (void)call_with_string(vendor, vendor->xa_switch->xa_close_entry, vendor->close_string, rmid);
+    int code = call_with_string(vendor, vendor->xa_switch->xa_close_entry, vendor->close_string, rmid);
     control_of(rmid)->is_open = false;
+    return code;
+}
+
+void control_note_failure(enum failure_source source, enum failure_grade grade, const struct fault *fault)
+{
+    if (grade > failures[source].grade)
+        failures[source] = (struct vendor_failure){grade, *fault};
+}
+
+const struct vendor_failure *control_failure(enum failure_source source)
+{
+    return &failures[source];
+}
+
+void control_clear_failures(void)
+{
+    failures[FAILURE_IN_USE].grade = failures[FAILURE_IN_CLOSING].grade = FAILURE_NONE;
 }
 
 __attribute__((visibility("default"))) int ax_reg(int rmid, XID *xid, long flags)
@@ -105,6 +124,8 @@ __attribute__((visibility("default"))) int ax_reg(int rmid, XID *xid, long flags
     if (rmid < 1 || rmid > MOST_RMIDS || xid == NULL || flags != TMNOFLAGS)
         return TMER_INVAL;
     struct control *control = control_of(rmid);
+    if (control->is_open && !control->registers)
+        return TMER_TMERR;
     if (!control->is_open || control->working_locally || control->associated)
         return TMER_PROTO;
     *xid = control->in_branch ? control->xid : (XID){.formatID = -1};
@@ -118,6 +139,8 @@ __attribute__((visibility("default"))) int ax_unreg(int rmid, long flags)
     if (rmid < 1 || rmid > MOST_RMIDS || flags != TMNOFLAGS)
         return TMER_INVAL;
     struct control *control = control_of(rmid);
+    if (control->is_open && !control->registers)
+        return TMER_TMERR;
     bool was_working_locally = control->working_locally;
     control->working_locally = false;
     return was_working_locally ? TM_OK : TMER_PROTO;

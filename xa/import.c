@@ -35,6 +35,34 @@ static int answer(struct vendor_conn *conn, const char *call, int code)
     return code;
 }
 
+/* These say which answers TX takes for less than fatal. Every entry may answer XA_OK or XAER_RMERR. */
+static bool is_usual(int code)
+{
+    return code == XA_OK || code == XAER_RMERR;
+}
+
+static bool is_usual_at_start(int code)
+{
+    return is_usual(code) || code == XA_RETRY || code == XAER_DUPID || code == XAER_OUTSIDE;
+}
+
+static bool is_usual_at_end(int code)
+{
+    return is_usual(code) || code == XAER_NOTA || xa_is_rollback(code);
+}
+
+static bool is_usual_outcome(int code)
+{
+    return is_usual_at_end(code) || xa_is_heuristic(code);
+}
+
+static int note_fatal_unless(struct vendor_conn *conn, int code, bool is_survivable)
+{
+    if (!is_survivable)
+        control_note_failure(FAILURE_IN_USE, FAILURE_FATAL, &conn->base.fault);
+    return code;
+}
+
 /* The ways in which open strings give a password. */
 static const char password_forms[] = "(pw|pwd|pass|passwd|password|secret) *= *[^,;+& ]*"
                                      "|Acc=P/[^+@]*"
@@ -79,8 +107,10 @@ static bool open_here(struct vendor_conn *conn)
 {
     int code = answer(conn, "xa_open", control_open(&conn->vendor, conn->rmid));
     if (code != XA_OK) {
-        fault_set(&conn->base.fault, code == XAER_INVAL ? FAULT_PERMANENT : FAULT_TRANSIENT,
+        fault_set(&conn->base.fault,
+                  is_usual(code) || code == XAER_RMFAIL ? FAULT_TRANSIENT : FAULT_PERMANENT,
                   "%s; check that the resource is running, and its `open` string", conn->base.fault.text);
+        (void)note_fatal_unless(conn, code, is_usual(code));
         return false;
     }
     struct control *control = control_of(conn->rmid);
@@ -96,12 +126,23 @@ static bool connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout
     return base->connected;
 }
 
+/* The connection's fault is kept, since it may say why the resource is being closed. */
+static void close_here(struct vendor_conn *conn)
+{
+    struct fault cause = conn->base.fault;
+    int code = answer(conn, "xa_close", control_close(&conn->vendor, conn->rmid));
+    if (code != XA_OK)
+        control_note_failure(FAILURE_IN_CLOSING, is_usual(code) ? FAILURE_TRANSIENT : FAILURE_FATAL,
+                             &conn->base.fault);
+    conn->base.fault = cause;
+}
+
 static void disconnect(struct rm_conn *base)
 {
     struct vendor_conn *conn = own(base);
     struct control *control = control_of(conn->rmid);
     if (conn->thread == control->thread && --control->user_count == 0)
-        control_close(&conn->vendor, conn->rmid);
+        close_here(conn);
     conn->thread = 0;
     base->connected = false;
 }
@@ -115,12 +156,15 @@ static int call(struct vendor_conn *conn, const char *name, int (*entry)(XID *, 
 
 static int commit(struct vendor_conn *conn, long flags)
 {
-    return call(conn, "xa_commit", conn->vendor.xa_switch->xa_commit_entry, flags);
+    int code = call(conn, "xa_commit", conn->vendor.xa_switch->xa_commit_entry, flags);
+    bool has_vanished = code == XAER_NOTA && flags != TMONEPHASE;
+    return note_fatal_unless(conn, code, (is_usual_outcome(code) && !has_vanished) || code == XA_RETRY);
 }
 
 static int roll_back(struct vendor_conn *conn)
 {
-    return call(conn, "xa_rollback", conn->vendor.xa_switch->xa_rollback_entry, TMNOFLAGS);
+    int code = call(conn, "xa_rollback", conn->vendor.xa_switch->xa_rollback_entry, TMNOFLAGS);
+    return note_fatal_unless(conn, code, is_usual_outcome(code));
 }
 
 /* Roll back after a failure, which stays the explanation unless the rollback has a worse one. */
@@ -146,7 +190,7 @@ static int begin(struct vendor_conn *conn)
         return fault_refuse(&conn->base.fault, XAER_OUTSIDE,
                             "work outside the transaction is still open; finish it first");
     int code = registers_itself ? XA_OK : call(conn, "xa_start", entries->xa_start_entry, TMNOFLAGS);
-    if (xa_is_rollback(code))
+    if (xa_is_rollback(note_fatal_unless(conn, code, is_usual_at_start(code))))
         (void)undo(conn);
     control->xid = conn->xid;
     control->in_branch = code == XA_OK;
@@ -157,6 +201,7 @@ static int begin(struct vendor_conn *conn)
 static int prepare(struct vendor_conn *conn)
 {
     int code = call(conn, "xa_prepare", conn->vendor.xa_switch->xa_prepare_entry, TMNOFLAGS);
+    (void)note_fatal_unless(conn, code, is_usual_outcome(code) || code == XA_RDONLY);
     if (code == XA_OK || code == XA_RDONLY || code == XAER_RMFAIL || code == XAER_NOTA ||
         xa_is_rollback(code) || xa_is_heuristic(code))
         return code;
@@ -196,7 +241,7 @@ static int end_branch(struct vendor_conn *conn)
                                 : fault_refuse(&conn->base.fault, XAER_RMFAIL,
                                                "the resource failed during the transaction");
     if (code != XA_OK)
-        return abandon(conn, code);
+        return abandon(conn, note_fatal_unless(conn, code, is_usual_at_end(code)));
     if (conn->step == STEP_ABORT)
         return roll_back(conn);
     return conn->step == STEP_PREPARE ? prepare(conn) : commit_one_phase(conn);

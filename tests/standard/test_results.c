@@ -1,9 +1,10 @@
 /*
- * What each XA result becomes in TX and in the native API.
+ * What each XA result of one of Troth's drivers becomes in TX and in the native API.
  *
- * The standard has TX_FAIL for XAER_RMFAIL, XAER_INVAL, XAER_PROTO and XAER_ASYNC everywhere. Troth keeps it
- * for an outcome that is truly unknown: before the decision such an error means a rollback, and after it a
- * commit that is still pending.
+ * The standard has TX_FAIL for XAER_RMFAIL, XAER_INVAL, XAER_PROTO and XAER_ASYNC everywhere. A vendor's
+ * switch gets that, as tests/vendors/test_tx_codes.c shows. Troth's own drivers reconnect, so with them it is
+ * kept for an outcome that is truly unknown: before the decision such an error means a rollback, and after
+ * it a commit that is still pending.
  */
 #include "tests/standard/script.h"
 

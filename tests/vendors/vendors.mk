@@ -4,12 +4,14 @@ server_tests += \
 	tests/vendors/test_cobol \
 	tests/vendors/test_ecpg \
 	tests/vendors/test_ecpg_switches \
-	tests/vendors/test_mock_vendor
+	tests/vendors/test_mock_vendor \
+	tests/vendors/test_tx_codes
 EXTRA_LTLIBRARIES += tests/vendors/mock.la
 
 tests_vendors_mock_la_SOURCES = tests/vendors/mock.c tests/vendors/mock.h
 tests_vendors_mock_la_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath $(libdir)
 EXTRA_tests_vendors_test_mock_vendor_DEPENDENCIES = tests/vendors/mock.la
+EXTRA_tests_vendors_test_tx_codes_DEPENDENCIES = tests/vendors/mock.la
 tests_vendors_test_berkeley_LDADD = $(bank_libraries) -ldb
 EXTRA_tests_vendors_test_cobol_DEPENDENCIES = examples/transfer_cobol
 tests_vendors_test_ecpg_SOURCES = tests/vendors/test_ecpg.c tests/vendors/embedded.h

@@ -3,6 +3,7 @@
 #include "tm/txn/enlist.h"
 #include "tm/txn/session.h"
 #include "xa/base/unwind.h"
+#include "xa/control.h"
 
 #include <stdlib.h>
 
@@ -104,20 +105,51 @@ static int refuse_closed(void)
     return refuse(TX_PROTOCOL_ERROR, "this thread has not called tx_open()");
 }
 
-static troth_result open_session(troth_session **session)
+static bool vendor_has_failed(void)
 {
-    troth_result result = TROTH_OK;
+    return control_failure(FAILURE_IN_USE)->grade == FAILURE_FATAL;
+}
+
+/* Recovery may have called a vendor's xa_open on another thread, so its answer is known only by the error. */
+static int open_manager(const troth_config *config)
+{
+    if (troth_open_config(config, &shared_tm, &self.error) == TROTH_OK)
+        return TX_OK;
+    const struct resource_config *culprit = config_resource(config, self.error.resource);
+    bool vendor_refused = culprit != NULL && culprit->url == NULL && self.error.retry == TROTH_RETRY_NEVER;
+    return self.error.code == TROTH_ECONFIG || vendor_refused ? TX_FAIL : TX_ERROR;
+}
+
+/* The caller holds the lock. */
+static int share_manager(void)
+{
+    troth_config *loaded = NULL;
+    if (shared_tm != NULL)
+        return TX_OK;
+    if (given_config == NULL && troth_config_load(NULL, &loaded, &self.error) != TROTH_OK)
+        return self.error.code == TROTH_ECONFIG ? TX_FAIL : TX_ERROR;
+    int code = open_manager(given_config != NULL ? given_config : loaded);
+    troth_config_free(loaded);
+    return code;
+}
+
+static int open_session(troth_session **session)
+{
     os_lock(&lock);
-    if (shared_tm == NULL && given_config != NULL)
-        result = troth_open_config(given_config, &shared_tm, &self.error);
-    else if (shared_tm == NULL)
-        result = troth_open(NULL, &shared_tm, &self.error);
-    open_threads += result == TROTH_OK;
+    int code = share_manager();
+    open_threads += code == TX_OK;
     troth_tm *tm = shared_tm;
     os_unlock(&lock);
-    if (result == TROTH_OK && (result = troth_session_open(tm, session, &self.error)) != TROTH_OK)
-        close_session(NULL);
-    return result;
+    if (code != TX_OK)
+        return code;
+    control_clear_failures();
+    /* TX programs fetch their handles once, so every resource must have one from the start. */
+    if (troth_session_open(tm, session, &self.error) == TROTH_OK &&
+        session_connect(*session, CONNECT_ALL, &self.error) == TROTH_OK)
+        return TX_OK;
+    code = vendor_has_failed() ? TX_FAIL : TX_ERROR;
+    close_session(*session);
+    return code;
 }
 
 int tx_open(void)
@@ -126,13 +158,9 @@ int tx_open(void)
     troth_session *session = NULL;
     if (self.session != NULL)
         return TX_OK;
-    if (open_session(&session) != TROTH_OK)
-        return self.error.code == TROTH_ECONFIG ? TX_FAIL : TX_ERROR;
-    /* TX programs fetch their handles once, so every resource must have one from the start. */
-    if (session_connect(session, CONNECT_ALL, &self.error) != TROTH_OK) {
-        close_session(session);
-        return TX_ERROR;
-    }
+    int code = open_session(&session);
+    if (code != TX_OK)
+        return code;
     int64_t configured_ms = session->tm->config->timeout_ms;
     self = (struct tx_thread){.session = session,
                               .timeout_ms = configured_ms > 0 ? configured_ms : TROTH_NO_TIMEOUT};
@@ -148,15 +176,23 @@ int tx_close(void)
     if (txn_is_open(&self.session->txn) && !self.session->failed)
         return refuse(TX_PROTOCOL_ERROR, "a transaction is open; commit or roll it back before tx_close()");
     pthread_setspecific(session_key, NULL);
+    control_clear_failures();
     close_session(self.session);
     self.session = NULL;
-    return TX_OK;
+
+    const struct vendor_failure *failure = control_failure(FAILURE_IN_CLOSING);
+    if (failure->grade == FAILURE_NONE)
+        return TX_OK;
+    error_set(&self.error, TROTH_ERESOURCE, "%s; TX is closed all the same, so see the resource's own log",
+              failure->fault.text);
+    return failure->grade == FAILURE_FATAL ? TX_FAIL : TX_ERROR;
 }
 
 static int begin_everywhere(troth_session *session)
 {
     struct txn *txn = &session->txn;
     struct txn_options options;
+    control_clear_failures();
     if (options_read(session->tm, &(troth_options){.timeout_ms = self.timeout_ms}, &options, &self.error) !=
             TROTH_OK ||
         session_begin(session, &options, &self.error) != TROTH_OK)
@@ -174,6 +210,8 @@ static int begin_everywhere(troth_session *session)
     self.error = txn->error;
     self.error.code = TROTH_ERESOURCE;
     txn_rollback(txn);
+    if (vendor_has_failed())
+        return TX_FAIL;
     if (cause == XAER_OUTSIDE)
         return TX_OUTSIDE;
     return cause == XAER_INVAL || cause == XAER_PROTO || cause == XAER_ASYNC ? TX_FAIL : TX_ERROR;
@@ -214,6 +252,15 @@ static void explain(enum verdict verdict)
             troth_pending(self.session, 0));
 }
 
+/* TX_FAIL hides the outcome, so the error keeps it. */
+static void explain_vendors_failure(enum verdict verdict)
+{
+    explain(verdict);
+    if (verdict == VERDICT_ROLLED_BACK)
+        line_format(self.error.message, sizeof self.error.message, "%s; the transaction is rolled back",
+                    control_failure(FAILURE_IN_USE)->fault.text);
+}
+
 static int finish(bool commit)
 {
     HOLD_CANCELLATION;
@@ -228,14 +275,17 @@ static int finish(bool commit)
     if (!in_transaction())
         return refuse(TX_PROTOCOL_ERROR, "no transaction is open; call tx_begin() first");
 
+    control_clear_failures();
     if (!commit)
         session_rollback(self.session);
     else
         session_commit(self.session,
                        self.when_return == TX_COMMIT_COMPLETED ? RETURN_WHEN_COMPLETED : RETURN_WHEN_DECIDED);
     enum verdict verdict = self.session->txn.verdict;
-    int code = codes[verdict][commit];
-    if (code != TX_OK)
+    int code = vendor_has_failed() ? TX_FAIL : codes[verdict][commit];
+    if (vendor_has_failed())
+        explain_vendors_failure(verdict);
+    else if (code != TX_OK)
         explain(verdict);
     if (self.control == TX_UNCHAINED || (code != TX_FAIL && begin_everywhere(self.session) == TX_OK))
         return code;
