@@ -19,7 +19,7 @@ enum { LOG_BYTES = 1 << 20, RECORD_BYTES = 64 };
 
 static int log_fd;
 
-static void start_library(void)
+void start_library(void)
 {
     mysql_library_init(0, NULL, NULL);
 }
@@ -36,7 +36,7 @@ static void open_log(void)
     fsync(log_fd);
 }
 
-static void do_nothing(void)
+void close_nothing(void)
 {
 }
 
@@ -67,7 +67,7 @@ static void log_decision(const char name[RECORD_BYTES])
     pthread_mutex_unlock(&lock);
 }
 
-static void connect_all(struct client *client)
+void connect_all(struct client *client)
 {
     char url[256];
     for (int i = 0; i < cell.databases; i += 2) {
@@ -84,7 +84,7 @@ static void connect_all(struct client *client)
     }
 }
 
-static void disconnect_all(struct client *client)
+void disconnect_all(struct client *client)
 {
     for (int i = 0; i < cell.databases; i++) {
         PQfinish(client->pq[i]);
@@ -176,7 +176,7 @@ static void transact_at_the_floor(struct client *client)
 }
 
 const struct contender hand_written_contenders[] = {
-    {"local", start_library, connect_all, transact_locally, disconnect_all, do_nothing, NULL},
-    {"serial", open_log, connect_all, transact_serially, disconnect_all, do_nothing, NULL},
-    {"floor", open_log, connect_all, transact_at_the_floor, disconnect_all, do_nothing, NULL},
+    {"local", start_library, connect_all, transact_locally, disconnect_all, close_nothing, NULL},
+    {"serial", open_log, connect_all, transact_serially, disconnect_all, close_nothing, NULL},
+    {"floor", open_log, connect_all, transact_at_the_floor, disconnect_all, close_nothing, NULL},
 };

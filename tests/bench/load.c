@@ -86,17 +86,22 @@ void write_statement(const struct client *client, int statement, char sql[STATEM
              account_of(client, statement));
 }
 
+void run_sql(struct client *client, int database, const char *sql)
+{
+    if (database % 2 == 1 && mysql_query(client->my[database], sql) != 0)
+        die(mysql_error(client->my[database]));
+    PGresult *result = database % 2 == 1 ? NULL : PQexec(client->pq[database], sql);
+    if (database % 2 == 0 && PQresultStatus(result) != PGRES_COMMAND_OK)
+        die(PQerrorMessage(client->pq[database]));
+    PQclear(result);
+}
+
 void run_statements(struct client *client, int database)
 {
     char sql[STATEMENT_SIZE];
     for (int i = 0; i < cell.statements; i++) {
         write_statement(client, i, sql);
-        if (database % 2 == 1 && mysql_query(client->my[database], sql) != 0)
-            die(mysql_error(client->my[database]));
-        PGresult *result = database % 2 == 1 ? NULL : PQexec(client->pq[database], sql);
-        if (database % 2 == 0 && PQresultStatus(result) != PGRES_COMMAND_OK)
-            die(PQerrorMessage(client->pq[database]));
-        PQclear(result);
+        run_sql(client, database, sql);
     }
 }
 
@@ -281,6 +286,7 @@ int main(int argc, char **argv)
     choose_contender(argv[1], batch_contenders, BATCH_CONTENDERS);
     choose_contender(argv[1], hand_written_contenders, HAND_WRITTEN_CONTENDERS);
     choose_contender(argv[1], saga_contenders, SAGA_CONTENDERS);
+    choose_contender(argv[1], switch_contenders, SWITCH_CONTENDERS);
     if (strcmp(argv[1], "recovery") == 0)
         printf("{\"ms\": %.1f}\n", time_recovery(number(argv[2])));
     else if (contender == NULL || cell.clients > MOST_CLIENTS || cell.databases > MOST_DATABASES)

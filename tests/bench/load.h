@@ -15,7 +15,8 @@ enum {
     TROTH_CONTENDERS = 4,
     BATCH_CONTENDERS = 3,
     HAND_WRITTEN_CONTENDERS = 3,
-    SAGA_CONTENDERS = 5
+    SAGA_CONTENDERS = 5,
+    SWITCH_CONTENDERS = 4
 };
 
 /* Not every contender runs the workloads after the first two. */
@@ -76,6 +77,7 @@ extern const struct contender troth_contenders[TROTH_CONTENDERS];
 extern const struct contender batch_contenders[BATCH_CONTENDERS];
 extern const struct contender hand_written_contenders[HAND_WRITTEN_CONTENDERS];
 extern const struct contender saga_contenders[SAGA_CONTENDERS];
+extern const struct contender switch_contenders[SWITCH_CONTENDERS];
 
 __attribute__((noreturn)) void die(const char *why);
 int64_t now_ns(void);
@@ -86,10 +88,17 @@ int first_database(const struct client *client);
 int account_of(const struct client *client, int statement);
 enum { STATEMENT_SIZE = 96 };
 void write_statement(const struct client *client, int statement, char sql[STATEMENT_SIZE]);
+void run_sql(struct client *client, int database, const char *sql); /* It must return no rows. */
 /* Run one database's share of the transaction on the client's handle for it. */
 void run_statements(struct client *client, int database);
 troth_config *bench_config(void);
 void fetch_handle(struct client *client, int database); /* From its session. */
+
+/* by_hand.c */
+void start_library(void);
+void connect_all(struct client *client);
+void disconnect_all(struct client *client);
+void close_nothing(void);
 
 /* recovery.c: returns the milliseconds that troth_recover() takes over this many branches in doubt. */
 double time_recovery(int branches);

@@ -12,6 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import switches
+from figures import median, rate_and_spread, ratio, table
+
 TROTH = ["native", "tx", "batch", "merged", "odbc"]
 BATCHES = ("batch", "merged")
 BY_HAND = ["floor", "serial", "local"]
@@ -321,24 +324,6 @@ class OutboxBench:
         return text
 
 
-def median(runs, key):
-    return statistics.median(run[key] for run in runs)
-
-
-def table(heading, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows]) + "\n"
-
-
-def rate_and_spread(runs):
-    rates = [run["rate"] for run in runs]
-    digits = 1 if median(runs, "rate") < 100 else 0
-    return f"{median(runs, 'rate'):,.{digits}f} ±{50 * (max(rates) - min(rates)) / (median(runs, 'rate') or 1):.0f}%"
-
-
-def ratio(runs, top, bottom):
-    return f"{median(runs[top], 'rate') / median(runs[bottom], 'rate'):.2f}" if top in runs and bottom in runs else ""
-
-
 def report(results, latencies):
     names = [name for name in [*TROTH, "submitted", "bitronix", *BY_HAND] if any(name in runs for runs in results.values())]
 
@@ -400,7 +385,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--ports", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay")
+    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay, `switch` all on the XA switches")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells")
@@ -422,10 +407,11 @@ def main():
         claims = {server: bench.run_claims(server) for server in CLAIM_SERVERS if re.search(options.cells, CLAIM_CELL)}
         outbox_cells = [name for name in OUTBOX_CELLS if re.search(options.cells, name)]
         outbox_text = OutboxBench(bench).report(outbox_cells) if outbox_cells else ""
+        switch_text = switches.report(bench, Cell)
     finally:
         bench.stop()
     text = (report(results, latencies) if results or latencies else "") + deadlock_report(deadlocks)
-    text += saga_report(sagas, claims) + outbox_text
+    text += saga_report(sagas, claims) + outbox_text + switch_text
     print(text)
     (options.programs / "results.md").write_text(text)
     if bench.peers and results:
