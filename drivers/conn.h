@@ -38,6 +38,7 @@ struct sql_conn {
     bool has_standby;    /* Commits blocked for a synchronous standby, when last asked. */
     bool read_only_target;
     enum rm_sharing sharing;
+    bool allows_one_visit;
     struct rm_diagnostics *diagnostics;
 
     int64_t deadline_ms; /* Of the call under way. It bounds every wait for the server. */
@@ -45,6 +46,7 @@ struct sql_conn {
     int answer; /* RM_AGAIN while a pipeline awaits replies. */
     bool read_only_branch;
     bool work_failed;
+    uint64_t verified_key; /* Of the branch that was last seen to be prepared and have no holder, or 0. */
 
     /* Any thread may read these. See struct rm_activity. */
     _Atomic enum own_request own_request;

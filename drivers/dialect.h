@@ -25,6 +25,12 @@ struct dialect {
     int (*hand_over)(struct sql_conn *conn);
     /* As `fence`, for the session that holds a detached branch's lock. */
     int (*find_holder)(struct sql_conn *conn, uint64_t key, bool end_it);
+    bool prepare_frees_lock; /* A session holds that lock no longer once its branch is prepared. */
+    /*
+     * XA_OK if one cheap round trip shows that the request's branch is durably prepared and has no holder.
+     * XA_RETRY if it does not.
+     */
+    int (*verify_quickly)(struct sql_conn *conn);
     /* Optional: XA_OK if a branch that the server calls finished or unknown really is. */
     int (*confirm)(struct sql_conn *conn, uint64_t key);
     /* Optional: XA_OK if the statements that just ran outside a branch will last, or else XAER_RMFAIL. */
@@ -54,6 +60,11 @@ uint64_t sql_branch_key(const XID *xid);
 int sql_send_foreign(struct sql_conn *conn); /* The dialect's `send`, for another transaction manager. */
 /* Whether the request's branch is listed: XA_OK, XAER_NOTA or XAER_RMFAIL. */
 int sql_find_prepared(struct sql_conn *conn);
+
+/* visits.c */
+uint64_t sql_transaction_key(const XID *xid);  /* The same for the branches of one global transaction. */
+bool sql_gtrid_names_resource(const XID *xid); /* Then that key also differs between resources. */
+int sql_refuse_visit(struct sql_conn *conn, int code);
 
 /* statements.c */
 #define STATEMENT_FAILED "a statement failed"

@@ -10,6 +10,7 @@ libdriver_la_SOURCES = \
 	drivers/module.h \
 	drivers/sql.c drivers/sql.h \
 	drivers/statements.c \
+	drivers/visits.c \
 	xa/base/wire.c xa/base/wire.h \
 	xa/embed.c xa/embed.h \
 	xa/export.c xa/export.h \
@@ -35,6 +36,7 @@ mysql_dialect = \
 	drivers/mysql/nontransactional.c \
 	drivers/mysql/semisync.c \
 	drivers/mysql/server.c \
+	drivers/mysql/visits.c \
 	drivers/mysql/waits.c \
 	drivers/mysql/foreign.c \
 	drivers/mysql/binding.c

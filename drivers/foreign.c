@@ -54,6 +54,13 @@ static int locate(struct sql_conn *conn)
     return code == XA_OK ? sql_find_prepared(conn) : code;
 }
 
+static int verify(struct sql_conn *conn)
+{
+    int code = conn->dialect->verify_quickly(conn);
+    conn->verified_key = code == XA_OK ? sql_branch_key(conn->request.xid) : 0;
+    return code == XA_OK || code == XAER_RMFAIL ? code : locate(conn);
+}
+
 static int refuse_join(struct sql_conn *conn)
 {
     int code = locate(conn);
@@ -74,12 +81,12 @@ static int run_step(struct sql_conn *conn)
 }
 
 /* Wait for the branch's session first, or it could prepare the branch after a rollback had found nothing. */
-static int finish(struct sql_conn *conn)
+static int finish(struct sql_conn *conn, bool may_be_held)
 {
     bool commits = conn->request.step == STEP_COMMIT_OTHER;
     bool was_held = false;
     int code = XA_OK;
-    if (conn->sharing == RM_DETACHED)
+    if (conn->sharing == RM_DETACHED && may_be_held)
         code = await_release(conn, !commits, commits ? HOLDER_PATIENCE_MS : VICTIM_PATIENCE_MS, &was_held);
     if (code == XA_OK)
         code = run_step(conn);
@@ -90,16 +97,31 @@ static int finish(struct sql_conn *conn)
     return code == XAER_NOTA && was_held && !commits ? XA_OK : code;
 }
 
+/*
+ * Looking for the holder is costly. There is none if this connection has just verified the branch, or if the
+ * commit succeeds where a prepare frees the lock.
+ */
+static int commit(struct sql_conn *conn)
+{
+    bool is_verified = conn->verified_key == sql_branch_key(conn->request.xid);
+    conn->verified_key = 0;
+    if (conn->sharing != RM_DETACHED || !(is_verified || conn->dialect->prepare_frees_lock))
+        return finish(conn, true);
+    int code = finish(conn, false);
+    return code == XAER_NOTA || code == XA_RETRY ? finish(conn, true) : code;
+}
+
 int sql_send_foreign(struct sql_conn *conn)
 {
     switch (conn->request.step) {
     case STEP_VERIFY:
-        return locate(conn);
+        return verify(conn);
     case STEP_JOIN_OTHER:
         return refuse_join(conn);
     case STEP_COMMIT_OTHER:
+        return commit(conn);
     case STEP_ROLLBACK_OTHER:
-        return finish(conn);
+        return finish(conn, true);
     default:
         return conn->dialect->send(conn);
     }

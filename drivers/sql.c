@@ -11,6 +11,7 @@ void sql_init(struct sql_conn *conn, const struct link *link, const struct rm_ta
     conn->link = link;
     conn->read_only_target = target->read_only;
     conn->sharing = target->sharing;
+    conn->allows_one_visit = target->allows_one_visit;
     conn->diagnostics = target->diagnostics;
     conn->wire.fd = -1;
 }

@@ -97,6 +97,7 @@ struct rm_target {
     const char *url;
     bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
     enum rm_sharing sharing;
+    bool allows_one_visit; /* Refuse a second branch of a global transaction. */
     struct rm_vendor vendor;
     struct rm_diagnostics *diagnostics; /* If set, connecting reports flaws to it instead of failing. */
 };

@@ -78,7 +78,10 @@ static int open_rmid(const struct rm_driver *driver, enum export_style style, co
         buffer_release(&given.url);
         return XAER_RMERR;
     }
-    code = embed_open(opening, &last_fault) ? connect_opening(opening) : XAER_RMERR;
+    if (!pool_read_parameters(opening, &last_fault))
+        code = XAER_INVAL;
+    else
+        code = embed_open(opening, &last_fault) ? connect_opening(opening) : XAER_RMERR;
     if (code != XA_OK)
         close_opening(opening);
     return code;

@@ -1,10 +1,12 @@
 #include "xa/pool.h"
 
 #include "xa/base/os.h"
+#include "xa/url.h"
 #include "xa/xid.h"
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 static struct os_lock lock;
 static struct member *members;
@@ -46,6 +48,17 @@ struct opening *pool_opening(int rmid)
 struct opening *pool_only_opening(void)
 {
     return openings != NULL && openings->next == NULL ? openings : NULL;
+}
+
+bool pool_read_parameters(struct opening *opening, struct fault *fault)
+{
+    struct buffer value = {0};
+    url_remove_parameter(&opening->url, "separate_visits", &value);
+    bool is_true = value.data != NULL && strcmp(value.data, "true") == 0;
+    bool is_valid = value.data == NULL || is_true || strcmp(value.data, "false") == 0;
+    buffer_release(&value);
+    opening->allows_one_visit = opening->sharing == RM_DETACHED && !is_true;
+    return is_valid || fault_set(fault, FAULT_PERMANENT, "separate_visits in the URL must be true or false");
 }
 
 struct opening *pool_open(const struct opening *given)
@@ -157,7 +170,10 @@ static struct member *add_member(struct opening *opening, struct fault *fault)
         return NULL;
     }
     member->rm = rm_create(opening->driver,
-                           &(struct rm_target){.url = opening->url.data, .sharing = opening->sharing}, fault);
+                           &(struct rm_target){.url = opening->url.data,
+                                               .sharing = opening->sharing,
+                                               .allows_one_visit = opening->allows_one_visit},
+                           fault);
     if (member->rm == NULL) {
         free(member);
         return NULL;

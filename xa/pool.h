@@ -17,6 +17,7 @@ struct opening {
     const struct rm_driver *driver;
     enum rm_sharing sharing;
     bool registers;
+    bool allows_one_visit;
     struct buffer url;
     struct member *current; /* The connection that this thread uses outside a branch, and for its next. */
     struct member *working; /* The connection whose branch it is working on, or NULL. */
@@ -51,6 +52,8 @@ struct opening *pool_opening(int rmid);
 struct opening *pool_only_opening(void); /* NULL unless the thread has exactly one. */
 /* Add a copy of `given` to the thread's openings, which then owns its URL. NULL when memory ran out. */
 struct opening *pool_open(const struct opening *given);
+/* Take the switch's own parameters out of its URL. False if one is not valid. */
+bool pool_read_parameters(struct opening *opening, struct fault *fault);
 void pool_close(struct opening *opening);
 
 /* Borrow the connection that carries `xid`, waiting while another thread has it. NULL if none does. */

@@ -136,6 +136,31 @@ bool url_take_parameter(struct url *url, char **name, char **value)
     return true;
 }
 
+static char *find_parameter(char *url, const char *name)
+{
+    for (char *at = strchr(url, '?'); at != NULL; at = strpbrk(at + 1, "?&")) {
+        if (strncmp(at + 1, name, strlen(name)) == 0 && at[1 + strlen(name)] == '=')
+            return at + 1;
+    }
+    return NULL;
+}
+
+void url_remove_parameter(struct buffer *url, const char *name, struct buffer *value)
+{
+    char *start = find_parameter(url->data, name);
+    if (start == NULL)
+        return;
+    const char *text = start + strlen(name) + 1;
+    const char *end = text + strcspn(text, "&");
+    buffer_add(value, text, (size_t)(end - text));
+    (void)url_decode(value->data);
+    if (*end == '&')
+        memmove(start, end + 1, strlen(end));
+    else
+        start[-1] = '\0';
+    url->size = strlen(url->data);
+}
+
 bool url_is_password_position(const char *before, const char *after)
 {
     const char *separator = strstr(before, "://");

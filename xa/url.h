@@ -32,6 +32,9 @@ char *url_host_name(char *host);
 /* Take the query's next parameter, if there is one. `*value` is NULL if it has no `=`. */
 bool url_take_parameter(struct url *url, char **name, char **value);
 
+/* Remove a parameter that is meant for Troth from a whole URL, and append its decoded value to `value`. */
+void url_remove_parameter(struct buffer *url, const char *name, struct buffer *value);
+
 /* Decode in place; takes NULL. False if some `%` starts no escape, and was left as it is. */
 bool url_decode(char *text);
 

@@ -56,13 +56,12 @@ static void add_begin(struct sql_conn *conn)
                       sql_isolation_name(mode.isolation), mode.read_only ? ", READ ONLY" : "");
     else if (mode.read_only)
         buffer_add_text(pipeline_text(conn), "SET TRANSACTION READ ONLY");
+    if (conn->sharing != RM_PRIVATE) {
+        mysql_add_foreign_start(conn);
+        return;
+    }
     add_xa(conn, "XA START ", "");
-    bool awaits_start = conn->request.work != NULL ? !was_off : conn->sharing != RM_PRIVATE;
-    pipeline_last(&conn->pipeline)->awaited = awaits_start;
-    if (conn->sharing == RM_DETACHED)
-        mysql_add_branch_lock(conn);
-    if (mysql_uses_markers(conn))
-        mysql_add_marker(conn);
+    pipeline_last(&conn->pipeline)->awaited = conn->request.work != NULL && !was_off;
 }
 
 /* Record what the checks at the end of the branch compare with. This seldom takes a round trip. */
@@ -72,7 +71,9 @@ static int note_beginning(struct sql_conn *conn)
     int code = mysql_bulk_start(conn);
     if (code == XA_OK && !conn->read_only_branch)
         code = mysql_note_replication(conn);
-    return code == XA_OK ? XA_OK : XAER_RMFAIL;
+    if (code != XA_OK)
+        return XAER_RMFAIL;
+    return mysql_checks_visits(conn) ? mysql_admit_visit(conn) : XA_OK;
 }
 
 /* The XA_RB* code for a check that failed. The connection's fault already says why. */
@@ -93,6 +94,11 @@ static int check_before_commit(struct sql_conn *conn)
     return XA_RBCOMMFAIL;
 }
 
+static bool lists_visits(const struct sql_conn *conn)
+{
+    return mysql_checks_visits(conn) && conn->has_worked;
+}
+
 static int send_step(struct sql_conn *conn)
 {
     enum rm_step step = conn->request.step;
@@ -100,8 +106,9 @@ static int send_step(struct sql_conn *conn)
     if (conn->request.xid->formatID < 0 || conn->request.xid->formatID > INT32_MAX)
         return sql_fail(conn, XAER_INVAL, FAULT_PERMANENT, "the XID's formatID must be from 0 to 2147483647");
 
-    if (conn->request.begins && note_beginning(conn) != XA_OK)
-        return XAER_RMFAIL;
+    int code = conn->request.begins ? note_beginning(conn) : XA_OK;
+    if (code != XA_OK)
+        return code;
     my_session(conn)->verdict = step == STEP_COMMIT_ONE_PHASE ? check_before_commit(conn) : XA_OK;
     if (!conn->base.connected)
         return my_session(conn)->verdict;
@@ -125,6 +132,8 @@ static int send_step(struct sql_conn *conn)
         add_xa(conn, "XA COMMIT ", "");
     else if (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER)
         add_xa(conn, "XA ROLLBACK ", "");
+    if (step == STEP_PREPARE && lists_visits(conn))
+        buffer_add_text(pipeline_text(conn), "XA RECOVER");
     return pipeline_send(conn);
 }
 
@@ -143,8 +152,9 @@ static int judge_begin(struct sql_conn *conn)
     /* What was sent with it may have taken effect, but a local transaction is the application's to keep. */
     bool start_went_alone =
         conn->pipeline.sent_count == 1 && conn->request.work == NULL && conn->sharing != RM_PRIVATE;
-    if (conn->pipeline.items.count > 1 && !start_went_alone &&
-        !(outside && (conn->lent || conn->sharing != RM_PRIVATE))) {
+    bool compound_has_started = mysql_uses_markers(conn) && code == XAER_RMERR;
+    if (compound_has_started || (conn->pipeline.items.count > 1 && !start_went_alone &&
+                                 !(outside && (conn->lent || conn->sharing != RM_PRIVATE)))) {
         sql_disconnect(&conn->base);
     } else if (conn->request.work != NULL) {
         cache_doubt(&conn->cache);
@@ -178,7 +188,9 @@ static int clean_up(struct sql_conn *conn)
 /* The vote is yes only if the prepared branch is whole, and as durable as the server promises. */
 static int judge_vote(struct sql_conn *conn)
 {
-    int code = mysql_bulk_check(conn);
+    int code = lists_visits(conn) ? mysql_judge_visit(conn, XA_RBPROTO) : XA_OK;
+    if (code == XA_OK)
+        code = mysql_bulk_check(conn);
     if (code == XA_OK && !conn->read_only_branch)
         code = mysql_check_prepare_replicated(conn);
     if (code == XA_OK || code == XAER_RMFAIL)
@@ -288,6 +300,7 @@ const struct dialect mysql_dialect = {
     .scan = mysql_server_scan,
     .fence = mysql_server_fence,
     .find_holder = mysql_find_holder,
+    .verify_quickly = mysql_verify_quickly,
     .confirm = mysql_confirm,
     .confirm_run = mysql_confirm_run,
     .flush = mysql_flush,

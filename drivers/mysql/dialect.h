@@ -69,10 +69,16 @@ void mysql_add_xid(struct buffer *sql, const XID *xid);
 /* foreign.c */
 bool mysql_uses_markers(const struct sql_conn *conn);
 bool mysql_set_up_markers(struct sql_conn *conn);
-void mysql_add_branch_lock(struct sql_conn *conn);
-void mysql_add_marker(struct sql_conn *conn);
-int mysql_release_branch(struct sql_conn *conn, int code); /* Returns `code`, and keeps its explanation. */
+void mysql_add_foreign_start(struct sql_conn *conn); /* XA START, and what follows it in the branch. */
+int mysql_verify_quickly(struct sql_conn *conn);
+int mysql_find_marker(struct sql_conn *conn, uint64_t key); /* XA_RETRY while its branch lasts. */
+int mysql_release_branch(struct sql_conn *conn, int code);  /* Returns `code`, and keeps its explanation. */
 int mysql_confirm(struct sql_conn *conn, uint64_t key);
+
+/* visits.c */
+bool mysql_checks_visits(const struct sql_conn *conn);
+int mysql_admit_visit(struct sql_conn *conn);
+int mysql_judge_visit(struct sql_conn *conn, int refusal); /* By the rows that XA RECOVER has just given. */
 
 /* bulk.c */
 bool mysql_may_hide_errors(struct words sql);
@@ -105,6 +111,7 @@ bool mysql_is_stale(struct sql_conn *conn, const struct item *failed);
 enum { FENCE_SQL_SIZE = 192 };
 void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE]); /* Takes it, if lost. */
 bool mysql_server_set_up(struct sql_conn *conn);
+bool mysql_xid_of_row(XID *xid, const struct rows *rows, size_t row); /* Of XA RECOVER. */
 int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found);
 int mysql_find_holder(struct sql_conn *conn, uint64_t key, bool end_it);
 int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them);

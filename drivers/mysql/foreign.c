@@ -43,19 +43,44 @@ bool mysql_set_up_markers(struct sql_conn *conn)
     return code == XA_OK;
 }
 
-void mysql_add_branch_lock(struct sql_conn *conn)
-{
-    buffer_printf(pipeline_text(conn), "SET " EVALUATE("GET_LOCK('" BRANCH_LOCK "', 0)"),
-                  sql_branch_key(conn->request.xid));
-}
-
-void mysql_add_marker(struct sql_conn *conn)
+/*
+ * Nothing may run if XA START fails. MariaDB can be told so in one compound statement, which saves a round
+ * trip.
+ */
+void mysql_add_foreign_start(struct sql_conn *conn)
 {
     uint64_t key = sql_branch_key(conn->request.xid);
-    buffer_printf(pipeline_text(conn), "INSERT INTO %s VALUES (%" PRIu64 ")", my_session(conn)->marker_table,
-                  key);
-    buffer_printf(pipeline_text(conn), "DELETE FROM %s WHERE id = %" PRIu64, my_session(conn)->marker_table,
-                  key);
+    const char *table = my_session(conn)->marker_table;
+    struct buffer *sql = pipeline_text(conn);
+    buffer_add_text(sql, is_mariadb(conn) ? "BEGIN NOT ATOMIC XA START " : "XA START ");
+    mysql_add_xid(sql, conn->request.xid);
+    pipeline_last(&conn->pipeline)->awaited = true;
+    if (conn->sharing == RM_DETACHED)
+        buffer_printf(is_mariadb(conn) ? sql : pipeline_text(conn),
+                      "%sSET " EVALUATE("GET_LOCK('" BRANCH_LOCK "', 0)"), is_mariadb(conn) ? "; " : "", key);
+    if (is_mariadb(conn))
+        buffer_printf(sql,
+                      "; INSERT INTO %s VALUES (%" PRIu64 "); DELETE FROM %s WHERE id = %" PRIu64 "; END",
+                      table, key, table, key);
+}
+
+/* The first statement fails if the lock has a holder, since only one statement's rows are kept. */
+int mysql_verify_quickly(struct sql_conn *conn)
+{
+    if (conn->link->is_indirect)
+        return XA_RETRY;
+    pipeline_start(conn);
+    buffer_printf(pipeline_text(conn), "SET sql_notes = IF(IS_FREE_LOCK('" BRANCH_LOCK "'), @@sql_notes, 2)",
+                  sql_branch_key(conn->request.xid));
+    buffer_add_text(pipeline_text(conn), "XA RECOVER");
+    pipeline_run(conn);
+    if (conn->pipeline.reply.status != REPLY_OK)
+        return conn->pipeline.reply.status == REPLY_LOST ? sql_lost(conn) : XA_RETRY;
+    struct rm_scan listed = {0};
+    bool is_listed =
+        sql_add_found(conn, &listed, mysql_xid_of_row) == XA_OK && rm_scan_has(&listed, conn->request.xid);
+    rm_scan_release(&listed);
+    return is_listed ? XA_OK : XA_RETRY;
 }
 
 int mysql_release_branch(struct sql_conn *conn, int code)
@@ -70,17 +95,22 @@ int mysql_release_branch(struct sql_conn *conn, int code)
     return code;
 }
 
-int mysql_confirm(struct sql_conn *conn, uint64_t key)
+int mysql_find_marker(struct sql_conn *conn, uint64_t key)
 {
-    if (!mysql_uses_markers(conn))
-        return XA_OK;
-    int code = pipeline_query(conn, "confirm the outcome",
+    int code = pipeline_query(conn, "read the table " MARKER_TABLE,
                               "SELECT 1 FROM %s WHERE id = %" PRIu64 " LOCK IN SHARE MODE NOWAIT",
                               my_session(conn)->marker_table, key);
     if (code == XAER_RMERR && conn->pipeline.reply.number == LOCK_WAIT_TIMEOUT)
-        return sql_fail(
-            conn, XAER_RMFAIL, FAULT_TRANSIENT,
-            "the branch still holds its locks, though the server does not list it; if that lasts, "
-            "MariaDB has lost track of it, and it can be finished once the server is restarted");
+        return XA_RETRY;
     return code == XA_OK ? XA_OK : XAER_RMFAIL;
+}
+
+int mysql_confirm(struct sql_conn *conn, uint64_t key)
+{
+    int code = mysql_uses_markers(conn) ? mysql_find_marker(conn, key) : XA_OK;
+    if (code != XA_RETRY)
+        return code;
+    return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT,
+                    "the branch still holds its locks, though the server does not list it; if that lasts, "
+                    "MariaDB has lost track of it, and it can be finished once the server is restarted");
 }

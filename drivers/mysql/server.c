@@ -160,7 +160,7 @@ bool mysql_server_set_up(struct sql_conn *conn)
     return is_mariadb(conn) || !must_prepare || check_recovery(conn);
 }
 
-static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
+bool mysql_xid_of_row(XID *xid, const struct rows *rows, size_t row)
 {
     size_t size = 0;
     const char *data = rows_value(rows, row, 3, &size);
@@ -186,7 +186,7 @@ int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found)
 {
     int code = list_prepared(conn);
     if (code == XA_OK)
-        code = sql_add_found(conn, found, xid_of_row);
+        code = sql_add_found(conn, found, mysql_xid_of_row);
     return code == XA_OK && is_mariadb(conn) ? read_run(conn, found) : code;
 }
 

@@ -20,6 +20,7 @@
 #define DECLARE_GUARD "DECLARE troth_guard CURSOR WITH HOLD FOR SELECT 1/(random()*0)::int"
 #define CLOSE_GUARD "CLOSE troth_guard"
 #define GUARD_SAVEPOINT "SAVEPOINT troth_guard"
+#define DIVISION_BY_ZERO "22012"
 
 /* What an error means for the branch that it ended. A two-character state stands for its class. */
 static const struct meaning {
@@ -66,6 +67,30 @@ static struct buffer *next_statement(struct sql_conn *conn)
     return &conn->pipeline.text;
 }
 
+/*
+ * The branch's lock passes to the prepared transaction, so it also shows that an XID is in use. So does the
+ * global transaction's, which a branch takes as it ends, and which shows an earlier visit.
+ */
+static void add_branch_lock(struct sql_conn *conn)
+{
+    struct buffer *sql = next_statement(conn);
+    uint64_t key = sql_transaction_key(conn->request.xid);
+    buffer_printf(sql, "SELECT pg_try_advisory_xact_lock(%" PRIu64 ")", sql_branch_key(conn->request.xid));
+    if (conn->allows_one_visit)
+        buffer_printf(sql,
+                      ", pg_try_advisory_lock_shared(%" PRIu64 ") AND pg_advisory_unlock_shared(%" PRIu64 ")",
+                      key, key);
+}
+
+/* An indirect link cannot tell that a branch ran nothing, so there the branch is not refused. */
+static void add_transaction_lock(struct sql_conn *conn)
+{
+    buffer_printf(next_statement(conn),
+                  "SELECT current_setting('synchronous_standby_names'), %spg_try_advisory_xact_lock(%" PRIu64
+                  ")::int",
+                  conn->link->is_indirect ? "" : "1/", sql_transaction_key(conn->request.xid));
+}
+
 static void add_begin(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
@@ -81,10 +106,8 @@ static void add_begin(struct sql_conn *conn)
                                                   : "SET LOCAL default_transaction_read_only=on");
     if (conn->fence_in_doubt)
         buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", pg_session(conn)->fenced_name);
-    /* The lock passes to the prepared transaction, so it also shows that an XID is in use. */
     if (conn->sharing == RM_DETACHED)
-        buffer_printf(next_statement(conn), "SELECT pg_try_advisory_xact_lock(%" PRIu64 ")::int",
-                      sql_branch_key(request->xid));
+        add_branch_lock(conn);
     if (conn->link->is_indirect) /* Last, so that an error undoes none of the above. */
         buffer_add_text(next_statement(conn), GUARD_SAVEPOINT);
     else if (request->mode.read_only) /* Take a snapshot, after which it cannot be made writable. */
@@ -115,7 +138,10 @@ static void add_prepare(struct sql_conn *conn)
     xid_to_text(conn->request.xid, gid);
     if (conn->has_standby)
         add_safe_levels(conn);
-    buffer_add_text(next_statement(conn), "SHOW synchronous_standby_names");
+    if (conn->allows_one_visit && (conn->has_worked || conn->link->is_indirect))
+        add_transaction_lock(conn);
+    else
+        buffer_add_text(next_statement(conn), "SHOW synchronous_standby_names");
     buffer_printf(next_statement(conn), "PREPARE TRANSACTION '%s'", gid);
 }
 
@@ -176,11 +202,27 @@ static int judge_ending(struct sql_conn *conn, const char *tag, const char *fail
     return close_unless_idle(conn, explain(conn, failure, reply));
 }
 
-static int refuse_duplicate(struct sql_conn *conn)
+static int refuse_start(struct sql_conn *conn)
 {
+    bool is_duplicate = postgresql_is_false(conn, 0);
     if (pipeline_query(conn, "roll back", "ROLLBACK") != XA_OK)
         return XAER_RMFAIL;
-    return sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already");
+    return is_duplicate ? sql_fail(conn, XAER_DUPID, FAULT_PERMANENT, "a branch with this XID exists already")
+                        : sql_refuse_visit(conn, XAER_RMERR);
+}
+
+static int judge_prepare(struct sql_conn *conn)
+{
+    const struct pipeline *pipeline = &conn->pipeline;
+    /* A deferred trigger may divide by zero too, but a prepare that fails leaves no transaction open. */
+    bool lock_was_taken = conn->allows_one_visit && pipeline->reply.status == REPLY_ERROR &&
+                          strcmp(pipeline->reply.sqlstate, DIVISION_BY_ZERO) == 0;
+    struct reply unused;
+    if (!lock_was_taken || conn->link->inspect(conn, &unused) != LINK_FAILED)
+        return judge_ending(conn, "PREPARE TRANSACTION", "prepare failed");
+    if (pipeline_query(conn, "roll back", "ROLLBACK") != XA_OK)
+        sql_disconnect(&conn->base);
+    return sql_refuse_visit(conn, XA_RBPROTO);
 }
 
 static bool guard_is_gone(struct sql_conn *conn, const struct reply *error)
@@ -230,8 +272,8 @@ static int judge(struct sql_conn *conn)
 
     bool begin_failed = reply->status == REPLY_ERROR && conn->pipeline.failed_at < conn->pipeline.work_from;
     if (conn->request.begins && conn->sharing == RM_DETACHED &&
-        strcmp(rows_text(&conn->pipeline.rows, 0, 0), "0") == 0)
-        return refuse_duplicate(conn);
+        (postgresql_is_false(conn, 0) || (conn->allows_one_visit && postgresql_is_false(conn, 1))))
+        return refuse_start(conn);
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {
     case STEP_BEGIN:
     case STEP_WORK:
@@ -242,7 +284,7 @@ static int judge(struct sql_conn *conn)
         sql_disconnect(&conn->base);
         return XAER_RMERR;
     case STEP_PREPARE:
-        return judge_ending(conn, "PREPARE TRANSACTION", "prepare failed");
+        return judge_prepare(conn);
     case STEP_COMMIT_ONE_PHASE:
         return judge_ending(conn, "COMMIT", "commit failed");
     default:
@@ -264,4 +306,6 @@ const struct dialect postgresql_dialect = {
     .read_waits = postgresql_read_waits,
     .interrupt = postgresql_interrupt,
     .find_holder = postgresql_find_holder,
+    .prepare_frees_lock = true,
+    .verify_quickly = postgresql_verify_quickly,
 };

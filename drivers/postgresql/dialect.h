@@ -19,12 +19,20 @@ static inline struct pg_session *pg_session(const struct sql_conn *conn)
     return conn->session;
 }
 
+/* Of the last row read. An ODBC driver may spell a boolean as a digit. */
+static inline bool postgresql_is_false(const struct sql_conn *conn, size_t column)
+{
+    char first = rows_text(&conn->pipeline.rows, 0, column)[0];
+    return first == 'f' || first == '0';
+}
+
 extern const struct dialect postgresql_dialect;
 extern const struct question postgresql_questions[];
 extern const struct rm_catalog postgresql_catalog;
 
 /* finish.c */
 #define HAS_STANDBY "(current_setting('synchronous_standby_names') <> '' AND NOT pg_is_in_recovery())::int"
+int postgresql_verify_quickly(struct sql_conn *conn);
 int postgresql_send_finish(struct sql_conn *conn);
 int postgresql_judge_finish(struct sql_conn *conn);
 int postgresql_flush(struct sql_conn *conn, enum rm_flush scope);

@@ -21,8 +21,6 @@
 #include <troth/pq.h>
 #pragma GCC visibility pop
 
-#define NAME_KEY "ecpg_name="
-
 struct alias {
     struct alias *next;     /* In the process. */
     struct alias *next_own; /* In the thread, in the order of opening. */
@@ -267,23 +265,6 @@ static struct alias *add_alias(int rmid, const char *url, const char *name)
     return alias;
 }
 
-/* Move the parameter that names the connection out of `url`, since libpq would refuse it. */
-static void take_name(struct buffer *url, struct buffer *name)
-{
-    char *key = strstr(url->data, "?" NAME_KEY);
-    if (key == NULL && (key = strstr(url->data, "&" NAME_KEY)) == NULL)
-        return;
-    const char *value = key + 1 + strlen(NAME_KEY);
-    const char *end = value + strcspn(value, "&");
-    buffer_add(name, value, (size_t)(end - value));
-    (void)url_decode(name->data);
-    if (*end == '&')
-        memmove(key + 1, end + 1, strlen(end));
-    else
-        *key = '\0';
-    url->size = strlen(url->data);
-}
-
 /* As ECPG names a connection that is made without AS. */
 static void name_after_database(const char *url, struct buffer *name)
 {
@@ -321,7 +302,7 @@ static bool open_rmid(int rmid, struct buffer *url, struct fault *fault)
     buffer_release(&given);
     if (url->failed)
         return fault_no_memory(fault);
-    take_name(url, &name);
+    url_remove_parameter(url, "ecpg_name", &name);
     bool done = true;
     if (ecpg_is_loaded()) {
         if (name.size == 0)

@@ -6,6 +6,7 @@
  * COMMIT PREPARED must be alone in its transaction, so it runs under the session's settings. Those may skip
  * the wait for the standby, hide the warning that the wait was cut short, or name a role that does not own
  * the branch. So one statement ahead of it saves and overrides them, and one behind it restores them.
+ * That is left out where there is neither a standby nor another role.
  */
 #include "drivers/postgresql/dialect.h"
 
@@ -16,6 +17,10 @@
 #include <string.h>
 
 enum { LONGEST_FLUSH_MS = 5000 };
+enum {
+    ASKING_ITEMS = 2,
+    OVERRIDING_ITEMS = 3
+}; /* The lengths of the pipelines that are not one statement. */
 
 #define INSUFFICIENT_PRIVILEGE "42501"
 #define UNDEFINED_OBJECT "42704"
@@ -70,7 +75,7 @@ static int await_restore(struct sql_conn *conn, struct reply *reply)
     *reply = pipeline->reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
-    if (reply->status == REPLY_OK || pipeline->items.count == 1)
+    if (reply->status == REPLY_OK || pipeline->items.count < OVERRIDING_ITEMS)
         return XA_OK;
     if (pipeline->failed_at != 1)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot change the session's settings: %s",
@@ -133,6 +138,43 @@ static void assume_owner(struct buffer *sql, const char *gid)
                   gid);
 }
 
+/* Only the connection that prepared the branch has just learnt that there is no standby. Others ask. */
+static int send_plainly(struct sql_conn *conn, const char *statement)
+{
+    bool asks = conn->request.step != STEP_COMMIT && conn->request.step != STEP_ROLLBACK;
+    pipeline_start(conn);
+    pipeline_add(conn, ITEM_TEXT, NULL, NULL)->ends_segment = asks;
+    buffer_add_text(&conn->pipeline.text, statement);
+    if (asks)
+        buffer_add_text(pipeline_text(conn), "SHOW synchronous_standby_names");
+    return pipeline_send(conn);
+}
+
+/* A standby that has only now been seen may not have been waited for. */
+static int confirm_finish(struct sql_conn *conn)
+{
+    bool asked = conn->pipeline.items.count == ASKING_ITEMS;
+    return postgresql_confirm_wait(conn, asked && rows_text(&conn->pipeline.rows, 0, 0)[0] != '\0');
+}
+
+/*
+ * With a standby, a branch is listed before it is acknowledged. The branch's lock shows that it is in this
+ * database, which the view pg_prepared_xacts would take several times as long to do.
+ */
+int postgresql_verify_quickly(struct sql_conn *conn)
+{
+    char gid[XID_TEXT_SIZE];
+    xid_to_text(conn->request.xid, gid);
+    int code = pipeline_query(conn, "look for the branch",
+                              "SELECT current_setting('synchronous_standby_names'),"
+                              " pg_try_advisory_xact_lock_shared(%" PRIu64 ")"
+                              " FROM pg_prepared_xact() WHERE gid = '%s'",
+                              sql_branch_key(conn->request.xid), gid);
+    const struct rows *rows = &conn->pipeline.rows;
+    bool is_sure = rows_count(rows) == 1 && rows_text(rows, 0, 0)[0] == '\0' && postgresql_is_false(conn, 1);
+    return code == XA_OK && !is_sure ? XA_RETRY : code;
+}
+
 int postgresql_send_finish(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
@@ -142,13 +184,8 @@ int postgresql_send_finish(struct sql_conn *conn)
     xid_to_text(request->xid, gid);
     line_format(statement, sizeof statement, "%s PREPARED '%s'", commits ? "COMMIT" : "ROLLBACK", gid);
 
-    /* Only the connection that prepared the branch has just learnt whether there is a standby. */
-    bool is_own = request->step == STEP_COMMIT || request->step == STEP_ROLLBACK;
-    if (is_own && !conn->has_standby && !pg_session(conn)->assumes_owner) {
-        pipeline_start(conn);
-        buffer_add_text(pipeline_text(conn), statement);
-        return pipeline_send(conn);
-    }
+    if (!conn->has_standby && !pg_session(conn)->assumes_owner)
+        return send_plainly(conn, statement);
     struct buffer *sql = override_settings(conn);
     if (pg_session(conn)->assumes_owner)
         assume_owner(sql, gid);
@@ -169,7 +206,10 @@ int postgresql_judge_finish(struct sql_conn *conn)
     if (await_restore(conn, &reply) != XA_OK)
         return XAER_RMFAIL;
     if (reply.status == REPLY_OK)
-        return postgresql_confirm_wait(conn, false);
+        return confirm_finish(conn);
+    if (conn->pipeline.items.count == ASKING_ITEMS && conn->pipeline.failed_at == 1)
+        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot read the server's settings: %s",
+                        reply.message);
     if (strcmp(reply.sqlstate, UNDEFINED_OBJECT) == 0)
         return judge_absence(conn);
     bool is_anothers = strcmp(reply.sqlstate, INSUFFICIENT_PRIVILEGE) == 0;

@@ -7,7 +7,8 @@ server_tests += \
 	tests/monitors/test_joining \
 	tests/monitors/test_loading \
 	tests/monitors/test_lost_commits \
-	tests/monitors/test_patterns
+	tests/monitors/test_patterns \
+	tests/monitors/test_visits
 
 tests_monitors_libpeer_la_SOURCES = tests/monitors/peer.c tests/monitors/peer.h $(monitor_sources)
 tests_monitors_libpeer_la_CFLAGS = $(AM_CFLAGS)
@@ -19,5 +20,6 @@ tests_monitors_test_dynamic_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_monitors_test_joining_LDADD = $(peer_libraries)
 tests_monitors_test_lost_commits_LDADD = $(peer_libraries)
 tests_monitors_test_patterns_LDADD = $(peer_libraries)
+tests_monitors_test_visits_LDADD = $(peer_libraries)
 # It links none of Troth's libraries.
 tests_monitors_test_loading_LDADD = tests/support/libbank.la tests/support/libtesting.la $(PQ_LIBS) $(MYSQL_LIBS)

@@ -148,7 +148,7 @@ static XID longest_xid(int number)
 {
     XID xid = {.formatID = INT32_MAX, .gtrid_length = MAXGTRIDSIZE, .bqual_length = MAXBQUALSIZE};
     memcpy(xid.data + 1, "'\\\xff\0\"", 5);
-    xid.data[XIDDATASIZE - 1] = (char)number;
+    xid.data[MAXGTRIDSIZE - 1] = xid.data[XIDDATASIZE - 1] = (char)number;
     return xid;
 }
 

@@ -91,7 +91,7 @@ static void replay(struct monitor monitor, const struct step *steps, size_t coun
     for (const struct step *step = steps; step < steps + count; step++) {
         struct peer **peer = &peers[step->role];
         XID xid = {monitor.format, monitor.gtrid_length, monitor.bqual_length, {0}};
-        xid.data[monitor.gtrid_length + monitor.bqual_length - 1] = (char)step->branch;
+        xid.data[0] = xid.data[monitor.gtrid_length + monitor.bqual_length - 1] = (char)step->branch;
         if (step->verb == QUIT) {
             peer_stop(*peer);
             test_sleep_ms(100); /* A restart takes a while, in which the server sees the old process go. */
