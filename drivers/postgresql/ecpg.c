@@ -94,7 +94,8 @@ static bool log_in(const char *url, const char *name, struct fault *fault)
 /* ECPG makes its record the argument of its notice receiver, and libpq copies that pair into each result. */
 static struct ecpg_record *find_record(PGconn *handle)
 {
-    PQnoticeReceiver receiver = notice_receiver = PQsetNoticeReceiver(handle, NULL, NULL);
+    PQnoticeReceiver receiver = PQsetNoticeReceiver(handle, NULL, NULL);
+    notice_receiver = receiver;
     PGresult *result = PQmakeEmptyPGresult(handle, PGRES_COMMAND_OK);
     void *const *words = (void *const *)result;
     size_t word_count = PQresultMemorySize(result) / sizeof *words;
