@@ -66,6 +66,12 @@ static inline void sql_note_progress(struct sql_conn *conn)
                           memory_order_relaxed);
 }
 
+/* Whether each branch takes a lock named by its XID, by which other processes can find its session. */
+static inline bool sql_locks_branches(const struct sql_conn *conn)
+{
+    return conn->sharing == RM_DETACHED || conn->sharing == RM_JOINABLE;
+}
+
 void sql_disconnect(struct rm_conn *base);
 unsigned sql_whole_seconds(int64_t duration_ms); /* Rounded up. */
 

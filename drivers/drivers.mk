@@ -5,6 +5,7 @@ libdriver_la_SOURCES = \
 	drivers/diagnostics.c \
 	drivers/dialect.c drivers/dialect.h \
 	drivers/foreign.c \
+	drivers/join.c drivers/join.h \
 	drivers/link.h \
 	drivers/pipeline.c drivers/pipeline.h \
 	drivers/module.h \
@@ -14,6 +15,15 @@ libdriver_la_SOURCES = \
 	xa/base/wire.c xa/base/wire.h \
 	xa/embed.c xa/embed.h \
 	xa/export.c xa/export.h \
+	xa/join/driver.h \
+	xa/join/branch.c xa/join/branch.h \
+	xa/join/channel.c xa/join/channel.h \
+	xa/join/owner.c xa/join/owner.h \
+	xa/join/proxy.c xa/join/proxy.h \
+	xa/join/relay.c xa/join/relay.h \
+	xa/join/session.c xa/join/session.h \
+	xa/join/tls.c xa/join/tls.h \
+	xa/join/visitor.c xa/join/visitor.h \
 	xa/pool.c xa/pool.h \
 	xa/route.c xa/route.h \
 	xa/trace.c xa/trace.h
@@ -53,6 +63,7 @@ libtroth_pq_la_SOURCES = \
 	drivers/postgresql/ecpg_prepared.c \
 	drivers/postgresql/embedded.c \
 	drivers/postgresql/exchange.c \
+	drivers/postgresql/join.c drivers/postgresql/join.h drivers/postgresql/join_statements.c \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/login.c \
 	drivers/postgresql/module.c \
@@ -74,6 +85,7 @@ libtroth_mysql_la_SOURCES = \
 	$(mysql_dialect) \
 	drivers/mysql/exchange.c \
 	drivers/mysql/hooks.c \
+	drivers/mysql/join.c drivers/mysql/join.h drivers/mysql/join_statements.c \
 	drivers/mysql/link.c drivers/mysql/connection.h \
 	drivers/mysql/login.c \
 	drivers/mysql/module.c \

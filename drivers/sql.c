@@ -98,7 +98,7 @@ int sql_check(struct rm_conn *base)
     return judge_branch(conn, state, &last_error);
 }
 
-static int admit_begin(struct sql_conn *conn)
+int sql_admit_begin(struct sql_conn *conn)
 {
     struct reply last_error;
     enum link_state state = inspect(conn, &last_error);
@@ -136,7 +136,7 @@ static int admit_ending(struct sql_conn *conn)
 static int admit(struct sql_conn *conn)
 {
     if (conn->request.begins)
-        return admit_begin(conn);
+        return sql_admit_begin(conn);
     switch (conn->request.step) {
     case STEP_WORK:
     case STEP_PREPARE:
@@ -253,7 +253,7 @@ int sql_run(struct rm_conn *base, struct rm_work *work, int64_t deadline_ms)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
     conn->request = (struct rm_request){.work = work, .role = WORK_WHOLE};
-    int code = admit_begin(conn);
+    int code = sql_admit_begin(conn);
     if (code != XA_OK)
         return code;
     if (!hand_over(conn, deadline_ms))

@@ -9,6 +9,7 @@ void sql_release(struct rm_conn *base);
 bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms);
 void sql_cut(struct rm_conn *base);
 bool sql_is_broken(struct rm_conn *base);
+int sql_admit_begin(struct sql_conn *conn); /* XA_OK if the application has left the connection idle. */
 int sql_check(struct rm_conn *base);
 void sql_send(struct rm_conn *base, const struct rm_request *request);
 int sql_collect(struct rm_conn *base);

@@ -79,6 +79,7 @@ enum rm_sharing {
     RM_PRIVATE,  /* Troth's own manager, which fences and keeps its decisions as each server needs. */
     RM_ATTACHED, /* Another manager, which treats XA_OK as final. */
     RM_DETACHED, /* Another manager, from any process. A branch is prepared as it ends. */
+    RM_JOINABLE, /* The same, but through this connection while it lasts. See xa/join/. */
 };
 
 enum rm_flush {

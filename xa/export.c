@@ -9,6 +9,8 @@
 #include "xa/xid.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
 
 static _Thread_local struct fault last_fault;
 static _Thread_local bool an_open_has_failed;
@@ -16,6 +18,12 @@ static _Thread_local bool an_open_has_failed;
 const char *export_error(void)
 {
     return last_fault.text;
+}
+
+bool export_endurox_joins(void)
+{
+    const char *flags = getenv("NDRX_XA_FLAGS");
+    return flags == NULL || strstr(flags, "NOJOIN") == NULL;
 }
 
 static int traced(const char *call, int rmid, const XID *xid, int code)
@@ -57,8 +65,13 @@ static void close_opening(struct opening *opening)
     pool_close(opening);
 }
 
-static int open_rmid(const struct rm_driver *driver, enum export_style style, const char *open_string,
-                     int rmid, long flags)
+static bool add_visitor(struct opening *opening, const struct join_driver *joins)
+{
+    return joins == NULL || (opening->visitor = visitor_open(joins, opening->url.data, &last_fault)) != NULL;
+}
+
+static int open_rmid(const struct rm_driver *driver, const struct join_driver *joins, enum export_style style,
+                     const char *open_string, int rmid, long flags)
 {
     int code = check_flags(flags, TMNOFLAGS);
     if (code != XA_OK)
@@ -81,17 +94,18 @@ static int open_rmid(const struct rm_driver *driver, enum export_style style, co
     if (!pool_read_parameters(opening, &last_fault))
         code = XAER_INVAL;
     else
-        code = embed_open(opening, &last_fault) ? connect_opening(opening) : XAER_RMERR;
+        code = embed_open(opening, &last_fault) && add_visitor(opening, joins) ? connect_opening(opening)
+                                                                               : XAER_RMERR;
     if (code != XA_OK)
         close_opening(opening);
     return code;
 }
 
-int export_open(const struct rm_driver *driver, enum export_style style, const char *open_string, int rmid,
-                long flags)
+int export_open(const struct rm_driver *driver, const struct join_driver *joins, enum export_style style,
+                const char *open_string, int rmid, long flags)
 {
     HOLD_CANCELLATION;
-    int code = open_rmid(driver, style, open_string, rmid, flags);
+    int code = open_rmid(driver, joins, style, open_string, rmid, flags);
     an_open_has_failed |= code != XA_OK;
     return traced("xa_open", rmid, NULL, code);
 }
@@ -105,7 +119,7 @@ int export_close(char *close_string, int rmid, long flags)
     struct opening *opening = pool_opening(rmid);
     if (code != XA_OK || opening == NULL)
         return code;
-    if (opening->working != NULL)
+    if (opening->working != NULL || (opening->visitor != NULL && visitor_is_working(opening->visitor)))
         return traced("xa_close", rmid, NULL,
                       fault_refuse(&last_fault, XAER_PROTO,
                                    "this thread is still working on a branch; call xa_end first"));
@@ -161,6 +175,8 @@ int export_rollback(XID *xid, int rmid, long flags)
 int export_prepare(XID *xid, int rmid, long flags)
 {
     int code = call_switch(RM_PREPARE, xid, rmid, flags);
+    if (code == XA_RDONLY)
+        return code;
     return traced("xa_prepare", rmid, xid, xa_is_heuristic(code) ? XAER_RMERR : code);
 }
 
@@ -247,6 +263,10 @@ void *export_handle(int rmid)
         return NULL;
     if (opening->working != NULL)
         return rm_handle(opening->working->rm);
+    if (opening->visitor != NULL) {
+        (void)route_connect(opening, &last_fault);
+        return visitor_handle(opening->visitor);
+    }
     /* Outside a branch, it must not be a connection that another, unfinished branch is on. */
     return route_connect(opening, &last_fault) == XAER_INVAL ? NULL : rm_handle(opening->current->rm);
 }

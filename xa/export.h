@@ -2,7 +2,7 @@
 #ifndef TROTH_XA_EXPORT_H
 #define TROTH_XA_EXPORT_H
 
-#include "xa/driver.h"
+#include "xa/join/driver.h"
 
 enum export_style {
     EXPORT_PLAIN,
@@ -10,8 +10,9 @@ enum export_style {
     EXPORT_DYNAMIC, /* Detached, and registering with the monitor when its handle is fetched. */
 };
 
-int export_open(const struct rm_driver *driver, enum export_style style, const char *open_string, int rmid,
-                long flags);
+/* `joins` makes it a joinable switch, and is NULL for the others. */
+int export_open(const struct rm_driver *driver, const struct join_driver *joins, enum export_style style,
+                const char *open_string, int rmid, long flags);
 int export_close(char *close_string, int rmid, long flags);
 int export_start(XID *xid, int rmid, long flags);
 int export_end(XID *xid, int rmid, long flags);
@@ -21,6 +22,8 @@ int export_commit(XID *xid, int rmid, long flags);
 int export_recover(XID *xids, long count, int rmid, long flags);
 int export_forget(XID *xid, int rmid, long flags);
 int export_complete(int *handle, int *result, int rmid, long flags);
+
+bool export_endurox_joins(void); /* False if it is set to start a new branch for each visit. */
 
 enum { ONLY_RMID = -1 }; /* For applications whose monitor chooses the rmid. */
 

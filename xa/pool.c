@@ -118,6 +118,8 @@ static void undo_work(struct member *member)
 
 void pool_close(struct opening *opening)
 {
+    if (opening->visitor != NULL)
+        visitor_close(opening->visitor);
     if (opening->working != NULL)
         undo_work(opening->working);
     os_lock(&lock);

@@ -8,6 +8,7 @@
 #ifndef TROTH_XA_POOL_H
 #define TROTH_XA_POOL_H
 
+#include "xa/join/visitor.h"
 #include "xa/rm.h"
 
 /* One thread's xa_open of one rmid. */
@@ -19,8 +20,9 @@ struct opening {
     bool registers;
     bool allows_one_visit;
     struct buffer url;
-    struct member *current; /* The connection that this thread uses outside a branch, and for its next. */
-    struct member *working; /* The connection whose branch it is working on, or NULL. */
+    struct visitor *visitor; /* Only for a joinable switch, which has no members. */
+    struct member *current;  /* The connection that this thread uses outside a branch, and for its next. */
+    struct member *working;  /* The connection whose branch it is working on, or NULL. */
     bool scanning;
     struct rm_scan scan;
     size_t scan_position;

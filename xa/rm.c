@@ -419,6 +419,11 @@ int rm_interrupt(struct rm *rm, struct rm_fence fence, int64_t deadline_ms)
     return close_if_lost(rm, rm->driver->interrupt(rm->conn, fence, deadline_ms));
 }
 
+struct rm_conn *rm_conn(struct rm *rm)
+{
+    return rm->conn;
+}
+
 void *rm_handle(struct rm *rm)
 {
     return rm->driver->handle == NULL ? NULL : rm->driver->handle(rm->conn);

@@ -84,6 +84,7 @@ int rm_read_waits(struct rm *rm, const struct array *posts, int64_t pause_ms, st
  * afterwards. */
 int rm_interrupt(struct rm *rm, struct rm_fence fence, int64_t deadline_ms);
 
+struct rm_conn *rm_conn(struct rm *rm); /* For the driver's own functions. */
 void *rm_handle(struct rm *rm);
 bool rm_adopt(struct rm *rm, void *handle); /* Before it is first opened. */
 void rm_lend(struct rm *rm, int64_t deadline_ms);

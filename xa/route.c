@@ -30,6 +30,8 @@ static int explained(const struct member *member, int code, struct fault *fault)
 /* A broken connection is not replaced here: the application may be in a local transaction on it. */
 int route_connect(struct opening *opening, struct fault *fault)
 {
+    if (opening->visitor != NULL)
+        return visitor_lend(opening->visitor, fault) ? XA_OK : XAER_RMERR;
     if (opening->working != NULL)
         return XA_OK;
     struct member *member = pool_borrow_free(opening, false, fault);
@@ -43,6 +45,8 @@ int route_connect(struct opening *opening, struct fault *fault)
 
 void *route_idle_handle(struct opening *opening)
 {
+    if (opening->visitor != NULL)
+        return visitor_handle(opening->visitor);
     struct fault unused;
     struct member *member = pool_borrow_idle(opening, &unused);
     if (member == NULL)
@@ -56,6 +60,8 @@ void *route_idle_handle(struct opening *opening)
 
 int route_scan(struct opening *opening, struct fault *fault)
 {
+    if (opening->visitor != NULL)
+        return visitor_scan(opening->visitor, &opening->scan, fault);
     struct member *member = pool_borrow_free(opening, true, fault);
     if (member == NULL)
         return XAER_RMERR;
@@ -177,6 +183,8 @@ static int answer_from_heuristic(const struct heuristic *heuristic, const struct
 
 int route_call(struct opening *opening, struct rm_call call, struct fault *fault)
 {
+    if (opening->visitor != NULL)
+        return visitor_call(opening->visitor, call, fault);
     struct heuristic heuristic;
     if (pool_find_heuristic(opening->rmid, call.xid, &heuristic))
         return answer_from_heuristic(&heuristic, &call, fault);

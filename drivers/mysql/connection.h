@@ -49,6 +49,7 @@ struct my_conn {
     bool has_stale;
     bool can_raise_sigpipe;
     bool in_branch;
+    bool is_proxy; /* Then it is the start of a struct my_proxy. */
     bool withheld;
     enum mysql_status true_status; /* While withheld. */
     _Atomic enum awaited awaited;  /* By the application. Any thread may read it. */

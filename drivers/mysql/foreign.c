@@ -55,7 +55,7 @@ void mysql_add_foreign_start(struct sql_conn *conn)
     buffer_add_text(sql, is_mariadb(conn) ? "BEGIN NOT ATOMIC XA START " : "XA START ");
     mysql_add_xid(sql, conn->request.xid);
     pipeline_last(&conn->pipeline)->awaited = true;
-    if (conn->sharing == RM_DETACHED)
+    if (sql_locks_branches(conn))
         buffer_printf(is_mariadb(conn) ? sql : pipeline_text(conn),
                       "%sSET " EVALUATE("GET_LOCK('" BRANCH_LOCK "', 0)"), is_mariadb(conn) ? "; " : "", key);
     if (is_mariadb(conn))

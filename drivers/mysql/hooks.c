@@ -4,7 +4,7 @@
  * The libraries keep only the last error, and many calls clear it. Neither table is a stable interface, so
  * hooks go in only for a version whose table is known, and login.c tests them at each login.
  */
-#include "drivers/mysql/connection.h"
+#include "drivers/mysql/join.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -37,6 +37,7 @@ static struct st_mariadb_methods for_stale;
 static int command(MYSQL *handle, enum enum_server_command kind, const char *text, size_t size,
                    my_bool skips_reply, void *statement)
 {
+    my_proxy_command(hooked_conn(handle), kind, text, size, statement, text);
     watch_command(hooked_conn(handle), kind, text, size, statement);
     return after_call(handle, theirs.db_command(handle, kind, text, size, skips_reply, statement));
 }
@@ -198,6 +199,8 @@ static bool command(MYSQL *handle, enum enum_server_command kind, const unsigned
                     size_t header_size, const unsigned char *text, size_t size, bool skips_reply,
                     MYSQL_STMT *statement)
 {
+    my_proxy_command(hooked_conn(handle), kind, (const char *)text, size, statement,
+                     header == NULL ? text : header);
     watch_command(hooked_conn(handle), kind, (const char *)text, size, statement);
     LIST *statements = hide_statements(handle);
     bool result = theirs.command(handle, kind, header, header_size, text, size, skips_reply, statement);
@@ -210,6 +213,8 @@ static enum net_async_status command_nonblocking(MYSQL *handle, enum enum_server
                                                  const unsigned char *text, size_t size, bool skips_reply,
                                                  MYSQL_STMT *statement, bool *failed)
 {
+    my_proxy_command(hooked_conn(handle), kind, (const char *)text, size, statement,
+                     header == NULL ? text : header);
     watch_command(hooked_conn(handle), kind, (const char *)text, size, statement);
     enum net_async_status status = theirs.command_nonblocking(handle, kind, header, header_size, text, size,
                                                               skips_reply, statement, failed);
@@ -268,6 +273,7 @@ static MYSQL_ROW fetch_row(MYSQL_RES *result)
 static int execute(MYSQL_STMT *statement)
 {
     MYSQL *handle = statement->mysql;
+    my_proxy_command(hooked_conn(handle), COM_STMT_EXECUTE, NULL, 0, statement, NULL);
     watch_command(hooked_conn(handle), COM_STMT_EXECUTE, NULL, 0, statement);
     LIST *statements = hide_statements(handle);
     int result = theirs.execute(statement);

@@ -1,6 +1,6 @@
 /* module.c - what libtroth-mysql exports. */
 #include "drivers/module.h"
-#include "drivers/mysql/connection.h"
+#include "drivers/mysql/join.h"
 
 #include <pthread.h>
 
@@ -8,7 +8,7 @@
 #include <troth/mysql.h>
 #pragma GCC visibility pop
 
-DEFINE_SWITCHES(mysql)
+DEFINE_JOINABLE_SWITCHES(mysql, my_join_driver)
 
 static pthread_key_t dead_handle_key;
 

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 DEFINE_SWITCHES(odbc)
+DEFINE_ENTRY_POINT(ndrx_get_xa_switch, troth_odbc_tms_switch)
 
 /* Never connected, so every statement on it fails. unixODBC lets threads share it. */
 static struct odbc_handles dead;

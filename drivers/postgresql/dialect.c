@@ -106,7 +106,7 @@ static void add_begin(struct sql_conn *conn)
                                                   : "SET LOCAL default_transaction_read_only=on");
     if (conn->fence_in_doubt)
         buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", pg_session(conn)->fenced_name);
-    if (conn->sharing == RM_DETACHED)
+    if (sql_locks_branches(conn))
         add_branch_lock(conn);
     if (conn->link->is_indirect) /* Last, so that an error undoes none of the above. */
         buffer_add_text(next_statement(conn), GUARD_SAVEPOINT);
@@ -271,7 +271,7 @@ static int judge(struct sql_conn *conn)
         line_format(conn->base.warning, sizeof conn->base.warning, "%s", reply->message);
 
     bool begin_failed = reply->status == REPLY_ERROR && conn->pipeline.failed_at < conn->pipeline.work_from;
-    if (conn->request.begins && conn->sharing == RM_DETACHED &&
+    if (conn->request.begins && sql_locks_branches(conn) &&
         (postgresql_is_false(conn, 0) || (conn->allows_one_visit && postgresql_is_false(conn, 1))))
         return refuse_start(conn);
     switch (begin_failed ? STEP_BEGIN : conn->request.step) {

@@ -49,6 +49,15 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
 bool postgresql_is_stale(struct sql_conn *conn, const struct item *failed);
 
 /* server.c */
+/* Select items, as a format, that make a session notice that its client is gone. */
+/* clang-format off */
+#define WATCH_CLIENT \
+    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false)," \
+    " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false)," \
+    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(KEEPALIVE_COUNT) "', false)," \
+    " CASE WHEN current_setting('server_version_num')::int >= 140000 AND version() LIKE '%%linux%%'" \
+    " THEN set_config('client_connection_check_interval', '500', false) END"
+/* clang-format on */
 bool postgresql_set_up(struct sql_conn *conn);
 int postgresql_scan(struct sql_conn *conn, struct rm_scan *found);
 int postgresql_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_them);

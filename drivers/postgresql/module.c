@@ -1,6 +1,6 @@
 /* module.c - what libtroth-pq exports. */
 #include "drivers/module.h"
-#include "drivers/postgresql/connection.h"
+#include "drivers/postgresql/join.h"
 
 #include <pthread.h>
 
@@ -8,7 +8,7 @@
 #include <troth/pq.h>
 #pragma GCC visibility pop
 
-DEFINE_SWITCHES(pq)
+DEFINE_JOINABLE_SWITCHES(pq, pq_join_driver)
 
 static pthread_key_t dead_handle_key;
 

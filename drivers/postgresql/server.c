@@ -47,11 +47,7 @@ static const char set_up_sql[] =
     " current_setting('max_prepared_transactions'), current_setting('fsync'),"
     " current_setting('server_version_num'), pg_backend_pid(), " HAS_STANDBY ","
     " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
-    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false),"
-    " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false),"
-    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(KEEPALIVE_COUNT) "', false),"
-    " CASE WHEN current_setting('server_version_num')::int >= 140000 AND version() LIKE '%%linux%%'"
-    " THEN set_config('client_connection_check_interval', '500', false) END"
+    WATCH_CLIENT
     " FROM pg_control_system()";
 /* clang-format on */
 

@@ -4,6 +4,7 @@ test_tools += tests/monitors/race
 server_tests += \
 	tests/monitors/test_detached \
 	tests/monitors/test_dynamic \
+	tests/monitors/test_joinable \
 	tests/monitors/test_joining \
 	tests/monitors/test_loading \
 	tests/monitors/test_lost_commits \
@@ -17,6 +18,7 @@ tests_monitors_race_LDADD = $(peer_libraries)
 tests_monitors_test_detached_LDADD = $(peer_libraries)
 tests_monitors_test_dynamic_LDADD = $(peer_libraries)
 tests_monitors_test_dynamic_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+tests_monitors_test_joinable_LDADD = $(peer_libraries)
 tests_monitors_test_joining_LDADD = $(peer_libraries)
 tests_monitors_test_lost_commits_LDADD = $(peer_libraries)
 tests_monitors_test_patterns_LDADD = $(peer_libraries)

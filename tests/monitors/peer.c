@@ -14,15 +14,18 @@ struct request {
     enum verb verb;
     XID xid;
     long argument;
+    char sql[256];
 };
 
 static struct peer *peers[PEER_LIMIT];
 
 void choose_switch(enum server server, enum switch_style style)
 {
-    static struct xa_switch_t *const switches[][3] = {
-        [ORDERS] = {&troth_pq_switch, &troth_pq_tms_switch, &troth_pq_tms_dynamic_switch},
-        [BILLING] = {&troth_mysql_switch, &troth_mysql_tms_switch, &troth_mysql_tms_dynamic_switch},
+    static struct xa_switch_t *const switches[][4] = {
+        [ORDERS] = {&troth_pq_switch, &troth_pq_tms_switch, &troth_pq_tms_dynamic_switch,
+                    &troth_pq_join_switch},
+        [BILLING] = {&troth_mysql_switch, &troth_mysql_tms_switch, &troth_mysql_tms_dynamic_switch,
+                     &troth_mysql_join_switch},
     };
     static struct subject chosen;
     monitor_choose(server);
@@ -59,6 +62,8 @@ static int perform(const struct peer *peer, struct request *request)
         return xa->xa_recover_entry(found, request->argument, RMID, TMSTARTRSCAN);
     case CREDIT:
         return monitor_credit(RMID, (int)request->argument) ? XA_OK : XAER_RMERR;
+    case RUN:
+        return subject->run(RMID, request->sql) ? XA_OK : XAER_RMERR;
     default:
         return entries[request->verb](&request->xid, RMID, request->argument);
     }
@@ -122,7 +127,7 @@ void peer_stop(struct peer *peer)
 
 void peer_send(struct peer *peer, enum verb verb, const XID *xid, long argument)
 {
-    struct request request = {verb, xid == NULL ? (XID){0} : *xid, argument};
+    struct request request = {verb, xid == NULL ? (XID){0} : *xid, argument, ""};
     assert_int_equal(write(peer->sockets[0], &request, sizeof request), sizeof request);
 }
 
@@ -136,6 +141,14 @@ int peer_call(struct peer *peer, enum verb verb, const XID *xid, long argument)
 {
     peer_send(peer, verb, xid, argument);
     return peer_await(peer);
+}
+
+bool peer_run(struct peer *peer, const char *sql)
+{
+    struct request request = {.verb = RUN};
+    snprintf(request.sql, sizeof request.sql, "%s", sql);
+    assert_int_equal(write(peer->sockets[0], &request, sizeof request), sizeof request);
+    return peer_await(peer) == XA_OK;
 }
 
 void peer_begin(struct peer *peer, const XID *xid, long flags, int account)

@@ -7,14 +7,14 @@
 #include <pthread.h>
 #include <sys/types.h>
 
-enum switch_style { PLAIN, TMS, TMS_DYNAMIC };
+enum switch_style { PLAIN, TMS, TMS_DYNAMIC, JOINABLE };
 
 void choose_switch(enum server server, enum switch_style style);
 /* Run the tests on both servers' switches of this style, with no trace. Returns how many failed. */
 int run_on_switches(enum switch_style style, const struct CMUnitTest *tests, size_t count);
 
 enum peer_kind { THREAD, PROCESS };
-enum verb { OPEN, CLOSE, START, END, PREPARE, COMMIT, ROLLBACK, RECOVER, CREDIT, QUIT };
+enum verb { OPEN, CLOSE, START, END, PREPARE, COMMIT, ROLLBACK, RECOVER, CREDIT, RUN, QUIT };
 
 struct answer {
     int code;
@@ -45,6 +45,9 @@ int peer_call(struct peer *peer, enum verb verb, const XID *xid, long argument);
         if (peer_code != (expected))                                                             \
             fail_msg("%s gave %d, not %s: %s", #verb, peer_code, #expected, (peer)->last.error); \
     } while (0)
+
+/* Run a statement on its handle, and say whether that succeeded. */
+bool peer_run(struct peer *peer, const char *sql);
 
 /* Start with these flags, and credit the account. */
 void peer_begin(struct peer *peer, const XID *xid, long flags, int account);

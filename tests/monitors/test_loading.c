@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <xa.h>
 
 static const char *const kinds[] = {[ORDERS] = "pq", [BILLING] = "mysql"};
@@ -17,12 +18,12 @@ static void assert_empty_branch_commits(const struct xa_switch_t *xa, enum serve
     assert_int_equal(xa->xa_start_entry(&xid, 0, TMNOFLAGS), XA_OK);
     assert_int_equal(xa->xa_end_entry(&xid, 0, TMSUCCESS), XA_OK);
     assert_int_equal(server_prepared_count(server), prepared_at_end);
-    assert_int_equal(xa->xa_prepare_entry(&xid, 0, TMNOFLAGS), XA_OK);
-    assert_int_equal(xa->xa_commit_entry(&xid, 0, TMNOFLAGS), XA_OK);
+    int vote = xa->xa_prepare_entry(&xid, 0, TMNOFLAGS);
+    assert_int_equal(vote == XA_OK ? xa->xa_commit_entry(&xid, 0, TMNOFLAGS) : vote - XA_RDONLY, XA_OK);
     assert_int_equal(xa->xa_close_entry(url, 0, TMNOFLAGS), XA_OK);
 }
 
-static void check_entry_point(const char *name, bool detaches)
+static void check_entry_point(const char *name, const char *style)
 {
     EACH_SERVER (server) {
         server_reset(server);
@@ -33,36 +34,38 @@ static void check_entry_point(const char *name, bool detaches)
         *(void **)&entry = dlsym(library, name);
         assert_non_null(entry);
 
-        assert_ptr_equal(entry(),
-                         dlsym(library, text("troth_%s%s_switch", kinds[server], detaches ? "_tms" : "")));
-        assert_empty_branch_commits(entry(), server, detaches ? 1 : 0);
+        assert_ptr_equal(entry(), dlsym(library, text("troth_%s%s_switch", kinds[server], style)));
+        assert_empty_branch_commits(entry(), server, strcmp(style, "_tms") == 0);
         assert_null(dlopen("libtroth.so.1", RTLD_NOW | RTLD_NOLOAD));
         assert_int_equal(dlclose(library), 0);
     }
 }
 
-static void test_endurox_finds_the_tms_switch(void **state)
+static void test_endurox_finds_the_switch_that_suits_its_flags(void **state)
 {
     (void)state;
-    check_entry_point("ndrx_get_xa_switch", true);
+    setenv("NDRX_XA_FLAGS", "FDATASYNC;NOJOIN", 1);
+    check_entry_point("ndrx_get_xa_switch", "_tms");
+    setenv("NDRX_XA_FLAGS", "FDATASYNC", 1);
+    check_entry_point("ndrx_get_xa_switch", "_join");
 }
 
 static void test_ibm_mq_finds_the_tms_switch(void **state)
 {
     (void)state;
-    check_entry_point("MQStart", true);
+    check_entry_point("MQStart", "_tms");
 }
 
 static void test_lixa_finds_the_plain_switch(void **state)
 {
     (void)state;
-    check_entry_point("lixa_get_xa_switch", false);
+    check_entry_point("lixa_get_xa_switch", "");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_endurox_finds_the_tms_switch),
+        cmocka_unit_test(test_endurox_finds_the_switch_that_suits_its_flags),
         cmocka_unit_test(test_ibm_mq_finds_the_tms_switch),
         cmocka_unit_test(test_lixa_finds_the_plain_switch),
     };

@@ -57,7 +57,7 @@ static int call_with(enum call call, long extra_flags)
     long flags = calls[call].flags | extra_flags;
     XID found;
     if (call == OPEN)
-        return export_open(&script_driver, style, "odbc:0", RMID, flags);
+        return export_open(&script_driver, NULL, style, "odbc:0", RMID, flags);
     if (call == CLOSE)
         return export_close(NULL, RMID, flags);
     return call == RECOVER ? export_recover(&found, 1, RMID, flags) : calls[call].entry(&xid, RMID, flags);

@@ -40,6 +40,11 @@ bool troth_mysql_error_handled(MYSQL *handle);
 
 /* For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
 
+/**
+ * Lets every process of this user on this host join a branch, and finish it. Prefer it under a monitor. The
+ * thread's handle stays the same from xa_open to xa_close.
+ */
+extern struct xa_switch_t troth_mysql_join_switch;
 /** Prepares in xa_prepare, which must be called in the process that did the work. */
 extern struct xa_switch_t troth_mysql_switch;
 /** Prepares in xa_end, so that any process can finish the branch. */

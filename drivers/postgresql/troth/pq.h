@@ -38,6 +38,11 @@ int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *
 
 /* For other transaction managers. The open string is a URL, or `file:PATH` holding one. */
 
+/**
+ * Lets every process of this user on this host join a branch, and finish it. Prefer it under a monitor. The
+ * thread's handle stays the same from xa_open to xa_close.
+ */
+extern struct xa_switch_t troth_pq_join_switch;
 /** Prepares in xa_prepare, which must be called in the process that did the work. */
 extern struct xa_switch_t troth_pq_switch;
 /** Prepares in xa_end, so that any process can finish the branch. */

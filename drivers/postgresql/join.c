@@ -1,0 +1,332 @@
+/*
+ * join.c - sessions and proxies for joinable branches on PostgreSQL.
+ *
+ * libpq remembers a session's transaction status and some of its settings, and escapes text by those. A proxy
+ * that moves to another session is told them in a reply that we write ourselves, which costs no round trip.
+ */
+#include "drivers/postgresql/join.h"
+
+#include "xa/base/os.h"
+#include "xa/join/channel.h"
+#include "xa/join/tls.h"
+#include "xa/url.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libpq-events.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { PROTOCOL_3_0 = 196608, CANCEL_REQUEST = 80877102, LONGEST_STARTUP = 10000 };
+
+static const char *const reported[] = {
+    "application_name", "client_encoding",       "DateStyle",      "default_transaction_read_only",
+    "in_hot_standby",   "integer_datetimes",     "IntervalStyle",  "is_superuser",
+    "server_encoding",  "session_authorization", "server_version", "standard_conforming_strings",
+    "TimeZone",
+};
+
+/* Its join_state. */
+struct state {
+    char settings[COUNT_OF(reported)][64];
+    struct pq_loaded loaded;
+    bool read_only_default;
+    bool settings_touched;
+    bool saw_savepoint;
+    bool has_worked;
+    bool may_have_written; /* A statement's tag said so, and the server need not be asked. */
+    bool was_rolled_back;  /* By a visitor, which has left the session's own handle out of date. */
+} __attribute__((may_alias));
+
+_Static_assert(sizeof(struct state) <= sizeof(struct join_state), "the state must fit in a message");
+
+struct pq_proxy {
+    struct pq_conn conn;
+    struct pq_statements statements;
+    bool is_moving; /* The results are those of our own statements. */
+    bool may_have_written;
+};
+
+static PGconn *handle_of(struct rm_conn *base)
+{
+    return ((struct pq_conn *)base)->handle;
+}
+
+static void read_settings(const PGconn *handle, struct state *state)
+{
+    for (size_t i = 0; i < COUNT_OF(reported); i++) {
+        const char *value = PQparameterStatus(handle, reported[i]);
+        (void)snprintf(state->settings[i], sizeof state->settings[i], "%s", value == NULL ? "" : value);
+    }
+}
+
+static bool set_up(struct rm_conn *base, struct join_stream *stream, int64_t deadline_ms)
+{
+    (void)deadline_ms;
+    PGconn *handle = handle_of(base);
+    *stream =
+        (struct join_stream){PQsocket(handle), PQsslInUse(handle) ? PQsslStruct(handle, "OpenSSL") : NULL};
+    if (PQgssEncInUse(handle))
+        return fault_set(
+            &base->fault, FAULT_PERMANENT,
+            "a joinable branch cannot be encrypted by GSSAPI; add gssencmode=disable to the URL, "
+            "and use TLS");
+    return !PQsslInUse(handle) || (stream->tls != NULL && tls_start()) ||
+           fault_set(&base->fault, FAULT_PERMANENT, TLS_UNREACHABLE);
+}
+
+static void describe(struct rm_conn *base, struct join_state *bytes)
+{
+    struct state *state = (struct state *)bytes;
+    *state = (struct state){.loaded.hash = state->loaded.hash,
+                            .read_only_default = ((struct pq_conn *)base)->session.read_only_default};
+    read_settings(handle_of(base), state);
+}
+
+static void absorb(struct rm_conn *base, const struct join_state *bytes)
+{
+    ((struct pq_conn *)base)->session.settings_touched = ((const struct state *)bytes)->settings_touched;
+}
+
+/* A write through a foreign table takes no transaction id, but it does take a lock. */
+static bool only_read(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
+{
+    struct pq_conn *conn = (struct pq_conn *)base;
+    const struct state *state = (const struct state *)bytes;
+    if (!state->has_worked || state->may_have_written)
+        return !state->has_worked;
+    conn->sql.deadline_ms = deadline_ms;
+    int code =
+        pipeline_query(&conn->sql, "ask whether the branch wrote", "%s",
+                       "SELECT WHERE pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS"
+                       " (SELECT FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid()"
+                       " AND locktype = 'relation' AND mode <> 'AccessShareLock')");
+    return code == XA_OK && conn->sql.pipeline.reply.row_count == 1;
+}
+
+/* A function can change a setting unseen, so this is done after every branch that ran anything. */
+static bool reset(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
+{
+    struct pq_conn *conn = (struct pq_conn *)base;
+    const struct state *state = (const struct state *)bytes;
+    conn->sql.deadline_ms = deadline_ms;
+    conn->session.settings_touched = false;
+    if (state->was_rolled_back || !state->has_worked)
+        return !state->was_rolled_back;
+    return pipeline_query(
+               &conn->sql, "reset the session",
+               "RESET SESSION AUTHORIZATION;RESET ROLE;RESET ALL;CLOSE ALL;UNLISTEN *;DISCARD TEMP;"
+               "DISCARD SEQUENCES;SET application_name='%s';SET synchronous_commit='%s';"
+               "SELECT pg_advisory_unlock_all(), " WATCH_CLIENT,
+               conn->session.fenced_name, conn->session.commit_level) == XA_OK;
+}
+
+static void cancel(struct rm_conn *base)
+{
+    char unused[256];
+    PGcancel *request = PQgetCancel(handle_of(base));
+    (void)PQcancel(request, unused, sizeof unused);
+    PQfreeCancel(request);
+}
+
+static void add_message(struct buffer *out, char type, const void *body, size_t size)
+{
+    buffer_add(out, &type, 1);
+    buffer_add(out, &(uint32_t){htonl((uint32_t)(size + sizeof(uint32_t)))}, sizeof(uint32_t));
+    buffer_add(out, body, size);
+}
+
+static enum greeting greet(struct rm_conn *base, int socket, bool may_log_in, int64_t deadline_ms)
+{
+    uint32_t header[2];
+    char rest[LONGEST_STARTUP];
+    if (!channel_read(socket, header, sizeof header, deadline_ms) ||
+        ntohl(header[0]) - sizeof header > sizeof rest ||
+        !channel_read(socket, rest, ntohl(header[0]) - sizeof header, deadline_ms))
+        return GREETING_FAILED;
+    if (ntohl(header[1]) == CANCEL_REQUEST)
+        return GREETING_CANCELS;
+    if (ntohl(header[1]) != PROTOCOL_3_0 || !may_log_in)
+        return GREETING_FAILED;
+
+    struct buffer reply = {0};
+    uint32_t key[2] = {htonl((uint32_t)PQbackendPID(handle_of(base))), 1};
+    add_message(&reply, 'R', &(uint32_t){0}, sizeof(uint32_t));
+    add_message(&reply, 'K', key, sizeof key);
+    add_message(&reply, 'Z', "I", 1);
+    bool written = channel_write(socket, &reply);
+    buffer_release(&reply);
+    return written ? GREETING_LOGGED_IN : GREETING_FAILED;
+}
+
+static void name_socket(char name[JOIN_NAME_SIZE], uint64_t nonce)
+{
+    (void)snprintf(name, JOIN_NAME_SIZE, "@troth-%016" PRIx64 "/.s.PGSQL.1", nonce);
+}
+
+static bool starts_with_any(const char *tag, const char *const *words)
+{
+    while (*words != NULL && strncmp(tag, *words, strlen(*words)) != 0)
+        words++;
+    return *words != NULL;
+}
+
+/* The result of PQprepare has no tag. NOTIFY and LISTEN count as writes, so that the server refuses them. */
+static int on_event(PGEventId id, void *event, void *argument)
+{
+    static const char *const preparers[] = {"PREPARE", "DEALLOCATE", "DISCARD ALL", NULL};
+    static const char *const writers[] = {"INSERT", "UPDATE", "DELETE",   "MERGE",
+                                          "NOTIFY", "LISTEN", "UNLISTEN", NULL};
+    struct pq_proxy *proxy = argument;
+    if (id != PGEVT_RESULTCREATE || proxy->is_moving)
+        return 1;
+    PGresult *result = ((PGEventResultCreate *)event)->result;
+    const char *tag = PQcmdStatus(result);
+    proxy->statements.have_changed |=
+        starts_with_any(tag, preparers) || (tag[0] == '\0' && PQresultStatus(result) == PGRES_COMMAND_OK);
+    proxy->may_have_written |= starts_with_any(tag, writers);
+    return 1;
+}
+
+/* The environment may hold demands that are meant for the real server, so each is overridden. */
+static void write_url(struct buffer *url, const PGconn *session, const char *name)
+{
+    buffer_clear(url);
+    buffer_add_text(url, "postgresql:///");
+    url_escape(url, PQdb(session));
+    buffer_add_text(url, "?user=");
+    url_escape(url, PQuser(session));
+    buffer_printf(url,
+                  "&host=%%40%.*s&port=1&hostaddr=&sslmode=disable&sslrootcert=&gssencmode=disable"
+                  "&channel_binding=disable&requirepeer=&target_session_attrs=any%s%s%s",
+                  (int)strcspn(name + 1, "/"), name + 1, PQlibVersion() >= 160000 ? "&require_auth=none" : "",
+                  PQlibVersion() >= 170000 ? "&sslnegotiation=postgres" : "",
+                  PQlibVersion() >= 180000 ? "&min_protocol_version=3.0&max_protocol_version=3.0" : "");
+}
+
+static int log_in(struct rm_conn *base, struct rm_conn *session, const char *name, int64_t timeout_ms)
+{
+    struct pq_proxy *proxy = (struct pq_proxy *)base;
+    struct pq_conn *conn = &proxy->conn;
+    write_url(&conn->url, handle_of(session), name);
+    if (conn->url.failed ? !fault_no_memory(&base->fault) : !pq_connect(&conn->sql, timeout_ms))
+        return -1;
+    (void)PQexitPipelineMode(conn->handle);
+    if (PQinstanceData(conn->handle, on_event) == NULL &&
+        !(PQregisterEventProc(conn->handle, on_event, "troth proxy", proxy) &&
+          PQsetInstanceData(conn->handle, on_event, proxy))) {
+        fault_no_memory(&base->fault);
+        return -1;
+    }
+    return PQsocket(conn->handle);
+}
+
+static int leave(struct rm_conn *base, struct join_state *bytes, int64_t deadline_ms)
+{
+    struct pq_proxy *proxy = (struct pq_proxy *)base;
+    struct pq_conn *conn = &proxy->conn;
+    struct state *state = (struct state *)bytes;
+    read_settings(conn->handle, state);
+    state->settings_touched |= conn->session.settings_touched;
+    state->saw_savepoint = conn->watch.saw_savepoint;
+    state->has_worked |= conn->sql.has_worked;
+    state->may_have_written |= proxy->may_have_written;
+    pq_watch(&conn->sql, false);
+
+    bool is_read = true;
+    if (proxy->statements.have_changed) {
+        proxy->is_moving = true;
+        wire_arm(&conn->sql.wire, deadline_ms);
+        /* Statements outlast a failed transaction, but cannot be listed in it. */
+        state->was_rolled_back = PQtransactionStatus(conn->handle) == PQTRANS_INERROR;
+        if (state->was_rolled_back)
+            PQclear(PQexec(conn->handle, "ROLLBACK"));
+        is_read = pq_statements_read(&proxy->statements, conn);
+        wire_disarm(&conn->sql.wire);
+        proxy->is_moving = false;
+    }
+    state->loaded = (struct pq_loaded){proxy->statements.hash, proxy->statements.latest, true};
+    return is_read ? XA_OK : XAER_RMFAIL;
+}
+
+static void write_status(struct buffer *reply, const PGconn *handle, const struct state *state,
+                         bool in_branch)
+{
+    for (size_t i = 0; i < COUNT_OF(reported); i++) {
+        char body[128];
+        const char *known = PQparameterStatus(handle, reported[i]);
+        if (known == NULL || strcmp(known, state->settings[i]) != 0)
+            add_message(reply, 'S', body,
+                        (size_t)snprintf(body, sizeof body, "%s%c%s", reported[i], '\0', state->settings[i]) +
+                            1);
+    }
+    add_message(reply, 'I', "", 0);
+    add_message(reply, 'Z', in_branch ? "T" : "I", 1);
+}
+
+/* Run an empty query on a socket that already holds the reply. */
+static bool tell_status(struct pq_conn *conn, const struct state *state, bool in_branch)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) != 0)
+        return fault_errno(&conn->sql.base.fault, errno, "cannot lead the handle to its session");
+    struct buffer reply = {0};
+    write_status(&reply, conn->handle, state, in_branch);
+    bool is_ready = channel_write(pair[1], &reply) && dup3(pair[0], PQsocket(conn->handle), O_CLOEXEC) >= 0;
+    PGresult *result = is_ready ? PQexec(conn->handle, "") : NULL;
+    bool is_told = PQresultStatus(result) == PGRES_EMPTY_QUERY;
+    PQclear(result);
+    buffer_release(&reply);
+    close(pair[0]);
+    close(pair[1]);
+    return is_told || fault_set(&conn->sql.base.fault, FAULT_TRANSIENT,
+                                "cannot lead the handle to its session: %s", PQerrorMessage(conn->handle));
+}
+
+static bool enter(struct rm_conn *base, int socket, const struct join_state *bytes, bool in_branch,
+                  int64_t deadline_ms)
+{
+    struct pq_proxy *proxy = (struct pq_proxy *)base;
+    struct pq_conn *conn = &proxy->conn;
+    const struct state *state = (const struct state *)bytes;
+    proxy->is_moving = true;
+    bool entered =
+        tell_status(conn, state, in_branch) && sql_replace_socket(&conn->sql, PQsocket(conn->handle), socket);
+    wire_arm(&conn->sql.wire, deadline_ms);
+    entered = entered && pq_statements_load(&proxy->statements, conn, state->loaded);
+    wire_disarm(&conn->sql.wire);
+    proxy->is_moving = proxy->may_have_written = conn->sql.has_worked = conn->session.settings_touched =
+        false;
+    conn->session.read_only_default = state->read_only_default;
+    pq_watch(&conn->sql, in_branch);
+    conn->watch.saw_savepoint = state->saw_savepoint;
+    return entered;
+}
+
+static void release(struct rm_conn *base)
+{
+    PQclear(((struct pq_proxy *)base)->statements.list);
+}
+
+const struct join_driver pq_join_driver = {
+    .driver = &troth_pq_driver,
+    .proxy_size = sizeof(struct pq_proxy),
+    .set_up = set_up,
+    .describe = describe,
+    .absorb = absorb,
+    .only_read = only_read,
+    .reset = reset,
+    .evict = sql_evict,
+    .greet = greet,
+    .cancel = cancel,
+    .name_socket = name_socket,
+    .log_in = log_in,
+    .check_idle = sql_check_idle,
+    .check_visit = sql_check_visit,
+    .leave = leave,
+    .enter = enter,
+    .release = release,
+};
