@@ -208,6 +208,9 @@ static int start_visit(struct visitor *visitor, const struct rm_call *call, stru
     struct proxy *proxy = &visitor->proxy;
     struct turn *turn = &visitor->turn;
     int code = leave_local_session(visitor, fault);
+    if (code == XAER_RMFAIL &&
+        proxy->conn->connected) /* Its idle session has only now turned out to be lost. */
+        code = leave_local_session(visitor, fault);
     if (code != XA_OK)
         return code;
     name_branch(name, visitor, call->xid);
