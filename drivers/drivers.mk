@@ -34,6 +34,7 @@ postgresql_dialect = \
 	drivers/postgresql/dialect.c drivers/postgresql/dialect.h \
 	drivers/postgresql/diagnostics.c \
 	drivers/postgresql/finish.c \
+	drivers/postgresql/pooler.c \
 	drivers/postgresql/server.c \
 	drivers/postgresql/waits.c \
 	drivers/postgresql/binding.c

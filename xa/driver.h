@@ -106,6 +106,7 @@ struct rm_target {
 /* The start of every driver's connection. */
 struct rm_conn {
     bool connected;
+    bool is_pooled;     /* A pooler may give each transaction another server session. */
     uint64_t server;    /* Identity of the server and database, once connected. */
     struct fault fault; /* Why the last call did not give XA_OK. */
     char warning[256];  /* Something to tell the operator. Whoever reports it empties it. */

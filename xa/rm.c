@@ -478,6 +478,11 @@ uint64_t rm_server(const struct rm *rm)
     return rm->conn->server;
 }
 
+bool rm_is_pooled(const struct rm *rm)
+{
+    return rm->conn->is_pooled;
+}
+
 const struct fault *rm_fault(const struct rm *rm)
 {
     return &rm->conn->fault;

@@ -97,6 +97,7 @@ bool rm_is_open(const struct rm *rm); /* It may be NULL. */
 bool rm_carries(const struct rm *rm, const XID *xid);
 struct rm_fence rm_own_fence(const struct rm *rm);
 uint64_t rm_server(const struct rm *rm);
+bool rm_is_pooled(const struct rm *rm); /* Its server session may change between transactions. */
 const struct fault *rm_fault(const struct rm *rm);
 /* Move a pending warning into `warning`. False if there is none. */
 bool rm_take_warning(struct rm *rm, struct fault *warning);

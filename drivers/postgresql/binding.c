@@ -42,8 +42,10 @@ static bool is_safe_to_reuse(const struct sql_conn *conn, const struct cached *c
 static void add_execution(struct sql_conn *conn, struct rm_statement *statement)
 {
     bool seen = false;
-    struct cached *cached =
-        statement->values.count > MOST_DESCRIBED ? NULL : cache_use(&conn->cache, statement, &seen);
+    /* A pooler's sessions are shared, so none may keep a statement. */
+    struct cached *cached = conn->base.is_pooled || statement->values.count > MOST_DESCRIBED
+                                ? NULL
+                                : cache_use(&conn->cache, statement, &seen);
     if (cached != NULL && seen && !cached->prepared)
         prepare(conn, statement, cached);
     bool is_prepared = cached != NULL && cached->prepared;
@@ -80,6 +82,21 @@ static bool sets_savepoint(const struct rm_statement *statement)
     return words_take(&sql, "SAVEPOINT");
 }
 
+/*
+ * Outside a branch, a pooler's session has the fence only if the statement's own transaction sets it. Other
+ * statements than these may have to be alone in theirs.
+ */
+static void fence_lone_statement(struct sql_conn *conn, const struct rm_statement *statement)
+{
+    static const char *const verbs[] = {"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "WITH"};
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+        struct words sql = words_of(statement->sql, &postgresql_lexical);
+        if (words_take(&sql, verbs[i]))
+            buffer_printf(pipeline_text(conn), "SELECT set_config('application_name', '%s', true)",
+                          pg_session(conn)->fenced_name);
+    }
+}
+
 /* The work's text and rows are UTF-8, while the handle keeps the encoding that the application knows. */
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement)
 {
@@ -89,6 +106,8 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     bool is_last = statement == statements[all->count - 1];
     if (converts && statement == statements[0])
         set_encoding(conn, "UTF8");
+    if (conn->base.is_pooled && !is_in_branch(conn) && statement == statements[0])
+        fence_lone_statement(conn, statement);
     /* Rolling back to a savepoint brings back the encoding that it was set under. */
     bool keeps_encoding = converts && is_in_branch(conn) && sets_savepoint(statement);
     if (keeps_encoding)
@@ -104,7 +123,7 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
                         "SELECT set_config('role', current_setting('troth.role'), true)");
     if (keeps_encoding)
         set_encoding(conn, "UTF8");
-    if (is_last && !is_in_branch(conn) && conn->has_standby) {
+    if (is_last && !is_in_branch(conn) && (conn->has_standby || conn->base.is_pooled)) {
         buffer_add_text(pipeline_text(conn), "SELECT ");
         postgresql_add_safe_levels(conn, &conn->pipeline.text, true);
     }

@@ -1,11 +1,19 @@
 /* diagnostics.c - what `troth doctor` asks PostgreSQL, beyond what every connection checks. */
 #include "drivers/postgresql/dialect.h"
 
+static bool is_pooled(const struct sql_conn *conn)
+{
+    return conn->base.is_pooled;
+}
+
 /* clang-format off */
 const struct question postgresql_questions[] = {
     {"connection", DIAGNOSTIC_FINE, NULL,
      "SELECT format('PostgreSQL %s, database %I, as %I', split_part(current_setting('server_version'), ' ', 1),"
      " current_database(), current_user), ''", NULL},
+    {"connection", DIAGNOSTIC_FINE, NULL,
+     "SELECT 'the url leads through a pooler, so statements are not kept prepared, and recovery shares the"
+     " pool unless direct_url is set', ''", is_pooled},
     {"settings", DIAGNOSTIC_RISK, NULL,
      "SELECT 'full_page_writes is off, so a power cut could tear a page, unless the file system prevents it',"
      " 'run `ALTER SYSTEM SET full_page_writes = on` and `SELECT pg_reload_conf()`'"

@@ -58,10 +58,12 @@ static int explain(struct sql_conn *conn, const char *what, const struct reply *
                     error->sqlstate, meaning->advice);
 }
 
-/* Without statements of the application's, ours go as one string, which is cheaper than a pipeline. */
+/* Ours go as one string, which is cheaper than a pipeline, unless they travel with the application's. */
 static struct buffer *next_statement(struct sql_conn *conn)
 {
-    if (conn->pipeline.items.count == 0 || conn->request.work != NULL)
+    struct pipeline *pipeline = &conn->pipeline;
+    bool follows_work = conn->base.is_pooled && pipeline->work_to > 0;
+    if (pipeline->items.count == 0 || pipeline_last(pipeline)->awaited || (conn->request.work != NULL && !follows_work))
         return pipeline_text(conn);
     buffer_add_text(&conn->pipeline.text, ";");
     return &conn->pipeline.text;
@@ -104,7 +106,9 @@ static void add_begin(struct sql_conn *conn)
         buffer_add_text(next_statement(conn), pg_session(conn)->read_only_default
                                                   ? "SET LOCAL default_transaction_read_only=off"
                                                   : "SET LOCAL default_transaction_read_only=on");
-    if (conn->fence_in_doubt)
+    if (conn->base.is_pooled && pg_session(conn)->checks_client)
+        buffer_add_text(next_statement(conn), "SET LOCAL client_connection_check_interval=500");
+    if (conn->fence_in_doubt || conn->base.is_pooled)
         buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", pg_session(conn)->fenced_name);
     if (sql_locks_branches(conn))
         add_branch_lock(conn);
@@ -143,6 +147,26 @@ static void add_prepare(struct sql_conn *conn)
     else
         buffer_add_text(next_statement(conn), "SHOW synchronous_standby_names");
     buffer_printf(next_statement(conn), "PREPARE TRANSACTION '%s'", gid);
+    if (conn->base.is_pooled)
+        pooler_add_hold(conn);
+}
+
+/*
+ * A request that waits in a pooler's queue has no session that recovery could end, and may run after any
+ * scan. So a branch is ended only once the server has answered for its start, which set the fence.
+ *
+ * The session that finishes a prepared branch cannot assume another role, so the branch is prepared under the
+ * login's. Deferred triggers run first, under the application's.
+ */
+static void add_pooled_ending(struct sql_conn *conn)
+{
+    if (conn->pipeline.items.count > 0)
+        pipeline_last(&conn->pipeline)->awaited = true;
+    if (conn->request.step == STEP_PREPARE) {
+        buffer_add_text(next_statement(conn), "SET CONSTRAINTS ALL IMMEDIATE");
+        buffer_add_text(next_statement(conn), "SET LOCAL role TO DEFAULT");
+    }
+    pooler_add_server_check(conn, next_statement(conn));
 }
 
 static bool closes_guard(const struct sql_conn *conn)
@@ -165,6 +189,8 @@ static int send_step(struct sql_conn *conn)
     if (request->step == STEP_BEGIN || request->step == STEP_WORK)
         return pipeline_send(conn);
 
+    if (conn->base.is_pooled && request->step != STEP_ABORT)
+        add_pooled_ending(conn);
     if (closes_guard(conn))
         buffer_add_text(next_statement(conn), CLOSE_GUARD);
     if (request->step == STEP_COMMIT_ONE_PHASE)
@@ -190,14 +216,24 @@ static int confirm_ending(struct sql_conn *conn)
     bool had_standby = conn->has_standby;
     if (conn->request.step == STEP_PREPARE)
         conn->has_standby = rows_text(&conn->pipeline.rows, 0, 0)[0] != '\0';
-    return postgresql_confirm_wait(conn, conn->has_standby && !had_standby);
+    bool unobserved = conn->has_standby && !had_standby;
+    /* The write that awaits the standby must commit, which ends the hold on a pooler's session. */
+    if (unobserved && conn->base.is_pooled && conn->sharing == RM_PRIVATE &&
+        pipeline_query(conn, "end the empty transaction", "COMMIT") != XA_OK)
+        return XAER_RMFAIL;
+    return postgresql_confirm_wait(conn, unobserved);
 }
 
 /* In a failed transaction both statements succeed, with the tag ROLLBACK. So check the tag. */
 static int judge_ending(struct sql_conn *conn, const char *tag, const char *failure)
 {
     const struct reply *reply = &conn->pipeline.reply;
-    if (reply->status == REPLY_OK && (closes_guard(conn) || strcmp(reply->tag, tag) == 0))
+    if (pooler_has_moved(conn))
+        return pooler_leave(conn, XA_RBTRANSIENT);
+    if (pooler_hold_failed(conn))
+        return sql_lost(conn);
+    bool is_checked = closes_guard(conn) || conn->base.is_pooled; /* An earlier statement would have failed. */
+    if (reply->status == REPLY_OK && (is_checked || strcmp(reply->tag, tag) == 0))
         return confirm_ending(conn);
     return close_unless_idle(conn, explain(conn, failure, reply));
 }

@@ -10,6 +10,8 @@ struct pg_session {
     char commit_level[16];   /* The synchronous_commit that the session began with. */
     bool settings_touched;   /* The application has run SET, RESET or DISCARD. */
     long greeted_pid;        /* The process id given at login, or 0 if the link cannot tell. */
+    bool checks_client;      /* The server has client_connection_check_interval. */
+    char server_mark[40];    /* SERVER_MARK, as it was at login. */
     bool assumes_owner;      /* A branch has belonged to another role than the session's. */
     char other_encoding[24]; /* The client_encoding, or empty if it passes UTF-8 as it is. */
 };
@@ -44,6 +46,18 @@ void postgresql_add_safe_levels(const struct sql_conn *conn, struct buffer *sql,
  */
 int postgresql_confirm_wait(struct sql_conn *conn, bool unobserved);
 
+/* pooler.c */
+#define SERVER_MARK "concat(system_identifier, '.', hashtext(current_database()::text), pg_is_in_recovery())"
+/* As pipeline_query(), but XAER_RMFAIL if a pooler now leads to another server than at login. */
+int postgresql_ask_same_server(struct sql_conn *conn, const char *purpose, const char *query);
+void pooler_add_server_check(const struct sql_conn *conn, struct buffer *sql); /* A statement. */
+bool pooler_has_moved(const struct sql_conn *conn);                            /* That statement failed. */
+int pooler_leave(struct sql_conn *conn, int code); /* Disconnect because of that, and return `code`. */
+void pooler_add_hold(struct sql_conn *conn);       /* To the text that ends in PREPARE TRANSACTION. */
+bool pooler_hold_failed(const struct sql_conn *conn); /* Then the branch is prepared despite the error. */
+int pooler_send_finish(struct sql_conn *conn, const char *statement);
+void pooler_add_flush(struct sql_conn *conn, int64_t patience_ms); /* Start a pipeline that awaits the standby. */
+
 /* binding.c */
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);
 bool postgresql_is_stale(struct sql_conn *conn, const struct item *failed);
@@ -51,12 +65,13 @@ bool postgresql_is_stale(struct sql_conn *conn, const struct item *failed);
 /* server.c */
 /* Select items, as a format, that make a session notice that its client is gone. */
 /* clang-format off */
-#define WATCH_CLIENT \
-    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', false)," \
-    " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', false)," \
-    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(KEEPALIVE_COUNT) "', false)," \
+#define WATCH_CLIENT WATCH_CLIENT_LOCAL_IF("false")
+#define WATCH_CLIENT_LOCAL_IF(is_local) \
+    " set_config('tcp_keepalives_idle', '" NUMBER_TEXT(KEEPALIVE_IDLE_S) "', " is_local ")," \
+    " set_config('tcp_keepalives_interval', '" NUMBER_TEXT(KEEPALIVE_INTERVAL_S) "', " is_local ")," \
+    " set_config('tcp_keepalives_count', '" NUMBER_TEXT(KEEPALIVE_COUNT) "', " is_local ")," \
     " CASE WHEN current_setting('server_version_num')::int >= 140000 AND version() LIKE '%%linux%%'" \
-    " THEN set_config('client_connection_check_interval', '500', false) END"
+    " THEN set_config('client_connection_check_interval', '500', " is_local ") END"
 /* clang-format on */
 bool postgresql_set_up(struct sql_conn *conn);
 int postgresql_scan(struct sql_conn *conn, struct rm_scan *found);

@@ -75,7 +75,7 @@ static int await_restore(struct sql_conn *conn, struct reply *reply)
     *reply = pipeline->reply;
     if (reply->status == REPLY_LOST)
         return sql_lost(conn);
-    if (reply->status == REPLY_OK || pipeline->items.count < OVERRIDING_ITEMS)
+    if (reply->status == REPLY_OK || pipeline->items.count < OVERRIDING_ITEMS || conn->base.is_pooled)
         return XA_OK;
     if (pipeline->failed_at != 1)
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot change the session's settings: %s",
@@ -90,20 +90,30 @@ static int await_restore(struct sql_conn *conn, struct reply *reply)
  * with no table or privilege. The commit is inside DO, since statement_timeout does not cover any other: the
  * server process would outlive its client, and each attempt would use up a connection.
  */
-static int write_and_wait(struct sql_conn *conn)
+static void add_flush(struct sql_conn *conn, int64_t patience_ms)
 {
-    int64_t patience_ms = GREATER(1, LESSER((conn->deadline_ms - os_now_ms()) / 2, LONGEST_FLUSH_MS));
     buffer_printf(override_settings(conn), ", set_config('statement_timeout', '%" PRId64 "', false)",
                   patience_ms);
     add_and_restore(conn, "DO 'BEGIN PERFORM pg_logical_emit_message(true, ''troth'', ''''); COMMIT; END'");
+}
+
+static int write_and_wait(struct sql_conn *conn)
+{
+    int64_t patience_ms = GREATER(1, LESSER((conn->deadline_ms - os_now_ms()) / 2, LONGEST_FLUSH_MS));
+    if (conn->base.is_pooled)
+        pooler_add_flush(conn, patience_ms);
+    else
+        add_flush(conn, patience_ms);
     pipeline_run(conn);
+    if (pooler_has_moved(conn))
+        return pooler_leave(conn, XAER_RMFAIL);
 
     struct reply reply;
     bool cut_short = conn->pipeline.wait_cut_short;
     if (await_restore(conn, &reply) != XA_OK)
         return XAER_RMFAIL;
-    if (reply.status == REPLY_ERROR)
-        return sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, "cannot wait for the synchronous standby: %s",
+    if (reply.status == REPLY_ERROR) /* Behind a pooler, that may have left a transaction open. */
+        return sql_fail(conn, conn->base.is_pooled ? XAER_RMFAIL : XA_RETRY, FAULT_TRANSIENT, "cannot wait for the synchronous standby: %s",
                         reply.message);
     return cut_short ? sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, UNACKNOWLEDGED) : XA_OK;
 }
@@ -111,7 +121,7 @@ static int write_and_wait(struct sql_conn *conn)
 int postgresql_flush(struct sql_conn *conn, enum rm_flush scope)
 {
     (void)scope; /* Rollbacks are as durable as commits. */
-    int code = pipeline_query(conn, "read the server's settings", "SELECT " HAS_STANDBY);
+    int code = postgresql_ask_same_server(conn, "read the server's settings", "SELECT " HAS_STANDBY);
     if (code != XA_OK)
         return code == XAER_RMERR ? XA_RETRY : code;
     conn->has_standby = strcmp(rows_text(&conn->pipeline.rows, 0, 0), "1") == 0;
@@ -153,7 +163,7 @@ static int send_plainly(struct sql_conn *conn, const char *statement)
 /* A standby that has only now been seen may not have been waited for. */
 static int confirm_finish(struct sql_conn *conn)
 {
-    bool asked = conn->pipeline.items.count == ASKING_ITEMS;
+    bool asked = conn->base.is_pooled || conn->pipeline.items.count == ASKING_ITEMS;
     return postgresql_confirm_wait(conn, asked && rows_text(&conn->pipeline.rows, 0, 0)[0] != '\0');
 }
 
@@ -184,6 +194,8 @@ int postgresql_send_finish(struct sql_conn *conn)
     xid_to_text(request->xid, gid);
     line_format(statement, sizeof statement, "%s PREPARED '%s'", commits ? "COMMIT" : "ROLLBACK", gid);
 
+    if (conn->base.is_pooled)
+        return pooler_send_finish(conn, statement);
     if (!conn->has_standby && !pg_session(conn)->assumes_owner)
         return send_plainly(conn, statement);
     struct buffer *sql = override_settings(conn);
@@ -200,6 +212,14 @@ static int judge_absence(struct sql_conn *conn)
     return code == XA_OK ? sql_not_prepared(conn) : code;
 }
 
+/* Where a pipeline asks about the standby, that comes last, and the finishing statement just before it. */
+static bool failed_elsewhere(const struct sql_conn *conn)
+{
+    const struct pipeline *pipeline = &conn->pipeline;
+    bool asked = conn->base.is_pooled || pipeline->items.count == ASKING_ITEMS;
+    return asked && pipeline->failed_at + ASKING_ITEMS != pipeline->items.count;
+}
+
 int postgresql_judge_finish(struct sql_conn *conn)
 {
     struct reply reply;
@@ -207,12 +227,15 @@ int postgresql_judge_finish(struct sql_conn *conn)
         return XAER_RMFAIL;
     if (reply.status == REPLY_OK)
         return confirm_finish(conn);
-    if (conn->pipeline.items.count == ASKING_ITEMS && conn->pipeline.failed_at == 1)
+    if (failed_elsewhere(conn))
         return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "cannot read the server's settings: %s",
                         reply.message);
     if (strcmp(reply.sqlstate, UNDEFINED_OBJECT) == 0)
         return judge_absence(conn);
     bool is_anothers = strcmp(reply.sqlstate, INSUFFICIENT_PRIVILEGE) == 0;
+    if (is_anothers && conn->base.is_pooled)
+        return sql_fail(conn, XA_RETRY, FAULT_PERMANENT,
+                        "the branch is another role's, which cannot be assumed behind a pooler; set direct_url");
     if (is_anothers && !pg_session(conn)->assumes_owner) {
         pg_session(conn)->assumes_owner = true;
         return postgresql_send_finish(conn);

@@ -2,7 +2,8 @@
  * server.c - what the PostgreSQL dialect asks of the server outside any branch: its fitness, its prepared
  * branches, and its sessions.
  *
- * The fence is the session's application_name, which ends in "troth:OWNER.CONNECTION.".
+ * The fence is the session's application_name, which ends in "troth:OWNER.CONNECTION.". Behind a pooler a
+ * session has that name only while it serves one of the connection's branches.
  */
 #include "drivers/postgresql/dialect.h"
 
@@ -30,38 +31,41 @@ enum {
     COLUMN_SLOTS,
     COLUMN_FSYNC,
     COLUMN_VERSION,
-    COLUMN_PID,
+    COLUMN_POOLED,
     COLUMN_HAS_STANDBY,
-    COLUMN_COMMIT_LEVEL
+    COLUMN_COMMIT_LEVEL,
+    COLUMN_MARK,
+    COLUMN_CLIENT_CHECK = COLUMN_MARK + 4
 };
 
 /*
  * Pinning synchronous_commit keeps a one-phase commit durable even if the server's default is, or becomes,
  * off. The connection check makes a session that waits for a lock notice that its client is gone.
+ *
+ * A pooler invents the process id that it gives at login. Behind one, the settings end with this statement.
  */
 /* clang-format off */
 static const char set_up_sql[] =
     "SELECT set_config('application_name', ltrim(left(translate(split_part("
-    "current_setting('application_name'), 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), false),"
+    "current_setting('application_name'), 'troth:', 1), chr(39) || chr(92), ''), 28) || ' %s'), pooled),"
     " system_identifier, current_database(), pg_is_in_recovery()::int,"
     " current_setting('max_prepared_transactions'), current_setting('fsync'),"
-    " current_setting('server_version_num'), pg_backend_pid(), " HAS_STANDBY ","
-    " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false),"
-    WATCH_CLIENT
-    " FROM pg_control_system()";
+    " current_setting('server_version_num'), pooled::int, " HAS_STANDBY ","
+    " set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), pooled),"
+    SERVER_MARK "," WATCH_CLIENT_LOCAL_IF("pooled")
+    " FROM pg_control_system(), (SELECT %ld NOT IN (0, pg_backend_pid()) AS pooled) login";
 /* clang-format on */
 
 const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
                                       "rtrim(split_part(current_setting('application_name'), 'troth:', 1)),"
                                       " false)";
 
-/* A pooler invents the process id. Behind one, the fence and prepared statements could be shared. */
+/* The processes that join a branch put their prepared statements and settings in its session. */
 static bool check_for_reading(struct sql_conn *conn, const struct rows *row)
 {
-    if (pg_session(conn)->greeted_pid != 0 &&
-        pg_session(conn)->greeted_pid != strtol(rows_text(row, 0, COLUMN_PID), NULL, 10) &&
+    if (conn->base.is_pooled && conn->sharing == RM_JOINABLE &&
         !sql_unfit(conn, FAULT_PERMANENT, "point the URL at the server itself",
-                   "the connection goes through a pooler, which hides its session"))
+                   "the connection goes through a pooler, and the joinable switch needs a session of its own"))
         return false;
     return strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) >= OLDEST_VERSION ||
            sql_unfit(conn, FAULT_PERMANENT, "use PostgreSQL 14 or later", "the server is too old");
@@ -88,10 +92,11 @@ bool postgresql_set_up(struct sql_conn *conn)
 {
     char fence[FENCE_NAME_SIZE];
     postgresql_name_fence(fence, conn->fence);
-    if (pipeline_query(conn, "read the server's settings", set_up_sql, fence) != XA_OK)
+    if (pipeline_query(conn, "read the server's settings", set_up_sql, fence, pg_session(conn)->greeted_pid) != XA_OK)
         return false;
 
     const struct rows *row = &conn->pipeline.rows;
+    conn->base.is_pooled = strcmp(rows_text(row, 0, COLUMN_POOLED), "1") == 0;
     if (!check_for_reading(conn, row))
         return false;
     /* A standby has its primary's identifier, yet may lag, so its scan must not stand for the primary's. */
@@ -102,6 +107,8 @@ bool postgresql_set_up(struct sql_conn *conn)
     (void)snprintf(session->fenced_name, sizeof session->fenced_name, "%s", rows_text(row, 0, COLUMN_NAME));
     (void)snprintf(session->commit_level, sizeof session->commit_level, "%s",
                    rows_text(row, 0, COLUMN_COMMIT_LEVEL));
+    line_format(session->server_mark, sizeof session->server_mark, "%s", rows_text(row, 0, COLUMN_MARK));
+    session->checks_client = rows_value(row, 0, COLUMN_CLIENT_CHECK, NULL) != NULL;
     conn->has_standby = strcmp(rows_text(row, 0, COLUMN_HAS_STANDBY), "1") == 0;
     session->settings_touched = false;
     return conn->read_only_target || check_for_writing(conn, row);
@@ -117,7 +124,7 @@ static bool xid_of_row(XID *xid, const struct rows *rows, size_t row)
 /* Another manager acts on a scan with no rm_flush, so the standby must already agree with it. */
 int postgresql_scan(struct sql_conn *conn, struct rm_scan *found)
 {
-    int code = pipeline_query(conn, "list prepared transactions", "%s", postgresql_list_sql);
+    int code = postgresql_ask_same_server(conn, "list prepared transactions", postgresql_list_sql);
     if (code == XA_OK)
         code = sql_add_found(conn, found, xid_of_row);
     if (code != XA_OK || conn->sharing == RM_PRIVATE)
@@ -131,7 +138,8 @@ int postgresql_scan(struct sql_conn *conn, struct rm_scan *found)
  */
 static int find_sessions(struct sql_conn *conn, const char *condition, bool end_them)
 {
-    int code = pipeline_query(conn, "end a leftover session",
+    char query[640];
+    (void)snprintf(query, sizeof query,
                               "SET LOCAL ROLE NONE;"
                               "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
                               " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
@@ -139,6 +147,7 @@ static int find_sessions(struct sql_conn *conn, const char *condition, bool end_
                               " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()"
                               " ORDER BY 2 DESC",
                               end_them ? "true" : "false", condition);
+    int code = postgresql_ask_same_server(conn, "end a leftover session", query);
     if (code != XA_OK || rows_count(&conn->pipeline.rows) == 0)
         return code;
     bool awaits_standby = strcmp(rows_text(&conn->pipeline.rows, 0, 1), "1") == 0;

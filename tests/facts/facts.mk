@@ -13,3 +13,10 @@ tests_facts_test_facts_SOURCES = \
 	tests/facts/postgresql_finish.c \
 	tests/facts/test_facts.c \
 	$(monitor_sources) $(opening_sources)
+
+server_tests += tests/facts/test_pooler
+tests_facts_test_pooler_SOURCES = \
+	tests/facts/facts.c tests/facts/facts.h \
+	tests/facts/impostor.c tests/facts/impostor.h \
+	tests/facts/test_pooler.c \
+	$(monitor_sources) $(opening_sources)

@@ -31,6 +31,7 @@ void troth_config_free(troth_config *config)
         return;
     for (size_t i = 0; i < config->resource_count; i++) {
         free(config->resources[i].url);
+        free(config->resources[i].direct_url);
         free(config->resources[i].xa_switch);
         free(config->resources[i].open_string);
         free(config->resources[i].close_string);
@@ -55,7 +56,7 @@ troth_config *config_copy(const troth_config *config)
     whole = own_text(&copy->broker) && whole;
     for (size_t i = 0; i < copy->resource_count; i++) {
         struct resource_config *resource = &copy->resources[i];
-        char **texts[] = {&resource->url, &resource->xa_switch, &resource->open_string,
+        char **texts[] = {&resource->url, &resource->direct_url, &resource->xa_switch, &resource->open_string,
                           &resource->close_string};
         for (size_t k = 0; k < COUNT_OF(texts); k++)
             whole = own_text(texts[k]) && whole;
@@ -291,6 +292,7 @@ static const struct key {
     {false, "broker", set_broker, offsetof(troth_config, broker)},
     {false, "volatile_decisions", set_flag, offsetof(troth_config, volatile_decisions)},
     {true, "url", set_url, offsetof(struct resource_config, url)},
+    {true, "direct_url", set_url, offsetof(struct resource_config, direct_url)},
     {true, "read_only", set_flag, offsetof(struct resource_config, read_only)},
     {true, "switch", set_switch, offsetof(struct resource_config, xa_switch)},
     {true, "open", set_xa_string, offsetof(struct resource_config, open_string)},
@@ -338,6 +340,12 @@ static bool check_resource(const struct resource_config *resource, struct fault 
 {
     if (resource->url == NULL && resource->xa_switch == NULL)
         return fault_set(fault, FAULT_PERMANENT, "[resource %s] has no url; add one, or a switch",
+                         resource->name);
+    if (resource->direct_url != NULL &&
+        (resource->url == NULL ||
+         strncasecmp(resource->url, resource->direct_url, strcspn(resource->url, ":") + 1) != 0))
+        return fault_set(fault, FAULT_PERMANENT,
+                         "[resource %s] has a direct_url, so it needs a url with the same scheme",
                          resource->name);
     if (resource->url != NULL &&
         (resource->xa_switch != NULL || resource->open_string != NULL || resource->close_string != NULL))

@@ -15,6 +15,7 @@ struct resource_config {
     char *xa_switch;
     char *open_string;
     char *close_string;
+    char *direct_url; /* Reaches the same database as `url`, around a pooler. Or NULL. */
     bool read_only;
     bool patterns;
 };

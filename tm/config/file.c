@@ -158,7 +158,8 @@ static bool expand(struct buffer *out, const char *text, bool in_url, struct fau
 
 static bool takes_url(const char *key)
 {
-    return strcasecmp(key, "url") == 0 || strcasecmp(key, "decisions") == 0 || strcasecmp(key, "broker") == 0;
+    return strcasecmp(key, "url") == 0 || strcasecmp(key, "direct_url") == 0 ||
+           strcasecmp(key, "decisions") == 0 || strcasecmp(key, "broker") == 0;
 }
 
 /* A comment that touches a path would quietly name a new, empty decision store. */

@@ -61,7 +61,7 @@ static void want(struct detector *detector, size_t index, bool is_wanted)
     scout->is_wanted = is_wanted;
     if (!is_wanted || scout->thread.started)
         return;
-    if (scout->rm != NULL || (scout->rm = resource_create_rm(resource, &unused)) != NULL)
+    if (scout->rm != NULL || (scout->rm = resource_create_direct_rm(resource, &unused)) != NULL)
         (void)os_thread_start(&scout->thread, scout_run,
                               scout); /* If either fails, it is tried again at the next tick. */
 }

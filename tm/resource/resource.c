@@ -8,7 +8,8 @@ bool resource_load(struct resource *resource, struct fault *fault)
     os_lock_init(&resource->reserve.lock);
     resource->driver = config->url != NULL ? loader_driver(config->url, fault)
                                            : loader_vendor(config->xa_switch, &resource->xa_switch, fault);
-    return resource->driver != NULL && (resource->reserve.rm = resource_create_rm(resource, fault)) != NULL;
+    return resource->driver != NULL &&
+           (resource->reserve.rm = resource_create_direct_rm(resource, fault)) != NULL;
 }
 
 void resource_release(struct resource *resource)
@@ -36,6 +37,14 @@ struct rm *resource_create_rm(const struct resource *resource, struct fault *fau
     return rm_create(resource->driver, &target, fault);
 }
 
+struct rm *resource_create_direct_rm(const struct resource *resource, struct fault *fault)
+{
+    struct rm_target target = resource_target(resource);
+    if (resource->config->direct_url != NULL)
+        target.url = resource->config->direct_url;
+    return rm_create(resource->driver, &target, fault);
+}
+
 bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)
 {
     static _Atomic uint32_t last_number; /* One count for all resources, since two may share a server. */
@@ -54,9 +63,35 @@ bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner,
     return true;
 }
 
+/* Recovery would never find the branches of another database. A pooler that is down does not hold it up. */
+static bool compare_urls(struct resource *resource, const struct rm *direct, struct fault *fault)
+{
+    struct rm *pooled = NULL;
+    bool connected = resource_connect(resource, &pooled, os_random(), fault);
+    bool agree = connected && rm_server(pooled) == rm_server(direct);
+    rm_destroy(pooled);
+    if (!connected)
+        return fault->kind != FAULT_PERMANENT;
+    resource->urls_agree = agree;
+    return agree || fault_set(fault, FAULT_PERMANENT,
+                              "url and direct_url reach different databases; point both at the same one");
+}
+
+bool resource_connect_directly(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault)
+{
+    if (*rm == NULL && (*rm = resource_create_direct_rm(resource, fault)) == NULL)
+        return false;
+    if (!resource_connect(resource, rm, owner, fault))
+        return false;
+    if (resource->config->direct_url == NULL || resource->urls_agree || compare_urls(resource, *rm, fault))
+        return true;
+    rm_close(*rm);
+    return false;
+}
+
 bool resource_reconnect(struct resource *resource, struct rm **rm, struct fault *fault)
 {
     if (rm_is_open(*rm) && (rm_is_broken(*rm) || rm_server(*rm) != resource->server))
         rm_close(*rm);
-    return rm_is_open(*rm) || resource_connect(resource, rm, os_random(), fault);
+    return rm_is_open(*rm) || resource_connect_directly(resource, rm, os_random(), fault);
 }

@@ -13,6 +13,7 @@ struct resource {
     troth_dialect dialect;
     const struct xa_switch_t *xa_switch; /* A vendor's, or NULL. */
     _Atomic uint64_t server;             /* The one that its newest connection reached. */
+    _Atomic bool urls_agree;             /* Its url and direct_url have been seen to reach one database. */
     struct reserve reserve;
     struct os_thread reaper; /* Started when the resource first has an orphaned session, or is not reached. */
 };
@@ -22,8 +23,13 @@ bool resource_load(struct resource *resource, struct fault *fault);
 void resource_release(struct resource *resource); /* Whether or not it was loaded. */
 struct rm_target resource_target(const struct resource *resource);
 struct rm *resource_create_rm(const struct resource *resource, struct fault *fault);
+/* For Troth's own work, which goes around a pooler if there is a direct_url. */
+struct rm *resource_create_direct_rm(const struct resource *resource, struct fault *fault);
 /* Create `*rm` if it is NULL, and connect it under a new fence of `owner` if it is closed. */
 bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner, struct fault *fault);
+/* The same for Troth's own work. */
+bool resource_connect_directly(struct resource *resource, struct rm **rm, uint64_t owner,
+                               struct fault *fault);
 /*
  * The same for work that starts no branch, under a fence of no owner's. It replaces a connection that is
  * broken, or that a switchover has left on the former server.

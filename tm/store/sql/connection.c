@@ -119,8 +119,14 @@ static bool announce_presence(struct store_connection *conn)
 #define LIMIT_IDLING "{limit_idling 6}"
 _Static_assert(PRESENCE_S == 6, "LIMIT_IDLING spells it out");
 
+/* The settings and the presence lock belong to a server session, which a pooler would pass on to others. */
 static bool set_up_session(struct store_connection *conn)
 {
+    if (rm_is_pooled(conn->rm))
+        return fault_set(&conn->registry->fault, FAULT_PERMANENT,
+                         "resource \"%s\" holds the decisions and is reached through a pooler; give it a "
+                         "direct_url that points at the server itself",
+                         conn->resource->config->name);
     db_add_all(&conn->own_db, conn->own_db.dialect->store_settings);
     if (conn->owner != 0)
         db_add(&conn->own_db, TROTH_ANY_ROWS, LIMIT_IDLING);
@@ -137,7 +143,8 @@ static bool reconnect(struct store_connection *conn, bool was_lost)
     conn->owner = conn->registry->present_owner;
     conn->is_present = false;
     struct fault fault;
-    if (!resource_connect(conn->resource, &conn->rm, conn->owner != 0 ? conn->owner : os_random(), &fault))
+    if (!resource_connect_directly(conn->resource, &conn->rm, conn->owner != 0 ? conn->owner : os_random(),
+                                   &fault))
         return fail(conn, &fault, "");
     /* End the lost session, because a server that has not noticed the loss keeps its locks. */
     if (was_lost && former.connection != 0)
