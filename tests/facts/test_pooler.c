@@ -23,6 +23,13 @@ static int start_in_transaction_mode(void **state)
     return 0;
 }
 
+static int start_with_room(void **state)
+{
+    (void)state;
+    start_pooler("transaction", 10);
+    return 0;
+}
+
 static int start_in_session_mode(void **state)
 {
     (void)state;
@@ -170,16 +177,81 @@ static void *transfer_repeatedly(void *tm)
     return NULL;
 }
 
-static void test_those_who_wait_for_a_prepared_branch_do_not_starve_its_commit(void **state)
+static void assert_threads_transfer(struct bank *bank, void *(*work)(void *tm))
 {
-    struct bank *bank = *state;
     pthread_t threads[THREAD_COUNT];
     bank_open(bank);
     for (int i = 0; i < THREAD_COUNT; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, transfer_repeatedly, bank->tm), 0);
+        assert_int_equal(pthread_create(&threads[i], NULL, work, bank->tm), 0);
     for (int i = 0; i < THREAD_COUNT; i++)
         pthread_join(threads[i], NULL);
     assert_moved(1, THREAD_COUNT * TRANSFERS_EACH);
+}
+
+static void test_those_who_wait_for_a_prepared_branch_do_not_starve_its_commit(void **state)
+{
+    assert_threads_transfer(*state, transfer_repeatedly);
+}
+
+static void *merge_repeatedly(void *tm)
+{
+    troth_session *session;
+    troth_batch *batch;
+    if (troth_session_open(tm, &session, NULL) != TROTH_OK || troth_batch_new(&batch, NULL) != TROTH_OK)
+        return NULL;
+    batch_add_transfer(batch, 1, 1);
+    troth_batch_allow_merge(batch);
+    for (int i = 0; i < TRANSFERS_EACH; i++)
+        (void)troth_batch_commit(session, batch, NULL, NULL);
+    troth_batch_free(batch);
+    troth_session_close(session);
+    return NULL;
+}
+
+static void test_merged_batches_commit(void **state)
+{
+    assert_threads_transfer(*state, merge_repeatedly);
+}
+
+struct rival {
+    troth_session *session;
+    enum server first;
+    troth_result result;
+};
+
+static bool touch(const struct rival *rival, enum server server)
+{
+    return session_run(rival->session, server, "UPDATE accounts SET balance = balance + 1 WHERE id = 1");
+}
+
+static void *cross_over(void *argument)
+{
+    struct rival *rival = argument;
+    (void)touch(rival, other_server(rival->first));
+    rival->result = troth_commit(rival->session, NULL);
+    return NULL;
+}
+
+/* The younger is the victim, and it is the one that waits behind the pooler. */
+static void test_a_deadlock_across_databases_is_broken(void **state)
+{
+    struct bank *bank = *state;
+    struct rival rivals[] = {{.first = ORDERS}, {.first = BILLING}};
+    bank_open(bank);
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(troth_session_open(bank->tm, &rivals[i].session, &bank->err));
+        assert_ok(troth_begin(rivals[i].session, NULL, &bank->err));
+        assert_true(touch(&rivals[i], rivals[i].first));
+    }
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, cross_over, &rivals[0]), 0);
+    cross_over(&rivals[1]);
+    pthread_join(thread, NULL);
+    for (size_t i = 0; i < 2; i++)
+        troth_session_close(rivals[i].session);
+
+    assert_int_equal(rivals[0].result, TROTH_OK);
+    assert_int_equal(rivals[1].result, TROTH_ROLLED_BACK);
 }
 
 static void test_a_branch_under_another_role_commits(void **state)
@@ -300,11 +372,16 @@ int main(void)
         pooler_test(test_doctor_tells_of_the_pooler),
         pooler_test(test_a_branch_does_not_commit_on_a_server_that_it_did_not_log_in_to),
     };
+    const struct CMUnitTest with_room[] = {
+        pooler_test(test_merged_batches_commit),
+        pooler_test(test_a_deadlock_across_databases_is_broken),
+    };
     const struct CMUnitTest in_session_mode[] = {
         pooler_test(test_transfers_commit_and_leave_nothing_in_the_session),
         pooler_test(test_recovery_needs_only_the_poolers_url),
         pooler_test(test_a_prepare_that_is_running_never_appears_after_recovery),
     };
     return cmocka_run_group_tests(in_transaction_mode, start_in_transaction_mode, stop_pooler) +
+           cmocka_run_group_tests(with_room, start_with_room, stop_pooler) +
            cmocka_run_group_tests(in_session_mode, start_in_session_mode, stop_pooler);
 }
