@@ -52,11 +52,12 @@ int postgresql_confirm_wait(struct sql_conn *conn, bool unobserved);
 int postgresql_ask_same_server(struct sql_conn *conn, const char *purpose, const char *query);
 void pooler_add_server_check(const struct sql_conn *conn, struct buffer *sql); /* A statement. */
 bool pooler_has_moved(const struct sql_conn *conn);                            /* That statement failed. */
-int pooler_leave(struct sql_conn *conn, int code); /* Disconnect because of that, and return `code`. */
-void pooler_add_hold(struct sql_conn *conn);       /* To the text that ends in PREPARE TRANSACTION. */
+int pooler_leave(struct sql_conn *conn, int code);    /* Disconnect because of that, and return `code`. */
+void pooler_add_hold(struct sql_conn *conn);          /* To the text that ends in PREPARE TRANSACTION. */
 bool pooler_hold_failed(const struct sql_conn *conn); /* Then the branch is prepared despite the error. */
 int pooler_send_finish(struct sql_conn *conn, const char *statement);
-void pooler_add_flush(struct sql_conn *conn, int64_t patience_ms); /* Start a pipeline that awaits the standby. */
+void pooler_add_flush(struct sql_conn *conn,
+                      int64_t patience_ms); /* Start a pipeline that awaits the standby. */
 
 /* binding.c */
 void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statement);

@@ -113,8 +113,8 @@ static int write_and_wait(struct sql_conn *conn)
     if (await_restore(conn, &reply) != XA_OK)
         return XAER_RMFAIL;
     if (reply.status == REPLY_ERROR) /* Behind a pooler, that may have left a transaction open. */
-        return sql_fail(conn, conn->base.is_pooled ? XAER_RMFAIL : XA_RETRY, FAULT_TRANSIENT, "cannot wait for the synchronous standby: %s",
-                        reply.message);
+        return sql_fail(conn, conn->base.is_pooled ? XAER_RMFAIL : XA_RETRY, FAULT_TRANSIENT,
+                        "cannot wait for the synchronous standby: %s", reply.message);
     return cut_short ? sql_fail(conn, XA_RETRY, FAULT_TRANSIENT, UNACKNOWLEDGED) : XA_OK;
 }
 
@@ -234,8 +234,9 @@ int postgresql_judge_finish(struct sql_conn *conn)
         return judge_absence(conn);
     bool is_anothers = strcmp(reply.sqlstate, INSUFFICIENT_PRIVILEGE) == 0;
     if (is_anothers && conn->base.is_pooled)
-        return sql_fail(conn, XA_RETRY, FAULT_PERMANENT,
-                        "the branch is another role's, which cannot be assumed behind a pooler; set direct_url");
+        return sql_fail(
+            conn, XA_RETRY, FAULT_PERMANENT,
+            "the branch is another role's, which cannot be assumed behind a pooler; set direct_url");
     if (is_anothers && !pg_session(conn)->assumes_owner) {
         pg_session(conn)->assumes_owner = true;
         return postgresql_send_finish(conn);

@@ -64,8 +64,9 @@ const char postgresql_unfence_sql[] = "SELECT set_config('application_name', "
 static bool check_for_reading(struct sql_conn *conn, const struct rows *row)
 {
     if (conn->base.is_pooled && conn->sharing == RM_JOINABLE &&
-        !sql_unfit(conn, FAULT_PERMANENT, "point the URL at the server itself",
-                   "the connection goes through a pooler, and the joinable switch needs a session of its own"))
+        !sql_unfit(
+            conn, FAULT_PERMANENT, "point the URL at the server itself",
+            "the connection goes through a pooler, and the joinable switch needs a session of its own"))
         return false;
     return strtol(rows_text(row, 0, COLUMN_VERSION), NULL, 10) >= OLDEST_VERSION ||
            sql_unfit(conn, FAULT_PERMANENT, "use PostgreSQL 14 or later", "the server is too old");
@@ -92,7 +93,8 @@ bool postgresql_set_up(struct sql_conn *conn)
 {
     char fence[FENCE_NAME_SIZE];
     postgresql_name_fence(fence, conn->fence);
-    if (pipeline_query(conn, "read the server's settings", set_up_sql, fence, pg_session(conn)->greeted_pid) != XA_OK)
+    if (pipeline_query(conn, "read the server's settings", set_up_sql, fence,
+                       pg_session(conn)->greeted_pid) != XA_OK)
         return false;
 
     const struct rows *row = &conn->pipeline.rows;
@@ -140,13 +142,13 @@ static int find_sessions(struct sql_conn *conn, const char *condition, bool end_
 {
     char query[640];
     (void)snprintf(query, sizeof query,
-                              "SET LOCAL ROLE NONE;"
-                              "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
-                              " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
-                              " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
-                              " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()"
-                              " ORDER BY 2 DESC",
-                              end_them ? "true" : "false", condition);
+                   "SET LOCAL ROLE NONE;"
+                   "SELECT pid, (wait_event IS NOT DISTINCT FROM 'SyncRep')::int,"
+                   " CASE WHEN %s AND wait_event IS DISTINCT FROM 'SyncRep'"
+                   " THEN pg_terminate_backend(pid) END FROM pg_stat_activity"
+                   " WHERE %s AND datname = current_database() AND pid <> pg_backend_pid()"
+                   " ORDER BY 2 DESC",
+                   end_them ? "true" : "false", condition);
     int code = postgresql_ask_same_server(conn, "end a leftover session", query);
     if (code != XA_OK || rows_count(&conn->pipeline.rows) == 0)
         return code;

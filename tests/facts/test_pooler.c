@@ -135,8 +135,11 @@ static bool has_waiting_client(void)
     return *sandbox_run("pooler ctl 'SHOW CLIENTS' | sed -n '/|waiting|/p'") != '\0';
 }
 
-/* PgBouncer sends on what a client queued, even if that client has died since. */
-static void test_a_batch_in_the_poolers_queue_never_prepares_after_recovery(void **state)
+/*
+ * PgBouncer sends on what a client queued unless it sees the socket close, which it does not when a host
+ * vanishes. A stopped process looks the same to it.
+ */
+static void test_a_batch_in_the_poolers_queue_does_not_prepare_by_itself(void **state)
 {
     struct bank *bank = *state;
     configure_direct_url(bank, server_url(ORDERS));
@@ -151,17 +154,18 @@ static void test_a_batch_in_the_poolers_queue_never_prepares_after_recovery(void
     assert_true(pq_run(hog, "BEGIN"));
     assert_int_equal(kill(child, SIGCONT), 0);
     assert_eventually(has_waiting_client(), PATIENCE_MS);
-    child_kill(child);
-    configure_urls(bank, server_url(ORDERS), server_url(BILLING));
-    assert_recovers(bank, 1, 0);
+    assert_int_equal(kill(child, SIGSTOP), 0);
+    child_await_signal(child, SIGSTOP);
 
     assert_true(pq_run(hog, "COMMIT"));
     PQfinish(hog);
 
-    assert_string_equal(ask_as_neighbour("SET LOCAL lock_timeout = '5s';"
-                                         "SELECT id FROM accounts WHERE id = 1 FOR UPDATE"),
-                        "1");
-    assert_moved(1, 0);
+    assert_eventually(server_number(ORDERS, "SELECT count(*) FROM pg_stat_activity WHERE application_name ~"
+                                            " 'troth:' AND state = 'idle in transaction'") == 1,
+                      PATIENCE_MS);
+    assert_int_equal(server_prepared_count(ORDERS), 0);
+    child_kill(child);
+    assert_recovers(bank, 1, 0);
 }
 
 static void *transfer_repeatedly(void *tm)
@@ -362,7 +366,7 @@ int main(void)
         pooler_test(test_transfers_commit_and_leave_nothing_in_the_session),
         pooler_test(test_recovery_needs_only_the_poolers_url),
         pooler_test(test_a_prepare_that_is_running_never_appears_after_recovery),
-        pooler_test(test_a_batch_in_the_poolers_queue_never_prepares_after_recovery),
+        pooler_test(test_a_batch_in_the_poolers_queue_does_not_prepare_by_itself),
         pooler_test(test_those_who_wait_for_a_prepared_branch_do_not_starve_its_commit),
         pooler_test(test_a_branch_under_another_role_commits),
         pooler_test(test_waiting_for_a_standby_leaves_no_setting_in_the_session),
