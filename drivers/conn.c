@@ -1,5 +1,7 @@
 #include "drivers/conn.h"
 
+#include <string.h>
+
 void sql_disconnect(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;
@@ -13,26 +15,39 @@ unsigned sql_whole_seconds(int64_t duration_ms)
     return (unsigned)((duration_ms + 999) / 1000);
 }
 
+void sql_add_detail(struct sql_conn *conn, enum fault_cause cause, const struct reply *error)
+{
+    struct fault_detail *detail = &conn->base.fault.detail;
+    detail->cause = cause;
+    if (error == NULL || error->status == REPLY_OK)
+        return;
+    detail->number = error->number;
+    memcpy(detail->sqlstate, error->sqlstate, sizeof detail->sqlstate);
+}
+
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    line_vformat(conn->base.fault.text, sizeof conn->base.fault.text, format, args);
+    fault_vset(&conn->base.fault, kind, format, args);
     va_end(args);
-    conn->base.fault.kind = kind;
     return code;
 }
 
 int sql_lost(struct sql_conn *conn)
 {
-    if (conn->wire.timed_out && conn->has_standby)
-        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT,
-                        "the server did not answer in time; its commits wait for a synchronous standby, so "
-                        "check that one is connected");
-    if (conn->wire.timed_out)
-        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the server did not answer in time");
-    return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost: %s",
-                    conn->pipeline.reply.message);
+    const struct reply *reply = &conn->pipeline.reply;
+    if (conn->wire.timed_out) {
+        sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the server did not answer in time%s",
+                 conn->has_standby
+                     ? "; its commits wait for a synchronous standby, so check that one is connected"
+                     : "");
+        sql_add_detail(conn, CAUSE_TIMEOUT, NULL);
+    } else {
+        sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost: %s", reply->message);
+        sql_add_detail(conn, CAUSE_UNREACHABLE, reply);
+    }
+    return XAER_RMFAIL;
 }
 
 int sql_escaped(struct sql_conn *conn, int code)

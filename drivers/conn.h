@@ -75,6 +75,9 @@ static inline bool sql_locks_branches(const struct sql_conn *conn)
 void sql_disconnect(struct rm_conn *base);
 unsigned sql_whole_seconds(int64_t duration_ms); /* Rounded up. */
 
+/* Add to the connection's fault its cause, and the codes of `error` unless that is NULL or no error. */
+void sql_add_detail(struct sql_conn *conn, enum fault_cause cause, const struct reply *error);
+
 /* Each of these sets the connection's fault, and returns an XA code: this one `code`. */
 PRINTF_LIKE(4, 5)
 int sql_fail(struct sql_conn *conn, int code, enum fault_kind kind, const char *format, ...);

@@ -168,9 +168,11 @@ int pipeline_query(struct sql_conn *conn, const char *purpose, const char *forma
     pipeline_run(conn);
 
     const struct reply *reply = &conn->pipeline.reply;
-    if (reply->status == REPLY_ERROR)
-        return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "cannot %s: %s", purpose, reply->message);
-    return reply->status == REPLY_OK ? XA_OK : sql_lost(conn);
+    if (reply->status != REPLY_ERROR)
+        return reply->status == REPLY_OK ? XA_OK : sql_lost(conn);
+    sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "cannot %s: %s", purpose, reply->message);
+    sql_add_detail(conn, CAUSE_OTHER, reply);
+    return XAER_RMERR;
 }
 
 void pipeline_release(struct pipeline *pipeline)

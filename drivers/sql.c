@@ -32,6 +32,8 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     conn->own_request = OWN_NONE;
     cache_clear(&conn->cache);
     bool logged_in = conn->link->connect(conn, timeout_ms);
+    if (!logged_in && base->fault.kind == FAULT_TRANSIENT)
+        sql_add_detail(conn, CAUSE_UNREACHABLE, NULL);
     conn->deadline_ms = os_now_ms() + timeout_ms;
     base->connected = logged_in && conn->dialect->set_up(conn);
     if (base->connected && conn->diagnostics != NULL) {
@@ -53,6 +55,14 @@ bool sql_is_broken(struct rm_conn *base)
     return wire_is_hung_up(&((struct sql_conn *)base)->wire);
 }
 
+static int found_lost(struct sql_conn *conn, int code, const struct reply *last_error)
+{
+    sql_fail(conn, code, FAULT_TRANSIENT, "the connection was lost%s%s",
+             last_error->status == REPLY_OK ? "" : ": ", last_error->message);
+    sql_add_detail(conn, CAUSE_UNREACHABLE, last_error);
+    return code;
+}
+
 static int judge_branch(struct sql_conn *conn, enum link_state state, const struct reply *last_error)
 {
     switch (state) {
@@ -66,8 +76,7 @@ static int judge_branch(struct sql_conn *conn, enum link_state state, const stru
         return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
                         "a statement's result was left unread; read every result before committing");
     case LINK_LOST:
-        return sql_fail(conn, XA_RBCOMMFAIL, FAULT_TRANSIENT, "the connection was lost%s%s",
-                        last_error->status == REPLY_OK ? "" : ": ", last_error->message);
+        return found_lost(conn, XA_RBCOMMFAIL, last_error);
     case LINK_ROLLED_BACK:
         return sql_fail(conn, XA_RBPROTO, FAULT_PERMANENT,
                         "the application rolled back or reset the connection itself; leave ending the "
@@ -107,7 +116,7 @@ int sql_admit_begin(struct sql_conn *conn)
     if (state == LINK_IDLE)
         return XA_OK;
     if (state == LINK_LOST)
-        return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT, "the connection was lost");
+        return found_lost(conn, XAER_RMFAIL, &last_error);
     if (state == LINK_BUSY)
         return sql_fail(conn, XAER_OUTSIDE, FAULT_PERMANENT,
                         "a result from before the transaction is still unread; read it first");

@@ -94,6 +94,8 @@ bool odbc_run(struct odbc_conn *conn, const char *sql)
     rows_clear(&conn->rows);
     if (!read_results(conn, SQLExecDirect(conn->statement, text.taken, SQL_NTS))) {
         odbc_describe(conn, SQL_HANDLE_STMT, conn->statement, reply);
+        if (odbc_is_postgresql(conn)) /* The number is psqlODBC's own. */
+            reply->number = 0;
         bool lost = is_lost(conn, reply) || wire_is_hung_up(&conn->sql.wire);
         reply->status = lost ? REPLY_LOST : REPLY_ERROR;
     }

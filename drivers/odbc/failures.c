@@ -10,6 +10,7 @@
 #include "xa/base/os.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define COUNTER(names) "SUM(IF(variable_name IN (" names "), variable_value, 0))"
 
@@ -50,6 +51,20 @@ void odbc_start_counting(struct odbc_conn *conn)
     (void)read_counters(conn, &conn->at_start);
 }
 
+/* SHOW gives no SQLSTATE, and GET DIAGNOSTICS needs the error's place among the warnings. */
+static void read_sqlstate(struct odbc_conn *conn, struct reply *error)
+{
+    size_t row = 0;
+    char sql[96];
+    if (!ask(conn, "SHOW WARNINGS LIMIT 65535"))
+        return;
+    while (row < rows_count(&conn->rows) && strcmp(rows_text(&conn->rows, row, 0), "Error") != 0)
+        row++;
+    line_format(sql, sizeof sql, "GET DIAGNOSTICS CONDITION %zu @troth_state = RETURNED_SQLSTATE", row + 1);
+    if (row < rows_count(&conn->rows) && ask(conn, sql) && ask(conn, "SELECT @troth_state LIMIT 1"))
+        line_format(error->sqlstate, sizeof error->sqlstate, "%s", rows_text(&conn->rows, 0, 0));
+}
+
 static bool read_last_error(struct odbc_conn *conn, struct reply *error)
 {
     enum { COLUMN_NUMBER = 1, COLUMN_MESSAGE };
@@ -58,6 +73,7 @@ static bool read_last_error(struct odbc_conn *conn, struct reply *error)
     if (rows_count(&conn->rows) > 0) {
         *error = (struct reply){.status = REPLY_ERROR, .number = (unsigned)number_in(conn, COLUMN_NUMBER)};
         line_format(error->message, sizeof error->message, "%s", rows_text(&conn->rows, 0, COLUMN_MESSAGE));
+        read_sqlstate(conn, error);
     }
     return true;
 }

@@ -27,21 +27,27 @@ static const struct meaning {
     const char *sqlstate;
     int code;
     enum fault_kind kind;
+    enum fault_cause cause;
     const char *advice;
 } meanings[] = {
-    {"40P01", XA_RBDEADLOCK, FAULT_CONFLICT, ""},
-    {"40001", XA_RBTRANSIENT, FAULT_CONFLICT, ""},
-    {"23", XA_RBINTEGRITY, FAULT_PERMANENT, ""},
-    {"22P05", XA_RBROLLBACK, FAULT_PERMANENT,
+    {"40P01", XA_RBDEADLOCK, FAULT_CONFLICT, CAUSE_DEADLOCK, ""},
+    {"40001", XA_RBTRANSIENT, FAULT_CONFLICT, CAUSE_SERIALIZATION, ""},
+    {"23505", XA_RBINTEGRITY, FAULT_PERMANENT, CAUSE_DUPLICATE_KEY, ""},
+    {"23503", XA_RBINTEGRITY, FAULT_PERMANENT, CAUSE_FOREIGN_KEY, ""},
+    {"23001", XA_RBINTEGRITY, FAULT_PERMANENT, CAUSE_FOREIGN_KEY, ""},
+    {"23514", XA_RBINTEGRITY, FAULT_PERMANENT, CAUSE_CHECK, ""},
+    {"23502", XA_RBINTEGRITY, FAULT_PERMANENT, CAUSE_NOT_NULL, ""},
+    {"23", XA_RBINTEGRITY, FAULT_PERMANENT, CAUSE_OTHER, ""},
+    {"22P05", XA_RBROLLBACK, FAULT_PERMANENT, CAUSE_OTHER,
      "; leave that character out, or use a database whose encoding is UTF8"},
-    {"22021", XA_RBROLLBACK, FAULT_PERMANENT,
+    {"22021", XA_RBROLLBACK, FAULT_PERMANENT, CAUSE_OTHER,
      "; text in a batch must be UTF-8, and other bytes bound as binary"},
-    {"55P03", XA_RBTIMEOUT, FAULT_TRANSIENT, ""},
-    {"57014", XA_RBTIMEOUT, FAULT_TRANSIENT, ""},
-    {"53200", XA_RBTRANSIENT, FAULT_TRANSIENT,
+    {"55P03", XA_RBTIMEOUT, FAULT_TRANSIENT, CAUSE_LOCK_TIMEOUT, ""},
+    {"57014", XA_RBTIMEOUT, FAULT_TRANSIENT, CAUSE_TIMEOUT, ""},
+    {"53200", XA_RBTRANSIENT, FAULT_TRANSIENT, CAUSE_OTHER,
      "; if prepared transactions ran out, run `troth recover` or raise max_prepared_transactions"},
-    {"53", XA_RBTRANSIENT, FAULT_TRANSIENT, ""},
-    {"", XA_RBROLLBACK, FAULT_PERMANENT, ""},
+    {"53", XA_RBTRANSIENT, FAULT_TRANSIENT, CAUSE_OTHER, ""},
+    {"", XA_RBROLLBACK, FAULT_PERMANENT, CAUSE_OTHER, ""},
 };
 
 static int explain(struct sql_conn *conn, const char *what, const struct reply *error)
@@ -54,8 +60,10 @@ static int explain(struct sql_conn *conn, const char *what, const struct reply *
     const struct meaning *meaning = meanings;
     while (strncmp(error->sqlstate, meaning->sqlstate, strlen(meaning->sqlstate)) != 0)
         meaning++;
-    return sql_fail(conn, meaning->code, meaning->kind, "%s: %s (SQLSTATE %s)%s", what, error->message,
-                    error->sqlstate, meaning->advice);
+    sql_fail(conn, meaning->code, meaning->kind, "%s: %s (SQLSTATE %s)%s", what, error->message,
+             error->sqlstate, meaning->advice);
+    sql_add_detail(conn, meaning->cause, error);
+    return meaning->code;
 }
 
 /* Ours go as one string, which is cheaper than a pipeline, unless they travel with the application's. */
@@ -63,7 +71,8 @@ static struct buffer *next_statement(struct sql_conn *conn)
 {
     struct pipeline *pipeline = &conn->pipeline;
     bool follows_work = conn->base.is_pooled && pipeline->work_to > 0;
-    if (pipeline->items.count == 0 || pipeline_last(pipeline)->awaited || (conn->request.work != NULL && !follows_work))
+    if (pipeline->items.count == 0 || pipeline_last(pipeline)->awaited ||
+        (conn->request.work != NULL && !follows_work))
         return pipeline_text(conn);
     buffer_add_text(&conn->pipeline.text, ";");
     return &conn->pipeline.text;
@@ -232,7 +241,8 @@ static int judge_ending(struct sql_conn *conn, const char *tag, const char *fail
         return pooler_leave(conn, XA_RBTRANSIENT);
     if (pooler_hold_failed(conn))
         return sql_lost(conn);
-    bool is_checked = closes_guard(conn) || conn->base.is_pooled; /* An earlier statement would have failed. */
+    bool is_checked =
+        closes_guard(conn) || conn->base.is_pooled; /* An earlier statement would have failed. */
     if (reply->status == REPLY_OK && (is_checked || strcmp(reply->tag, tag) == 0))
         return confirm_ending(conn);
     return close_unless_idle(conn, explain(conn, failure, reply));
@@ -317,6 +327,7 @@ static int judge(struct sql_conn *conn)
         if (reply->status == REPLY_OK)
             return XA_OK;
         sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "%s", reply->message);
+        sql_add_detail(conn, CAUSE_OTHER, reply);
         sql_disconnect(&conn->base);
         return XAER_RMERR;
     case STEP_PREPARE:

@@ -118,9 +118,16 @@ static void read_result(PGresult *result, struct reply *reply, struct rows *rows
     }
 }
 
-static bool read_sync(PGconn *handle)
+/* Outside a branch the sync commits, so a deferred constraint fails there. A NULL then ends that error. */
+static bool read_sync(PGconn *handle, struct reply *reply)
 {
     PGresult *result = PQgetResult(handle);
+    if (result != NULL && PQresultStatus(result) == PGRES_FATAL_ERROR) {
+        pq_describe_error(reply, result);
+        PQclear(result);
+        result = PQgetResult(handle);
+        result = result == NULL ? PQgetResult(handle) : result;
+    }
     bool synced = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
     PQclear(result);
     return synced;
@@ -142,7 +149,8 @@ static void read_reply(struct pq_conn *conn, const struct item *item, struct rep
     if (reply->status == REPLY_LOST)
         return;
     if (in_step && syncs && PQpipelineStatus(conn->handle) != PQ_PIPELINE_OFF)
-        in_step = read_sync(conn->handle) && (!item->closes_window || PQexitPipelineMode(conn->handle));
+        in_step =
+            read_sync(conn->handle, reply) && (!item->closes_window || PQexitPipelineMode(conn->handle));
     if (!in_step)
         *reply = (struct reply){.status = REPLY_LOST, .message = "a reply is missing"};
     reply->warned = reply->status == REPLY_OK && conn->notice[0] != '\0';

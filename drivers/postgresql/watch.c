@@ -29,6 +29,7 @@ void pq_describe_error(struct reply *reply, const PGresult *result)
     const char *sqlstate = field_or(result, PG_DIAG_SQLSTATE, "");
     bool survivable = strcmp(field_or(result, PG_DIAG_SEVERITY_NONLOCALIZED, ""), "ERROR") == 0;
     reply->status = survivable ? REPLY_ERROR : REPLY_LOST;
+    reply->number = 0;
     (void)snprintf(reply->sqlstate, sizeof reply->sqlstate, "%s", sqlstate);
     /* The detail is left out: it quotes rows, which do not belong in a log or a decision store. */
     const char *hint = field_or(result, PG_DIAG_MESSAGE_HINT, "");

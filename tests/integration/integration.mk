@@ -6,6 +6,7 @@ server_tests += \
 	tests/integration/test_commit \
 	tests/integration/test_concurrency \
 	tests/integration/test_crash \
+	tests/integration/test_errors \
 	tests/integration/test_examples \
 	tests/integration/test_failed \
 	tests/integration/test_join \

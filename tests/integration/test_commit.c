@@ -98,7 +98,8 @@ static void test_rollback_only_does_not_hide_a_timeout(void **state)
     troth_set_rollback_only(bank->session, "it was refused");
 
     assert_commit(bank, TROTH_ROLLED_BACK);
-    assert_contains(bank->err.message, "it was refused: the transaction ran past its timeout");
+    assert_contains(bank->err.message,
+                    "it was refused: resource \"orders\": the transaction ran past its timeout");
     assert_int_equal(bank->err.retry, TROTH_RETRY_LATER);
 }
 

@@ -548,6 +548,23 @@ static void test_a_read_only_branch_cannot_write(void **state)
     assert_transfer_works(bank, 1);
 }
 
+static void test_an_error_has_the_servers_codes(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS,
+               "ALTER TABLE accounts DROP CONSTRAINT accounts_pkey, ADD UNIQUE (id) INITIALLY DEFERRED");
+    EACH_SERVER (server) {
+        bank_begin_transfer(bank, 2);
+        (void)odbc_execute(handle_for(bank, server), duplicate_key);
+
+        assert_commit(bank, TROTH_ROLLED_BACK);
+
+        assert_int_equal(bank->err.cause, TROTH_CAUSE_DUPLICATE_KEY);
+        assert_string_equal(bank->err.sqlstate, server == ORDERS ? "23505" : "23000");
+        assert_int_equal(bank->err.number, server == ORDERS ? 0 : 1062);
+    }
+}
+
 static void test_a_batch_is_refused(void **state)
 {
     struct bank *bank = *state;
@@ -605,6 +622,7 @@ int main(void)
         bank_test(test_the_timeout_ends_a_statement_that_is_stuck),
         bank_test(test_a_silent_server_does_not_hold_up_a_commit),
         bank_test(test_a_read_only_branch_cannot_write),
+        bank_test(test_an_error_has_the_servers_codes),
         bank_test(test_a_batch_is_refused),
         bank_test(test_an_unknown_resource_gives_a_handle_that_fails),
     };

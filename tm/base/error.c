@@ -1,5 +1,10 @@
 #include "tm/base/error.h"
 
+#include <string.h>
+
+_Static_assert(sizeof(troth_error) == 1076 && offsetof(troth_error, message) == 49,
+               "programs that were built against 1.0 allocate and read this layout");
+
 troth_result error_set(troth_error *err, troth_result code, const char *format, ...)
 {
     if (err == NULL)
@@ -11,7 +16,33 @@ troth_result error_set(troth_error *err, troth_result code, const char *format, 
     err->code = code;
     err->retry = TROTH_RETRY_NEVER;
     err->resource[0] = '\0';
+    err->statement = TROTH_NO_STATEMENT;
+    memset(err->reserved, 0, sizeof err->reserved);
+    error_set_detail(err, &(struct fault_detail){0});
     return code;
+}
+
+void error_set_detail(troth_error *err, const struct fault_detail *detail)
+{
+    static const troth_cause causes[] = {
+        [CAUSE_OTHER] = TROTH_CAUSE_OTHER,
+        [CAUSE_DUPLICATE_KEY] = TROTH_CAUSE_DUPLICATE_KEY,
+        [CAUSE_FOREIGN_KEY] = TROTH_CAUSE_FOREIGN_KEY,
+        [CAUSE_CHECK] = TROTH_CAUSE_CHECK,
+        [CAUSE_NOT_NULL] = TROTH_CAUSE_NOT_NULL,
+        [CAUSE_WRONG_COUNT] = TROTH_CAUSE_WRONG_COUNT,
+        [CAUSE_DEADLOCK] = TROTH_CAUSE_DEADLOCK,
+        [CAUSE_SERIALIZATION] = TROTH_CAUSE_SERIALIZATION,
+        [CAUSE_LOCK_TIMEOUT] = TROTH_CAUSE_LOCK_TIMEOUT,
+        [CAUSE_TIMEOUT] = TROTH_CAUSE_TIMEOUT,
+        [CAUSE_UNREACHABLE] = TROTH_CAUSE_UNREACHABLE,
+        [CAUSE_CANCELLED] = TROTH_CAUSE_CANCELLED,
+    };
+    if (err == NULL)
+        return;
+    err->cause = causes[detail->cause];
+    err->number = detail->number;
+    memcpy(err->sqlstate, detail->sqlstate, sizeof err->sqlstate);
 }
 
 troth_result error_from_fault(troth_error *err, troth_result code, const char *resource,
@@ -31,6 +62,7 @@ troth_result error_from_fault(troth_error *err, troth_result code, const char *r
         line_format(err->resource, sizeof err->resource, "%s", resource);
     }
     err->retry = retries[fault->kind];
+    error_set_detail(err, &fault->detail);
     return code;
 }
 

@@ -6,6 +6,7 @@
 #include "xa/base/fault.h"
 
 PRINTF_LIKE(3, 4) troth_result error_set(troth_error *err, troth_result code, const char *format, ...);
+void error_set_detail(troth_error *err, const struct fault_detail *detail); /* After error_set(). */
 /* `resource` may be NULL. */
 troth_result error_from_fault(troth_error *err, troth_result code, const char *resource,
                               const struct fault *fault);

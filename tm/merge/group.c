@@ -131,16 +131,6 @@ static bool is_unanswered(const troth_batch *batch, const char *resource)
     return false;
 }
 
-/* MariaDB's only limit of less than a second is on the whole statement. */
-static bool was_too_slow(const struct group *group)
-{
-    for (size_t i = 0; i < group->count; i++) {
-        if (strcmp(troth_batch_sqlstate(group->members[i]->batch), "70100") == 0)
-            return true;
-    }
-    return false;
-}
-
 static void note_duration(const struct attempt *attempt)
 {
     struct experience *experience = attempt->group->experience;
@@ -175,7 +165,7 @@ static bool take_out_failures(struct attempt *attempt)
     struct group *group = attempt->group;
     const struct txn *txn = attempt->txn;
     bool is_lost = txn->abort_code == XAER_RMFAIL;
-    bool is_waiting = is_lost || txn->error.retry == TROTH_RETRY_LATER || was_too_slow(group);
+    bool is_waiting = is_lost || txn->error.retry == TROTH_RETRY_LATER;
     bool found = false;
     if (is_lost &&
         group->members[0]->met_lock) /* It waited for no lock, so such statements may simply be slow. */

@@ -76,6 +76,7 @@ void submission_withdraw(struct submission *submission, troth_tm *tm, enum withd
                   submission->options.timeout_ms);
     }
     error->retry = TROTH_RETRY_LATER;
+    error->cause = why == WITHDRAWN_CANCELLED ? TROTH_CAUSE_CANCELLED : TROTH_CAUSE_TIMEOUT;
 }
 
 bool submission_has_expired(const struct submission *submission, int64_t now_ms)

@@ -132,8 +132,10 @@ size_t batch_number_of(const struct statement *statement)
     return (size_t)(statement - (const struct statement *)statement->batch->statements.items);
 }
 
-void batch_set_failed(const struct statement *statement, const char *sqlstate)
+void batch_set_failed(const struct statement *statement, const char *sqlstate, troth_error *err)
 {
+    if (err != NULL)
+        err->statement = (int32_t)batch_number_of(statement);
     statement->batch->failed = statement;
     line_format(statement->batch->sqlstate, sizeof statement->batch->sqlstate, "%s", sqlstate);
 }

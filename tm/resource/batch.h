@@ -35,7 +35,8 @@ troth_result batch_check(troth_batch *batch, troth_error *err);
 /* Fails while the batch is in a queue. */
 troth_result batch_check_is_callers(const troth_batch *batch, troth_error *err);
 size_t batch_number_of(const struct statement *statement);
-void batch_set_failed(const struct statement *statement, const char *sqlstate);
+/* Name it as the one that failed, in its batch and in `err`, which may be NULL. */
+void batch_set_failed(const struct statement *statement, const char *sqlstate, troth_error *err);
 /* The first statement of the work that did not count the rows that it should, or NULL. */
 const struct statement *batch_find_miscount(const struct rm_work *work);
 

@@ -48,11 +48,34 @@ typedef enum troth_retry {
     TROTH_RETRY_NOW        /**< A deadlock or a serialization failure. */
 } troth_retry;
 
+/** What went wrong, in terms that are the same on every server. Later releases may add more. */
+typedef enum troth_cause {
+    TROTH_CAUSE_OTHER = 0,
+    TROTH_CAUSE_DUPLICATE_KEY,
+    TROTH_CAUSE_FOREIGN_KEY,
+    TROTH_CAUSE_CHECK,
+    TROTH_CAUSE_NOT_NULL,
+    TROTH_CAUSE_WRONG_COUNT,   /**< A statement of a batch did not match the rows that it should. */
+    TROTH_CAUSE_DEADLOCK,      /**< On one server, or across several. */
+    TROTH_CAUSE_SERIALIZATION, /**< Another transaction changed what this one had read. */
+    TROTH_CAUSE_LOCK_TIMEOUT,  /**< The server gave up waiting for a lock, or NOWAIT found one taken. */
+    TROTH_CAUSE_TIMEOUT,       /**< Time ran out, or the server interrupted a statement. */
+    TROTH_CAUSE_UNREACHABLE,   /**< A server is down or full, or its connection was lost. */
+    TROTH_CAUSE_CANCELLED      /**< The application cancelled it. */
+} troth_cause;
+
+#define TROTH_NO_STATEMENT (-1)
+
 typedef struct troth_error {
     troth_result code;
     troth_retry retry;
     char resource[TROTH_NAME_SIZE]; /**< The resource at fault, or "". */
-    char message[1024];             /**< One line: the cause and the next step. Never holds a password. */
+    char message[992];              /**< One line: the cause and the next step. Never holds a password. */
+    char sqlstate[6];               /**< The server's, or "". */
+    troth_cause cause;
+    uint32_t number;      /**< MySQL's or MariaDB's error number, or 0. PostgreSQL has none. */
+    int32_t statement;    /**< The number of the batch's statement that failed, or TROTH_NO_STATEMENT. */
+    uint32_t reserved[4]; /**< Later releases put fields here, so the size never changes. */
 } troth_error;
 
 const char *troth_version(void);

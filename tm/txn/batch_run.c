@@ -153,11 +153,13 @@ static troth_result autocommit(troth_tm *tm, struct connection *connection, trot
         cleanup_add_orphan(tm, (struct orphan){connection->resource, rm_own_fence(connection->rm), {0, 0}});
         os_unlock(&tm->lock);
     }
-    if (work->failed != NULL)
-        batch_set_failed((const struct statement *)work->failed, work->sqlstate);
     fault = *rm_fault(connection->rm);
     fault.kind = code == XAER_RMERR && work->stale ? FAULT_CONFLICT : fault.kind;
-    return error_from_fault(err, code == XAER_RMFAIL ? TROTH_IN_DOUBT : TROTH_ERESOURCE, name, &fault);
+    troth_result result =
+        error_from_fault(err, code == XAER_RMFAIL ? TROTH_IN_DOUBT : TROTH_ERESOURCE, name, &fault);
+    if (work->failed != NULL)
+        batch_set_failed((const struct statement *)work->failed, work->sqlstate, err);
+    return result;
 }
 
 troth_result batch_run_outside(troth_session *session, struct batch_run run, troth_error *err)

@@ -168,8 +168,8 @@ static enum store_write decide_by_last_resource(struct txn *txn, struct fault *f
     end_branch(txn, last);
     enum store_write written = txn_is_rollback_only(txn) ? STORE_REFUSED : decide_by_commit(txn, last);
     if (written != STORE_DURABLE)
-        fault_set(fault, branch_fault(last)->kind, "resource \"%s\": %s", branch_name(last),
-                  branch_fault(last)->text);
+        fault_reword(fault, branch_fault(last), "resource \"%s\": %s", branch_name(last),
+                     branch_fault(last)->text);
     if (written == STORE_IN_DOUBT) /* Recovery can then read what was decided. */
         store->ops->renounce(store, txn->gtrid.txid.owner);
     return written;
@@ -267,6 +267,7 @@ static enum verdict leave_in_doubt(struct txn *txn, const struct fault *fault)
               "%s; transaction %s will be settled one way or the other, so do not run it again: ask "
               "troth_lookup()",
               fault->text, id);
+    error_set_detail(&txn->error, &fault->detail);
     txn_release(txn);
     return VERDICT_IN_DOUBT;
 }

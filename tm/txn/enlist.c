@@ -30,10 +30,13 @@ static bool connect_branch(struct txn *txn, struct branch *branch)
 {
     struct fault fault;
     bool in_time = !txn_has_expired(txn);
-    if (in_time && !connection_open(branch->connection, txn->gtrid.txid.owner, &fault))
+    if (in_time && !connection_open(branch->connection, txn->gtrid.txid.owner, &fault)) {
         txn_set_cause(txn, branch, XAER_RMFAIL, &fault);
-    else if (!in_time || !set_started(txn, branch))
+    } else if (!in_time || !set_started(txn, branch)) {
+        if (in_time)
+            txn_note_wait(txn, branch);
         txn_blame_expiry(txn);
+    }
     return branch_is_started(branch);
 }
 
@@ -76,10 +79,13 @@ void txn_enlist_for_work(struct txn *txn, struct branch *branch)
 
 static bool collect_start(struct txn *txn, struct branch *branch)
 {
+    bool in_time = !txn_has_expired(txn);
     branch->code = txn_restore_handle(txn, branch) ? rm_await(branch->connection->rm) : XA_RBPROTO;
     branch->waiting = false;
     if (branch->code == XA_OK)
         return true;
+    if (in_time)
+        txn_note_wait(txn, branch);
     os_lock(&txn->tm->lock);
     branch_move(branch, BRANCH_ENLISTED);
     if (branch->code == XAER_RMFAIL)

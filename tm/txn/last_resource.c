@@ -55,8 +55,10 @@ void last_resource_check(struct txn *txn, struct batch_run *run)
     work->statements.count--;
     if (branch->code == XAER_RMERR && work->failed == decision) {
         const struct fault *cause = branch_fault(branch);
-        fault_set(&fault, work->stale ? FAULT_CONFLICT : cause->kind,
-                  "cannot record the decision, for which `troth init` creates the tables: %s", cause->text);
+        fault_reword(&fault, cause,
+                     "cannot record the decision, for which `troth init` creates the tables: %s",
+                     cause->text);
+        fault.kind = work->stale ? FAULT_CONFLICT : fault.kind;
         txn_set_cause(txn, branch, XA_RBOTHER, &fault);
         work->failed = NULL;
     }

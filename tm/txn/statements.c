@@ -63,11 +63,12 @@ static void blame(struct txn *txn, const struct branch *branch, const struct sta
                   const struct fault *cause)
 {
     struct fault fault;
-    fault_set(&fault, cause->kind, "statement %zu (%.*s%s): %s", batch_number_of(statement), SHOWN_SQL,
-              statement->work.sql, strlen(statement->work.sql) > SHOWN_SQL ? "..." : "", cause->text);
-    if (!txn_is_rollback_only(txn))
-        batch_set_failed(statement, branch->connection->work.sqlstate);
+    fault_reword(&fault, cause, "statement %zu (%.*s%s): %s", batch_number_of(statement), SHOWN_SQL,
+                 statement->work.sql, strlen(statement->work.sql) > SHOWN_SQL ? "..." : "", cause->text);
+    bool is_first = !txn_is_rollback_only(txn);
     txn_set_cause(txn, branch, XA_RBROLLBACK, &fault);
+    if (is_first)
+        batch_set_failed(statement, branch->connection->work.sqlstate, &txn->error);
 }
 
 /* This comes before anything decides, since MySQL prepares a branch whatever became of its statements. */
@@ -79,6 +80,7 @@ static void check_counts(struct txn *txn, const struct branch *branch)
         return;
     fault_set(&fault, FAULT_PERMANENT, "its row count was %" PRId64 ", not %" PRId64, wrong->work.row_count,
               wrong->expected_rows);
+    fault.detail.cause = CAUSE_WRONG_COUNT;
     blame(txn, branch, wrong, &fault);
 }
 

@@ -158,10 +158,10 @@ void txn_blame(struct txn *txn, const struct branch *branch)
 
 void txn_refuse(struct txn *txn, int code, enum fault_kind kind, const char *format, ...)
 {
-    struct fault fault = {.kind = kind};
+    struct fault fault;
     va_list args;
     va_start(args, format);
-    line_vformat(fault.text, sizeof fault.text, format, args);
+    fault_vset(&fault, kind, format, args);
     va_end(args);
     txn_set_cause(txn, NULL, code, &fault);
 }
@@ -174,17 +174,27 @@ void txn_blame_error(struct txn *txn, const troth_error *error)
 
 void txn_blame_expiry(struct txn *txn)
 {
+    const struct branch *awaited = txn->lifetime.awaited;
+    struct fault fault;
     if (txn->lifetime.abandoned)
-        txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT,
-                   "the transaction's thread ended; a thread that takes one over must fetch a handle "
-                   "within %d ms",
-                   HANDOVER_MS);
+        fault_set(&fault, FAULT_TRANSIENT,
+                  "the transaction's thread ended; a thread that takes one over must fetch a handle "
+                  "within %d ms",
+                  HANDOVER_MS);
     else
-        txn_refuse(txn, XA_RBTIMEOUT, FAULT_TRANSIENT,
-                   "the transaction ran past its timeout of %" PRId64
-                   " ms; see who holds the locks that it needs, or allow it longer%s",
-                   txn->lifetime.timeout_ms,
-                   txn->lifetime.is_limited_by_retries ? " in troth_limit_retries()" : "");
+        fault_set(&fault, FAULT_TRANSIENT,
+                  "the transaction ran past its timeout of %" PRId64
+                  " ms%s; see who holds the locks that it needs, or allow it longer%s",
+                  txn->lifetime.timeout_ms, awaited == NULL ? "" : " while it waited for this server",
+                  txn->lifetime.is_limited_by_retries ? " in troth_limit_retries()" : "");
+    fault.detail.cause = CAUSE_TIMEOUT;
+    txn_set_cause(txn, awaited, XA_RBTIMEOUT, &fault);
+}
+
+void txn_note_wait(struct txn *txn, const struct branch *branch)
+{
+    if (txn_has_expired(txn))
+        txn->lifetime.awaited = branch;
 }
 
 void txn_set_rollback_only(struct txn *txn, const char *reason)
@@ -214,12 +224,17 @@ bool txn_is_rollback_only(const struct txn *txn)
 /* The branches take turns, so that those which need a second round trip make it together. */
 void txn_collect(struct txn *txn)
 {
+    bool in_time = !txn_has_expired(txn);
     for (bool more = true; more;) {
         more = false;
         BRANCH_EACH (branch, txn) {
             if (!branch->waiting)
                 continue;
             branch->code = rm_collect(branch->connection->rm);
+            if (in_time && branch->code == XAER_RMFAIL) {
+                txn_note_wait(txn, branch);
+                in_time = !txn_has_expired(txn);
+            }
             branch->waiting = branch->code == RM_AGAIN;
             more |= branch->waiting;
             manager_log_warning_of(branch->connection->resource, branch->connection->rm);

@@ -42,6 +42,7 @@ struct lifetime {
     atomic_int used_by;
     int64_t threadless_since_ms; /* NO_DEADLINE while either thread lives. */
     atomic_bool abandoned;
+    const struct branch *_Atomic awaited; /* The one that was keeping it waiting when it expired, or NULL. */
 };
 
 enum { HANDOVER_MS = 2000 }; /* For another thread to take up a transaction whose own has ended. */
@@ -115,6 +116,8 @@ PRINTF_LIKE(4, 5) void txn_refuse(struct txn *txn, int code, enum fault_kind kin
 void txn_blame(struct txn *txn, const struct branch *branch); /* For its last answer. */
 void txn_blame_error(struct txn *txn, const troth_error *error);
 void txn_blame_expiry(struct txn *txn);
+/* After a wait for this branch that began in time: if time ran out meanwhile, the error will name it. */
+void txn_note_wait(struct txn *txn, const struct branch *branch);
 void txn_set_rollback_only(struct txn *txn, const char *reason);
 /* See victim.h. It makes a victim rollback-only, and is safe to repeat. */
 void txn_become_immune(struct txn *txn);

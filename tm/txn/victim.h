@@ -33,6 +33,7 @@ static inline void victim_choose(struct victim *victim, const char *waits, bool 
         &victim->cause, FAULT_CONFLICT,
         "the transaction was rolled back to break a deadlock across databases, so run it again: it waited %s",
         waits);
+    victim->cause.detail.cause = CAUSE_DEADLOCK;
     victim->yields_to_older = yields_to_older;
     victim->is_chosen = true;
 }

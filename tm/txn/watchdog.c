@@ -16,6 +16,17 @@ static void cut_connections(struct txn *txn)
     }
 }
 
+/* The transaction's thread cannot see the application's own waits. What it does see overrides this. */
+static void note_awaited(struct txn *txn)
+{
+    BRANCH_EACH (branch, txn) {
+        const struct branch *none = NULL;
+        bool is_always_busy = branch->connection->resource->driver->cannot_withhold; /* ODBC cannot tell. */
+        if (branch_is_started(branch) && !is_always_busy && rm_activity(branch->connection->rm).is_busy)
+            atomic_compare_exchange_strong(&txn->lifetime.awaited, &none, branch);
+    }
+}
+
 static bool has_expired(struct lifetime *lifetime, int64_t now_ms)
 {
     if (now_ms >= lifetime->deadline_ms)
@@ -44,6 +55,7 @@ void watchdog_look(troth_tm *tm)
         next = LIST_NEXT(entry, link);
         if (txn->phase == TXN_ACTIVE && has_expired(&txn->lifetime, now_ms)) {
             txn_move(txn, TXN_EXPIRED);
+            note_awaited(txn);
             cut_connections(txn);
         } else if (txn->phase == TXN_ASYNC && is_stuck(txn, now_ms)) {
             txn_move(txn, TXN_RECLAIMED);

@@ -36,13 +36,31 @@ void line_format(char *line, size_t size, const char *format, ...)
     va_end(args);
 }
 
+bool fault_vset(struct fault *fault, enum fault_kind kind, const char *format, va_list args)
+{
+    line_vformat(fault->text, sizeof fault->text, format, args);
+    fault->kind = kind;
+    fault->detail = (struct fault_detail){0};
+    return false;
+}
+
 bool fault_set(struct fault *fault, enum fault_kind kind, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    line_vformat(fault->text, sizeof fault->text, format, args);
+    fault_vset(fault, kind, format, args);
     va_end(args);
-    fault->kind = kind;
+    return false;
+}
+
+bool fault_reword(struct fault *fault, const struct fault *from, const char *format, ...)
+{
+    struct fault_detail detail = from->detail;
+    va_list args;
+    va_start(args, format);
+    fault_vset(fault, from->kind, format, args);
+    va_end(args);
+    fault->detail = detail;
     return false;
 }
 

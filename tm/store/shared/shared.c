@@ -49,7 +49,7 @@ void turn_end(struct shared *shared)
 bool shared_fail(const struct shared *shared, struct fault *fault)
 {
     const struct fault *cause = &shared->registry->fault;
-    return fault_set(fault, cause->kind, "decision store: %s", cause->text);
+    return fault_reword(fault, cause, "decision store: %s", cause->text);
 }
 
 static enum write_result write_and_explain(struct shared *shared, struct changes *changes, uint64_t lessee,

@@ -40,9 +40,9 @@ void store_connection_release(struct store_connection *conn)
 
 static bool fail(struct store_connection *conn, const struct fault *cause, const char *advice)
 {
-    return fault_set(&conn->registry->fault, cause->kind,
-                     "cannot use the decision tables in resource \"%s\": %s%s", conn->resource->config->name,
-                     cause->text, advice);
+    return fault_reword(&conn->registry->fault, cause,
+                        "cannot use the decision tables in resource \"%s\": %s%s",
+                        conn->resource->config->name, cause->text, advice);
 }
 
 bool store_connection_miss_tables(struct store_connection *conn)
