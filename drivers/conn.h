@@ -29,6 +29,7 @@ struct sql_conn {
     const struct link *link;
     const struct dialect *dialect;
     void *session; /* What the dialect remembers about the session. The link holds it. */
+    struct password password;
     struct wire wire;
     struct pipeline pipeline;
     struct cache cache;

@@ -67,6 +67,7 @@ libtroth_pq_la_SOURCES = \
 	drivers/postgresql/join.c drivers/postgresql/join.h drivers/postgresql/join_statements.c \
 	drivers/postgresql/link.c drivers/postgresql/connection.h \
 	drivers/postgresql/login.c \
+	drivers/postgresql/password.c \
 	drivers/postgresql/module.c \
 	drivers/postgresql/notices.c \
 	drivers/postgresql/watch.c

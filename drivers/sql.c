@@ -9,6 +9,7 @@ enum { CLOSE_MS = 1000, DIAGNOSTICS_MS = 30000 };
 void sql_init(struct sql_conn *conn, const struct link *link, const struct rm_target *target)
 {
     conn->link = link;
+    conn->password.callback = target->password_callback;
     conn->read_only_target = target->read_only;
     conn->sharing = target->sharing;
     conn->allows_one_visit = target->allows_one_visit;
@@ -23,6 +24,7 @@ void sql_release(struct rm_conn *base)
     cache_clear(&conn->cache);
     wire_arm(&conn->wire, os_now_ms() + CLOSE_MS);
     conn->link->release(conn);
+    password_release(&conn->password);
 }
 
 bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms)
@@ -31,7 +33,7 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     conn->fence = fence;
     conn->own_request = OWN_NONE;
     cache_clear(&conn->cache);
-    bool logged_in = conn->link->connect(conn, timeout_ms);
+    bool logged_in = password_fetch(&conn->password, &base->fault) && conn->link->connect(conn, timeout_ms);
     if (!logged_in && base->fault.kind == FAULT_TRANSIENT)
         sql_add_detail(conn, CAUSE_UNREACHABLE, NULL);
     conn->deadline_ms = os_now_ms() + timeout_ms;

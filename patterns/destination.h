@@ -3,7 +3,7 @@
 #define TROTH_PATTERNS_DESTINATION_H
 
 #include "patterns/api.h"
-#include "xa/base/fault.h"
+#include "xa/password.h"
 
 enum delivery_fate {
     DELIVERY_UNKNOWN,   /* Not sent, or not answered, through no fault of its own. It uses up no attempt. */
@@ -34,8 +34,20 @@ struct destination {
     void (*destroy)(struct destination *destination);
 };
 
+/* Where a broker or an endpoint is, and who may know its password. */
+struct broker {
+    const char *url;
+    struct password_callback password_callback;
+};
+
+static inline struct broker configured_broker(const troth_config *config)
+{
+    return (struct broker){troth_config_broker(config),
+                           {troth_config_password, config, TROTH_PASSWORD_OF_BROKER}};
+}
+
 /* These check the URL, and touch no server. */
-troth_result amqp_destination_create(const char *url, struct destination **out, troth_error *err);
-troth_result http_destination_create(const char *url, struct destination **out, troth_error *err);
+troth_result amqp_destination_create(struct broker broker, struct destination **out, troth_error *err);
+troth_result http_destination_create(struct broker broker, struct destination **out, troth_error *err);
 
 #endif

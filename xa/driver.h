@@ -11,6 +11,7 @@
 #include "xa/base/buffer.h"
 #include "xa/base/fault.h"
 #include "xa/diagnostics.h"
+#include "xa/password.h"
 #include "xa/waits.h"
 #include "xa/work.h"
 
@@ -96,6 +97,7 @@ struct rm_vendor {
 
 struct rm_target {
     const char *url;
+    struct password_callback password_callback;
     bool read_only; /* Nothing will be prepared here, so the server's durability is not checked. */
     enum rm_sharing sharing;
     bool allows_one_visit; /* Refuse a second branch of a global transaction. */

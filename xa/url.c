@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-enum { LONGEST_URL = 65536 };
+enum { LONGEST_URL = 65536, LONGEST_PARAMETER_NAME = 48 };
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -77,6 +78,21 @@ void url_normalize(struct buffer *out, const char *url)
         }
     }
     buffer_add_text(out, at);
+}
+
+void url_with_password(struct buffer *out, const char *url, const char *password)
+{
+    const char *separator = strstr(url, "://");
+    if (password == NULL || separator == NULL) {
+        buffer_add_text(out, url);
+        return;
+    }
+    const char *user = separator + strlen("://");
+    const char *at_sign = memrchr(user, '@', strcspn(user, "/?#"));
+    buffer_add(out, url, (size_t)(user - url) + (at_sign == NULL ? 0 : strcspn(user, ":@")));
+    buffer_add_text(out, ":");
+    url_escape(out, password);
+    buffer_printf(out, "@%s", at_sign == NULL ? user : at_sign + 1);
 }
 
 /* End `text` at its first `delimiter`, and return what followed it, or NULL. */
@@ -152,13 +168,53 @@ void url_remove_parameter(struct buffer *url, const char *name, struct buffer *v
         return;
     const char *text = start + strlen(name) + 1;
     const char *end = text + strcspn(text, "&");
-    buffer_add(value, text, (size_t)(end - text));
-    (void)url_decode(value->data);
+    if (value != NULL) {
+        buffer_add(value, text, (size_t)(end - text));
+        (void)url_decode(value->data);
+    }
     if (*end == '&')
         memmove(start, end + 1, strlen(end));
     else
         start[-1] = '\0';
     url->size = strlen(url->data);
+}
+
+static bool is_among(const char *name, const char *names)
+{
+    for (size_t length; *names != '\0'; names += length + (names[length] == ' ')) {
+        length = strcspn(names, " ");
+        if (length == strlen(name) && strncasecmp(names, name, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A password spills into the query if it holds a bare `?` before the `@`, or a bare `&` after `password=`. */
+static bool may_quote(const char *url, const char *name)
+{
+    size_t length = strspn(name, LETTERS "0123456789_-.");
+    if (length == 0 || length > LONGEST_PARAMETER_NAME || name[length] != '\0')
+        return false;
+    const char *password = strcasestr(url, "password=");
+    for (const char *at = strchr(url, '?'); at != NULL; at = strpbrk(at + 1, "?&")) {
+        if (strncmp(at + 1, name, length) == 0 && at[1 + length] == '=')
+            return strchr(at, '@') == NULL && (password == NULL || password > at);
+    }
+    return false;
+}
+
+bool url_refuse_parameter(const char *url, const char *name, const struct url_hint *hints,
+                          struct fault *fault)
+{
+    while (hints->names != NULL && !is_among(name, hints->names))
+        hints++;
+    if (hints->names != NULL || may_quote(url, name))
+        return fault_set(fault, FAULT_PERMANENT, "the URL's parameter \"%s\" cannot be used; %s", name,
+                         hints->advice);
+    return fault_set(fault, FAULT_PERMANENT,
+                     "the URL has a parameter that cannot be used, and that may be a piece of the password; "
+                     "percent-encode the password, or else %s",
+                     hints->advice);
 }
 
 bool url_is_password_position(const char *before, const char *after)

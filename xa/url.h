@@ -32,8 +32,19 @@ char *url_host_name(char *host);
 /* Take the query's next parameter, if there is one. `*value` is NULL if it has no `=`. */
 bool url_take_parameter(struct url *url, char **name, char **value);
 
-/* Remove a parameter that is meant for Troth from a whole URL, and append its decoded value to `value`. */
+/* Remove a parameter that is meant for Troth from a whole URL, and append its decoded value to `value`, if
+ * given. */
 void url_remove_parameter(struct buffer *url, const char *name, struct buffer *value);
+
+/* What to do about any of these parameters, which other libraries' URLs have. The names end at spaces. */
+struct url_hint {
+    const char *names; /* NULL in a list's last hint, which is for every other name. */
+    const char *advice;
+};
+
+/* Refuse the parameter `name` of `url`. The message names it, unless it could be a piece of the password. */
+bool url_refuse_parameter(const char *url, const char *name, const struct url_hint *hints,
+                          struct fault *fault);
 
 /* Decode in place; takes NULL. False if some `%` starts no escape, and was left as it is. */
 bool url_decode(char *text);
@@ -43,6 +54,9 @@ bool url_decode(char *text);
  * a bare `@` or `/` in a password would take the rest for the host, and quote it in its error.
  */
 void url_normalize(struct buffer *out, const char *url);
+
+/* Append an HTTP URL with `password` in place of its own. NULL changes nothing. */
+void url_with_password(struct buffer *out, const char *url, const char *password);
 
 /* Append `text` so that it decodes to exactly itself. */
 void url_escape(struct buffer *out, const char *text);

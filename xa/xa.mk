@@ -10,6 +10,7 @@ libcore_la_SOURCES = \
 	xa/base/words.c xa/base/words.h \
 	xa/driver.h \
 	xa/diagnostics.h \
+	xa/password.c xa/password.h \
 	xa/rm.c xa/rm.h \
 	xa/rows.c xa/rows.h \
 	xa/url.c xa/url.h \

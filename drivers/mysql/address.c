@@ -7,9 +7,30 @@
 #define URL_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~!$&'()*+,;=:@/?%[]"
 
 static const char *const parameter_names[PART_COUNT] = {
-    [PART_USER] = "user",       [PART_PASSWORD] = "password",       [PART_SOCKET] = "socket",
-    [PART_CHARSET] = "charset", [PART_OPTION_FILE] = "option-file", [PART_TLS_MODE] = "ssl-mode",
-    [PART_TLS_CA] = "ssl-ca",   [PART_TLS_CERT] = "ssl-cert",       [PART_TLS_KEY] = "ssl-key",
+    [PART_USER] = "user",
+    [PART_PASSWORD] = "password",
+    [PART_SOCKET] = "socket",
+    [PART_CHARSET] = "charset",
+    [PART_OPTION_FILE] = "option-file",
+    [PART_TLS_MODE] = "ssl-mode",
+    [PART_TLS_CA] = "ssl-ca",
+    [PART_TLS_CERT] = "ssl-cert",
+    [PART_TLS_KEY] = "ssl-key",
+    [PART_PASSWORD_FILE] = "password-file",
+};
+
+static const struct url_hint hints[] = {
+    {"useSSL requireSSL sslMode ssl tls verifyServerCertificate trustServerCertificate",
+     "write ssl-mode=disabled, ssl-mode=required or, to verify the server, ssl-ca=FILE instead"},
+    {"characterEncoding useUnicode encoding", "remove it for utf8mb4, or write charset=NAME instead"},
+    {"currentSchema schema database dbname", "put the database after the host, as in mysql://HOST/DATABASE"},
+    {"connectTimeout socketTimeout connect_timeout timeout", "remove it, and set server_timeout in [troth]"},
+    {"serverTimezone connectionTimeZone sessionVariables",
+     "remove it, and run SET in the on-connect callback"},
+    {"autoReconnect allowPublicKeyRetrieval parseTime", "remove it, since Troth has no need of it"},
+    {NULL,
+     "give only socket, user, password, password_file, charset, option-file, ssl-mode, ssl-ca, ssl-cert "
+     "and ssl-key, each as KEY=VALUE"},
 };
 
 static const char *const tls_mode_names[] = {
@@ -21,12 +42,17 @@ static const char *const tls_mode_names[] = {
 };
 
 /* The servers' own tools spell these in either case, and with either `-` or `_`. */
-static int find_name(const char *const *names, size_t count, char *text)
+static bool spells(const char *text, const char *name)
 {
-    for (char *c = text; *c != '\0'; c++)
-        *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
+    while (*name != '\0' && *name == (*text == '_' ? '-' : tolower((unsigned char)*text)))
+        text++, name++;
+    return *text == '\0' && *name == '\0';
+}
+
+static int find_name(const char *const *names, size_t count, const char *text)
+{
     for (size_t i = 0; i < count; i++) {
-        if (names[i] != NULL && strcmp(names[i], text) == 0)
+        if (names[i] != NULL && spells(text, names[i]))
             return (int)i;
     }
     return -1;
@@ -49,13 +75,12 @@ static void set_part(struct address *address, enum address_part part, char *text
         address->parts[part] = text;
 }
 
-static bool read_parameters(struct address *address, struct fault *fault)
+static bool read_parameters(struct address *address, const char *text, struct fault *fault)
 {
     for (char *name, *value; url_take_parameter(&address->url, &name, &value);) {
         int part = find_name(parameter_names, PART_COUNT, name);
         if (part < 0 || value == NULL)
-            return malformed(fault, "the URL has a parameter other than socket, user, password, charset, "
-                                    "option-file, ssl-mode, ssl-ca, ssl-cert and ssl-key");
+            return url_refuse_parameter(text, name, hints, fault);
         if (!url_decode(value))
             return malformed(fault, "the URL is not valid");
         set_part(address, (enum address_part)part, value);
@@ -93,6 +118,11 @@ bool address_parse(struct address *address, const char *text, struct fault *faul
         !is_plain(database) || !is_plain(url->query) || !url_decode(database) ||
         (url->path != NULL && strcspn(url->path, "/") > 0))
         return malformed(fault, "the URL is not valid");
+    if (strchr(url->host, ',') != NULL)
+        return fault_set(
+            fault, FAULT_PERMANENT,
+            "the URL lists more than one host, and a MySQL URL takes one; give a name or a proxy "
+            "that always leads to the primary");
     char *colon = strrchr(url->host, ':');
     if (colon != NULL && colon[1] == '\0') /* An empty port means the default. */
         *colon = '\0';
@@ -102,7 +132,7 @@ bool address_parse(struct address *address, const char *text, struct fault *faul
     set_part(address, PART_DATABASE, database);
     set_part(address, PART_USER, url->user);
     set_part(address, PART_PASSWORD, url->password);
-    return read_parameters(address, fault) && read_tls_mode(address, fault);
+    return read_parameters(address, text, fault) && read_tls_mode(address, fault);
 }
 
 bool address_is_socket(const struct address *address)

@@ -18,6 +18,7 @@ enum address_part {
     PART_DATABASE,
     PART_USER,
     PART_PASSWORD,
+    PART_PASSWORD_FILE,
     PART_SOCKET,
     PART_OPTION_FILE,
     PART_CHARSET,

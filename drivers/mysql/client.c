@@ -96,21 +96,21 @@ static void set_tls_files(MYSQL *handle, const struct address *address)
         mysql_options(handle, MYSQL_OPT_SSL_KEY, address->parts[PART_TLS_KEY]);
 }
 
-static bool connect_to(MYSQL *handle, const struct address *address)
+static bool connect_to(MYSQL *handle, const struct address *address, const char *password)
 {
     char *const *parts = address->parts;
     return mysql_real_connect(handle, parts[PART_SOCKET] != NULL ? "localhost" : parts[PART_HOST],
-                              parts[PART_USER], parts[PART_PASSWORD], parts[PART_DATABASE], address->port,
+                              parts[PART_USER], password, parts[PART_DATABASE], address->port,
                               parts[PART_SOCKET], 0) != NULL;
 }
 
 #ifdef LIBMARIADB
 
 /* Its connect timeout covers the whole login. */
-bool client_connect(MYSQL *handle, const struct address *address, int64_t timeout_ms)
+bool client_connect(MYSQL *handle, const struct address *address, const char *password, int64_t timeout_ms)
 {
     (void)timeout_ms;
-    return connect_to(handle, address);
+    return connect_to(handle, address, password);
 }
 
 void client_set_security(MYSQL *handle, const struct address *address)
@@ -193,13 +193,13 @@ static void *cut_overdue_login(void *argument)
  * Its connect timeout ends with the server's greeting, and a read timeout would stay for the application's
  * statements. So a thread watches the rest of the login.
  */
-bool client_connect(MYSQL *handle, const struct address *address, int64_t timeout_ms)
+bool client_connect(MYSQL *handle, const struct address *address, const char *password, int64_t timeout_ms)
 {
     struct login login = {.net = &handle->net, .deadline_ms = os_now_ms() + timeout_ms};
     struct os_thread timer;
     os_lock_init(&login.lock);
     bool is_watched = os_thread_start(&timer, cut_overdue_login, &login) == 0;
-    bool connected = is_watched && connect_to(handle, address);
+    bool connected = is_watched && connect_to(handle, address, password);
     if (!is_watched) {
         handle->net.last_errno = CR_CONNECTION_ERROR;
         line_format(handle->net.last_error, sizeof handle->net.last_error, "cannot start a thread");

@@ -25,7 +25,7 @@ void client_set_security(MYSQL *handle, const struct address *address); /* TLS, 
 bool client_check_tls(MYSQL *handle, const struct address *address, struct fault *fault);
 
 /* Fails as mysql_real_connect() does, and also when the login has taken `timeout_ms`. */
-bool client_connect(MYSQL *handle, const struct address *address, int64_t timeout_ms);
+bool client_connect(MYSQL *handle, const struct address *address, const char *password, int64_t timeout_ms);
 void client_disable_reconnect(MYSQL *handle);
 int client_socket(MYSQL *handle);
 

@@ -123,7 +123,8 @@ static bool init(struct rm_conn *base, const struct rm_target *target, struct fa
     sql_init(&conn->sql, &my_link, target);
     conn->sql.dialect = &mysql_dialect;
     conn->sql.session = &conn->session;
-    return client_start(fault) && address_parse(&conn->address, target->url, fault);
+    return client_start(fault) && address_parse(&conn->address, target->url, fault) &&
+           password_use_file(&conn->sql.password, conn->address.parts[PART_PASSWORD_FILE], fault);
 }
 
 const struct rm_driver troth_mysql_driver = {

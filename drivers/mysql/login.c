@@ -143,8 +143,9 @@ static bool set_up_handle(struct my_conn *conn, int64_t timeout_ms)
 static bool log_in(struct my_conn *conn, int64_t timeout_ms)
 {
     struct fault *fault = &conn->sql.base.fault;
+    const char *password = password_or(&conn->sql.password, conn->address.parts[PART_PASSWORD]);
     set_options(&conn->handle, &conn->address, timeout_ms);
-    if (!client_connect(&conn->handle, &conn->address, timeout_ms))
+    if (!client_connect(&conn->handle, &conn->address, password, timeout_ms))
         return explain_failure(conn);
     client_disable_reconnect(&conn->handle);
     return check_transport(conn, fault) && client_check_tls(&conn->handle, &conn->address, fault) &&

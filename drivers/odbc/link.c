@@ -52,11 +52,14 @@ static bool explain_refusal(struct odbc_conn *conn)
 static bool log_in(struct odbc_conn *conn, int64_t timeout_ms)
 {
     SQLHDBC handle = conn->handles.connection;
+    char *string = source_next_string(&conn->source, password_or(&conn->sql.password, NULL));
+    if (string == NULL)
+        return fault_no_memory(&conn->sql.base.fault);
     uintptr_t timeout_s = sql_whole_seconds(timeout_ms);
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): ODBC takes numbers as pointers. */
     (void)SQLSetConnectAttr(handle, SQL_ATTR_LOGIN_TIMEOUT, (SQLPOINTER)timeout_s, 0);
-    if (!SQL_SUCCEEDED(SQLDriverConnect(handle, NULL, (SQLCHAR *)source_next_string(&conn->source), SQL_NTS,
-                                        NULL, 0, NULL, SQL_DRIVER_NOPROMPT)))
+    if (!SQL_SUCCEEDED(
+            SQLDriverConnect(handle, NULL, (SQLCHAR *)string, SQL_NTS, NULL, 0, NULL, SQL_DRIVER_NOPROMPT)))
         return explain_refusal(conn);
     return SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_STMT, handle, &conn->statement)) || explain_refusal(conn);
 }
@@ -167,7 +170,7 @@ static bool init(struct rm_conn *base, const struct rm_target *target, struct fa
 {
     struct odbc_conn *conn = (struct odbc_conn *)base;
     sql_init(&conn->sql, &odbc_link, target);
-    return source_parse(&conn->source, target->url, fault) &&
+    return source_parse(&conn->source, target->url, &conn->sql.password, fault) &&
            (odbc_handles_open(&conn->handles) || fault_no_memory(fault));
 }
 

@@ -4,7 +4,6 @@
 #include "xa/url.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -19,7 +18,6 @@
 
 /* unixODBC's pool would hand back a connection whose socket we have cut, but only for the same string. */
 #define UNIQUE_KEY ";TROTH_LOGIN="
-enum { UNIQUE_DIGITS = 16 };
 
 /* Drivers agree on how to quote only a password, so a name that needs quoting is refused. */
 static bool add_name(struct buffer *out, const char *key, char *name)
@@ -29,13 +27,14 @@ static bool add_name(struct buffer *out, const char *key, char *name)
     return valid;
 }
 
-static void add_password(struct source *source, const char *password)
+static void add_password(struct source *source, struct buffer *out, const char *password)
 {
+    buffer_release(&source->password);
     buffer_add_text(&source->password, password);
-    buffer_add_text(&source->string, "PWD={");
+    buffer_add_text(out, "PWD={");
     for (const char *c = password; *c != '\0'; c++)
-        buffer_add(&source->string, *c == '}' ? "}}" : c, *c == '}' ? 2 : 1);
-    buffer_add_text(&source->string, "};");
+        buffer_add(out, *c == '}' ? "}}" : c, *c == '}' ? 2 : 1);
+    buffer_add_text(out, "};");
 }
 
 static bool parse_dsn(struct source *source, char *authority)
@@ -43,15 +42,15 @@ static bool parse_dsn(struct source *source, char *authority)
     char *at_sign = strrchr(authority, '@');
     char *name = at_sign == NULL ? authority : at_sign + 1;
     /* With its `@` forgotten, USER:PASSWORD would be taken for the name, which errors quote. */
-    if (strpbrk(name, ":/?") != NULL || !add_name(&source->string, "DSN", name))
+    if (strpbrk(name, ":/?") != NULL || !add_name(&source->settings, "DSN", name))
         return false;
     if (at_sign == NULL)
         return true;
     *at_sign = '\0';
     char *password = authority;
-    bool valid = add_name(&source->string, "UID", strsep(&password, ":")) && url_decode(password);
+    bool valid = add_name(&source->settings, "UID", strsep(&password, ":")) && url_decode(password);
     if (password != NULL)
-        add_password(source, password);
+        add_password(source, &source->password_setting, password);
     return valid;
 }
 
@@ -71,55 +70,76 @@ static const char *read_value(const char *at, struct buffer *out)
     return NULL;
 }
 
-static bool parse_string(struct source *source, const char *string)
+static bool has_key(const char *setting, const char *key)
+{
+    return strncasecmp(setting, key, strlen(key)) == 0;
+}
+
+static bool parse_string(struct source *source, const char *string, struct buffer *password_file)
 {
     struct buffer other = {0};
     const char *at = string;
     while (at != NULL && *(at += strspn(at, "; ")) != '\0') {
+        const char *setting = at;
         size_t key_size = strcspn(at, "=;");
-        bool is_secret = strncasecmp(at, "PWD", 3) == 0 || strncasecmp(at, "PASSWORD", 8) == 0;
-        at = at[key_size] == '=' ? read_value(at + key_size + 1, is_secret ? &source->password : &other)
-                                 : NULL;
+        bool is_file = has_key(at, PASSWORD_FILE_KEY "=");
+        bool is_secret = !is_file && (has_key(at, "PWD") || has_key(at, "PASSWORD"));
+        struct buffer *value = is_file ? password_file : is_secret ? &source->password : &other;
+        at = at[key_size] == '=' ? read_value(at + key_size + 1, value) : NULL;
+        if (at != NULL && !is_file)
+            buffer_printf(is_secret ? &source->password_setting : &source->settings, "%.*s;",
+                          (int)(at - setting), setting);
     }
     buffer_release(&other);
-    if (at == NULL || at == string)
-        return false;
-    buffer_printf(&source->string, "%s%s", string, at[-1] == ';' ? "" : ";");
-    return true;
+    return at != NULL && source->settings.size > 0;
 }
 
-bool source_parse(struct source *source, const char *url, struct fault *fault)
+bool source_parse(struct source *source, const char *url, struct password *password, struct fault *fault)
 {
     struct buffer normal = {0};
+    struct buffer file = {0};
     bool valid = false;
     if (strncasecmp(url, DSN_SCHEME, strlen(DSN_SCHEME)) == 0) {
         url_normalize(&normal, url);
+        if (!normal.failed)
+            url_remove_parameter(&normal, PASSWORD_FILE_KEY, &file);
         valid = normal.failed || parse_dsn(source, normal.data + strlen(DSN_SCHEME));
     } else if (strncasecmp(url, STRING_SCHEME, strlen(STRING_SCHEME)) == 0) {
-        valid = parse_string(source, url + strlen(STRING_SCHEME));
+        valid = parse_string(source, url + strlen(STRING_SCHEME), &file);
     }
-    buffer_printf(&source->string, OVERRIDES UNIQUE_KEY "%0*d", UNIQUE_DIGITS, 0);
-    bool failed = normal.failed || source->string.failed || source->password.failed;
+    if (normal.failed || file.failed || source->settings.failed || source->password_setting.failed ||
+        source->password.failed)
+        valid = fault_no_memory(fault);
+    else if (valid)
+        valid = password_use_file(password, file.data, fault);
+    else
+        fault_set(
+            fault, FAULT_PERMANENT,
+            "the URL is not valid; write odbc://DSN, odbc://USER:PASSWORD@DSN or odbc:DRIVER=NAME;KEY=VALUE");
     buffer_release(&normal);
-    if (failed)
-        return fault_no_memory(fault);
-    return valid || fault_set(fault, FAULT_PERMANENT,
-                              "the URL is not valid; write odbc://DSN, odbc://USER:PASSWORD@DSN or "
-                              "odbc:DRIVER=NAME;KEY=VALUE");
+    buffer_release(&file);
+    return valid;
 }
 
-char *source_next_string(struct source *source)
+char *source_next_string(struct source *source, const char *password)
 {
     struct buffer *string = &source->string;
-    (void)snprintf(string->data + string->size - UNIQUE_DIGITS, UNIQUE_DIGITS + 1, "%0*" PRIx64,
-                   UNIQUE_DIGITS, os_random());
-    return string->data;
+    buffer_release(string);
+    buffer_add_text(string, source->settings.data);
+    if (password != NULL)
+        add_password(source, string, password);
+    else if (source->password_setting.size > 0)
+        buffer_add_text(string, source->password_setting.data);
+    buffer_printf(string, OVERRIDES UNIQUE_KEY "%016" PRIx64, os_random());
+    return string->failed || source->password.failed ? NULL : string->data;
 }
 
 void source_release(struct source *source)
 {
-    buffer_release(&source->string);
+    buffer_release(&source->settings);
+    buffer_release(&source->password_setting);
     buffer_release(&source->password);
+    buffer_release(&source->string);
 }
 
 void source_hide_password(const struct source *source, char *message)

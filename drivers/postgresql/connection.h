@@ -34,6 +34,7 @@ struct pq_conn {
     bool adopted;   /* The handle is the application's. */
     bool is_fresh;  /* Just adopted, so there is no need to connect. */
     struct buffer url;
+    char *password_room; /* Where the handle keeps its password, if that can be changed. */
     struct pq_watch watch;
     struct buffer parameters; /* Room for the arrays that libpq takes them in. */
     char notice[256];         /* The last warning since the last send. */
@@ -49,6 +50,14 @@ extern const struct rm_embedding pq_embedding;
 /* login.c */
 bool pq_check_url(const char *url, struct fault *fault);
 bool pq_connect(struct sql_conn *sql, int64_t timeout_ms);
+
+/* password.c */
+/* The caller frees `*chosen`, which is NULL if libpq must choose for each host. False when memory ran out. */
+bool pq_choose_password(struct pq_conn *conn, char **chosen);
+/* Make the handle with the filler for its password, free the filler, and then find the room. */
+char *pq_make_password_filler(void);
+void pq_find_password_room(struct pq_conn *conn);
+void pq_set_password(struct pq_conn *conn, const char *password);
 
 /* watch.c */
 bool pq_watch_install(struct pq_conn *conn);

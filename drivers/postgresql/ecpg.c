@@ -1,5 +1,7 @@
 #include "drivers/postgresql/ecpg.h"
 
+#include "xa/password.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -70,7 +72,8 @@ static bool add_option(struct login *login, const PQconninfoOption *option, stru
     return true;
 }
 
-static bool log_in(const char *url, const char *name, struct fault *fault)
+static bool log_in_with(const char *url, const struct password *password, const char *name,
+                        struct fault *fault)
 {
     PQconninfoOption *options = PQconninfoParse(url, NULL);
     if (options == NULL)
@@ -82,12 +85,25 @@ static bool log_in(const char *url, const char *name, struct fault *fault)
         done = add_option(&login, option, fault);
     if (done && login.target.failed)
         done = fault_no_memory(fault);
-    if (done && !calls.connect(0, PLAIN_MODE, login.target.data, login.user, login.password, name, true))
+    if (done && !calls.connect(0, PLAIN_MODE, login.target.data, login.user,
+                               password_or(password, login.password), name, true))
         done = fault_set(fault, FAULT_TRANSIENT,
                          "cannot connect for ECPG; check that the server is up and has room for one more "
                          "connection");
     buffer_release(&login.target);
     PQconninfoFree(options);
+    return done;
+}
+
+static bool log_in(const char *given_url, const char *name, struct fault *fault)
+{
+    struct buffer url = {0};
+    struct password password = {0};
+    buffer_add_text(&url, given_url);
+    bool done = password_take_file(&password, &url, fault) && password_fetch(&password, fault) &&
+                log_in_with(url.data, &password, name, fault);
+    password_release(&password);
+    buffer_release(&url);
     return done;
 }
 

@@ -269,7 +269,14 @@ static struct alias *add_alias(int rmid, const char *url, const char *name)
 static void name_after_database(const char *url, struct buffer *name)
 {
     const char *database = "DEFAULT";
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    struct buffer for_libpq = {0};
+    buffer_add_text(&for_libpq, url);
+    name->failed |= for_libpq.failed;
+    if (for_libpq.failed)
+        return;
+    url_remove_parameter(&for_libpq, PASSWORD_FILE_KEY, NULL);
+    PQconninfoOption *options = PQconninfoParse(for_libpq.data, NULL);
+    buffer_release(&for_libpq);
     for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL; option++) {
         if (strcmp(option->keyword, "dbname") == 0 && option->val != NULL)
             database = option->val;

@@ -79,7 +79,7 @@ static bool init(struct rm_conn *base, const struct rm_target *target, struct fa
     conn->sql.dialect = &postgresql_dialect;
     conn->sql.session = &conn->session;
     url_normalize(&conn->url, target->url);
-    return conn->url.failed ? fault_no_memory(fault) : pq_check_url(conn->url.data, fault);
+    return password_take_file(&conn->sql.password, &conn->url, fault) && pq_check_url(conn->url.data, fault);
 }
 
 const struct rm_driver troth_pq_driver = {

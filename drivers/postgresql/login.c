@@ -2,34 +2,71 @@
 #include "drivers/postgresql/connection.h"
 
 #include "xa/base/os.h"
+#include "xa/url.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define TOO_MANY_CONNECTIONS "53300"
 
-/* The URL goes last, as `dbname`, so that what it says overrides the others. */
-static const char *const keys[] = {"connect_timeout",  "keepalives_idle", "keepalives_interval",
-                                   "keepalives_count", "dbname",          NULL};
+/* The URL, as `dbname`, overrides what comes before it. */
+static const char *const keys[] = {"connect_timeout",
+                                   "keepalives_idle",
+                                   "keepalives_interval",
+                                   "keepalives_count",
+                                   "dbname",
+                                   "password",
+                                   NULL};
+enum { PASSWORD_AT = 5 };
+
+static const struct url_hint hints[] = {
+    {"useSSL sslfactory ssl-mode", "write sslmode=require or sslmode=verify-full instead"},
+    {"currentSchema schema search_path", "write options=-csearch_path%3DSCHEMA instead"},
+    {"ApplicationName", "write application_name=NAME instead"},
+    {"connectTimeout loginTimeout socketTimeout", "remove it, and set server_timeout in [troth]"},
+    {"targetServerType", "write target_session_attrs=primary or target_session_attrs=standby instead"},
+    {"password-file passwordFile", "write " PASSWORD_FILE_KEY "=PATH instead"},
+    {NULL, "remove it, or write it as libpq's KEY=VALUE, with any `=` or `&` in the value percent-encoded"},
+};
+
+static bool is_accepted(const char *name, const char *value)
+{
+    struct buffer url = {0};
+    buffer_printf(&url, "postgresql://?%s%s%s", name, value == NULL ? "" : "=", value == NULL ? "" : value);
+    PQconninfoOption *options = url.failed ? NULL : PQconninfoParse(url.data, NULL);
+    bool accepted = url.failed || options != NULL;
+    PQconninfoFree(options);
+    buffer_release(&url);
+    return accepted;
+}
+
+static bool check_parameters(const char *text, struct fault *fault)
+{
+    struct url url;
+    bool valid = url_split(&url, text) || fault_no_memory(fault);
+    for (char *name, *value; valid && url_take_parameter(&url, &name, &value);)
+        valid = is_accepted(name, value) || url_refuse_parameter(text, name, hints, fault);
+    buffer_release(&url.text);
+    return valid;
+}
 
 /* libpq's own complaints quote the URL, password and all, so none is passed on. */
 bool pq_check_url(const char *url, struct fault *fault)
 {
-    char *complaint = NULL;
-    PQconninfoOption *options = PQconninfoParse(url, &complaint);
-    bool valid = options != NULL;
-    for (const PQconninfoOption *option = options; valid && option->keyword != NULL; option++) {
-        if (strcmp(option->keyword, "port") == 0 && option->val != NULL)
-            valid = option->val[strspn(option->val, "0123456789,")] == '\0';
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    const char *flaw = options == NULL ? "the URL is not valid" : NULL;
+    for (const PQconninfoOption *option = options; flaw == NULL && option->keyword != NULL; option++) {
+        if (strcmp(option->keyword, "port") == 0 && option->val != NULL &&
+            option->val[strspn(option->val, "0123456789,")] != '\0')
+            flaw = "the URL is not valid, because its port is not a number";
     }
-    bool bad_parameter = complaint != NULL && strstr(complaint, "query parameter") != NULL;
     PQconninfoFree(options);
-    PQfreemem(complaint);
-    return valid ||
-           fault_set(fault, FAULT_PERMANENT,
-                     "%s; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?KEY=VALUE with libpq's keys",
-                     bad_parameter ? "the URL has a parameter that libpq does not accept"
-                                   : "the URL is not valid");
+    return flaw == NULL ||
+           (check_parameters(url, fault) &&
+            fault_set(fault, FAULT_PERMANENT,
+                      "%s; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?KEY=VALUE with libpq's keys",
+                      flaw));
 }
 
 /*
@@ -38,13 +75,22 @@ bool pq_check_url(const char *url, struct fault *fault)
  */
 static bool make_handle(struct pq_conn *conn, const char *const *values)
 {
-    conn->handle = PQconnectStartParams(keys, values, 1);
+    const char *filled[COUNT_OF(keys)];
+    char *filler = NULL;
+    if (values[PASSWORD_AT] != NULL && (filler = pq_make_password_filler()) == NULL)
+        return fault_no_memory(&conn->sql.base.fault);
+    memcpy(filled, values, sizeof filled);
+    filled[PASSWORD_AT] = filler;
+    conn->handle = PQconnectStartParams(keys, filled, 1);
+    free(filler);
     if (conn->handle == NULL || !pq_watch_install(conn)) {
         PQfinish(conn->handle);
         conn->handle = NULL;
         return fault_no_memory(&conn->sql.base.fault);
     }
     PQsetNoticeReceiver(conn->handle, pq_receive_notice, conn);
+    pq_find_password_room(conn);
+    pq_set_password(conn, values[PASSWORD_AT]);
     if (PQstatus(conn->handle) != CONNECTION_BAD)
         PQreset(conn->handle);
     return true;
@@ -80,7 +126,7 @@ static bool is_still_refused(PGconn *handle, const char *const *values)
            is_refused(handle, values);
 }
 
-static bool log_in(struct pq_conn *conn, int64_t timeout_ms)
+static bool log_in_with(struct pq_conn *conn, const char *password, int64_t timeout_ms)
 {
     struct fault *fault = &conn->sql.base.fault;
     char timeout_s[16];
@@ -90,12 +136,15 @@ static bool log_in(struct pq_conn *conn, int64_t timeout_ms)
                                   NUMBER_TEXT(KEEPALIVE_INTERVAL_S),
                                   NUMBER_TEXT(KEEPALIVE_COUNT),
                                   conn->url.data,
+                                  password,
                                   NULL};
     int64_t started_ms = os_now_ms();
-    if (conn->handle != NULL)
+    if (conn->handle != NULL) {
+        pq_set_password(conn, password);
         PQreset(conn->handle);
-    else if (!make_handle(conn, values))
+    } else if (!make_handle(conn, values)) {
         return false;
+    }
     if (PQstatus(conn->handle) == CONNECTION_OK)
         return true;
 
@@ -104,6 +153,15 @@ static bool log_in(struct pq_conn *conn, int64_t timeout_ms)
     if (failed_fast && is_refused(conn->handle, values) && is_still_refused(conn->handle, values))
         fault->kind = FAULT_PERMANENT;
     return PQstatus(conn->handle) == CONNECTION_OK;
+}
+
+static bool log_in(struct pq_conn *conn, int64_t timeout_ms)
+{
+    char *password = NULL;
+    bool connected = pq_choose_password(conn, &password) ? log_in_with(conn, password, timeout_ms)
+                                                         : fault_no_memory(&conn->sql.base.fault);
+    free(password);
+    return connected;
 }
 
 bool pq_connect(struct sql_conn *sql, int64_t timeout_ms)

@@ -1,11 +1,18 @@
 #include "patterns/amqp/address.h"
 
+#include "xa/password.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 enum { PLAIN_PORT = 5672, TLS_PORT = 5671, HEARTBEAT_S = 30 };
 
 #define LONGEST_HEARTBEAT_S 3600
+
+static const struct url_hint hints[] = {
+    {NULL, "give the broker only cacert=FILE, cert=FILE, key=FILE, password_file=FILE and "
+           "heartbeat=1 to " NUMBER_TEXT(LONGEST_HEARTBEAT_S) " (seconds)"},
+};
 
 static bool malformed(struct fault *fault, const char *what)
 {
@@ -28,8 +35,13 @@ static bool read_server(struct address *address, struct url *url)
     return true;
 }
 
-static bool read_parameter(struct address *address, const char *name, const char *value)
+static bool read_parameter(struct address *address, const char *name, char *value)
 {
+    if (strcmp(name, PASSWORD_FILE_KEY) == 0) {
+        address->password_file = value;
+        (void)url_decode(value);
+        return true;
+    }
     if (strcmp(name, "heartbeat") == 0) {
         char *end;
         long seconds = strtol(value, &end, 10);
@@ -56,8 +68,7 @@ bool address_parse(struct address *address, const char *text, struct fault *faul
         return malformed(fault, "must look like amqp://USER:PASSWORD@HOST:PORT/VHOST");
     for (char *name, *value; url_take_parameter(&address->url, &name, &value);) {
         if (value == NULL || !read_parameter(address, name, value))
-            return malformed(fault, "takes only cacert=FILE, cert=FILE, key=FILE and "
-                                    "heartbeat=1 to " NUMBER_TEXT(LONGEST_HEARTBEAT_S) " (seconds)");
+            return url_refuse_parameter(text, name, hints, fault);
     }
     if (!address->tls && (address->cacert != NULL || address->cert != NULL || address->key != NULL))
         return malformed(fault, "names certificates, so start it with amqps://");

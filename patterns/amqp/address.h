@@ -1,4 +1,4 @@
-/* address.h - a broker's URL: amqp[s]://USER:PASSWORD@HOST:PORT/VHOST?cacert=&cert=&key=&heartbeat= */
+/* address.h - a broker's URL: amqp[s]://USER:PASSWORD@HOST:PORT/VHOST?cacert=&cert=&key=&... */
 #ifndef TROTH_PATTERNS_AMQP_ADDRESS_H
 #define TROTH_PATTERNS_AMQP_ADDRESS_H
 
@@ -9,6 +9,7 @@ struct address {
     bool tls;
     const char *user;
     const char *password;
+    const char *password_file;
     const char *host;
     unsigned port;
     const char *vhost;

@@ -14,10 +14,11 @@ static struct timeval time_until(int64_t deadline_ms)
     return (struct timeval){.tv_sec = left_ms / 1000, .tv_usec = left_ms % 1000 * 1000};
 }
 
-troth_result link_init(struct link *link, const char *url, troth_error *err)
+troth_result link_init(struct link *link, struct broker broker, troth_error *err)
 {
-    *link = (struct link){.fork_count = os_fork_count()};
-    if (address_parse(&link->address, url, &link->fault))
+    *link = (struct link){.password.callback = broker.password_callback, .fork_count = os_fork_count()};
+    if (address_parse(&link->address, broker.url, &link->fault) &&
+        password_use_file(&link->password, link->address.password_file, &link->fault))
         return TROTH_OK;
     return error_from_config_fault(err, NULL, &link->fault);
 }
@@ -58,6 +59,7 @@ void link_release(struct link *link)
         amqp_connection_close(link->conn, AMQP_REPLY_SUCCESS);
     }
     link_drop(link);
+    password_release(&link->password);
     buffer_release(&link->address.url.text);
 }
 
@@ -217,15 +219,18 @@ static bool log_in(struct link *link)
         bytes_of("capabilities"),
         {.kind = AMQP_FIELD_KIND_TABLE, .value.table = {COUNT_OF(notices), notices}}};
     link_begin(link, link->deadline_ms); /* Attaching the wire disarmed it. */
-    return check_reply(
-        link, amqp_login_with_properties(link->conn, server->vhost, LINK_CHANNEL, AMQP_DEFAULT_FRAME_SIZE,
-                                         server->heartbeat_s, &(amqp_table_t){1, &capabilities},
-                                         AMQP_SASL_METHOD_PLAIN, server->user, server->password));
+    return check_reply(link, amqp_login_with_properties(link->conn, server->vhost, LINK_CHANNEL,
+                                                        AMQP_DEFAULT_FRAME_SIZE, server->heartbeat_s,
+                                                        &(amqp_table_t){1, &capabilities},
+                                                        AMQP_SASL_METHOD_PLAIN, server->user,
+                                                        password_or(&link->password, server->password)));
 }
 
 static bool connect_to_broker(struct link *link)
 {
     const struct address *server = &link->address;
+    if (!password_fetch(&link->password, &link->fault))
+        return false;
     struct timeval limit = time_until(link->deadline_ms);
     if ((link->conn = amqp_new_connection()) == NULL)
         return fault_no_memory(&link->fault);

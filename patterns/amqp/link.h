@@ -10,7 +10,7 @@
 
 #include "patterns/amqp/address.h"
 #include "patterns/amqp/library.h"
-#include "patterns/api.h"
+#include "patterns/destination.h"
 #include "xa/base/os.h"
 #include "xa/base/wire.h"
 
@@ -18,6 +18,7 @@ enum { LINK_CHANNEL = 1, BROKER_TIMEOUT_MS = 10000 };
 
 struct link {
     struct address address;
+    struct password password;
     unsigned fork_count;
     amqp_connection_state_t conn; /* NULL while there is no connection. */
     struct wire wire;
@@ -29,7 +30,7 @@ struct link {
 };
 
 /* Touches no server. Release it whether or not that worked. */
-troth_result link_init(struct link *link, const char *url, troth_error *err);
+troth_result link_init(struct link *link, struct broker broker, troth_error *err);
 void link_release(struct link *link);
 bool link_is_inherited(const struct link *link); /* Across fork, so that it must not be touched. */
 

@@ -10,9 +10,9 @@ static troth_result refuse(troth_error *err)
         "this build cannot speak to RabbitMQ; install rabbitmq-c (librabbitmq-dev) and build Troth again");
 }
 
-troth_result amqp_destination_create(const char *url, struct destination **out, troth_error *err)
+troth_result amqp_destination_create(struct broker broker, struct destination **out, troth_error *err)
 {
-    (void)url;
+    (void)broker;
     *out = NULL;
     return refuse(err);
 }
@@ -47,9 +47,9 @@ troth_result troth_inbox_work(troth_inbox *inbox, troth_session *session, int64_
     return refuse(err);
 }
 
-troth_result topology_examine(const char *url, const char *queue, struct queue_finding *finding,
+troth_result topology_examine(struct broker broker, const char *queue, struct queue_finding *finding,
                               troth_error *err)
 {
-    (void)url, (void)queue, (void)finding;
+    (void)broker, (void)queue, (void)finding;
     return refuse(err);
 }

@@ -282,14 +282,14 @@ static void destroy(struct destination *destination)
     free(publisher);
 }
 
-troth_result amqp_destination_create(const char *url, struct destination **out, troth_error *err)
+troth_result amqp_destination_create(struct broker broker, struct destination **out, troth_error *err)
 {
     struct publisher *publisher = calloc(1, sizeof *publisher);
     *out = NULL;
     if (publisher == NULL)
         return error_no_memory(err);
     publisher->destination = (struct destination){.deliver = deliver, .idle = idle, .destroy = destroy};
-    troth_result result = link_init(&publisher->link, url, err);
+    troth_result result = link_init(&publisher->link, broker, err);
     if (result == TROTH_OK)
         *out = &publisher->destination;
     else

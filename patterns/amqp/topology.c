@@ -110,11 +110,11 @@ static bool declare_binding(struct link *link, const char *queue, const troth_bi
     return link_check_call(link);
 }
 
-troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
+troth_result topology_declare(struct broker broker, const char *queue, const char *dead_letters,
                               const troth_binding *bindings, size_t count, troth_error *err)
 {
     ON_LEAVING(link_release) struct link link = {0};
-    troth_result result = link_init(&link, url, err);
+    troth_result result = link_init(&link, broker, err);
     if (result != TROTH_OK)
         return result;
     link_begin(&link, os_now_ms() + BROKER_TIMEOUT_MS);
@@ -170,11 +170,11 @@ static enum queue_kind identify(struct link *link, const char *queue, struct que
                : QUEUE_UNKNOWN;
 }
 
-troth_result topology_examine(const char *url, const char *queue, struct queue_finding *finding,
+troth_result topology_examine(struct broker broker, const char *queue, struct queue_finding *finding,
                               troth_error *err)
 {
     ON_LEAVING(link_release) struct link link = {0};
-    troth_result result = link_init(&link, url, err);
+    troth_result result = link_init(&link, broker, err);
     if (result != TROTH_OK)
         return result;
     link_begin(&link, os_now_ms() + BROKER_TIMEOUT_MS);

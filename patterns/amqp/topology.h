@@ -3,12 +3,12 @@
 #define TROTH_PATTERNS_AMQP_TOPOLOGY_H
 
 #include "patterns/content.h"
-#include "xa/base/fault.h"
+#include "patterns/destination.h"
 
 #define DEAD_SUFFIX ".dead" /* After a queue's name, it makes the default for its dead letters. */
 
 /* A durable queue that exists is left as it is, whatever its arguments. */
-troth_result topology_declare(const char *url, const char *queue, const char *dead_letters,
+troth_result topology_declare(struct broker broker, const char *queue, const char *dead_letters,
                               const troth_binding *bindings, size_t count, troth_error *err);
 
 enum queue_kind {
@@ -27,7 +27,7 @@ struct queue_finding {
 };
 
 /* Changes nothing on the broker. It corrects `dead_letters` if the queue names another exchange. */
-troth_result topology_examine(const char *url, const char *queue, struct queue_finding *finding,
+troth_result topology_examine(struct broker broker, const char *queue, struct queue_finding *finding,
                               troth_error *err);
 
 #endif

@@ -30,7 +30,7 @@ static const struct {
 };
 
 struct diagnosis {
-    const char *url;
+    struct broker broker;
     const char *resource;
     troth_check_fn *report;
     void *context;
@@ -42,7 +42,7 @@ static troth_result examine(struct diagnosis *diagnosis, const char *queue, stru
                             troth_error *err)
 {
     char message[1536];
-    troth_result result = topology_examine(diagnosis->url, queue, finding, err);
+    troth_result result = topology_examine(diagnosis->broker, queue, finding, err);
     if (result != TROTH_OK || finding->kind == QUEUE_MISSING)
         return result;
     line_format(message, sizeof message, "\"%s\" %s%s", queue, verdicts[finding->kind].message,
@@ -73,7 +73,7 @@ troth_result troth_inbox_diagnose(troth_session *session, const char *resource, 
     struct diagnosis diagnosis = {.resource = resource, .report = report, .context = context};
     troth_result result = schema_open(&db, session, resource, &inbox_schema, err);
     if (result == TROTH_OK)
-        diagnosis.url = troth_config_broker(troth_tm_config(troth_session_tm(session)));
+        diagnosis.broker = configured_broker(troth_tm_config(troth_session_tm(session)));
     char queue[TROTH_MAX_QUEUE + 1] = "";
     while (result == TROTH_OK && !diagnosis.stopped &&
            (result = receipts_next_queue(&db, queue, err)) == TROTH_OK && queue[0] != '\0')

@@ -72,10 +72,10 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
     if (inbox == NULL)
         return error_no_memory(err);
     adopt_options(inbox, options);
-    inbox->url = troth_config_broker(troth_tm_config(tm));
-    result = link_init(&inbox->consumer, inbox->url, err);
+    inbox->broker = configured_broker(troth_tm_config(tm));
+    result = link_init(&inbox->consumer, inbox->broker, err);
     if (result == TROTH_OK)
-        result = amqp_destination_create(inbox->url, &inbox->dead_letters, err);
+        result = amqp_destination_create(inbox->broker, &inbox->dead_letters, err);
     if (result == TROTH_OK)
         *out = inbox;
     else
@@ -118,7 +118,7 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
                              "binding %zu needs an exchange, and strings of at most %d bytes", i,
                              LONGEST_STRING);
     }
-    return topology_declare(inbox->url, inbox->queue, inbox->dead_letter_exchange, bindings, count, err);
+    return topology_declare(inbox->broker, inbox->queue, inbox->dead_letter_exchange, bindings, count, err);
 }
 
 /* The first call is always due, so the table's format is checked before any message is taken. */

@@ -10,6 +10,7 @@
 #include "patterns/post.h"
 #include "tm/base/error.h"
 #include "xa/base/os.h"
+#include "xa/url.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -20,7 +21,9 @@ enum { AT_ONCE = 8, MOST_UNANSWERED = 2 * AT_ONCE, OWN_HEADERS = 4, HEADER_NAME_
 struct endpoint {
     struct destination destination;
     struct poster *poster;
-    char url[];
+    struct password password;
+    struct buffer given_url;
+    struct buffer url; /* With the password that was last fetched. */
 };
 
 struct pipeline {
@@ -47,7 +50,7 @@ static void post_one(const struct endpoint *endpoint, struct delivery *delivery,
         line_format(names[i], sizeof names[i], "Troth-Header-%s", message->headers[i].name);
         headers[OWN_HEADERS + i] = post_header_of(names[i], message->headers[i].value);
     }
-    struct post post = {.url = endpoint->url,
+    struct post post = {.url = endpoint->url.data,
                         .content_type = message->content_type != NULL ? message->content_type
                                                                       : "application/octet-stream",
                         .headers = headers,
@@ -99,10 +102,21 @@ static bool judge_unanswered(const struct pipeline *pipeline, struct fault *faul
     return is_up;
 }
 
+static bool fetch_password(struct endpoint *endpoint, struct fault *fault)
+{
+    if (!password_fetch(&endpoint->password, fault))
+        return false;
+    buffer_release(&endpoint->url);
+    url_with_password(&endpoint->url, endpoint->given_url.data, password_or(&endpoint->password, NULL));
+    return !endpoint->url.failed || fault_no_memory(fault);
+}
+
 /* Start requests only in the first half of the time. Any that are left stay unknown, which is no failure. */
 static bool deliver(struct destination *destination, struct delivery *deliveries, size_t count,
                     int64_t deadline_ms, struct fault *fault)
 {
+    if (!fetch_password((struct endpoint *)destination, fault))
+        return false;
     struct os_thread helpers[AT_ONCE - 1] = {0};
     int64_t now_ms = os_now_ms();
     struct pipeline pipeline = {.endpoint = (const struct endpoint *)destination,
@@ -121,23 +135,33 @@ static bool deliver(struct destination *destination, struct delivery *deliveries
 
 static void destroy(struct destination *destination)
 {
-    poster_destroy(((struct endpoint *)destination)->poster);
-    free(destination);
+    struct endpoint *endpoint = (struct endpoint *)destination;
+    poster_destroy(endpoint->poster);
+    password_release(&endpoint->password);
+    buffer_release(&endpoint->given_url);
+    buffer_release(&endpoint->url);
+    free(endpoint);
 }
 
-troth_result http_destination_create(const char *url, struct destination **out, troth_error *err)
+troth_result http_destination_create(struct broker broker, struct destination **out, troth_error *err)
 {
     *out = NULL;
-    troth_result result = post_check_url(url, err);
+    troth_result result = post_check_url(broker.url, err);
     if (result != TROTH_OK)
         return result;
-    struct endpoint *endpoint = malloc(sizeof *endpoint + strlen(url) + 1);
+    struct endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (endpoint == NULL || (endpoint->poster = poster_create()) == NULL) {
         free(endpoint);
         return error_no_memory(err);
     }
     endpoint->destination = (struct destination){.deliver = deliver, .destroy = destroy};
-    memcpy(endpoint->url, url, strlen(url) + 1);
+    endpoint->password.callback = broker.password_callback;
+    buffer_add_text(&endpoint->given_url, broker.url);
+    struct fault fault;
+    if (!password_take_file(&endpoint->password, &endpoint->given_url, &fault)) {
+        destroy(&endpoint->destination);
+        return error_from_config_fault(err, NULL, &fault);
+    }
     *out = &endpoint->destination;
     return TROTH_OK;
 }

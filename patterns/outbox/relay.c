@@ -59,8 +59,10 @@ troth_result troth_relay_open(troth_tm *tm, const char *resource, const troth_re
     *out = NULL;
     if (tm == NULL)
         return error_set(err, TROTH_EUSAGE, "the manager is NULL; check the result of troth_open()");
-    if (given.url == NULL)
-        given.url = troth_config_broker(troth_tm_config(tm));
+    /* The password callback knows only the configured broker, whose password must go to no other. */
+    struct broker broker =
+        given.url == NULL ? configured_broker(troth_tm_config(tm)) : (struct broker){.url = given.url};
+    given.url = broker.url;
     troth_result result = db_check_resource(troth_tm_config(tm), resource, err);
     if (result != TROTH_OK || (result = check_options(&given, err)) != TROTH_OK)
         return result;
@@ -71,8 +73,7 @@ troth_result troth_relay_open(troth_tm *tm, const char *resource, const troth_re
     relay->retries = retries_completed(given.retries);
     relay->timeout_ms = given.timeout_ms != 0 ? given.timeout_ms : TIMEOUT_MS;
     bool is_http = strncasecmp(given.url, "http", strlen("http")) == 0;
-    result =
-        (is_http ? http_destination_create : amqp_destination_create)(given.url, &relay->destination, err);
+    result = (is_http ? http_destination_create : amqp_destination_create)(broker, &relay->destination, err);
     if (result == TROTH_OK)
         *out = relay;
     else

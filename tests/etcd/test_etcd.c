@@ -216,8 +216,8 @@ static void test_a_bad_url_is_refused_without_being_quoted(void **state)
         {"etcd://::1", "host or port"},
         {"etcd://[::1", "host or port"},
         {"etcd://local host", "host or port"},
-        {"etcd://secret@127.0.0.1", "both a user and a password"},
-        {"etcd://:secret@127.0.0.1", "both a user and a password"},
+        {"etcd://127.0.0.1?password_file=/secret", "needs a user"},
+        {"etcd://:secret@127.0.0.1", "needs a user"},
         {"etcd://127.0.0.1#a", "host or port"},
         {"etcd://a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q", "more than 16 hosts"},
         {"etcd://u:secret%00@127.0.0.1", "%00"},
@@ -226,7 +226,7 @@ static void test_a_bad_url_is_refused_without_being_quoted(void **state)
         {"etcd://127.0.0.1?cacert=a", "only etcds://"},
         {"etcd://127.0.0.1?compact=secret", "neither true nor false"},
         {"etcd://127.0.0.1?compact", "neither true nor false"},
-        {"etcds://127.0.0.1?password=secret", "other than cacert"},
+        {"etcds://127.0.0.1?password=secret", "only cacert"},
         {"etcds://127.0.0.1?cacert=", "names no file"},
         {"etcds://127.0.0.1?cacert=a&cacert=b", "repeats"},
         {"etcds://127.0.0.1?cert=a", "both cert and key"},
@@ -649,6 +649,15 @@ static void test_a_user_needs_the_password_and_only_the_prefix(void **state)
     etcdctl(
         "--user root:root user passwd app --interactive=false <<'END'\nse\"cr@t\nEND"); /* Voids the token. */
     assert_ok(registry, WRITE(registry, OWNER, PUT(DECISION, OWNER, 1)) == WRITE_DURABLE);
+    assert_int_equal(look(NULL).count, 3);
+
+    assert_contains(refusal_at(url_as("app"), FAULT_PERMANENT), "needs a password");
+    destroy(registry);
+    registry = create(text("%s&password_file=%s/etcd-password", url_as("app"), sandbox_directory()));
+    write_file(text("%s/etcd-password", sandbox_directory()), "se\"cr@t\n");
+    assert_int_equal(look(NULL).count, 3);
+    write_file(text("%s/etcd-password", sandbox_directory()), "rotated\n");
+    etcdctl("--user root:root user passwd app --interactive=false <<'END'\nrotated\nEND");
     assert_int_equal(look(NULL).count, 3);
 }
 

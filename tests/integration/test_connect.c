@@ -138,6 +138,33 @@ static void test_a_malformed_url_is_refused_without_being_quoted(void **state)
     }
 }
 
+static void test_the_bad_part_of_a_url_is_named_with_the_next_step(void **state)
+{
+    static const struct {
+        enum server server;
+        const char *query;
+        const char *words;
+    } cases[] = {
+        {ORDERS, "sslmode=disable&useSSL=false", "\"useSSL\" cannot be used; write sslmode="},
+        {ORDERS, "password=" SECRET "&currentSchema=a", "\"currentSchema\" cannot be used; write options="},
+        {ORDERS, "sslmod=require", "\"sslmod\" cannot be used; remove it"},
+        {ORDERS, "password=a&" SECRET "=b", "a piece of the password"},
+        {BILLING, "useSSL=false", "\"useSSL\" cannot be used; write ssl-mode="},
+        {BILLING, "currentSchema=a", "\"currentSchema\" cannot be used; put the database"},
+        {BILLING, "Sockett=/a", "\"Sockett\" cannot be used; give only socket"},
+        {BILLING, "word=" SECRET "@127.0.0.1", "a piece of the password"},
+        {BILLING, SECRET, "a piece of the password"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_open_fails(*state, cases[i].server, url_with(cases[i].server, "127.0.0.1", cases[i].query),
+                          TROTH_ECONFIG, cases[i].words);
+    assert_open_fails(*state, BILLING, url_with(BILLING, "127.0.0.1,localhost", ""), TROTH_ECONFIG,
+                      "more than one host");
+    assert_open_fails(*state, BILLING, url_with(BILLING, "127.0.0.1:1,localhost", ""), TROTH_ECONFIG,
+                      "more than one host");
+    assert_connects(*state, ORDERS, url_with(ORDERS, "127.0.0.1", "options=-csearch_path%3Dpublic"));
+}
+
 static void test_a_missing_database_fails_the_open(void **state)
 {
     EACH_SERVER (server)
@@ -175,6 +202,7 @@ int main(void)
         bank_test(test_a_password_from_a_variable_is_never_decoded),
         bank_test(test_a_wrong_password_fails_the_open_and_is_not_shown),
         bank_test(test_a_malformed_url_is_refused_without_being_quoted),
+        bank_test(test_the_bad_part_of_a_url_is_named_with_the_next_step),
         bank_test(test_a_missing_database_fails_the_open),
         bank_test(test_a_server_that_is_down_does_not_fail_the_open),
     };

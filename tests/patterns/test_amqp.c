@@ -37,7 +37,7 @@ static struct destination *create(const char *url)
 {
     struct destination *destination;
     troth_error err;
-    assert_result(amqp_destination_create(url, &destination, &err), TROTH_OK, &err);
+    assert_result(amqp_destination_create((struct broker){.url = url}, &destination, &err), TROTH_OK, &err);
     return destination;
 }
 
@@ -187,13 +187,13 @@ static void test_tls_checks_the_authority_and_the_host(void **state)
 static void test_no_error_shows_a_password(void **state)
 {
     (void)state;
-    static const char *const urls[] = {"amqp://u:secret@h:port", "amqp://u:secret@h?secret=1",
+    static const char *const urls[] = {"amqp://u:secret@h:port", "amqp://u:secret@h?password=secret",
                                        "amqps://u:secret@h",     "amqp://u:secret@h?cacert=x",
                                        "amqp://u:secret",        "amqp://u:secret@h?heartbeat=0"};
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
         struct destination *to;
         troth_error err;
-        assert_int_equal(amqp_destination_create(urls[i], &to, &err), TROTH_ECONFIG);
+        assert_int_equal(amqp_destination_create((struct broker){.url = urls[i]}, &to, &err), TROTH_ECONFIG);
         assert_null(strstr(err.message, "secret"));
     }
     assert_unavailable(replaced(broker_url(), "troth:", "troth:a@b/secret"), PATIENT_MS, "ACCESS_REFUSED");

@@ -5,6 +5,7 @@
 #include "tm/config/schemes.h"
 #include "xa/base/buffer.h"
 #include "xa/base/duration.h"
+#include "xa/base/unwind.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -77,6 +78,39 @@ void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, vo
 {
     config->on_connect = connect;
     config->connect_context = context;
+}
+
+void troth_config_on_password(troth_config *config, troth_password_fn *fetch, void *context)
+{
+    config->on_password = fetch;
+    config->password_context = context;
+}
+
+struct password_request {
+    const troth_config *config;
+    const char *name;
+    char *password;
+    size_t size;
+    bool succeeded;
+};
+
+static void call_on_password(void *argument)
+{
+    struct password_request *request = argument;
+    const troth_config *config = request->config;
+    request->succeeded =
+        config->on_password(config->password_context, request->name, request->password, request->size);
+}
+
+bool troth_config_password(const troth_config *config, const char *name, char *password, size_t size)
+{
+    HOLD_CANCELLATION;
+    if (size == 0)
+        return false;
+    password[0] = '\0';
+    struct password_request request = {config, name, password, size, .succeeded = false};
+    return config->on_password == NULL ||
+           (unwind_catch(call_on_password, &request, UNWIND_DISCARD) && request.succeeded);
 }
 
 const struct resource_config *config_resource(const troth_config *config, const char *name)

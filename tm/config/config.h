@@ -35,6 +35,8 @@ struct troth_config {
     void *log_context;
     troth_connect_fn *on_connect;
     void *connect_context;
+    troth_password_fn *on_password;
+    void *password_context;
 };
 
 /* Find or add a section. `*resource` is NULL for [troth]. */

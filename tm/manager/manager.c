@@ -13,6 +13,8 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
         struct fault fault;
         resource->tm = tm;
         resource->config = &tm->config->resources[i];
+        resource->password_callback =
+            (struct password_callback){troth_config_password, tm->config, resource->config->name};
         (void)troth_config_dialect(tm->config, resource->config->name, &resource->dialect, NULL);
         resource->connect_timeout_ms = LESSER(tm->config->server_timeout_ms, LONGEST_CONNECT_MS);
         if (!resource_load(resource, &fault))
@@ -23,8 +25,13 @@ static troth_result load_drivers(troth_tm *tm, troth_error *err)
 
 static struct registry *create_registry(troth_tm *tm, struct fault *fault)
 {
-    return tm->store_resource == NULL ? etcd_registry_create(tm->config->decisions, fault)
-                                      : table_registry_create(tm->store_resource, fault);
+    if (tm->store_resource != NULL)
+        return table_registry_create(tm->store_resource, fault);
+    struct registry *registry = etcd_registry_create(tm->config->decisions, fault);
+    if (registry != NULL)
+        registry->password.callback =
+            (struct password_callback){troth_config_password, tm->config, TROTH_PASSWORD_OF_ETCD};
+    return registry;
 }
 
 static troth_result create_store(troth_tm *tm, troth_error *err)

@@ -25,6 +25,7 @@ struct rm_target resource_target(const struct resource *resource)
     const struct resource_config *config = resource->config;
     return (struct rm_target){
         .url = config->url,
+        .password_callback = resource->password_callback,
         .read_only = config->read_only,
         .vendor = {resource->xa_switch, config->name, config->open_string == NULL ? "" : config->open_string,
                    config->close_string == NULL ? "" : config->close_string},

@@ -8,6 +8,7 @@
 struct resource {
     troth_tm *tm;
     const struct resource_config *config;
+    struct password_callback password_callback;
     int64_t connect_timeout_ms;
     const struct rm_driver *driver;
     troth_dialect dialect;

@@ -137,6 +137,24 @@ void troth_config_on_log(troth_config *config, troth_log_fn *log, void *context)
 typedef bool troth_connect_fn(void *context, const char *resource, void *handle);
 void troth_config_on_connect(troth_config *config, troth_connect_fn *connect, void *context);
 
+#define TROTH_PASSWORD_OF_ETCD ":etcd"
+#define TROTH_PASSWORD_OF_BROKER ":broker"
+
+/**
+ * Called before each login, from any thread, Troth's own included, and from several at once. Write the
+ * password and its NUL to `password`, or leave that empty to use what the URL gives. Returning false, or
+ * throwing an exception, fails that attempt as if the server were down. It must not call Troth, and should
+ * return quickly, since no timeout can end it.
+ *
+ * @param name  A resource's, TROTH_PASSWORD_OF_ETCD or TROTH_PASSWORD_OF_BROKER.
+ * @param size  Of `password`. Troth gives 16 KiB.
+ */
+typedef bool troth_password_fn(void *context, const char *name, char *password, size_t size);
+void troth_config_on_password(troth_config *config, troth_password_fn *fetch, void *context);
+
+/** Call that callback, and return what it returns. If there is none, `password` is made empty. */
+bool troth_config_password(const troth_config *config, const char *name, char *password, size_t size);
+
 /* ---- The manager and its sessions ---- */
 
 /**

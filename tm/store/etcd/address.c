@@ -1,5 +1,7 @@
 #include "tm/store/etcd/address.h"
 
+#include "xa/password.h"
+
 #include <curl/curl.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -10,8 +12,8 @@ enum { DEFAULT_PORT = 2379 };
 static bool malformed(struct fault *fault, const char *what)
 {
     return fault_set(fault, FAULT_PERMANENT,
-                     "the etcd URL %s; write etcd[s]://[USER:PASSWORD@]HOST:PORT,HOST:PORT[/PREFIX]"
-                     "[?cacert=FILE&cert=FILE&key=FILE&compact=true]",
+                     "the etcd URL %s; write etcd[s]://[USER[:PASSWORD]@]HOST:PORT,HOST:PORT[/PREFIX]"
+                     "[?cacert=FILE&cert=FILE&key=FILE&password_file=FILE&compact=true]",
                      what);
 }
 
@@ -21,9 +23,9 @@ static bool read_credentials(struct etcd_address *address, struct fault *fault)
     const char *password = address->parts[ETCD_PASSWORD] = address->url.password;
     if (user == NULL)
         return true;
-    if (*user == '\0' || password == NULL)
-        return malformed(fault, "needs both a user and a password before its @");
-    json_t *as_json = json_pack("[ss]", user, password);
+    if (*user == '\0')
+        return malformed(fault, "needs a user before its @");
+    json_t *as_json = json_pack("[ss]", user, password == NULL ? "" : password);
     bool is_utf8 = as_json != NULL;
     json_decref(as_json);
     return is_utf8 || malformed(fault, "has a user or password that is not UTF-8");
@@ -58,19 +60,25 @@ static bool read_prefix(struct etcd_address *address, char *path, struct fault *
     return address->prefix.size <= LONGEST_PREFIX || malformed(fault, "has a prefix of more than 200 bytes");
 }
 
-static bool read_parameter(struct etcd_address *address, const char *name, char *value, struct fault *fault)
+static bool read_parameter(struct etcd_address *address, const char *text, const char *name, char *value,
+                           struct fault *fault)
 {
-    static const char *const names[] = {[ETCD_CACERT] = "cacert", [ETCD_CERT] = "cert", [ETCD_KEY] = "key"};
+    static const char *const names[] = {[ETCD_CACERT] = "cacert",
+                                        [ETCD_CERT] = "cert",
+                                        [ETCD_KEY] = "key",
+                                        [ETCD_PASSWORD_FILE] = PASSWORD_FILE_KEY};
+    static const struct url_hint hints[] = {
+        {NULL, "give etcd only cacert, cert, key, password_file and compact"}};
     if (strcmp(name, "compact") == 0) {
         address->may_compact = value != NULL && strcmp(value, "true") == 0;
         return address->may_compact || (value != NULL && strcmp(value, "false") == 0) ||
                malformed(fault, "has a compact that is neither true nor false");
     }
     enum etcd_part part = ETCD_CACERT;
-    while (part <= ETCD_KEY && strcmp(name, names[part]) != 0)
+    while (part < ETCD_PART_COUNT && strcmp(name, names[part]) != 0)
         part++;
-    if (part > ETCD_KEY)
-        return malformed(fault, "has a parameter other than cacert, cert, key and compact");
+    if (part == ETCD_PART_COUNT)
+        return url_refuse_parameter(text, name, hints, fault);
     if (value == NULL || *value == '\0')
         return malformed(fault, "has a parameter that names no file");
     if (address->parts[part] != NULL)
@@ -80,13 +88,15 @@ static bool read_parameter(struct etcd_address *address, const char *name, char 
     return true;
 }
 
-static bool read_query(struct etcd_address *address, bool tls, struct fault *fault)
+static bool read_query(struct etcd_address *address, const char *text, bool tls, struct fault *fault)
 {
     for (char *name, *value; url_take_parameter(&address->url, &name, &value);) {
-        if (!read_parameter(address, name, value, fault))
+        if (!read_parameter(address, text, name, value, fault))
             return false;
     }
     char *const *parts = address->parts;
+    if (parts[ETCD_PASSWORD_FILE] != NULL && parts[ETCD_USER] == NULL)
+        return malformed(fault, "has a password_file, and so needs a user");
     if (!tls && (parts[ETCD_CACERT] != NULL || parts[ETCD_CERT] != NULL || parts[ETCD_KEY] != NULL))
         return malformed(fault, "names certificates, which only etcds:// uses");
     return (parts[ETCD_CERT] == NULL) == (parts[ETCD_KEY] == NULL) ||
@@ -107,7 +117,7 @@ bool etcd_address_parse(struct etcd_address *address, const char *text, struct f
     bool ok = read_credentials(address, fault);
     while (ok && url->host != NULL)
         ok = add_endpoint(address, tls, strsep(&url->host, ","), fault);
-    return ok && read_prefix(address, url->path, fault) && read_query(address, tls, fault);
+    return ok && read_prefix(address, url->path, fault) && read_query(address, text, tls, fault);
 }
 
 void etcd_address_release(struct etcd_address *address)

@@ -6,7 +6,16 @@
 
 enum { MOST_ENDPOINTS = 16, LONGEST_PREFIX = 200 };
 
-enum etcd_part { ETCD_USER, ETCD_PASSWORD, ETCD_PREFIX, ETCD_CACERT, ETCD_CERT, ETCD_KEY, ETCD_PART_COUNT };
+enum etcd_part {
+    ETCD_USER,
+    ETCD_PASSWORD,
+    ETCD_PREFIX,
+    ETCD_CACERT,
+    ETCD_CERT,
+    ETCD_KEY,
+    ETCD_PASSWORD_FILE,
+    ETCD_PART_COUNT
+};
 
 struct etcd_address {
     struct url url;

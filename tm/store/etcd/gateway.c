@@ -29,7 +29,8 @@ struct call {
 bool gateway_open(struct gateway *gateway, struct registry *registry, const char *url)
 {
     *gateway = (struct gateway){.registry = registry, .fork_count = os_fork_count()};
-    if (!etcd_address_parse(&gateway->address, url, &registry->fault))
+    if (!etcd_address_parse(&gateway->address, url, &registry->fault) ||
+        !password_use_file(&registry->password, gateway->address.parts[ETCD_PASSWORD_FILE], &registry->fault))
         return false;
     gateway->transfer = transfer_create(LARGEST_REPLY);
     return gateway->transfer != NULL || fault_no_memory(&registry->fault);
@@ -39,6 +40,7 @@ void gateway_close(struct gateway *gateway)
 {
     transfer_destroy(gateway->transfer);
     etcd_address_release(&gateway->address);
+    password_release(&gateway->registry->password);
     free(gateway->token);
 }
 
@@ -119,14 +121,30 @@ static enum verdict prepare(struct gateway *gateway, const struct call *call, st
     return verdict == VERDICT_FULL ? VERDICT_REFUSED : verdict;
 }
 
+/* The body of a login, or NULL after setting the fault. */
+static json_t *fetch_credentials(struct gateway *gateway)
+{
+    struct registry *registry = gateway->registry;
+    char *const *parts = gateway->address.parts;
+    if (!password_fetch(&registry->password, &registry->fault))
+        return NULL;
+    const char *password = password_or(&registry->password, parts[ETCD_PASSWORD]);
+    json_t *body =
+        password == NULL ? NULL : json_pack("{ssss}", "name", parts[ETCD_USER], "password", password);
+    if (body == NULL)
+        fault_set(&registry->fault, FAULT_PERMANENT,
+                  "etcd needs a password in UTF-8; give one in the URL, in its password_file, or from the "
+                  "password callback");
+    return body;
+}
+
 static enum verdict log_in(struct gateway *gateway, const struct call *call)
 {
-    char *const *parts = gateway->address.parts;
     free(gateway->token);
     gateway->token = NULL;
-    struct call login = {.method = "auth/authenticate",
-                         .body =
-                             json_pack("{ssss}", "name", parts[ETCD_USER], "password", parts[ETCD_PASSWORD])};
+    struct call login = {.method = "auth/authenticate", .body = fetch_credentials(gateway)};
+    if (login.body == NULL)
+        return VERDICT_REFUSED;
     enum verdict verdict = prepare(gateway, call, &login, exchange);
     const char *token = json_string_value(json_object_get(login.answer, "token"));
     if (token != NULL && strpbrk(token, "\r\n") == NULL && (gateway->token = strdup(token)) == NULL)

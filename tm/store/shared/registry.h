@@ -17,6 +17,7 @@
 #include "xa/base/array.h"
 #include "xa/base/buffer.h"
 #include "xa/base/fault.h"
+#include "xa/password.h"
 
 #include <stdatomic.h>
 
@@ -101,6 +102,7 @@ struct member {
 
 struct registry {
     const struct registry_ops *ops;
+    struct password password; /* For one that logs in by itself. The caller may set its callback. */
     /* The caller sets these two before each call. */
     int64_t deadline_ms;
     uint64_t present_owner;     /* Announce its presence, and no other's, before any write; or 0. */
