@@ -16,7 +16,7 @@ enum {
     BATCH_CONTENDERS = 3,
     HAND_WRITTEN_CONTENDERS = 3,
     SAGA_CONTENDERS = 5,
-    SWITCH_CONTENDERS = 4
+    SWITCH_CONTENDERS = 5
 };
 
 /* Not every contender runs the workloads after the first two. */

@@ -35,6 +35,11 @@ static void choose_plain(void)
     xa = is_mysql() ? &troth_mysql_switch : &troth_pq_switch;
 }
 
+static void choose_joinable(void)
+{
+    xa = is_mysql() ? &troth_mysql_join_switch : &troth_pq_join_switch;
+}
+
 static void choose_tms(void)
 {
     xa = is_mysql() ? &troth_mysql_tms_switch : &troth_pq_tms_switch;
@@ -151,6 +156,7 @@ static void transact_separately_by_hand(struct client *client)
 
 const struct contender switch_contenders[] = {
     {"xa-plain", choose_plain, open_switch, transact_in_one_branch, close_switch, close_nothing, NULL},
+    {"xa-join", choose_joinable, open_switch, transact_in_one_branch, close_switch, close_nothing, NULL},
     {"xa-tms", choose_tms, open_switch, transact_in_separate_branches, close_switch, close_nothing, NULL},
     {"xa-hand", start_library, connect_all, transact_by_hand, disconnect_all, close_nothing, NULL},
     {"xa-hand-separate", start_library, connect_all, transact_separately_by_hand, disconnect_all,

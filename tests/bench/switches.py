@@ -10,7 +10,7 @@ CELLS = {f"switch, {server}, {title}": (database, visits)
          for server, database in (("PostgreSQL", 1), ("MySQL or MariaDB", 2))
          for title, visits in (("1 visit", 1), ("3 visits", 3))}
 # Each switch, and what sends the same statements by hand.
-BY_HAND = {"xa-plain": "xa-hand", "xa-tms": "xa-hand-separate"}
+BY_HAND = {"xa-plain": "xa-hand", "xa-join": "xa-hand", "xa-tms": "xa-hand-separate"}
 
 
 def run_cell(bench, make_cell, name):
