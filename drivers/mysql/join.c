@@ -25,6 +25,7 @@
 #define LAYOUT_CAPABILITIES (BIT(23) | BIT(24) | BIT(25) | BIT(27))
 
 enum { HEADER_SIZE = 4, LONGEST_LOGIN = 8192, LONGEST_DIRECTORY = 80 };
+enum { HOLDER_POLLS = 10, DETACH_MS = 100 };
 
 /* Its join_state. */
 struct state {
@@ -104,10 +105,10 @@ static void describe(struct rm_conn *base, struct join_state *bytes)
 }
 
 /* Neither server can show that a statement wrote nothing. */
-static bool only_read(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
+static enum branch_work find_work(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
 {
     (void)base, (void)deadline_ms;
-    return !((const struct state *)bytes)->has_worked;
+    return ((const struct state *)bytes)->has_worked ? MAY_HAVE_WRITTEN : RAN_NOTHING;
 }
 
 /* The named locks include the branch's own. */
@@ -117,6 +118,22 @@ static bool reset(struct rm_conn *base, const struct join_state *bytes, int64_t 
     conn->deadline_ms = deadline_ms;
     return pipeline_query(conn, "reset the session", "DO RELEASE_ALL_LOCKS()") == XA_OK &&
            !((const struct state *)bytes)->has_changed_session;
+}
+
+/*
+ * MariaDB loses track of a branch that is finished while its session is still detaching from it, which goes
+ * on after that session's lock is free. So the pause is taken even if no holder was seen.
+ */
+static void evict(struct rm_conn *base, const XID *xid, int64_t deadline_ms)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    sql_evict(base, xid, deadline_ms);
+    if (!base->connected || !is_mariadb(conn) || sql_find_prepared(conn) != XA_OK)
+        return;
+    for (int left = HOLDER_POLLS;
+         left > 0 && conn->dialect->find_holder(conn, sql_branch_key(xid), false) == XA_RETRY; left--)
+        os_sleep_ms(DETACH_MS);
+    os_sleep_ms(DETACH_MS);
 }
 
 /* `packet` starts with room for its header. */
@@ -287,9 +304,9 @@ const struct join_driver my_join_driver = {
     .set_up = set_up,
     .describe = describe,
     .absorb = absorb,
-    .only_read = only_read,
+    .find_work = find_work,
     .reset = reset,
-    .evict = sql_evict,
+    .evict = evict,
     .greet = greet,
     .name_socket = name_socket,
     .log_in = log_in,

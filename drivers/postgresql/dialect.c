@@ -93,6 +93,23 @@ static void add_branch_lock(struct sql_conn *conn)
                       key, key);
 }
 
+/*
+ * Taking a lock takes a snapshot, after which a service cannot choose its isolation level. So a joinable
+ * branch's lock is taken for the session beforehand, and passes to the transaction as that ends.
+ */
+static void add_session_lock(struct sql_conn *conn)
+{
+    buffer_printf(next_statement(conn), "BEGIN;SELECT pg_try_advisory_lock(%" PRIu64 ");COMMIT",
+                  sql_branch_key(conn->request.xid));
+}
+
+static void add_lock_handover(struct sql_conn *conn)
+{
+    uint64_t key = sql_branch_key(conn->request.xid);
+    buffer_printf(next_statement(conn),
+                  "SELECT pg_try_advisory_xact_lock(%" PRIu64 "), pg_advisory_unlock(%" PRIu64 ")", key, key);
+}
+
 /* An indirect link cannot tell that a branch ran nothing, so there the branch is not refused. */
 static void add_transaction_lock(struct sql_conn *conn)
 {
@@ -105,6 +122,8 @@ static void add_transaction_lock(struct sql_conn *conn)
 static void add_begin(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
+    if (conn->sharing == RM_JOINABLE)
+        add_session_lock(conn);
     struct buffer *sql = next_statement(conn);
     buffer_add_text(sql, request->mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
     if (request->mode.isolation != RM_ISOLATION_DEFAULT)
@@ -119,7 +138,7 @@ static void add_begin(struct sql_conn *conn)
         buffer_add_text(next_statement(conn), "SET LOCAL client_connection_check_interval=500");
     if (conn->fence_in_doubt || conn->base.is_pooled)
         buffer_printf(next_statement(conn), "SET LOCAL application_name='%s'", pg_session(conn)->fenced_name);
-    if (sql_locks_branches(conn))
+    if (sql_locks_branches(conn) && conn->sharing != RM_JOINABLE)
         add_branch_lock(conn);
     if (conn->link->is_indirect) /* Last, so that an error undoes none of the above. */
         buffer_add_text(next_statement(conn), GUARD_SAVEPOINT);
@@ -202,12 +221,16 @@ static int send_step(struct sql_conn *conn)
         add_pooled_ending(conn);
     if (closes_guard(conn))
         buffer_add_text(next_statement(conn), CLOSE_GUARD);
+    if (conn->sharing == RM_JOINABLE && request->step != STEP_ABORT)
+        add_lock_handover(conn);
     if (request->step == STEP_COMMIT_ONE_PHASE)
         add_safe_levels(conn);
     if (request->step == STEP_PREPARE)
         add_prepare(conn);
     else
         buffer_add_text(next_statement(conn), request->step == STEP_ABORT ? "ROLLBACK" : "COMMIT");
+    if (conn->sharing == RM_JOINABLE && request->step == STEP_ABORT)
+        add_lock_handover(conn);
     return pipeline_send(conn);
 }
 

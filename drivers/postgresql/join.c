@@ -6,8 +6,10 @@
  */
 #include "drivers/postgresql/join.h"
 
+#include "drivers/sql.h"
 #include "xa/base/os.h"
 #include "xa/join/channel.h"
+#include "xa/join/session.h"
 #include "xa/join/tls.h"
 #include "xa/url.h"
 
@@ -18,7 +20,10 @@
 #include <libpq-events.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
+
+#define SET_GUARD "SET LOCAL default_transaction_read_only=" /* See dialect.c. */
 
 enum { PROTOCOL_3_0 = 196608, CANCEL_REQUEST = 80877102, LONGEST_STARTUP = 10000 };
 
@@ -92,19 +97,19 @@ static void absorb(struct rm_conn *base, const struct join_state *bytes)
 }
 
 /* A write through a foreign table takes no transaction id, but it does take a lock. */
-static bool only_read(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
+static enum branch_work find_work(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
 {
     struct pq_conn *conn = (struct pq_conn *)base;
     const struct state *state = (const struct state *)bytes;
     if (!state->has_worked || state->may_have_written)
-        return !state->has_worked;
+        return state->has_worked ? MAY_HAVE_WRITTEN : RAN_NOTHING;
     conn->sql.deadline_ms = deadline_ms;
     int code =
         pipeline_query(&conn->sql, "ask whether the branch wrote", "%s",
                        "SELECT WHERE pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS"
                        " (SELECT FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid()"
                        " AND locktype = 'relation' AND mode <> 'AccessShareLock')");
-    return code == XA_OK && conn->sql.pipeline.reply.row_count == 1;
+    return code == XA_OK && conn->sql.pipeline.reply.row_count == 1 ? ONLY_READ : MAY_HAVE_WRITTEN;
 }
 
 /* A function can change a setting unseen, so this is done after every branch that ran anything. */
@@ -124,12 +129,31 @@ static bool reset(struct rm_conn *base, const struct join_state *bytes, int64_t 
                conn->session.fenced_name, conn->session.commit_level) == XA_OK;
 }
 
-static void cancel(struct rm_conn *base)
+static void *send_cancel(void *request)
 {
     char unused[256];
-    PGcancel *request = PQgetCancel(handle_of(base));
     (void)PQcancel(request, unused, sizeof unused);
     PQfreeCancel(request);
+    return NULL;
+}
+
+/*
+ * PQcancel has no deadline, so it runs on a thread of its own. A request that is still under way could strike
+ * any later statement, so its session is then closed.
+ */
+static void cancel(struct rm_conn *base)
+{
+    struct os_thread thread = {0};
+    PGcancel *request = PQgetCancel(handle_of(base));
+    if (os_thread_start(&thread, send_cancel, request) != 0) {
+        PQfreeCancel(request);
+        return;
+    }
+    struct timespec limit = {.tv_sec = time(NULL) + JOIN_CONNECT_MS / 1000};
+    if (pthread_timedjoin_np(thread.id, NULL, &limit) != 0) {
+        pthread_detach(thread.id);
+        sql_cut(base);
+    }
 }
 
 static void add_message(struct buffer *out, char type, const void *body, size_t size)
@@ -286,6 +310,17 @@ static bool tell_status(struct pq_conn *conn, const struct state *state, bool in
                                 "cannot lead the handle to its session: %s", PQerrorMessage(conn->handle));
 }
 
+/* Preparing a statement takes a snapshot, after which the service could not choose its isolation level. */
+static bool begin_again(struct pq_conn *conn, const struct state *state)
+{
+    PGresult *result = PQexec(conn->handle, state->read_only_default ? "ROLLBACK;BEGIN;" SET_GUARD "off"
+                                                                     : "ROLLBACK;BEGIN;" SET_GUARD "on");
+    bool has_begun = PQresultStatus(result) == PGRES_COMMAND_OK;
+    PQclear(result);
+    return has_begun || fault_set(&conn->sql.base.fault, FAULT_TRANSIENT, "cannot begin the branch: %s",
+                                  PQerrorMessage(conn->handle));
+}
+
 static bool enter(struct rm_conn *base, int socket, const struct join_state *bytes, bool in_branch,
                   int64_t deadline_ms)
 {
@@ -297,9 +332,11 @@ static bool enter(struct rm_conn *base, int socket, const struct join_state *byt
         tell_status(conn, state, in_branch) && sql_replace_socket(&conn->sql, PQsocket(conn->handle), socket);
     wire_arm(&conn->sql.wire, deadline_ms);
     entered = entered && pq_statements_load(&proxy->statements, conn, state->loaded);
+    if (entered && in_branch && !state->has_worked && state->loaded.hash != proxy->statements.hash)
+        entered = begin_again(conn, state);
     wire_disarm(&conn->sql.wire);
-    proxy->is_moving = proxy->may_have_written = conn->sql.has_worked = conn->session.settings_touched =
-        false;
+    proxy->is_moving = proxy->may_have_written = conn->session.settings_touched = false;
+    conn->sql.has_worked = false;
     conn->session.read_only_default = state->read_only_default;
     pq_watch(&conn->sql, in_branch);
     conn->watch.saw_savepoint = state->saw_savepoint;
@@ -317,7 +354,7 @@ const struct join_driver pq_join_driver = {
     .set_up = set_up,
     .describe = describe,
     .absorb = absorb,
-    .only_read = only_read,
+    .find_work = find_work,
     .reset = reset,
     .evict = sql_evict,
     .greet = greet,

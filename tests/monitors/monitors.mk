@@ -5,6 +5,7 @@ server_tests += \
 	tests/monitors/test_detached \
 	tests/monitors/test_dynamic \
 	tests/monitors/test_joinable \
+	tests/monitors/test_joinable_faults \
 	tests/monitors/test_joining \
 	tests/monitors/test_loading \
 	tests/monitors/test_lost_commits \
@@ -19,6 +20,8 @@ tests_monitors_test_detached_LDADD = $(peer_libraries)
 tests_monitors_test_dynamic_LDADD = $(peer_libraries)
 tests_monitors_test_dynamic_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_monitors_test_joinable_LDADD = $(peer_libraries)
+tests_monitors_test_joinable_faults_LDADD = $(peer_libraries)
+tests_monitors_test_joinable_faults_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_monitors_test_joining_LDADD = $(peer_libraries)
 tests_monitors_test_lost_commits_LDADD = $(peer_libraries)
 tests_monitors_test_patterns_LDADD = $(peer_libraries)

@@ -124,7 +124,13 @@ static void test_a_stray_commit_is_reported(void **state)
     assert_int_equal(run("COMMIT"), on_pq());
     assert_in_range(subject->xa->xa_end_entry(&xid, RMID, TMSUCCESS), XA_RBBASE, XA_RBEND);
     assert_call(rollback, &xid, TMNOFLAGS, on_pq() ? XA_HEURMIX : XA_OK);
+    struct peer *recoverer = peer_start(PROCESS);
+    assert_peer(recoverer, RECOVER, NULL, 10, on_pq() ? 1 : 0);
+    XID listed = xid_numbered(2);
+    assert_int_equal(subject->xa->xa_recover_entry(&listed, 1, RMID, TMSTARTRSCAN), on_pq());
+    assert_memory_equal(listed.data, xid_numbered(on_pq() ? 1 : 2).data, 9);
     assert_call(forget, &xid, TMNOFLAGS, on_pq() ? XA_OK : XAER_NOTA);
+    assert_peer(recoverer, RECOVER, NULL, 10, 0);
 }
 
 static void test_settings_last_for_the_branch_and_no_longer(void **state)
@@ -231,6 +237,68 @@ static void test_copy_cursors_and_cancelling_work_in_anothers_branch(void **stat
         on_pq() ? 10000 : 1);
 }
 
+static void test_a_notification_is_not_delivered_by_a_vote(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    visit(peer_start(PROCESS), &xid, TMNOFLAGS, "SELECT count(pg_notify('shipped', ''))");
+    assert_call(prepare, &xid, TMNOFLAGS, XA_RBROLLBACK);
+    assert_contains(subject->error(), "NOTIFY");
+    assert_untouched(1);
+}
+
+static void test_a_service_chooses_its_isolation_level(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        XID xid = xid_numbered(i);
+        assert_true(i != 1 || run("PREPARE brought_along AS SELECT * FROM accounts"));
+        assert_call(start, &xid, TMNOFLAGS, XA_OK);
+        assert_true(run("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE"));
+        assert_true(
+            run(text("%s AND current_setting('transaction_isolation') = 'serializable'", credit_sql(1))));
+        assert_call(end, &xid, TMSUCCESS, XA_OK);
+        if (i == 2)
+            assert_call(prepare, &xid, TMNOFLAGS, XA_OK);
+        if (i == 1)
+            assert_call(rollback, &xid, TMNOFLAGS, XA_OK);
+        else
+            assert_call(commit, &xid, i == 2 ? TMNOFLAGS : TMONEPHASE, XA_OK);
+        assert_int_equal(server_number(ORDERS, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"),
+                         0);
+    }
+    assert_credited(1, 3);
+}
+
+static void test_a_statements_cursor_outlasts_anothers_visit(void **state)
+{
+    (void)state;
+    static const char sql[] = "SELECT id FROM accounts WHERE id <= 2 ORDER BY id";
+    XID xid = xid_numbered(1);
+    int id = 0;
+    MYSQL_STMT *statement = mysql_stmt_init(troth_mysql_xa_conn(RMID));
+    assert_false(
+        mysql_stmt_attr_set(statement, STMT_ATTR_CURSOR_TYPE, &(unsigned long){CURSOR_TYPE_READ_ONLY}));
+    assert_int_equal(mysql_stmt_prepare(statement, sql, sizeof sql - 1), 0);
+    assert_false(
+        mysql_stmt_bind_result(statement, &(MYSQL_BIND){.buffer_type = MYSQL_TYPE_LONG, .buffer = &id}));
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    assert_int_equal(mysql_stmt_execute(statement), 0);
+    struct peer *callee = peer_start(PROCESS);
+    for (int expected = 1; expected <= 2; expected++) {
+        assert_int_equal(mysql_stmt_fetch(statement), 0);
+        assert_int_equal(id, expected);
+        assert_call(end, &xid, TMSUSPEND, XA_OK);
+        visit(callee, &xid, TMJOIN, credit_sql(1));
+        assert_call(start, &xid, TMRESUME, XA_OK);
+    }
+    assert_int_equal(mysql_stmt_fetch(statement), MYSQL_NO_DATA);
+    mysql_stmt_close(statement);
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+    peer_finish(callee, &xid);
+    assert_credited(1, 2);
+}
+
 static void test_a_branch_whose_socket_is_out_of_reach_is_refused(void **state)
 {
     (void)state;
@@ -304,5 +372,14 @@ int main(void)
         peer_test(test_a_branch_whose_socket_is_out_of_reach_is_refused),
         peer_test(test_a_branch_ends_whole_whoever_dies_or_freezes),
     };
-    return run_on_switches(JOINABLE, tests, sizeof tests / sizeof *tests);
+    const struct CMUnitTest postgresql_tests[] = {
+        peer_test(test_a_notification_is_not_delivered_by_a_vote),
+        peer_test(test_a_service_chooses_its_isolation_level),
+    };
+    const struct CMUnitTest mysql_tests[] = {peer_test(test_a_statements_cursor_outlasts_anothers_visit)};
+    int failed = run_on_switches(JOINABLE, tests, sizeof tests / sizeof *tests);
+    choose_switch(ORDERS, JOINABLE);
+    failed += cmocka_run_group_tests(postgresql_tests, NULL, NULL);
+    choose_switch(BILLING, JOINABLE);
+    return failed + cmocka_run_group_tests(mysql_tests, NULL, NULL);
 }

@@ -3,11 +3,12 @@
 #include "xa/base/os.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 enum { LINGER_MS = 30000 };
 
-int branch_begin(struct branch *branch, const XID *xid, struct fault *fault)
+int branch_begin(struct branch *branch, const XID *xid, const char *name, struct fault *fault)
 {
     struct join_session *session = &branch->session;
     int code = XAER_RMFAIL;
@@ -17,6 +18,7 @@ int branch_begin(struct branch *branch, const XID *xid, struct fault *fault)
         return code;
     session->driver->describe(rm_conn(session->rm), &session->state);
     branch->xid = *xid;
+    (void)snprintf(branch->name, sizeof branch->name, "%s", name);
     branch->phase = BRANCH_OPEN;
     branch->expiry_ms = NO_DEADLINE;
     branch->needs_reset = true;
@@ -75,6 +77,15 @@ static int end(struct branch *branch, long flags, struct fault *fault)
     return call(branch, RM_END, flags, fault);
 }
 
+static void keep_until_forgotten(struct branch *branch)
+{
+    char name[JOIN_NAME_SIZE + sizeof HEURISTIC_SUFFIX];
+    (void)snprintf(name, sizeof name, "%s" HEURISTIC_SUFFIX, branch->name);
+    branch->heuristic_socket = channel_listen(name, SOCK_SEQPACKET);
+    branch->expiry_ms = NO_DEADLINE;
+    rm_close(branch->session.rm);
+}
+
 /* Undo the branch at once, which frees its locks. A session that is out of step is closed instead. */
 static void fail(struct branch *branch, int verdict, const struct fault *why, bool in_step)
 {
@@ -91,6 +102,8 @@ static void fail(struct branch *branch, int verdict, const struct fault *why, bo
     }
     branch_clean_up(branch);
     enter_phase(branch, BRANCH_FAILED);
+    if (xa_is_heuristic(branch->verdict))
+        keep_until_forgotten(branch);
 }
 
 static void fail_because(struct branch *branch, int verdict, const char *reason, bool in_step)
@@ -141,6 +154,14 @@ static bool end_suspension(struct branch *branch, uint64_t visitor, bool may_be_
     return found != NULL;
 }
 
+/* The suspension lasts until now, so that the work of a caller that has gone meanwhile cannot be prepared. */
+void branch_begin_turn(struct branch *branch, int channel, const struct message *request)
+{
+    branch->turn = channel;
+    branch->visitor = request->visitor;
+    (void)end_suspension(branch, request->visitor, (request->flags & TMRESUME) != 0);
+}
+
 static int refuse_now(struct message *message)
 {
     return fault_refuse(&message->fault, XAER_PROTO, "this call is not legal in the branch's present state");
@@ -157,18 +178,34 @@ static int answer_failed(struct branch *branch, struct message *message)
     if (!is_heuristic && (message->verb == RM_FORGET || (message->verb == RM_COMMIT && message->flags == 0)))
         return refuse_now(message);
     branch->phase = BRANCH_OVER;
+    channel_close(&branch->heuristic_socket);
     message->was_cut = !rm_is_open(branch->session.rm);
     return message->verb == RM_ROLLBACK || message->verb == RM_FORGET ? XA_OK : branch->verdict;
 }
 
-/* Move to the phase in which a step on the server has left the branch. */
-static int follow(struct branch *branch, int code, const struct fault *fault)
+/* Take a step on the server, and move to the phase in which that has left the branch. */
+static int take_step(struct branch *branch, enum rm_verb verb, long flags, struct fault *fault)
 {
+    int code = call(branch, verb, flags, fault);
     if (xa_is_heuristic(code))
         fail(branch, code, fault, false);
     else
         enter_phase(branch, rm_state(branch->session.rm) == RM_PREPARED ? BRANCH_PREPARED : BRANCH_OVER);
     return code;
+}
+
+/*
+ * A reader commits as it votes, because a serializable one that rolled back would stop protecting what it
+ * read. It is prepared first, since only that shows a pg_notify(), which the commit would deliver ahead of
+ * the decision.
+ */
+static int vote(struct branch *branch, enum branch_work work, struct fault *fault)
+{
+    int code = work == RAN_NOTHING ? XA_OK : take_step(branch, RM_PREPARE, TMNOFLAGS, fault);
+    if (code != XA_OK || work == MAY_HAVE_WRITTEN)
+        return code;
+    code = take_step(branch, RM_COMMIT, work == RAN_NOTHING ? TMONEPHASE : TMNOFLAGS, fault);
+    return code == XA_OK ? XA_RDONLY : branch->phase == BRANCH_PREPARED ? XA_OK : code;
 }
 
 static int prepare_or_commit(struct branch *branch, struct message *message)
@@ -182,12 +219,11 @@ static int prepare_or_commit(struct branch *branch, struct message *message)
         fail(branch, code, &message->fault, true);
         return answer_failed(branch, message);
     }
-    if (message->verb == RM_COMMIT ||
-        !session->driver->only_read(rm_conn(session->rm), &session->state, os_now_ms() + JOIN_CALL_MS))
-        return follow(branch, call(branch, message->verb, message->flags, &message->fault), &message->fault);
-    /* A reader commits, because a serializable one that rolled back would stop protecting what it read. */
-    code = follow(branch, call(branch, RM_COMMIT, TMONEPHASE, &message->fault), &message->fault);
-    return code == XA_OK ? XA_RDONLY : code;
+    if (message->verb == RM_COMMIT)
+        return take_step(branch, RM_COMMIT, TMONEPHASE, &message->fault);
+    int64_t deadline_ms = os_now_ms() + JOIN_CALL_MS;
+    return vote(branch, session->driver->find_work(rm_conn(session->rm), &session->state, deadline_ms),
+                &message->fault);
 }
 
 static int answer_open(struct branch *branch, struct message *message)
@@ -196,7 +232,6 @@ static int answer_open(struct branch *branch, struct message *message)
     case RM_START:
         if (branch->turn >= 0)
             return fault_refuse(&message->fault, XA_RETRY, "another thread is working on the branch");
-        (void)end_suspension(branch, message->visitor, (message->flags & TMRESUME) != 0);
         return XA_OK;
     case RM_END:
         if (message->flags == TMSUSPEND || !end_suspension(branch, message->visitor, false))
@@ -225,12 +260,16 @@ static int answer_prepared(struct branch *branch, struct message *message)
         return XA_OK;
     if ((message->verb != RM_COMMIT && message->verb != RM_ROLLBACK) || message->flags != TMNOFLAGS)
         return refuse_now(message);
-    return follow(branch, call(branch, message->verb, TMNOFLAGS, &message->fault), &message->fault);
+    return take_step(branch, message->verb, TMNOFLAGS, &message->fault);
 }
 
 void branch_answer(struct branch *branch, struct message *message)
 {
-    if (message->cancels) {
+    if (message->kind == REQUEST_XID) {
+        message->xid = branch->xid;
+        return;
+    }
+    if (message->kind == REQUEST_CANCEL) {
         if (branch->turn >= 0 && branch->visitor == message->visitor)
             branch->session.driver->cancel(rm_conn(branch->session.rm));
         return;

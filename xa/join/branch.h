@@ -12,10 +12,13 @@
 #include "xa/join/relay.h"
 #include "xa/join/session.h"
 
+/* A branch with a heuristic outcome has a second socket, whose name ends in this, for xa_recover to find. */
+#define HEURISTIC_SUFFIX "/heuristic"
+
 enum branch_phase {
     BRANCH_OVER,
     BRANCH_OPEN,
-    BRANCH_FAILED, /* It is undone. Only the reason is kept, until the monitor has heard it. */
+    BRANCH_FAILED, /* It is undone. Only the reason is kept, until the monitor has heard or forgotten it. */
     BRANCH_PREPARED,
 };
 
@@ -23,6 +26,8 @@ struct branch {
     struct join_session session; /* It serves one branch after another. */
     bool needs_reset;
     XID xid;
+    char name[JOIN_NAME_SIZE]; /* Of its socket. */
+    int heuristic_socket;
     enum branch_phase phase;
     int64_t expiry_ms; /* Of a failed or prepared branch. After that, only the server knows of it. */
     int verdict;       /* Why it failed. */
@@ -35,9 +40,11 @@ struct branch {
     int relay_end;           /* The visitor's end of that. */
 };
 
-int branch_begin(struct branch *branch, const XID *xid, struct fault *fault);
+int branch_begin(struct branch *branch, const XID *xid, const char *name, struct fault *fault);
 /* The socket on which the next visitor is to speak, which stays the branch's. -1 and errno on failure. */
 int branch_lend(struct branch *branch);
+/* The caller on `channel` has been sent the socket. The branch takes over that descriptor. */
+void branch_begin_turn(struct branch *branch, int channel, const struct message *request);
 void branch_hear_visitor(struct branch *branch); /* End the turn, if its visitor has. */
 void branch_lose_session(struct branch *branch);
 /* Carry out a request, and turn it into its reply. XA_OK to RM_START means that a turn may be granted. */

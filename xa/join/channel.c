@@ -5,13 +5,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 /* Raise the version when a message, or a driver's join_state, changes. */
-enum { MESSAGE_VERSION = 1, SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
+enum { MESSAGE_VERSION = 2, SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
 
 union fd_space {
     struct cmsghdr header;
@@ -118,6 +119,25 @@ int channel_copy(int fd)
 {
     os_lock(&lock);
     return list_and_unlock(fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+}
+
+bool channel_list(const char *prefix, const char *suffix, struct array *names)
+{
+    FILE *table = fopen("/proc/net/unix", "re");
+    if (table == NULL)
+        return errno != ENOMEM;
+    bool added = true;
+    for (char line[256]; added && fgets(line, sizeof line, table) != NULL;) {
+        const char *start = strstr(line, prefix);
+        const char *end = start == NULL ? NULL : strstr(start, suffix);
+        if (end == NULL)
+            continue;
+        char name[JOIN_NAME_SIZE] = "";
+        (void)snprintf(name, sizeof name, "%.*s", (int)(end - start), start);
+        added = array_append(names, name, sizeof name);
+    }
+    (void)fclose(table);
+    return added;
 }
 
 bool channel_wait(int fd, short events, int64_t deadline_ms)

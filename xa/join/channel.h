@@ -10,10 +10,17 @@
 #include "xa/join/driver.h"
 #include "xa/rm.h"
 
+enum request_kind {
+    REQUEST_CALL,
+    REQUEST_CANCEL, /* Of the visitor's statement. */
+    REQUEST_XID,
+};
+
 /* A request to a branch's owner, or its reply. */
 struct message {
     uint32_t version;
-    bool cancels; /* It asks to cancel the visitor's statement, and has no verb. */
+    enum request_kind kind;
+    XID xid; /* In the reply to REQUEST_XID. */
     enum rm_verb verb;
     long flags;
     uint64_t visitor; /* Names the calling thread. */
@@ -32,6 +39,10 @@ int channel_accept(int listener);      /* It turns other users away. */
 bool channel_pair(int type, int pair[2]);
 int channel_copy(int fd);
 void channel_close(int *fd); /* Takes -1, and leaves -1. */
+
+/* Add to `names`, whose items have JOIN_NAME_SIZE, what comes before `suffix` in each socket's name that has
+ * this prefix and suffix. False if memory ran out. */
+bool channel_list(const char *prefix, const char *suffix, struct array *names);
 
 bool channel_wait(int fd, short events, int64_t deadline_ms);
 bool channel_send(int fd, struct message *message, int passed_fd); /* `passed_fd` may be -1. */

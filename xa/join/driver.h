@@ -28,6 +28,8 @@ enum visit_end {
     VISIT_ESCAPED,     /* The same, and work may have been committed outside the branch. */
 };
 
+enum branch_work { RAN_NOTHING, ONLY_READ, MAY_HAVE_WRITTEN };
+
 enum greeting { GREETING_FAILED, GREETING_LOGGED_IN, GREETING_CANCELS };
 
 struct join_driver {
@@ -40,7 +42,8 @@ struct join_driver {
     void (*describe)(struct rm_conn *session, struct join_state *state);
     /* Learn what the visitors did, so that the branch can be ended. */
     void (*absorb)(struct rm_conn *session, const struct join_state *state);
-    bool (*only_read)(struct rm_conn *session, const struct join_state *state, int64_t deadline_ms);
+    enum branch_work (*find_work)(struct rm_conn *session, const struct join_state *state,
+                                  int64_t deadline_ms);
     /* Undo what the last branch left behind. False if the session must be closed for that. */
     bool (*reset)(struct rm_conn *session, const struct join_state *state, int64_t deadline_ms);
     /* End the session that holds this branch, if the branch is prepared. */

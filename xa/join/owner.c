@@ -53,8 +53,7 @@ static void grant_turn(struct branch *branch, struct caller *caller, struct mess
     reply->state = branch->session.state;
     if (!channel_send(caller->channel, reply, socket) || socket < 0)
         return;
-    branch->turn = caller->channel;
-    branch->visitor = reply->visitor;
+    branch_begin_turn(branch, caller->channel, reply);
     caller->channel = -1;
 }
 
@@ -71,7 +70,7 @@ static bool answer(struct owner *owner, struct caller *caller)
 
     struct message reply = caller->request;
     branch_answer(branch, &reply);
-    bool starts = reply.verb == RM_START && !reply.cancels;
+    bool starts = reply.kind == REQUEST_CALL && reply.verb == RM_START;
     if (starts && reply.code == XA_RETRY && (reply.flags & TMNOWAIT) == 0)
         return channel_wait(caller->channel, POLLRDHUP, 0);
     if (branch->phase == BRANCH_OVER)
@@ -209,7 +208,7 @@ static struct owner *create(const struct branch_start *start, struct fault *faul
     }
     owner->starter = start->visitor;
     owner->is_busy = true;
-    owner->branch.turn = owner->branch.relay_end = -1;
+    owner->branch.turn = owner->branch.relay_end = owner->branch.heuristic_socket = -1;
     owner->wake = os_event_open();
     int errnum = owner->wake < 0 ? errno : 0;
     struct os_thread thread = {0};
@@ -281,7 +280,7 @@ int owner_start_branch(const struct branch_start *start, struct turn *turn, stru
     struct owner *owner = take_idle(start->visitor);
     if (owner == NULL)
         owner = create(start, fault);
-    int code = owner == NULL ? XAER_RMERR : branch_begin(&owner->branch, start->xid, fault);
+    int code = owner == NULL ? XAER_RMERR : branch_begin(&owner->branch, start->xid, start->name, fault);
     if (code == XA_OK)
         code = take_first_turn(&owner->branch, start->visitor, turn, fault);
     if (code == XA_OK) {

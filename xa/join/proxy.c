@@ -26,7 +26,7 @@ static void cancel_statement(struct proxy *proxy)
     if (!is_visiting)
         proxy->local.driver->cancel(rm_conn(proxy->local.rm));
     if (channel >= 0)
-        (void)channel_ask(channel, &(struct message){.cancels = true, .visitor = proxy->id}, NULL,
+        (void)channel_ask(channel, &(struct message){.kind = REQUEST_CANCEL, .visitor = proxy->id}, NULL,
                           os_now_ms() + JOIN_PATIENCE_MS);
     channel_close(&channel);
 }

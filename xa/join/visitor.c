@@ -1,6 +1,6 @@
 #include "xa/join/visitor.h"
 
-#include "xa/join/channel.h"
+#include "xa/join/branch.h"
 #include "xa/join/owner.h"
 #include "xa/join/proxy.h"
 #include "xa/xid.h"
@@ -27,14 +27,20 @@ struct visitor {
 
 enum reach { OWNER_ANSWERED, OWNER_ABSENT, OWNER_HUNG_UP, OWNER_SILENT };
 
-/* Some monitors give every resource the same XID, so the name includes the server. */
+/* Some monitors give every resource the same XID, so each branch's name starts with its server's. */
+static size_t name_server(char name[JOIN_NAME_SIZE], uint64_t server)
+{
+    return (size_t)snprintf(name, JOIN_NAME_SIZE, "@troth/%u/%016" PRIx64 "/", geteuid(), server);
+}
+
 static void name_branch(char name[JOIN_NAME_SIZE], const struct visitor *visitor, const XID *xid)
 {
     char text[XID_TEXT_SIZE];
     xid_to_text(xid, text);
     XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
-    (void)snprintf(name, JOIN_NAME_SIZE, "@troth/%u/%016" PRIx64 "/%016" PRIx64 "%016" PRIx64, geteuid(),
-                   visitor->server, (uint64_t)hash.high64, (uint64_t)hash.low64);
+    size_t length = name_server(name, visitor->server);
+    (void)snprintf(name + length, JOIN_NAME_SIZE - length, "%016" PRIx64 "%016" PRIx64, (uint64_t)hash.high64,
+                   (uint64_t)hash.low64);
 }
 
 static void drop_turn(struct turn *turn)
@@ -112,7 +118,7 @@ static int ask_server(struct visitor *visitor, const struct rm_call *call, struc
     bool finishes = call->verb == RM_ROLLBACK || (call->verb == RM_COMMIT && call->flags == TMNOFLAGS);
     if (!finishes && call->verb != RM_FORGET)
         return explain_absence(visitor, call, fault);
-    if (call->verb == RM_COMMIT)
+    if (finishes)
         visitor->driver->evict(rm_conn(visitor->direct.rm), call->xid, os_now_ms() + JOIN_CALL_MS);
     return session_call(&visitor->direct, call->verb, call->xid, TMNOFLAGS, fault);
 }
@@ -262,6 +268,25 @@ int visitor_call(struct visitor *visitor, struct rm_call call, struct fault *fau
     return code;
 }
 
+/* Only their owners know of these. One that is frozen is left for a later scan. */
+static bool add_heuristics(uint64_t server, struct rm_scan *scan)
+{
+    char prefix[JOIN_NAME_SIZE];
+    struct array names = {0};
+    (void)name_server(prefix, server);
+    bool added = channel_list(prefix, HEURISTIC_SUFFIX, &names);
+    for (size_t i = 0; added && i < names.count; i++) {
+        struct message reply = {.kind = REQUEST_XID};
+        int channel = channel_connect((const char *)names.items + i * JOIN_NAME_SIZE);
+        if (channel >= 0 && channel_ask(channel, &reply, NULL, os_now_ms() + JOIN_PATIENCE_MS) == RECEIVED &&
+            !rm_scan_has(scan, &reply.xid))
+            added = rm_scan_add(scan, &reply.xid);
+        channel_close(&channel);
+    }
+    array_release(&names);
+    return added;
+}
+
 int visitor_scan(struct visitor *visitor, struct rm_scan *scan, struct fault *fault)
 {
     int code = XAER_RMFAIL;
@@ -270,6 +295,8 @@ int visitor_scan(struct visitor *visitor, struct rm_scan *scan, struct fault *fa
         if (code != XA_OK)
             *fault = *rm_fault(visitor->direct.rm);
     }
+    if (code == XA_OK && !add_heuristics(rm_server(visitor->direct.rm), scan))
+        return fault_refuse(fault, XAER_RMERR, "out of memory");
     return code;
 }
 
