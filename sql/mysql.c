@@ -66,9 +66,15 @@ static const struct macro macros[] = {
 };
 /* clang-format on */
 
-/* A table's creation time is shown in the session's zone, and no default limit may shorten a read. */
+/*
+ * No default of the server's may change what the store's SQL means, refuse it, or shorten a read. A table's
+ * creation time is shown in the session's zone. A binary log of statements refuses writes at READ COMMITTED,
+ * and each kind of server has its own name for that setting.
+ */
 static const char *const store_settings[] = {
-    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    "SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0",
+    ("SET SESSION /*M! tx_isolation */ /*!80000 transaction_isolation */ ="
+     " IF(@@log_bin AND @@binlog_format = 'STATEMENT', 'REPEATABLE-READ', 'READ-COMMITTED')"),
     "SET innodb_lock_wait_timeout = 2, lock_wait_timeout = 2",
     "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615",
     NULL,

@@ -108,6 +108,25 @@ static bool read_tls_mode(struct address *address, struct fault *fault)
                      "ssl-mode must be disabled, preferred, required, verify_ca or verify_identity");
 }
 
+static bool read_hosts(struct address *address, char *list, struct fault *fault)
+{
+    for (char *text; (text = strsep(&list, ",")) != NULL;) {
+        if (address->host_count == MOST_HOSTS)
+            return malformed(fault, "the URL has more than 8 hosts");
+        struct host *host = &address->hosts[address->host_count++];
+        char *colon = strrchr(text, ':');
+        if (colon != NULL && colon[1] == '\0') /* An empty port means the default. */
+            *colon = '\0';
+        if (!url_take_port(text, &host->port))
+            return malformed(fault, "the URL's host is not valid, or its port is out of range");
+        host->name = url_host_name(text);
+        if (host->name == NULL && (list != NULL || address->host_count > 1))
+            return malformed(fault, "the URL's list of hosts has an empty one");
+    }
+    address->host = address->hosts[0];
+    return true;
+}
+
 bool address_parse(struct address *address, const char *text, struct fault *fault)
 {
     struct url *url = &address->url;
@@ -118,17 +137,8 @@ bool address_parse(struct address *address, const char *text, struct fault *faul
         !is_plain(database) || !is_plain(url->query) || !url_decode(database) ||
         (url->path != NULL && strcspn(url->path, "/") > 0))
         return malformed(fault, "the URL is not valid");
-    if (strchr(url->host, ',') != NULL)
-        return fault_set(
-            fault, FAULT_PERMANENT,
-            "the URL lists more than one host, and a MySQL URL takes one; give a name or a proxy "
-            "that always leads to the primary");
-    char *colon = strrchr(url->host, ':');
-    if (colon != NULL && colon[1] == '\0') /* An empty port means the default. */
-        *colon = '\0';
-    if (!url_take_port(url->host, &address->port))
-        return malformed(fault, "the URL's host is not valid, or its port is out of range");
-    set_part(address, PART_HOST, url_host_name(url->host));
+    if (!read_hosts(address, url->host, fault))
+        return false;
     set_part(address, PART_DATABASE, database);
     set_part(address, PART_USER, url->user);
     set_part(address, PART_PASSWORD, url->password);
@@ -137,7 +147,7 @@ bool address_parse(struct address *address, const char *text, struct fault *faul
 
 bool address_is_socket(const struct address *address)
 {
-    return address->parts[PART_SOCKET] != NULL || address->parts[PART_HOST] == NULL;
+    return address->parts[PART_SOCKET] != NULL || address->host.name == NULL;
 }
 
 void address_release(struct address *address)

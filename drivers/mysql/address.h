@@ -14,7 +14,6 @@ enum tls_mode {
 };
 
 enum address_part {
-    PART_HOST,
     PART_DATABASE,
     PART_USER,
     PART_PASSWORD,
@@ -29,10 +28,19 @@ enum address_part {
     PART_COUNT,
 };
 
+enum { MOST_HOSTS = 8 };
+
+struct host {
+    const char *name; /* NULL or 0 where the URL gives none. */
+    unsigned port;
+};
+
 struct address {
     struct url url;
     char *parts[PART_COUNT]; /* They point into `url`, and are NULL where it gives none. */
-    unsigned port;
+    struct host hosts[MOST_HOSTS];
+    size_t host_count;
+    struct host host; /* The one to connect to, which is at first the first. */
     enum tls_mode tls;
 };
 

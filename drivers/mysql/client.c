@@ -99,8 +99,8 @@ static void set_tls_files(MYSQL *handle, const struct address *address)
 static bool connect_to(MYSQL *handle, const struct address *address, const char *password)
 {
     char *const *parts = address->parts;
-    return mysql_real_connect(handle, parts[PART_SOCKET] != NULL ? "localhost" : parts[PART_HOST],
-                              parts[PART_USER], password, parts[PART_DATABASE], address->port,
+    return mysql_real_connect(handle, parts[PART_SOCKET] != NULL ? "localhost" : address->host.name,
+                              parts[PART_USER], password, parts[PART_DATABASE], address->host.port,
                               parts[PART_SOCKET], 0) != NULL;
 }
 

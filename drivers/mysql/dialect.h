@@ -24,6 +24,7 @@
 struct my_session {
     bool is_mariadb;
     size_t longest_packet;
+    bool limits_rows; /* Its sql_select_limit could cut a SHOW short. */
     bool autocommit_off;
     char marker_table[300];
     int64_t began_ms; /* When the branch began. */
@@ -110,6 +111,7 @@ bool mysql_is_stale(struct sql_conn *conn, const struct item *failed);
 /* server.c */
 enum { FENCE_SQL_SIZE = 192 };
 void mysql_fence_expression(const struct sql_conn *conn, char sql[FENCE_SQL_SIZE]); /* Takes it, if lost. */
+int mysql_show(struct sql_conn *conn, const char *purpose, const char *sql);        /* Gives every row. */
 bool mysql_server_set_up(struct sql_conn *conn);
 bool mysql_xid_of_row(XID *xid, const struct rows *rows, size_t row); /* Of XA RECOVER. */
 int mysql_server_scan(struct sql_conn *conn, struct rm_scan *found);

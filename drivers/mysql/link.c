@@ -117,6 +117,15 @@ static const struct link my_link = {
     .inspect = inspect,
 };
 
+/* Nothing shows which of several servers is the primary, and a replica may accept writes. */
+static bool check_hosts(const struct address *address, bool read_only, struct fault *fault)
+{
+    return address->host_count == 1 || read_only ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "the URL lists more than one host, which on MySQL only a read_only resource may; give a "
+                     "name or a proxy that always leads to the primary");
+}
+
 static bool init(struct rm_conn *base, const struct rm_target *target, struct fault *fault)
 {
     struct my_conn *conn = (struct my_conn *)base;
@@ -124,6 +133,7 @@ static bool init(struct rm_conn *base, const struct rm_target *target, struct fa
     conn->sql.dialect = &mysql_dialect;
     conn->sql.session = &conn->session;
     return client_start(fault) && address_parse(&conn->address, target->url, fault) &&
+           check_hosts(&conn->address, target->read_only, fault) &&
            password_use_file(&conn->sql.password, conn->address.parts[PART_PASSWORD_FILE], fault);
 }
 

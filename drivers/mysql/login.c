@@ -62,7 +62,7 @@ static void set_options(MYSQL *handle, const struct address *address, int64_t ti
     char *const *parts = address->parts;
     /* Left alone, the library takes "localhost" to mean its socket, whatever the port. */
     unsigned protocol = address_is_socket(address) ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-    if (parts[PART_HOST] != NULL || parts[PART_SOCKET] != NULL)
+    if (address->host.name != NULL || parts[PART_SOCKET] != NULL)
         mysql_options(handle, MYSQL_OPT_PROTOCOL, &protocol);
     if (parts[PART_OPTION_FILE] != NULL)
         mysql_options(handle, MYSQL_READ_DEFAULT_FILE, parts[PART_OPTION_FILE]);
@@ -153,7 +153,7 @@ static bool log_in(struct my_conn *conn, int64_t timeout_ms)
            set_up_handle(conn, timeout_ms);
 }
 
-bool my_connect(struct sql_conn *sql, int64_t timeout_ms)
+static bool connect_to_host(struct sql_conn *sql, int64_t timeout_ms)
 {
     struct my_conn *conn = (struct my_conn *)sql;
     struct fault *fault = &sql->base.fault;
@@ -171,4 +171,18 @@ bool my_connect(struct sql_conn *sql, int64_t timeout_ms)
     conn->session_id = mysql_thread_id(&conn->handle);
     conn->can_raise_sigpipe = client_can_raise_sigpipe(&conn->handle);
     return true;
+}
+
+/* Move on only from a host that is down or full. A refusal needs a person, and should not stay hidden. */
+bool my_connect(struct sql_conn *sql, int64_t timeout_ms)
+{
+    struct address *address = &((struct my_conn *)sql)->address;
+    for (size_t i = 0;; i++) {
+        address->host = address->hosts[i];
+        if (connect_to_host(sql, timeout_ms))
+            return true;
+        if (i + 1 == address->host_count || sql->base.fault.kind == FAULT_PERMANENT)
+            return false;
+        sql_disconnect(&sql->base);
+    }
 }

@@ -67,8 +67,8 @@ static bool accept_settings(struct sql_conn *conn, const struct rows *settings)
 
 static int read_settings(struct sql_conn *conn)
 {
-    int code = pipeline_query(conn, "read the replication settings", "%s",
-                              "SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'");
+    int code =
+        mysql_show(conn, "read the replication settings", "SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'");
     return code == XA_OK && !accept_settings(conn, &conn->pipeline.rows) ? XAER_RMERR : code;
 }
 
@@ -76,8 +76,7 @@ static int read_settings(struct sql_conn *conn)
 static int read_status(struct sql_conn *conn)
 {
     const struct rows *status = &conn->pipeline.rows;
-    int code = pipeline_query(conn, "read the state of replication", "%s",
-                              "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'");
+    int code = mysql_show(conn, "read the state of replication", "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'");
     if (code != XA_OK)
         return code;
     my_session(conn)->has_replica =

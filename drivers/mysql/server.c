@@ -18,13 +18,48 @@
 /* An SQL expression, which takes the owner. */
 #define SESSION_LOCK(id) "CONCAT('troth:%016" PRIx64 ":', " id ")"
 
-#define HOLDER_OF(lock) "SELECT id FROM (SELECT IS_USED_LOCK('" lock "') AS id) holder WHERE id IS NOT NULL"
+/* A query's own LIMIT overrides the session's sql_select_limit, so each one here has one. */
+#define MANY_ROWS "100000"
+
+#define HOLDER_OF(lock) \
+    "SELECT id FROM (SELECT IS_USED_LOCK('" lock "') AS id) holder WHERE id IS NOT NULL LIMIT 1"
+
+/* It is the first that both detaches a branch at prepare, and keeps one in step with the binary log in a
+ * crash. */
+enum { OLDEST_MYSQL = 80030 };
 
 /* Not every server has every variable, so they are listed rather than selected. */
 static const char settings_sql[] =
     "SHOW VARIABLES WHERE Variable_name IN ('version', 'server_uuid', 'server_uid', 'hostname', 'port',"
     " 'datadir', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'xa_detach_on_prepare',"
     " 'wsrep_on', 'max_allowed_packet') OR Variable_name LIKE 'rpl_semi_sync_%'";
+
+/* SHOW takes no LIMIT, so a low sql_select_limit is lifted for it, and then put back for the application. */
+int mysql_show(struct sql_conn *conn, const char *purpose, const char *sql)
+{
+    if (!my_session(conn)->limits_rows)
+        return pipeline_query(conn, purpose, "%s", sql);
+    int code =
+        pipeline_query(conn, purpose, "SET @troth_limit = @@sql_select_limit, sql_select_limit = " MANY_ROWS);
+    if (code != XA_OK || (code = pipeline_query(conn, purpose, "%s", sql)) == XAER_RMFAIL)
+        return code;
+    struct rows shown = conn->pipeline.rows;
+    conn->pipeline.rows = (struct rows){0};
+    int restored = pipeline_query(conn, purpose, "SET sql_select_limit = @troth_limit, @troth_limit = NULL");
+    rows_release(&conn->pipeline.rows);
+    conn->pipeline.rows = shown;
+    return restored == XA_OK ? code : restored;
+}
+
+static bool read_settings(struct sql_conn *conn)
+{
+    static const char purpose[] = "read the server's settings";
+    *my_session(conn) = (struct my_session){.checks_unknown = true};
+    if (pipeline_query(conn, purpose, "SELECT @@sql_select_limit < 100 LIMIT 1") != XA_OK)
+        return false;
+    my_session(conn)->limits_rows = strcmp(rows_text(&conn->pipeline.rows, 0, 0), "1") == 0;
+    return mysql_show(conn, purpose, settings_sql) == XA_OK;
+}
 
 static const char *setting(const struct rows *settings, const char *name)
 {
@@ -50,11 +85,23 @@ static uint64_t identify(const struct rows *settings)
                         setting(settings, "datadir"));
 }
 
+/* As 80030 for "8.0.30-log". */
+static unsigned long version_number(const char *text)
+{
+    char *rest;
+    unsigned long number = strtoul(text, &rest, 10);
+    for (int part = 0; part < 2; part++)
+        number = number * 100 + (*rest == '.' ? strtoul(rest + 1, &rest, 10) : 0);
+    return number;
+}
+
 static bool check_settings(struct sql_conn *conn, const struct rows *settings)
 {
     const char *flush = setting(settings, "innodb_flush_log_at_trx_commit");
-    if (!is_mariadb(conn) && is_set_to(settings, "xa_detach_on_prepare", "") &&
-        !sql_unfit(conn, FAULT_PERMANENT, "use 8.4 or later", "MySQL %s is too old for safe XA",
+    bool is_old = version_number(setting(settings, "version")) < OLDEST_MYSQL ||
+                  is_set_to(settings, "xa_detach_on_prepare", "");
+    if (!is_mariadb(conn) && is_old &&
+        !sql_unfit(conn, FAULT_PERMANENT, "use 8.0.30 or later", "MySQL %s is too old for safe XA",
                    setting(settings, "version")))
         return false;
     if (is_set_to(settings, "wsrep_on", "ON") &&
@@ -131,10 +178,9 @@ static bool check_recovery(struct sql_conn *conn)
 bool mysql_server_set_up(struct sql_conn *conn)
 {
     const struct rows *settings = &conn->pipeline.rows;
-    if (pipeline_query(conn, "read the server's settings", "%s", settings_sql) != XA_OK)
+    if (!read_settings(conn))
         return false;
     struct my_session *session = my_session(conn);
-    *session = (struct my_session){.checks_unknown = true};
     session->is_mariadb = strstr(setting(settings, "version"), "MariaDB") != NULL;
     session->longest_packet = strtoul(setting(settings, "max_allowed_packet"), NULL, 10);
     conn->base.server = identify(settings);
@@ -173,9 +219,10 @@ bool mysql_xid_of_row(XID *xid, const struct rows *rows, size_t row)
 /* Uptime counts from the server's start to the statement's, so this stays the same until a restart. */
 static int read_run(struct sql_conn *conn, struct rm_scan *found)
 {
-    int code = pipeline_query(conn, "read the server's start time",
-                              "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED)"
-                              " FROM information_schema.global_status WHERE variable_name = 'UPTIME'");
+    int code =
+        pipeline_query(conn, "read the server's start time",
+                       "SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED)"
+                       " FROM information_schema.global_status WHERE variable_name = 'UPTIME' LIMIT 1");
     found->run = strtoull(rows_text(&conn->pipeline.rows, 0, 0), NULL, 10);
     if (code == XA_OK && found->run == 0)
         return sql_fail(conn, XAER_RMERR, FAULT_PERMANENT, "the server does not report its uptime");
@@ -225,7 +272,7 @@ int mysql_server_fence(struct sql_conn *conn, struct rm_fence wanted, bool end_t
     else
         code = pipeline_query(conn, "look for leftover sessions",
                               "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID()"
-                              " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL",
+                              " AND IS_USED_LOCK(" SESSION_LOCK("id") ") IS NOT NULL LIMIT " MANY_ROWS,
                               wanted.owner);
     return judge_sessions(conn, code, end_them);
 }

@@ -119,6 +119,13 @@ static void add_transaction_lock(struct sql_conn *conn)
                   conn->link->is_indirect ? "" : "1/", sql_transaction_key(conn->request.xid));
 }
 
+/* A standby refuses SERIALIZABLE. Nothing is written there, and one snapshot is the most that it offers. */
+static enum rm_isolation isolation_of(const struct sql_conn *conn)
+{
+    enum rm_isolation wanted = conn->request.mode.isolation;
+    return wanted == RM_SERIALIZABLE && pg_session(conn)->is_standby ? RM_REPEATABLE_READ : wanted;
+}
+
 static void add_begin(struct sql_conn *conn)
 {
     const struct rm_request *request = &conn->request;
@@ -127,7 +134,7 @@ static void add_begin(struct sql_conn *conn)
     struct buffer *sql = next_statement(conn);
     buffer_add_text(sql, request->mode.read_only ? "BEGIN READ ONLY" : "BEGIN");
     if (request->mode.isolation != RM_ISOLATION_DEFAULT)
-        buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(request->mode.isolation));
+        buffer_printf(sql, " ISOLATION LEVEL %s", sql_isolation_name(isolation_of(conn)));
     if (conn->link->is_indirect)
         buffer_add_text(next_statement(conn), DECLARE_GUARD);
     else if (request->work == NULL || request->role == WORK_PART)

@@ -12,6 +12,7 @@ struct pg_session {
     long greeted_pid;        /* The process id given at login, or 0 if the link cannot tell. */
     bool checks_client;      /* The server has client_connection_check_interval. */
     char server_mark[40];    /* SERVER_MARK, as it was at login. */
+    bool is_standby;         /* The server was one at login. */
     bool assumes_owner;      /* A branch has belonged to another role than the session's. */
     char other_encoding[24]; /* The client_encoding, or empty if it passes UTF-8 as it is. */
 };

@@ -113,6 +113,7 @@ bool postgresql_set_up(struct sql_conn *conn)
     session->checks_client = rows_value(row, 0, COLUMN_CLIENT_CHECK, NULL) != NULL;
     conn->has_standby = strcmp(rows_text(row, 0, COLUMN_HAS_STANDBY), "1") == 0;
     session->settings_touched = false;
+    session->is_standby = standby;
     return conn->read_only_target || check_for_writing(conn, row);
 }
 

@@ -5,6 +5,7 @@
 cells='
 mariadb             debian  debian   libmariadb
 mariadb-mysqlclient pg18    debian   mysqlclient
+oldest              pg14    mysql80  mysqlclient
 mysql84             pg18    mysql84  mysqlclient
 mysql84-libmariadb  debian  mysql84  libmariadb
 mysql9              debian  mysql9   mysqlclient
@@ -22,7 +23,9 @@ cell_names() {
 provide() {
     local program=mysqld packages
     case $1 in
+    pg14) program=postgres packages=(postgresql=14) ;;
     pg18) program=postgres packages=(postgresql=18) ;;
+    mysql80) packages=(mysql-server=8.0) ;;
     mysql84) packages=(mysql-server=8.4) ;;
     mysql9) packages=(mysql-server=9 mysql-devel mysql-client) ;; # The last has the plugin for logging in to MariaDB.
     rabbitmq4) program=rabbitmq-server packages=(rabbitmq-server=4) ;;

@@ -1,5 +1,6 @@
 /* The ways to name a server and to give a password. */
 #include "tests/integration/opening.h"
+#include "tests/support/loopback.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -165,6 +166,21 @@ static void test_the_bad_part_of_a_url_is_named_with_the_next_step(void **state)
     assert_connects(*state, ORDERS, url_with(ORDERS, "127.0.0.1", "options=-csearch_path%3Dpublic"));
 }
 
+static void test_a_read_only_resource_falls_back_to_its_next_host(void **state)
+{
+    struct bank *bank = *state;
+    int dead_port;
+    int fd = loopback_bind(&dead_port);
+    EACH_SERVER (server) {
+        const char *url = url_with(server, text("127.0.0.1:%d,127.0.0.1", dead_port), "");
+        assert_ok(open_url(bank, server, text("%s\nread_only = true", url)));
+        bank_begin(bank, NULL);
+        assert_true(session_run(bank->session, server, "SELECT * FROM accounts"));
+        assert_commit(bank, TROTH_OK);
+    }
+    close(fd);
+}
+
 static void test_a_missing_database_fails_the_open(void **state)
 {
     EACH_SERVER (server)
@@ -203,6 +219,7 @@ int main(void)
         bank_test(test_a_wrong_password_fails_the_open_and_is_not_shown),
         bank_test(test_a_malformed_url_is_refused_without_being_quoted),
         bank_test(test_the_bad_part_of_a_url_is_named_with_the_next_step),
+        bank_test(test_a_read_only_resource_falls_back_to_its_next_host),
         bank_test(test_a_missing_database_fails_the_open),
         bank_test(test_a_server_that_is_down_does_not_fail_the_open),
     };

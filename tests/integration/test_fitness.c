@@ -1,4 +1,4 @@
-/* Opening refuses a server that would fail later or lose data, and names the fix. */
+/* Opening refuses a server that would fail later or lose data, and names the fix. Others work as they are. */
 #include "tests/integration/opening.h"
 
 static void restart_orders_after(const char *sql)
@@ -13,6 +13,8 @@ static void restart_orders_after(const char *sql)
 static int restore_settings(void **state)
 {
     server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 1");
+    server_run(BILLING, "SET GLOBAL sql_mode = DEFAULT, GLOBAL sql_safe_updates = DEFAULT, GLOBAL "
+                        "sql_select_limit = DEFAULT, GLOBAL binlog_format = DEFAULT");
     if (!billing_is_mariadb())
         server_run(BILLING, "SET GLOBAL xa_detach_on_prepare = ON");
     server_run(BILLING, "DROP USER IF EXISTS teller");
@@ -92,6 +94,54 @@ static void test_mysql_that_does_not_detach_is_put_right_or_refused(void **state
     assert_int_equal(mysql_affected_rows(handle), 1);
 }
 
+static void assert_session_has(struct bank *bank, const char *condition)
+{
+    MYSQL *handle = troth_mysql(bank->session, "billing");
+    assert_true(my_run(handle, text("SELECT 1 FROM DUAL WHERE %s", condition)));
+    assert_int_equal(mysql_affected_rows(handle), 1);
+}
+
+/* With this default on the server, which the application's connections must still have. */
+static void assert_store_works(struct bank *bank, const char *setting, const char *condition)
+{
+    server_run(BILLING, text("SET GLOBAL %s", setting));
+    bank_use_store(bank, "resource:billing");
+    bank_open(bank);
+    assert_transfer_works(bank, 1);
+    assert_transfer_works(bank, 2);
+    assert_session_has(bank, condition);
+    assert_troth(bank, "doctor", 0, "");
+    bank_close(bank);
+    assert_recovers(bank, 2, 10);
+}
+
+static void test_a_table_store_works_under_a_limit_on_rows(void **state)
+{
+    assert_store_works(*state, "sql_select_limit = 1", "@@sql_select_limit = 1");
+}
+
+static void test_a_table_store_works_under_safe_updates(void **state)
+{
+    assert_store_works(*state, "sql_safe_updates = 1", "@@sql_safe_updates");
+}
+
+static void test_a_table_store_works_under_a_binary_log_of_statements(void **state)
+{
+    assert_store_works(*state, "binlog_format = STATEMENT", "@@binlog_format = 'STATEMENT'");
+}
+
+static void test_a_table_store_works_under_another_dialect(void **state)
+{
+    assert_store_works(*state, billing_is_mariadb() ? "sql_mode = ORACLE" : "sql_mode = ANSI",
+                       "@@sql_mode LIKE '%ANSI_QUOTES%'");
+}
+
+static void test_a_table_store_works_under_other_rules_for_strings(void **state)
+{
+    const char *mode = billing_is_mariadb() ? "EMPTY_STRING_IS_NULL" : "NO_BACKSLASH_ESCAPES";
+    assert_store_works(*state, text("sql_mode = %s", mode), "@@sql_mode = @@global.sql_mode");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +149,11 @@ int main(void)
         fitness_test(test_postgresql_without_fsync_is_refused),
         fitness_test(test_an_unflushed_redo_log_is_refused_until_the_named_fix_is_run),
         fitness_test(test_only_mysql_needs_the_right_to_recover),
+        fitness_test(test_a_table_store_works_under_a_limit_on_rows),
+        fitness_test(test_a_table_store_works_under_safe_updates),
+        fitness_test(test_a_table_store_works_under_a_binary_log_of_statements),
+        fitness_test(test_a_table_store_works_under_another_dialect),
+        fitness_test(test_a_table_store_works_under_other_rules_for_strings),
     };
     const struct CMUnitTest mysql_tests[] = {
         /* MariaDB has no such setting. */

@@ -346,6 +346,25 @@ static void test_after_a_failover_recovery_commits_what_the_standby_had_missed(v
         assert_moved(victims[how].account, VICTIM_AMOUNT);
 }
 
+static void test_a_serializable_transaction_can_read_from_a_standby(void **state)
+{
+    struct bank *bank = *state;
+    bank_close(bank);
+    bank_configure(bank, "",
+                   text("%s[resource orders]\nurl = %s\nread_only = true\n",
+                        resource_section("billing", server_url(BILLING)),
+                        server_url_at(ORDERS, pair_standby_port(), "orders")));
+    bank_open(bank);
+    bank_begin(bank, &(troth_options){.isolation = TROTH_SERIALIZABLE});
+    PGresult *result = PQexec(troth_pq(bank->session, "orders"), "SHOW transaction_isolation");
+    assert_int_equal(PQntuples(result), 1);
+    assert_string_equal(PQgetvalue(result, 0, 0), "repeatable read");
+    PQclear(result);
+    assert_true(session_run(bank->session, BILLING, "UPDATE accounts SET balance = 7 WHERE id = 1"));
+    assert_commit(bank, TROTH_OK);
+    assert_int_equal(bank_balance(BILLING, 1), 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest on_any_driver[] = {
@@ -359,6 +378,7 @@ int main(void)
         standby_test(test_after_a_failover_recovery_commits_what_the_standby_had_missed),
     };
     const struct CMUnitTest on_libpq[] = {
+        standby_test(test_a_serializable_transaction_can_read_from_a_standby),
         standby_test(test_the_applications_own_notice_receiver_hides_nothing),
         standby_test(test_a_batch_that_the_standby_lacks_is_not_called_committed),
         standby_test(test_a_decision_that_the_standby_lacks_commits_nothing_else),
