@@ -72,6 +72,28 @@ static void test_a_password_may_hold_any_punctuation(void **state)
     assert_transfer_works(bank, 1);
 }
 
+static void test_a_password_file_is_read_for_each_login(void **state)
+{
+    struct bank *bank = *state;
+    const char *const passwords[] = {"first", ODD_PASSWORD};
+    server_run(ORDERS, "DROP ROLE IF EXISTS odd; CREATE ROLE odd SUPERUSER LOGIN");
+    bank_configure(
+        bank, "",
+        text("[resource orders]\nurl = odbc://odd@orders?password_file=%s/password\n"
+             "[resource billing]\nurl = odbc:DSN=billing;PWD=stale;password_file=%s/password;UID=odd\n",
+             bank->directory, bank->directory));
+    for (int i = 0; i < 2; i++) {
+        server_run(ORDERS, text("ALTER ROLE odd PASSWORD '%s'", passwords[i]));
+        server_run(BILLING, text("GRANT ALL ON billing.* TO odd@'%%' IDENTIFIED BY '%s'", passwords[i]));
+        write_file(text("%s/password", bank->directory), passwords[i]);
+        EACH_SERVER (server)
+            server_reset(server);
+        if (i == 0)
+            bank_open(bank);
+        assert_transfer_works(bank, 1 + i);
+    }
+}
+
 static void test_one_transaction_spans_odbc_and_a_native_driver(void **state)
 {
     struct bank *bank = *state;
@@ -220,6 +242,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         bank_test(test_a_data_source_name_is_enough),
         bank_test(test_a_password_may_hold_any_punctuation),
+        bank_test(test_a_password_file_is_read_for_each_login),
         bank_test(test_one_transaction_spans_odbc_and_a_native_driver),
         bank_test(test_a_bad_url_or_login_is_explained_without_the_password),
         bank_test(test_a_data_source_cannot_have_errors_rolled_back_unasked),

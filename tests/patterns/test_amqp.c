@@ -199,6 +199,28 @@ static void test_no_error_shows_a_password(void **state)
     assert_unavailable(replaced(broker_url(), "troth:", "troth:a@b/secret"), PATIENT_MS, "ACCESS_REFUSED");
 }
 
+static void test_a_password_file_is_read_for_each_login(void **state)
+{
+    (void)state;
+    char directory[SCRATCH_PATH_SIZE];
+    char password[64];
+    scratch_create(directory);
+    assert_int_equal(sscanf(broker_url(), "amqp://troth:%63[^@]", password), 1);
+    write_file(text("%s/password", directory), "stale\n");
+    struct destination *to =
+        create(text("amqp://troth%s?password_file=%s/password", strchr(broker_url(), '@'), directory));
+    struct delivery one = addressed(NULL, "q", "one");
+    assert_false(deliver(to, &one, 1, PATIENT_MS));
+    assert_contains(trouble.text, "ACCESS_REFUSED");
+
+    write_file(text("%s/password", directory), text("%s\n", password));
+
+    broker_declare("q", NULL, NULL);
+    assert_delivers(to);
+    to->destroy(to);
+    scratch_remove(directory);
+}
+
 static void test_a_silent_server_is_given_up_on(void **state)
 {
     (void)state;
@@ -275,6 +297,7 @@ int main(void)
         cmocka_unit_test(test_a_message_that_the_broker_cannot_take_is_no_outage),
         cmocka_unit_test(test_tls_checks_the_authority_and_the_host),
         cmocka_unit_test(test_no_error_shows_a_password),
+        cmocka_unit_test(test_a_password_file_is_read_for_each_login),
         cmocka_unit_test(test_a_silent_server_is_given_up_on),
         cmocka_unit_test(test_a_child_leaves_the_connection_alone),
         cmocka_unit_test(

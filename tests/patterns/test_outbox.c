@@ -22,6 +22,7 @@ struct arrival {
     char routing_key[32];
     char header[32];
     char content_type[32];
+    char authorization[32];
     size_t size;
     unsigned sum;
 };
@@ -52,6 +53,7 @@ static struct http_reply take(const struct http_request *request)
     COPY_HEADER(arrival.key, request, "Troth-Ordering-Key");
     COPY_HEADER(arrival.routing_key, request, "Troth-Routing-Key");
     COPY_HEADER(arrival.header, request, "Troth-Header-colour");
+    COPY_HEADER(arrival.authorization, request, "Authorization");
     COPY_HEADER(arrival.content_type, request, "Content-Type");
     unsigned status = strncmp(arrival.id, "bad", 3) == 0 ? endpoint.status : 200;
     if (status != 200) {
@@ -209,6 +211,46 @@ static void test_a_message_is_published_if_and_only_if_it_commits(void **state)
     assert_int_equal(endpoint.taken[0].sum, 0xff);
     assert_true(strlen(endpoint.taken[0].id) > 32);
     assert_int_equal(summary().backlog, 0);
+}
+
+static bool give_token(void *token, const char *name, char *password, size_t size)
+{
+    if (strcmp(name, TROTH_PASSWORD_OF_BROKER) == 0)
+        snprintf(password, size, "%s", (const char *)token);
+    return true;
+}
+
+static void test_the_brokers_password_is_fetched_for_each_round(void **state)
+{
+    (void)state;
+    char token[8] = "";
+    troth_config *config;
+    troth_tm *tm;
+    troth_relay *with_password;
+    const char *url = text("http://app:stale@%s?password_file=%s/password", endpoint.url + strlen("http://"),
+                           bank->directory);
+    assert_ok(troth_config_load(NULL, &config, &bank->err));
+    assert_ok(troth_config_set(config, "troth", "broker", url, &bank->err));
+    troth_config_on_password(config, give_token, token);
+    write_file(text("%s/password", bank->directory), "a@b\n");
+    assert_ok(troth_open_config(config, &tm, &bank->err));
+    troth_config_free(config);
+    troth_session *session;
+    assert_ok(troth_session_open(tm, &session, &bank->err));
+    assert_ok(troth_relay_open(tm, server_name(home), NULL, &with_password, &bank->err));
+
+    for (size_t count = 1; count <= 2; count++) {
+        commit_one("k", text("%zu", count));
+        assert_eventually((troth_relay_work(with_password, session, 0, NULL, NULL), endpoint.count == count),
+                          PATIENCE_MS);
+        snprintf(token, sizeof token, "token");
+    }
+
+    assert_string_equal(endpoint.taken[0].authorization, "Basic YXBwOmFAYg==");
+    assert_string_equal(endpoint.taken[1].authorization, "Basic YXBwOnRva2Vu");
+    troth_relay_close(with_password);
+    troth_session_close(session);
+    troth_close(tm);
 }
 
 static void test_a_message_past_a_limit_makes_its_transaction_rollback_only(void **state)
@@ -806,6 +848,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(test_a_message_is_published_if_and_only_if_it_commits),
+        ON(on_postgresql, test_the_brokers_password_is_fetched_for_each_round),
         ON_BOTH(test_a_message_past_a_limit_makes_its_transaction_rollback_only),
         ON_BOTH(test_the_largest_bodies_arrive_whole_and_a_few_at_a_time),
         ON_BOTH(test_a_local_transaction_that_commits_late_is_not_skipped),
