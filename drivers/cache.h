@@ -25,6 +25,8 @@ struct cache {
     struct cached entries[CACHE_SIZE];
     uint64_t use_count;
     uint32_t last_name;
+    uint64_t splits[CACHE_SIZE]; /* A ring of hashes of SQL; see postgresql/parameters.c. */
+    size_t split_count;
 };
 
 /* Find or make the statement's entry. `*seen` says which. NULL when memory ran out. */

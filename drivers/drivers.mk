@@ -37,6 +37,7 @@ postgresql_dialect = \
 	drivers/postgresql/pooler.c \
 	drivers/postgresql/server.c \
 	drivers/postgresql/waits.c \
+	drivers/postgresql/parameters.c drivers/postgresql/parameters.h \
 	drivers/postgresql/binding.c
 mysql_dialect = \
 	drivers/mysql/bulk.c \

@@ -43,5 +43,8 @@ int sql_fail_work(struct sql_conn *conn)
     memcpy(work->sqlstate, pipeline->reply.sqlstate, sizeof work->sqlstate);
     doubt_cache(conn, work->stale);
     (void)conn->dialect->explain(conn, STATEMENT_FAILED, &pipeline->reply);
+    /* The driver will send it differently next time, and each statement of the work may need such a try. */
+    if (work->stale && failed->statement != NULL && !failed->was_prepared)
+        conn->base.fault.kind = FAULT_CONFLICT;
     return XAER_RMERR;
 }

@@ -10,14 +10,22 @@ struct cell {
 void rows_start_set(struct rows *rows, size_t column_count)
 {
     if (rows->column_count > 0 && !rows_failed(rows)) {
-        struct rows kept = {.column_count = rows->column_count, .cells = rows->cells, .values = rows->values};
+        struct rows kept = {.column_count = rows->column_count,
+                            .names = rows->names,
+                            .cells = rows->cells,
+                            .values = rows->values};
         if (!array_append(&rows->earlier, &kept, sizeof kept)) {
             rows->cells.failed = true;
             return;
         }
-        rows->cells = rows->values = (struct buffer){0};
+        rows->names = rows->cells = rows->values = (struct buffer){0};
     }
     rows->column_count = column_count;
+}
+
+void rows_add_name(struct rows *rows, const char *name)
+{
+    buffer_add(&rows->names, name, strlen(name) + 1);
 }
 
 void rows_add(struct rows *rows, const char *value, size_t size)
@@ -32,7 +40,15 @@ void rows_add(struct rows *rows, const char *value, size_t size)
 
 bool rows_failed(const struct rows *rows)
 {
-    return rows->cells.failed || rows->values.failed;
+    return rows->names.failed || rows->cells.failed || rows->values.failed;
+}
+
+const char *rows_name(const struct rows *rows, size_t column)
+{
+    size_t at = 0;
+    for (; column > 0 && at < rows->names.size; column--)
+        at += strlen(rows->names.data + at) + 1;
+    return at < rows->names.size ? rows->names.data + at : NULL;
 }
 
 size_t rows_count(const struct rows *rows)
@@ -61,11 +77,13 @@ const char *rows_text(const struct rows *rows, size_t row, size_t column)
 void rows_clear(struct rows *rows)
 {
     ARRAY_EACH (struct rows, set, &rows->earlier) {
+        buffer_release(&set->names);
         buffer_release(&set->cells);
         buffer_release(&set->values);
     }
     array_release(&rows->earlier);
     rows->column_count = 0;
+    buffer_clear(&rows->names);
     buffer_clear(&rows->cells);
     buffer_clear(&rows->values);
 }
@@ -73,6 +91,7 @@ void rows_clear(struct rows *rows)
 void rows_release(struct rows *rows)
 {
     rows_clear(rows);
+    buffer_release(&rows->names);
     buffer_release(&rows->cells);
     buffer_release(&rows->values);
 }

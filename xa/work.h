@@ -27,7 +27,8 @@ struct rm_statement {
     bool as_login; /* It is the manager's own, so a role that the application has assumed must not apply. */
     struct array values; /* Of struct rm_value. */
 
-    int64_t row_count; /* Rows that it returned, or else rows that it matched. */
+    int64_t row_count;     /* Rows that it returned, or else rows that it matched. */
+    uint64_t generated_id; /* By AUTO_INCREMENT, or 0. */
     struct rows rows;
 };
 

@@ -39,6 +39,8 @@ static bool copy_rows(MYSQL *handle, struct rows *rows, bool is_first)
     if (is_first)
         rows_clear(rows);
     rows_start_set(rows, mysql_num_fields(result));
+    for (unsigned column = 0; column < rows->column_count; column++)
+        rows_add_name(rows, mysql_fetch_field_direct(result, column)->name);
     for (MYSQL_ROW row; (row = mysql_fetch_row(result)) != NULL;) {
         const unsigned long *sizes = mysql_fetch_lengths(result);
         for (size_t column = 0; column < rows->column_count; column++)
@@ -71,7 +73,6 @@ static bool read_results(MYSQL *handle, struct reply *reply, struct rows *rows)
 
 void my_receive(struct sql_conn *sql, const struct item *item, struct reply *reply, struct rows *rows)
 {
-    (void)item;
     struct my_conn *conn = (struct my_conn *)sql;
     MYSQL *handle = &conn->handle;
     /* Reading writes too, when TLS reports a broken connection to its peer. */
@@ -80,6 +81,9 @@ void my_receive(struct sql_conn *sql, const struct item *item, struct reply *rep
     bool done = read_results(handle, reply, rows);
     conn->watch.is_troth = false;
     client_unblock_sigpipe(blocked, !done);
+    /* A result set leaves the handle with the id of an earlier statement. */
+    if (done && item->gives_result && rows->column_count == 0)
+        item->statement->generated_id = mysql_insert_id(handle);
     reply->status = REPLY_OK;
     reply->number = 0;
     reply->warned = done && mysql_warning_count(handle) > 0;

@@ -1,5 +1,6 @@
 /* binding.c - the application's statements on PostgreSQL: bound by the protocol, and prepared if reused. */
 #include "drivers/postgresql/dialect.h"
+#include "drivers/postgresql/parameters.h"
 #include "xa/base/words.h"
 
 #include <string.h>
@@ -43,7 +44,8 @@ static void add_execution(struct sql_conn *conn, struct rm_statement *statement)
 {
     bool seen = false;
     /* A pooler's sessions are shared, so none may keep a statement. */
-    struct cached *cached = conn->base.is_pooled || statement->values.count > MOST_DESCRIBED
+    struct cached *cached = conn->base.is_pooled || statement->values.count > MOST_DESCRIBED ||
+                                    postgresql_is_split(conn, statement)
                                 ? NULL
                                 : cache_use(&conn->cache, statement, &seen);
     if (cached != NULL && seen && !cached->prepared)
@@ -140,7 +142,9 @@ bool postgresql_is_stale(struct sql_conn *conn, const struct item *failed)
         pg_session(conn)->settings_touched = true;
         return !was_touched;
     }
+    if (failed->statement != NULL && !failed->was_prepared)
+        return postgresql_try_splitting(conn, failed->statement);
     /* It is gone, its columns have changed, or the types that its parameters were given no longer fit. */
     static const char *const classes[] = {"0A", "22", "26", "42", NULL};
-    return (failed->was_prepared || failed->statement == NULL) && sql_state_is_in(sqlstate, classes);
+    return sql_state_is_in(sqlstate, classes);
 }

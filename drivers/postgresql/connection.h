@@ -3,6 +3,7 @@
 #define TROTH_DRIVERS_POSTGRESQL_CONNECTION_H
 
 #include "drivers/postgresql/dialect.h"
+#include "drivers/postgresql/parameters.h"
 
 #include <libpq-fe.h>
 #include <stdio.h>
@@ -36,6 +37,7 @@ struct pq_conn {
     struct buffer url;
     char *password_room; /* Where the handle keeps its password, if that can be changed. */
     struct pq_watch watch;
+    struct pg_binding binding;
     struct buffer parameters; /* Room for the arrays that libpq takes them in. */
     char notice[256];         /* The last warning since the last send. */
     FILE *trace;              /* See notices.c. */

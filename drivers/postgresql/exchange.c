@@ -19,7 +19,9 @@ static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, 
 {
     static const Oid types[] = {
         [RM_INT32] = INT4_OID, [RM_INT64] = INT8_OID, [RM_DECIMAL] = NUMERIC_OID, [RM_BINARY] = BYTEA_OID};
-    size_t count = statement->values.count;
+    if (!postgresql_bind(&conn->binding, statement, postgresql_is_split(&conn->sql, statement)))
+        return false;
+    size_t count = conn->binding.parameters.count;
     buffer_clear(&conn->parameters);
     void *room = buffer_extend(&conn->parameters, count * (sizeof(char *) + sizeof(Oid) + 2 * sizeof(int)));
     if (room == NULL)
@@ -29,9 +31,10 @@ static bool lay_out(struct pq_conn *conn, const struct rm_statement *statement, 
     out->types = (Oid *)(out->values + count);
     out->sizes = (int *)(out->types + count);
     out->formats = out->sizes + count;
-    ARRAY_EACH (const struct rm_value, value, &statement->values) {
+    ARRAY_EACH (const struct pg_parameter, parameter, &conn->binding.parameters) {
+        const struct rm_value *value = parameter->value;
         out->values[out->count] = value->type == RM_NULL ? NULL : value->bytes.data;
-        out->types[out->count] = types[value->type];
+        out->types[out->count] = parameter->is_text ? TEXT_OID : types[value->type];
         out->sizes[out->count] = (int)value->bytes.size;
         out->formats[out->count++] = value->type == RM_BINARY;
     }
@@ -47,13 +50,13 @@ static bool queue(struct pq_conn *conn, const struct item *item, const char *tex
     if (!lay_out(conn, item->statement, &given))
         return false;
     if (item->name == 0)
-        return PQsendQueryParams(conn->handle, item->statement->sql, given.count, given.types, given.values,
+        return PQsendQueryParams(conn->handle, conn->binding.sql.data, given.count, given.types, given.values,
                                  given.sizes, given.formats, 0);
     (void)snprintf(name, sizeof name, PREPARED_NAME_FORMAT, item->name);
     if (item->kind == ITEM_DESCRIBE)
         return PQsendDescribePrepared(conn->handle, name);
     if (item->kind == ITEM_PARSE)
-        return PQsendPrepare(conn->handle, name, item->statement->sql, given.count, given.types);
+        return PQsendPrepare(conn->handle, name, conn->binding.sql.data, given.count, given.types);
     return PQsendQueryPrepared(conn->handle, name, given.count, given.values, given.sizes, given.formats, 0);
 }
 
@@ -87,6 +90,8 @@ static void copy_rows(const PGresult *result, struct rows *rows)
 {
     rows_clear(rows);
     rows->column_count = (size_t)PQnfields(result);
+    for (int column = 0; column < PQnfields(result); column++)
+        rows_add_name(rows, PQfname(result, column));
     for (int row = 0; row < PQntuples(result); row++) {
         for (int column = 0; column < PQnfields(result); column++)
             copy_value(result, row, column, rows);

@@ -31,6 +31,7 @@ static void release_link(struct sql_conn *sql)
         wire_detach(&sql->wire);
     }
     buffer_release(&conn->url);
+    postgresql_release_binding(&conn->binding);
     buffer_release(&conn->parameters);
 }
 

@@ -88,6 +88,70 @@ static void test_values_come_back_as_they_went(void **state)
     }
 }
 
+static void test_results_have_names_integers_and_generated_ids(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        server_run(server, "DROP TABLE IF EXISTS kinds");
+        server_run(server, "CREATE TABLE kinds (id serial, t text)");
+        troth_batch_add(batch, server_name(server),
+                        "SELECT -9223372036854775807 - 1 AS least, 7.00 AS whole, 1.5, 9223372036854775808, "
+                        "NULL, '', '7x'",
+                        1);
+    }
+    size_t returning = troth_batch_add(batch, "orders", "INSERT INTO kinds (t) VALUES ('a') RETURNING id", 1);
+    size_t insert = troth_batch_add(batch, "billing", "INSERT INTO kinds (t) VALUES (?)", 1);
+    size_t after = troth_batch_add(batch, "billing", "SELECT 1", 1);
+    troth_batch_text(batch, insert, 1, "a");
+    for (int run = 1; run <= 3; run++) {
+        int64_t value = 0;
+        assert_batch(bank, TROTH_OK);
+        for (size_t select = 0; select < 2; select++) {
+            assert_string_equal(troth_batch_column_name(batch, select, 0), "least");
+            assert_string_equal(troth_batch_column_name(batch, select, 1), "whole");
+            assert_null(troth_batch_column_name(batch, select, 7));
+            assert_true(troth_batch_value_int(batch, select, 0, 0, &value) && value == INT64_MIN);
+            assert_true(troth_batch_value_int(batch, select, 0, 1, &value) && value == 7);
+            for (size_t column = 2; column <= 7; column++)
+                assert_false(troth_batch_value_int(batch, select, 0, column, &value));
+        }
+        assert_true(troth_batch_value_int(batch, returning, 0, 0, &value) && value == run);
+        assert_int_equal(troth_batch_generated_id(batch, insert), run);
+        assert_int_equal(troth_batch_generated_id(batch, after), 0);
+        troth_batch_allow_merge(batch);
+    }
+}
+
+static void test_bound_text_stands_where_a_literal_can(void **state)
+{
+    static const struct {
+        const char *resource, *sql, *value, *result;
+    } cases[] = {
+        {"orders", "SELECT json_build_object('name', $1)", "o'k", "{\"name\" : \"o'k\"}"},
+        {"orders", "SELECT concat($1, 1, ' $1 IS NULL', lower($1))", "A", "A1 $1 IS NULLa"},
+        {"orders", "SELECT concat( $1 , 1)", NULL, "1"},
+        {"orders", "SELECT $1 IS NOT NULL", "a", "t"},
+        {"orders", "SELECT count(*) FROM accounts WHERE $1 IS NULL OR id = $1", "7", "1"},
+        {"orders", "SELECT count(*) FROM accounts WHERE $1 IS NULL OR id = $1", NULL, "100"},
+        {"orders", "SELECT count(*) FROM accounts WHERE id = $1 OR balance::text = $1", "7", "1"},
+        {"orders", "SELECT json_build_array($1, 1 + $1)", "7", "[\"7\", 8]"},
+        {"billing", "SELECT concat(?, 1)", "a", "a1"},
+        {"billing", "SELECT 'A' COLLATE utf8mb4_unicode_ci = ?", "a", "1"},
+    };
+    struct bank *bank = *state;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        troth_batch_text(batch, troth_batch_add(batch, cases[i].resource, cases[i].sql, 1), 1,
+                         cases[i].value);
+    for (int run = 0; run < 3; run++) {
+        assert_batch(bank, TROTH_OK);
+        for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+            assert_string_equal(troth_batch_value(batch, i, 0, 0, NULL), cases[i].result);
+    }
+    troth_batch_text(batch, troth_batch_add(batch, "orders", "SELECT absent($1, $1)", 1), 1, "a");
+    assert_batch(bank, TROTH_ROLLED_BACK);
+    assert_int_equal(bank->err.retry, TROTH_RETRY_NEVER);
+}
+
 /* Bound as text, MariaDB would add these in floating point. */
 static void test_decimals_are_exact(void **state)
 {
@@ -324,6 +388,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         batch_test(test_a_batch_commits_and_runs_again_with_new_values),
         batch_test(test_values_come_back_as_they_went),
+        batch_test(test_results_have_names_integers_and_generated_ids),
+        batch_test(test_bound_text_stands_where_a_literal_can),
         batch_test(test_decimals_are_exact),
         batch_test(test_an_update_that_changes_nothing_still_counts_its_row),
         batch_test(test_an_error_or_a_wrong_count_rolls_everything_back_and_names_the_statement),

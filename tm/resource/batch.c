@@ -5,6 +5,7 @@
 #include "tm/base/txid.h"
 #include "xa/base/words.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -248,6 +249,7 @@ troth_result batch_check(troth_batch *batch, troth_error *err)
     batch->sqlstate[0] = '\0';
     ARRAY_EACH (struct statement, statement, &batch->statements) {
         statement->work.row_count = -1;
+        statement->work.generated_id = 0;
         statement->chosen = NULL;
         rows_clear(&statement->work.rows);
     }
@@ -316,4 +318,32 @@ const char *troth_batch_value(const troth_batch *batch, size_t statement, size_t
                               size_t *size)
 {
     return rows_value(chosen_rows(batch, statement), row, column, size);
+}
+
+const char *troth_batch_column_name(const troth_batch *batch, size_t statement, size_t column)
+{
+    return rows_name(chosen_rows(batch, statement), column);
+}
+
+bool troth_batch_value_int(const troth_batch *batch, size_t statement, size_t row, size_t column,
+                           int64_t *value)
+{
+    size_t size = 0;
+    const char *text = troth_batch_value(batch, statement, row, column, &size);
+    if (text == NULL)
+        return false;
+    char *end = NULL;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    size_t zeros = *end == '.' ? 1 + strspn(end + 1, "0") : 0;
+    if (errno != 0 || end == text || end + zeros != text + size)
+        return false;
+    *value = number;
+    return true;
+}
+
+uint64_t troth_batch_generated_id(const troth_batch *batch, size_t statement)
+{
+    const struct statement *found = statement_at(batch, statement);
+    return found == NULL ? 0 : found->work.generated_id;
 }

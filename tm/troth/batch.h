@@ -117,7 +117,7 @@ bool troth_batch_failed(const troth_batch *batch, size_t statement);
 size_t troth_batch_result_sets(const troth_batch *batch, size_t statement);
 
 /**
- * Make the next three calls read this result set, counting from 0. After a run they read the last, which is
+ * Make the next five calls read this result set, counting from 0. After a run they read the last, which is
  * also the one whose rows troth_batch_add() counts. False if there is no such set.
  */
 bool troth_batch_choose_result_set(troth_batch *batch, size_t statement, size_t set);
@@ -135,6 +135,20 @@ size_t troth_batch_columns(const troth_batch *batch, size_t statement);
  */
 const char *troth_batch_value(const troth_batch *batch, size_t statement, size_t row, size_t column,
                               size_t *size);
+
+/** The same as an integer. False, with `*value` unchanged, if it is NULL, no whole number, or out of range.
+ */
+bool troth_batch_value_int(const troth_batch *batch, size_t statement, size_t row, size_t column,
+                           int64_t *value);
+
+/** NULL if there is no such column. Valid until the batch is next run. */
+const char *troth_batch_column_name(const troth_batch *batch, size_t statement, size_t column);
+
+/**
+ * The AUTO_INCREMENT value of the first row that the statement inserted on MySQL or MariaDB, or 0. It is the
+ * statement's own, even in a merged batch. PostgreSQL reports none, so there use RETURNING, and read the row.
+ */
+uint64_t troth_batch_generated_id(const troth_batch *batch, size_t statement);
 
 #ifdef __cplusplus
 }
