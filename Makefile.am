@@ -18,7 +18,10 @@ trothdir = $(includedir)/troth
 xopendir = $(trothdir)/xopen
 xopen_HEADERS = xa/xopen/xa.h xa/xopen/tx.h
 troth_HEADERS = tm/troth/batch.h tm/troth/inspect.h tm/troth/join.h tm/troth/queue.h tm/troth/recovery.h tm/troth/setup.h \
-	tm/troth/stats.h tm/troth/troth.h
+	tm/troth/stats.h tm/troth/trace.h tm/troth/troth.h tm/troth/troth.hpp
+cmakedir = $(libdir)/cmake/Troth
+cmake_DATA = tm/TrothConfigVersion.cmake
+dist_cmake_DATA = tm/TrothConfig.cmake
 copybookdir = $(trothdir)/cobol
 dist_copybook_DATA = tm/cobol/TXINFDEF.cpy tm/cobol/TXSTATUS.cpy
 pkgconfig_DATA = tm/troth.pc

@@ -7,7 +7,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects dist-xz no-dist-gzip -Wall -Wno-portabi
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
-AC_PROG_CXX dnl Only a test uses it.
+AC_PROG_CXX dnl Only tests use it.
 AM_PROG_AR
 LT_INIT([disable-static])
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing; install it and run autoreconf again])])
@@ -69,7 +69,7 @@ AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
 AC_CONFIG_FILES([Makefile tm/troth.pc patterns/troth-patterns.pc drivers/postgresql/troth-pq.pc drivers/mysql/troth-mysql.pc
-    drivers/odbc/troth-odbc.pc])
+    drivers/odbc/troth-odbc.pc tm/TrothConfigVersion.cmake])
 AC_OUTPUT
 
 AS_IF([test "x$summary_mysql" = xyes], [summary_mysql="yes, on $MY_CLIENT_MODULE"])

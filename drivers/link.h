@@ -77,6 +77,8 @@ struct link {
     void (*watch)(struct sql_conn *conn, bool in_branch);
     /* Also gives the application's last error in the branch, if it is known. */
     enum link_state (*inspect)(struct sql_conn *conn, struct reply *last_error);
+    /* Optional, where `inspect` calls it idle: whether the next statement would be in a local transaction. */
+    bool (*holds_back_commits)(struct sql_conn *conn);
 };
 
 #endif

@@ -98,6 +98,14 @@ static enum link_state inspect(struct sql_conn *conn, struct reply *last_error)
     return conn->link->inspect(conn, last_error);
 }
 
+bool sql_is_idle(struct rm_conn *base)
+{
+    struct sql_conn *conn = (struct sql_conn *)base;
+    struct reply last_error;
+    return inspect(conn, &last_error) == LINK_IDLE &&
+           (conn->link->holds_back_commits == NULL || !conn->link->holds_back_commits(conn));
+}
+
 int sql_check(struct rm_conn *base)
 {
     struct sql_conn *conn = (struct sql_conn *)base;

@@ -9,6 +9,7 @@ void sql_release(struct rm_conn *base);
 bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms);
 void sql_cut(struct rm_conn *base);
 bool sql_is_broken(struct rm_conn *base);
+bool sql_is_idle(struct rm_conn *base);
 int sql_admit_begin(struct sql_conn *conn); /* XA_OK if the application has left the connection idle. */
 int sql_check(struct rm_conn *base);
 void sql_send(struct rm_conn *base, const struct rm_request *request);
@@ -26,8 +27,9 @@ void sql_lend(struct rm_conn *base, int64_t deadline_ms);
 /* For an rm_driver's initializer. The link adds the members that concern its handle. */
 #define SQL_DRIVER                                                                                      \
     .abi = RM_DRIVER_ABI, .release = sql_release, .connect = sql_connect, .disconnect = sql_disconnect, \
-    .cut = sql_cut, .is_broken = sql_is_broken, .check = sql_check, .send = sql_send,                   \
-    .collect = sql_collect, .scan = sql_scan, .fence = sql_fence, .flush = sql_flush, .run = sql_run,   \
-    .activity = sql_activity, .read_waits = sql_read_waits, .interrupt = sql_interrupt, .lend = sql_lend
+    .cut = sql_cut, .is_broken = sql_is_broken, .is_idle = sql_is_idle, .check = sql_check,             \
+    .send = sql_send, .collect = sql_collect, .scan = sql_scan, .fence = sql_fence, .flush = sql_flush, \
+    .run = sql_run, .activity = sql_activity, .read_waits = sql_read_waits, .interrupt = sql_interrupt, \
+    .lend = sql_lend
 
 #endif

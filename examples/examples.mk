@@ -5,6 +5,9 @@ noinst_PROGRAMS += examples/billing_service examples/order_client examples/shop
 if HAVE_LIBUV
 noinst_PROGRAMS += examples/event_loop
 endif
+if BUILD_HTTP
+noinst_PROGRAMS += examples/wallet_service
+endif
 if BUILD_AMQP
 noinst_PROGRAMS += examples/choreography examples/outbox_receive examples/outbox_send
 endif
@@ -17,6 +20,7 @@ examples_order_client_LDADD = $(both_drivers)
 examples_transfer_LDADD = $(both_drivers)
 examples_transfer_batch_LDADD = libtroth.la
 examples_transfer_tx_LDADD = $(both_drivers)
+examples_wallet_service_LDADD = libtroth.la $(HTTP_LIBS)
 examples_kill_at_commit_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
 
 shop_steps = examples/order_saga.c examples/order_tcc.c examples/shop.h examples/shop_steps.c

@@ -37,6 +37,7 @@ include tests/monitors/monitors.mk
 include tests/mysql/mysql.mk
 include tests/odbc/odbc.mk
 include tests/patterns/patterns.mk
+include tests/service/service.mk
 include tests/sim/sim.mk
 include tests/soak/soak.mk
 include tests/stores/stores.mk

@@ -10,6 +10,7 @@ libprotocol_la_SOURCES = \
 	tm/api/join.c \
 	tm/api/native.c \
 	tm/api/open.c \
+	tm/api/pool.c tm/api/pool.h \
 	tm/api/queue.c tm/api/queue.h \
 	tm/api/run.c \
 	tm/api/sessions.c \
@@ -82,6 +83,7 @@ libprotocol_la_SOURCES = \
 	tm/txn/statements.c tm/txn/statements.h \
 	tm/txn/subordinate.c tm/txn/subordinate.h \
 	tm/txn/superior.c tm/txn/superior.h \
+	tm/txn/trace.c tm/txn/trace.h \
 	tm/txn/txn.c tm/txn/txn.h \
 	tm/txn/victim.h \
 	tm/txn/watchdog.c tm/txn/watchdog.h

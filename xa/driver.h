@@ -19,7 +19,7 @@
 #include <xa.h>
 
 /* The manager loads drivers at run time and refuses one built for another value. */
-enum { RM_DRIVER_ABI = 4 };
+enum { RM_DRIVER_ABI = 5 };
 
 /* From collect: the step took another round trip, which is now under way. Collect again. */
 enum { RM_AGAIN = 1000 };
@@ -175,6 +175,8 @@ struct rm_driver {
     /* Optional. Any thread may call these two, whatever the connection is doing. */
     void (*cut)(struct rm_conn *conn);
     bool (*is_broken)(struct rm_conn *conn);
+    /* Optional. See rm_is_idle. */
+    bool (*is_idle)(struct rm_conn *conn);
 
     /*
      * Optional. XA_RB* if what is known without a round trip shows that the branch cannot commit. With XA_OK,

@@ -205,6 +205,11 @@ bool rm_is_broken(struct rm *rm)
     return rm->driver->is_broken != NULL && rm->driver->is_broken(rm->conn);
 }
 
+bool rm_is_idle(struct rm *rm)
+{
+    return rm->state == RM_READY && (rm->driver->is_idle == NULL || rm->driver->is_idle(rm->conn));
+}
+
 static enum event event_of(const struct rm_call *call)
 {
     bool may_not_wait = call->verb == RM_START || call->verb == RM_COMMIT;

@@ -54,6 +54,8 @@ bool rm_open(struct rm *rm, struct rm_fence fence, int64_t timeout_ms);
 void rm_close(struct rm *rm);
 void rm_cut(struct rm *rm);
 bool rm_is_broken(struct rm *rm);
+/* It is open, and has no branch, local transaction or unread result. This sends nothing. */
+bool rm_is_idle(struct rm *rm);
 
 void rm_send(struct rm *rm, const struct rm_call *call);
 int rm_collect(struct rm *rm); /* An XA code, or RM_AGAIN. XAER_RMFAIL leaves the connection closed. */

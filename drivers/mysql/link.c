@@ -89,6 +89,12 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     return failure != NULL ? LINK_FAILED : LINK_IN_TRANSACTION;
 }
 
+static bool holds_back_commits(struct sql_conn *sql)
+{
+    unsigned status = ((struct my_conn *)sql)->handle.server_status;
+    return (status & SERVER_STATUS_IN_TRANS) != 0 || (status & SERVER_STATUS_AUTOCOMMIT) == 0;
+}
+
 static void *handle_of(struct rm_conn *base)
 {
     struct my_conn *conn = (struct my_conn *)base;
@@ -115,6 +121,7 @@ static const struct link my_link = {
     .is_busy = is_busy,
     .watch = watch,
     .inspect = inspect,
+    .holds_back_commits = holds_back_commits,
 };
 
 /* Nothing shows which of several servers is the primary, and a replica may accept writes. */

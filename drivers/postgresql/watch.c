@@ -104,6 +104,18 @@ static bool guard_is_lost(const struct pq_conn *conn)
     return defaults_to_read_only(conn) == conn->session.read_only_default;
 }
 
+/*
+ * A library that sends its own BEGIN, as libpqxx's `work` does, will send a COMMIT too. The server only
+ * warns, so the branch is ended here, while it can still roll back whole.
+ */
+static void refuse_nested_begin(struct pq_conn *conn)
+{
+    conn->watch.error = (struct reply){.status = REPLY_ERROR};
+    line_format(conn->watch.error.message, sizeof conn->watch.error.message,
+                "it ran BEGIN inside the transaction; with libpqxx, use pqxx::nontransaction");
+    end_branch(conn, LINK_ROLLED_BACK);
+}
+
 static void see_success(struct pq_conn *conn, const char *tag)
 {
     struct pq_watch *watch = &conn->watch;
@@ -115,6 +127,7 @@ static void see_success(struct pq_conn *conn, const char *tag)
     }
     watch->saw_savepoint |= strcmp(tag, "SAVEPOINT") == 0;
     watch->ran_after_rollback |= watch->saw_rollback;
+    bool is_begin = strcmp(tag, "BEGIN") == 0 || strcmp(tag, "START TRANSACTION") == 0;
     bool is_commit = strcmp(tag, "COMMIT") == 0 || strcmp(tag, "PREPARE TRANSACTION") == 0;
     /* A COMMIT that fails ends the transaction too, with only an error to show for it. */
     bool may_have_ended = watch->saw_rollback || watch->error.status == REPLY_ERROR;
@@ -122,7 +135,9 @@ static void see_success(struct pq_conn *conn, const char *tag)
     if (is_commit)
         end_branch(conn, LINK_ESCAPED);
     else if (has_ended)
-        end_branch(conn, strcmp(tag, "BEGIN") == 0 ? LINK_ROLLED_BACK : LINK_ESCAPED);
+        end_branch(conn, is_begin ? LINK_ROLLED_BACK : LINK_ESCAPED);
+    else if (is_begin && !conn->receiving && conn->sql.sharing == RM_PRIVATE)
+        refuse_nested_begin(conn);
 }
 
 /* PQexec first discards any reply that is owed to us, so there is just time to stop its own statement. */

@@ -8,7 +8,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
     libxxhash-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev librabbitmq-dev
     libmicrohttpd-dev lowdown)
 # shellcheck disable=SC2034
-test_packages=(g++ libcmocka-dev libdb-dev libecpg-dev libuv1-dev gnucobol odbc-postgresql odbc-mariadb pgbouncer curl chromium prometheus man-db locales)
+test_packages=(g++ cmake libpqxx-dev libcmocka-dev libdb-dev libecpg-dev libuv1-dev gnucobol odbc-postgresql odbc-mariadb pgbouncer curl chromium prometheus man-db locales)
 # shellcheck disable=SC2034
 server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server rabbitmq-server etcd-client iproute2)
 # shellcheck disable=SC2034

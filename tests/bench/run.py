@@ -15,7 +15,7 @@ from pathlib import Path
 import switches
 from figures import median, rate_and_spread, ratio, table
 
-TROTH = ["native", "tx", "batch", "merged", "odbc"]
+TROTH = ["native", "pooled", "tx", "batch", "merged", "odbc"]
 BATCHES = ("batch", "merged")
 BY_HAND = ["floor", "serial", "local"]
 # Asynchronous two-phase commit, and batched syncs. Each cell reports whichever does best.
@@ -332,7 +332,8 @@ def report(results, latencies):
         return table([title, *names], rows)
 
     pairs = [("native", "floor"), ("tx", "floor"), ("native", "bitronix"), ("batch", "bitronix"), ("native", "local"),
-             ("odbc", "native"), *((top, bottom) for top in ("merged", "submitted") for bottom in ("batch", "bitronix", "local"))]
+             ("pooled", "native"), ("odbc", "native"),
+             *((top, bottom) for top in ("merged", "submitted") for bottom in ("batch", "bitronix", "local"))]
     return "\n".join([
         by_contender("Transactions a second", rate_and_spread),
         table(["Ratio", *(f"{top} / {bottom}" for top, bottom in pairs)],

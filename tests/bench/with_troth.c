@@ -1,4 +1,5 @@
-/* with_troth.c - the contenders that are Troth's interactive calls: native, troth_run(), TX, and ODBC. */
+/* with_troth.c - the contenders that are Troth's interactive calls: native, pooled, troth_run(), TX, and
+ * ODBC. */
 #include "tests/bench/load.h"
 
 #include <stdio.h>
@@ -42,6 +43,8 @@ troth_config *bench_config(void)
                      cell.ports[i % 2], database_names[i], cell.password);
         check(troth_config_set(config, section, "url", value, &err));
     }
+    snprintf(value, sizeof value, "%d", cell.clients);
+    check(troth_config_set(config, "troth", "pool_size", value, &err));
     if (cell.decisions[0] != '/')
         check(troth_init(config, &err));
     return config;
@@ -89,6 +92,19 @@ static void transact_natively(struct client *client)
         run_statements(client, i);
     }
     check(troth_commit(client->session, &err));
+}
+
+static void hold_nothing(struct client *client)
+{
+    (void)client;
+}
+
+/* The pool has a session for each client, so this differs from native only by the cost of borrowing. */
+static void transact_on_borrowed(struct client *client)
+{
+    check(troth_session_borrow(tm, 0, &client->session, &err));
+    transact_natively(client);
+    troth_session_close(client->session);
 }
 
 static bool update_account(struct client *client, int database)
@@ -178,6 +194,6 @@ const struct contender troth_contenders[] = {
     {"native", open_manager, open_session, transact_natively, close_session, close_manager, NULL},
     {"tx", configure_tx, open_tx, transact_by_tx, close_tx, close_manager, NULL},
     {"run", open_manager, open_session, run_transfer, close_session, close_manager, NULL},
-
+    {"pooled", open_manager, hold_nothing, transact_on_borrowed, hold_nothing, close_manager, NULL},
     {"odbc", open_odbc_manager, open_odbc, transact_by_odbc, close_session, close_manager, NULL},
 };

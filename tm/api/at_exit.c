@@ -5,6 +5,7 @@
 #include "tm/api/at_exit.h"
 
 #include "tm/api/housekeeping.h"
+#include "tm/api/pool.h"
 #include "tm/manager/cleanup.h"
 #include "tm/merge/merger.h"
 
@@ -32,6 +33,7 @@ static void leave_all(void)
     int64_t deadline_ms = os_now_ms() + LONGEST_EXIT_DELAY_MS;
     os_lock(&lock);
     for (troth_tm *tm = LIST_FIRST(&open_managers); tm != NULL; tm = LIST_NEXT(tm, open_managers)) {
+        (void)pool_stop(tm->pool, deadline_ms);
         (void)merger_stop(tm->merger, deadline_ms);
         if (housekeeping_stop(tm, deadline_ms) && cleanup_is_done(tm))
             tm->store->ops->resign(tm->store, true);

@@ -17,7 +17,7 @@ static troth_result commit_whole(troth_session *session, troth_batch *batch, con
     if (batch != NULL && batch->may_merge)
         return caller_commit(session, batch, given, err);
     troth_result result = options_read(session->tm, given, &options, err);
-    retries_limit(&options, session->retry_limits);
+    session_start_tries(session, &options);
     if (result == TROTH_OK)
         return batch_run_whole(session, alone(&batch), &options, err);
     (void)batch_check(batch, NULL);

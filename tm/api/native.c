@@ -2,6 +2,7 @@
 #include "tm/base/error.h"
 
 #include "tm/txn/session.h"
+#include "tm/txn/watchdog.h"
 #include "xa/base/unwind.h"
 
 troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
@@ -55,6 +56,15 @@ void troth_abandon(troth_session *session)
         if (is_out_of_step && branch->connection->lent)
             rm_close(branch->connection->rm);
     }
+}
+
+void troth_cancel(troth_session *session)
+{
+    HOLD_CANCELLATION;
+    if (session_check(session, NULL) != TROTH_OK)
+        return;
+    session->is_cancelled = true; /* First, so that a try which is just beginning sees one or the other. */
+    watchdog_cancel(session->tm, &session->txn);
 }
 
 void troth_set_rollback_only(troth_session *session, const char *reason)

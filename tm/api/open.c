@@ -1,6 +1,7 @@
 /* open.c - opening and closing a manager. */
 #include "tm/api/at_exit.h"
 #include "tm/api/housekeeping.h"
+#include "tm/api/pool.h"
 #include "tm/api/queue.h"
 #include "tm/base/error.h"
 #include "tm/manager/cleanup.h"
@@ -38,7 +39,8 @@ static troth_result start(troth_tm *tm, troth_error *err)
     troth_result result = recovery_run(tm, &recovery, err);
     if (result == TROTH_OK && recovery.refusal.code != TROTH_OK)
         result = error_copy(err, &recovery.refusal);
-    if (result == TROTH_OK && (tm->merger = merger_create(tm)) == NULL)
+    if (result == TROTH_OK &&
+        ((tm->merger = merger_create(tm)) == NULL || (tm->pool = pool_create(tm)) == NULL))
         result = error_no_memory(err);
     if (result == TROTH_OK && !housekeeping_start(tm, &recovery, &fault))
         result = error_from_fault(err, TROTH_ESYSTEM, NULL, &fault);
@@ -105,6 +107,8 @@ void troth_close(troth_tm *tm)
     if (manager_check(tm, NULL) != TROTH_OK)
         return;
     at_exit_remove(tm);
+    pool_destroy(tm->pool);
+    tm->pool = NULL;
     while (!LIST_EMPTY(&tm->sessions)) /* First, since a submitted batch may be waiting for their locks. */
         troth_session_close(LIST_FIRST(&tm->sessions));
     stop_merging(tm);

@@ -64,7 +64,7 @@ troth_result troth_run(troth_session *session, const troth_options *options, tro
     if (result != TROTH_OK ||
         (result = options_read(session->tm, options, &retries.options, err)) != TROTH_OK)
         return result;
-    retries_limit(&retries.options, session->retry_limits);
+    session_start_tries(session, &retries.options);
     do {
         if (session_begin_for_handles(session, &retries.options, &last) == TROTH_OK &&
             do_work(session, work, context, &last) == TROTH_OK)

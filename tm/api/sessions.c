@@ -1,4 +1,5 @@
 /* sessions.c - opening and closing a session, and the handles that it lends to the application. */
+#include "tm/api/pool.h"
 #include "tm/base/error.h"
 #include "tm/txn/enlist.h"
 #include "tm/txn/session.h"
@@ -59,7 +60,7 @@ static void *lend_handle(troth_session *session, const char *name, const struct 
         return NULL;
     if (!connection->lent)
         rm_lend(connection->rm, manager_server_deadline(session->tm));
-    connection->lent = true;
+    connection->lent = connection->is_held = true;
     connection->always_enlists |= driver->cannot_withhold;
     if (session->failed || (txn_is_open(txn) && !usable))
         connection_withhold(connection);
@@ -88,6 +89,10 @@ static int adopt_handle(troth_session *session, const char *name, const struct r
     troth_result result = session_check(session, err);
     if (result != TROTH_OK)
         return (int)result;
+    if (session->pooling.state != POOLING_NONE)
+        return (int)error_set(err, TROTH_EUSAGE,
+                              "a borrowed session cannot adopt a connection, since it outlives its borrower; "
+                              "use troth_session_open()");
     const struct branch *branch = txn_branch(&session->txn, name);
     struct connection *connection = branch == NULL ? NULL : branch->connection;
     if (connection == NULL || connection->resource->driver != driver || connection->lent ||
@@ -106,7 +111,7 @@ static int adopt_handle(troth_session *session, const char *name, const struct r
     rm_destroy(connection->rm);
     connection->rm = adopted;
     rm_lend(adopted, manager_server_deadline(session->tm));
-    connection->lent = connection->always_enlists = true;
+    connection->lent = connection->is_held = connection->always_enlists = true;
     return TROTH_OK;
 }
 
@@ -141,6 +146,10 @@ void troth_session_close(troth_session *session)
     HOLD_CANCELLATION;
     if (session_check(session, NULL) != TROTH_OK)
         return;
+    if (session->pooling.state != POOLING_NONE && session->tm->pool != NULL) {
+        pool_give_back(session->tm->pool, session);
+        return;
+    }
     os_lock(&session->tm->lock);
     LIST_REMOVE(session, link);
     os_unlock(&session->tm->lock);

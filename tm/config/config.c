@@ -17,12 +17,16 @@
 
 #define NAME_RULE "1 to 40 letters, digits, '_', '-' or '.'"
 
+enum { DEFAULT_POOL_SIZE = 20, LARGEST_POOL_SIZE = 10000, DEFAULT_POOL_IDLE_TIMEOUT_MS = 60 * 1000 };
+
 troth_result troth_config_new(troth_config **out, troth_error *err)
 {
     *out = calloc(1, sizeof **out);
     if (*out == NULL)
         return error_no_memory(err);
     (*out)->server_timeout_ms = DEFAULT_SERVER_TIMEOUT_MS;
+    (*out)->pool_size = DEFAULT_POOL_SIZE;
+    (*out)->pool_idle_timeout_ms = DEFAULT_POOL_IDLE_TIMEOUT_MS;
     return TROTH_OK;
 }
 
@@ -111,6 +115,12 @@ bool troth_config_password(const troth_config *config, const char *name, char *p
     struct password_request request = {config, name, password, size, .succeeded = false};
     return config->on_password == NULL ||
            (unwind_catch(call_on_password, &request, UNWIND_DISCARD) && request.succeeded);
+}
+
+void troth_config_on_trace(troth_config *config, troth_trace_fn *trace, void *context)
+{
+    config->on_trace = trace;
+    config->trace_context = context;
 }
 
 const struct resource_config *config_resource(const troth_config *config, const char *name)
@@ -268,12 +278,23 @@ static bool set_timeout(void *field, const struct config_entry *entry, struct fa
     return true;
 }
 
-static bool set_server_timeout(void *field, const struct config_entry *entry, struct fault *fault)
+static bool set_duration(void *field, const struct config_entry *entry, struct fault *fault)
 {
     int64_t ms = duration_ms_of(entry->value);
     if (ms == 0)
-        return fault_set(fault, FAULT_PERMANENT, "server_timeout must be a time such as 500ms, 30s or 5m");
+        return fault_set(fault, FAULT_PERMANENT, "%s must be a time such as 500ms, 30s or 5m", entry->key);
     *(int64_t *)field = ms;
+    return true;
+}
+
+static bool set_pool_size(void *field, const struct config_entry *entry, struct fault *fault)
+{
+    char *end;
+    long size = strtol(entry->value, &end, 10);
+    if (*end != '\0' || size < 1 || size > LARGEST_POOL_SIZE)
+        return fault_set(fault, FAULT_PERMANENT, "pool_size must be a number from 1 to %d",
+                         LARGEST_POOL_SIZE);
+    *(size_t *)field = (size_t)size;
     return true;
 }
 
@@ -322,9 +343,11 @@ static const struct key {
     {false, "name", set_name, offsetof(troth_config, name)},
     {false, "decisions", set_decisions, offsetof(troth_config, decisions)},
     {false, "timeout", set_timeout, offsetof(troth_config, timeout_ms)},
-    {false, "server_timeout", set_server_timeout, offsetof(troth_config, server_timeout_ms)},
+    {false, "server_timeout", set_duration, offsetof(troth_config, server_timeout_ms)},
     {false, "broker", set_broker, offsetof(troth_config, broker)},
     {false, "volatile_decisions", set_flag, offsetof(troth_config, volatile_decisions)},
+    {false, "pool_size", set_pool_size, offsetof(troth_config, pool_size)},
+    {false, "pool_idle_timeout", set_duration, offsetof(troth_config, pool_idle_timeout_ms)},
     {true, "url", set_url, offsetof(struct resource_config, url)},
     {true, "direct_url", set_url, offsetof(struct resource_config, direct_url)},
     {true, "read_only", set_flag, offsetof(struct resource_config, read_only)},
@@ -344,7 +367,7 @@ bool config_assign(struct config_entry entry, struct fault *fault)
             return keys[i].set(section + keys[i].offset, &entry, fault);
         }
     }
-    char known[128] = "";
+    char known[256] = "";
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (keys[i].of_resource == of_resource)
             line_format(known, sizeof known, "%s%s%s", known, known[0] ? ", " : "", keys[i].name);

@@ -28,6 +28,8 @@ struct troth_config {
     char *broker;                         /* Or NULL. Only libtroth-patterns reads it. */
     int64_t timeout_ms;                   /* 0 if not set, or TROTH_NO_TIMEOUT. */
     int64_t server_timeout_ms;
+    size_t pool_size;
+    int64_t pool_idle_timeout_ms;
     size_t resource_count;
     struct resource_config resources[TROTH_MAX_RESOURCES];
 
@@ -37,6 +39,8 @@ struct troth_config {
     void *connect_context;
     troth_password_fn *on_password;
     void *password_context;
+    troth_trace_fn *on_trace;
+    void *trace_context;
 };
 
 /* Find or add a section. `*resource` is NULL for [troth]. */

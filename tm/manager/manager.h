@@ -62,6 +62,7 @@ struct troth_tm {
     struct batch_contention contentions[64];
     struct detector *detector; /* Of deadlocks, while the watchdog runs. */
     struct merger *merger;     /* NULL unless it was opened for transactions. */
+    struct pool *pool;         /* Likewise. */
     struct stats stats;
 
     struct os_lock lock; /* Guards the rest. */

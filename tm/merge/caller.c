@@ -24,7 +24,7 @@ static bool can_run_elsewhere(const troth_session *session, const struct submiss
 {
     BRANCH_EACH (branch, &session->txn) {
         bool is_used = (submission->key.resources & txn_bit_of(&session->txn, branch)) != 0;
-        if (is_used && (branch->connection->lent || branch->connection->is_altered))
+        if (is_used && (branch->connection->is_held || branch->connection->is_altered))
             return false;
     }
     return submission->state == SUBMISSION_MERGES && session->tm->merger != NULL &&
@@ -57,7 +57,7 @@ troth_result caller_commit(troth_session *session, troth_batch *batch, const tro
     troth_result result = submission_init(submission, session->tm, batch, options, err);
     if (result != TROTH_OK)
         return result;
-    retries_limit(&submission->options, session->retry_limits);
+    session_start_tries(session, &submission->options);
     if (can_run_elsewhere(session, submission))
         offer(&caller, session);
     if (submission->state != SUBMISSION_ENDED)

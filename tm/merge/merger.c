@@ -87,10 +87,8 @@ static void on_left(struct group *group, struct submission *member)
 static void close_altered_connections(troth_session *session)
 {
     BRANCH_EACH (branch, &session->txn) {
-        struct connection *connection = branch->connection;
-        if (connection->is_altered && connection->rm != NULL)
-            rm_close(connection->rm);
-        connection->is_altered = false;
+        if (branch->connection->is_altered)
+            connection_close(branch->connection);
     }
 }
 

@@ -65,6 +65,11 @@ void submission_withdraw(struct submission *submission, troth_tm *tm, enum withd
     submission->state = SUBMISSION_ENDED;
     stats_count(&tm->stats, COUNTER_BEGUN);
     stats_count(&tm->stats, COUNTER_ROLLED_BACK);
+    if (options_are_cancelled(&submission->options)) {
+        error_set(error, TROTH_ROLLED_BACK, CANCELLED_TEXT);
+        error->cause = TROTH_CAUSE_CANCELLED;
+        return;
+    }
     if (why == WITHDRAWN_CANCELLED) {
         error_set(error, TROTH_ROLLED_BACK,
                   "the batch was cancelled, or its queue was closed, before it was sent");
@@ -81,5 +86,5 @@ void submission_withdraw(struct submission *submission, troth_tm *tm, enum withd
 
 bool submission_has_expired(const struct submission *submission, int64_t now_ms)
 {
-    return now_ms >= submission->options.not_after_ms;
+    return now_ms >= submission->options.not_after_ms || options_are_cancelled(&submission->options);
 }

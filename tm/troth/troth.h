@@ -39,7 +39,7 @@ typedef enum troth_result {
     TROTH_ESTORE,     /**< The decision store cannot be used. */
     TROTH_ESYSTEM,    /**< Memory, descriptors or threads ran out. */
     TROTH_EUNSETTLED, /**< From an operator's call, such as troth_recover(): something needs attention. */
-    TROTH_EFULL       /**< From troth_queue_submit(): the queue has no room. Nothing changed. */
+    TROTH_EFULL       /**< A queue has no room, or the pool has no free session. Nothing changed. */
 } troth_result;
 
 typedef enum troth_retry {
@@ -194,10 +194,20 @@ void troth_close(troth_tm *tm);
 /** Open a session, once per thread. It connects to each resource when it first needs it. */
 troth_result troth_session_open(troth_tm *tm, troth_session **out, troth_error *err);
 
+/**
+ * Borrow a session from the manager's pool, which has at most `pool_size`. troth_session_close() gives it
+ * back, with its connections. Threads that must wait are served in the order in which they came.
+ *
+ * @param wait_ms  How long to wait if every session is in use.
+ * @retval TROTH_EFULL   None came back in time.
+ * @retval TROTH_EUSAGE  The manager is passive, or has a vendor's switch, which ties a session to a thread.
+ */
+troth_result troth_session_borrow(troth_tm *tm, int64_t wait_ms, troth_session **out, troth_error *err);
+
 /** The session's manager. The threads of a TX program share one, until the last of them closes. */
 troth_tm *troth_session_tm(const troth_session *session);
 
-/** Close the session, and roll back its transaction if one is still open. */
+/** Close the session, or give back a borrowed one. A transaction that is still open is rolled back. */
 void troth_session_close(troth_session *session);
 
 /* ---- Transactions ---- */
@@ -252,6 +262,15 @@ troth_result troth_rollback(troth_session *session, troth_error *err);
  * replaced.
  */
 void troth_abandon(troth_session *session);
+
+/**
+ * From any thread, make the session's transaction roll back, and interrupt whatever it is waiting for.
+ * troth_run() and a batch then stop trying. It does nothing once the commit has begun to decide, nor to a
+ * transaction that a later call begins, so the result that the session's own thread gets is the true one.
+ *
+ * It waits for no server, but is not for signal handlers. The session must stay open until it returns.
+ */
+void troth_cancel(troth_session *session);
 
 /** Whether a transaction has begun that its caller has not ended, even if it has failed. */
 bool troth_in_transaction(const troth_session *session);
@@ -332,5 +351,6 @@ troth_result troth_tx_configure(const troth_config *config, troth_error *err);
 #include <troth/recovery.h>
 #include <troth/setup.h>
 #include <troth/stats.h>
+#include <troth/trace.h>
 
 #endif

@@ -45,11 +45,31 @@ const struct fault *branch_fault(const struct branch *branch)
     return rm_fault(branch->connection->rm);
 }
 
+static struct span_start start_span(const troth_tm *tm, enum rm_verb verb)
+{
+    switch (verb) {
+    case RM_START:
+        return trace_start(tm, TROTH_SPAN_START);
+    case RM_WORK:
+        return trace_start(tm, TROTH_SPAN_WORK);
+    case RM_PREPARE:
+    case RM_WORK_AND_PREPARE:
+        return trace_start(tm, TROTH_SPAN_PREPARE);
+    case RM_COMMIT:
+        return trace_start(tm, TROTH_SPAN_COMMIT);
+    case RM_ROLLBACK:
+        return trace_start(tm, TROTH_SPAN_ROLLBACK);
+    default:
+        return (struct span_start){0};
+    }
+}
+
 void branch_send(struct branch *branch, struct rm_call call)
 {
     assert(branch_is_started(branch) && !branch->waiting);
     call.xid = &branch->xid;
     call.mode = branch->mode;
+    branch->span = start_span(branch->connection->resource->tm, call.verb);
     rm_send(branch->connection->rm, &call);
     branch->waiting = true;
 }

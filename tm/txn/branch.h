@@ -4,6 +4,7 @@
 
 #include "tm/base/completion.h"
 #include "tm/txn/connection.h"
+#include "tm/txn/trace.h"
 
 enum branch_phase {
     BRANCH_UNUSED,
@@ -26,8 +27,9 @@ struct branch {
     struct rm_fence fence;           /* Of the server session in which it was started. */
     struct rm_mode mode;
     XID xid;
-    bool waiting; /* A call was sent and not collected. */
-    int code;     /* The answer to the last call. */
+    bool waiting;           /* A call was sent and not collected. */
+    int code;               /* The answer to the last call. */
+    struct span_start span; /* Of the last call. */
     enum completion completion;
     struct branch_wait wait;
 };

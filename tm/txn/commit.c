@@ -358,7 +358,9 @@ static enum verdict commit(struct txn *txn, struct batch_run *tail, enum commit_
     struct decision decision = txn_decision(txn, participants);
     if (decision.participants.count == 0 && txn->last_resource == NULL && !has_subordinates)
         return commit_one_phase(txn); /* Every writer voted read-only. */
+    struct span_start span = trace_start(txn->tm, TROTH_SPAN_DECIDE);
     enum store_write written = decide(txn, &decision, &fault);
+    trace_end(txn->tm, span, txn->gtrid.txid, NULL, written == STORE_DURABLE ? NULL : fault.text);
 
     return second_phase(txn, written, &fault, when);
 }
@@ -369,6 +371,9 @@ static void set_verdict(struct txn *txn, enum verdict verdict)
     stats_count_verdict(txn->stats, verdict);
     if (verdict == VERDICT_ROLLED_BACK && txn_has_expired(txn))
         stats_count(txn->stats, COUNTER_EXPIRED);
+    const char *failure = txn->error.message[0] == '\0' ? "it was rolled back" : txn->error.message;
+    bool committed = verdict == VERDICT_COMMITTED || verdict == VERDICT_PENDING;
+    trace_end(txn->tm, txn->span, txn->gtrid.txid, NULL, committed ? NULL : failure);
 }
 
 void txn_commit(struct txn *txn, struct batch_run *tail, enum commit_return when)

@@ -59,6 +59,21 @@ bool connection_open_outside(struct connection *connection, struct fault *fault)
     return tm->store->ops->claim(tm->store, &claim, fault) && connection_open(connection, claim.owner, fault);
 }
 
+void connection_close(struct connection *connection)
+{
+    if (connection->rm != NULL)
+        rm_close(connection->rm);
+    connection->is_altered = false;
+}
+
+/* A local transaction that was left open would keep its locks, and swallow the next borrower's writes. */
+void connection_take_back(struct connection *connection)
+{
+    if (connection->is_altered || (connection->is_held && !rm_is_idle(connection->rm)))
+        connection_close(connection);
+    connection->is_held = false;
+}
+
 void connection_release(struct connection *connection)
 {
     rm_destroy(connection->rm);

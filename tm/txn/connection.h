@@ -10,7 +10,8 @@ struct connection {
     bool introduced;     /* The store and the on-connect callback have been told of it. */
     bool always_enlists; /* The application may use it unasked: a vendor's, ODBC's, or an adopted one. */
     bool is_altered;     /* A batch may have changed its server session. */
-    atomic_bool lent;    /* The application has had the handle, and may have kept it. */
+    bool is_held;     /* The session's present user, and not just an earlier borrower, has had the handle. */
+    atomic_bool lent; /* The application has had the handle, and may have kept it. */
 
     /* These two keep their memory from one transaction to the next. */
     struct rm_work work;   /* Its statements of the running batch, until they have been checked. */
@@ -21,6 +22,9 @@ struct connection {
 bool connection_open(struct connection *connection, uint64_t owner, struct fault *fault);
 /* The same between transactions, under the manager's current claim. */
 bool connection_open_outside(struct connection *connection, struct fault *fault);
+void connection_close(struct connection *connection); /* It is opened again when it is next needed. */
+/* Make it fit for the session's next borrower. */
+void connection_take_back(struct connection *connection);
 void connection_release(struct connection *connection);
 
 /* Make statements on a lent handle fail, where they would otherwise run outside a branch. */

@@ -26,11 +26,21 @@ static bool set_started(struct txn *txn, struct branch *branch)
     return branch_is_started(branch);
 }
 
+static bool open_connection(const struct txn *txn, const struct branch *branch, struct fault *fault)
+{
+    bool was_open = rm_is_open(branch->connection->rm);
+    struct span_start span = trace_start(txn->tm, TROTH_SPAN_CONNECT);
+    bool opened = connection_open(branch->connection, txn->gtrid.txid.owner, fault);
+    if (!was_open || !opened)
+        trace_end(txn->tm, span, txn->gtrid.txid, branch_name(branch), opened ? NULL : fault->text);
+    return opened;
+}
+
 static bool connect_branch(struct txn *txn, struct branch *branch)
 {
     struct fault fault;
     bool in_time = !txn_has_expired(txn);
-    if (in_time && !connection_open(branch->connection, txn->gtrid.txid.owner, &fault)) {
+    if (in_time && !open_connection(txn, branch, &fault)) {
         txn_set_cause(txn, branch, XAER_RMFAIL, &fault);
     } else if (!in_time || !set_started(txn, branch)) {
         if (in_time)
@@ -82,6 +92,7 @@ static bool collect_start(struct txn *txn, struct branch *branch)
     bool in_time = !txn_has_expired(txn);
     branch->code = txn_restore_handle(txn, branch) ? rm_await(branch->connection->rm) : XA_RBPROTO;
     branch->waiting = false;
+    txn_trace_answer(txn, branch);
     if (branch->code == XA_OK)
         return true;
     if (in_time)

@@ -65,3 +65,8 @@ int64_t options_deadline(const struct txn_options *options)
 {
     return LESSER(deadline_after(options->timeout_ms), options->not_after_ms);
 }
+
+bool options_are_cancelled(const struct txn_options *options)
+{
+    return options->is_cancelled != NULL && *options->is_cancelled;
+}

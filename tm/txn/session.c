@@ -3,6 +3,7 @@
 #include "tm/base/error.h"
 #include "tm/manager/cleanup.h"
 #include "tm/txn/enlist.h"
+#include "tm/txn/watchdog.h"
 
 #include <stdlib.h>
 
@@ -86,6 +87,13 @@ troth_result session_report_work(troth_session *session, const char *deed, troth
     return txn_report(txn, err);
 }
 
+void session_start_tries(troth_session *session, struct txn_options *options)
+{
+    retries_limit(options, session->retry_limits);
+    session->is_cancelled = false;
+    options->is_cancelled = &session->is_cancelled;
+}
+
 void session_catch_up(troth_session *session)
 {
     os_thread_join(&session->follower);
@@ -122,6 +130,8 @@ troth_result session_begin(troth_session *session, const struct txn_options *opt
         call->outcome.code = session_report_work(session, "rolled the transaction back", &call->outcome);
     }
     txn_begin(&session->txn, options, claim);
+    if (options_are_cancelled(options)) /* That came between two tries. */
+        watchdog_cancel(session->tm, &session->txn);
     BRANCH_EACH (branch, &session->txn) {
         if ((options->start & txn_bit_of(&session->txn, branch)) != 0)
             txn_enlist(&session->txn, branch);

@@ -17,6 +17,15 @@ struct work_call {
     troth_error outcome; /* If it did: what came of troth_run()'s own. */
 };
 
+enum pooling_state { POOLING_NONE, POOLING_BORROWED, POOLING_RETURNED };
+
+/* A session's place in the manager's pool. */
+struct pooling {
+    enum pooling_state state;
+    TAILQ_ENTRY(troth_session) link;
+    int64_t expires_ms; /* When its connections are closed, if it stays idle. */
+};
+
 struct troth_session {
     struct rm_lender lender; /* First, since the drivers' accessors look for it there. */
     troth_tm *tm;
@@ -24,6 +33,8 @@ struct troth_session {
     struct txn txn;
     char id[TROTH_ID_SIZE]; /* What troth_id() returned. */
     bool failed;
+    atomic_bool is_cancelled; /* Since session_start_tries(). */
+    struct pooling pooling;
     struct retry_limits retry_limits;
     struct work_call work_call; /* Held by value, since a longjmp() may skip troth_run()'s frame. */
     struct os_thread follower;  /* Has the transaction to itself, from a subordinate's vote to its end. */
@@ -40,6 +51,9 @@ troth_result session_check_open(const troth_session *session, troth_error *err);
 
 enum connect_scope { CONNECT_VENDORS, CONNECT_ALL };
 troth_result session_connect(troth_session *session, enum connect_scope scope, troth_error *err);
+
+/* Put a call that may try several times under the session's retry limits, and under troth_cancel(). */
+void session_start_tries(troth_session *session, struct txn_options *options);
 
 /* Wait for whatever the last transaction left running. */
 void session_catch_up(troth_session *session);

@@ -55,6 +55,7 @@ void txn_begin(struct txn *txn, const struct txn_options *options, struct claim 
         connection_withhold(branch->connection);
     }
     txn->stats = options->is_uncounted ? NULL : &tm->stats;
+    txn->span = trace_start(tm, TROTH_SPAN_TRANSACTION);
     start_lifetime(&txn->lifetime, options);
     int64_t began_at = os_unix_time();
     txn->victim.since = (uint32_t)(options->first_began_at != 0 ? options->first_began_at : began_at);
@@ -131,9 +132,15 @@ struct decision txn_decision(const struct txn *txn, struct participant participa
 
 void txn_set_cause(struct txn *txn, const struct branch *branch, int code, const struct fault *fault)
 {
+    static const struct fault cancelled = {
+        .kind = FAULT_PERMANENT, .detail.cause = CAUSE_CANCELLED, .text = CANCELLED_TEXT};
     if (txn->abort_cause == ABORT_EXPLAINED)
         return;
-    if (txn->victim.is_chosen) { /* The server says only that a statement was cancelled. */
+    if (txn->victim.is_cancelled) { /* The driver says only that the connection was lost. */
+        fault = &cancelled;
+        code = XA_RBROLLBACK;
+        branch = NULL;
+    } else if (txn->victim.is_chosen) { /* The server says only that a statement was cancelled. */
         fault = &txn->victim.cause;
         code = XA_RBDEADLOCK;
     }
@@ -212,13 +219,21 @@ void txn_become_immune(struct txn *txn)
     while (txn->victim.interrupter_count > 0) /* Each has a deadline. */
         os_wait(&txn->tm->lock, NO_DEADLINE);
     os_unlock(&txn->tm->lock);
-    if (txn->victim.is_chosen)
+    if (txn->victim.is_chosen || txn->victim.is_cancelled)
         txn_set_cause(txn, NULL, XA_RBDEADLOCK, &txn->victim.cause);
 }
 
 bool txn_is_rollback_only(const struct txn *txn)
 {
     return txn->abort_cause != ABORT_NONE;
+}
+
+void txn_trace_answer(const struct txn *txn, const struct branch *branch)
+{
+    bool succeeded = branch->code == XA_OK || branch->code == XA_RDONLY ||
+                     (branch->span.kind == TROTH_SPAN_ROLLBACK && xa_is_rollback(branch->code));
+    trace_end(txn->tm, branch->span, txn->gtrid.txid, branch_name(branch),
+              succeeded ? NULL : branch_fault(branch)->text);
 }
 
 /* The branches take turns, so that those which need a second round trip make it together. */
@@ -237,6 +252,8 @@ void txn_collect(struct txn *txn)
             }
             branch->waiting = branch->code == RM_AGAIN;
             more |= branch->waiting;
+            if (!branch->waiting)
+                txn_trace_answer(txn, branch);
             manager_log_warning_of(branch->connection->resource, branch->connection->rm);
         }
     }

@@ -1,7 +1,7 @@
 /*
  * txn.h - one global transaction: its phases, its branches, and why it cannot commit.
  *
- * One thread has a transaction at a time. The exception is the watchdog, which holds the manager's lock, and
+ * One thread has a transaction at a time. The exception is watchdog.c, which holds the manager's lock, and
  * may move an active transaction to TXN_EXPIRED or an asynchronous one to TXN_RECLAIMED.
  */
 #ifndef TROTH_TM_TXN_TXN_H
@@ -15,7 +15,7 @@
 enum txn_phase {
     TXN_NONE,
     TXN_ACTIVE,    /* The application is working in it. */
-    TXN_EXPIRED,   /* The watchdog has cut its connections, and the application has yet to end it. */
+    TXN_EXPIRED,   /* It timed out or was cancelled, and the application has yet to end it. */
     TXN_ENDING,    /* The application has asked for its commit or rollback. */
     TXN_PREPARING, /* The first phase. */
     TXN_VOTED,     /* It is a prepared subordinate, and waits for its superior's decision. */
@@ -72,6 +72,7 @@ struct txn {
     struct gtrid gtrid;
     struct lifetime lifetime;
     struct victim victim;
+    struct span_start span;
     struct branch *last_resource; /* The branch whose own commit is to be the decision, or NULL. */
     struct subordinates subordinates;
     struct superior superior;
@@ -123,6 +124,8 @@ void txn_set_rollback_only(struct txn *txn, const char *reason);
 void txn_become_immune(struct txn *txn);
 bool txn_is_rollback_only(const struct txn *txn);
 
+/* Report the branch's last call to the trace callback, now that its answer has been read. */
+void txn_trace_answer(const struct txn *txn, const struct branch *branch);
 /* Read the answer to every call that was sent. */
 void txn_collect(struct txn *txn);
 /* The public result for its verdict. */

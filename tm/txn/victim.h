@@ -1,5 +1,5 @@
 /*
- * victim.h - a transaction as the deadlock detector sees it. The manager's lock guards it.
+ * victim.h - a transaction as the deadlock detector and troth_cancel() see it. The manager's lock guards it.
  *
  * Invariant: an interruption never strikes a statement that decides or finishes the transaction, nor a later
  * transaction's. So before any of those is sent, the transaction becomes immune, and waits for its
@@ -13,6 +13,8 @@
 
 #include <stdatomic.h>
 
+#define CANCELLED_TEXT "the application cancelled the transaction with troth_cancel()"
+
 struct victim {
     uint32_t since; /* When its first try began, in Unix seconds. The oldest in a deadlock never gives way. */
     bool is_stuck;
@@ -22,6 +24,7 @@ struct victim {
     atomic_bool is_chosen; /* Once this is set, the transaction's thread may read it and its reasons without
                               the lock. */
     struct fault cause;
+    atomic_bool is_cancelled; /* It may be read without the lock. */
 };
 
 /* `waits` says where it waited, and for whom. */

@@ -1,7 +1,6 @@
 #include "tm/txn/watchdog.h"
 
 #include "tm/manager/cleanup.h"
-#include "tm/txn/txn.h"
 #include "xa/base/unwind.h"
 
 /* Cutting the socket frees an idle session's locks. One that is waiting for a lock needs the reaper too. */
@@ -63,4 +62,38 @@ void watchdog_look(troth_tm *tm)
             manager_leave(entry);
         }
     }
+}
+
+/* A transaction that is not listed may be being reset by its own thread, so only its address is used. */
+static bool is_in_flight(troth_tm *tm, const struct txn *txn)
+{
+    struct in_flight *entry;
+    LIST_FOREACH (entry, &tm->in_flight, link) {
+        if (entry == &txn->entry)
+            return true;
+    }
+    return false;
+}
+
+static void cancel(struct txn *txn)
+{
+    txn->victim.is_cancelled = true;
+    if (txn->phase == TXN_ACTIVE) {
+        txn_move(txn, TXN_EXPIRED);
+        cut_connections(txn);
+        return;
+    }
+    /* Its own thread is ending it, and hands the sessions that it loses to the reaper. */
+    BRANCH_EACH (branch, txn) {
+        if (branch_is_started(branch))
+            rm_cut(branch->connection->rm);
+    }
+}
+
+void watchdog_cancel(troth_tm *tm, struct txn *txn)
+{
+    os_lock(&tm->lock);
+    if (is_in_flight(tm, txn) && !txn->victim.is_immune)
+        cancel(txn);
+    os_unlock(&tm->lock);
 }
