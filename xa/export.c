@@ -67,7 +67,10 @@ static void close_opening(struct opening *opening)
 
 static bool add_visitor(struct opening *opening, const struct join_driver *joins)
 {
-    return joins == NULL || (opening->visitor = visitor_open(joins, opening->url.data, &last_fault)) != NULL;
+    if (joins != NULL)
+        opening->visitor =
+            visitor_open(joins, opening->url.data, pool_take_closed_visitor(opening->rmid), &last_fault);
+    return joins == NULL || opening->visitor != NULL;
 }
 
 static int open_rmid(const struct rm_driver *driver, const struct join_driver *joins, enum export_style style,

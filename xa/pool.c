@@ -12,13 +12,16 @@ static struct os_lock lock;
 static struct member *members;
 static struct array heuristics;
 static _Thread_local struct opening *openings;
-static pthread_key_t exit_key; /* Its destructor closes the openings of a thread that ends. */
+static _Thread_local struct opening *closed; /* Those that are kept for their visitors, one for each rmid. */
+static pthread_key_t exit_key;               /* Its destructor closes the openings of a thread that ends. */
 
 static void close_openings(void *unused)
 {
     (void)unused;
     while (openings != NULL)
         pool_close(openings);
+    while (closed != NULL)
+        visitor_destroy(pool_take_closed_visitor(closed->rmid));
 }
 
 /* A forked child starts with nothing open. It must send nothing on the connections it inherited. */
@@ -27,7 +30,7 @@ static void start_empty(void)
     os_lock_init(&lock);
     members = NULL;
     heuristics = (struct array){0};
-    openings = NULL;
+    openings = closed = NULL;
 }
 
 __attribute__((constructor)) static void set_up(void)
@@ -141,7 +144,26 @@ void pool_close(struct opening *opening)
     *link = opening->next;
     rm_scan_release(&opening->scan);
     buffer_release(&opening->url);
-    free(opening);
+    if (opening->visitor == NULL) {
+        free(opening);
+        return;
+    }
+    opening->next = closed;
+    closed = opening;
+}
+
+struct visitor *pool_take_closed_visitor(int rmid)
+{
+    for (struct opening **link = &closed; *link != NULL; link = &(*link)->next) {
+        struct opening *opening = *link;
+        if (opening->rmid != rmid)
+            continue;
+        struct visitor *visitor = opening->visitor;
+        *link = opening->next;
+        free(opening);
+        return visitor;
+    }
+    return NULL;
 }
 
 static struct member *find_carrier(int rmid, const XID *xid)

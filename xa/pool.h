@@ -57,6 +57,8 @@ struct opening *pool_open(const struct opening *given);
 /* Take the switch's own parameters out of its URL. False if one is not valid. */
 bool pool_read_parameters(struct opening *opening, struct fault *fault);
 void pool_close(struct opening *opening);
+/* The visitor of the thread's last opening of `rmid`, or NULL. The caller then owns it. */
+struct visitor *pool_take_closed_visitor(int rmid);
 
 /* Borrow the connection that carries `xid`, waiting while another thread has it. NULL if none does. */
 struct member *pool_borrow_carrier(const struct opening *opening, const XID *xid);

@@ -97,6 +97,12 @@ static void test_a_branch_that_only_read_votes_so(void **state)
     assert_credited(1, 1);
 }
 
+static void reopen(void)
+{
+    assert_xa(monitor_close(RMID), XA_OK);
+    assert_xa(monitor_open(bank_drivers.url(subject->server), RMID), XA_OK);
+}
+
 static void test_a_joiners_failure_undoes_the_branch_and_stops_its_caller(void **state)
 {
     (void)state;
@@ -109,10 +115,26 @@ static void test_a_joiners_failure_undoes_the_branch_and_stops_its_caller(void *
     assert_peer(callee, END, &xid, TMSUCCESS, on_pq() ? XA_RBINTEGRITY : XA_RBOTHER);
     assert_call(start, &xid, TMRESUME, on_pq() ? XA_RBINTEGRITY : XA_RBOTHER);
     assert_false(on_pq() ? pq_run(handle, credit_sql(1)) : my_run(handle, credit_sql(1)));
+    assert_false(monitor_credit(RMID, 1)); /* Nor does it help to fetch the handle again, or to reopen. */
+    reopen();
+    assert_false(monitor_credit(RMID, 1));
     assert_call(rollback, &xid, TMNOFLAGS, XA_OK);
     assert_untouched(1);
     assert_true(monitor_credit(RMID, 2));
     assert_credited(2, 1);
+}
+
+static void test_a_kept_handle_works_after_the_monitor_reopens_the_switch(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    void *handle = on_pq() ? (void *)troth_pq_xa_conn(RMID) : troth_mysql_xa_conn(RMID);
+    reopen();
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    assert_true(on_pq() ? pq_run(handle, credit_sql(1)) : my_run(handle, credit_sql(1)));
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+    assert_call(commit, &xid, TMONEPHASE, XA_OK);
+    assert_credited(1, 1);
 }
 
 static void test_a_stray_commit_is_reported(void **state)
@@ -365,6 +387,7 @@ int main(void)
         peer_test(test_joiners_take_turns),
         peer_test(test_a_branch_that_only_read_votes_so),
         peer_test(test_a_joiners_failure_undoes_the_branch_and_stops_its_caller),
+        peer_test(test_a_kept_handle_works_after_the_monitor_reopens_the_switch),
         peer_test(test_a_stray_commit_is_reported),
         peer_test(test_settings_last_for_the_branch_and_no_longer),
         peer_test(test_a_prepared_statement_follows_its_handle),

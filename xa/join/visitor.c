@@ -308,8 +308,7 @@ bool visitor_is_working(const struct visitor *visitor)
 /* A broken connection is not replaced here: the application may be in a local transaction on it. */
 bool visitor_lend(struct visitor *visitor, struct fault *fault)
 {
-    stop_withholding(visitor);
-    return visitor->proxy.conn->connected || connect_handle(visitor, fault);
+    return visitor->is_withheld || visitor->proxy.conn->connected || connect_handle(visitor, fault);
 }
 
 void *visitor_handle(struct visitor *visitor)
@@ -317,8 +316,12 @@ void *visitor_handle(struct visitor *visitor)
     return visitor->driver->driver->handle(visitor->proxy.conn);
 }
 
-struct visitor *visitor_open(const struct join_driver *driver, const char *url, struct fault *fault)
+struct visitor *visitor_open(const struct join_driver *driver, const char *url, struct visitor *closed,
+                             struct fault *fault)
 {
+    if (closed != NULL && closed->driver == driver && strcmp(closed->url.data, url) == 0)
+        return closed;
+    visitor_destroy(closed);
     struct visitor *visitor = calloc(1, sizeof *visitor);
     if (visitor == NULL) {
         fault_no_memory(fault);
@@ -331,18 +334,27 @@ struct visitor *visitor_open(const struct join_driver *driver, const char *url, 
         session_create(&visitor->direct, driver, url, RM_DETACHED, fault) &&
         (!visitor->url.failed || fault_no_memory(fault)))
         return visitor;
-    visitor_close(visitor);
+    visitor_destroy(visitor);
     return NULL;
 }
 
-/* The owner rolls back the branch of a thread that ends while working on it, since that work is incomplete.
+/* It stays withheld if it was, since a monitor may reopen in the middle of the service that lost its branch.
  */
 void visitor_close(struct visitor *visitor)
 {
-    stop_withholding(visitor);
-    proxy_destroy(&visitor->proxy);
-    drop_turn(&visitor->turn);
+    if (visitor->is_withheld)
+        (void)visitor->driver->driver->restore(visitor->proxy.conn);
+    proxy_disconnect(&visitor->proxy);
+    drop_turn(&visitor->turn); /* Its owner then rolls the branch back, since that work is incomplete. */
     owner_dismiss_all(visitor->proxy.id);
+    rm_close(visitor->direct.rm);
+}
+
+void visitor_destroy(struct visitor *visitor)
+{
+    if (visitor == NULL)
+        return;
+    proxy_destroy(&visitor->proxy);
     rm_destroy(visitor->direct.rm);
     buffer_release(&visitor->url);
     free(visitor);

@@ -12,8 +12,14 @@
 
 struct visitor;
 
-struct visitor *visitor_open(const struct join_driver *driver, const char *url, struct fault *fault);
+/*
+ * Monitors close and reopen a switch after an error, unknown to the service that keeps its handle. So closing
+ * only disconnects, and opening takes over `closed`, which may be NULL, if it has the same URL.
+ */
+struct visitor *visitor_open(const struct join_driver *driver, const char *url, struct visitor *closed,
+                             struct fault *fault);
 void visitor_close(struct visitor *visitor);
+void visitor_destroy(struct visitor *visitor); /* Close it first. */
 
 bool visitor_lend(struct visitor *visitor, struct fault *fault); /* Make its handle fit for use. */
 bool visitor_is_working(const struct visitor *visitor);
