@@ -98,8 +98,9 @@ static int on_event(PGEventId id, void *event, void *unused)
     struct target *target = PQinstanceData(handle, on_event);
     if (target == NULL)
         return 1;
-    buffer_release(&target->prepared);
+    target->lacks_some = true; /* Or none, since a joinable switch brings them along. */
     if (id == PGEVT_CONNDESTROY) {
+        buffer_release(&target->prepared);
         if (target->alias != NULL)
             see_handle_closed(target->alias, handle);
         free(target);
