@@ -1,7 +1,5 @@
 #include "drivers/mysql/errors.h"
 
-#include "drivers/mysql/dialect.h"
-
 #include <string.h>
 
 /* The kind and the cause are those of the like error on PostgreSQL. The last row is for all other numbers. */
@@ -101,7 +99,8 @@ int mysql_explain(struct sql_conn *conn, const char *what, const struct reply *e
         sql_add_detail(conn, CAUSE_DEADLOCK, error);
         return XA_RBDEADLOCK;
     }
-    bool means_another = error->number == MARIADB_CHECK_FAILED && !is_mariadb(conn);
+    bool means_another =
+        error->number == MARIADB_CHECK_FAILED && strcmp(error->sqlstate, "23000") != 0; /* As on MySQL. */
     const struct meaning *meaning = meaning_of(means_another ? 0 : error->number);
     sql_fail(conn, meaning->code, meaning->kind, "%s: %s (error %u)%s", what, error->message, error->number,
              is_refused_in(error, "ACTIVE") ? tried_to_end : "");

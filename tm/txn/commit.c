@@ -137,6 +137,8 @@ static bool prepare(struct txn *txn, struct batch_run *tail)
     send_prepares(txn, tail);
     txn_collect(txn);
     count_votes(txn, tail);
+    if (tail != NULL && !txn_is_rollback_only(txn) && txn_has_expired(txn)) /* Its statements ended late. */
+        txn_blame_expiry(txn);
     txn_become_immune(txn);
     return !txn_is_rollback_only(txn);
 }
