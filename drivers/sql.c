@@ -33,7 +33,9 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     conn->fence = fence;
     conn->own_request = OWN_NONE;
     cache_clear(&conn->cache);
-    bool logged_in = password_fetch(&conn->password, &base->fault) && conn->link->connect(conn, timeout_ms);
+    bool logged_in =
+        password_fetch(&conn->password, &base->fault) &&
+        (conn->link->connect(conn, timeout_ms) || password_explain_refusal(&conn->password, &base->fault));
     if (!logged_in && base->fault.kind == FAULT_TRANSIENT)
         sql_add_detail(conn, CAUSE_UNREACHABLE, NULL);
     conn->deadline_ms = os_now_ms() + timeout_ms;

@@ -114,8 +114,9 @@ bool password_fetch(struct password *password, struct fault *fault)
     char *text = calloc(1, PASSWORD_SIZE);
     if (text == NULL)
         return fault_no_memory(fault);
-    bool done = ask(&password->callback, text, fault) &&
-                (text[0] != '\0' || password->path.size == 0 || read_file(password->path.data, text, fault));
+    bool done = ask(&password->callback, text, fault);
+    password->is_from_file = text[0] == '\0' && password->path.size > 0;
+    done = done && (!password->is_from_file || read_file(password->path.data, text, fault));
     if (done && text[0] != '\0')
         buffer_add_text(&password->text, text);
     free(text);
@@ -125,6 +126,18 @@ bool password_fetch(struct password *password, struct fault *fault)
 const char *password_or(const struct password *password, const char *otherwise)
 {
     return password->text.size > 0 ? password->text.data : otherwise;
+}
+
+bool password_explain_refusal(const struct password *password, struct fault *fault)
+{
+    const struct buffer *text = &password->text;
+    if (fault->kind != FAULT_PERMANENT || !password->is_from_file || text->size == 0 ||
+        (strchr(" \t", text->data[0]) == NULL && strchr(" \t", text->data[text->size - 1]) == NULL))
+        return false;
+    return fault_reword(fault, fault,
+                        "%s; the line in %s starts or ends with a space or a tab, which was sent as part of "
+                        "the password, so remove it if it is not",
+                        fault->text, password->path.data);
 }
 
 void password_release(struct password *password)

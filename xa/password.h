@@ -21,6 +21,7 @@ struct password {
     struct password_callback callback;
     struct buffer path; /* Empty if there is no file. */
     struct buffer text; /* As last fetched. Empty if neither the callback nor a file gave one. */
+    bool is_from_file;
 };
 
 /* Fetch from the file at `path` from now on. NULL changes nothing. */
@@ -32,6 +33,8 @@ bool password_take_file(struct password *password, struct buffer *url, struct fa
 bool password_fetch(struct password *password, struct fault *fault);
 /* What was last fetched, or else `otherwise`. */
 const char *password_or(const struct password *password, const char *otherwise);
+/* After a failed login: if it was refused, add any doubt about the password to `fault`. Returns false. */
+bool password_explain_refusal(const struct password *password, struct fault *fault);
 void password_release(struct password *password);
 
 #endif

@@ -69,6 +69,22 @@ static bool is_plain(const char *piece)
     return piece == NULL || piece[strspn(piece, URL_CHARACTERS)] == '\0';
 }
 
+/*
+ * A name or a path may also hold spaces and other alphabets. But a `=` after a space suggests a second
+ * parameter, which could be a password, and a server's or a file's error would then quote it.
+ */
+static bool decode_value(char *value, const char *what, struct fault *fault)
+{
+    bool is_clear = strchr(value + strcspn(value, " "), '=') == NULL;
+    for (const char *c = value; *c != '\0'; c++)
+        is_clear &= *c == ' ' || (unsigned char)*c > 0x7f || strchr(URL_CHARACTERS, *c) != NULL;
+    return (is_clear && url_decode(value)) ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "the URL's %s is not valid; put `&` between parameters, and percent-encode punctuation, "
+                     "such as `%%` as %%25, `#` as %%23 and `=` as %%3D",
+                     what);
+}
+
 static void set_part(struct address *address, enum address_part part, char *text)
 {
     if (text != NULL && text[0] != '\0')
@@ -81,8 +97,8 @@ static bool read_parameters(struct address *address, const char *text, struct fa
         int part = find_name(parameter_names, PART_COUNT, name);
         if (part < 0 || value == NULL)
             return url_refuse_parameter(text, name, hints, fault);
-        if (!url_decode(value))
-            return malformed(fault, "the URL is not valid");
+        if (!decode_value(value, parameter_names[part], fault))
+            return false;
         set_part(address, (enum address_part)part, value);
     }
     return true;
@@ -134,10 +150,10 @@ bool address_parse(struct address *address, const char *text, struct fault *faul
         return fault_no_memory(fault);
     char *database = strsep(&url->path, "/");
     if ((strcmp(url->scheme, "mysql") != 0 && strcmp(url->scheme, "mariadb") != 0) || !is_plain(url->host) ||
-        !is_plain(database) || !is_plain(url->query) || !url_decode(database) ||
         (url->path != NULL && strcspn(url->path, "/") > 0))
         return malformed(fault, "the URL is not valid");
-    if (!read_hosts(address, url->host, fault))
+    if (!read_hosts(address, url->host, fault) ||
+        (database != NULL && !decode_value(database, "database", fault)))
         return false;
     set_part(address, PART_DATABASE, database);
     set_part(address, PART_USER, url->user);

@@ -80,9 +80,12 @@ static bool explain_failure(struct my_conn *conn)
     const char *advice = client_advice(number);
     bool may_pass =
         advice == NULL && (mysql_error_loses_connection(number) || mysql_error_is_a_shortage(number));
-    return fault_set(&conn->sql.base.fault, may_pass ? FAULT_TRANSIENT : FAULT_PERMANENT,
-                     "cannot connect: %s (error %u)%s%s", mysql_error(&conn->handle), number,
-                     advice == NULL ? "" : "; ", advice == NULL ? "" : advice);
+    struct fault *fault = &conn->sql.base.fault;
+    fault_set(fault, may_pass ? FAULT_TRANSIENT : FAULT_PERMANENT, "cannot connect: %s (error %u)%s%s",
+              mysql_error(&conn->handle), number, advice == NULL ? "" : "; ", advice == NULL ? "" : advice);
+    fault->detail.number = number;
+    line_format(fault->detail.sqlstate, sizeof fault->detail.sqlstate, "%s", mysql_sqlstate(&conn->handle));
+    return false;
 }
 
 static bool check_option_file(const char *path, struct fault *fault)

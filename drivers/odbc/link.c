@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { LEAST_MYSQL_ERROR = 1000 }; /* A lower number is an ODBC driver's own. */
+
 /* An environment for each connection, because unixODBC may be set to run one call at a time in each. */
 bool odbc_handles_open(struct odbc_handles *handles)
 {
@@ -45,8 +47,12 @@ static bool explain_refusal(struct odbc_conn *conn)
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
         refused |= strstr(error->message, phrases[i]) != NULL;
     refused &= !mysql_error_is_a_shortage(error->number);
-    return fault_set(&conn->sql.base.fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT,
-                     "cannot connect: %s (SQLSTATE %s)", error->message, error->sqlstate);
+    struct fault *fault = &conn->sql.base.fault;
+    fault_set(fault, refused ? FAULT_PERMANENT : FAULT_TRANSIENT, "cannot connect: %s (SQLSTATE %s)",
+              error->message, error->sqlstate);
+    fault->detail.number = error->number < LEAST_MYSQL_ERROR ? 0 : error->number;
+    memcpy(fault->detail.sqlstate, error->sqlstate, sizeof fault->detail.sqlstate);
+    return false;
 }
 
 static bool log_in(struct odbc_conn *conn, int64_t timeout_ms)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define TOO_MANY_CONNECTIONS "53300"
+#define CANNOT_CONNECT_NOW "57P03"
 
 /* The URL, as `dbname`, overrides what comes before it. */
 static const char *const keys[] = {"connect_timeout",
@@ -101,7 +102,7 @@ static bool says(const PGconn *handle, const char *part)
     return strstr(PQerrorMessage(handle), part) != NULL;
 }
 
-static bool is_refused(const PGconn *handle, const char *const *values)
+static bool is_refused(const PGconn *handle, const char *const *values, struct fault_detail *detail)
 {
     /* A standby answers a ping, and is passed over by target_session_attrs only until it is promoted. */
     if (says(handle, "session is read-only") || says(handle, "is in hot standby"))
@@ -110,20 +111,35 @@ static bool is_refused(const PGconn *handle, const char *const *values)
     if (says(handle, "certificate") || says(handle, "was required"))
         return true;
     PGPing ping = PQpingParams(keys, values, 1);
+    if (ping == PQPING_REJECT) /* libpq answers so for this SQLSTATE alone. */
+        memcpy(detail->sqlstate, CANNOT_CONNECT_NOW, sizeof detail->sqlstate);
     return ping == PQPING_OK || ping == PQPING_NO_ATTEMPT;
+}
+
+/* At this verbosity, each server's line ends in its severity and its SQLSTATE. The last one counts. */
+static void read_sqlstate(const PGconn *handle, struct fault_detail *detail)
+{
+    static const char lead[] = ":  ";
+    const size_t length = sizeof detail->sqlstate - 1;
+    for (const char *at = PQerrorMessage(handle); (at = strstr(at, lead)) != NULL;) {
+        at += strlen(lead);
+        if (strspn(at, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == length && at[length] == '\n')
+            memcpy(detail->sqlstate, at, length);
+    }
 }
 
 /*
  * The server may have finished starting between the attempt and the ping, or be full, which a ping does not
  * show. So try once more, for the SQLSTATE, since the words may be in any language.
  */
-static bool is_still_refused(PGconn *handle, const char *const *values)
+static bool is_still_refused(PGconn *handle, const char *const *values, struct fault_detail *detail)
 {
     PGVerbosity verbosity = PQsetErrorVerbosity(handle, PQERRORS_SQLSTATE);
     PQreset(handle);
     PQsetErrorVerbosity(handle, verbosity);
+    read_sqlstate(handle, detail);
     return PQstatus(handle) != CONNECTION_OK && !says(handle, ":  " TOO_MANY_CONNECTIONS) &&
-           is_refused(handle, values);
+           is_refused(handle, values, detail);
 }
 
 static bool log_in_with(struct pq_conn *conn, const char *password, int64_t timeout_ms)
@@ -150,7 +166,8 @@ static bool log_in_with(struct pq_conn *conn, const char *password, int64_t time
 
     fault_set(fault, FAULT_TRANSIENT, "cannot connect: %s", PQerrorMessage(conn->handle));
     bool failed_fast = os_now_ms() - started_ms < timeout_ms / 2;
-    if (failed_fast && is_refused(conn->handle, values) && is_still_refused(conn->handle, values))
+    if (failed_fast && is_refused(conn->handle, values, &fault->detail) &&
+        is_still_refused(conn->handle, values, &fault->detail))
         fault->kind = FAULT_PERMANENT;
     return PQstatus(conn->handle) == CONNECTION_OK;
 }

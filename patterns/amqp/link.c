@@ -237,7 +237,8 @@ static bool connect_to_broker(struct link *link)
     amqp_socket_t *socket = make_socket(link);
     if (socket != NULL &&
         link_check(link, amqp_socket_open_noblock(socket, server->host, (int)server->port, &limit)) &&
-        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->fault) && log_in(link))
+        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->fault) &&
+        (log_in(link) || password_explain_refusal(&link->password, &link->fault)))
         return true;
     link_drop(link);
     return false;

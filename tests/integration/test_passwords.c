@@ -189,6 +189,36 @@ static void test_a_file_is_read_as_editors_save_it(void **state)
     }
 }
 
+static void test_a_refused_login_has_its_codes_and_tells_of_spaces_in_the_file(void **state)
+{
+    struct bank *bank = *state;
+    (void)unlink(home_path("password"));
+    EACH_SERVER (server) {
+        create_teller(server);
+        write_file(home_path("password"), SECOND "\n");
+        assert_open_fails(bank, server, file_url(server), TROTH_ERESOURCE, "teller");
+        assert_null(strstr(bank->err.message, "space"));
+
+        write_file(home_path("password"), FIRST " \n");
+        assert_open_fails(bank, server, file_url(server), TROTH_ERESOURCE, "ends with a space");
+        assert_string_equal(bank->err.sqlstate, server == ORDERS ? "28P01" : "28000");
+        assert_int_equal(bank->err.number, server == ORDERS ? 0 : 1045);
+
+        set_password(server, FIRST " ");
+        assert_connects(bank, server, file_url(server));
+    }
+}
+
+static void test_a_path_may_hold_spaces_and_other_alphabets(void **state)
+{
+    static const char name[] = "mot de passe cach\xc3\xa9";
+    write_file(home_path(name), FIRST);
+    EACH_SERVER (server) {
+        create_teller(server);
+        assert_connects(*state, server, teller_url(server, text("password_file=%s", home_path(name))));
+    }
+}
+
 static void test_a_file_that_holds_no_password_is_named(void **state)
 {
     static const struct {
@@ -213,6 +243,14 @@ static void test_a_file_that_holds_no_password_is_named(void **state)
                           "absolute path");
 }
 
+/* Other programs use these servers afterwards, and create a role of the same name. */
+static int drop_tellers(void **state)
+{
+    EACH_SERVER (server)
+        server_run(server, "DROP USER IF EXISTS teller");
+    return home_tear_down(state);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,7 +260,9 @@ int main(void)
         bank_test(test_a_callback_comes_first_and_may_fail_for_a_while),
         bank_test(test_an_open_string_can_name_a_file),
         bank_test(test_a_file_is_read_as_editors_save_it),
+        bank_test(test_a_refused_login_has_its_codes_and_tells_of_spaces_in_the_file),
+        bank_test(test_a_path_may_hold_spaces_and_other_alphabets),
         bank_test(test_a_file_that_holds_no_password_is_named),
     };
-    return cmocka_run_group_tests(tests, home_set_up, home_tear_down);
+    return cmocka_run_group_tests(tests, home_set_up, drop_tellers);
 }

@@ -134,6 +134,18 @@ static void test_a_bad_url_or_login_is_explained_without_the_password(void **sta
         assert_refused(cases[i][0], cases[i][1]);
 }
 
+static void test_a_refused_login_has_its_codes(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        const char *name = server_name(server);
+        bank_configure(bank, "", resource_section(name, text("odbc://troth:hunter2@%s", name)));
+        assert_result(troth_open(NULL, &bank->tm, &bank->err), TROTH_ERESOURCE, &bank->err);
+        assert_string_equal(bank->err.sqlstate, server == ORDERS ? "08001" : "28000");
+        assert_int_equal(bank->err.number, server == ORDERS ? 0 : 1045);
+    }
+}
+
 static void test_a_data_source_cannot_have_errors_rolled_back_unasked(void **state)
 {
     struct bank *bank = *state;
@@ -245,6 +257,7 @@ int main(void)
         bank_test(test_a_password_file_is_read_for_each_login),
         bank_test(test_one_transaction_spans_odbc_and_a_native_driver),
         bank_test(test_a_bad_url_or_login_is_explained_without_the_password),
+        bank_test(test_a_refused_login_has_its_codes),
         bank_test(test_a_data_source_cannot_have_errors_rolled_back_unasked),
         bank_test(test_an_unknown_database_is_refused_by_name),
         bank_test(test_the_library_links_no_database_client),

@@ -146,6 +146,8 @@ static enum verdict log_in(struct gateway *gateway, const struct call *call)
     if (login.body == NULL)
         return VERDICT_REFUSED;
     enum verdict verdict = prepare(gateway, call, &login, exchange);
+    if (verdict == VERDICT_REFUSED)
+        password_explain_refusal(&gateway->registry->password, &gateway->registry->fault);
     const char *token = json_string_value(json_object_get(login.answer, "token"));
     if (token != NULL && strpbrk(token, "\r\n") == NULL && (gateway->token = strdup(token)) == NULL)
         verdict = no_memory(gateway);
