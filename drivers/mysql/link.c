@@ -78,7 +78,9 @@ static enum link_state inspect(struct sql_conn *sql, struct reply *last_error)
     const struct reply *failure = watch_failure(conn);
     if (failure != NULL)
         *last_error = *failure;
-    if (client_socket(handle) < 0)
+    /* As MySQL kills a session, it says only that the statement was interrupted. */
+    bool was_killed = failure != NULL && failure->number == INTERRUPTED && wire_is_hung_up(&sql->wire);
+    if (client_socket(handle) < 0 || was_killed)
         return LINK_LOST;
     if (handle->status != MYSQL_STATUS_READY || mysql_more_results(handle))
         return LINK_BUSY;
