@@ -360,11 +360,43 @@ static void test_doctor_tells_of_the_pooler(void **state)
     assert_contains(bank->shell.output, "through a pooler");
 }
 
+static void try_switch(struct xa_switch_t *xa, int account)
+{
+    monitor_choose(ORDERS);
+    subjects[ORDERS].xa = xa;
+    XID found[2], kept = xid_numbered(1), undone = xid_numbered(2), alone = xid_numbered(3);
+    assert_xa(monitor_open(pooled_url, RMID), XA_OK);
+    assert_xa(monitor_prepare(&undone, account), XA_OK);
+    assert_call(rollback, &undone, TMNOFLAGS, XA_OK);
+    assert_xa(monitor_work(&alone, account, TMSUCCESS), XA_OK);
+    assert_call(commit, &alone, TMONEPHASE, XA_OK);
+    assert_xa(monitor_prepare(&kept, account), XA_OK);
+    assert_string_equal(ask_as_neighbour("SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()"
+                                         " AND locktype = 'advisory'"),
+                        "0");
+    assert_xa(monitor_close(RMID), XA_OK);
+
+    assert_xa(monitor_open(pooled_url, RMID), XA_OK);
+    assert_int_equal(xa->xa_recover_entry(found, 2, RMID, TMSTARTRSCAN | TMENDRSCAN), 1);
+    assert_call(commit, &found[0], TMNOFLAGS, XA_OK);
+    assert_call(commit, &kept, TMNOFLAGS, XAER_NOTA);
+    assert_xa(monitor_close(RMID), XA_OK);
+    assert_credited(account, 2);
+}
+
+static void test_another_managers_branches_commit_roll_back_and_recover(void **state)
+{
+    (void)state;
+    try_switch(&troth_pq_tms_switch, 1);
+    try_switch(&troth_pq_switch, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest in_transaction_mode[] = {
         pooler_test(test_transfers_commit_and_leave_nothing_in_the_session),
         pooler_test(test_recovery_needs_only_the_poolers_url),
+        pooler_test(test_another_managers_branches_commit_roll_back_and_recover),
         pooler_test(test_a_prepare_that_is_running_never_appears_after_recovery),
         pooler_test(test_a_batch_in_the_poolers_queue_does_not_prepare_by_itself),
         pooler_test(test_those_who_wait_for_a_prepared_branch_do_not_starve_its_commit),
@@ -383,6 +415,7 @@ int main(void)
     const struct CMUnitTest in_session_mode[] = {
         pooler_test(test_transfers_commit_and_leave_nothing_in_the_session),
         pooler_test(test_recovery_needs_only_the_poolers_url),
+        pooler_test(test_another_managers_branches_commit_roll_back_and_recover),
         pooler_test(test_a_prepare_that_is_running_never_appears_after_recovery),
     };
     return cmocka_run_group_tests(in_transaction_mode, start_in_transaction_mode, stop_pooler) +

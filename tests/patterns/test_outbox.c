@@ -572,6 +572,21 @@ static void test_a_failing_message_is_parked_and_holds_up_only_its_key(void **st
     troth_close(passive);
 }
 
+/*
+ * PostgreSQL 14 cannot be told to publish a session's counts. It does so when the session goes idle half a
+ * second after it last did, and a reader may be given counts that are as old again.
+ */
+static void publish_counts(troth_batch *batch)
+{
+    bool can_force = server_number(ORDERS, "SHOW server_version_num") >= 150000;
+    troth_batch_add(batch, "orders",
+                    can_force ? "SELECT pg_stat_force_next_flush()" : "SELECT pg_sleep(0.55)",
+                    TROTH_ANY_ROWS);
+    for (int i = 0; i < (can_force ? 1 : 2); i++)
+        assert_ok(troth_batch_autocommit(bank->session, batch, &bank->err));
+    troth_batch_clear(batch);
+}
+
 /* Index entries and rows that the relay's connection has read. */
 static long long rows_read(void)
 {
@@ -583,10 +598,8 @@ static long long rows_read(void)
     troth_batch *batch;
     long long sum = 0;
     assert_ok(troth_batch_new(&batch, &bank->err));
-    troth_batch_add(batch, server_name(home), home == ORDERS ? "SELECT pg_stat_force_next_flush()" : "DO 0",
-                    TROTH_ANY_ROWS);
-    assert_ok(troth_batch_autocommit(bank->session, batch, &bank->err));
-    troth_batch_clear(batch);
+    if (home == ORDERS)
+        publish_counts(batch);
     troth_batch_add(batch, server_name(home), counts[home], TROTH_ANY_ROWS);
     assert_ok(troth_batch_autocommit(bank->session, batch, &bank->err));
     for (size_t row = 0; row < (size_t)troth_batch_rows(batch, 0); row++)

@@ -171,6 +171,11 @@ static void test_mistakes_name_the_line_and_never_the_password(void **state)
         {"[troth]\nname = shop\n", ": [troth] has no decisions"},
         {HEAD, ": there is no resource"},
         {HEAD ORDERS, ": [resource orders] has no url"},
+        {HEAD ORDERS "direct_url = mysql://u:hunter2@h/d\n", ": [resource orders] has no url"},
+        {HEAD ORDERS URL "direct_url = postgresql://u:hunter2@h/d\n", ": [resource orders] has a direct_url"},
+        {HEAD ORDERS URL "direct_url = u:hunter2@h/d\n", ":6: "},
+        {"[troth]\npool_size = 0\n", ":2: pool_size must be"},
+        {"[troth]\npool_idle_timeout = soon\n", ":2: pool_idle_timeout must be"},
     };
     struct fixture *f = *state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
