@@ -33,11 +33,11 @@ bool sql_connect(struct rm_conn *base, struct rm_fence fence, int64_t timeout_ms
     conn->fence = fence;
     conn->own_request = OWN_NONE;
     cache_clear(&conn->cache);
-    bool logged_in =
-        password_fetch(&conn->password, &base->fault) &&
-        (conn->link->connect(conn, timeout_ms) || password_explain_refusal(&conn->password, &base->fault));
+    bool logged_in = password_fetch(&conn->password, &base->fault) && conn->link->connect(conn, timeout_ms);
     if (!logged_in && base->fault.kind == FAULT_TRANSIENT)
         sql_add_detail(conn, CAUSE_UNREACHABLE, NULL);
+    else if (!logged_in)
+        password_explain_refusal(&conn->password, &base->fault);
     conn->deadline_ms = os_now_ms() + timeout_ms;
     base->connected = logged_in && conn->dialect->set_up(conn);
     if (base->connected && conn->diagnostics != NULL) {

@@ -128,16 +128,16 @@ const char *password_or(const struct password *password, const char *otherwise)
     return password->text.size > 0 ? password->text.data : otherwise;
 }
 
-bool password_explain_refusal(const struct password *password, struct fault *fault)
+void password_explain_refusal(const struct password *password, struct fault *fault)
 {
     const struct buffer *text = &password->text;
-    if (fault->kind != FAULT_PERMANENT || !password->is_from_file || text->size == 0 ||
+    if (!password->is_from_file || text->size == 0 ||
         (strchr(" \t", text->data[0]) == NULL && strchr(" \t", text->data[text->size - 1]) == NULL))
-        return false;
-    return fault_reword(fault, fault,
-                        "%s; the line in %s starts or ends with a space or a tab, which was sent as part of "
-                        "the password, so remove it if it is not",
-                        fault->text, password->path.data);
+        return;
+    fault_reword(fault, fault,
+                 "%s; the line in %s starts or ends with a space or a tab, which was sent as part of "
+                 "the password, so remove it if it is not",
+                 fault->text, password->path.data);
 }
 
 void password_release(struct password *password)

@@ -100,6 +100,8 @@ static bool handle_method(struct link *link, amqp_method_t method)
         const amqp_connection_close_t *closing = method.decoded;
         uint16_t code = closing->reply_code;
         describe(link, "closed the connection", closing->reply_text);
+        if (code == AMQP_ACCESS_REFUSED)
+            password_explain_refusal(&link->password, &link->fault);
         amqp_send_method(link->conn, 0, AMQP_CONNECTION_CLOSE_OK_METHOD, &(amqp_connection_close_ok_t){0});
         link_drop(link);
         link->refusal = code == AMQP_FRAME_ERROR ? code : 0; /* Such as a name that is not UTF-8. */
@@ -237,8 +239,7 @@ static bool connect_to_broker(struct link *link)
     amqp_socket_t *socket = make_socket(link);
     if (socket != NULL &&
         link_check(link, amqp_socket_open_noblock(socket, server->host, (int)server->port, &limit)) &&
-        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->fault) &&
-        (log_in(link) || password_explain_refusal(&link->password, &link->fault)))
+        wire_attach(&link->wire, amqp_get_sockfd(link->conn), &link->fault) && log_in(link))
         return true;
     link_drop(link);
     return false;

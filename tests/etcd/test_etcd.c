@@ -652,6 +652,10 @@ static void test_a_user_needs_the_password_and_only_the_prefix(void **state)
     assert_int_equal(look(NULL).count, 3);
 
     assert_contains(refusal_at(url_as("app"), FAULT_PERMANENT), "needs a password");
+    write_file(text("%s/etcd-password", sandbox_directory()), "se\"cr@t \n");
+    assert_contains(refusal_at(text("%s&password_file=%s/etcd-password", url_as("app"), sandbox_directory()),
+                               FAULT_PERMANENT),
+                    "ends with a space");
     destroy(registry);
     registry = create(text("%s&password_file=%s/etcd-password", url_as("app"), sandbox_directory()));
     write_file(text("%s/etcd-password", sandbox_directory()), "se\"cr@t\n");

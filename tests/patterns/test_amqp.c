@@ -206,12 +206,13 @@ static void test_a_password_file_is_read_for_each_login(void **state)
     char password[64];
     scratch_create(directory);
     assert_int_equal(sscanf(broker_url(), "amqp://troth:%63[^@]", password), 1);
-    write_file(text("%s/password", directory), "stale\n");
+    write_file(text("%s/password", directory), "stale \n");
     struct destination *to =
         create(text("amqp://troth%s?password_file=%s/password", strchr(broker_url(), '@'), directory));
     struct delivery one = addressed(NULL, "q", "one");
     assert_false(deliver(to, &one, 1, PATIENT_MS));
     assert_contains(trouble.text, "ACCESS_REFUSED");
+    assert_contains(trouble.text, "ends with a space");
 
     write_file(text("%s/password", directory), text("%s\n", password));
 
