@@ -124,7 +124,8 @@ int sql_admit_begin(struct sql_conn *conn)
     struct reply last_error;
     enum link_state state = inspect(conn, &last_error);
     conn->read_only_branch = conn->request.mode.read_only;
-    conn->work_failed = conn->has_worked = false;
+    conn->work_failed = false;
+    conn->has_worked = false;
     if (state == LINK_IDLE)
         return XA_OK;
     if (state == LINK_LOST)
