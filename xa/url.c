@@ -230,6 +230,28 @@ bool url_is_password_position(const char *before, const char *after)
            end_of_credentials(after) != NULL;
 }
 
+bool url_check_password_place(const char *url, struct fault *fault)
+{
+    const char *separator = url + strspn(url, LETTERS "+");
+    if (strncmp(separator, "://", strlen("://")) != 0)
+        return true;
+    const char *at_sign = end_of_credentials(separator);
+    const char *piece = at_sign == NULL ? separator : at_sign;
+    for (size_t length = strcspn(piece, "?"), skipped = 0; *piece != '\0';) {
+        const char *found = strcasestr(piece + skipped, "password=");
+        if (found != NULL && found < piece + length)
+            return fault_set(fault, FAULT_PERMANENT,
+                             "the URL has `password=` inside another of its parts; put `?` before the first "
+                             "parameter, and `&` before each of the others");
+        piece += length + (piece[length] != '\0');
+        length = strcspn(piece, "&");
+        skipped = strcspn(piece, "=&"); /* A parameter's own name. */
+        if (strncmp(piece, "password=", strlen("password=")) == 0)
+            skipped = length;
+    }
+    return true;
+}
+
 static bool read_first_line(struct buffer *out, const char *path, struct fault *fault)
 {
     FILE *file = fopen(path, "re");
@@ -256,7 +278,7 @@ static bool read_first_line(struct buffer *out, const char *path, struct fault *
 bool url_from_open_string(struct buffer *out, const char *open_string, struct fault *fault)
 {
     if (strncmp(open_string, "file:", 5) == 0)
-        return read_first_line(out, open_string + 5, fault);
+        return read_first_line(out, open_string + 5, fault) && url_check_password_place(out->data, fault);
     buffer_add_text(out, open_string);
-    return !out->failed || fault_no_memory(fault);
+    return out->failed ? fault_no_memory(fault) : url_check_password_place(open_string, fault);
 }

@@ -64,6 +64,9 @@ void url_escape(struct buffer *out, const char *text);
 /* Whether text put between `before` and `after` would be part of the URL's password. */
 bool url_is_password_position(const char *before, const char *after);
 
+/* Refuse a password parameter that a wrong delimiter has made part of a name, which a server would quote. */
+bool url_check_password_place(const char *url, struct fault *fault);
+
 /* Append the URL that an open string gives: the string itself, or the first line of `file:PATH`. */
 bool url_from_open_string(struct buffer *out, const char *open_string, struct fault *fault);
 

@@ -9,7 +9,8 @@ extern "C" {
 
 using namespace std::chrono_literals;
 
-namespace {
+namespace
+{
 
 template <class Exception, class Action> Exception thrown_by(Action action)
 {
@@ -62,7 +63,8 @@ void test_a_failure_is_thrown_with_its_details(void ** /* state */)
 
     assert_int_equal(failure.details.code, TROTH_ROLLED_BACK);
     assert_contains(failure.what(), "row count");
-    assert_int_equal(thrown_by<troth::error>([] { troth::manager missing("no-such.ini"); }).details.code, TROTH_ECONFIG);
+    assert_int_equal(thrown_by<troth::error>([] { troth::manager missing("no-such.ini"); }).details.code,
+                     TROTH_ECONFIG);
 }
 
 void test_run_repeats_after_a_conflict_and_passes_on_any_other_exception(void ** /* state */)
@@ -81,7 +83,7 @@ void test_run_repeats_after_a_conflict_and_passes_on_any_other_exception(void **
     thrown_by<std::out_of_range>([&] {
         session.run([&] {
             tries++;
-            session.execute(batch);
+            session.commit(batch); /* Inside run(), this must not commit yet. */
             throw std::out_of_range("the application's own");
         });
     });
@@ -95,11 +97,17 @@ void test_each_kind_of_value_is_bound_exactly(void ** /* state */)
 {
     troth::manager manager;
     troth::session session(manager);
-    const char *const selects[] = {"SELECT $1, $2, $3::text, $4::text, $5, $6, $7::text, $8, $9::boolean::int", "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?"};
-    const std::optional<std::string_view> expected[] = {"-9223372036854775808", "18446744073709551615", "it's", "ab", "-12.50", std::string_view("a\0b", 3), std::nullopt, "7", "1"};
+    const char *const selects[] = {
+        "SELECT $1, $2, $3::text, $4::text, $5, $6, $7::text, $8, $9::boolean::int",
+        "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?"};
+    const std::optional<std::string_view> expected[] = {
+        "-9223372036854775808",      "18446744073709551615", "it's", "ab", "-12.50",
+        std::string_view("a\0b", 3), std::nullopt,           "7",    "1"};
     for (enum server server : {ORDERS, BILLING}) {
         troth::batch batch;
-        batch.add(server_name(server), selects[server], 1, INT64_MIN, UINT64_MAX, "it's", std::string_view("abc", 2), troth::decimal{"-12.50"}, troth::binary{"a\0b", 3}, nullptr, std::optional(7), true);
+        batch.add(server_name(server), selects[server], 1, INT64_MIN, UINT64_MAX, "it's",
+                  std::string_view("abc", 2), troth::decimal{"-12.50"}, troth::binary{"a\0b", 3}, nullptr,
+                  std::optional(7), true);
 
         session.commit(batch);
 
@@ -126,8 +134,11 @@ void test_a_library_that_begins_and_commits_by_itself_leaves_no_half_write(void 
 /* The libraries are linked in rather than installed, since libtool would first relink each of them. */
 void install_in(struct bank *bank)
 {
-    bank_run(bank, text("make -s -C '%s' prefix=\"$PWD/usr\" install-trothHEADERS install-xopenHEADERS install-pkgconfigDATA install-cmakeDATA install-dist_cmakeDATA && "
-                        "sed -i \"s|^prefix=.*|prefix=$PWD/usr|\" usr/lib/pkgconfig/*.pc && ln -s '%s'/.libs/libtroth*.so* usr/lib", BUILD_DIRECTORY, BUILD_DIRECTORY));
+    bank_run(bank, text("make -s -C '%s' prefix=\"$PWD/usr\" install-trothHEADERS install-xopenHEADERS "
+                        "install-pkgconfigDATA install-cmakeDATA install-dist_cmakeDATA && "
+                        "sed -i \"s|^prefix=.*|prefix=$PWD/usr|\" usr/lib/pkgconfig/*.pc && ln -s "
+                        "'%s'/.libs/libtroth*.so* usr/lib",
+                        BUILD_DIRECTORY, BUILD_DIRECTORY));
 }
 
 void test_cmake_finds_troth_and_libpqxx_works_on_its_handle(void **state)
@@ -135,7 +146,9 @@ void test_cmake_finds_troth_and_libpqxx_works_on_its_handle(void **state)
     auto *bank = static_cast<struct bank *>(*state);
     install_in(bank);
 
-    bank_run(bank, text("cmake -S '%s/examples' -B built -DCMAKE_PREFIX_PATH=\"$PWD/usr\" -DCMAKE_EXE_LINKER_FLAGS='%s' && make -C built", SOURCE_DIRECTORY, BUILD_FLAGS));
+    bank_run(bank, text("cmake -S '%s/examples' -B built -DCMAKE_PREFIX_PATH=\"$PWD/usr\" "
+                        "-DCMAKE_EXE_LINKER_FLAGS='%s' && make -C built",
+                        SOURCE_DIRECTORY, BUILD_FLAGS));
 
     bank_run(bank, "built/transfer_pqxx 25");
     assert_contains(bank->shell.output, "moved 25, leaving 975");

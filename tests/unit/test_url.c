@@ -81,6 +81,21 @@ static void test_password_is_told_from_the_other_parts(void **state)
     assert_false(url_is_password_position("postgres://h/d?password=p&host=", ""));
 }
 
+static void test_a_password_after_the_wrong_delimiter_is_refused(void **state)
+{
+    (void)state;
+    static const char *const wrong[] = {"mysql://h/d?user=w;password=p", "mysql://h/d?charset=c?Password=p",
+                                        "postgresql://u:p@h/d&password=p", "amqp://h/v;password=p"};
+    static const char *const right[] = {"mysql://h/d?user=w&password=password=", "mysql://u:password=@h/d",
+                                        "postgresql://h/d?sslpassword=p&password_file=/f",
+                                        "odbc:SERVER=http://h;PASSWORD=p"};
+    struct fault fault;
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+        assert_false(url_check_password_place(wrong[i], &fault));
+        assert_true(url_check_password_place(right[i], &fault));
+    }
+}
+
 static void test_open_string_may_name_a_file_that_holds_the_url(void **state)
 {
     (void)state;
@@ -111,6 +126,7 @@ int main(void)
         cmocka_unit_test(test_a_url_is_cut_into_its_pieces),
         cmocka_unit_test(test_a_host_is_told_from_its_port),
         cmocka_unit_test(test_password_is_told_from_the_other_parts),
+        cmocka_unit_test(test_a_password_after_the_wrong_delimiter_is_refused),
         cmocka_unit_test(test_open_string_may_name_a_file_that_holds_the_url),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

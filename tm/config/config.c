@@ -6,6 +6,7 @@
 #include "xa/base/buffer.h"
 #include "xa/base/duration.h"
 #include "xa/base/unwind.h"
+#include "xa/url.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -238,12 +239,17 @@ const struct resource_config *config_store_resource(const troth_config *config)
     return config_resource(config, name + strspn(name, " \t"));
 }
 
+static bool replace_url(char **text, const char *url, struct fault *fault)
+{
+    return url_check_password_place(url, fault) && replace_text(text, url, fault);
+}
+
 static bool set_decisions(void *field, const struct config_entry *entry, struct fault *fault)
 {
     const char *value = entry->value;
     (void)snprintf(entry->config->bare_decisions, TROTH_NAME_SIZE, "%s", name_is_valid(value) ? value : "");
     if (kind_of_store(value) != STORE_IN_DIRECTORY)
-        return replace_text(field, value, fault);
+        return replace_url(field, value, fault);
     /* A slip such as "etcd:host" must not quietly become a directory on a disk that is thrown away. */
     if ((starts_with(value, "resource") && strchr(value, '/') == NULL) || value[0] == '\0' ||
         value[0] == '~' || value[strcspn(value, ":/")] == ':' || strstr(value, "://") != NULL)
@@ -258,7 +264,7 @@ static bool set_broker(void *field, const struct config_entry *entry, struct fau
     static const char *const schemes[] = {"amqp://", "amqps://", "http://", "https://"};
     for (size_t i = 0; i < COUNT_OF(schemes); i++) {
         if (starts_with(entry->value, schemes[i]))
-            return replace_text(field, entry->value, fault);
+            return replace_url(field, entry->value, fault);
     }
     return fault_set(fault, FAULT_PERMANENT, "broker must start with amqp://, amqps://, http:// or https://");
 }
@@ -300,7 +306,7 @@ static bool set_pool_size(void *field, const struct config_entry *entry, struct 
 
 static bool set_url(void *field, const struct config_entry *entry, struct fault *fault)
 {
-    return scheme_of(entry->value, fault) != NULL && replace_text(field, entry->value, fault);
+    return scheme_of(entry->value, fault) != NULL && replace_url(field, entry->value, fault);
 }
 
 /* The dynamic linker searches for a bare library name. A relative path is made absolute, like any other. */

@@ -26,12 +26,16 @@
 #include <type_traits>
 #include <utility>
 
-namespace troth {
+namespace troth
+{
 
 /** Any result but TROTH_OK. Look at `details.code` before running the work again: it may be in doubt. */
-class error : public std::runtime_error {
+class error : public std::runtime_error
+{
   public:
-    explicit error(const troth_error &failure) : std::runtime_error(failure.message), details(failure) {}
+    explicit error(const troth_error &failure) : std::runtime_error(failure.message), details(failure)
+    {
+    }
     troth_error details; /* NOLINT(misc-non-private-member-variables-in-classes): it is plain data. */
 };
 
@@ -44,7 +48,8 @@ struct binary {
     size_t size;
 };
 
-namespace detail {
+namespace detail
+{
 
 /* Call a C function whose last parameter is its error. */
 template <class Function, class... Arguments> void call(Function function, Arguments... arguments)
@@ -54,10 +59,17 @@ template <class Function, class... Arguments> void call(Function function, Argum
         throw error(err);
 }
 
-template <class T, void (*Release)(T *)> class owner {
+template <class T, void (*Release)(T *)> class owner
+{
   public:
-    T *get() const noexcept { return pointer.get(); }
-    operator T *() const noexcept { return get(); }
+    T *get() const noexcept
+    {
+        return pointer.get();
+    }
+    operator T *() const noexcept
+    {
+        return get();
+    }
 
   protected:
     template <class Function, class... Arguments> explicit owner(Function open, Arguments... arguments)
@@ -69,7 +81,10 @@ template <class T, void (*Release)(T *)> class owner {
 
   private:
     struct releaser {
-        void operator()(T *opened) const { Release(opened); }
+        void operator()(T *opened) const
+        {
+            Release(opened);
+        }
     };
     std::unique_ptr<T, releaser> pointer;
 };
@@ -84,12 +99,16 @@ inline std::string terminated(std::string_view text)
 
 } // namespace detail
 
-class batch : public detail::owner<troth_batch, troth_batch_free> {
+class batch : public detail::owner<troth_batch, troth_batch_free>
+{
   public:
-    batch() : owner(troth_batch_new) {}
+    batch() : owner(troth_batch_new)
+    {
+    }
 
     /** As troth_batch_add(), and then bind(). */
-    template <class... Values> size_t add(const char *resource, const char *sql, int64_t rows, const Values &...values)
+    template <class... Values>
+    size_t add(const char *resource, const char *sql, int64_t rows, const Values &...values)
     {
         size_t statement = troth_batch_add(*this, resource, sql, rows);
         bind(statement, values...);
@@ -144,28 +163,41 @@ class batch : public detail::owner<troth_batch, troth_batch_free> {
     }
 };
 
-class session : public detail::owner<troth_session, troth_session_close> {
+class session : public detail::owner<troth_session, troth_session_close>
+{
   public:
     /** A session of its own, or one from the manager's pool. */
-    explicit session(troth_tm *tm) : owner(troth_session_open, tm) {}
-    session(troth_tm *tm, std::chrono::milliseconds wait) : owner(troth_session_borrow, tm, wait.count()) {}
+    explicit session(troth_tm *tm) : owner(troth_session_open, tm)
+    {
+    }
+    session(troth_tm *tm, std::chrono::milliseconds wait) : owner(troth_session_borrow, tm, wait.count())
+    {
+    }
 
-    /** As troth_batch_commit() and troth_batch_run(). */
+    /** As troth_batch_commit() and troth_batch_run(). Inside run(), both leave the commit to run(). */
     void commit(batch &statements, const troth_options *options = nullptr)
     {
-        detail::call(troth_batch_commit, get(), statements.get(), options);
+        if (is_in_run)
+            execute(statements);
+        else
+            detail::call(troth_batch_commit, get(), statements.get(), options);
     }
-    void execute(batch &statements) { detail::call(troth_batch_run, get(), statements.get()); }
+    void execute(batch &statements)
+    {
+        detail::call(troth_batch_run, get(), statements.get());
+    }
 
     /**
      * As troth_run(), for a function that takes nothing. Its result is returned once that has committed.
      *
      * If it throws, the transaction rolls back. After a deadlock or a serialization failure it then runs
-     * again, whichever client library threw. Otherwise its exception goes on, unless there is worse to report.
+     * again, whichever client library threw. Otherwise its exception goes on, unless there is worse to
+     * report.
      */
     template <class Work> auto run(Work &&work, const troth_options *options = nullptr)
     {
         using result_type = std::decay_t<std::invoke_result_t<Work &>>;
+        static_assert(!std::is_same_v<result_type, bool>, "returning false would commit; throw to roll back");
         if constexpr (std::is_void_v<result_type>) {
             run_void([&] { work(); }, options);
         } else {
@@ -199,25 +231,38 @@ class session : public detail::owner<troth_session, troth_session_close> {
     {
         attempt<Work> last{work, nullptr};
         troth_error err;
+        bool was_in_run = std::exchange(is_in_run, true);
         troth_result result = troth_run(*this, options, attempt<Work>::call, &last, &err);
+        is_in_run = was_in_run;
         if (last.thrown && (result == TROTH_ROLLED_BACK || result == TROTH_OK))
             std::rethrow_exception(last.thrown);
         if (result != TROTH_OK)
             throw error(err);
     }
+
+    bool is_in_run = false;
 };
 
-class manager : public detail::owner<troth_tm, troth_close> {
+class manager : public detail::owner<troth_tm, troth_close>
+{
   public:
     /** As troth_open() and troth_open_config(). */
-    explicit manager(const char *path = nullptr) : owner(troth_open, path) {}
-    explicit manager(const troth_config &config) : owner(troth_open_config, &config) {}
+    explicit manager(const char *path = nullptr) : owner(troth_open, path)
+    {
+    }
+    explicit manager(const troth_config &config) : owner(troth_open_config, &config)
+    {
+    }
 
-    session borrow(std::chrono::milliseconds wait) const { return {*this, wait}; }
+    session borrow(std::chrono::milliseconds wait) const
+    {
+        return {*this, wait};
+    }
 };
 
 /** It begins when it is made, and rolls back when it is destroyed unless it has ended by then. */
-class transaction {
+class transaction
+{
   public:
     explicit transaction(troth_session *on, const troth_options *options = nullptr) : handle(on)
     {
@@ -232,11 +277,20 @@ class transaction {
             (void)troth_rollback(handle, nullptr); /* A mixed outcome is in the store, for `troth status`. */
     }
 
-    void commit() { end(troth_commit); }
-    void rollback() { end(troth_rollback); }
+    void commit()
+    {
+        end(troth_commit);
+    }
+    void rollback()
+    {
+        end(troth_rollback);
+    }
 
   private:
-    bool is_current() const { return troth_in_transaction(handle) && std::string_view(id) == troth_id(handle); }
+    bool is_current() const
+    {
+        return troth_in_transaction(handle) && std::string_view(id) == troth_id(handle);
+    }
 
     void end(troth_result (*how)(troth_session *, troth_error *))
     {
