@@ -131,13 +131,16 @@ const char *password_or(const struct password *password, const char *otherwise)
 void password_explain_refusal(const struct password *password, struct fault *fault)
 {
     const struct buffer *text = &password->text;
-    if (!password->is_from_file || text->size == 0 ||
-        (strchr(" \t", text->data[0]) == NULL && strchr(" \t", text->data[text->size - 1]) == NULL))
-        return;
-    fault_reword(fault, fault,
-                 "%s; the line in %s starts or ends with a space or a tab, which was sent as part of "
-                 "the password, so remove it if it is not",
-                 fault->text, password->path.data);
+    bool is_from_file = password->is_from_file && text->size > 0;
+    bool is_padded = is_from_file && (strchr(" \t\"'", text->data[0]) != NULL ||
+                                      strchr(" \t", text->data[text->size - 1]) != NULL);
+    if (is_from_file)
+        fault_reword(
+            fault, fault, "%s; the password came from %s%s", fault->text, password->path.data,
+            is_padded
+                ? ", whose line starts or ends with a space, a tab or a quote, which was sent as part of it"
+                : "");
+    fault->detail.may_be_rotation = password->path.size > 0 || text->size > 0;
 }
 
 void password_release(struct password *password)

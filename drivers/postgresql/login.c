@@ -22,7 +22,7 @@ static const char *const keys[] = {"connect_timeout",
 enum { PASSWORD_AT = 5 };
 
 static const struct url_hint hints[] = {
-    {"useSSL sslfactory ssl-mode", "write sslmode=require or sslmode=verify-full instead"},
+    {"useSSL sslfactory ssl-mode", "write sslmode=disable, sslmode=require or sslmode=verify-full instead"},
     {"currentSchema schema search_path", "write options=-csearch_path%3DSCHEMA instead"},
     {"ApplicationName", "write application_name=NAME instead"},
     {"connectTimeout loginTimeout socketTimeout", "remove it, and set server_timeout in [troth]"},

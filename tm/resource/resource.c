@@ -58,6 +58,11 @@ bool resource_connect(struct resource *resource, struct rm **rm, uint64_t owner,
         fence.connection = ++last_number;
     if (!rm_open(*rm, fence, resource->connect_timeout_ms)) {
         *fault = *rm_fault(*rm);
+        /* The password worked before, and a rotation changes the server and the secret at different times. */
+        if (fault->detail.may_be_rotation && resource->server != 0) {
+            fault->kind = FAULT_TRANSIENT;
+            fault->detail.cause = CAUSE_UNREACHABLE;
+        }
         return false;
     }
     resource->server = rm_server(*rm);

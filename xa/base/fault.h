@@ -35,6 +35,7 @@ struct fault_detail {
     enum fault_cause cause;
     unsigned number; /* MySQL's error number. */
     char sqlstate[6];
+    bool may_be_rotation; /* A login was refused, and its password comes from a file or a callback. */
 };
 
 struct fault {
