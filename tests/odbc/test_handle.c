@@ -457,6 +457,7 @@ static void test_a_write_that_cannot_be_rolled_back_is_reported(void **state)
 
     bank_begin(bank, NULL); /* It uses no table, so the server would keep the last one's warning. */
     assert_result(troth_rollback(bank->session, &bank->err), TROTH_OK, &bank->err);
+    server_run(BILLING, "DROP TABLE plain");
 }
 
 static void test_a_rollback_after_an_error_or_a_warning_on_mariadb_is_clean(void **state)
