@@ -104,11 +104,10 @@ static int finish(struct sql_conn *conn, bool may_be_held)
 static int commit(struct sql_conn *conn)
 {
     bool is_verified = conn->verified_key == sql_branch_key(conn->request.xid);
+    bool may_be_held = conn->sharing != RM_DETACHED || !(is_verified || conn->dialect->prepare_frees_lock);
+    int code = finish(conn, may_be_held);
     conn->verified_key = 0;
-    if (conn->sharing != RM_DETACHED || !(is_verified || conn->dialect->prepare_frees_lock))
-        return finish(conn, true);
-    int code = finish(conn, false);
-    return code == XAER_NOTA || code == XA_RETRY ? finish(conn, true) : code;
+    return !may_be_held && (code == XAER_NOTA || code == XA_RETRY) ? finish(conn, true) : code;
 }
 
 int sql_send_foreign(struct sql_conn *conn)

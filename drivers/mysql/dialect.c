@@ -116,7 +116,7 @@ static int send_step(struct sql_conn *conn)
         step = conn->request.step = STEP_ABORT;
 
     pipeline_start(conn);
-    my_session(conn)->cleaning_up = false;
+    my_session(conn)->cleaning_up = my_session(conn)->is_confirmed = false;
     if (conn->request.begins)
         add_begin(conn);
     sql_add_work(conn);
@@ -132,6 +132,8 @@ static int send_step(struct sql_conn *conn)
         add_xa(conn, "XA COMMIT ", "");
     else if (step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER)
         add_xa(conn, "XA ROLLBACK ", "");
+    if (step == STEP_COMMIT_OTHER)
+        mysql_add_confirmation(conn);
     if (step == STEP_PREPARE && lists_visits(conn))
         buffer_add_text(pipeline_text(conn), "XA RECOVER");
     return pipeline_send(conn);
@@ -231,7 +233,8 @@ static int judge_finishing(struct sql_conn *conn)
 {
     const struct reply *reply = &conn->pipeline.reply;
     enum rm_step step = conn->request.step;
-    if (reply->status == REPLY_OK) {
+    my_session(conn)->is_confirmed = step == STEP_COMMIT_OTHER && reply->status == REPLY_OK;
+    if (reply->status == REPLY_OK || conn->pipeline.failed_at > 0) { /* Or only the confirmation failed. */
         bool rolled_back = step == STEP_ROLLBACK || step == STEP_ROLLBACK_OTHER;
         int code = rolled_back ? mysql_judge_rollback(conn, XA_OK) : XA_OK;
         return code == XA_OK ? mysql_check_replicated(conn) : code;

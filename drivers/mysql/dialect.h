@@ -26,6 +26,7 @@ struct my_session {
     size_t longest_packet;
     bool limits_rows; /* Its sql_select_limit could cut a SHOW short. */
     bool autocommit_off;
+    bool is_confirmed; /* The branch that it has just committed for another has let go of its marker. */
     char marker_table[300];
     int64_t began_ms; /* When the branch began. */
 
@@ -74,6 +75,7 @@ void mysql_add_foreign_start(struct sql_conn *conn); /* XA START, and what follo
 int mysql_verify_quickly(struct sql_conn *conn);
 int mysql_find_marker(struct sql_conn *conn, uint64_t key); /* XA_RETRY while its branch lasts. */
 int mysql_release_branch(struct sql_conn *conn, int code);  /* Returns `code`, and keeps its explanation. */
+void mysql_add_confirmation(struct sql_conn *conn);
 int mysql_confirm(struct sql_conn *conn, uint64_t key);
 
 /* visits.c */

@@ -15,6 +15,7 @@
 #include <stdio.h>
 
 #define MARKER_TABLE "troth_branch_marks"
+#define FIND_MARKER "SELECT 1 FROM %s WHERE id = %" PRIu64 " LOCK IN SHARE MODE NOWAIT"
 #define MARKER_COLUMNS "(id BIGINT PRIMARY KEY) ENGINE=InnoDB"
 
 bool mysql_uses_markers(const struct sql_conn *conn)
@@ -97,17 +98,26 @@ int mysql_release_branch(struct sql_conn *conn, int code)
 
 int mysql_find_marker(struct sql_conn *conn, uint64_t key)
 {
-    int code = pipeline_query(conn, "read the table " MARKER_TABLE,
-                              "SELECT 1 FROM %s WHERE id = %" PRIu64 " LOCK IN SHARE MODE NOWAIT",
+    int code = pipeline_query(conn, "read the table " MARKER_TABLE, FIND_MARKER,
                               my_session(conn)->marker_table, key);
     if (code == XAER_RMERR && conn->pipeline.reply.number == LOCK_WAIT_TIMEOUT)
         return XA_RETRY;
     return code == XA_OK ? XA_OK : XAER_RMFAIL;
 }
 
+/* It travels behind the commit, and spares mysql_confirm() a round trip if both succeed. */
+void mysql_add_confirmation(struct sql_conn *conn)
+{
+    if (mysql_uses_markers(conn))
+        buffer_printf(pipeline_text(conn), FIND_MARKER, my_session(conn)->marker_table,
+                      sql_branch_key(conn->request.xid));
+}
+
 int mysql_confirm(struct sql_conn *conn, uint64_t key)
 {
-    int code = mysql_uses_markers(conn) ? mysql_find_marker(conn, key) : XA_OK;
+    bool must_look = mysql_uses_markers(conn) && !my_session(conn)->is_confirmed;
+    my_session(conn)->is_confirmed = false;
+    int code = must_look ? mysql_find_marker(conn, key) : XA_OK;
     if (code != XA_RETRY)
         return code;
     return sql_fail(conn, XAER_RMFAIL, FAULT_TRANSIENT,

@@ -148,10 +148,12 @@ static void assume_owner(struct buffer *sql, const char *gid)
                   gid);
 }
 
-/* Only the connection that prepared the branch has just learnt that there is no standby. Others ask. */
+/* Only a connection that prepared or verified the branch has just learnt that there is no standby. Others
+ * ask. */
 static int send_plainly(struct sql_conn *conn, const char *statement)
 {
-    bool asks = conn->request.step != STEP_COMMIT && conn->request.step != STEP_ROLLBACK;
+    bool asks = conn->request.step != STEP_COMMIT && conn->request.step != STEP_ROLLBACK &&
+                conn->verified_key != sql_branch_key(conn->request.xid);
     pipeline_start(conn);
     pipeline_add(conn, ITEM_TEXT, NULL, NULL)->ends_segment = asks;
     buffer_add_text(&conn->pipeline.text, statement);
