@@ -206,7 +206,7 @@ class Bench:
         os.environ["BENCH_DECISIONS"] = self.decisions("directory")
         cells = {order: Cell(name, 32, rows=f"{order}:{DEADLOCK_CELLS[name]}") for order in ORDERS}
         pairs = [(contender, order) for contender in filter(self.wants, DEADLOCK_CONTENDERS) for order in ORDERS]
-        return self.interleave(pairs, lambda pair: self.measure(pair[0], cells[pair[1]], 2 * self.options.seconds))
+        return self.interleave(pairs, lambda pair: self.measure(pair[0], cells[pair[1]], 5 * self.options.seconds))
 
     def create_runs_table(self, database):
         """Any use of the engine does that. Databases count from 1."""
@@ -389,7 +389,7 @@ def main():
     parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay, `switch` all on the XA switches")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells")
+    parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells, and five times it in the deadlocks'")
     options = parser.parse_args()
 
     def chosen(cells):

@@ -60,9 +60,11 @@ struct troth_tm {
     bool passive; /* It never makes a claim in the store. */
     LIST_ENTRY(troth_tm) open_managers;
     struct batch_contention contentions[64];
-    struct detector *detector; /* Of deadlocks, while the watchdog runs. */
-    struct merger *merger;     /* NULL unless it was opened for transactions. */
-    struct pool *pool;         /* Likewise. */
+    _Atomic uint64_t
+        named_before[TROTH_MAX_RESOURCES]; /* For each, the resources that batches have named next. */
+    struct detector *detector;             /* Of deadlocks, while the watchdog runs. */
+    struct merger *merger;                 /* NULL unless it was opened for transactions. */
+    struct pool *pool;                     /* Likewise. */
     struct stats stats;
 
     struct os_lock lock; /* Guards the rest. */

@@ -89,13 +89,31 @@ void batch_run_commit(struct txn *txn, struct batch_run *run, int64_t patient_un
     txn_commit(txn, run, RETURN_WHEN_COMPLETED);
 }
 
-static enum batch_order choose_order(const struct batch_run *run, const struct batch_contention *contention)
+/* Note which resource the batch names first. Returns whether another batch has named the two the other way.
+ */
+static bool is_ever_reversed(struct txn *txn, const struct batch_run *run)
+{
+    size_t first = (size_t)(run->route[0] - txn->branches);
+    size_t second = (size_t)(run->route[1] - txn->branches);
+    _Atomic uint64_t *named_before = txn->tm->named_before;
+    if ((named_before[first] >> second & 1) == 0)
+        named_before[first] |= (uint64_t)1 << second;
+    return (named_before[second] >> first & 1) != 0;
+}
+
+static enum batch_order choose_order(struct txn *txn, const struct batch_run *run,
+                                     const struct batch_contention *contention)
 {
     if (run->route_count < 2)
         return ORDER_ADDED;
     if (run->order == ORDER_SHARED || contention_lasts(&contention->in_added_order))
         return ORDER_SHARED;
-    return run->members[0]->keeps_order || contention_lasts(&contention->at_once) ? ORDER_ADDED : ORDER_NONE;
+    bool is_reversed = is_ever_reversed(txn, run); /* Then the added order would only deadlock again. */
+    if (run->members[0]->keeps_order)
+        return ORDER_ADDED;
+    if (!contention_lasts(&contention->at_once))
+        return ORDER_NONE;
+    return is_reversed ? ORDER_SHARED : ORDER_ADDED;
 }
 
 /* Returns whether it rolled back only because a round trip to all resources at once took too long. */
@@ -103,7 +121,7 @@ static bool run_and_commit(struct txn *txn, struct batch_run *run)
 {
     struct batch_contention *contention = &txn->tm->contentions[run->shape % COUNT_OF(txn->tm->contentions)];
     int64_t patience_ms = PATIENCE_MS + (int64_t)run->members[0]->statements.count;
-    run->order = choose_order(run, contention);
+    run->order = choose_order(txn, run, contention);
     batch_run_enlist(txn, run);
     batch_run_commit(txn, run, run->order == ORDER_NONE ? os_now_ms() + patience_ms : NO_DEADLINE);
     bool stalled = txn->verdict == VERDICT_ROLLED_BACK && run->order == ORDER_NONE &&
