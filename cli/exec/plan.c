@@ -144,7 +144,7 @@ static troth_result add_source(struct plan *plan, const struct given *option)
     if (result == TROTH_OK && is(option, "file"))
         result = read_file(plan->call, option->value, &text);
     else if (result == TROTH_OK && (text = strdup(option->value)) == NULL)
-        result = call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
+        return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
     if (result == TROTH_OK)
         result = add_script(
             plan, is(option, "file") ? option->value : "--sql",

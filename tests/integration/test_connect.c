@@ -154,7 +154,7 @@ static void test_the_bad_part_of_a_url_is_named_with_the_next_step(void **state)
         {BILLING, "currentSchema=a", "\"currentSchema\" cannot be used; put the database"},
         {BILLING, "Sockett=/a", "\"Sockett\" cannot be used; give only socket"},
         {BILLING, "word=" SECRET "@127.0.0.1", "a piece of the password"},
-        {BILLING, "user=troth password=" SECRET, "user is not valid; put `&` between"},
+        {BILLING, "user=troth pwd=" SECRET, "user is not valid; put `&` between"},
         {BILLING, "socket=/100%", "socket is not valid"},
         {BILLING, "password=" SECRET "#", "password is not valid"},
         {BILLING, SECRET, "a piece of the password"},
