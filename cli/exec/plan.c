@@ -2,6 +2,7 @@
 
 #include "cli/exec/split.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -144,12 +145,14 @@ static troth_result add_source(struct plan *plan, const struct given *option)
     if (result == TROTH_OK && is(option, "file"))
         result = read_file(plan->call, option->value, &text);
     else if (result == TROTH_OK && (text = strdup(option->value)) == NULL)
-        return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
-    if (result == TROTH_OK)
+        result = call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
+    if (result == TROTH_OK) {
+        assert(text != NULL);
         result = add_script(
             plan, is(option, "file") ? option->value : "--sql",
             &(struct script){.dialect = dialect_of(plan->dialect), .at = text, .end = text + strlen(text)},
             rows);
+    }
     free(text);
     return result;
 }
