@@ -24,15 +24,17 @@ run_program() {
 }
 
 # run_lane BUILD TALLIES PROGRAM...: run this lane's share, on servers of its own. The programs are dealt in turn, so
-# that each follows the same ones in every run.
+# that each follows the same ones in every run. Those that need no server go to whichever lane is free first.
 run_lane() {
     local build=$1 tallies=$2 program index=0 servers_up=false
     shift 2
     export TROTH_LANE
     for program; do
-        [ $((index++ % lane_count + 1)) = "$TROTH_LANE" ] || continue
-        if ! $servers_up && [[ " $serverless " != *" $program "* ]]; then
-            start_sandbox
+        if [[ " $serverless " = *" $program "* ]]; then
+            mkdir "$tallies/${program//\//-}.taken" 2>/dev/null || continue
+        else
+            [ $((index++ % lane_count + 1)) = "$TROTH_LANE" ] || continue
+            if ! $servers_up; then start_sandbox; fi
             servers_up=true
         fi
         run_program "$build" "$program" "$tallies/${program//\//-}"
