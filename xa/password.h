@@ -33,7 +33,7 @@ bool password_take_file(struct password *password, struct buffer *url, struct fa
 bool password_fetch(struct password *password, struct fault *fault);
 /* What was last fetched, or else `otherwise`. */
 const char *password_or(const struct password *password, const char *otherwise);
-/* After a refused login, add to `fault` any doubt about where the password starts or ends. */
+/* After a refused login, add to `fault` where the password came from, and whether it may be rotating. */
 void password_explain_refusal(const struct password *password, struct fault *fault);
 void password_release(struct password *password);
 

@@ -162,11 +162,16 @@ static int send_plainly(struct sql_conn *conn, const char *statement)
     return pipeline_send(conn);
 }
 
+static bool asked_about_standby(const struct sql_conn *conn)
+{
+    return conn->base.is_pooled || conn->pipeline.items.count == ASKING_ITEMS;
+}
+
 /* A standby that has only now been seen may not have been waited for. */
 static int confirm_finish(struct sql_conn *conn)
 {
-    bool asked = conn->base.is_pooled || conn->pipeline.items.count == ASKING_ITEMS;
-    return postgresql_confirm_wait(conn, asked && rows_text(&conn->pipeline.rows, 0, 0)[0] != '\0');
+    return postgresql_confirm_wait(conn, asked_about_standby(conn) &&
+                                             rows_text(&conn->pipeline.rows, 0, 0)[0] != '\0');
 }
 
 /*
@@ -218,8 +223,7 @@ static int judge_absence(struct sql_conn *conn)
 static bool failed_elsewhere(const struct sql_conn *conn)
 {
     const struct pipeline *pipeline = &conn->pipeline;
-    bool asked = conn->base.is_pooled || pipeline->items.count == ASKING_ITEMS;
-    return asked && pipeline->failed_at + ASKING_ITEMS != pipeline->items.count;
+    return asked_about_standby(conn) && pipeline->failed_at + ASKING_ITEMS != pipeline->items.count;
 }
 
 int postgresql_judge_finish(struct sql_conn *conn)

@@ -16,8 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum use { USE_TYPED, USE_ANY_TYPE, USE_NULL_TEST };
 
 struct cursor {
@@ -37,8 +35,7 @@ static bool takes_any_type(struct words name)
 
 static enum use use_between(struct words before, struct words after, bool takes_any)
 {
-    while (words_at_blank(after))
-        (void)words_skip_token(&after);
+    words_skip_blanks(&after);
     bool starts_argument = *before.at == '(' || *before.at == ',';
     if (takes_any && starts_argument && (*after.at == ',' || *after.at == ')'))
         return USE_ANY_TYPE;

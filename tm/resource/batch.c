@@ -112,7 +112,7 @@ size_t troth_batch_add(troth_batch *batch, const char *resource, const char *sql
         return SIZE_MAX;
     }
     statement->work = (struct rm_statement){.sql = copy, .sql_hash = name_hash(copy), .row_count = -1};
-    statement->work.is_update = first_word_among(sql, (const char *const[]){"UPDATE", NULL}) != NULL;
+    statement->work.is_update = first_word_among(sql, WORDS("UPDATE")) != NULL;
     statement->batch = batch;
     statement->expected_rows = rows;
     statement->scope = scope_of(sql);

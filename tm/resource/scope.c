@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* A batch may go to either kind of server, and they write comments differently. */
 static bool starts_with(const char *sql, const char *const *verbs)
 {
@@ -29,8 +27,7 @@ static bool is_postgresql_setting(struct words sql)
     if (words_first_among(sql, WORDS("LOCK_TIMEOUT", "ROLE", "SEARCH_PATH", "STATEMENT_TIMEOUT",
                                      "SYNCHRONOUS_COMMIT", "TIME", "TIMEZONE", "WORK_MEM")) != NULL)
         return true;
-    while (words_at_blank(sql))
-        (void)words_skip_token(&sql);
+    words_skip_blanks(&sql);
     return sql.at < sql.end && words_skip_token(&sql) && (*sql.at == '.' || words_take(&sql, "TO"));
 }
 

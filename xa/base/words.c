@@ -129,7 +129,7 @@ bool words_skip_token(struct words *words)
     return true;
 }
 
-static void skip_blanks(struct words *words)
+void words_skip_blanks(struct words *words)
 {
     while (words_at_blank(*words))
         (void)words_skip_token(words);
@@ -137,7 +137,7 @@ static void skip_blanks(struct words *words)
 
 bool words_take(struct words *words, const char *keyword)
 {
-    skip_blanks(words);
+    words_skip_blanks(words);
     size_t size = word_size(*words);
     if (!is_keyword(*words, size, keyword))
         return false;
@@ -161,7 +161,7 @@ const char *words_first_among(struct words words, const char *const *keywords)
 
 uint64_t words_name(struct words words)
 {
-    skip_blanks(&words);
+    words_skip_blanks(&words);
     struct words rest = {words.at + word_size(words), words.end, words.rules};
     while (at_quote(rest))
         (void)skip_quoted(&rest, false);
@@ -186,7 +186,7 @@ bool words_mention(struct words words, const char *const *keywords)
 
 struct words words_head(struct words words)
 {
-    skip_blanks(&words);
+    words_skip_blanks(&words);
     const char *end = words.at;
     while (end < words.end && *end != '(' && *end != '\'' && *end != '"')
         end++;
@@ -196,7 +196,7 @@ struct words words_head(struct words words)
 /* The server runs what is in an executable comment, so that is entered and not skipped. */
 const char *words_find_placeholder(struct words words)
 {
-    for (skip_blanks(&words); words.at < words.end && *words.at != '?'; skip_blanks(&words)) {
+    for (words_skip_blanks(&words); words.at < words.end && *words.at != '?'; words_skip_blanks(&words)) {
         if (at_quote(words))
             (void)words_skip_token(&words);
         else

@@ -34,6 +34,11 @@ bool words_skip_token(struct words *words);
 bool words_at_line_comment(struct words words);
 bool words_at_blank(struct words words); /* Or at a comment that the server ignores. */
 
+void words_skip_blanks(struct words *words);
+
+/* A list of keywords, for the functions that take one. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Step past the keyword if it comes next, in any case and behind any comments. */
 bool words_take(struct words *words, const char *keyword);
 /* The keyword that comes next, behind any empty statements too, or NULL. The list ends with NULL. */

@@ -40,7 +40,7 @@ int troth_pq_adopt(struct troth_session *session, const char *resource, PGconn *
 
 /**
  * Lets every process of this user on this host join a branch, and finish it. Prefer it under a monitor. The
- * thread's handle stays the same from xa_open to xa_close.
+ * thread's handle stays the same, even if the monitor closes and reopens the switch.
  */
 extern struct xa_switch_t troth_pq_join_switch;
 /** Prepares in xa_prepare, which must be called in the process that did the work. */
