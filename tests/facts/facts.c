@@ -150,3 +150,14 @@ void restart_billing_with(const char *option)
     server_kill(BILLING);
     sandbox_run("start billing %s", option);
 }
+
+void make_prepares_wait_for_lock(void)
+{
+    undo_later(ORDERS, "DROP FUNCTION IF EXISTS dawdle CASCADE");
+    /* Without the connection check, nothing but recovery can end the session. */
+    server_run(ORDERS, "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
+                       " SET client_connection_check_interval = 0"
+                       " AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';"
+                       "CREATE CONSTRAINT TRIGGER dawdle AFTER UPDATE ON accounts INITIALLY DEFERRED"
+                       " FOR EACH ROW EXECUTE FUNCTION dawdle()");
+}

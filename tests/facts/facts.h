@@ -23,6 +23,8 @@ int facts_tear_down(void **state);
 
 /* Run this at tear-down, even after a failure, since other programs share the servers. Last in, first out. */
 void undo_later(enum server server, const char *sql);
+/* On PostgreSQL, a prepare that follows an update of accounts then waits for advisory lock 1. */
+void make_prepares_wait_for_lock(void);
 /* Change a setting of the whole server until tear-down. */
 void set_for_test(enum server server, const char *name, const char *value);
 

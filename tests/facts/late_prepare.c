@@ -32,13 +32,7 @@ static void assert_no_branch_appears_late(struct bank *bank, enum server server,
 
 static void test_a_prepare_held_up_by_a_deferred_trigger_never_appears_after_recovery(void **state)
 {
-    undo_later(ORDERS, "DROP FUNCTION IF EXISTS dawdle CASCADE");
-    /* Without the connection check, nothing but recovery can end the session. */
-    server_run(ORDERS, "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
-                       " SET client_connection_check_interval = 0"
-                       " AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';"
-                       "CREATE CONSTRAINT TRIGGER dawdle AFTER UPDATE ON accounts INITIALLY DEFERRED"
-                       " FOR EACH ROW EXECUTE FUNCTION dawdle()");
+    make_prepares_wait_for_lock();
 
     assert_no_branch_appears_late(*state, ORDERS, "SELECT pg_advisory_lock(1)",
                                   "SELECT pg_advisory_unlock(1)");

@@ -109,12 +109,7 @@ static void test_recovery_needs_only_the_poolers_url(void **state)
 static void test_a_prepare_that_is_running_never_appears_after_recovery(void **state)
 {
     const char *count_waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory'";
-    undo_later(ORDERS, "DROP FUNCTION IF EXISTS dawdle CASCADE");
-    server_run(ORDERS, "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql"
-                       " SET client_connection_check_interval = 0"
-                       " AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';"
-                       "CREATE CONSTRAINT TRIGGER dawdle AFTER UPDATE ON accounts INITIALLY DEFERRED"
-                       " FOR EACH ROW EXECUTE FUNCTION dawdle()");
+    make_prepares_wait_for_lock();
     struct victim victim = {.api = VICTIM_NATIVE, .account = 1, .step = 0};
     victim_stop(&victim);
     bystander_run(ORDERS, "SELECT pg_advisory_lock(1)");

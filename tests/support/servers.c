@@ -78,6 +78,17 @@ static void ignore_notice(void *unused, const char *message)
     (void)unused, (void)message;
 }
 
+void server_export_orders(void)
+{
+    PGconn *model = server_connect_orders();
+    setenv("PGHOST", PQhost(model), 1);
+    setenv("PGPORT", PQport(model), 1);
+    setenv("PGUSER", PQuser(model), 1);
+    setenv("PGPASSWORD", PQpass(model), 1);
+    setenv("PGDATABASE", PQdb(model), 1);
+    PQfinish(model);
+}
+
 PGconn *server_connect_orders(void)
 {
     PGconn *conn = PQconnectdb(server_url(ORDERS));

@@ -24,6 +24,7 @@ bool billing_is_mariadb(void);
 
 /* A connection that Troth knows nothing of. The caller closes it. */
 PGconn *server_connect_orders(void);
+void server_export_orders(void); /* Make it libpq's default, through the environment. */
 MYSQL *server_connect_billing(void);
 
 /* Each of these uses a connection of its own for the one call, so it is safe across fork and restarts. */
