@@ -105,10 +105,18 @@ static bool queue_for_one_row(troth_session *session, void *unused)
            session_run(session, BILLING, "UPDATE accounts SET balance = balance + 1 WHERE id = 1");
 }
 
+static bool connect_to_both(troth_session *session, void *unused)
+{
+    (void)unused;
+    return session_run(session, ORDERS, "SELECT 1") && session_run(session, BILLING, "SELECT 1");
+}
+
 static void *wait_in_queue(void *argument)
 {
     struct teller *teller = argument;
-    (void)troth_run(teller->session, NULL, queue_for_one_row, NULL, &teller->failure);
+    if (troth_run(teller->session, NULL, queue_for_one_row, NULL, &teller->failure) != TROTH_OK)
+        print_error("%s\n", teller->failure.message);
+
     return NULL;
 }
 
@@ -125,12 +133,17 @@ static void test_hundreds_of_waiters_cost_one_connection_and_few_statements(void
     static struct teller tellers[WAITERS];
     troth_counters counters;
     MYSQL *holder = server_connect_billing();
-    assert_true(my_run(holder, "BEGIN") && my_run(holder, "UPDATE accounts SET balance = 0 WHERE id = 1"));
     bank_open(bank);
+    /* Connect one at a time, since a busy machine cannot finish so many logins at once in the time allowed.
+     */
     for (struct teller *teller = tellers; teller < tellers + WAITERS; teller++) {
         assert_ok(troth_session_open(bank->tm, &teller->session, &bank->err));
-        assert_int_equal(pthread_create(&teller->thread, NULL, wait_in_queue, teller), 0);
+        assert_ok(troth_run(teller->session, NULL, connect_to_both, NULL, &bank->err));
     }
+    assert_true(my_run(holder, "BEGIN") && my_run(holder, "UPDATE accounts SET balance = 0 WHERE id = 1"));
+    for (struct teller *teller = tellers; teller < tellers + WAITERS; teller++)
+        assert_int_equal(pthread_create(&teller->thread, NULL, wait_in_queue, teller), 0);
+
     assert_eventually(
         server_number(
             BILLING,
@@ -153,7 +166,7 @@ static void test_hundreds_of_waiters_cost_one_connection_and_few_statements(void
     assert_in_range(statement_count * WATCHED_MS / watched_ms, 1, MOST_STATEMENTS);
     assert_in_range(connection_count, WAITERS, WAITERS + 1);
     troth_stats(bank->tm, &counters);
-    assert_int_equal(counters.begun, WAITERS); /* Nobody was made to start again. */
+    assert_int_equal(counters.begun, 2 * WAITERS); /* Nobody was made to start again. */
     assert_int_equal(bank_balance(BILLING, 1), OPENING_BALANCE + WAITERS);
 }
 
