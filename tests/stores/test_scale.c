@@ -9,9 +9,11 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { IDLE_COUNT = 100, WATCHED_MS = 3000, TRANSFERS_BEFORE_CRASH = 20 };
+enum { IDLE_COUNT = 100, WATCHED_MS = 3000, TRANSFERS_BEFORE_CRASH = 8 };
 
-static int crash_count = 30;
+enum { CRASHES_AT_ONCE = 8, OWNERS_KEPT_FOR_RESTART = 128 };
+
+static int crash_count = 176;
 
 static int64_t cpu_us_of(const pid_t *pids)
 {
@@ -71,14 +73,17 @@ static void test_idle_processes_leave_the_healthy_server_alone_during_an_outage(
     assert_in_range(percent, 0, 30); /* The promise is 10, without sanitizers or other tests. */
 }
 
-static void transfer_and_crash(struct bank *bank)
+static pid_t transfer_and_crash(struct bank *bank)
 {
+    pid_t pid = child_fork();
+    if (pid != 0)
+        return pid;
     bank_open(bank);
     for (int i = 0; i < TRANSFERS_BEFORE_CRASH; i++) {
         begin_transfer(bank, 1, HEALING_MS);
         assert_commit(bank, TROTH_OK);
     }
-    raise(SIGKILL);
+    return raise(SIGKILL);
 }
 
 static int opening_ms(struct bank *bank)
@@ -105,21 +110,31 @@ static void assert_a_settled_death_can_be_looked_up(struct bank *bank)
     assert_int_equal(outcome, TROTH_OUTCOME_COMMITTED);
 }
 
-static void test_crashes_leave_a_few_rows_each_however_much_they_had_committed(void **state)
+static void test_crashes_leave_a_bounded_number_of_rows(void **state)
 {
     struct bank *bank = *state;
     store_use(bank, IN_ORDERS); /* So that billing's branches are prepared, and may await its restart. */
     int first_ms = opening_ms(bank);
 
-    for (int i = 0; i < crash_count; i++)
-        assert_int_equal(run_in_child(bank, transfer_and_crash), SIGKILL);
+    for (int crashed = 0; crashed < crash_count; crashed += CRASHES_AT_ONCE) {
+        pid_t pids[CRASHES_AT_ONCE];
+        for (int i = 0; i < CRASHES_AT_ONCE; i++)
+            pids[i] = transfer_and_crash(bank);
+        for (int i = 0; i < CRASHES_AT_ONCE; i++)
+            child_await_signal(pids[i], SIGKILL);
+    }
 
     assert_recovers(bank, 1, 10 * TRANSFERS_BEFORE_CRASH * crash_count);
     int last_ms = opening_ms(bank);
     long long row_count = server_number(ORDERS, "SELECT count(*) FROM troth_entries");
     print_message("%d crashes: %lld rows; opening took %d ms, and now %d\n", crash_count, row_count, first_ms,
                   last_ms);
-    assert_in_range(row_count, 0, 300 + 3 * crash_count);
+    assert_in_range(row_count, 0, 1100);
+    assert_int_equal(
+        server_number(ORDERS, "SELECT count(DISTINCT owner) FROM troth_entries WHERE kind = ascii('D')"
+                              " AND owner NOT IN (SELECT owner FROM troth_entries WHERE kind = ascii('R'))"),
+        billing_is_mariadb() ? OWNERS_KEPT_FOR_RESTART : 0);
+
     assert_in_range(last_ms, 0, first_ms + SLACK_MS);
     assert_a_settled_death_can_be_looked_up(bank);
 }
@@ -128,9 +143,9 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         stores_test(test_idle_processes_leave_the_healthy_server_alone_during_an_outage),
-        stores_test(test_crashes_leave_a_few_rows_each_however_much_they_had_committed),
+        stores_test(test_crashes_leave_a_bounded_number_of_rows),
     };
     if (argc > 1)
-        crash_count = (int)strtol(argv[1], NULL, 10);
+        crash_count = (int)strtol(argv[1], NULL, 10) / CRASHES_AT_ONCE * CRASHES_AT_ONCE;
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,7 +7,9 @@
  */
 #include "tm/recovery/pass.h"
 
-enum { PLENTY_OF_OUTCOMES = 256 };
+#include <stdlib.h>
+
+enum { PLENTY_OF_OUTCOMES = 256, OWNERS_KEPT_FOR_RESTART = 128 };
 
 static bool flush_server(const struct pass *pass, struct visit *visit, enum rm_flush scope)
 {
@@ -140,6 +142,15 @@ static bool is_clear_of(struct pass *pass, const struct owner *owner, const stru
            !visit_lists_owner(visit, owner->key.owner) && scan_is_durable(pass, visit, RM_FLUSH_COMMITS);
 }
 
+static bool awaits_a_scan(const struct decision *decision)
+{
+    ARRAY_EACH (const struct participant, participant, &decision->participants) {
+        if (participant->state == PARTICIPANT_OPEN)
+            return true;
+    }
+    return false;
+}
+
 static bool has_open_decision(const struct log_state *state, uint64_t owner)
 {
     const struct decision *decision = state_first_decision_of(state, owner);
@@ -147,11 +158,10 @@ static bool has_open_decision(const struct log_state *state, uint64_t owner)
         return false;
     const struct decision *end = (const struct decision *)state->decisions.items + state->decisions.count;
     for (; decision < end && decision->key.owner == owner; decision++) {
-        ARRAY_EACH (const struct participant, participant, &decision->participants) {
-            if (participant->state == PARTICIPANT_OPEN)
-                return true;
-        }
+        if (awaits_a_scan(decision))
+            return true;
     }
+
     return false;
 }
 
@@ -216,6 +226,13 @@ static bool is_committed_for_good(struct pass *pass, struct txid txid)
            history->spans.count - (size_t)(span - (const struct span *)history->spans.items) <= SPANS_KEPT;
 }
 
+static void forget(struct pass *pass, struct decision *decision)
+{
+    ARRAY_EACH (struct participant, participant, &decision->participants)
+        participant->state = PARTICIPANT_DONE;
+    pass->out_of_memory |= !state_put_decision(&pass->changes, decision);
+}
+
 /*
  * Of a dead owner's decisions that only await the same restart, keep the last. That one keeps the owner's
  * history in the store, and the history commits any branch of the others that comes back.
@@ -226,14 +243,57 @@ static void thin_decisions(struct pass *pass)
     const struct decision *kept = NULL;
     for (size_t i = pass->survey.state.decisions.count; i-- > 0;) {
         struct decision *decision = &decisions[i];
-        if (kept != NULL && outlasts(kept, decision) && is_committed_for_good(pass, decision->key)) {
-            ARRAY_EACH (struct participant, participant, &decision->participants)
-                participant->state = PARTICIPANT_DONE;
-            pass->out_of_memory |= !state_put_decision(&pass->changes, decision);
-        } else if (!decision_is_done(decision)) {
+        if (kept != NULL && outlasts(kept, decision) && is_committed_for_good(pass, decision->key))
+            forget(pass, decision);
+        else if (!decision_is_done(decision))
             kept = decision;
+    }
+}
+
+/* Whether the owner is kept only for a restart, and recovery has not lately committed a branch of its. */
+static bool is_kept_as_a_precaution(const struct log_state *state, const struct owner *owner)
+{
+    if (!owner_is_trusted(owner) || owner->state != OWNER_SETTLED ||
+        state_first_decision_of(state, owner->key.owner) == NULL)
+        return false;
+    ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
+        if (outcome->key.owner == owner->key.owner)
+            return false;
+    }
+    return true;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    uint64_t a = ((const struct owner *)left)->watermark;
+    uint64_t b = ((const struct owner *)right)->watermark;
+    return (a < b) - (a > b);
+}
+
+/*
+ * Forget the decisions of all but the newest such owners, so that crashes leave a bounded number of entries
+ * on a server that never restarts. The owner is then pruned like any other, and a branch of its that still
+ * comes back is reported, never rolled back.
+ */
+static void limit_precautions(struct pass *pass)
+{
+    struct log_state *state = &pass->survey.state;
+    struct array owners = {0};
+    ARRAY_EACH (const struct owner, owner, &state->owners) {
+        if (is_kept_as_a_precaution(state, owner))
+            pass->out_of_memory |= !array_append(&owners, owner, sizeof *owner);
+    }
+    if (owners.count > OWNERS_KEPT_FOR_RESTART)
+        qsort(owners.items, owners.count, sizeof(struct owner), newest_first);
+    for (size_t i = OWNERS_KEPT_FOR_RESTART; i < owners.count; i++) {
+        uint64_t id = ((const struct owner *)owners.items)[i].key.owner;
+        (void)final_history(pass, id);
+        ARRAY_EACH (struct decision, decision, &state->decisions) {
+            if (decision->key.owner == id && !awaits_a_scan(decision))
+                forget(pass, decision);
         }
     }
+    array_release(&owners);
 }
 
 static bool is_rolled_back_for_good(struct pass *pass, const struct owner *self, struct rollback rollback)
@@ -272,8 +332,11 @@ void collect_garbage(struct pass *pass)
         update_decision(pass, decision);
     ARRAY_EACH (struct owner, owner, &state->owners)
         update_owner(pass, owner);
-    if (pass->recovery->settle)
+    if (pass->recovery->settle) {
         thin_decisions(pass);
+        limit_precautions(pass);
+    }
+
     confirm_rollbacks(pass);
     ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
         if (outcome->superseded)
