@@ -13,6 +13,7 @@ static const char *const formats_creations[] = {
 };
 
 #define STAMP "{insert_new} INTO troth_formats VALUES ('%s', %d) {if_absent}"
+#define RAISE "UPDATE troth_formats SET version = %d WHERE name = '%s' AND version < %d"
 
 static const struct schema formats_schema = {
     .name = "formats", .version = 1, .tables = "troth_formats", .creations = formats_creations};
@@ -37,6 +38,11 @@ troth_result schema_judge(const struct db *db, size_t statement, const struct sc
     if (version > schema->version)
         return error_set(err, TROTH_ERESOURCE, "%s in resource \"%s\" is in a newer format; upgrade Troth",
                          schema->tables, db->resource);
+    if (version > 0)
+        return error_set(err, TROTH_ERESOURCE,
+                         "resource \"%s\" has the %s tables of an earlier release; run `troth init`, and "
+                         "grant the application its rights on %s",
+                         db->resource, schema->name, schema->tables);
     return error_set(err, TROTH_ERESOURCE, "resource \"%s\" lacks %s; run `troth init`", db->resource,
                      schema->tables);
 }
@@ -102,22 +108,27 @@ static troth_result refuse_newer(struct db *db, troth_error *err)
     return TROTH_OK;
 }
 
-/*
- * Check first, because that needs no right to create. A server without transactional DDL goes on after a
- * failure, so there each schema gets a batch of its own.
- */
+/* A server without transactional DDL goes on after a failure, so there the version waits for the tables. */
+static troth_result create(struct db *db, const struct schema *schema, troth_error *err)
+{
+    db_add_all(db, schema->creations);
+    troth_result result = db->dialect->transactional_ddl ? TROTH_OK : db_run(db, err);
+    db_addf(db, TROTH_ANY_ROWS, STAMP, schema->name, schema->version);
+    db_addf(db, TROTH_ANY_ROWS, RAISE, schema->version, schema->name, schema->version);
+    return result;
+}
+
+/* Check first, because that needs no right to create. */
 static troth_result create_all(struct db *db, troth_error *err)
 {
     troth_result result = check_all(db, NULL);
     if (result == TROTH_OK)
         return result;
     result = refuse_newer(db, err);
-    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
-        db_add_all(db, schemas[i]->creations);
-        db_addf(db, TROTH_ANY_ROWS, STAMP, schemas[i]->name, schemas[i]->version);
-        if (!db->dialect->transactional_ddl || i + 1 == COUNT_OF(schemas))
-            result = db_run(db, err);
-    }
+    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++)
+        result = create(db, schemas[i], err);
+    if (result == TROTH_OK)
+        result = db_run(db, err);
     return result != TROTH_OK ? result : check_all(db, err);
 }
 
@@ -145,9 +156,12 @@ static void describe(struct buffer *script, const char *resource, const struct d
     buffer_printf(script, "-- The patterns' tables, for resource \"%s\".\n", resource);
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         char stamp[128];
+        char raise[128];
+        line_format(raise, sizeof raise, RAISE, schemas[i]->version, schemas[i]->name, schemas[i]->version);
+
         line_format(stamp, sizeof stamp, STAMP, schemas[i]->name, schemas[i]->version);
         sql_print_all(script, dialect, schemas[i]->creations);
-        sql_print_all(script, dialect, (const char *const[]){stamp, NULL});
+        sql_print_all(script, dialect, (const char *const[]){stamp, raise, NULL});
     }
     buffer_add_text(script, "-- The application needs SELECT, INSERT, UPDATE and DELETE on:");
     for (size_t i = 0; i < COUNT_OF(schemas); i++)

@@ -1,4 +1,9 @@
-/* schema.h - the patterns' tables. troth_formats has a row with the version of each group of them. */
+/*
+ * schema.h - the patterns' tables. troth_formats has a row with the version of each group of them.
+ *
+ * A new version adds tables and alters none, because ALTER TABLE would wait for every prepared branch. So the
+ * same statements both create and upgrade.
+ */
 #ifndef TROTH_PATTERNS_SCHEMA_H
 #define TROTH_PATTERNS_SCHEMA_H
 
