@@ -14,6 +14,7 @@ libtroth_patterns_la_SOURCES = \
 	patterns/retries.c patterns/retries.h \
 	patterns/saga/drive.c \
 	patterns/saga/engine.c patterns/saga/engine.h \
+	patterns/saga/http_step.c patterns/saga/http_step.h \
 	patterns/saga/operator.c \
 	patterns/saga/plan.c patterns/saga/plan.h \
 	patterns/saga/runs.c patterns/saga/runs.h \
