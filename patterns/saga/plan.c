@@ -15,6 +15,15 @@ bool is_name(const char *text)
     return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
 }
 
+size_t plan_step_named(const struct plan *plan, const char *name)
+{
+    for (size_t step = 0; name != NULL && step < plan->saga.step_count; step++) {
+        if (plan->saga.steps[step].name != NULL && strcmp(plan->saga.steps[step].name, name) == 0)
+            return step;
+    }
+    return plan->saga.step_count;
+}
+
 static int kind_count(const troth_action *action)
 {
     return (action->transact != NULL) + (action->call != NULL) + (action->url != NULL);
@@ -41,6 +50,27 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
         plan->posts |= actions[i]->url != NULL;
     }
     buffer_printf(&plan->steps, "%s%s", index == 0 ? "" : " ", step->name);
+    return TROTH_OK;
+}
+
+/* Give each step the options that name it. */
+static troth_result match_options(struct plan *plan, troth_error *err)
+{
+    static const troth_step_options defaults = {0};
+    const troth_saga *saga = &plan->saga;
+    if (saga->options == NULL ? saga->option_count > 0 : saga->option_count == 0)
+        return error_set(err, TROTH_EUSAGE, "give both options and option_count, or neither");
+    for (size_t step = 0; step < saga->step_count; step++)
+        plan->options[step] = &defaults;
+    for (size_t i = 0; i < saga->option_count; i++) {
+        size_t step = plan_step_named(plan, saga->options[i].step);
+        if (step == saga->step_count)
+            return error_set(err, TROTH_EUSAGE, "options[%zu] must give the name of one of its steps", i);
+        if (plan->options[step] != &defaults)
+            return error_set(err, TROTH_EUSAGE, "step %s has two sets of options; merge them",
+                             saga->steps[step].name);
+        plan->options[step] = &saga->options[i];
+    }
     return TROTH_OK;
 }
 
@@ -76,7 +106,7 @@ troth_result plan_make(struct plan *plan, const troth_saga *saga, troth_error *e
     *plan = (struct plan){.saga = *saga};
     if (!is_name(saga->name))
         return error_set(err, TROTH_EUSAGE, "a saga needs a name of 1 to 40 letters, digits, _, - or .");
-    if (check_settings(saga, &cause) != TROTH_OK)
+    if (check_settings(saga, &cause) != TROTH_OK || match_options(plan, &cause) != TROTH_OK)
         return error_set(err, TROTH_EUSAGE, "saga %s: %s", saga->name, cause.message);
     fill_in_defaults(&plan->saga);
     for (size_t i = 0; i < saga->step_count; i++) {
@@ -103,6 +133,14 @@ const troth_action *plan_action(const struct plan *plan, struct position at)
     if (at.state == TROTH_SAGA_ACTING)
         return &step->action;
     return at.state == TROTH_SAGA_UNDOING ? &step->undo : &step->confirm;
+}
+
+const troth_http_options *plan_http(const struct plan *plan, struct position at)
+{
+    const troth_step_options *options = plan->options[at.step];
+    if (at.state == TROTH_SAGA_ACTING)
+        return options->action_http;
+    return at.state == TROTH_SAGA_UNDOING ? options->undo_http : options->confirm_http;
 }
 
 static struct position next_of(const struct plan *plan, struct position at)

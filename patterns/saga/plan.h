@@ -12,12 +12,15 @@ struct plan {
     char queue[QUEUE_SIZE]; /* NAME:VERSION */
     struct buffer steps;    /* Their names, by which a definition that changed under its runs is noticed. */
     bool posts;
+    const troth_step_options *options[TROTH_MAX_STEPS]; /* By step. One with none has the defaults. */
 };
 
 /* Release it whether or not that worked. */
 troth_result plan_make(struct plan *plan, const troth_saga *saga, troth_error *err);
 void plan_release(struct plan *plan);
 bool is_name(const char *text);
+/* The step's number, or `step_count` if there is none of that name. */
+size_t plan_step_named(const struct plan *plan, const char *name);
 
 struct position {
     troth_saga_state state;
@@ -26,6 +29,8 @@ struct position {
 
 bool has_ended(troth_saga_state state);
 const troth_action *plan_action(const struct plan *plan, struct position at);
+/* The settings for that action's `url`, or NULL. */
+const troth_http_options *plan_http(const struct plan *plan, struct position at);
 /* These two skip the steps that have nothing to do. */
 struct position plan_after(const struct plan *plan, struct position done);
 /* Where undoing starts for an acting run. With `touched`, the action at `step` may have had an effect. */

@@ -46,6 +46,17 @@ typedef struct troth_step_definition {
     troth_action confirm; /**< TCC only. */
 } troth_step_definition;
 
+typedef struct troth_http_options troth_http_options;
+
+/** Further settings for one step, which it names. Zero is the default for every other field. */
+typedef struct troth_step_options {
+    const char *step;
+    const troth_http_options *action_http; /**< For the action's `url`. */
+    const troth_http_options *undo_http;
+    const troth_http_options *confirm_http;
+    void *reserved[8]; /**< Leave NULL. Later releases put fields here. */
+} troth_step_options;
+
 typedef enum troth_pattern {
     TROTH_PATTERN_BACKWARD = 0, /**< A refusal, or the deadline, undoes the steps in reverse. */
     TROTH_PATTERN_FORWARD,      /**< A refusal, or the deadline, parks the run. */
@@ -63,9 +74,11 @@ typedef struct troth_saga {
     int64_t step_timeout_ms; /**< For one attempt. A dead worker's run is resumed after this. Default 30 s. */
     int64_t keep_ms;         /**< How long a finished run, and so its key, is remembered. Default 7 days. */
     troth_backoff retries;
-    troth_isolation isolation; /**< For `transact`. */
-    const char *content_type;  /**< Of the payload, for HTTP. Default application/json. */
-    void *reserved[8];         /**< Leave NULL. Later releases put fields here, steps' too. */
+    troth_isolation isolation;         /**< For `transact`. */
+    const char *content_type;          /**< Of the payload, for HTTP. Default application/json. */
+    const troth_step_options *options; /**< At most one for each step, in any order. */
+    size_t option_count;
+    void *reserved[6]; /**< Leave NULL. Later releases put fields here. */
 } troth_saga;
 
 /* ---- Within a step. Everything returned lasts until the step does, and bytes are followed by a NUL. ---- */
