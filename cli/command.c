@@ -2,6 +2,7 @@
 
 #include "xa/base/duration.h"
 
+#include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,16 @@ bool read_time(struct call *call, const char *option, const char *otherwise, int
     if (*ms == 0)
         (void)call_fail(call, TROTH_EUSAGE, "--%s takes a time such as 500ms, 30s or 5m", option);
     return *ms != 0;
+}
+
+void name_user(char user[USER_SIZE])
+{
+    const struct passwd *account = getpwuid(getuid());
+    const char *sudoer = getenv("SUDO_USER");
+    int length = account != NULL ? snprintf(user, USER_SIZE, "%.32s", account->pw_name)
+                                 : snprintf(user, USER_SIZE, "uid %u", getuid());
+    if (sudoer != NULL)
+        snprintf(user + length, USER_SIZE - (size_t)length, " (sudo by %.32s)", sudoer);
 }
 
 troth_result call_confirm(struct call *call)

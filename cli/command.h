@@ -32,7 +32,7 @@ struct call {
 
 struct command {
     const char *name;     /* One word, or two. */
-    const char *operands; /* As the help shows them, one word for each; or NULL. */
+    const char *operands; /* As the help shows them, one word for each; or NULL. --all replaces them. */
     const char *summary;  /* One line. */
     const char *details;  /* Whole lines, under 100 columns. */
     const char *examples; /* The same. */
@@ -48,6 +48,8 @@ __attribute__((format(printf, 3, 4))) troth_result call_fail(struct call *call, 
 /* These read an option, and return false with `call->err` if it is wrong. An absent count stays as it is. */
 bool read_count(struct call *call, const char *option, size_t most, size_t *count);
 bool read_time(struct call *call, const char *option, const char *otherwise, int64_t *ms);
+enum { USER_SIZE = 128 };
+void name_user(char user[USER_SIZE]); /* Who runs the command, for an audit record. */
 /* TROTH_OK if --yes was given, or the person at the terminal agrees to what has just been printed. */
 troth_result call_confirm(struct call *call);
 

@@ -2,22 +2,6 @@
 #include "cli/report.h"
 #include "cli/view.h"
 
-#include <pwd.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-enum { USER_SIZE = 128 };
-
-static void name_user(char user[USER_SIZE])
-{
-    const struct passwd *account = getpwuid(getuid());
-    const char *sudoer = getenv("SUDO_USER");
-    int length = account != NULL ? snprintf(user, USER_SIZE, "%.32s", account->pw_name)
-                                 : snprintf(user, USER_SIZE, "uid %u", getuid());
-    if (sudoer != NULL)
-        snprintf(user + length, USER_SIZE - (size_t)length, " (sudo by %.32s)", sudoer);
-}
-
 static troth_result announce(struct call *call, const troth_resolution *resolution)
 {
     json_t *report;

@@ -90,3 +90,22 @@ troth_result item_act(struct call *call, const struct item_kind *kind, const str
     json_decref(item);
     return result;
 }
+
+troth_result items_act(struct call *call, const struct item_kind *kind, const struct action *action)
+{
+    struct bulk bulk = {.call = call, .limit = SIZE_MAX};
+    troth_result result =
+        read_count(call, "limit", INT32_MAX, &bulk.limit) ? check_resource_choice(call) : TROTH_EUSAGE;
+    if (result != TROTH_OK)
+        return result;
+    json_t *problems = json_array();
+    if (visit_pattern_resources(call->config, call_option(call, "resource"), action->take, &bulk, problems,
+                                NULL) != TROTH_OK)
+        result = TROTH_EUNSETTLED;
+    say(call->out, TONE_PLAIN, "%zu %s %s\n", bulk.count, bulk.count == 1 ? kind->noun : kind->plural,
+        action->outcome);
+    return deliver(call, result,
+                   json_pack("{s:s, s:I, s:o}", "action", action->word, "count", (json_int_t)bulk.count,
+                             "problems", problems),
+                   view_problems);
+}

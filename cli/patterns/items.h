@@ -54,4 +54,14 @@ troth_result items_list(struct call *call, const struct item_kind *kind);
 troth_result item_find(struct call *call, const struct item_kind *kind, json_t **item);
 troth_result item_act(struct call *call, const struct item_kind *kind, const struct action *action);
 
+/* The context of an action's `take` when it acts on many items. */
+struct bulk {
+    struct call *call;
+    size_t limit; /* From each resource: --limit, or else SIZE_MAX. */
+    size_t count; /* `take` adds how many it acted on, also after a failure. */
+};
+
+/* For --all: take the action in each resource. Its `outcome` follows the count, and nobody is asked. */
+troth_result items_act(struct call *call, const struct item_kind *kind, const struct action *action);
+
 #endif

@@ -17,8 +17,20 @@ static troth_result drop(void *call, troth_session *session, const char *resourc
     return troth_outbox_drop(session, resource, ((struct call *)call)->operands[0], err);
 }
 
+static troth_result retry_all(void *context, troth_session *session, const char *resource, troth_error *err)
+{
+    struct bulk *bulk = context;
+    size_t count;
+    troth_result result = troth_outbox_retry_all(session, resource, bulk->limit, &count, err);
+    bulk->count += count;
+    return result;
+}
+
 static troth_result run_retry(struct call *call)
 {
+    if (call_option(call, "all") != NULL)
+        return items_act(call, &message_kind,
+                         &(struct action){"retry", NULL, "made due, for a relay to publish.", retry_all});
     return item_act(
         call, &message_kind,
         &(struct action){"retry", NULL, "The message is due now. A relay will publish it.", retry});
@@ -48,8 +60,12 @@ const struct command outbox_retry_command = {
     .summary = "give a parked message its attempts again",
     .details =
         "Put right the error that `troth outbox list --parked` reports first. A relay then publishes it.\n",
-    .examples = "  troth outbox retry order-1042-placed\n",
-    .options = {RESOURCE_OPTION},
+    .examples = "  troth outbox retry order-1042-placed\n"
+                "  troth outbox retry --all --resource orders\n",
+    .options = {{"all", NULL, "retry every parked message, and take no ID"},
+                {"parked", NULL, "accepted as for `outbox list`; only parked ones are ever retried"},
+                {"limit", "N", "with --all, retry only the oldest N of each resource"},
+                RESOURCE_OPTION},
     .run = run_retry,
 };
 

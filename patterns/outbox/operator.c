@@ -5,6 +5,8 @@
 #include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
+enum { RETRIED_AT_ONCE = 100 };
+
 #define UNDROPPED " FROM troth_outbox WHERE state <> " STATE_DROPPED
 #define PARKED " WHERE due_at IS NULL AND state = " STATE_PARKED
 
@@ -87,7 +89,16 @@ troth_result troth_outbox_list(troth_session *session, const char *resource, tro
     return result;
 }
 
-/* Find the message first and then change it by its number, so that MySQL locks no other row. */
+/* Find a message first and then change it by its number, so that MySQL locks no other row. */
+static void add_unparking(struct db *db, int64_t seq, const char *state)
+{
+    db_addf(db, TROTH_ANY_ROWS,
+            "UPDATE troth_outbox SET attempts = 0, due_at = " DUE_AT_ONCE ", state = %s" PARKED
+            " AND seq = ?",
+            state);
+    db_int(db, seq);
+}
+
 static troth_result unpark(troth_session *session, const char *resource, const char *id, const char *state,
                            troth_error *err)
 {
@@ -100,12 +111,7 @@ static troth_result unpark(troth_session *session, const char *resource, const c
     db_text_as_bytes(&db, id);
     result = db_run(&db, err);
     if (result == TROTH_OK && db_rows(&db, 0) == 1) {
-        int64_t seq = db_number(&db, 0, 0, 0);
-        db_addf(&db, TROTH_ANY_ROWS,
-                "UPDATE troth_outbox SET attempts = 0, due_at = " DUE_AT_ONCE ", state = %s" PARKED
-                " AND seq = ?",
-                state);
-        db_int(&db, seq);
+        add_unparking(&db, db_number(&db, 0, 0, 0), state);
         result = db_run(&db, err);
     }
     if (result == TROTH_OK && db_rows(&db, 0) != 1)
@@ -118,6 +124,44 @@ troth_result troth_outbox_retry(troth_session *session, const char *resource, co
                                 troth_error *err)
 {
     return unpark(session, resource, or_empty(id), STATE_WAITING, err);
+}
+
+/* Retry up to `most` parked messages whose numbers are above `*last`, which moves past them. */
+static troth_result retry_next(struct db *db, size_t most, int64_t *last, size_t *count, troth_error *err)
+{
+    int64_t seqs[RETRIED_AT_ONCE];
+    db_add(db, TROTH_ANY_ROWS, "SELECT seq FROM troth_outbox" PARKED " AND seq > ? ORDER BY seq LIMIT ?");
+    db_int(db, *last);
+    db_int(db, (int64_t)LESSER(most, COUNT_OF(seqs)));
+    troth_result result = db_run(db, err);
+    size_t found = result == TROTH_OK ? (size_t)db_rows(db, 0) : 0;
+    if (found == 0)
+        return result;
+    for (size_t i = 0; i < found; i++)
+        *last = seqs[i] = db_number(db, 0, i, 0);
+    for (size_t i = 0; i < found; i++)
+        add_unparking(db, seqs[i], STATE_WAITING);
+    result = db_run(db, err);
+    for (size_t i = 0; result == TROTH_OK && i < found; i++)
+        *count += (size_t)db_rows(db, i);
+    return result;
+}
+
+/* Go through the numbers once, so that a message which is parked again meanwhile is left alone. */
+troth_result troth_outbox_retry_all(troth_session *session, const char *resource, size_t limit, size_t *count,
+                                    troth_error *err)
+{
+    HOLD_CANCELLATION;
+    ON_LEAVING(db_close) struct db db = {0};
+    size_t retried = 0;
+    troth_result result = schema_open(&db, session, resource, &outbox_schema, err);
+    for (int64_t before = -1, last = 0; result == TROTH_OK && last != before && retried < limit;) {
+        before = last;
+        result = retry_next(&db, limit - retried, &last, &retried, err);
+    }
+    if (count != NULL)
+        *count = retried;
+    return result;
 }
 
 /* A relay deletes it. Doing so here could race with one that is holding others behind it, and strand them. */

@@ -156,6 +156,10 @@ troth_result troth_outbox_retry(troth_session *session, const char *resource, co
 troth_result troth_outbox_drop(troth_session *session, const char *resource, const char *id,
                                troth_error *err);
 
+/** Retry the `limit` oldest parked messages. `count`, which may be NULL, receives how many that was. */
+troth_result troth_outbox_retry_all(troth_session *session, const char *resource, size_t limit, size_t *count,
+                                    troth_error *err);
+
 #ifdef __cplusplus
 }
 #endif

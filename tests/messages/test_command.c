@@ -93,6 +93,29 @@ static void test_a_parked_message_is_retried_or_dropped_and_frees_its_key(void *
     assert_true(has_logged(bank, "published 2 from the outbox in orders"));
 }
 
+static void test_parked_messages_are_retried_in_bulk(void **state)
+{
+    struct bank *bank = *state;
+    bank_begin(bank, NULL);
+    for (int i = 0; i < 2 * 130; i++) {
+        troth_message message = {.routing_key = "command-bulk", .id = text("bulk-%d", i / 2)};
+        assert_ok(troth_outbox_send(bank->session, i % 2 == 0 ? "orders" : "billing", &message, &bank->err));
+    }
+    assert_commit(bank, TROTH_OK);
+    start_service(bank, "relay --attempts 1");
+    assert_eventually(says(bank, "outbox list --parked --limit 1", 0, "and 258 more"), PATIENCE_MS);
+    assert_troth(bank, "outbox retry --all bulk-0", 2, "wrong arguments");
+
+    broker_declare("command-bulk", NULL, NULL);
+    assert_troth(bank, "outbox retry --all --resource billing --limit 1", 0, "1 message made due");
+    struct fetched first;
+    assert_eventually(broker_fetch("command-bulk", &first, 1) == 1, PATIENCE_MS);
+    assert_string_equal(first.id, "bulk-0");
+    assert_troth(bank, "outbox retry --all --json", 0, "\"count\": 259");
+    assert_eventually(broker_count("command-bulk") == 259, PATIENCE_MS);
+    assert_troth(bank, "outbox retry --all", 0, "0 messages");
+}
+
 static void test_watch_tells_of_a_parked_message_and_an_old_backlog(void **state)
 {
     struct bank *bank = *state;
@@ -154,6 +177,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         command_test(test_a_parked_message_is_retried_or_dropped_and_frees_its_key),
+        command_test(test_parked_messages_are_retried_in_bulk),
         command_test(test_watch_tells_of_a_parked_message_and_an_old_backlog),
         command_test(test_the_relay_waits_out_a_trouble_and_says_when_it_is_over),
         command_test(test_wrong_usage_and_missing_tables_are_named),
