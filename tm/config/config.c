@@ -269,6 +269,11 @@ static bool set_broker(void *field, const struct config_entry *entry, struct fau
     return fault_set(fault, FAULT_PERMANENT, "broker must start with amqp://, amqps://, http:// or https://");
 }
 
+const char *troth_config_name(const troth_config *config)
+{
+    return config->name;
+}
+
 const char *troth_config_broker(const troth_config *config)
 {
     return config->broker;

@@ -97,6 +97,9 @@ troth_result troth_config_set(troth_config *config, const char *section, const c
 
 void troth_config_free(troth_config *config);
 
+/** The application's `name`, or "" if it has not been set. */
+const char *troth_config_name(const troth_config *config);
+
 /** The name of the `index`th resource, or NULL past the last. */
 const char *troth_config_resource(const troth_config *config, size_t index);
 
