@@ -4,6 +4,7 @@ libtroth_patterns_la_SOURCES += \
 	patterns/amqp/topology.h \
 	patterns/inbox/diagnose.c \
 	patterns/inbox/letter.c patterns/inbox/letter.h \
+	patterns/inbox/order.c patterns/inbox/order.h \
 	patterns/inbox/receipts.c patterns/inbox/receipts.h
 if BUILD_AMQP
 libtroth_patterns_la_SOURCES += \

@@ -27,7 +27,6 @@ enum {
     LEASE_MS = 2000, /* Until the handler's transaction locks the row, which then keeps other claims away. */
     OUTAGE_PAUSE_MS = 1000,
     MOST_COMPARISONS = 3,
-    FOR_GOOD_DAYS = 365000,
     SPARE_DAYS = 1 /* A row outlasts `keep_days` by this, for clocks that differ. */
 };
 
@@ -50,7 +49,7 @@ static int64_t keep_ms(const troth_inbox *inbox, const struct receipt *receipt)
     int64_t latest_s = os_unix_time() + SPARE_DAYS * (DAY_MS / 1000);
     bool is_dated = receipt->sent_s != 0 && receipt->sent_s <= (uint64_t)latest_s;
     if (!is_dated && inbox->keeps_undated_ids)
-        return FOR_GOOD_DAYS * DAY_MS;
+        return FOR_GOOD_MS;
     return ((int64_t)inbox->options.keep_days + SPARE_DAYS) * DAY_MS;
 }
 

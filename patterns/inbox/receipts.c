@@ -24,11 +24,39 @@ static const char *const creations[] = {
      ") {busy_table}"),
     "{create_index troth_inbox_due ON troth_inbox (queue, due_at) WHERE due_at IS NOT NULL}",
     "{create_index troth_inbox_expiry ON troth_inbox (expires_at)}",
+    ("CREATE TABLE IF NOT EXISTS troth_inbox_order (\n"
+     "    queue {name} NOT NULL,\n"
+     "    id {key} NOT NULL,\n"
+     "    ordering_key {key} NOT NULL,\n"
+     "    turn {serial},\n"
+     "    PRIMARY KEY (id, queue)"
+     "{inline_index troth_inbox_turn (turn)}" /* MySQL numbers only a column that leads an index. */
+     "{inline_index troth_inbox_turns (queue, ordering_key, turn)}\n"
+     ") {busy_table}"),
+    "{create_index troth_inbox_turns ON troth_inbox_order (queue, ordering_key, turn)}",
+    ("CREATE TABLE IF NOT EXISTS troth_inbox_queues (\n"
+     "    queue {name} PRIMARY KEY,\n"
+     "    standby_at bigint NOT NULL DEFAULT 0\n"
+     ") {busy_table}"),
+    ("CREATE TABLE IF NOT EXISTS troth_inbox_lanes (\n"
+     "    queue {name} NOT NULL,\n"
+     "    lane {name} NOT NULL,\n"
+     "    due_at bigint NOT NULL,\n"
+     "    epoch bigint NOT NULL,\n"
+     "    attempts bigint NOT NULL DEFAULT 0,\n"
+     "    message_count int NOT NULL,\n"
+     "    messages {blob} NOT NULL,\n"
+     "    PRIMARY KEY (queue, lane)"
+     "{inline_index troth_inbox_lanes_due (queue, due_at)}\n" /* Without it, a claim locks every lane. */
+     ") {busy_table}"),
     NULL,
 };
 
 const struct schema inbox_schema = {
-    .name = "inbox", .version = 1, .tables = "troth_inbox", .creations = creations};
+    .name = "inbox",
+    .version = 2,
+    .tables = "troth_inbox, troth_inbox_lanes, troth_inbox_order, troth_inbox_queues",
+    .creations = creations};
 
 #define READ_COLUMNS "id, epoch, attempts, hopeless, reason, message"
 enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE, EXPIRES_AT };

@@ -2,6 +2,10 @@
  * receipts.h - troth_inbox, which has a row for each queue and message id. Either the message is done, and
  * the row has `expires_at`; or it waits for another attempt, and the row has `due_at` and the message itself.
  * In a done row, `message` holds only the digest. Release 1.0 leaves it NULL there, and never reads it.
+ *
+ * A message with an ordering key has more states, which order.h describes. Two more tables serve a queue that
+ * has had such a message: troth_inbox_queues has a row for it, and troth_inbox_lanes has the messages that
+ * one of its inboxes has taken from the broker for the others, `message_count` of them in each row.
  */
 #ifndef TROTH_PATTERNS_INBOX_RECEIPTS_H
 #define TROTH_PATTERNS_INBOX_RECEIPTS_H
@@ -11,11 +15,14 @@
 
 enum { REASON_SIZE = 512 };
 
+#define FOR_GOOD_MS (365000 * DAY_MS)
+
 /* The column `hopeless`. */
 enum receipt_state {
     RECEIPT_RETRYING = 0,
-    RECEIPT_HOPELESS = 1,      /* It goes to the dead letters, whatever attempts are left. */
-    RECEIPT_DEAD_LETTERING = 2 /* Its dead letter may already have been sent. */
+    RECEIPT_HOPELESS = 1,       /* It goes to the dead letters, whatever attempts are left. */
+    RECEIPT_DEAD_LETTERING = 2, /* Its dead letter may already have been sent. */
+    RECEIPT_DEAD = 3            /* Its dead letter was sent, and the row stays to hold its ordering key. */
 };
 
 struct receipt {
