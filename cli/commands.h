@@ -22,6 +22,8 @@ extern const struct command saga_abort_command;
 extern const struct command saga_list_command;
 extern const struct command saga_retry_command;
 extern const struct command saga_show_command;
+extern const struct command saga_signal_command;
+extern const struct command saga_skip_command;
 extern const struct command show_command;
 extern const struct command status_command;
 extern const struct command watch_command;

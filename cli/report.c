@@ -95,12 +95,15 @@ struct parked {
     struct search runs;
     struct search messages;
     json_t *outboxes;
+    json_t *waits;
 };
 
 static troth_result list_parked(void *context, troth_session *session, const char *resource, troth_error *err)
 {
     struct parked *parked = context;
     troth_result result = run_kind.list(&parked->runs, session, resource, err);
+    if (result == TROTH_OK)
+        result = summarize_waits(parked->waits, session, resource, err);
     if (result == TROTH_OK)
         result = message_kind.list(&parked->messages, session, resource, err);
     return result == TROTH_OK ? summarize_outbox(parked->outboxes, session, resource, err) : result;
@@ -115,7 +118,8 @@ static bool add_patterns(json_t *report, const troth_config *config)
         .messages = {.only_parked = true,
                      .limit = MOST_PARKED,
                      .items = json_object_get(report, "parked_messages")},
-        .outboxes = json_object_get(report, "outboxes")};
+        .outboxes = json_object_get(report, "outboxes"),
+        .waits = json_object_get(report, "waiting_runs")};
     troth_result result = visit_pattern_resources(config, NULL, list_parked, &parked,
                                                   json_object_get(report, "problems"), NULL);
     json_sort_by_age(parked.messages.items);
@@ -126,9 +130,9 @@ static bool add_patterns(json_t *report, const troth_config *config)
 
 static json_t *empty_status(void)
 {
-    return json_pack("{s:b, s:[], s:[], s:[], s:[], s:[], s:i, s:[], s:i, s:[]}", "needs_attention", true,
-                     "transactions", "unprovable", "foreign", "problems", "parked_runs", "parked_runs_total",
-                     0, "parked_messages", "parked_messages_total", 0, "outboxes");
+    return json_pack("{s:b, s:[], s:[], s:[], s:[], s:[], s:[], s:i, s:[], s:i, s:[]}", "needs_attention",
+                     true, "transactions", "unprovable", "foreign", "problems", "waiting_runs", "parked_runs",
+                     "parked_runs_total", 0, "parked_messages", "parked_messages_total", 0, "outboxes");
 }
 
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)

@@ -102,6 +102,7 @@ static void print(const json_t *report, size_t most)
         print_topic(report, "heuristic", "Finished behind Troth's back. A person must check the data.", most);
     print_topic(report, "parked_runs", "Parked runs of sagas and TCC", most);
     print_topic(report, "parked_messages", "Parked messages", most);
+    view_waits(json_object_get(report, "waiting_runs"));
     print_backlogs(json_object_get(report, "outboxes"));
     if (!json_flag(report, "needs_attention")) {
         say(stdout, TONE_GOOD, "Nothing is in doubt.\n");

@@ -15,10 +15,14 @@ libtroth_patterns_la_SOURCES = \
 	patterns/saga/drive.c \
 	patterns/saga/engine.c patterns/saga/engine.h \
 	patterns/saga/http_step.c patterns/saga/http_step.h \
-	patterns/saga/operator.c \
+	patterns/saga/inspect.c \
+	patterns/saga/operator.c patterns/saga/operator.h \
 	patterns/saga/plan.c patterns/saga/plan.h \
 	patterns/saga/runs.c patterns/saga/runs.h \
+	patterns/saga/signal.c \
+	patterns/saga/steer.c \
 	patterns/saga/step.c patterns/saga/step.h \
+	patterns/saga/waits.c patterns/saga/waits.h \
 	patterns/schema.c patterns/schema.h
 libtroth_patterns_la_LIBADD = libtroth.la libsql.la liberror.la libcore.la libos.la $(XXHASH_LIBS)
 libtroth_patterns_la_LDFLAGS = $(shared_flags) $(exports)patterns/libtroth-patterns.map

@@ -41,6 +41,8 @@ extern const struct item_kind run_kind;
 extern const struct item_kind message_kind;
 
 resource_fn summarize_outbox; /* Its context is an array, which receives the outbox's figures. */
+resource_fn summarize_waits;  /* The same, for the runs that wait at each step. */
+void view_waits(const json_t *summary);
 
 struct action {
     const char *word;

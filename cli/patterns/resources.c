@@ -12,16 +12,24 @@ const char *next_pattern_resource(const troth_config *config, const char *only, 
     return resource;
 }
 
-static troth_result visit_one(const troth_config *config, const char *resource, resource_fn *visit,
-                              void *context, troth_error *err)
+typedef troth_result open_fn(const troth_config *config, troth_tm **out, troth_error *err);
+
+static troth_result visit_one(open_fn *open_manager, const troth_config *config, const char *resource,
+                              resource_fn *visit, void *context, troth_error *err)
 {
     troth_tm *tm;
     troth_session *session;
-    troth_result result = troth_open_passive(config, &tm, err);
+    troth_result result = open_manager(config, &tm, err);
     if (result == TROTH_OK && (result = troth_session_open(tm, &session, err)) == TROTH_OK)
         result = visit(context, session, resource, err);
     troth_close(tm);
     return result;
+}
+
+troth_result visit_to_transact(const troth_config *config, const char *resource, resource_fn *visit,
+                               void *context, troth_error *err)
+{
+    return visit_one(troth_open_config, config, resource, visit, context, err);
 }
 
 json_t *problem_report(const char *resource, const char *message)
@@ -36,7 +44,7 @@ troth_result visit_pattern_resources(const troth_config *config, const char *onl
     const char *resource;
     for (size_t index = 0; (resource = next_pattern_resource(config, only, &index)) != NULL;) {
         troth_error failure;
-        troth_result result = visit_one(config, resource, visit, context, &failure);
+        troth_result result = visit_one(troth_open_passive, config, resource, visit, context, &failure);
         if (result == TROTH_OK)
             continue;
         if (problems != NULL && json_find(problems, "resource", resource) == NULL)

@@ -21,6 +21,10 @@ typedef troth_result resource_fn(void *context, troth_session *session, const ch
 troth_result visit_pattern_resources(const troth_config *config, const char *only, resource_fn *visit,
                                      void *context, json_t *problems, troth_error *err);
 
+/* Visit one resource on a manager that can begin transactions, and so needs the decision store. */
+troth_result visit_to_transact(const troth_config *config, const char *resource, resource_fn *visit,
+                               void *context, troth_error *err);
+
 json_t *problem_report(const char *resource, const char *message);
 
 /* Whether the configuration and --resource leave anything to visit. */

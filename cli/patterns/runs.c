@@ -14,6 +14,23 @@ static json_t *operands_of(const troth_saga_info *run, const char *resource)
     return json_from_buffer(&out);
 }
 
+static json_t *wait_word(troth_wait_kind kind)
+{
+    return kind == TROTH_WAIT_NONE ? json_null() : json_string(kind == TROTH_WAIT_SIGNAL ? "signal" : "time");
+}
+
+static json_t *seconds_or_null(int64_t time_ms)
+{
+    return time_ms < 0 ? json_null() : json_integer(time_ms / 1000);
+}
+
+static json_t *skip_report(const troth_saga_skip_info *skip)
+{
+    char at[TIME_SIZE];
+    return json_pack("{s:s, s:o, s:o, s:o}", "at", time_text(skip->at_unix_ms / 1000, at), "user",
+                     json_text(skip->who), "reason", json_text(skip->why), "error", json_text(skip->error));
+}
+
 static json_t *steps_report(const troth_saga_info *run)
 {
     json_t *steps = json_array();
@@ -23,6 +40,14 @@ static json_t *steps_report(const troth_saga_info *run)
         json_t *step = json_pack("{s:s%}", "name", name, length);
         if (run->results[i] != NULL)
             json_set_bytes(step, "result", run->results[i], run->result_sizes[i]);
+        if (run->waits[i] != TROTH_WAIT_NONE)
+            json_set(step, "waits_for", wait_word(run->waits[i]));
+        if (run->signalled[i])
+            json_set(step, "signalled", json_true());
+        for (size_t skip = 0; skip < run->skip_count; skip++) {
+            if (run->skips[skip].step == i)
+                json_set(step, "undo_skipped", skip_report(&run->skips[skip]));
+        }
         json_add(steps, step);
         name += length + (name[length] == ' ');
     }
@@ -46,7 +71,7 @@ static json_t *run_report(const troth_saga_info *run, const char *resource)
                      word_at(patterns, COUNT_OF(patterns), run->pattern), "state",
                      word_at(states, COUNT_OF(states), run->state), "parked", run->parked, "step", step,
                      "attempts", (json_int_t)run->attempts, "age_s", (json_int_t)(run->age_ms / 1000),
-                     "due_in_s", run->due_in_ms < 0 ? json_null() : json_integer(run->due_in_ms / 1000),
+                     "due_in_s", seconds_or_null(run->due_in_ms),
                      "error", json_text_or_null(run->error), "cause", json_text_or_null(run->cause), "steps",
                      steps, "operands", operands_of(run, resource));
 }
@@ -55,6 +80,8 @@ static void collect(void *context, const troth_saga_info *run)
 {
     struct search *search = context;
     json_t *report = run_report(run, search->resource);
+    json_set(report, "waits_for", wait_word(run->waiting ? run->waits[run->step % TROTH_MAX_STEPS] : TROTH_WAIT_NONE));
+    json_set(report, "wait_left_s", seconds_or_null(run->wait_left_ms));
     json_set(report, "next",
              run->parked ? json_sprintf("troth saga retry %s", json_member(report, "operands"))
                          : json_null());
@@ -88,6 +115,46 @@ static troth_result find_run(void *context, troth_session *session, const char *
     return troth_saga_show(session, resource, search->operands[0], search->operands[1], collect, search, err);
 }
 
+static void collect_waits(void *context, const troth_wait_count *waits)
+{
+    struct search *search = context;
+    json_add(search->items,
+             json_pack("{s:s, s:s, s:s, s:o, s:I, s:b}", "resource", search->resource, "name", waits->name,
+                       "step", waits->step, "waits_for", wait_word(waits->waits_for), "count",
+                       (json_int_t)waits->count, "more", waits->count == TROTH_MAX_WAITS_COUNTED));
+}
+
+troth_result summarize_waits(void *context, troth_session *session, const char *resource, troth_error *err)
+{
+    struct search search = {.resource = resource, .items = context};
+    return troth_saga_count_waits(session, resource, collect_waits, &search, err);
+}
+
+void view_waits(const json_t *summary)
+{
+    JSON_EACH (waits, summary) {
+        bool is_one = json_number(waits, "count") == 1;
+        say(stdout, TONE_PLAIN, "%s%lld %s of %s in %s %s for %s %s.\n",
+            json_flag(waits, "more") ? "At least " : "", json_number(waits, "count"), is_one ? "run" : "runs",
+            json_member(waits, "name"), json_member(waits, "resource"), is_one ? "waits" : "wait",
+            member_is(waits, "waits_for", "signal") ? "the signal" : "the time of step",
+            json_member(waits, "step"));
+    }
+}
+
+static void view_wait(FILE *stream, const json_t *run)
+{
+    char age[AGE_SIZE];
+    const char *left = age_text(json_number(run, "wait_left_s"), age);
+    if (member_is(run, "waits_for", "time"))
+        say(stream, TONE_PLAIN, "  waits:    for another %s\n", left);
+    else if (json_is_integer(json_object_get(run, "wait_left_s")))
+        say(stream, TONE_PLAIN, "  waits:    for the signal %s, for at most another %s\n",
+            json_member(run, "step"), left);
+    else
+        say(stream, TONE_PLAIN, "  waits:    for the signal %s\n", json_member(run, "step"));
+}
+
 static void view_run(FILE *stream, const json_t *run)
 {
     char age[AGE_SIZE];
@@ -103,6 +170,8 @@ static void view_run(FILE *stream, const json_t *run)
     if (!member_is(run, "step", ""))
         say(stream, TONE_PLAIN, "  at step:  %s (attempts: %lld)\n", json_member(run, "step"),
             json_number(run, "attempts"));
+    if (!member_is(run, "waits_for", ""))
+        view_wait(stream, run);
     if (json_is_integer(due_in))
         say(stream, TONE_PLAIN, "  due in:   %s\n", age_text(json_integer_value(due_in), age));
     view_member(stream, "  error:    ", run, "error");
@@ -119,7 +188,7 @@ const struct item_kind run_kind = {
     .noun = "run",
     .plural = "runs",
     .names = (const char *const[]){"name", "key", NULL},
-    .columns = (const char *const[]){"resource", "name", "pattern", "state", "parked", "step", "attempts",
+    .columns = (const char *const[]){"resource", "name", "pattern", "state", "parked", "step", "waits_for", "attempts",
                                      "age_s", "key", NULL},
     .list = list_runs,
     .find = find_run,

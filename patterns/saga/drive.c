@@ -10,6 +10,7 @@
 #include "patterns/retries.h"
 #include "patterns/saga/engine.h"
 #include "patterns/saga/step.h"
+#include "patterns/saga/waits.h"
 #include "tm/base/error.h"
 #include "xa/base/backoff.h"
 
@@ -39,26 +40,32 @@ static void note_arrival(struct driver *driver, struct position at)
     driver->holds = !has_ended(at.state);
 }
 
+/* Send the statements that give up or renew the claim. At a wait, they end the transaction that locked it. */
+static troth_result record(struct driver *driver)
+{
+    driver->holds = false;
+    return (troth_in_transaction(driver->db->session) ? db_commit : db_run)(driver->db, &driver->err);
+}
+
 static troth_result move(struct driver *driver, struct position to, const char *cause)
 {
-    runs_add_progress(driver->db, driver->run, to, cause);
-    troth_result result = db_run(driver->db, &driver->err);
-    driver->holds = false;
-    if (result == TROTH_OK && db_rows(driver->db, 0) == 1)
+    size_t statement = runs_add_progress(driver->db, driver->run, to, cause);
+    troth_result result = record(driver);
+    if (result == TROTH_OK && db_rows(driver->db, statement) == 1)
         note_arrival(driver, to);
     return result;
 }
 
 static troth_result set_back(struct driver *driver, struct setback setback)
 {
-    driver->holds = false;
     runs_add_setback(driver->db, driver->run, setback);
-    return db_run(driver->db, &driver->err);
+    return record(driver);
 }
 
-static troth_result park(struct driver *driver, const char *why)
+/* Leave the run for a person. `pause_ms` is UNTIL_UNDONE or FOR_EVER. */
+static troth_result park(struct driver *driver, int64_t pause_ms, const char *why)
 {
-    return set_back(driver, (struct setback){.pause_ms = FOR_EVER, .parks = true, .why = why});
+    return set_back(driver, (struct setback){.pause_ms = pause_ms, .parks = true, .why = why});
 }
 
 static int64_t pause_after(const struct run *run, unsigned attempts)
@@ -68,10 +75,25 @@ static int64_t pause_after(const struct run *run, unsigned attempts)
                                               : pause_ms;
 }
 
+/* A step whose signal was accepted has taken effect, even if no worker saw that in time. So it is undone. */
+static troth_result retreat_from_wait(struct driver *driver, const char *cause)
+{
+    struct run *run = driver->run;
+    struct wait wait;
+    troth_result result = waits_lock(driver->db, run, &wait, &driver->err);
+    driver->holds = false;
+    if (result != TROTH_OK || !wait.is_ours)
+        return result;
+    waits_add_end(driver->db, run->id);
+    return move(driver, plan_retreat(run->plan, run->at.step, wait.is_signalled), cause);
+}
+
 /* Start undoing. `attempts` at the current action may have had an effect, unless it is a `transact`. */
 static troth_result retreat(struct driver *driver, unsigned attempts, const char *cause)
 {
     const struct run *run = driver->run;
+    if (plan_waits(run->plan, run->at))
+        return retreat_from_wait(driver, cause);
     bool touched = attempts > 0 && plan_action(run->plan, run->at)->transact == NULL;
     return move(driver, plan_retreat(run->plan, run->at.step, touched), cause);
 }
@@ -82,7 +104,7 @@ static troth_result give_up(struct driver *driver, unsigned attempts, const char
     const struct run *run = driver->run;
     const troth_saga *saga = &run->plan->saga;
     if (saga->pattern != TROTH_PATTERN_TCC)
-        return park(driver, why);
+        return park(driver, UNTIL_UNDONE, why);
     if (run->at.state == TROTH_SAGA_ACTING)
         return retreat(driver, attempts, why);
     int64_t pause_ms = pause_after(run, run->attempts - run->pardoned);
@@ -213,9 +235,7 @@ static troth_result transact(struct driver *driver, troth_step *step, troth_answ
         return discard(driver, step, answer);
     if (!troth_in_transaction(session) || strcmp(id, troth_id(session)) != 0) {
         (void)troth_rollback(session, NULL);
-        return error_set(
-            &driver->err, TROTH_MIXED,
-            "it answered TROTH_DONE after its transaction had ended; see whether its work was committed");
+        return error_set(&driver->err, TROTH_MIXED, "it answered TROTH_DONE after its transaction had ended");
     }
     struct position next = next_position(run, &cause);
     memcpy(run->last_commit, id, sizeof id);
@@ -246,8 +266,58 @@ static troth_result act_inside(struct driver *driver)
     if (result != TROTH_MIXED)
         return result;
     struct fault text;
-    describe(run, driver->err.message, &text);
-    return park(driver, text.text);
+    fault_set(&text, FAULT_PERMANENT, MIXED_PHRASE ", because %s", driver->err.message);
+    describe(run, text.text, &text);
+    return park(driver, FOR_EVER, text.text);
+}
+
+/* The time that the definition gives for the end of a wait, if it gives one; else NEVER. */
+static int64_t time_given(const struct run *run)
+{
+    const troth_wait *given = &run->plan->options[run->at.step]->wait;
+    troth_step step;
+    step_init(&step, run);
+    if (given->until != NULL)
+        return given->until(&step, given->context);
+    return given->until_unix_ms != 0 ? given->until_unix_ms : NEVER;
+}
+
+/* As for an action that is refused, but under the run's lock, so that no signal comes between. */
+static troth_result refuse_wait(struct driver *driver, const char *why)
+{
+    const struct run *run = driver->run;
+    struct fault text;
+    describe(run, why, &text);
+    if (run->plan->saga.pattern == TROTH_PATTERN_FORWARD)
+        return park(driver, FOR_EVER, text.text);
+    return move(driver, plan_retreat(run->plan, run->at.step, false), text.text);
+}
+
+/* Leave the step if its signal or its time has come, and otherwise give up the claim until one does. */
+static troth_result act_on_wait(struct driver *driver)
+{
+    struct run *run = driver->run;
+    const troth_wait *given = &run->plan->options[run->at.step]->wait;
+    int64_t until = time_given(run); /* Before the lock, since it may call the application. */
+    struct wait wait;
+    troth_result result = waits_lock(driver->db, run, &wait, &driver->err);
+    driver->holds = false;
+    if (result != TROTH_OK || !wait.is_ours)
+        return result;
+    if (!wait.has_begun)
+        wait.ends_at = given->for_ms != 0 ? wait.now + given->for_ms : until;
+    if (!wait.is_signalled && wait.now < wait.ends_at) {
+        waits_add_sleep(driver->db, run, &wait);
+        return record(driver);
+    }
+    waits_add_end(driver->db, run->id);
+    if (!wait.is_signalled && wait.ends_at < 0)
+        return refuse_wait(driver, "its `until` could not work out a time");
+    if (!wait.is_signalled && given->signal && !given->optional)
+        return refuse_wait(driver, "its signal did not come in time");
+    const char *cause;
+    struct position next = next_position(run, &cause);
+    return move(driver, next, cause);
 }
 
 /* This asks every resource, but only after a commit that was left pending, or whose worker was lost. */
@@ -270,6 +340,24 @@ static troth_result report_parked(struct driver *driver, const char *why)
     return result;
 }
 
+static troth_result meet_deadline(struct driver *driver, unsigned attempts)
+{
+    const struct run *run = driver->run;
+    struct fault cause;
+    if (run->plan->saga.pattern == TROTH_PATTERN_FORWARD)
+        return park(driver, FOR_EVER, "the deadline passed");
+    fault_set(&cause, FAULT_PERMANENT, "the deadline passed%s%s", run->parked ? " while it was parked: " : "",
+              run->parked ? run->parked_for.text : "");
+    return retreat(driver, attempts, cause.text);
+}
+
+/* A worker with other steps cannot undo the run. It leaves that to whichever worker has it at its deadline. */
+static troth_result park_misfit(struct driver *driver)
+{
+    return park(driver, os_now_ms() < driver->run->deadline_ms ? UNTIL_UNDONE : FOR_EVER,
+                "the definition's steps or pattern changed; put them back, and give the new ones a new version");
+}
+
 static troth_result advance(struct driver *driver)
 {
     const struct run *run = driver->run;
@@ -277,14 +365,11 @@ static troth_result advance(struct driver *driver)
     bool acting = run->at.state == TROTH_SAGA_ACTING;
     unsigned earlier = run->attempts - 1;
     if (!run->fits)
-        return park(
-            driver,
-            "the definition's steps or pattern changed; put them back, and give the new ones a new version");
+        return park_misfit(driver);
     if (acting && run->aborted)
         return retreat(driver, earlier, "an operator aborted it");
     if (acting && os_now_ms() >= run->deadline_ms)
-        return saga->pattern == TROTH_PATTERN_FORWARD ? give_up(driver, earlier, "the deadline passed")
-                                                      : retreat(driver, earlier, "the deadline passed");
+        return meet_deadline(driver, earlier);
     const char *ran_out = "its attempts ran out, and the last one's worker died or overran";
     bool has_run_out = earlier - run->pardoned >= saga->retries.attempts;
     if (has_run_out && (acting || saga->pattern != TROTH_PATTERN_TCC))
@@ -294,6 +379,8 @@ static troth_result advance(struct driver *driver)
     troth_step waiting = {.is_outage = true};
     if (!last_commit_shows(driver, &waiting.why))
         return handle_failure(driver, TROTH_AGAIN, &waiting);
+    if (plan_waits(run->plan, run->at))
+        return act_on_wait(driver);
     return plan_action(run->plan, run->at)->transact != NULL ? act_inside(driver) : act_outside(driver);
 }
 

@@ -10,8 +10,7 @@ enum { TCC_DEADLINE_MS = 60000, STEP_TIMEOUT_MS = 30000, KEEP_DAYS = 7 };
 
 bool is_name(const char *text)
 {
-    size_t length =
-        text == NULL ? 0 : strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    size_t length = text == NULL ? 0 : strspn(text, NAME_CHARACTERS);
     return length > 0 && length < TROTH_NAME_SIZE && text[length] == '\0';
 }
 
@@ -24,9 +23,67 @@ size_t plan_step_named(const struct plan *plan, const char *name)
     return plan->saga.step_count;
 }
 
+const char *const wait_marks[] = {[TROTH_WAIT_NONE] = "", [TROTH_WAIT_SIGNAL] = "?", [TROTH_WAIT_TIME] = "@"};
+
+bool steps_next(const char **steps, struct listed_step *step)
+{
+    size_t length = strspn(*steps, NAME_CHARACTERS);
+    const char *after = *steps + length;
+    line_format(step->name, sizeof step->name, "%.*s", (int)length, *steps);
+    step->waits_for = *after == *wait_marks[TROTH_WAIT_SIGNAL] ? TROTH_WAIT_SIGNAL
+                      : *after == *wait_marks[TROTH_WAIT_TIME] ? TROTH_WAIT_TIME
+                                                               : TROTH_WAIT_NONE;
+    after += strlen(wait_marks[step->waits_for]);
+    *steps = after + (*after == ' ');
+    return length > 0;
+}
+
+bool steps_find(const char *steps, const char *name, size_t *index, troth_wait_kind *waits_for)
+{
+    struct listed_step step;
+    for (*index = 0; steps_next(&steps, &step); ++*index) {
+        *waits_for = step.waits_for;
+        if (strcmp(step.name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int time_count(const troth_wait *wait)
+{
+    return (wait->for_ms != 0) + (wait->until_unix_ms != 0) + (wait->until != NULL);
+}
+
+troth_wait_kind plan_wait_kind(const struct plan *plan, size_t step)
+{
+    const troth_wait *wait = &plan->options[step]->wait;
+    if (wait->signal)
+        return TROTH_WAIT_SIGNAL;
+    return time_count(wait) > 0 ? TROTH_WAIT_TIME : TROTH_WAIT_NONE;
+}
+
+bool plan_waits(const struct plan *plan, struct position at)
+{
+    return at.state == TROTH_SAGA_ACTING && plan_wait_kind(plan, at.step) != TROTH_WAIT_NONE;
+}
+
 static int kind_count(const troth_action *action)
 {
     return (action->transact != NULL) + (action->call != NULL) + (action->url != NULL);
+}
+
+static troth_result check_wait(const struct plan *plan, size_t index, troth_error *err)
+{
+    const troth_wait *wait = &plan->options[index]->wait;
+    if (time_count(wait) > 1)
+        return error_set(err, TROTH_EUSAGE, "give its wait only one of for_ms, until_unix_ms and until");
+    if (wait->for_ms < 0 || wait->for_ms > LONGEST_TIME_MS || wait->until_unix_ms < 0)
+        return error_set(err, TROTH_EUSAGE, "its wait's time must be positive, and for_ms at most ten years");
+    if (wait->optional && (!wait->signal || time_count(wait) == 0))
+        return error_set(err, TROTH_EUSAGE, "an optional wait needs both a signal and a time");
+    if (plan_wait_kind(plan, index) != TROTH_WAIT_NONE && kind_count(&plan->saga.steps[index].action) > 0)
+        return error_set(err, TROTH_EUSAGE, "a step that waits has no action; put that in the next step");
+    return TROTH_OK;
 }
 
 static troth_result check_step(struct plan *plan, size_t index, troth_error *err)
@@ -49,8 +106,9 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
             return TROTH_EUSAGE;
         plan->posts |= actions[i]->url != NULL;
     }
-    buffer_printf(&plan->steps, "%s%s", index == 0 ? "" : " ", step->name);
-    return TROTH_OK;
+    buffer_printf(&plan->steps, "%s%s%s", index == 0 ? "" : " ", step->name,
+                  wait_marks[plan_wait_kind(plan, index)]);
+    return check_wait(plan, index, err);
 }
 
 /* Give each step the options that name it. */
@@ -157,7 +215,7 @@ static struct position next_of(const struct plan *plan, struct position at)
 
 static struct position first_with_work(const struct plan *plan, struct position at)
 {
-    while (!has_ended(at.state) && kind_count(plan_action(plan, at)) == 0)
+    while (!has_ended(at.state) && kind_count(plan_action(plan, at)) == 0 && !plan_waits(plan, at))
         at = next_of(plan, at);
     return at;
 }

@@ -4,10 +4,11 @@
 #include "patterns/schema.h"
 #include "tm/base/error.h"
 #include "xa/base/os.h"
+#include "xa/base/unwind.h"
 
 #include <string.h>
 
-enum { LEASE_MARGIN_MS = 1000 };
+enum { LEASE_MARGIN_MS = 1000, PRUNED_AT_ONCE = 500 };
 
 static const char *const creations[] = {
     ("CREATE TABLE IF NOT EXISTS troth_runs (\n"
@@ -39,13 +40,41 @@ static const char *const creations[] = {
      ") {busy_table}"),
     "{create_index troth_runs_due ON troth_runs (queue, due_at)}",
     "{create_index troth_runs_parked ON troth_runs (parked) WHERE parked = 1}",
+    ("CREATE TABLE IF NOT EXISTS troth_waits (\n"
+     "    run_id {name} PRIMARY KEY,\n"
+     "    label {name} NOT NULL,\n"
+     "    ends_at bigint NOT NULL"
+     "{inline_index troth_waits_label (label)}\n"
+     ") {busy_table}"),
+    "{create_index troth_waits_label ON troth_waits (label)}",
+    ("CREATE TABLE IF NOT EXISTS troth_signals (\n"
+     "    run_id {name} NOT NULL,\n"
+     "    step smallint NOT NULL,\n"
+     "    sent_at bigint NOT NULL,\n"
+     "    payload {blob} NOT NULL,\n"
+     "    PRIMARY KEY (run_id, step)\n"
+     ") {busy_table}"),
+    ("CREATE TABLE IF NOT EXISTS troth_skips (\n"
+     "    run_id {name} NOT NULL,\n"
+     "    step smallint NOT NULL,\n"
+     "    skipped_at bigint NOT NULL,\n"
+     "    who {blob} NOT NULL,\n"
+     "    why {blob} NOT NULL,\n"
+     "    error {blob} NOT NULL,\n"
+     "    PRIMARY KEY (run_id, step)\n"
+     ") {busy_table}"),
+    /* Version 1 parked a backward saga for ever, whatever its deadline. */
+    ("UPDATE troth_runs {index troth_runs_parked} SET due_at = deadline_at\n"
+     "    WHERE parked = 1 AND due_at IS NULL AND pattern = 0 AND state = 0 AND deadline_at IS NOT NULL\n"
+     "    AND " IS_NOT_MIXED),
     NULL,
 };
 
-const struct schema runs_schema = {
-    .name = "runs", .version = 1, .tables = "troth_runs", .creations = creations};
+const struct schema runs_schema = {.name = "runs",
+                                   .version = 2,
+                                   .tables = "troth_runs, troth_waits, troth_signals, troth_skips",
+                                   .creations = creations};
 
-#define OF_RUN " WHERE name = ? AND run_key = ?"
 #define OF_OWN_RUN OF_RUN " AND id = ? AND epoch = ?"
 
 void run_release(struct run *run)
@@ -160,6 +189,7 @@ enum claim_column {
     TIME_LEFT,
     PATTERN,
     STEPS,
+    ERROR,
     PAYLOAD,
     RESULTS
 };
@@ -168,7 +198,7 @@ static const struct queue_table table = {
     .name = "troth_runs",
     .key = {"name", "run_key"},
     .columns = "run_key, id, epoch, state, step, attempts, pardoned, aborted, parked, last_commit, "
-               "deadline_at - {now}, pattern, steps, payload, results"};
+               "deadline_at - {now}, pattern, steps, error, payload, results"};
 
 static void copy_column(const struct db *db, size_t statement, enum claim_column column, struct buffer *to)
 {
@@ -191,6 +221,8 @@ static bool take_row(const struct db *db, size_t statement, struct run *run)
     run->pardoned = (unsigned)db_number(db, statement, 0, PARDONED);
     run->aborted = db_number(db, statement, 0, ABORTED) != 0;
     run->parked = db_number(db, statement, 0, PARKED) != 0;
+    fault_set(&run->parked_for, FAULT_PERMANENT, "%s",
+              run->parked ? db_value(db, statement, 0, ERROR, NULL) : "");
     line_format(run->last_commit, sizeof run->last_commit, "%s",
                 db_value(db, statement, 0, LAST_COMMIT, NULL));
     run->deadline_ms = endless ? NO_DEADLINE : os_now_ms() + db_number(db, statement, 0, TIME_LEFT);
@@ -210,18 +242,81 @@ troth_result runs_claim(struct db *db, struct run *run, bool *claimed, troth_err
     return *claimed || statement == NOTHING_CLAIMED ? result : error_no_memory(err);
 }
 
-troth_result runs_prune(struct db *db, bool *more, troth_error *err)
+static void add_deletion(struct db *db, const char *from, const char *run_id)
 {
-    return queue_prune(db, &table, "queue = '' AND due_at <= {now} ORDER BY due_at", more, err);
+    db_addf(db, TROTH_ANY_ROWS, "{delete_by_key %s} WHERE run_id = ?", from);
+    db_text(db, run_id);
 }
 
-void runs_add_progress(struct db *db, const struct run *run, struct position to, const char *cause)
+/* Delete one of the runs that `expired` has locked, and the rows that it can have in the other tables. */
+static void add_pruning(struct db *db, const struct db *expired, size_t row)
+{
+    enum { NAME, RUN_KEY, RUN_ID, RUN_STEPS, RUN_STATE };
+    const char *id = db_value(expired, 0, row, RUN_ID, NULL);
+    size_t key_size;
+    const char *key = db_value(expired, 0, row, RUN_KEY, &key_size);
+    if (strstr(db_value(expired, 0, row, RUN_STEPS, NULL), wait_marks[TROTH_WAIT_SIGNAL]) != NULL)
+        add_deletion(db, "troth_signals", id);
+    if (db_number(expired, 0, row, RUN_STATE) != TROTH_SAGA_DONE)
+        add_deletion(db, "troth_skips", id);
+    if (db_number(expired, 0, row, RUN_STATE) == TROTH_SAGA_ABANDONED)
+        add_deletion(db, "troth_waits", id);
+    db_add(db, 1, "{delete_by_key troth_runs}" OF_RUN);
+    db_text(db, db_value(expired, 0, row, NAME, NULL));
+    db_bytes(db, key, key_size);
+}
+
+troth_result runs_prune(struct db *db, bool *more, troth_error *err)
+{
+    ON_LEAVING(db_close) struct db expired = {0};
+    troth_result result = db_open(&expired, db->session, db->resource, err);
+    *more = false;
+    if (result != TROTH_OK || (result = db_begin(&expired, err)) != TROTH_OK)
+        return result;
+    db_add(&expired, TROTH_ANY_ROWS,
+           "SELECT name, run_key, id, steps, state FROM troth_runs WHERE queue = '' AND due_at <= {now}"
+           " ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED");
+    db_int(&expired, PRUNED_AT_ONCE);
+    if ((result = db_run(&expired, err)) != TROTH_OK)
+        return result;
+    size_t count = (size_t)db_rows(&expired, 0);
+    for (size_t row = 0; row < count; row++)
+        add_pruning(db, &expired, row);
+    result = count == 0 ? troth_rollback(db->session, err) : db_commit(db, err);
+    *more = result == TROTH_OK && count == PRUNED_AT_ONCE;
+    return result;
+}
+
+size_t runs_add_lock(struct db *db, const struct run *run)
+{
+    size_t statement = db_add(db, TROTH_ANY_ROWS, "SELECT 1 FROM troth_runs" OF_OWN_RUN " FOR UPDATE");
+    bind_own_run(db, run);
+    return statement;
+}
+
+/* Waking is not an attempt that failed, so the count starts again. */
+size_t runs_add_sleep(struct db *db, const struct run *run, int64_t ends_at)
+{
+    size_t statement =
+        db_add(db, 1,
+               "UPDATE troth_runs SET due_at = NULLIF(LEAST(COALESCE(deadline_at, ?), ?), ?), attempts = 0,"
+               " pardoned = 0, parked = 0, error = NULL, last_commit = ?" OF_OWN_RUN);
+    db_int(db, NEVER);
+    db_int(db, ends_at);
+    db_int(db, NEVER);
+    db_text(db, run->last_commit);
+    bind_own_run(db, run);
+    return statement;
+}
+
+size_t runs_add_progress(struct db *db, const struct run *run, struct position to, const char *cause)
 {
     bool ends = has_ended(to.state);
-    db_add(db, 1,
-           "UPDATE troth_runs SET state = ?, step = ?, queue = ?, due_at = {now} + ?, attempts = 1,"
-           " pardoned = 0, parked = 0, error = NULL, results = ?, last_commit = ?,"
-           " cause = COALESCE(cause, NULLIF(?, ''))" OF_OWN_RUN);
+    size_t statement =
+        db_add(db, 1,
+               "UPDATE troth_runs SET state = ?, step = ?, queue = ?, due_at = {now} + ?, attempts = 1,"
+               " pardoned = 0, parked = 0, error = NULL, results = ?, last_commit = ?,"
+               " cause = COALESCE(cause, NULLIF(?, ''))" OF_OWN_RUN);
     db_int(db, to.state);
     db_int(db, (int64_t)to.step);
     db_text(db, ends ? "" : run->plan->queue);
@@ -230,18 +325,24 @@ void runs_add_progress(struct db *db, const struct run *run, struct position to,
     db_text(db, run->last_commit);
     db_text_as_bytes(db, cause == NULL ? "" : cause);
     bind_own_run(db, run);
+    return statement;
 }
 
 /* After a mixed outcome the run may have moved on or ended, so this leaves its position alone. */
-void runs_add_setback(struct db *db, const struct run *run, struct setback setback)
+size_t runs_add_setback(struct db *db, const struct run *run, struct setback setback)
 {
-    db_add(db, 1,
-           "UPDATE troth_runs SET due_at = {now} + NULLIF(?, -1), parked = ?, pardoned = pardoned + ?,"
-           " error = ?, last_commit = ?" OF_OWN_RUN);
-    db_int(db, setback.pause_ms);
+    bool until_undone = setback.pause_ms == UNTIL_UNDONE;
+    size_t statement = db_addf(
+        db, 1,
+        "UPDATE troth_runs SET due_at = %s, parked = ?, pardoned = pardoned + ?, error = ?,"
+        " last_commit = ?" OF_OWN_RUN,
+        until_undone ? "CASE WHEN pattern = 0 AND state = 0 THEN deadline_at END" : "{now} + NULLIF(?, -1)");
+    if (!until_undone)
+        db_int(db, setback.pause_ms);
     db_int(db, setback.parks);
     db_int(db, setback.pardons);
     db_text_as_bytes(db, setback.why);
     db_text(db, run->last_commit);
     bind_own_run(db, run);
+    return statement;
 }

@@ -32,11 +32,8 @@ const char *troth_step_id(const troth_step *step)
 const char *troth_step_result(const troth_step *step, const char *name, size_t *size)
 {
     const struct run *run = step->run;
-    size_t index = 0;
+    size_t index = plan_step_named(run->plan, name);
     size_t unused;
-    while (index < run->plan->saga.step_count &&
-           (name == NULL || strcmp(run->plan->saga.steps[index].name, name) != 0))
-        index++;
     return results_find(run->results.data, run->results.size, index, size == NULL ? &unused : size);
 }
 

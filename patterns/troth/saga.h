@@ -21,6 +21,7 @@ typedef struct troth_step troth_step;
 #define TROTH_MAX_STEPS 64
 #define TROTH_MAX_KEY 200           /* Bytes. */
 #define TROTH_MAX_PAYLOAD (1 << 20) /* Bytes; also for all of a run's results together. */
+#define TROTH_MAX_SIGNAL (1 << 16)  /* Bytes of a signal's payload. */
 
 /* ---- Definitions ---- */
 
@@ -48,9 +49,28 @@ typedef struct troth_step_definition {
 
 typedef struct troth_http_options troth_http_options;
 
+/**
+ * What a step waits for, in place of an action, while it holds no worker. Set `signal`, or one of the three
+ * times, or both. With both, the time is a timeout, which counts as a refusal.
+ */
+typedef struct troth_wait {
+    /** Wait for troth_saga_signal() with this step's name. The signal's payload is the step's result. */
+    bool signal;
+    bool optional;         /**< After the timeout the run goes on, and the step has no result. */
+    int64_t for_ms;        /**< From when the run reaches the step. */
+    int64_t until_unix_ms; /**< By the database's clock. */
+    /**
+     * Work out such a time from the payload and the earlier results. A negative one counts as a refusal. It
+     * may be called again, but the time with which the wait began holds.
+     */
+    int64_t (*until)(const troth_step *step, void *context);
+    void *context;
+} troth_wait;
+
 /** Further settings for one step, which it names. Zero is the default for every other field. */
 typedef struct troth_step_options {
     const char *step;
+    troth_wait wait;
     const troth_http_options *action_http; /**< For the action's `url`. */
     const troth_http_options *undo_http;
     const troth_http_options *confirm_http;
@@ -58,7 +78,7 @@ typedef struct troth_step_options {
 } troth_step_options;
 
 typedef enum troth_pattern {
-    TROTH_PATTERN_BACKWARD = 0, /**< A refusal, or the deadline, undoes the steps in reverse. */
+    TROTH_PATTERN_BACKWARD = 0, /**< A refusal undoes the steps. So does the deadline, parked or not. */
     TROTH_PATTERN_FORWARD,      /**< A refusal, or the deadline, parks the run. */
     TROTH_PATTERN_TCC           /**< Try all; then confirm all, or else cancel all. */
 } troth_pattern;
@@ -149,7 +169,39 @@ troth_result troth_saga_start(troth_engine *engine, troth_session *session, cons
 troth_result troth_saga_run(troth_engine *engine, troth_session *session, const char *name, const char *key,
                             const void *payload, size_t size, troth_saga_state *state, troth_error *err);
 
+/* ---- Signals. They need no engine. ---- */
+
+typedef enum troth_signal_outcome {
+    TROTH_SIGNAL_UNKNOWN = 0, /**< The call failed. It is safe to repeat. */
+    TROTH_SIGNAL_ACCEPTED,    /**< The step has it, or will if the run gets that far. */
+    TROTH_SIGNAL_DUPLICATE,   /**< It was accepted before. */
+    TROTH_SIGNAL_CONFLICT,    /**< One with another payload was accepted before, and that one stands. */
+    TROTH_SIGNAL_TOO_LATE     /**< The wait has timed out, or the run has stopped acting. */
+} troth_signal_outcome;
+
+/**
+ * Send a run the signal that `step` waits for, at any time after the run was started. If a transaction is
+ * open, the signal is part of it: the run stays locked until it ends, and after a failure it cannot commit.
+ *
+ * @param outcome  Must not be NULL. Only TROTH_SIGNAL_ACCEPTED changes anything.
+ * @retval TROTH_EUSAGE  There is no such run, or it has no such step that waits for a signal.
+ */
+troth_result troth_saga_signal(troth_session *session, const char *resource, const char *name,
+                               const char *key, const char *step, const void *payload, size_t size,
+                               troth_signal_outcome *outcome, troth_error *err);
+
 /* ---- Inspecting runs, and acting on them. These need no engine, and work on a passive manager. ---- */
+
+typedef enum troth_wait_kind { TROTH_WAIT_NONE = 0, TROTH_WAIT_SIGNAL, TROTH_WAIT_TIME } troth_wait_kind;
+
+/** The audit record of troth_saga_skip(). */
+typedef struct troth_saga_skip_info {
+    size_t step;
+    int64_t at_unix_ms;
+    const char *who;
+    const char *why;
+    const char *error; /**< The undo's last failure. */
+} troth_saga_skip_info;
 
 /** The strings last until the callback returns, and may hold any bytes. */
 typedef struct troth_saga_info {
@@ -170,6 +222,12 @@ typedef struct troth_saga_info {
     size_t payload_size;
     const char *results[TROTH_MAX_STEPS]; /**< NULL in a list, or where there is none. */
     size_t result_sizes[TROTH_MAX_STEPS];
+    troth_wait_kind waits[TROTH_MAX_STEPS]; /**< What each step waits for. */
+    bool waiting;                           /**< It is waiting at `step` now, and is not parked. */
+    int64_t wait_left_ms;                   /**< Until that wait's time, or -1 if there is none. */
+    bool signalled[TROTH_MAX_STEPS];        /**< The step's signal has come. False in a list. */
+    const troth_saga_skip_info *skips;      /**< None in a list. */
+    size_t skip_count;
 } troth_saga_info;
 
 typedef void troth_saga_fn(void *context, const troth_saga_info *run);
@@ -189,6 +247,21 @@ troth_result troth_saga_list(troth_session *session, const char *resource, troth
 troth_result troth_saga_show(troth_session *session, const char *resource, const char *name, const char *key,
                              troth_saga_fn *report, void *context, troth_error *err);
 
+#define TROTH_MAX_WAITS_COUNTED 1000
+
+typedef struct troth_wait_count {
+    const char *name;
+    const char *step;
+    troth_wait_kind waits_for;
+    size_t count; /**< Counting stops at TROTH_MAX_WAITS_COUNTED, so that the call stays quick. */
+} troth_wait_count;
+
+typedef void troth_wait_count_fn(void *context, const troth_wait_count *waits);
+
+/** Report how many runs are waiting at each step of each saga, where there are any. */
+troth_result troth_saga_count_waits(troth_session *session, const char *resource, troth_wait_count_fn *report,
+                                    void *context, troth_error *err);
+
 typedef enum troth_steering {
     TROTH_STEER_RETRY,  /**< Give a parked run new attempts. A forward saga also loses its deadline. */
     TROTH_STEER_ABORT,  /**< Undo a run that is still acting. */
@@ -198,6 +271,23 @@ typedef enum troth_steering {
 /** @retval TROTH_EUSAGE  There is no such run, or its state does not allow that. */
 troth_result troth_saga_steer(troth_session *session, const char *resource, const char *name, const char *key,
                               troth_steering steering, troth_error *err);
+
+/**
+ * Retry the `limit` oldest parked runs, apart from any whose `transact` may have committed in part.
+ *
+ * @param count  Receives how many were retried, also after a failure; may be NULL.
+ */
+troth_result troth_saga_retry_all(troth_session *session, const char *resource, size_t limit, size_t *count,
+                                  troth_error *err);
+
+/**
+ * Go on undoing a run without the undo of `step`. troth_saga_show() reports `who` and `why`, which must each
+ * be 1 to 1,000 bytes. This one call needs a transaction, so the manager must not be passive.
+ *
+ * @retval TROTH_EUSAGE  The run is not at that undo, or it has not failed.
+ */
+troth_result troth_saga_skip(troth_session *session, const char *resource, const char *name, const char *key,
+                             const char *step, const char *who, const char *why, troth_error *err);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,9 @@ server_tests += \
 	tests/patterns/test_inbox \
 	tests/patterns/test_outbox \
 	tests/patterns/test_saga \
+	tests/patterns/test_saga_steering \
+	tests/patterns/test_saga_waits \
+	tests/patterns/test_saga_waits_crash \
 	tests/patterns/test_saga_crash
 
 patterns_libraries = libtroth-patterns.la $(bank_libraries)
@@ -22,3 +25,10 @@ tests_patterns_test_outbox_LDADD = tests/support/libendpoint.la $(patterns_libra
 tests_patterns_test_saga_LDADD = $(patterns_libraries)
 tests_patterns_test_saga_crash_SOURCES = tests/patterns/test_saga_crash.c $(shop_steps)
 tests_patterns_test_saga_crash_LDADD = $(patterns_libraries)
+saga_fixture = tests/patterns/saga_fixture.c tests/patterns/saga_fixture.h
+tests_patterns_test_saga_steering_SOURCES = tests/patterns/test_saga_steering.c $(saga_fixture)
+tests_patterns_test_saga_steering_LDADD = $(patterns_libraries)
+tests_patterns_test_saga_waits_SOURCES = tests/patterns/test_saga_waits.c $(saga_fixture)
+tests_patterns_test_saga_waits_LDADD = $(patterns_libraries)
+tests_patterns_test_saga_waits_crash_SOURCES = tests/patterns/test_saga_waits_crash.c $(saga_fixture)
+tests_patterns_test_saga_waits_crash_LDADD = $(patterns_libraries)
