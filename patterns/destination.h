@@ -13,6 +13,7 @@ enum delivery_fate {
 
 struct delivery {
     troth_message message; /* With its id. */
+    const char *outbox;    /* The resource whose outbox gave the message its sequence, or NULL. */
     int64_t sent_s;        /* The Unix time before which no copy of it can have arrived, or 0. */
     /* For a dead letter, its AMQP properties as they came. The message's headers are added to theirs. */
     const char *original;

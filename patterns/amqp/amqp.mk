@@ -15,7 +15,11 @@ libtroth_patterns_la_SOURCES += \
 	patterns/amqp/properties.c patterns/amqp/properties.h \
 	patterns/amqp/publisher.c \
 	patterns/amqp/topology.c \
+	patterns/inbox/arrival.c patterns/inbox/arrival.h \
 	patterns/inbox/handle.c \
+	patterns/inbox/intake.c patterns/inbox/intake.h \
+	patterns/inbox/lanes.c patterns/inbox/lanes.h \
+	patterns/inbox/next.c \
 	patterns/inbox/inbox.c patterns/inbox/inbox.h \
 	xa/base/wire.c xa/base/wire.h
 libtroth_patterns_la_LIBADD += $(AMQP_LIBS)

@@ -2,10 +2,14 @@
 
 #include "tm/base/error.h"
 
-#include <assert.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
 
-enum { PREFETCH = 16, NUMBER_SIZE = 32 };
+enum { NUMBER_SIZE = 32 };
+
+#define LOCK_SUFFIX ".troth-reader"
 
 static bool has_nul(amqp_bytes_t bytes)
 {
@@ -37,11 +41,13 @@ static bool text_of(const amqp_field_value_t *field, char digits[NUMBER_SIZE], a
     return true;
 }
 
-/* Hide the counts that a quorum queue adds to a redelivery, which could take the headers over their limit. */
+/* Hide what the relay and a quorum queue add, which could take the headers over their limit. */
 static bool is_shown(amqp_bytes_t name)
 {
     size_t size = strlen(DEAD_HEADER);
-    if (bytes_equal(name, "x-delivery-count") || bytes_equal(name, "x-acquired-count"))
+    if (bytes_equal(name, "x-delivery-count") || bytes_equal(name, "x-acquired-count") ||
+        bytes_equal(name, KEY_HEADER) || bytes_equal(name, SEQUENCE_HEADER) ||
+        bytes_equal(name, OUTBOX_HEADER))
         return false;
     return name.len > 0 && !has_nul(name) && (name.len < size || memcmp(name.bytes, DEAD_HEADER, size) != 0);
 }
@@ -77,7 +83,6 @@ static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
     struct letter *letter = &arrival->letter;
     const amqp_basic_properties_t *has = head->properties;
     amqp_bytes_t id = head->id;
-    letter_release(letter);
     *arrival = (struct arrival){.tag = delivery->delivery_tag, .is_redelivered = delivery->redelivered};
     if (id.len == 0 || has_nul(id))
         arrival->defect = "it has no message_id in text, by which a redelivery could be known";
@@ -95,44 +100,75 @@ static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
     pack_text(arrival, amqp_empty_bytes);
 }
 
-static bool take_delivery(struct link *link, const amqp_basic_deliver_t *delivery, struct arrival *arrival)
+static void read_order(struct letter *letter, const amqp_table_entry_t *header)
+{
+    char digits[NUMBER_SIZE];
+    amqp_bytes_t value;
+    if (!text_of(&header->value, digits, &value) || value.len == 0)
+        return;
+    if (bytes_equal(header->key, KEY_HEADER)) {
+        (void)snprintf(letter->key, sizeof letter->key, "%.*s", (int)value.len, (const char *)value.bytes);
+        letter->message.ordering_key = letter->key;
+    } else if (bytes_equal(header->key, SEQUENCE_HEADER)) {
+        char number[NUMBER_SIZE];
+        line_format(number, sizeof number, "%.*s", (int)value.len, (const char *)value.bytes);
+        letter->message.sequence = strtoull(number, NULL, 10);
+    } else if (bytes_equal(header->key, OUTBOX_HEADER)) {
+        letter->outbox_hash = XXH3_64bits(value.bytes, value.len);
+    }
+}
+
+troth_result consumer_read_properties(struct letter *letter, troth_error *err)
+{
+    amqp_pool_t pool;
+    void *decoded;
+    init_amqp_pool(&pool, POOL_PAGE_BYTES);
+    int status = amqp_decode_properties(AMQP_BASIC_CLASS, &pool,
+                                        bytes_at(letter->properties, letter->properties_size), &decoded);
+    if (status == AMQP_STATUS_OK) {
+        const amqp_basic_properties_t *has = decoded;
+        letter->sent_s = has->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? has->timestamp : 0;
+        for (int i = 0; has->_flags & AMQP_BASIC_HEADERS_FLAG && i < has->headers.num_entries; i++)
+            read_order(letter, &has->headers.entries[i]);
+    }
+    empty_amqp_pool(&pool);
+    return status == AMQP_STATUS_NO_MEMORY ? error_no_memory(err) : TROTH_OK;
+}
+
+static bool read_arrival(struct link *link, const amqp_basic_deliver_t *delivery, struct arrival *arrival)
 {
     struct message_head head;
     if (!link_read_head(link, &head))
         return false;
     pack(arrival, delivery, &head);
-    return arrival->is_unacknowledged = link_read_body(link, head.body_size, &arrival->letter.packed) &&
-                                        (letter_unpack(&arrival->letter) || fault_no_memory(&link->fault));
+    return link_read_body(link, head.body_size, &arrival->letter.packed) &&
+           ((letter_unpack(&arrival->letter) &&
+             consumer_read_properties(&arrival->letter, NULL) == TROTH_OK) ||
+            fault_no_memory(&link->fault));
 }
 
-static bool limit_prefetch(struct link *link)
+static bool take_delivery(struct link *link, const amqp_basic_deliver_t *delivery, struct arrivals *arrivals)
 {
-    amqp_basic_qos(link->conn, LINK_CHANNEL, 0, PREFETCH, false);
-    return link_check_call(link);
-}
-
-static bool subscribe(struct link *link, const char *queue)
-{
-    if (!link_open(link) || !limit_prefetch(link))
+    struct arrival *arrival = calloc(1, sizeof *arrival);
+    if (arrival == NULL)
+        return fault_no_memory(&link->fault);
+    if (!read_arrival(link, delivery, arrival)) {
+        arrival_free(arrival);
         return false;
-    amqp_basic_consume(link->conn, LINK_CHANNEL, bytes_of(queue), amqp_empty_bytes, false, false, false,
-                       amqp_empty_table);
-    return link_check_call(link);
+    }
+    arrivals_add(arrivals, arrival);
+    return true;
 }
 
-troth_result consumer_receive(struct link *link, const char *queue, int64_t until_ms, struct arrival *arrival,
-                              troth_error *err)
+static bool begin_call(struct link *link, int64_t until_ms)
 {
-    assert(!arrival->is_unacknowledged);
-    amqp_method_t method = {0};
     int64_t now_ms = os_now_ms();
     link_begin(link, GREATER(until_ms, now_ms) + BROKER_TIMEOUT_MS);
-    bool ok = (link->has_channel || subscribe(link, queue)) && link_next(link, until_ms, &method);
-    if (ok && method.id == AMQP_BASIC_DELIVER_METHOD)
-        ok = take_delivery(link, method.decoded, arrival);
-    else if (ok && method.id == AMQP_BASIC_CANCEL_METHOD)
-        ok = fault_set(&link->fault, FAULT_TRANSIENT, "queue \"%s\" was deleted, or its node went down",
-                       queue);
+    return link_open(link);
+}
+
+static troth_result end_call(struct link *link, bool ok, troth_error *err)
+{
     link_end(link);
     if (ok)
         return TROTH_OK;
@@ -140,30 +176,117 @@ troth_result consumer_receive(struct link *link, const char *queue, int64_t unti
     return error_from_fault(err, TROTH_ERESOURCE, NULL, &link->fault);
 }
 
+/* It applies to later subscriptions only. */
+static bool limit_prefetch(struct link *link, uint16_t prefetch)
+{
+    amqp_basic_qos(link->conn, LINK_CHANNEL, 0, prefetch, false);
+    return link_check_call(link);
+}
+
+troth_result consumer_subscribe(struct link *link, const char *queue, uint16_t prefetch, troth_error *err)
+{
+    if (!begin_call(link, 0) || !limit_prefetch(link, prefetch))
+        return end_call(link, false, err);
+    amqp_basic_consume(link->conn, LINK_CHANNEL, bytes_of(queue), amqp_empty_bytes, false, false, false,
+                       amqp_empty_table);
+    return end_call(link, link_check_call(link), err);
+}
+
+troth_result consumer_receive(struct link *link, const char *queue, int64_t until_ms,
+                              struct arrivals *arrivals, troth_error *err)
+{
+    amqp_method_t method = {0};
+    bool ok = begin_call(link, until_ms) && link_next(link, until_ms, &method);
+    if (ok && method.id == AMQP_BASIC_DELIVER_METHOD)
+        ok = take_delivery(link, method.decoded, arrivals);
+    else if (ok && method.id == AMQP_BASIC_CANCEL_METHOD)
+        ok = fault_set(&link->fault, FAULT_TRANSIENT, "queue \"%s\" was deleted, or its node went down",
+                       queue);
+    return end_call(link, ok, err);
+}
+
+/* A quorum queue with a single active consumer refuses this, as though it were locked. */
+troth_result consumer_get(struct link *link, const char *queue, struct arrivals *arrivals, troth_error *err)
+{
+    if (!begin_call(link, 0))
+        return end_call(link, false, err);
+    amqp_rpc_reply_t reply = amqp_basic_get(link->conn, LINK_CHANNEL, bytes_of(queue), false);
+    if (!link_check_call(link))
+        return end_call(link, link->refusal == AMQP_RESOURCE_LOCKED && link_open(link), err);
+    if (reply.reply.id != AMQP_BASIC_GET_OK_METHOD)
+        return end_call(link, true, err);
+    const amqp_basic_get_ok_t *got = reply.reply.decoded;
+    amqp_basic_deliver_t delivery = {.delivery_tag = got->delivery_tag,
+                                     .redelivered = got->redelivered,
+                                     .exchange = got->exchange,
+                                     .routing_key = got->routing_key};
+    return end_call(link, take_delivery(link, &delivery, arrivals), err);
+}
+
 void consumer_acknowledge(struct link *link, struct arrival *arrival, enum ack_manner manner)
 {
-    if (!arrival->is_unacknowledged)
+    uint64_t tag = arrival->tag;
+    arrival->tag = 0;
+    if (tag == 0 || !link->has_channel)
         return;
     link_begin(link, os_now_ms() + BROKER_TIMEOUT_MS);
     /* An acknowledgement has no reply, so wait for the reply to a harmless method that follows it. */
-    if (link_check(link, amqp_basic_ack(link->conn, LINK_CHANNEL, arrival->tag, false)) &&
-        manner == ACK_AND_WAIT && !limit_prefetch(link))
+    if (link_check(link, amqp_basic_ack(link->conn, LINK_CHANNEL, tag, false)) && manner == ACK_AND_WAIT &&
+        !limit_prefetch(link, 1))
         link_drop(link);
     link_end(link);
-    arrival->is_unacknowledged = false;
 }
 
-uint64_t consumer_sent_s(const struct letter *letter)
+troth_result consumer_count(struct link *link, const char *queue, struct queue_counts *counts,
+                            troth_error *err)
 {
-    amqp_pool_t pool;
-    void *decoded;
-    uint64_t sent_s = 0;
-    init_amqp_pool(&pool, POOL_PAGE_BYTES);
-    if (amqp_decode_properties(AMQP_BASIC_CLASS, &pool, bytes_at(letter->properties, letter->properties_size),
-                               &decoded) == AMQP_STATUS_OK) {
-        const amqp_basic_properties_t *properties = decoded;
-        sent_s = properties->_flags & AMQP_BASIC_TIMESTAMP_FLAG ? properties->timestamp : 0;
-    }
-    empty_amqp_pool(&pool);
-    return sent_s;
+    *counts = (struct queue_counts){0};
+    if (!begin_call(link, 0))
+        return end_call(link, false, err);
+    const amqp_queue_declare_ok_t *found = amqp_queue_declare(link->conn, LINK_CHANNEL, bytes_of(queue), true,
+                                                              false, false, false, amqp_empty_table);
+    if (found != NULL)
+        *counts = (struct queue_counts){found->message_count, found->consumer_count};
+    return end_call(link, link_check_call(link), err);
+}
+
+/* It starts with the queue's name if there is room, since permissions are often given by a prefix. */
+static amqp_bytes_t name_lock(char name[LONGEST_STRING + 1], const char *queue)
+{
+    if (snprintf(name, LONGEST_STRING + 1, "%s" LOCK_SUFFIX, queue) > LONGEST_STRING)
+        line_format(name, LONGEST_STRING + 1, "%016" PRIx64 LOCK_SUFFIX,
+                    (uint64_t)XXH3_64bits(queue, strlen(queue)));
+    return bytes_of(name);
+}
+
+troth_result consumer_lock(struct link *link, const char *queue, enum lock_state *state, troth_error *err)
+{
+    char name[LONGEST_STRING + 1];
+    amqp_table_entry_t type = {bytes_of("x-queue-type"), text_field(bytes_of("classic"))};
+    *state = LOCK_ELSEWHERE;
+    if (!begin_call(link, 0))
+        return end_call(link, false, err);
+    amqp_queue_declare(link->conn, LINK_CHANNEL, name_lock(name, queue), false, false, true, false,
+                       (amqp_table_t){1, &type});
+    if (link_check_call(link))
+        *state = LOCK_OURS;
+    else if (link->refusal != 0 && link->refusal != AMQP_RESOURCE_LOCKED)
+        *state = LOCK_REFUSED;
+    else if (link->refusal == 0)
+        return end_call(link, false, err);
+    link_end(link);
+    if (*state != LOCK_REFUSED)
+        return TROTH_OK;
+    return error_set(err, TROTH_ERESOURCE,
+                     "to keep messages in order, let the broker's user configure the queue \"%s\" (%s)", name,
+                     link->fault.text);
+}
+
+troth_result consumer_unlock(struct link *link, const char *queue, troth_error *err)
+{
+    char name[LONGEST_STRING + 1];
+    if (!begin_call(link, 0))
+        return end_call(link, false, err);
+    amqp_queue_delete(link->conn, LINK_CHANNEL, name_lock(name, queue), false, false);
+    return end_call(link, link_check_call(link), err);
 }

@@ -49,7 +49,7 @@ void link_drop(struct link *link)
     link->refusal = 0;
 }
 
-void link_release(struct link *link)
+void link_close(struct link *link)
 {
     if (link->conn != NULL && !link->is_blocked) {
         link_begin(link, os_now_ms() + CLOSE_TIMEOUT_MS);
@@ -59,6 +59,11 @@ void link_release(struct link *link)
         amqp_connection_close(link->conn, AMQP_REPLY_SUCCESS);
     }
     link_drop(link);
+}
+
+void link_release(struct link *link)
+{
+    link_close(link);
     password_release(&link->password);
     buffer_release(&link->address.url.text);
 }

@@ -40,6 +40,7 @@ void link_end(struct link *link);
 
 bool link_open(struct link *link); /* Make sure that there is a connection and a channel. */
 void link_drop(struct link *link);
+void link_close(struct link *link); /* Tell the broker first. It needs no link_begin(). */
 
 /* These judge what a call of rabbitmq-c gave: a status, or the last synchronous method's reply. */
 bool link_check(struct link *link, int status);

@@ -2,7 +2,7 @@
 
 #include "patterns/inbox/letter.h"
 
-enum { FRAME_OVERHEAD = 20, MOST_MOVED = 3 };
+enum { FRAME_OVERHEAD = 20, MOST_OWN_HEADERS = 3 };
 
 static void add_header(amqp_basic_properties_t *to, const char *name, amqp_field_value_t value)
 {
@@ -15,12 +15,12 @@ static void add_header(amqp_basic_properties_t *to, const char *name, amqp_field
     to->_flags |= AMQP_BASIC_HEADERS_FLAG;
 }
 
-/* Also leaves room for the headers that move_to_headers() adds. */
+/* Also leaves room for the headers that move_to_headers() or add_order() adds. */
 static bool add_headers(amqp_basic_properties_t *to, const troth_message *message, amqp_pool_t *pool)
 {
     size_t count = to->_flags & AMQP_BASIC_HEADERS_FLAG ? (size_t)to->headers.num_entries : 0;
     amqp_table_entry_t *entries =
-        amqp_pool_alloc(pool, (count + message->header_count + MOST_MOVED) * sizeof *entries);
+        amqp_pool_alloc(pool, (count + message->header_count + MOST_OWN_HEADERS) * sizeof *entries);
     if (entries == NULL)
         return false;
     if (count > 0)
@@ -78,6 +78,15 @@ static bool make_from_original(amqp_basic_properties_t *out, const struct delive
     return fits(out, frame_size, why);
 }
 
+static void add_order(amqp_basic_properties_t *to, const struct delivery *delivery)
+{
+    const troth_message *message = &delivery->message;
+    add_header(to, KEY_HEADER, text_field(bytes_of(message->ordering_key)));
+    add_header(to, SEQUENCE_HEADER,
+               (amqp_field_value_t){.kind = AMQP_FIELD_KIND_I64, .value.i64 = (int64_t)message->sequence});
+    add_header(to, OUTBOX_HEADER, text_field(bytes_of(delivery->outbox)));
+}
+
 bool properties_make(amqp_basic_properties_t *out, const struct delivery *delivery, int frame_size,
                      amqp_pool_t *pool, struct fault *why)
 {
@@ -92,7 +101,12 @@ bool properties_make(amqp_basic_properties_t *out, const struct delivery *delive
     out->_flags |= out->message_id.len > 0 ? AMQP_BASIC_MESSAGE_ID_FLAG : 0U;
     out->_flags |= out->content_type.len > 0 ? AMQP_BASIC_CONTENT_TYPE_FLAG : 0U;
     out->_flags |= out->timestamp > 0 ? AMQP_BASIC_TIMESTAMP_FLAG : 0U;
-    if (message->header_count == 0) /* The smallest frame has room for the rest. */
+    bool has_key = or_empty(message->ordering_key)[0] != '\0';
+    if (message->header_count == 0 && !has_key) /* The smallest frame has room for the rest. */
         return true;
-    return add_headers(out, message, pool) ? fits(out, frame_size, why) : fault_no_memory(why);
+    if (!add_headers(out, message, pool))
+        return fault_no_memory(why);
+    if (has_key)
+        add_order(out, delivery);
+    return fits(out, frame_size, why);
 }

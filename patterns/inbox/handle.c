@@ -11,10 +11,14 @@
  * Invariant: a message with a timestamp reaches the handler only while the row of any earlier copy would
  * still exist. By default, the row of one without a timestamp is kept for good.
  *
+ * Invariant: a message with an ordering key reaches the handler only when no earlier one with that key waits.
+ * One that is dead-lettered goes on waiting.
+ *
  * A first delivery goes straight to the handler. Any later attempt is counted in the row before it starts, so
  * a message that kills its consumer runs out of attempts too.
  */
 #include "patterns/inbox/inbox.h"
+#include "patterns/inbox/order.h"
 #include "patterns/inbox/receipts.h"
 #include "patterns/retries.h"
 #include "tm/base/error.h"
@@ -47,7 +51,8 @@ struct attempt {
 static int64_t keep_ms(const troth_inbox *inbox, const struct receipt *receipt)
 {
     int64_t latest_s = os_unix_time() + SPARE_DAYS * (DAY_MS / 1000);
-    bool is_dated = receipt->sent_s != 0 && receipt->sent_s <= (uint64_t)latest_s;
+    uint64_t sent_s = receipt->letter->sent_s;
+    bool is_dated = sent_s != 0 && sent_s <= (uint64_t)latest_s;
     if (!is_dated && inbox->keeps_undated_ids)
         return FOR_GOOD_MS;
     return ((int64_t)inbox->options.keep_days + SPARE_DAYS) * DAY_MS;
@@ -60,6 +65,8 @@ static bool record_and_handle(troth_session *session, void *context)
     bool taken;
     attempt->reached = NOT_RECORDED;
     attempt->recording.code = TROTH_OK;
+    if (attempt->inbox->lanes.epoch != 0)
+        lanes_add_lock(&attempt->inbox->lanes, attempt->inbox->queue, attempt->db);
     if (receipt_complete(attempt->db, attempt->receipt, keep_ms(attempt->inbox, attempt->receipt), &taken,
                          &attempt->recording) != TROTH_OK)
         return false;
@@ -158,13 +165,73 @@ static troth_result send_dead_letter(const troth_inbox *inbox, const struct lett
         inbox->dead_letter_exchange, delivery.why);
 }
 
+/* Add the message to the end of its key's. It comes due at once if they have all finished meanwhile. */
+static troth_result hold(troth_inbox *inbox, struct db *db, struct receipt *receipt, bool *taken,
+                         troth_error *err)
+{
+    bool woke = false;
+    receipt->attempts = 0;
+    troth_result result = receipt_defer(db, receipt, UNTIL_ITS_TURN, taken, err);
+    if (result == TROTH_OK) /* Even for a copy, since whoever stored the first may have died just here. */
+        result = order_wake(db, inbox->queue, receipt->letter->key, &woke, err);
+    if (woke)
+        inbox->next_retry_ms = 0;
+    return result;
+}
+
+static troth_result pass_turn_on(troth_inbox *inbox, struct db *db, const struct receipt *receipt,
+                                 troth_error *err)
+{
+    bool woke;
+    troth_result result = order_advance(db, inbox->queue, receipt->letter->id, &woke, err);
+    if (woke)
+        inbox->next_retry_ms = 0;
+    return result;
+}
+
 static troth_result defer(troth_inbox *inbox, struct db *db, struct receipt *receipt, int64_t pause_ms,
                           bool *taken, troth_error *err)
 {
+    if (pause_ms == UNTIL_ITS_TURN)
+        return hold(inbox, db, receipt, taken, err);
     troth_result result = receipt_defer(db, receipt, pause_ms, taken, err);
     int64_t due_ms = os_now_ms() + pause_ms;
     inbox->next_retry_ms = LESSER(inbox->next_retry_ms, due_ms);
     return result;
+}
+
+static int64_t no_pause(const struct letter *letter)
+{
+    return letter->key[0] != '\0' ? UNTIL_ITS_TURN : 0;
+}
+
+/* Dead-letter a message whose id is another's. To hold its key, it waits its turn under an id of its own. */
+static troth_result refuse_reused_id(troth_inbox *inbox, struct db *db, const struct letter *letter,
+                                     troth_error *err)
+{
+    if (letter->key[0] == '\0')
+        return send_dead_letter(inbox, letter,
+                                "a different message has its message_id; if both should take effect, publish "
+                                "this one again with an id of its own",
+                                err);
+    bool taken;
+    struct letter renamed = *letter;
+    struct receipt receipt = {.queue = inbox->queue, .letter = &renamed, .state = RECEIPT_HOPELESS};
+    letter_rename(&renamed);
+    line_format(receipt.reason, sizeof receipt.reason,
+                "a different message has its message_id, so it holds its key as %s; replay that if both "
+                "should take effect, or else drop it",
+                renamed.id);
+    return hold(inbox, db, &receipt, &taken, err);
+}
+
+/* Whether the arrival can be the row's dead letter, sent back. A later message with its key is not. */
+static bool may_replace(const struct receipt *arrival, const struct receipt *existing)
+{
+    const struct letter *sent = arrival->letter;
+    const struct letter *dead = existing->letter;
+    return existing->state >= RECEIPT_DEAD_LETTERING && arrival->state == RECEIPT_RETRYING &&
+           strcmp(sent->key, dead->key) == 0 && sent->message.sequence == dead->message.sequence;
 }
 
 /* Compare the arrival with the row that has its id. Sets `*settled` to false if the row changed meanwhile. */
@@ -176,24 +243,22 @@ static troth_result compare_with_row(troth_inbox *inbox, struct db *db, struct r
     enum comparison comparison;
     troth_result result = receipt_compare(db, arrival, &existing, &comparison, err);
     *settled = true;
+    if (result == TROTH_OK && existing.epoch != 0)
+        result = consumer_read_properties(&letter, err);
     if (result != TROTH_OK)
         return result;
     if (comparison == ROW_GONE) {
         arrival->attempts = 0;
-        return defer(inbox, db, arrival, 0, settled, err);
+        return defer(inbox, db, arrival, no_pause(arrival->letter), settled, err);
     }
-    /* A dead letter may be sent back before its row is deleted, so the arrival takes such a row over. */
-    if (existing.state == RECEIPT_DEAD_LETTERING && arrival->state == RECEIPT_RETRYING) {
-        if (comparison == ROW_DIFFERENT) /* The row's own dead letter may not have been sent yet. */
+    /* A dead letter may be sent back while it still has a row, so the arrival takes such a row over. */
+    if (may_replace(arrival, &existing)) {
+        /* The row's own dead letter may not have been sent yet. */
+        if (comparison == ROW_DIFFERENT && existing.state == RECEIPT_DEAD_LETTERING)
             result = send_dead_letter(inbox, existing.letter, existing.reason, err);
         return result != TROTH_OK ? result : receipt_replace(db, &existing, arrival->letter, settled, err);
     }
-    if (comparison == ROW_SAME)
-        return TROTH_OK;
-    return send_dead_letter(inbox, arrival->letter,
-                            "a different message has its message_id; if both should take effect, publish "
-                            "this one again with an id of its own",
-                            err);
+    return comparison == ROW_SAME ? TROTH_OK : refuse_reused_id(inbox, db, arrival->letter, err);
 }
 
 /* Deal with a message whose id already has a row. It is dropped only if it is a copy of that row's. */
@@ -251,12 +316,17 @@ static troth_result attempt_once(troth_inbox *inbox, struct db *db, struct recei
         return report_interruption(inbox, db, receipt, &failure, err);
     if (outcome == ID_TAKEN)
         return handle_taken_id(inbox, db, receipt, err);
-    return outcome == FAILED ? retry_later(inbox, db, receipt, pause_after(inbox, receipt), err) : TROTH_OK;
+    if (outcome == FAILED)
+        return retry_later(inbox, db, receipt, pause_after(inbox, receipt), err);
+    receipt->is_finished = true;
+    bool has_turn = receipt->epoch != 0 && receipt->letter->key[0] != '\0';
+    return has_turn ? pass_turn_on(inbox, db, receipt, err) : TROTH_OK;
 }
 
-/* Count the attempt in the row before making it, in case this process does not survive it. */
+/* Count the attempt in the row before making it, in case this process does not survive it. `arrival` may be
+ * NULL. */
 static troth_result attempt_counted(troth_inbox *inbox, struct db *db, struct receipt *receipt,
-                                    troth_error *err)
+                                    struct arrival *arrival, troth_error *err)
 {
     troth_error failure;
     bool taken;
@@ -265,13 +335,12 @@ static troth_result attempt_counted(troth_inbox *inbox, struct db *db, struct re
     if (receipt_defer(db, receipt, GREATER(pause_ms, LEASE_MS), &taken, &failure) != TROTH_OK)
         return report_interruption(inbox, db, receipt, &failure, err);
     /* Drop the broker's copy before the handler runs, or it could outlive the row and restart the count. */
-    if (taken && receipt->letter == &inbox->arrival.letter)
-        consumer_acknowledge(&inbox->consumer, &inbox->arrival, ACK_AND_WAIT);
+    if (taken && arrival != NULL)
+        consumer_acknowledge(&inbox->intake.link, arrival, ACK_AND_WAIT);
     return taken ? attempt_once(inbox, db, receipt, err) : handle_taken_id(inbox, db, receipt, err);
 }
 
-/* Send the dead letter, then delete the row so that it can be sent back. A crash in between sends it twice.
- */
+/* Send the dead letter, and then record that. A crash in between sends it twice. */
 static troth_result dead_letter(troth_inbox *inbox, struct db *db, struct receipt *receipt, troth_error *err)
 {
     bool taken;
@@ -281,33 +350,40 @@ static troth_result dead_letter(troth_inbox *inbox, struct db *db, struct receip
         return result;
     result = send_dead_letter(inbox, receipt->letter, receipt->reason, err);
     if (result == TROTH_OK)
-        return receipt_delete(db, receipt, err);
+        return receipt_bury(db, receipt, err);
     (void)retry_later(inbox, db, receipt, LEASE_MS, NULL);
     return result;
 }
 
-troth_result handle_arrival(troth_inbox *inbox, struct db *db, troth_error *err)
+static bool is_too_old(const troth_inbox *inbox, const struct letter *letter)
 {
-    struct arrival *arrival = &inbox->arrival;
-    struct receipt receipt = {.queue = inbox->queue,
-                              .letter = &arrival->letter,
-                              .sent_s = consumer_sent_s(&arrival->letter),
-                              .attempts = 1};
+    int64_t oldest_s = os_unix_time() - inbox->options.keep_days * (DAY_MS / 1000);
+    return letter->sent_s != 0 && oldest_s > 0 && letter->sent_s < (uint64_t)oldest_s;
+}
+
+troth_result handle_arrival(troth_inbox *inbox, struct db *db, struct arrival *arrival, bool *at_once,
+                            troth_error *err)
+{
+    struct receipt receipt = {.queue = inbox->queue, .letter = &arrival->letter, .attempts = 1};
+    *at_once = false;
     if (arrival->defect != NULL)
         return send_dead_letter(inbox, &arrival->letter, arrival->defect, err);
-    int64_t oldest_s = os_unix_time() - inbox->options.keep_days * (DAY_MS / 1000);
-    if (receipt.sent_s != 0 && oldest_s > 0 && receipt.sent_s < (uint64_t)oldest_s) {
+    if (is_too_old(inbox, &arrival->letter)) {
         receipt.state = RECEIPT_HOPELESS;
         line_format(receipt.reason, sizeof receipt.reason,
                     "it is over %u days old, so it may be a copy of one whose id is forgotten; if it has not "
                     "taken effect, publish it again",
                     inbox->options.keep_days);
-        return retry_later(inbox, db, &receipt, 0, err);
+        return retry_later(inbox, db, &receipt, no_pause(&arrival->letter), err);
     }
+    if (arrival->key_state == KEY_WAITING)
+        return retry_later(inbox, db, &receipt, UNTIL_ITS_TURN, err);
     if (arrival->is_redelivered)
-        return attempt_counted(inbox, db, &receipt, err);
+        return attempt_counted(inbox, db, &receipt, arrival, err);
     arrival->is_redelivered = true; /* If this fails, it stays unacknowledged and comes here again. */
-    return attempt_once(inbox, db, &receipt, err);
+    troth_result result = attempt_once(inbox, db, &receipt, err);
+    *at_once = receipt.is_finished;
+    return result;
 }
 
 troth_result handle_due(troth_inbox *inbox, struct db *db, bool *found, troth_error *err)
@@ -315,11 +391,13 @@ troth_result handle_due(troth_inbox *inbox, struct db *db, bool *found, troth_er
     ON_LEAVING(letter_release) struct letter letter = {0};
     struct receipt receipt = {.queue = inbox->queue, .letter = &letter};
     troth_result result = receipt_claim(db, &receipt, LEASE_MS, found, err);
-    if (result == TROTH_OK && *found) {
-        receipt.sent_s = consumer_sent_s(&letter);
-        result = receipt.state != RECEIPT_RETRYING || receipt.attempts > inbox->options.retries.attempts
-                     ? dead_letter(inbox, db, &receipt, err)
-                     : attempt_counted(inbox, db, &receipt, err);
-    }
-    return result;
+    if (result != TROTH_OK || !*found)
+        return result;
+    if (receipt.is_finished)
+        return pass_turn_on(inbox, db, &receipt, err);
+    if ((result = consumer_read_properties(&letter, err)) != TROTH_OK)
+        return result;
+    return receipt.state != RECEIPT_RETRYING || receipt.attempts > inbox->options.retries.attempts
+               ? dead_letter(inbox, db, &receipt, err)
+               : attempt_counted(inbox, db, &receipt, NULL, err);
 }

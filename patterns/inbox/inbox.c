@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEEP_DAYS = 30, RETRY_POLL_MS = 250, PRUNING_PERIOD_MS = 60000 };
+enum { KEEP_DAYS = 30, RETRY_POLL_MS = 250, ORDERED_RETRIES_IN_A_ROW = 3, PRUNING_PERIOD_MS = 60000 };
 
 static bool fits(const char *text, size_t longest)
 {
@@ -52,6 +52,7 @@ static void adopt_options(troth_inbox *inbox, const troth_inbox_options *options
     (void)snprintf(inbox->queue, sizeof inbox->queue, "%s", options->queue);
     (void)snprintf(inbox->dead_letter_exchange, sizeof inbox->dead_letter_exchange, "%s%s",
                    dead != NULL ? dead : options->queue, dead != NULL ? "" : DEAD_SUFFIX);
+    inbox->intake.queue = inbox->queue;
     inbox->options = *options;
     inbox->options.retries = retries_completed(options->retries);
     inbox->keeps_undated_ids = options->keep_days == 0;
@@ -73,7 +74,7 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
         return error_no_memory(err);
     adopt_options(inbox, options);
     inbox->broker = configured_broker(troth_tm_config(tm));
-    result = link_init(&inbox->consumer, inbox->broker, err);
+    result = link_init(&inbox->intake.link, inbox->broker, err);
     if (result == TROTH_OK)
         result = amqp_destination_create(inbox->broker, &inbox->dead_letters, err);
     if (result == TROTH_OK)
@@ -86,12 +87,13 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
 void troth_inbox_close(troth_inbox *inbox)
 {
     HOLD_CANCELLATION;
-    if (inbox == NULL || link_is_inherited(&inbox->consumer))
+    if (inbox == NULL || link_is_inherited(&inbox->intake.link))
         return;
-    link_release(&inbox->consumer);
+    link_release(&inbox->intake.link);
     if (inbox->dead_letters != NULL)
         inbox->dead_letters->destroy(inbox->dead_letters);
-    letter_release(&inbox->arrival.letter);
+    arrivals_clear(&inbox->intake.arrivals);
+    arrivals_clear(&inbox->lanes.arrivals);
     free(inbox);
 }
 
@@ -99,7 +101,7 @@ static troth_result check_inbox(const troth_inbox *inbox, troth_error *err)
 {
     if (inbox == NULL)
         return error_set(err, TROTH_EUSAGE, "the inbox is NULL; check the result of troth_inbox_open()");
-    if (link_is_inherited(&inbox->consumer))
+    if (link_is_inherited(&inbox->intake.link))
         return error_set(err, TROTH_EUSAGE, "the inbox was opened before fork(); open another in the child");
     return TROTH_OK;
 }
@@ -135,32 +137,21 @@ static troth_result prune_if_due(troth_inbox *inbox, struct db *db, troth_error 
     return result;
 }
 
-static troth_result retry_if_due(troth_inbox *inbox, struct db *db, bool *worked, troth_error *err)
+/* The messages that wait under a key must go faster than new ones join them, or they would never catch up. */
+static bool is_turn_of_retries(const troth_inbox *inbox)
 {
-    bool is_its_turn = !inbox->retried_last;
-    inbox->retried_last = false;
-    if (!is_its_turn || os_now_ms() < inbox->next_retry_ms)
-        return TROTH_OK;
-    troth_result result = handle_due(inbox, db, worked, err);
-    inbox->retried_last = *worked;
-    if (!*worked && result == TROTH_OK)
-        inbox->next_retry_ms = os_now_ms() + RETRY_POLL_MS;
-    return result;
+    return inbox->retries_in_a_row < (inbox->intake.is_ordered ? ORDERED_RETRIES_IN_A_ROW : 1);
 }
 
-static troth_result take_next(troth_inbox *inbox, struct db *db, int64_t wait_ms, bool *worked,
-                              troth_error *err)
+static troth_result retry_if_due(troth_inbox *inbox, struct db *db, bool *worked, troth_error *err)
 {
     troth_result result = TROTH_OK;
-    if (!inbox->arrival.is_unacknowledged) {
-        int64_t until_ms = os_now_ms() + LESSER(wait_ms, RETRY_POLL_MS);
-        inbox->dead_letters->idle(inbox->dead_letters);
-        result = consumer_receive(&inbox->consumer, inbox->queue, LESSER(until_ms, inbox->next_retry_ms),
-                                  &inbox->arrival, err);
+    if (is_turn_of_retries(inbox) && os_now_ms() >= inbox->next_retry_ms) {
+        result = handle_due(inbox, db, worked, err);
+        if (!*worked && result == TROTH_OK)
+            inbox->next_retry_ms = os_now_ms() + RETRY_POLL_MS;
     }
-    *worked = inbox->arrival.is_unacknowledged;
-    if (*worked && (result = handle_arrival(inbox, db, err)) == TROTH_OK)
-        consumer_acknowledge(&inbox->consumer, &inbox->arrival, ACK_ONLY);
+    inbox->retries_in_a_row = *worked ? inbox->retries_in_a_row + 1 : 0;
     return result;
 }
 
@@ -170,12 +161,13 @@ static troth_result work(troth_inbox *inbox, struct db *db, int64_t wait_ms, boo
     int64_t left_ms = wait_ms;
     troth_result result = refund_attempt(inbox, db, err);
     while (result == TROTH_OK) {
-        bool skips_retries = inbox->retried_last;
+        bool skips_retries = !is_turn_of_retries(inbox);
         result = prune_if_due(inbox, db, err);
         if (result == TROTH_OK)
             result = retry_if_due(inbox, db, worked, err);
+        int64_t until_ms = os_now_ms() + LESSER(left_ms, RETRY_POLL_MS);
         if (result == TROTH_OK && !*worked)
-            result = take_next(inbox, db, left_ms, worked, err);
+            result = take_next(inbox, db, LESSER(until_ms, inbox->next_retry_ms), worked, err);
         left_ms = wait_ms - (os_now_ms() - began_ms);
         if (*worked || (left_ms <= 0 && !skips_retries))
             break;

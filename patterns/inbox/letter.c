@@ -2,6 +2,8 @@
 
 #include "xa/base/macros.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -25,12 +27,13 @@ void letter_release(struct letter *letter)
     buffer_release(&letter->headers);
 }
 
-/* Tracing and the broker add these on the way. */
+/* Tracing and the broker add these on the way. Release 1.0 stored the relay's among the others. */
 static bool is_incidental(const char *header)
 {
     static const char *const prefixes[] = {"traceparent",      "tracestate",       "timestamp_in_ms",
                                            "x-acquired-count", "x-delivery-count", "x-first-death-",
-                                           "x-last-death-",    "x-routed-by",      "x-stream-offset"};
+                                           "x-last-death-",    "x-routed-by",      "x-stream-offset",
+                                           KEY_HEADER,         SEQUENCE_HEADER,    OUTBOX_HEADER};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (strncmp(header, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
@@ -59,4 +62,12 @@ struct digest letter_digest(const struct letter *letter)
     XXH128_canonicalFromHash(&canonical, XXH3_128bits_withSeed(message->body, message->size, seed));
     memcpy(digest.bytes, canonical.digest, sizeof digest.bytes);
     return digest;
+}
+
+void letter_rename(struct letter *letter)
+{
+    const troth_message *message = &letter->message;
+    uint64_t seed = hash_text(letter->id, hash_text(letter->key, message->sequence));
+    (void)snprintf(letter->id, sizeof letter->id, "troth-%016" PRIx64,
+                   (uint64_t)XXH3_64bits_withSeed(message->body, message->size, seed));
 }

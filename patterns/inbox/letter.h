@@ -13,6 +13,11 @@
 /* Starts the names of the headers that a dead letter gains. A handler is not shown them. */
 #define DEAD_HEADER "troth-dead-"
 
+/* The headers that a relay adds to a message with an ordering key. A handler is not shown them either. */
+#define KEY_HEADER "troth-ordering-key"
+#define SEQUENCE_HEADER "troth-sequence"
+#define OUTBOX_HEADER "troth-outbox"
+
 struct letter {
     char id[LONGEST_STRING + 1];
     struct buffer packed;
@@ -21,6 +26,10 @@ struct letter {
     struct buffer headers;
     const char *properties;
     size_t properties_size;
+    /* From consumer_read_properties(), which also sets the message's ordering key and sequence. */
+    uint64_t sent_s;              /* Its timestamp, or 0. */
+    char key[LONGEST_STRING + 1]; /* "" if it has none. */
+    uint64_t outbox_hash;         /* Only the sequences of one outbox can be compared. */
 };
 
 bool letter_unpack(struct letter *letter); /* False if it is malformed, or memory ran out. */
@@ -33,5 +42,8 @@ struct digest {
 
 /* Of what a handler is shown, less the headers that differ between one sending and the next. */
 struct digest letter_digest(const struct letter *letter);
+
+/* Give it an id that no other message has, and that each of its copies would get too. */
+void letter_rename(struct letter *letter);
 
 #endif

@@ -23,6 +23,16 @@
 
 #include "patterns/database.h"
 
+/* Whether any message of the queue waits under a key. */
+troth_result order_has_any(struct db *db, const char *queue, bool *has_any, troth_error *err);
+/* Add a statement that gives a row if a message waits under `key`. */
+size_t order_ask(struct db *db, const char *queue, const char *key);
+
+/* After adding a held message: make the key's first unfinished one due, if it is held. */
+troth_result order_wake(struct db *db, const char *queue, const char *key, bool *woke, troth_error *err);
+/* After finishing the message `id`: do the same for its key, and give up its turn. */
+troth_result order_advance(struct db *db, const char *queue, const char *id, bool *woke, troth_error *err);
+
 enum order_release {
     ORDER_REPLAY, /* It gets new attempts, and is still the first of its key. */
     ORDER_DROP    /* It never takes effect, and any later message with its id counts as a copy. */

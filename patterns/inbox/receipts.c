@@ -58,14 +58,13 @@ const struct schema inbox_schema = {
     .tables = "troth_inbox, troth_inbox_lanes, troth_inbox_order, troth_inbox_queues",
     .creations = creations};
 
-#define READ_COLUMNS "id, epoch, attempts, hopeless, reason, message"
+#define READ_COLUMNS "id, epoch, attempts, hopeless, reason, message, expires_at"
 enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE, EXPIRES_AT };
 
 static const struct queue_table table = {
     .name = "troth_inbox", .key = {"queue", "id"}, .columns = READ_COLUMNS};
 
-#define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL"
-#define DEAD_LETTERING " AND hopeless = 2"
+#define WAITING " WHERE queue = ? AND id = ? AND due_at IS NOT NULL AND expires_at IS NULL"
 #define STILL_OURS WAITING " AND epoch = ?"
 
 static void bind_key(struct db *db, const struct receipt *receipt)
@@ -76,31 +75,42 @@ static void bind_key(struct db *db, const struct receipt *receipt)
         db_int(db, receipt->epoch);
 }
 
-/* An insert waits for a transaction that has the same key, so of two at once only one takes it. */
+static bool has_key(const struct receipt *receipt)
+{
+    return receipt->letter->key[0] != '\0';
+}
+
+/*
+ * An insert waits for a transaction that has the same key, so of two at once only one takes it. A row with a
+ * turn comes due again shortly, in case this process dies before it has passed the turn on.
+ */
 troth_result receipt_complete(struct db *db, const struct receipt *receipt, int64_t keep_ms, bool *taken,
                               troth_error *err)
 {
     struct digest digest = letter_digest(receipt->letter);
-    db_add(db, TROTH_ANY_ROWS,
-           receipt->epoch == 0 ? "{insert_new} INTO troth_inbox (expires_at, message, queue, id) VALUES "
-                                 "({now} + ?, ?, ?, ?) {if_absent}"
-                               : "UPDATE troth_inbox SET expires_at = {now} + ?, due_at = NULL, reason = "
-                                 "NULL, message = ?" STILL_OURS);
+    size_t statement = receipt->epoch == 0
+                           ? db_add(db, TROTH_ANY_ROWS,
+                                    "{insert_new} INTO troth_inbox (expires_at, message, queue, id)"
+                                    " VALUES ({now} + ?, ?, ?, ?) {if_absent}")
+                           : db_addf(db, TROTH_ANY_ROWS,
+                                     "UPDATE troth_inbox SET expires_at = {now} + ?, due_at = %s, reason = "
+                                     "NULL, message = ?" STILL_OURS,
+                                     has_key(receipt) ? "{now} + 1000" : "NULL");
     db_int(db, keep_ms);
     db_bytes(db, digest.bytes, sizeof digest.bytes);
     bind_key(db, receipt);
     troth_result result = db_run(db, err);
-    *taken = result == TROTH_OK && db_rows(db, 0) == 1;
+    *taken = result == TROTH_OK && db_rows(db, statement) == 1;
     return result;
 }
 
-troth_result receipt_defer(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
-                           troth_error *err)
+static void add_deferral(struct db *db, const struct receipt *receipt, int64_t pause_ms)
 {
     if (receipt->epoch == 0) {
-        db_add(db, TROTH_ANY_ROWS,
-               "{insert_new} INTO troth_inbox (message, attempts, due_at, hopeless, reason, queue, id)"
-               " VALUES (?, ?, {now} + ?, ?, ?, ?, ?) {if_absent}");
+        db_addf(db, TROTH_ANY_ROWS,
+                "{insert_new} INTO troth_inbox (message, attempts, due_at, hopeless, reason, queue, id)"
+                " VALUES (?, ?, %s, ?, ?, ?, ?) {if_absent}",
+                pause_ms == UNTIL_ITS_TURN ? "NULL" : "{now} + ?");
         db_bytes(db, receipt->letter->packed.data, receipt->letter->packed.size);
         db_int(db, receipt->attempts);
     } else {
@@ -108,12 +118,46 @@ troth_result receipt_defer(struct db *db, struct receipt *receipt, int64_t pause
                "UPDATE troth_inbox SET epoch = epoch + 1, due_at = {now} + ?, hopeless = ?, reason = "
                "?" STILL_OURS);
     }
-    db_int(db, pause_ms);
+    if (pause_ms != UNTIL_ITS_TURN)
+        db_int(db, pause_ms);
     db_int(db, receipt->state);
     db_text_as_bytes(db, receipt->reason);
     bind_key(db, receipt);
-    troth_result result = db_commit(db, err);
-    *taken = result == TROTH_OK && db_rows(db, 0) == 1;
+}
+
+/* Commit a new row together with its turn, or neither if the id has a row already. */
+static troth_result defer_with_turn(struct db *db, const struct receipt *receipt, int64_t pause_ms,
+                                    bool *taken, troth_error *err)
+{
+    troth_result result = db_begin(db, err);
+    if (result != TROTH_OK)
+        return result;
+    add_deferral(db, receipt, pause_ms);
+    if ((result = db_run(db, err)) != TROTH_OK)
+        return result;
+    if (db_rows(db, 0) == 0)
+        return troth_rollback(db->session, err);
+    db_add(db, TROTH_ANY_ROWS,
+           "{insert_new} INTO troth_inbox_order (ordering_key, queue, id) VALUES (?, ?, ?) {if_absent}");
+    db_text_as_bytes(db, receipt->letter->key);
+    bind_key(db, receipt);
+    result = db_commit(db, err);
+    *taken = result == TROTH_OK;
+    return result;
+}
+
+troth_result receipt_defer(struct db *db, struct receipt *receipt, int64_t pause_ms, bool *taken,
+                           troth_error *err)
+{
+    troth_result result;
+    *taken = false;
+    if (receipt->epoch == 0 && has_key(receipt)) {
+        result = defer_with_turn(db, receipt, pause_ms, taken, err);
+    } else {
+        add_deferral(db, receipt, pause_ms);
+        result = db_commit(db, err);
+        *taken = result == TROTH_OK && db_rows(db, 0) == 1;
+    }
     receipt->epoch += *taken;
     return result;
 }
@@ -125,6 +169,9 @@ static troth_result read_waiting(const struct db *db, size_t statement, struct r
     struct letter *letter = receipt->letter;
     size_t size;
     (void)snprintf(letter->id, sizeof letter->id, "%s", db_value(db, statement, 0, ID, NULL));
+    receipt->is_finished = db_number(db, statement, 0, EXPIRES_AT) != 0;
+    if (receipt->is_finished)
+        return TROTH_OK;
     receipt->epoch = db_number(db, statement, 0, EPOCH);
     receipt->attempts = db_number(db, statement, 0, ATTEMPTS);
     receipt->state = (enum receipt_state)db_number(db, statement, 0, HOPELESS);
@@ -157,8 +204,7 @@ troth_result receipt_compare(struct db *db, const struct receipt *arrival, struc
 {
     size_t size;
     *comparison = ROW_GONE;
-    db_add(db, TROTH_ANY_ROWS,
-           "SELECT " READ_COLUMNS ", expires_at FROM troth_inbox WHERE queue = ? AND id = ?");
+    db_add(db, TROTH_ANY_ROWS, "SELECT " READ_COLUMNS " FROM troth_inbox WHERE queue = ? AND id = ?");
     bind_key(db, arrival);
     troth_result result = db_commit(db, err);
     if (result != TROTH_OK || db_rows(db, 0) == 0)
@@ -178,8 +224,8 @@ troth_result receipt_replace(struct db *db, const struct receipt *existing, cons
                              bool *taken, troth_error *err)
 {
     db_add(db, TROTH_ANY_ROWS,
-           "UPDATE troth_inbox SET message = ?, epoch = epoch + 1, attempts = 0, due_at = {now}, hopeless = "
-           "0" STILL_OURS DEAD_LETTERING);
+           "UPDATE troth_inbox SET message = ?, epoch = epoch + 1, attempts = 0, due_at = {now}, hopeless = 0"
+           " WHERE queue = ? AND id = ? AND epoch = ? AND hopeless >= 2");
     db_bytes(db, letter->packed.data, letter->packed.size);
     bind_key(db, existing);
     troth_result result = db_commit(db, err);
@@ -198,16 +244,18 @@ troth_result receipt_refund(struct db *db, const char *queue, const char *id, in
     return db_commit(db, err);
 }
 
-troth_result receipt_delete(struct db *db, const struct receipt *receipt, troth_error *err)
+troth_result receipt_bury(struct db *db, const struct receipt *receipt, troth_error *err)
 {
-    db_add(db, TROTH_ANY_ROWS, "DELETE FROM troth_inbox" STILL_OURS DEAD_LETTERING);
+    db_addf(db, TROTH_ANY_ROWS, "%s" STILL_OURS " AND hopeless = 2",
+            has_key(receipt) ? "UPDATE troth_inbox SET hopeless = 3, due_at = NULL"
+                             : "DELETE FROM troth_inbox");
     bind_key(db, receipt);
     return db_commit(db, err);
 }
 
 troth_result receipts_prune(struct db *db, bool *more, troth_error *err)
 {
-    return queue_prune(db, &table, "expires_at < {now} ORDER BY expires_at", more, err);
+    return queue_prune(db, &table, "expires_at < {now} AND due_at IS NULL ORDER BY expires_at", more, err);
 }
 
 /* One step along the primary key, where DISTINCT would read every row. */

@@ -12,11 +12,12 @@
 #include "xa/base/os.h"
 #include "xa/url.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { AT_ONCE = 8, MOST_UNANSWERED = 2 * AT_ONCE, OWN_HEADERS = 4, HEADER_NAME_SIZE = 272 };
+enum { AT_ONCE = 8, MOST_UNANSWERED = 2 * AT_ONCE, OWN_HEADERS = 6, HEADER_NAME_SIZE = 272 };
 
 struct endpoint {
     struct destination destination;
@@ -41,10 +42,15 @@ static void post_one(const struct endpoint *endpoint, struct delivery *delivery,
 {
     const troth_message *message = &delivery->message;
     char names[TROTH_MAX_HEADERS][HEADER_NAME_SIZE];
+    char sequence[sizeof "18446744073709551615"];
+    line_format(sequence, sizeof sequence, "%" PRIu64, message->sequence);
     struct post_header headers[OWN_HEADERS + TROTH_MAX_HEADERS] = {
-        post_header_of("Idempotency-Key", message->id), post_header_of("Troth-Exchange", message->exchange),
+        post_header_of("Idempotency-Key", message->id),
+        post_header_of("Troth-Exchange", message->exchange),
         post_header_of("Troth-Routing-Key", message->routing_key),
-        post_header_of("Troth-Ordering-Key", message->ordering_key)};
+        post_header_of("Troth-Ordering-Key", message->ordering_key),
+        post_header_of("Troth-Sequence", sequence),
+        post_header_of("Troth-Outbox", delivery->outbox)};
     /* The prefix keeps a message's header from acting as one of HTTP's own, such as Host. */
     for (size_t i = 0; i < message->header_count; i++) {
         line_format(names[i], sizeof names[i], "Troth-Header-%s", message->headers[i].name);

@@ -111,7 +111,9 @@ static size_t gather_wave(troth_relay *relay)
             fail_entry(round, i, "its stored content cannot be read");
             continue;
         }
-        relay->wave[count] = (struct delivery){.message = entry->message, .sent_s = entry->sent_s};
+        entry->message.sequence = (uint64_t)entry->seq;
+        relay->wave[count] =
+            (struct delivery){.message = entry->message, .outbox = relay->resource, .sent_s = entry->sent_s};
         relay->wave_entries[count++] = i;
     }
     return count;

@@ -27,10 +27,13 @@ typedef struct troth_message {
     const char *content_type;
     const void *body;
     size_t size;
-    /** Messages with the same key are published in order, one at a time. Without a key there is no order. */
+    /** Messages with the same key are published, and handled by inboxes, in order and one at a time. */
     const char *ordering_key;
     int64_t delay_ms;
     const char *id; /**< An inbox recognises a copy by this. The outbox makes one if it is NULL. */
+    /** For a handler: rises, with gaps, among one outbox's messages with this key, or is 0. A send ignores
+     * it. */
+    uint64_t sequence;
 } troth_message;
 
 #ifdef __cplusplus

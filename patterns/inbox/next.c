@@ -1,0 +1,131 @@
+/*
+ * next.c - choosing the next arrival, from the inbox's lane or from the broker.
+ *
+ * Invariant: an inbox goes past a message only once that has taken effect or waits in the database. So a key
+ * that was found clear stays clear for the arrivals that were checked with it, until one of them does not
+ * take effect at once. That lets one check serve many messages.
+ */
+#include "patterns/inbox/inbox.h"
+#include "patterns/inbox/order.h"
+#include "xa/base/unwind.h"
+
+#include <string.h>
+
+enum { RECEIVING_PERIOD_MS = 50 }; /* A busy reader stops this often to fill the lanes. */
+
+/* An arrival that may be dealt with now, if there is one, and its list. */
+struct choice {
+    struct arrivals *list;
+    struct arrival *arrival;
+};
+
+static bool is_held_back(const troth_inbox *inbox, const struct arrivals *list, const struct arrival *arrival)
+{
+    return list == &inbox->intake.arrivals && lanes_hold_back(&inbox->lanes, arrival);
+}
+
+static struct choice choose(troth_inbox *inbox)
+{
+    struct arrivals *list =
+        inbox->lanes.arrivals.count > 0 ? &inbox->lanes.arrivals : &inbox->intake.arrivals;
+    struct arrival *arrival = list->first;
+    while (arrival != NULL && is_held_back(inbox, list, arrival))
+        arrival = arrival->next;
+    return (struct choice){list, arrival};
+}
+
+static bool needs_check(const troth_inbox *inbox, const struct arrivals *list, const struct arrival *arrival)
+{
+    return arrival->letter.key[0] != '\0' && arrival->key_state == KEY_UNCHECKED &&
+           !is_held_back(inbox, list, arrival);
+}
+
+/* Usually nothing in the queue waits at all, and then no key needs a statement of its own. */
+static troth_result check_keys(const troth_inbox *inbox, struct db *db, struct choice from, troth_error *err)
+{
+    bool has_any;
+    size_t statement = SIZE_MAX;
+    troth_result result = order_has_any(db, inbox->queue, &has_any, err);
+    if (result == TROTH_OK && has_any) {
+        for (const struct arrival *at = from.arrival; at != NULL; at = at->next) {
+            size_t asked =
+                needs_check(inbox, from.list, at) ? order_ask(db, inbox->queue, at->letter.key) : SIZE_MAX;
+            statement = LESSER(statement, asked);
+        }
+        result = db_run(db, err);
+    }
+    for (struct arrival *at = from.arrival; at != NULL && result == TROTH_OK; at = at->next) {
+        if (needs_check(inbox, from.list, at))
+            at->key_state = has_any && db_rows(db, statement++) > 0 ? KEY_WAITING : KEY_CLEAR;
+    }
+    return result;
+}
+
+/* From `first` on, its key is no longer known to be clear. */
+static void doubt_key(struct arrival *first)
+{
+    for (struct arrival *at = first; at != NULL; at = at->next) {
+        if (at->key_state == KEY_CLEAR && strcmp(at->letter.key, first->letter.key) == 0)
+            at->key_state = KEY_UNCHECKED;
+    }
+}
+
+/* The key is doubted on any way out, since the handler may unwind. */
+static void doubt_key_if_set(struct arrival **arrival)
+{
+    if (*arrival != NULL)
+        doubt_key(*arrival);
+}
+
+static troth_result handle_checked(troth_inbox *inbox, struct db *db, struct arrival *arrival,
+                                   troth_error *err)
+{
+    ON_LEAVING(doubt_key_if_set) struct arrival *doubted = arrival;
+    bool at_once;
+    troth_result result = handle_arrival(inbox, db, arrival, &at_once, err);
+    doubted = at_once ? NULL : arrival;
+    return result;
+}
+
+static troth_result deal_with(troth_inbox *inbox, struct db *db, struct choice choice, troth_error *err)
+{
+    troth_result result = TROTH_OK;
+    if (needs_check(inbox, choice.list, choice.arrival))
+        result = check_keys(inbox, db, choice, err);
+    if (result != TROTH_OK || (result = handle_checked(inbox, db, choice.arrival, err)) != TROTH_OK)
+        return result;
+    consumer_acknowledge(&inbox->intake.link, choice.arrival, ACK_ONLY);
+    arrivals_remove(choice.list, choice.arrival);
+    return lanes_keep(&inbox->lanes, inbox->queue, db, err);
+}
+
+static bool may_find_lanes(const troth_inbox *inbox)
+{
+    return inbox->intake.role == ROLE_READING ? inbox->lanes.busy != 0 : inbox->intake.is_ordered;
+}
+
+static troth_result receive(troth_inbox *inbox, struct db *db, int64_t until_ms, troth_error *err)
+{
+    if (may_find_lanes(inbox))
+        until_ms = LESSER(until_ms, inbox->lanes.next_claim_ms);
+    inbox->dead_letters->idle(inbox->dead_letters);
+    troth_result result = intake_receive(&inbox->intake, db, until_ms, err);
+    if (result == TROTH_OK && inbox->intake.role == ROLE_READING)
+        result = lanes_fill(&inbox->lanes, &inbox->intake, db, err);
+    /* After a failure the lanes may not be known, so come here again before choosing. */
+    inbox->next_receiving_ms = result == TROTH_OK ? os_now_ms() + RECEIVING_PERIOD_MS : 0;
+    return result;
+}
+
+troth_result take_next(troth_inbox *inbox, struct db *db, int64_t until_ms, bool *worked, troth_error *err)
+{
+    troth_result result = lanes_keep(&inbox->lanes, inbox->queue, db, err);
+    bool has_work = choose(inbox).arrival != NULL;
+    if (result == TROTH_OK && (!has_work || os_now_ms() >= inbox->next_receiving_ms))
+        result = receive(inbox, db, has_work ? 0 : until_ms, err);
+    if (result == TROTH_OK && may_find_lanes(inbox))
+        result = lanes_claim(&inbox->lanes, inbox->queue, db, err);
+    struct choice choice = choose(inbox);
+    *worked = result == TROTH_OK && choice.arrival != NULL;
+    return *worked ? deal_with(inbox, db, choice, err) : result;
+}
