@@ -23,11 +23,12 @@ struct troth_message;
 /**
  * The handler is called in an open transaction, which it must not end. It may run again, so it must have no
  * effect outside that transaction. The message is valid until the handler returns. Its id, exchange and
- * routing key are never NULL, and a NUL follows its body.
+ * routing key are never NULL, and a NUL follows its body. Messages with one ordering key come in order, and
+ * each only after the one before it has taken effect or been dropped.
  *
  * @retval TROTH_DONE     Commit.
  * @retval TROTH_AGAIN    Roll back, and try again after a pause.
- * @retval TROTH_REFUSED  Roll back, and dead-letter it at once.
+ * @retval TROTH_REFUSED  Roll back, and dead-letter it at once. It goes on holding its ordering key.
  */
 typedef troth_answer troth_handler_fn(troth_session *session, const struct troth_message *message,
                                       void *context);

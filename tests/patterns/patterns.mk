@@ -4,6 +4,7 @@ server_tests += \
 	tests/patterns/test_barrier \
 	tests/patterns/test_http \
 	tests/patterns/test_inbox \
+	tests/patterns/test_order \
 	tests/patterns/test_outbox \
 	tests/patterns/test_saga \
 	tests/patterns/test_saga_steering \
@@ -21,6 +22,7 @@ tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libte
 tests_patterns_test_barrier_LDADD = $(patterns_libraries)
 tests_patterns_test_http_LDADD = tests/support/libendpoint.la $(patterns_libraries)
 tests_patterns_test_inbox_LDADD = $(message_libraries)
+tests_patterns_test_order_LDADD = $(message_libraries)
 tests_patterns_test_outbox_LDADD = tests/support/libendpoint.la $(patterns_libraries)
 tests_patterns_test_saga_LDADD = $(patterns_libraries)
 tests_patterns_test_saga_crash_SOURCES = tests/patterns/test_saga_crash.c $(shop_steps)
