@@ -1,6 +1,7 @@
 # The programs of scripts/bench.
-test_tools += tests/bench/delay tests/bench/load tests/bench/outbox
+test_tools += tests/bench/delay tests/bench/inbox tests/bench/load tests/bench/outbox
 tests_bench_delay_LDADD =
+tests_bench_inbox_LDADD = libtroth-patterns.la $(both_drivers) $(AMQP_LIBS)
 tests_bench_load_SOURCES = \
 	tests/bench/batches.c tests/bench/by_hand.c \
 	tests/bench/load.c tests/bench/load.h \

@@ -89,6 +89,9 @@ OUTBOX_CELLS = ["outbox drain", "outbox latency", "outbox memory"]
 OUTBOX_SERVERS = {"orders": "billing", "billing": "orders"}  # Each with the other.
 OUTBOX_LANES = 4
 DRAINED_DIGITS = 5
+INBOX_CELLS = {f"inbox on {server}, {consumers} consuming": (server, consumers) for server in OUTBOX_SERVERS for consumers in (1, 4)}
+# Each with its consumer, and its number of ordering keys.
+INBOX_CONTENDERS = {"bare": ("bare", 0), "no keys": ("inbox", 0), "1,000 keys": ("inbox", 1000), "1 key": ("inbox", 1)}
 
 
 def sql(server, *statements, twin=False):
@@ -244,7 +247,7 @@ class Bench:
         return figures
 
 
-class OutboxBench:
+class MessageBench:
     def __init__(self, bench):
         self.bench = bench
         self.troth = bench.options.programs.parents[1] / "troth"
@@ -255,8 +258,8 @@ class OutboxBench:
         os.environ["TROTH_CONFIG"] = str(config)
         subprocess.run([self.troth, "init"], check=True, stdout=subprocess.DEVNULL)
 
-    def run(self, *words):
-        return json.loads(subprocess.check_output([self.bench.options.programs / "outbox", *map(str, words)], timeout=300))
+    def run(self, *words, program="outbox"):
+        return json.loads(subprocess.check_output([self.bench.options.programs / program, *map(str, words)], timeout=300))
 
     def fill(self, server, digits):
         """Send one message, and replace it with 10 ** digits copies."""
@@ -315,13 +318,27 @@ class OutboxBench:
         return table(["The relay's peak, in MB", "10,000 waiting", "1,000,000 waiting"],
                      [[server, *(self.peak_mb(server, digits) for digits in (4, 6))] for server in OUTBOX_SERVERS])
 
+    def consume(self, contender, server, consumers):
+        consumer, keys = INBOX_CONTENDERS[contender]
+        port = dict(zip(OUTBOX_SERVERS, self.bench.options.ports))[server]
+        sql(server, "TRUNCATE troth_inbox")
+        return self.run(consumer, server, consumers, keys, port, program="inbox")
+
+    def inbox_row(self, name):
+        print(name, file=sys.stderr)
+        runs = self.bench.interleave(INBOX_CONTENDERS, lambda contender: self.consume(contender, *INBOX_CELLS[name]))
+        return [name, *map(rate_and_spread, runs.values()),
+                ratio(runs, "no keys", "bare"), ratio(runs, "1,000 keys", "no keys"), ratio(runs, "1 key", "no keys")]
+
     def report(self, names):
         tables = dict(zip(OUTBOX_CELLS, (self.drain_table, self.latency_table, self.memory_table)))
         text = ""
-        for name in names:
+        for name in filter(tables.get, names):
             print(name, file=sys.stderr)
             text += "\n" + tables[name]()
-        return text
+        rows = [self.inbox_row(name) for name in names if name in INBOX_CELLS]
+        heading = ["Messages a second", *INBOX_CONTENDERS, "no keys / bare", "1,000 keys / no keys", "1 key / no keys"]
+        return text + ("\n" + table(heading, rows) if rows else "")
 
 
 def report(results, latencies):
@@ -386,7 +403,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--ports", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay, `switch` all on the XA switches")
+    parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay, `inbox` all on the inbox, `switch` all on the XA switches")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells, and five times it in the deadlocks'")
@@ -406,13 +423,13 @@ def main():
 
         sagas = {cell.name: bench.run_saga_cell(cell) for cell in chosen(SAGA_CELLS)}
         claims = {server: bench.run_claims(server) for server in CLAIM_SERVERS if re.search(options.cells, CLAIM_CELL)}
-        outbox_cells = [name for name in OUTBOX_CELLS if re.search(options.cells, name)]
-        outbox_text = OutboxBench(bench).report(outbox_cells) if outbox_cells else ""
+        message_cells = [name for name in [*OUTBOX_CELLS, *INBOX_CELLS] if re.search(options.cells, name)]
+        message_text = MessageBench(bench).report(message_cells) if message_cells else ""
         switch_text = switches.report(bench, Cell)
     finally:
         bench.stop()
     text = (report(results, latencies) if results or latencies else "") + deadlock_report(deadlocks)
-    text += saga_report(sagas, claims) + outbox_text + switch_text
+    text += saga_report(sagas, claims) + message_text + switch_text
     print(text)
     (options.programs / "results.md").write_text(text)
     if bench.peers and results:
