@@ -99,8 +99,9 @@ troth_signal_outcome approve(const char *key, const char *payload)
 void let_pass(int64_t time_ms)
 {
     long long ms = time_ms;
-    assert_true(session_run(bank->session, home,
-                            text("UPDATE troth_runs SET due_at = due_at - %lld, deadline_at = deadline_at - %lld", ms, ms)));
+    assert_true(session_run(
+        bank->session, home,
+        text("UPDATE troth_runs SET due_at = due_at - %lld, deadline_at = deadline_at - %lld", ms, ms)));
     assert_true(session_run(bank->session, home,
                             text("UPDATE troth_waits SET ends_at = ends_at - %lld WHERE ends_at < %lld", ms,
                                  (long long)INT64_MAX)));
@@ -139,10 +140,11 @@ int saga_set_up_group(void **state)
     bank_set_up(state);
     bank = *state;
     bank_drop_store_tables();
-    bank_configure(
-        bank, "",
-        text("[resource orders]\nurl = %s\npatterns = %d\n[resource billing]\nurl = %s\npatterns = %d\n",
-             server_url(ORDERS), home == ORDERS, server_url(BILLING), home == BILLING));
+    /* Without TLS, so that a test can intercept what is sent to MySQL. */
+    bank_configure(bank, "",
+                   text("[resource orders]\nurl = %s\npatterns = %d\n"
+                        "[resource billing]\nurl = %s?ssl-mode=disabled\npatterns = %d\n",
+                        server_url(ORDERS), home == ORDERS, server_url(BILLING), home == BILLING));
     assert_troth(bank, "init", 0, "");
     return 0;
 }
