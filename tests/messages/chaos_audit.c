@@ -84,6 +84,12 @@ static void check_effects(struct bank *bank, const struct board *board, const in
                          sent[token], seen[token], effects[i].queue);
         }
         test_free(seen);
+        assert_int_equal(server_number(effects[i].server,
+                                       text("SELECT count(*) FROM (SELECT place, row_number() OVER"
+                                            " (PARTITION BY k ORDER BY turn) AS taken FROM chaos_effects"
+                                            " WHERE queue = %d AND k >= 0) keyed WHERE place <> taken",
+                                            effects[i].queue)),
+                         0);
     }
 }
 

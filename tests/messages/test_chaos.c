@@ -110,7 +110,7 @@ static void create_tables(enum server server)
 {
     server_run(server, "CREATE TABLE chaos_keys (k int PRIMARY KEY, place int)");
     server_run(server, "CREATE TABLE chaos_sent (token int PRIMARY KEY)");
-    server_run(server, "CREATE TABLE chaos_effects (queue int, token int, k int, place int)");
+    server_run(server, "CREATE TABLE chaos_effects (queue int, token int, k int, place int, turn serial)");
     for (int key = 0; key < KEYS_PER_OUTBOX; key++)
         server_run(server,
                    text("INSERT INTO chaos_keys VALUES (%d, 0)", (int)server * KEYS_PER_OUTBOX + key));

@@ -121,7 +121,8 @@ static void single_out(int number, troth_answer answer, int times)
     plot->times = times;
 }
 
-/* Send and relay the numbers from `first` to `last`, dealt in turn to `keys` keys, or with none if that is 0. */
+/* Send and relay the numbers from `first` to `last`, dealt in turn to `keys` keys, or with none if that is 0.
+ */
 static void send_to(const char *queue, int first, int last, int keys)
 {
     const char *resource = server_name(plot->server);
@@ -176,8 +177,8 @@ static long long effects(const char *condition)
 
 static long long rows(const char *table, const char *condition)
 {
-    return server_number(plot->server, text("SELECT count(*) FROM troth_inbox%s WHERE queue = '%s' AND %s", table,
-                                            plot->queue, condition));
+    return server_number(plot->server, text("SELECT count(*) FROM troth_inbox%s WHERE queue = '%s' AND %s",
+                                            table, plot->queue, condition));
 }
 
 #define ALL "1 = 1"
@@ -190,11 +191,12 @@ static void assert_in_order(int count)
     work_until(effects(ALL) >= count && rows("_order", ALL) + rows("_lanes", ALL) == 0);
     assert_int_equal(effects(ALL), count);
     assert_int_equal(server_number(plot->server, "SELECT count(DISTINCT number) FROM effects"), count);
-    assert_int_equal(server_number(plot->server,
-                                   "SELECT count(*) FROM (SELECT number - lag(number) OVER w AS step,"
-                                   " seq - lag(seq) OVER w AS rise FROM effects WHERE k <> 'none'"
-                                   " WINDOW w AS (PARTITION BY k ORDER BY place)) s WHERE step <= 0 OR rise <= 0"),
-                     0);
+    assert_int_equal(
+        server_number(plot->server,
+                      "SELECT count(*) FROM (SELECT number - lag(number) OVER w AS step,"
+                      " seq - lag(seq) OVER w AS rise FROM effects WHERE k <> 'none'"
+                      " WINDOW w AS (PARTITION BY k ORDER BY place)) s WHERE step <= 0 OR rise <= 0"),
+        0);
     assert_int_equal(rows("", "(due_at IS NOT NULL OR expires_at IS NULL)"), 0);
 }
 
@@ -376,7 +378,7 @@ static void test_messages_that_were_given_back_out_of_order_are_sorted(void **st
         }
         send_to(plot->queue, 1, 40, 1); /* The broker deals the first 32 to the two in turn. */
         work_until(rows("_queues", ALL) == 1);
-        work();
+        work(); /* It waits for the two. */
         assert_int_equal(effects(ALL), 0);
 
         kill_workers(workers, 2);
@@ -449,7 +451,8 @@ static void test_eight_inboxes_share_a_queue_without_keys(void **state)
     kill_workers(workers, MOST_WORKERS);
 }
 
-/* The reader, which is this process, does not work while the messages arrive, so that it finds many at once. */
+/* The reader, which is this process, does not work while the messages arrive, so that it finds many at once.
+ */
 static void test_different_keys_are_handled_side_by_side(void **state)
 {
     (void)state;

@@ -19,6 +19,7 @@ enum { MOST_ARRIVALS = 4096, PATIENCE_MS = 30000 };
 struct arrival {
     char id[64];
     char key[32];
+    char sequence[32];
     char routing_key[32];
     char header[32];
     char content_type[32];
@@ -51,6 +52,7 @@ static struct http_reply take(const struct http_request *request)
         arrival.sum = arrival.sum * 31 + (unsigned char)request->body[i];
     COPY_HEADER(arrival.id, request, "Idempotency-Key");
     COPY_HEADER(arrival.key, request, "Troth-Ordering-Key");
+    COPY_HEADER(arrival.sequence, request, "Troth-Sequence");
     COPY_HEADER(arrival.routing_key, request, "Troth-Routing-Key");
     COPY_HEADER(arrival.header, request, "Troth-Header-colour");
     COPY_HEADER(arrival.authorization, request, "Authorization");
@@ -517,15 +519,19 @@ static const char *listed(troth_session *session, troth_outbox_filter filter, si
     return lines;
 }
 
-/* Each key's messages, whose ids are numbers, first arrived as 0, 1, 2 and so on. */
+/* Each key's messages, whose ids are numbers, first arrived as 0, 1, 2 and so on, in rising sequence. */
 static void assert_in_order(const char *key, long count)
 {
     long next = 0;
+    long long highest = 0;
     for (size_t i = 0; i < endpoint.count; i++) {
         if (strcmp(endpoint.taken[i].key, key) != 0 || strncmp(endpoint.taken[i].id, "bad", 3) == 0)
             continue;
         long number = strtol(endpoint.taken[i].id, NULL, 10);
+        long long sequence = strtoll(endpoint.taken[i].sequence, NULL, 10);
         assert_true(number <= next);
+        assert_int_equal(sequence > highest, number == next);
+        highest = number == next ? sequence : highest;
         next += number == next;
     }
     assert_int_equal(next, count);
