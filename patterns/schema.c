@@ -3,8 +3,9 @@
 #include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
+static const char *const preamble[] = {"{spare_running_work}", "{lock_creation}", NULL};
+
 static const char *const formats_creations[] = {
-    "{lock_creation}",
     ("CREATE TABLE IF NOT EXISTS troth_formats (\n"
      "    name {name} PRIMARY KEY,\n"
      "    version int NOT NULL\n"
@@ -78,14 +79,19 @@ static troth_result check_rows(struct db *db, const struct fixed_rows *fixed, tr
     return result;
 }
 
+static troth_result check_group(struct db *db, const struct schema *schema, troth_error *err)
+{
+    troth_result result = schema_check(db, schema, err);
+    for (size_t i = 0; i < COUNT_OF(schema->fixed) && result == TROTH_OK; i++)
+        result = check_rows(db, &schema->fixed[i], err);
+    return result;
+}
+
 static troth_result check_all(struct db *db, troth_error *err)
 {
     troth_result result = TROTH_OK;
-    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
-        result = schema_check(db, schemas[i], err);
-        for (size_t j = 0; j < COUNT_OF(schemas[i]->fixed) && result == TROTH_OK; j++)
-            result = check_rows(db, &schemas[i]->fixed[j], err);
-    }
+    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++)
+        result = check_group(db, schemas[i], err);
     return result;
 }
 
@@ -111,25 +117,32 @@ static troth_result refuse_newer(struct db *db, troth_error *err)
 /* A server without transactional DDL goes on after a failure, so there the version waits for the tables. */
 static troth_result create(struct db *db, const struct schema *schema, troth_error *err)
 {
+    troth_error failure;
+    db_add_all(db, preamble);
     db_add_all(db, schema->creations);
-    troth_result result = db->dialect->transactional_ddl ? TROTH_OK : db_run(db, err);
-    db_addf(db, TROTH_ANY_ROWS, STAMP, schema->name, schema->version);
-    db_addf(db, TROTH_ANY_ROWS, RAISE, schema->version, schema->name, schema->version);
-    return result;
+    troth_result result = db->dialect->transactional_ddl ? TROTH_OK : db_run(db, &failure);
+    if (result == TROTH_OK) {
+        db_addf(db, TROTH_ANY_ROWS, STAMP, schema->name, schema->version);
+        db_addf(db, TROTH_ANY_ROWS, RAISE, schema->version, schema->name, schema->version);
+        result = db_run(db, &failure);
+    }
+    if (result != TROTH_OK && failure.cause == TROTH_CAUSE_LOCK_TIMEOUT)
+        return error_set(err, result,
+                         "a transaction in resource \"%s\" has locked the version of the %s tables, as a "
+                         "serializable one does; let it end or run `troth recover`, and run `troth init` again",
+                         db->resource, schema->name);
+    return error_pass_on(result, &failure, err);
 }
 
-/* Check first, because that needs no right to create. */
+/* Check each group first, because that needs no right to create. */
 static troth_result create_all(struct db *db, troth_error *err)
 {
-    troth_result result = check_all(db, NULL);
-    if (result == TROTH_OK)
-        return result;
-    result = refuse_newer(db, err);
-    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++)
-        result = create(db, schemas[i], err);
-    if (result == TROTH_OK)
-        result = db_run(db, err);
-    return result != TROTH_OK ? result : check_all(db, err);
+    troth_result result = refuse_newer(db, err);
+    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
+        if (check_group(db, schemas[i], NULL) != TROTH_OK && (result = create(db, schemas[i], err)) == TROTH_OK)
+            result = check_group(db, schemas[i], err);
+    }
+    return result;
 }
 
 troth_result troth_patterns_init(const troth_config *config, troth_error *err)
@@ -154,11 +167,12 @@ troth_result troth_patterns_init(const troth_config *config, troth_error *err)
 static void describe(struct buffer *script, const char *resource, const struct dialect *dialect)
 {
     buffer_printf(script, "-- The patterns' tables, for resource \"%s\".\n", resource);
+    buffer_add_text(script, "-- This also upgrades them, and may run while they are in use. Stop at any error.\n");
+    sql_print_all(script, dialect, preamble);
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         char stamp[128];
         char raise[128];
         line_format(raise, sizeof raise, RAISE, schemas[i]->version, schemas[i]->name, schemas[i]->version);
-
         line_format(stamp, sizeof stamp, STAMP, schemas[i]->name, schemas[i]->version);
         sql_print_all(script, dialect, schemas[i]->creations);
         sql_print_all(script, dialect, (const char *const[]){stamp, raise, NULL});

@@ -2,7 +2,8 @@
  * schema.h - the patterns' tables. troth_formats has a row with the version of each group of them.
  *
  * A new version adds tables and alters none, because ALTER TABLE would wait for every prepared branch. So the
- * same statements both create and upgrade.
+ * same statements both create and upgrade. For the same reason it adds no index to an older table, and a
+ * statement that fills a table leaves out the rows that are there, since inserting one waits for its lock.
  */
 #ifndef TROTH_PATTERNS_SCHEMA_H
 #define TROTH_PATTERNS_SCHEMA_H

@@ -6,6 +6,12 @@
     "JSON_TABLE(concat('[', ?, ']'), '$[*]' COLUMNS (n bigint PATH '$')) listed" \
     " STRAIGHT_JOIN %1 FORCE INDEX (PRIMARY) ON %2 = listed.n"
 
+/* A binary log of statements refuses writes at this level, and each kind of server has its own name for it.
+ */
+#define READ_COMMITTED                                                     \
+    "SET SESSION /*M! tx_isolation */ /*!80000 transaction_isolation */ =" \
+    " IF(@@log_bin AND @@binlog_format = 'STATEMENT', 'REPEATABLE-READ', 'READ-COMMITTED')"
+
 /* clang-format off */
 static const struct macro macros[] = {
     {"now", "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)"},
@@ -40,6 +46,7 @@ static const struct macro macros[] = {
     {"key", "varbinary(255)"},
     {"blob", "longblob"},
     {"serial", "bigint AUTO_INCREMENT"},
+    {"spare_running_work", READ_COMMITTED ", innodb_lock_wait_timeout = 1"},
     {"lock_creation", ""},
     {"inline_index", ",\n    KEY %1"},
     {"create_index", ""},
@@ -68,13 +75,11 @@ static const struct macro macros[] = {
 
 /*
  * No default of the server's may change what the store's SQL means, refuse it, or shorten a read. A table's
- * creation time is shown in the session's zone. A binary log of statements refuses writes at READ COMMITTED,
- * and each kind of server has its own name for that setting.
+ * creation time is shown in the session's zone.
  */
 static const char *const store_settings[] = {
     "SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0",
-    ("SET SESSION /*M! tx_isolation */ /*!80000 transaction_isolation */ ="
-     " IF(@@log_bin AND @@binlog_format = 'STATEMENT', 'REPEATABLE-READ', 'READ-COMMITTED')"),
+    (READ_COMMITTED),
     "SET innodb_lock_wait_timeout = 2, lock_wait_timeout = 2",
     "SET time_zone = '+00:00', sql_select_limit = 18446744073709551615",
     NULL,

@@ -43,10 +43,15 @@ static const struct macro macros[] = {
     {"key", "bytea"},
     {"blob", "bytea"},
     {"serial", "bigint GENERATED ALWAYS AS IDENTITY"},
+    /* For the session: read without locking, and do not make others queue for long behind a wait. */
+    {"spare_running_work", ""},
     {"lock_creation", "SELECT pg_advisory_xact_lock(x'74726f7468'::bigint)"},
     /* Each index is given both ways: after the table's last column, and as a statement. */
     {"inline_index", ""},
-    {"create_index", "CREATE INDEX IF NOT EXISTS %1"},
+    /* IF NOT EXISTS would lock the table before it looked. */
+    {"create_index", "DO $$DECLARE wanted text := $index$%1$index$;\n"
+                     "BEGIN IF to_regclass(quote_ident(current_schema()) || '.' || split_part(wanted, ' ', 1)) IS NULL\n"
+                     "    THEN EXECUTE 'CREATE INDEX ' || wanted; END IF; END$$"},
     /* Rows come and go, so vacuuming is due after a count of them, whatever the table's size. */
     {"busy_table", "WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000)"},
     {"store_table", "WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000,\n"

@@ -42,7 +42,8 @@ static const char *const creations[] = {
      "    turns bigint NOT NULL DEFAULT 0\n"
      ") {busy_table}"),
     ("{insert_new} INTO troth_outbox_locks (stripe)\n" COUNT_TO("64")
-     "    SELECT a.n * 64 + b.n FROM s a CROSS JOIN s b {if_absent}"),
+     "    SELECT a.n * 64 + b.n FROM s a CROSS JOIN s b\n"
+     "    WHERE a.n * 64 + b.n NOT IN (SELECT stripe FROM troth_outbox_locks) {if_absent}"),
     ("CREATE TABLE IF NOT EXISTS troth_outbox_lanes (\n"
      "    queue {name} PRIMARY KEY,\n"
      "    lane smallint NOT NULL,\n"
@@ -51,7 +52,7 @@ static const char *const creations[] = {
      "    attempts bigint NOT NULL DEFAULT 0\n"
      ") {busy_table}"),
     ("{insert_new} INTO troth_outbox_lanes (queue, lane)\n" COUNT_TO(NUMBER_TEXT(OUTBOX_LANES))
-     "    SELECT concat(n), n FROM s {if_absent}"),
+     "    SELECT concat(n), n FROM s WHERE n NOT IN (SELECT lane FROM troth_outbox_lanes) {if_absent}"),
     NULL,
 };
 /* clang-format on */
