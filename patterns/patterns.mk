@@ -14,10 +14,12 @@ libtroth_patterns_la_SOURCES = \
 	patterns/retries.c patterns/retries.h \
 	patterns/saga/drive.c \
 	patterns/saga/engine.c patterns/saga/engine.h \
-	patterns/saga/http_step.c patterns/saga/http_step.h \
+	patterns/saga/http_step.c \
 	patterns/saga/inspect.c \
 	patterns/saga/operator.c patterns/saga/operator.h \
 	patterns/saga/plan.c patterns/saga/plan.h \
+	patterns/saga/request.c patterns/saga/request.h \
+	patterns/saga/run_id.c patterns/saga/run_id.h \
 	patterns/saga/runs.c patterns/saga/runs.h \
 	patterns/saga/signal.c \
 	patterns/saga/steer.c \
@@ -28,7 +30,8 @@ libtroth_patterns_la_LIBADD = libtroth.la libsql.la liberror.la libcore.la libos
 libtroth_patterns_la_LDFLAGS = $(shared_flags) $(exports)patterns/libtroth-patterns.map
 EXTRA_libtroth_patterns_la_DEPENDENCIES = patterns/libtroth-patterns.map
 if BUILD_CURL
-libtroth_patterns_la_SOURCES += patterns/post.c xa/base/transfer.c xa/base/transfer.h
+libtroth_patterns_la_SOURCES += patterns/excerpt.c patterns/excerpt.h patterns/post.c \
+	xa/base/transfer.c xa/base/transfer.h
 libtroth_patterns_la_LIBADD += $(CURL_LIBS)
 else
 libtroth_patterns_la_SOURCES += patterns/no_post.c

@@ -1,16 +1,16 @@
 /* post.c - post.h with libcurl. Each idle transfer keeps its connections, and a request borrows one. */
 #include "patterns/post.h"
 
+#include "patterns/excerpt.h"
 #include "tm/base/error.h"
 #include "xa/base/os.h"
 #include "xa/base/transfer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_IDLE = 64, STATUS_REFUSED = 422, LONGEST_REASON = 200, LONGEST_CONTENT_TYPE = 255 };
-
-#define TOKEN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~"
+enum { MOST_IDLE = 64, STATUS_ACCEPTED = 202, STATUS_REFUSED = 422, LONGEST_CONTENT_TYPE = 255 };
 
 struct poster {
     unsigned fork_count;
@@ -101,13 +101,17 @@ static void give_back(struct poster *poster, struct transfer *transfer)
 static bool add_header(struct transfer *transfer, const struct post_header *header, struct fault *why)
 {
     const char *name = header->name;
-    if (name[0] == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0')
+    if (!post_is_token(name))
         return fault_set(why, FAULT_PERMANENT, "\"%s\" cannot name a header; use letters, digits and -",
                          name);
     if (header->size > TROTH_MAX_PAYLOAD)
         return fault_set(why, FAULT_PERMANENT, "header %s is too large; put its value in the body", name);
     if (header->size == 0) {
         transfer_add_header(transfer, "%s;", name); /* libcurl's way to send an empty one. */
+        return true;
+    }
+    if (header->is_verbatim) {
+        transfer_add_header(transfer, "%s: %s", name, header->value);
         return true;
     }
     char *encoded = curl_easy_escape(transfer->easy, header->value, (int)header->size);
@@ -137,23 +141,49 @@ static bool start_request(struct transfer *transfer, const struct post *post, st
     return transfer_start(transfer) || fault_set(why, FAULT_TRANSIENT, "libcurl did not take the request");
 }
 
-static enum post_outcome judge_status(long status, const struct buffer *reply, struct fault *why)
+static enum post_outcome meaning_of(const struct post *post, long status)
 {
-    if (status == STATUS_REFUSED) {
-        fault_set(why, FAULT_PERMANENT, "refused with HTTP status %ld%s%.*s", status,
-                  reply->size == 0 ? "" : ": ", LONGEST_REASON, or_empty(reply->data));
+    if (post_lists(post->done, status))
+        return POST_DONE;
+    if (post->refusing == NULL ? status == STATUS_REFUSED : post_lists(post->refusing, status))
         return POST_REFUSED;
+    if ((status == STATUS_ACCEPTED && post->awaits_completion) || status == 429 ||
+        (status >= 502 && status <= 504))
+        return POST_UNAVAILABLE;
+    return status / 100 == 2 ? POST_DONE : POST_FAILED;
+}
+
+static void explain_status(const struct post *post, const struct http_result *result,
+                           enum post_outcome outcome, struct fault *why)
+{
+    char excerpt[EXCERPT_SIZE];
+    const char *secrets[TROTH_MAX_HEADERS + 1] = {0};
+    for (size_t i = 0, count = 0; i < post->header_count; i++) {
+        if (post->headers[i].is_verbatim) {
+            assert(count < TROTH_MAX_HEADERS);
+            secrets[count++] = post->headers[i].value;
+        }
     }
-    fault_set(why, FAULT_TRANSIENT, "the endpoint answered with HTTP status %ld", status);
-    return status == 429 || (status >= 502 && status <= 504) ? POST_UNAVAILABLE : POST_FAILED;
+    excerpt_make(excerpt, or_empty(result->body.data), post->url, secrets);
+    bool is_refused = outcome == POST_REFUSED;
+    const char *what = is_refused                          ? "refused"
+                       : result->status == STATUS_ACCEPTED ? "the endpoint has not finished; it answered"
+                                                           : "the endpoint answered";
+    fault_set(why, is_refused ? FAULT_PERMANENT : FAULT_TRANSIENT, "%s with HTTP status %ld%s%s", what,
+              result->status, excerpt[0] == '\0' ? "" : ": ", excerpt);
 }
 
 /* No message has the URL, whose user, path or query may hold a secret. */
-static enum post_outcome judge(const struct http_result *result, bool needs_body, struct fault *why)
+static enum post_outcome judge(const struct post *post, const struct http_result *result, bool needs_body,
+                               struct fault *why)
 {
-    if (result->status / 100 > 2)
-        return judge_status(result->status, &result->body, why);
-    if (result->status / 100 == 2 && (result->code == CURLE_OK || !needs_body))
+    bool has_status = result->status / 100 >= 2;
+    enum post_outcome outcome = meaning_of(post, result->status);
+    if (has_status && outcome != POST_DONE) {
+        explain_status(post, result, outcome, why);
+        return outcome;
+    }
+    if (has_status && (result->code == CURLE_OK || !needs_body))
         return POST_DONE;
     if (result->too_large) {
         fault_set(why, FAULT_PERMANENT,
@@ -176,7 +206,7 @@ enum post_outcome poster_send(struct poster *poster, const struct post *post, st
     }
     if (start_request(transfer, post, why) &&
         transfer_wait(transfer, NO_DEADLINE)) /* libcurl times it out. */
-        outcome = judge(&transfer->result, reply != NULL, why);
+        outcome = judge(post, &transfer->result, reply != NULL, why);
     if (outcome == POST_DONE && reply != NULL) {
         *reply = transfer->result.body;
         transfer->result.body = (struct buffer){0};

@@ -13,7 +13,10 @@ struct poster; /* Keeps connections open between requests. */
 struct post_header {
     const char *name;
     const char *value;
-    size_t size; /* The value may hold any bytes, and is sent percent-encoded. */
+    size_t size;
+    /* It is text with no line break, and may be a secret. Any other may hold any bytes, and is
+     * percent-encoded. */
+    bool is_verbatim;
 };
 
 struct post {
@@ -24,6 +27,10 @@ struct post {
     const char *body;
     size_t size;
     int64_t timeout_ms;
+    /* Lists of statuses that end with 0, or NULL. They overrule what a status usually means. */
+    const int *refusing; /* NULL is 422 alone. */
+    const int *done;
+    bool awaits_completion; /* 202 says to come back later. */
 };
 
 enum post_outcome {
@@ -35,7 +42,22 @@ enum post_outcome {
 
 static inline struct post_header post_header_of(const char *name, const char *text)
 {
-    return (struct post_header){name, or_empty(text), strlen(or_empty(text))};
+    return (struct post_header){name, or_empty(text), strlen(or_empty(text)), false};
+}
+
+#define TOKEN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~"
+
+/* Whether it can name a header. */
+static inline bool post_is_token(const char *text)
+{
+    return text[0] != '\0' && text[strspn(text, TOKEN_CHARACTERS)] == '\0';
+}
+
+static inline bool post_lists(const int *statuses, long status)
+{
+    while (statuses != NULL && *statuses != 0 && *statuses != status)
+        statuses++;
+    return statuses != NULL && *statuses != 0;
 }
 
 /* Whether it is a URL that a poster can use. The error never shows a password. */

@@ -1,5 +1,7 @@
 /* barrier.c - what each call to a participant may do, given the calls that committed before it. */
+#include "patterns/barrier/check_back.h"
 #include "patterns/barrier/phase.h"
+#include "patterns/barrier/prune.h"
 #include "patterns/barrier/rows.h"
 #include "patterns/commit.h"
 #include "patterns/id.h"
@@ -10,13 +12,15 @@
 #include <string.h>
 
 enum { LONGEST_TIME = 10 }; /* Digits. Milliseconds have more, and would never be pruned. */
+enum { LONGEST_NAME = 100 };
 
-/* The public phases, and the recording of an action that its participant refused. */
+/* The public phases, the recording of an action that its participant refused, and a relay's question. */
 enum call {
     CALL_ACTION = TROTH_PHASE_ACTION,
     CALL_CONFIRM = TROTH_PHASE_CONFIRM,
     CALL_UNDO = TROTH_PHASE_UNDO,
-    CALL_REFUSAL
+    CALL_REFUSAL,
+    CALL_CHECK
 };
 
 #define GO TROTH_BARRIER_GO
@@ -36,6 +40,7 @@ static const struct rule {
     [CALL_CONFIRM] = {STATE_BLOCKED, REFUSE,  {GO,        DUPLICATE, REFUSE,    REFUSE},  STATE_CONFIRMED},
     [CALL_UNDO]    = {STATE_BLOCKED, NOTHING, {GO,        REFUSE,    DUPLICATE, NOTHING}, STATE_UNDONE},
     [CALL_REFUSAL] = {STATE_BLOCKED, NOTHING, {DUPLICATE, DUPLICATE, REFUSE,    REFUSE},  STATE_BLOCKED},
+    [CALL_CHECK]   = {STATE_BLOCKED, NOTHING, {GO,        DUPLICATE, DUPLICATE, NOTHING}, STATE_UNDONE},
 };
 /* clang-format on */
 
@@ -59,33 +64,79 @@ troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err)
     return id_make(id, err);
 }
 
+static size_t printable_size(const char *text)
+{
+    size_t size = 0;
+    while (text[size] > ' ' && text[size] <= '~')
+        size++;
+    return size;
+}
+
 static bool is_id(const char *id)
 {
     size_t digits = strspn(id, "0123456789");
-    size_t size = digits;
-    while (id[size] > ' ' && id[size] <= '~')
-        size++;
+    size_t size = printable_size(id);
     return digits > 0 && digits <= LONGEST_TIME && id[digits] == '-' && size > digits + 1 &&
            size < TROTH_BARRIER_ID_SIZE && id[size] == '\0';
 }
 
-static troth_result check(const char *id, troth_phase phase, troth_error *err)
+static bool is_name_or_null(const char *name)
 {
-    if (id == NULL || !is_id(id))
+    size_t size = name == NULL ? 0 : printable_size(name);
+    return name == NULL || (size > 0 && size <= LONGEST_NAME && name[size] == '\0');
+}
+
+static troth_result check(const troth_barrier_call *call, troth_error *err)
+{
+    if (call == NULL || call->version != 0)
+        return error_set(err, TROTH_EUSAGE, "pass a troth_barrier_call, with `version` 0");
+    if (call->id == NULL || !is_id(call->id))
         return error_set(
             err, TROTH_EUSAGE,
             "a barrier's id is Unix seconds, \"-\" and printable ASCII, up to %d bytes in all; use "
             "troth_step_id() or troth_barrier_id()",
             TROTH_BARRIER_ID_SIZE - 1);
-    if ((unsigned)phase > TROTH_PHASE_UNDO)
+    if ((unsigned)call->phase > TROTH_PHASE_UNDO)
         return error_set(err, TROTH_EUSAGE, "the phase is not a troth_phase; see troth_phase_parse()");
+    if (!is_name_or_null(call->service) || !is_name_or_null(call->handler))
+        return error_set(err, TROTH_EUSAGE,
+                         "name a service or handler with 1 to %d printable ASCII characters, and no space",
+                         LONGEST_NAME);
     return TROTH_OK;
 }
 
-/* An action that spans resources can have its row committed while its other work is still prepared. */
-static bool may_span_resources(const troth_session *session, enum call call)
+static struct barrier_row row_of(const struct db *db, const troth_barrier_call *call)
 {
-    return call == CALL_ACTION &&
+    struct barrier_row row = {.id = call->id, .parts = id_read(call->id), .service = EVERY_SERVICE};
+    if (row.parts.is_staged)
+        return row;
+    if (call->service != NULL)
+        line_format(row.service, sizeof row.service, "%s", call->service);
+    else
+        line_format(row.service, sizeof row.service, "%s/%s",
+                    troth_config_name(troth_tm_config(troth_session_tm(db->session))), call->resource);
+    if (call->handler != NULL)
+        line_format(row.service, sizeof row.service, "%s/%s", row.service, call->handler);
+    return row;
+}
+
+/* The call takes over the bytes of `result`. */
+static void give_result(troth_barrier_call *call, struct buffer result)
+{
+    free(call->result);
+    call->result = result.data;
+    call->result_size = result.size;
+}
+
+static void drop_result(troth_barrier_call *call)
+{
+    give_result(call, (struct buffer){0});
+}
+
+/* An action that spans resources can have its row committed while its other work is still prepared. */
+static bool may_span_resources(const troth_session *session, enum call kind)
+{
+    return kind == CALL_ACTION &&
            troth_config_resource(troth_tm_config(troth_session_tm(session)), 1) != NULL;
 }
 
@@ -96,57 +147,87 @@ static troth_result follow_action(struct db *db, const struct barrier_row *row, 
     struct fault why;
     if (row->last_commit[0] != '\0' && !commit_shows(db->session, row->last_commit, &why))
         return error_from_fault(err, TROTH_ERESOURCE, NULL, &why);
-    return barrier_row_set_state(db, row->id, state, err);
+    return barrier_row_set_state(db, row, state, err);
 }
 
-static troth_result judge(struct db *db, const char *id, enum call call, troth_barrier_verdict *verdict,
-                          troth_error *err)
+static troth_result judge(struct db *db, const struct barrier_row *row, enum call kind,
+                          troth_barrier_verdict *verdict, troth_error *err)
 {
-    const struct rule *rule = &rules[call];
-    struct barrier_row row = {.id = id, .issued_s = strtoll(id, NULL, 10), .state = rule->first_state};
-    if (may_span_resources(db->session, call))
-        line_format(row.last_commit, sizeof row.last_commit, "%s", troth_id(db->session));
-    troth_result result = barrier_row_take(db, &row, err);
-    if (result != TROTH_OK)
-        return result;
-    if (row.may_have_been_pruned && (call == CALL_CONFIRM || call == CALL_UNDO))
+    const struct rule *rule = &rules[kind];
+    if (row->may_have_been_pruned && kind != CALL_ACTION && kind != CALL_REFUSAL)
         return error_set(
             err, TROTH_EUSAGE,
             "id %s is older than the barrier in resource \"%s\" remembers, so its action may or may not "
             "have run; settle it by hand",
-            id, db->resource);
-    if (row.may_have_been_pruned || (unsigned)row.state > STATE_BLOCKED) {
+            row->id, db->resource);
+    if (row->may_have_been_pruned || (unsigned)row->state > STATE_BLOCKED) {
         *verdict = REFUSE;
-    } else if (row.is_new) {
+    } else if (row->is_new) {
         *verdict = rule->if_first;
-        barrier_prune_in_passing(db, id);
-    } else if ((*verdict = rule->after[row.state]) == GO) {
-        result = follow_action(db, &row, rule->next_state, err);
+        barrier_prune_in_passing(db, row);
+    } else if ((*verdict = rule->after[row->state]) == GO) {
+        return follow_action(db, row, rule->next_state, err);
     }
+    return TROTH_OK;
+}
+
+static troth_result open_in_transaction(struct db *db, troth_session *session, const char *resource,
+                                        troth_error *err)
+{
+    troth_result result = db_open(db, session, resource, err);
+    if (result == TROTH_OK && !troth_in_transaction(session))
+        return error_set(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
     return result;
 }
 
-static troth_result enter(troth_session *session, const char *resource, const char *id, enum call call,
+static troth_result enter(troth_session *session, troth_barrier_call *call, enum call kind,
                           troth_barrier_verdict *verdict, troth_error *err)
 {
     ON_LEAVING(db_close) struct db db = {0};
-    troth_result result = db_open(&db, session, resource, err);
-    if (result == TROTH_OK && !troth_in_transaction(session))
-        return error_set(err, TROTH_EUSAGE, "no transaction is open; begin one, or use troth_barrier_run()");
-    return result != TROTH_OK ? result : judge(&db, id, call, verdict, err);
+    troth_result result = open_in_transaction(&db, session, call->resource, err);
+    if (result != TROTH_OK)
+        return result;
+    struct barrier_row row = row_of(&db, call);
+    row.state = rules[kind].first_state;
+    if (may_span_resources(session, kind))
+        line_format(row.last_commit, sizeof row.last_commit, "%s", troth_id(session));
+    result = barrier_row_take(&db, &row, err);
+    give_result(call, row.result);
+    /* An earlier release did not mark the ids that it staged, so the work may be any service's. */
+    bool acted = false;
+    if (result == TROTH_OK && kind == CALL_CHECK && row.is_new && !row.parts.is_staged)
+        result = barrier_row_block_all(&db, &row, &acted, err);
+    *verdict = acted ? DUPLICATE : REFUSE;
+    return result != TROTH_OK || acted ? result : judge(&db, &row, kind, verdict, err);
 }
 
-troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
-                                 troth_phase phase, troth_barrier_verdict *verdict, troth_error *err)
+troth_result barrier_check_back(troth_session *session, const char *resource, const char *id, bool *committed,
+                                troth_error *err)
+{
+    ON_LEAVING(drop_result)
+    troth_barrier_call call = {.resource = resource, .id = id, .service = EVERY_SERVICE};
+    troth_barrier_verdict verdict = REFUSE;
+    troth_result result = check(&call, err);
+    if (result == TROTH_OK)
+        result = enter(session, &call, CALL_CHECK, &verdict, err);
+    *committed = result == TROTH_OK && verdict != NOTHING;
+    return result;
+}
+
+troth_result troth_barrier_admit(troth_session *session, troth_barrier_call *call,
+                                 troth_barrier_verdict *verdict, troth_error *err)
 {
     HOLD_CANCELLATION;
     troth_error failure;
     troth_barrier_verdict found = REFUSE;
     troth_result result = verdict == NULL
                               ? error_set(&failure, TROTH_EUSAGE, "`verdict` is NULL; pass its address")
-                              : check(id, phase, &failure);
-    if (result == TROTH_OK)
-        result = enter(session, resource, id, (enum call)phase, &found, &failure);
+                              : check(call, &failure);
+    if (result == TROTH_OK) {
+        result = enter(session, call, (enum call)call->phase, &found, &failure);
+        if (result != TROTH_OK || found == REFUSE)
+            drop_result(call);
+    }
     if (verdict != NULL)
         *verdict = result == TROTH_OK ? found : REFUSE;
     if (result != TROTH_OK)
@@ -156,10 +237,50 @@ troth_result troth_barrier_enter(troth_session *session, const char *resource, c
     return error_pass_on(result, &failure, err);
 }
 
+troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
+                                 troth_phase phase, troth_barrier_verdict *verdict, troth_error *err)
+{
+    ON_LEAVING(drop_result) troth_barrier_call call = {.resource = resource, .id = id, .phase = phase};
+    return troth_barrier_admit(session, &call, verdict, err);
+}
+
+static troth_result keep_result(troth_session *session, troth_barrier_call *call, const void *bytes,
+                                size_t size, troth_error *err)
+{
+    ON_LEAVING(db_close) struct db db = {0};
+    if (call->phase != TROTH_PHASE_ACTION)
+        return error_set(err, TROTH_EUSAGE, "only an action has a result; set none in a confirm or undo");
+    if (size > TROTH_MAX_PAYLOAD || (bytes == NULL && size > 0))
+        return error_set(err, TROTH_EUSAGE,
+                         "a result must be at most %d bytes, and not NULL unless it is empty",
+                         TROTH_MAX_PAYLOAD);
+    troth_result result = open_in_transaction(&db, session, call->resource, err);
+    if (result != TROTH_OK)
+        return result;
+    struct buffer copy = {0};
+    if (size > 0)
+        buffer_add(&copy, bytes, size);
+    give_result(call, copy);
+    struct barrier_row row = row_of(&db, call);
+    return copy.failed ? error_no_memory(err) : barrier_row_set_result(&db, &row, call->result, size, err);
+}
+
+troth_result troth_barrier_set_result(troth_session *session, troth_barrier_call *call, const void *bytes,
+                                      size_t size, troth_error *err)
+{
+    HOLD_CANCELLATION;
+    troth_error failure;
+    troth_result result = check(call, &failure);
+    if (result == TROTH_OK)
+        result = keep_result(session, call, bytes, size, &failure);
+    if (result != TROTH_OK)
+        troth_set_rollback_only(session, failure.message);
+    return error_pass_on(result, &failure, err);
+}
+
 struct guard {
-    const char *resource;
-    const char *id;
-    enum call call;
+    troth_barrier_call *call;
+    enum call kind;
     troth_task_fn *work;
     void *context;
     /* Of the last attempt. */
@@ -178,7 +299,7 @@ static bool attempt(troth_session *session, void *context)
 {
     struct guard *guard = context;
     guard->failure.code = TROTH_OK;
-    if (enter(session, guard->resource, guard->id, guard->call, &guard->verdict, &guard->failure) != TROTH_OK)
+    if (enter(session, guard->call, guard->kind, &guard->verdict, &guard->failure) != TROTH_OK)
         guard->answer = TROTH_AGAIN;
     else if (guard->verdict == GO)
         guard->answer = call_work(session, guard);
@@ -206,38 +327,56 @@ static troth_answer transact(troth_session *session, const troth_options *option
 static void note_if_shown(troth_session *session, const struct guard *guard)
 {
     struct db db;
-    if (guard->verdict != GO || !may_span_resources(session, guard->call) ||
+    if (guard->verdict != GO || !may_span_resources(session, guard->kind) ||
         troth_pending(session, 0) != NULL)
         return;
-    if (db_open(&db, session, guard->resource, NULL) == TROTH_OK)
-        barrier_row_note_shown(&db, guard->id);
+    if (db_open(&db, session, guard->call->resource, NULL) == TROTH_OK) {
+        struct barrier_row row = row_of(&db, guard->call);
+        barrier_row_note_shown(&db, &row);
+    }
     db_close(&db);
 }
 
-troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
-                               troth_phase phase, const troth_options *options, troth_task_fn *work,
-                               void *context, troth_error *err)
+static troth_answer serve(troth_session *session, const troth_options *options, struct guard *guard,
+                          troth_error *err)
 {
-    CANCELLATION_POINT;
-    if (work == NULL) {
-        error_set(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
-        return TROTH_AGAIN;
-    }
-    if (check(id, phase, err) != TROTH_OK)
-        return TROTH_AGAIN;
-    struct guard guard = {
-        .resource = resource, .id = id, .call = (enum call)phase, .work = work, .context = context};
-    troth_answer answer = transact(session, options, &guard, err);
+    troth_answer answer = transact(session, options, guard, err);
     if (answer == TROTH_DONE)
-        note_if_shown(session, &guard);
-    if (answer != TROTH_REFUSED || guard.call != CALL_ACTION || guard.verdict != GO)
+        note_if_shown(session, guard);
+    if (answer != TROTH_REFUSED || guard->kind != CALL_ACTION || guard->verdict != GO)
         return answer;
 
     /*
      * "Refused" promises that the action has no effect, so first block any copy of the call that is still on
      * its way. If a copy has committed since the rollback, the action is done after all.
      */
-    guard.call = CALL_REFUSAL;
-    answer = transact(session, options, &guard, err);
-    return answer == TROTH_DONE && guard.verdict != DUPLICATE ? TROTH_REFUSED : answer;
+    guard->kind = CALL_REFUSAL;
+    answer = transact(session, options, guard, err);
+    return answer == TROTH_DONE && guard->verdict != DUPLICATE ? TROTH_REFUSED : answer;
+}
+
+troth_answer troth_barrier_serve(troth_session *session, troth_barrier_call *call,
+                                 const troth_options *options, troth_task_fn *work, void *context,
+                                 troth_error *err)
+{
+    CANCELLATION_POINT;
+    if (work == NULL) {
+        error_set(err, TROTH_EUSAGE, "`work` is NULL; pass a function");
+        return TROTH_AGAIN;
+    }
+    if (check(call, err) != TROTH_OK)
+        return TROTH_AGAIN;
+    struct guard guard = {.call = call, .kind = (enum call)call->phase, .work = work, .context = context};
+    troth_answer answer = serve(session, options, &guard, err);
+    if (answer != TROTH_DONE)
+        drop_result(call);
+    return answer;
+}
+
+troth_answer troth_barrier_run(troth_session *session, const char *resource, const char *id,
+                               troth_phase phase, const troth_options *options, troth_task_fn *work,
+                               void *context, troth_error *err)
+{
+    ON_LEAVING(drop_result) troth_barrier_call call = {.resource = resource, .id = id, .phase = phase};
+    return troth_barrier_serve(session, &call, options, work, context, err);
 }

@@ -7,6 +7,7 @@
  */
 #include "patterns/outbox/staged.h"
 
+#include "patterns/barrier/check_back.h"
 #include "patterns/outbox/send.h"
 #include "patterns/queue.h"
 #include "patterns/retries.h"
@@ -46,7 +47,7 @@ static troth_result stage(struct db *db, const troth_staging *staging, const tro
 {
     struct outgoing outgoing;
     troth_result result = outgoing_make(&outgoing, message, err);
-    if (result == TROTH_OK && (result = id_make(id, err)) == TROTH_OK) {
+    if (result == TROTH_OK && (result = id_make_staged(id, err)) == TROTH_OK) {
         db_add(db, 1,
                "INSERT INTO troth_staged (" MESSAGE_COLUMNS ", stripe, queue, barrier_id, sent_at, due_at)"
                " VALUES (" MESSAGE_PARAMETERS ", ?, ?, ?, {now}, {now} + ?)");
@@ -79,23 +80,18 @@ static troth_result unstage(struct db *db, const char *id, bool committed, int64
     return db_commit_within(db, timeout_ms, err);
 }
 
-/*
- * Find out whether the work committed, by entering the barrier as its undo. If there is nothing to undo,
- * commit, so that the work can never commit later. Otherwise roll back, since nothing is to be undone.
- */
+/* Find out whether the work committed. If it did not, make sure that it never can. */
 static troth_result ask_barrier(troth_session *session, const char *resource, const char *id,
                                 int64_t timeout_ms, bool *committed, troth_error *err)
 {
-    troth_barrier_verdict verdict = TROTH_BARRIER_REFUSE;
     troth_options options = db_own_options(timeout_ms);
     troth_result result = troth_begin(session, &options, err);
     if (result == TROTH_OK)
-        result = troth_barrier_enter(session, resource, id, TROTH_PHASE_UNDO, &verdict, err);
-    if (result == TROTH_OK && verdict == TROTH_BARRIER_NOTHING_TO_UNDO)
+        result = barrier_check_back(session, resource, id, committed, err);
+    if (result == TROTH_OK && !*committed)
         return troth_commit(session, err);
     if (troth_in_transaction(session))
         (void)troth_rollback(session, NULL);
-    *committed = result == TROTH_OK;
     return result;
 }
 

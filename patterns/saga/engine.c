@@ -97,8 +97,8 @@ struct request {
     size_t size;
 };
 
-static troth_result make_run(const troth_engine *engine, const struct request *request, struct run *run,
-                             troth_error *err)
+static troth_result make_run(troth_engine *engine, const struct db *db, const struct request *request,
+                             struct run *run, troth_error *err)
 {
     size_t key_size = request->key == NULL ? 0 : strlen(request->key);
     if ((run->plan = newest_plan(engine, request->name)) == NULL)
@@ -113,7 +113,9 @@ static troth_result make_run(const troth_engine *engine, const struct request *r
                          TROTH_MAX_PAYLOAD);
     memcpy(run->key, request->key, key_size);
     buffer_add(&run->payload, request->payload, request->size);
-    return run->payload.failed ? error_no_memory(err) : id_make(run->id, err);
+    if (run->payload.failed)
+        return error_no_memory(err);
+    return run_id_make(run->id, db, request->name, &engine->plans[run->plan - engine->plans].ended, err);
 }
 
 /* With `state`, also advance it. */
@@ -124,7 +126,7 @@ static troth_result start(troth_engine *engine, troth_session *session, const st
     ON_LEAVING(run_release) struct run run = {0};
     bool inserted = false;
     troth_result result = open_db(engine, session, state != NULL, &db, err);
-    if (result == TROTH_OK && (result = make_run(engine, request, &run, err)) == TROTH_OK)
+    if (result == TROTH_OK && (result = make_run(engine, &db, request, &run, err)) == TROTH_OK)
         result = runs_insert(&db, &run, state != NULL, &inserted, err);
     if (inserted && state != NULL)
         result = drive(engine, &db, &run, err);

@@ -2,6 +2,7 @@
 
 #include "patterns/post.h"
 #include "patterns/retries.h"
+#include "patterns/saga/request.h"
 #include "tm/base/error.h"
 
 #include <string.h>
@@ -90,6 +91,8 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
 {
     const troth_step_definition *step = &plan->saga.steps[index];
     const troth_action *actions[] = {&step->action, &step->undo, &step->confirm};
+    const troth_step_options *options = plan->options[index];
+    const troth_http_options *http[] = {options->action_http, options->undo_http, options->confirm_http};
     if (!is_name(step->name))
         return error_set(err, TROTH_EUSAGE, "it needs a name of 1 to 40 letters, digits, _, - or .");
     for (size_t earlier = 0; earlier < index; earlier++) {
@@ -103,6 +106,11 @@ static troth_result check_step(struct plan *plan, size_t index, troth_error *err
             return error_set(err, TROTH_EUSAGE, "give only one of transact, call and url");
         if (actions[i]->url != NULL && (post_check_url(actions[i]->url, err) != TROTH_OK ||
                                         post_check_content_type(plan->saga.content_type, err) != TROTH_OK))
+            return TROTH_EUSAGE;
+        if (http[i] != NULL && actions[i]->url == NULL)
+            return error_set(err, TROTH_EUSAGE,
+                             "it has HTTP options for a phase with no url; move or remove them");
+        if (request_check_options(http[i], err) != TROTH_OK)
             return TROTH_EUSAGE;
         plan->posts |= actions[i]->url != NULL;
     }

@@ -3,6 +3,7 @@
 #define TROTH_PATTERNS_SAGA_PLAN_H
 
 #include "patterns/api.h"
+#include "patterns/saga/run_id.h"
 #include "xa/base/buffer.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
@@ -14,6 +15,7 @@ struct plan {
     char queue[QUEUE_SIZE]; /* NAME:VERSION */
     struct buffer steps;    /* As stored, by which a definition that changed under its runs is noticed. */
     bool posts;
+    struct ended_runs ended; /* The only field that changes once the engine is open. */
     const troth_step_options *options[TROTH_MAX_STEPS]; /* By step. One with none has the defaults. */
 };
 

@@ -1,6 +1,5 @@
 #include "patterns/saga/step.h"
 
-#include "patterns/saga/http_step.h"
 #include "xa/base/os.h"
 #include "xa/base/unwind.h"
 

@@ -17,6 +17,8 @@ struct troth_step {
 void step_init(troth_step *step, const struct run *run);
 /* A `transact` needs its transaction open on `session`. */
 troth_answer step_attempt(troth_step *step, troth_session *session, struct poster *poster);
+/* http_step.c. The attempt at an action that has a `url`. */
+troth_answer http_step_attempt(troth_step *step, const troth_action *action, struct poster *poster);
 /* The time that the attempt may take. */
 int64_t step_timeout_ms(const struct run *run);
 

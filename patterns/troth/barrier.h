@@ -4,6 +4,9 @@
  *
  * An id names one piece of work, and is the same for its action, confirm and undo. It is the time of its
  * issue in Unix seconds, "-", and then any printable ASCII without spaces. troth_step_id() is one.
+ *
+ * Each service has its own row for an id. A service is one application on one resource, unless the call says
+ * otherwise.
  */
 #include <troth/patterns.h> /* Outside the guard: it includes headers that need this one first. */
 
@@ -30,6 +33,26 @@ typedef enum troth_barrier_verdict {
     TROTH_BARRIER_NOTHING_TO_UNDO
 } troth_barrier_verdict;
 
+/** One call that a participant has received. Zero is the default for each field but `resource` and `id`. */
+typedef struct troth_barrier_call {
+    unsigned version; /**< Leave 0. It lets later releases add fields. */
+    const char *resource;
+    const char *id;
+    troth_phase phase;
+    /**
+     * Whose work it is, which must be the same for an action, its confirm and its undo. The default is
+     * APPLICATION/RESOURCE. This and `handler` are 1 to 100 printable ASCII characters, without spaces.
+     */
+    const char *service;
+    const char *handler; /**< Tells apart the pieces of work that one service does under one id. */
+    /**
+     * The barrier puts the action's result here, with a NUL after it, or NULL if it has none. It frees what
+     * was here before, so start with NULL, and release the last with free().
+     */
+    char *result;
+    size_t result_size;
+} troth_barrier_call;
+
 /** Make an id, for a caller that is not a step. */
 troth_result troth_barrier_id(char id[TROTH_BARRIER_ID_SIZE], troth_error *err);
 
@@ -44,7 +67,7 @@ bool troth_phase_parse(const char *text, troth_phase *phase);
  * After a failure the transaction is over or cannot commit. `*verdict` is then TROTH_BARRIER_REFUSE, but the
  * answer to give is "again".
  *
- * @retval TROTH_EUSAGE     Also for a confirm or undo so old that its row may have been pruned.
+ * @retval TROTH_EUSAGE     Also for a confirm or undo whose row may have been pruned.
  * @retval TROTH_ERESOURCE  Also for a confirm or undo whose action does not show on every resource yet.
  */
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,
@@ -62,10 +85,29 @@ troth_answer troth_barrier_run(troth_session *session, const char *resource, con
                                troth_phase phase, const troth_options *options, troth_task_fn *work,
                                void *context, troth_error *err);
 
+/** As troth_barrier_enter(). A duplicate, a confirm and an undo receive the action's result. */
+troth_result troth_barrier_admit(troth_session *session, troth_barrier_call *call,
+                                 troth_barrier_verdict *verdict, troth_error *err);
+
 /**
- * Delete up to 1,000 rows whose ids are older than `age_ms`, outside any transaction. From then on an id as
- * old as those is never let through without its row. What an open transaction is using is left for another
- * time.
+ * As troth_barrier_run(). With TROTH_DONE, `call` has the action's result, whether `work` set it just now or
+ * for an earlier copy of the call. The work of a confirm or undo can read it too.
+ */
+troth_answer troth_barrier_serve(troth_session *session, troth_barrier_call *call,
+                                 const troth_options *options, troth_task_fn *work, void *context,
+                                 troth_error *err);
+
+/**
+ * In the transaction of an action whose verdict was GO, store its result of up to TROTH_MAX_PAYLOAD bytes,
+ * and copy it to `call`. After a failure the transaction cannot commit.
+ */
+troth_result troth_barrier_set_result(troth_session *session, troth_barrier_call *call, const void *bytes,
+                                      size_t size, troth_error *err);
+
+/**
+ * Delete a batch of the rows whose ids are older than `age_ms`, outside any transaction. From then on an id
+ * as old as those is never let through without its row. The rows of a run that may not have ended stay, and
+ * what an open transaction is using is left for another time.
  *
  * @param age_ms  0 means the table's own setting, which starts as 30 days.
  * @param more    Receives whether to call again; may be NULL.

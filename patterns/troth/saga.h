@@ -9,6 +9,7 @@
 #ifndef TROTH_SAGA_H
 #define TROTH_SAGA_H
 
+#include <troth/message.h>
 #include <troth/patterns.h>
 
 #ifdef __cplusplus
@@ -47,7 +48,32 @@ typedef struct troth_step_definition {
     troth_action confirm; /**< TCC only. */
 } troth_step_definition;
 
-typedef struct troth_http_options troth_http_options;
+typedef struct troth_request troth_request;
+
+/** How one `url` is called, and what its answers mean. Zero is the default for every field. */
+typedef struct troth_http_options {
+    unsigned version; /**< Leave 0. It lets later releases add fields. */
+    /** The statuses that say it had no effect and never will, ending with 0. Default: 422 alone. */
+    const int *refusing;
+    /** Statuses that say it is done, ending with 0, besides each 2xx other than 202. */
+    const int *done;
+    const troth_header *headers; /**< Their values are sent as they are, and never stored or shown. */
+    size_t header_count;
+    const char *body;         /**< Text to send in place of the payload. */
+    const char *content_type; /**< Default: the definition's. */
+    /**
+     * Called before each attempt, with the action's `context`, to set headers or the body. The request is
+     * sent if it answers TROTH_DONE. Any other answer is the attempt's.
+     */
+    troth_answer (*prepare)(troth_step *step, troth_request *request, void *context);
+} troth_http_options;
+
+/**
+ * These copy what they are given, and replace the body or a header of that name. If that is malformed, the
+ * attempt fails with the reason, and nothing is sent.
+ */
+void troth_request_set_header(troth_request *request, const char *name, const char *value);
+void troth_request_set_body(troth_request *request, const void *bytes, size_t size);
 
 /**
  * What a step waits for, in place of an action, while it holds no worker. Set `signal`, or one of the three

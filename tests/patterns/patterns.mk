@@ -2,6 +2,8 @@
 server_tests += \
 	tests/patterns/test_amqp \
 	tests/patterns/test_barrier \
+	tests/patterns/test_barrier_sql \
+	tests/patterns/test_barrier_upgrade \
 	tests/patterns/test_http \
 	tests/patterns/test_inbox \
 	tests/patterns/test_order \
@@ -20,6 +22,9 @@ tests_patterns_test_amqp_SOURCES = tests/patterns/test_amqp.c \
 tests_patterns_test_amqp_CFLAGS = $(AM_CFLAGS)
 tests_patterns_test_amqp_LDADD = tests/messages/libbroker.la tests/support/libtesting.la liberror.la libcore.la libos.la
 tests_patterns_test_barrier_LDADD = $(patterns_libraries)
+tests_patterns_test_barrier_sql_LDADD = $(patterns_libraries)
+tests_patterns_test_barrier_upgrade_SOURCES = tests/patterns/test_barrier_upgrade.c tests/formats/sample.c
+tests_patterns_test_barrier_upgrade_LDADD = $(patterns_libraries)
 tests_patterns_test_http_LDADD = tests/support/libendpoint.la $(patterns_libraries)
 tests_patterns_test_inbox_LDADD = $(message_libraries)
 tests_patterns_test_order_LDADD = $(message_libraries)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <troth/patterns.h>
 
@@ -170,7 +171,7 @@ static void test_racing_calls_take_effect_once(void **state)
 
 static long long rows_of(const struct errand *call)
 {
-    return server_number(call->server, text("SELECT count(*) FROM troth_barrier WHERE id = '%.11s''%s'",
+    return server_number(call->server, text("SELECT count(*) FROM troth_barrier_calls WHERE id = '%.11s''%s'",
                                             call->id, call->id + 12));
 }
 
@@ -245,17 +246,19 @@ static void test_pruning_skips_what_is_locked_and_stays_below_the_lowest_horizon
     struct bank *bank = *state;
     EACH_SERVER (server) {
         server_run(server, "UPDATE troth_horizons SET horizon_s = 0");
-        server_run(server,
-                   "INSERT INTO troth_barrier (id, issued_s, mark) VALUES ('5-a', 5, 0), ('6-b', 6, 0)");
+        server_run(server, "INSERT INTO troth_barrier_calls (id, service, caller, issued_s, mark)"
+                           " VALUES ('5-a', 's', '-', 5, 0), ('6-b', 's', '-', 6, 0)");
 
         prune_beside(bank, server, "SELECT stripe FROM troth_horizons WHERE stripe = 7 FOR UPDATE");
         assert_int_equal(server_number(server, "SELECT count(*) FROM troth_horizons WHERE horizon_s > 6"),
                          63);
-        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_barrier WHERE issued_s < 7"), 2);
+        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_barrier_calls WHERE issued_s < 7"),
+                         2);
 
-        prune_beside(bank, server, "SELECT mark FROM troth_barrier WHERE id = '5-a' FOR UPDATE");
-        assert_int_equal(server_number(server, "SELECT sum(issued_s) FROM troth_barrier WHERE issued_s < 7"),
-                         5);
+        prune_beside(bank, server,
+                     "SELECT mark FROM troth_barrier_calls WHERE id = '5-a' AND service = 's' FOR UPDATE");
+        assert_int_equal(
+            server_number(server, "SELECT sum(issued_s) FROM troth_barrier_calls WHERE issued_s < 7"), 5);
     }
 }
 
@@ -323,8 +326,9 @@ static void test_an_undo_waits_until_its_action_shows_on_every_resource(void **s
     call = call_aged(*state, BILLING, 0);
     assert_int_equal(make_elsewhere(&call, TROTH_PHASE_ACTION), TROTH_DONE);
     assert_int_equal(
-        server_number(BILLING, text("SELECT count(last_commit) FROM troth_barrier WHERE id = '%.11s''%s'",
-                                    call.id, call.id + 12)),
+        server_number(BILLING,
+                      text("SELECT count(last_commit) FROM troth_barrier_calls WHERE id = '%.11s''%s'",
+                           call.id, call.id + 12)),
         0);
 }
 
@@ -345,6 +349,208 @@ static void test_a_bad_id_makes_the_transaction_rollback_only(void **state)
     assert_contains(call.err.message, "no transaction is open");
 }
 
+/* Another application, which has each database as two resources. */
+static troth_tm *open_shipping(struct bank *bank)
+{
+    troth_config *config;
+    troth_tm *tm;
+    assert_ok(troth_config_new(&config, &bank->err));
+    assert_ok(troth_config_set(config, "troth", "name", "shipping", &bank->err));
+    assert_ok(
+        troth_config_set(config, "troth", "decisions", text("%s/shipping", bank->directory), &bank->err));
+    assert_ok(troth_config_set(config, "troth", "volatile_decisions", "true", &bank->err));
+    EACH_SERVER (server) {
+        for (int twin = 0; twin < 2; twin++) {
+            const char *section = text("resource %s%s", server_name(server), twin ? "2" : "");
+            assert_ok(troth_config_set(config, section, "url", server_url(server), &bank->err));
+            assert_ok(troth_config_set(config, section, "patterns", "true", &bank->err));
+        }
+    }
+    assert_ok(troth_open_config(config, &tm, &bank->err));
+    troth_config_free(config);
+    return tm;
+}
+
+static troth_barrier_verdict admit(troth_session *session, troth_barrier_call call)
+{
+    troth_error err;
+    troth_barrier_verdict verdict;
+    assert_result(troth_barrier_admit(session, &call, &verdict, &err), TROTH_OK, &err);
+    return verdict;
+}
+
+/* The first transaction stays open, as when one service calls another in the middle of its work. */
+static void test_services_on_one_database_neither_skip_nor_wait_for_each_other(void **state)
+{
+    struct bank *bank = *state;
+    troth_tm *shipping = open_shipping(bank);
+    troth_session *other;
+    assert_ok(troth_session_open(shipping, &other, &bank->err));
+    EACH_SERVER (server) {
+        struct errand errand = call_aged(bank, server, 0);
+        troth_barrier_call call = {.resource = server_name(server), .id = errand.id};
+        troth_barrier_call by_handler = {.resource = call.resource, .id = call.id, .handler = "label"};
+        troth_barrier_call by_twin = {.resource = server == ORDERS ? "orders2" : "billing2", .id = call.id};
+        for (troth_barrier_verdict verdict = TROTH_BARRIER_GO; verdict <= TROTH_BARRIER_DUPLICATE;
+             verdict++) {
+            bank_begin(bank, NULL);
+            assert_int_equal(admit(bank->session, call), verdict);
+            assert_ok(troth_begin(other, NULL, &bank->err));
+            assert_int_equal(admit(other, call), verdict);
+            assert_int_equal(admit(other, by_handler), verdict);
+            assert_int_equal(admit(other, by_twin), verdict);
+            assert_ok(troth_commit(other, &bank->err));
+            assert_commit(bank, TROTH_OK);
+        }
+        bank_begin(bank, NULL);
+        call.service = text("shipping/%s", by_twin.resource);
+        assert_int_equal(admit(bank->session, call), TROTH_BARRIER_DUPLICATE);
+        assert_commit(bank, TROTH_OK);
+    }
+    troth_close(shipping);
+}
+
+static void test_any_application_settles_a_staged_message(void **state)
+{
+    struct bank *bank = *state;
+    troth_tm *shipping = open_shipping(bank);
+    troth_session *relay;
+    assert_ok(troth_session_open(shipping, &relay, &bank->err));
+    EACH_SERVER (server) {
+        troth_staging staging = {.outbox = server_name(other_server(server)),
+                                 .resource = server_name(server)};
+        for (int works_in_time = 0; works_in_time < 2; works_in_time++) {
+            struct errand call = {.session = bank->session, .server = server};
+            bool released;
+            assert_ok(troth_outbox_stage(bank->session, &staging, &(troth_message){0}, call.id, &bank->err));
+            if (works_in_time)
+                assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_DONE);
+            assert_ok(troth_outbox_settle(relay, &staging, call.id, &released, &bank->err));
+            assert_int_equal(released, works_in_time);
+            assert_int_equal(make(&call, TROTH_PHASE_ACTION), works_in_time ? TROTH_DONE : TROTH_REFUSED);
+        }
+    }
+    troth_close(shipping);
+}
+
+static const char ticket[] = "17\0'\\\xff";
+
+static troth_answer issue_ticket(troth_session *session, void *call)
+{
+    return troth_barrier_set_result(session, call, ticket, sizeof ticket, NULL) == TROTH_OK ? TROTH_DONE
+                                                                                            : TROTH_AGAIN;
+}
+
+static troth_answer issue_and_refuse(troth_session *session, void *call)
+{
+    return issue_ticket(session, call) == TROTH_DONE ? TROTH_REFUSED : TROTH_AGAIN;
+}
+
+static troth_answer need_ticket(troth_session *session, void *context)
+{
+    (void)session;
+    const troth_barrier_call *call = context;
+    return call->phase == TROTH_PHASE_UNDO && call->result_size == sizeof ticket ? TROTH_DONE : TROTH_AGAIN;
+}
+
+static void test_a_duplicate_and_an_undo_get_the_first_result(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct errand errand = call_aged(bank, server, 0);
+        for (int turn = 0; turn < 3; turn++) {
+            troth_barrier_call call = {.resource = server_name(server),
+                                       .id = errand.id,
+                                       .phase = turn < 2 ? TROTH_PHASE_ACTION : TROTH_PHASE_UNDO};
+            troth_task_fn *task = turn == 0 ? issue_ticket : need_ticket;
+            assert_int_equal(troth_barrier_serve(bank->session, &call, NULL, task, &call, NULL), TROTH_DONE);
+            assert_int_equal(call.result_size, sizeof ticket);
+            assert_memory_equal(call.result, ticket, sizeof ticket);
+            free(call.result);
+        }
+        errand = call_aged(bank, server, 0);
+        troth_barrier_call call = {.resource = server_name(server), .id = errand.id};
+        assert_int_equal(troth_barrier_serve(bank->session, &call, NULL, issue_and_refuse, &call, NULL),
+                         TROTH_REFUSED);
+        assert_null(call.result);
+    }
+}
+
+/* A step of a run that started `days` ago, when all runs of `ended_days` ago or more had ended. */
+static struct errand step_aged(struct bank *bank, enum server server, int caller, int days, int ended_days)
+{
+    static int serial;
+    struct errand call = {.session = bank->session, .server = server};
+    long long now = time(NULL);
+    snprintf(call.id, sizeof call.id, "%lld-r%08x%05lld%018x-0", now - (long long)days * DAY_S, caller,
+             ended_days == 0 ? 0 : now / DAY_S - ended_days, serial++);
+    return call;
+}
+
+static long long rows_of_step(const struct errand *call)
+{
+    return server_number(call->server,
+                         text("SELECT count(*) FROM troth_barrier_calls WHERE id = '%s'", call->id));
+}
+
+static void test_the_rows_of_a_run_stay_until_it_has_ended(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct errand ended = step_aged(bank, server, 1, 90, 0);
+        struct errand parked = step_aged(bank, server, 1, 60, 0);
+        struct errand never_arrived = step_aged(bank, server, 1, 60, 0);
+        struct errand after_a_wait = step_aged(bank, server, 1, 60, 0);
+        struct errand of_another = step_aged(bank, server, 2, 90, 0);
+        struct errand plain = call_aged(bank, server, 5);
+        struct errand telling = step_aged(bank, server, 1, 0, 61);
+        server_run(server, "UPDATE troth_horizons SET horizon_s = 0");
+        struct errand *actions[] = {&ended, &parked, &of_another, &plain, &telling};
+        for (size_t i = 0; i < sizeof actions / sizeof actions[0]; i++)
+            assert_int_equal(make(actions[i], TROTH_PHASE_ACTION), TROTH_DONE);
+        assert_ok(troth_barrier_prune(bank->session, server_name(server), DAY_MS, NULL, &bank->err));
+        assert_int_equal(rows_of_step(&ended), 0);
+        assert_int_equal(rows_of(&plain), 0);
+
+        assert_int_equal(make(&ended, TROTH_PHASE_ACTION), TROTH_REFUSED);
+        assert_int_equal(make(&ended, TROTH_PHASE_UNDO), TROTH_AGAIN);
+        assert_int_equal(make(&parked, TROTH_PHASE_UNDO), TROTH_DONE);
+        assert_int_equal(make(&of_another, TROTH_PHASE_UNDO), TROTH_DONE);
+        assert_int_equal(make(&after_a_wait, TROTH_PHASE_ACTION), TROTH_DONE);
+        assert_int_equal(parked.worked + of_another.worked + after_a_wait.worked, 3);
+        assert_int_equal(make(&never_arrived, TROTH_PHASE_UNDO), TROTH_DONE);
+        assert_int_equal(never_arrived.worked, 0);
+        assert_int_equal(make(&never_arrived, TROTH_PHASE_ACTION), TROTH_REFUSED);
+    }
+}
+
+/* The horizon does not move, and the late call's snapshot is older than any record of its caller. */
+static void test_pruning_an_ended_run_lets_no_late_call_in(void **state)
+{
+    struct bank *bank = *state;
+    troth_session *late;
+    assert_ok(troth_session_open(bank->tm, &late, &bank->err));
+    EACH_SERVER (server) {
+        server_run(server, text("UPDATE troth_horizons SET horizon_s = %lld", (long long)time(NULL) - DAY_S));
+        EACH_LEVEL(level)
+        {
+            struct errand call = step_aged(bank, server, 10 + (int)level, 90, 0);
+            struct errand telling = step_aged(bank, server, 10 + (int)level, 0, 2);
+            troth_barrier_verdict verdict;
+            assert_ok(troth_begin(late, &(troth_options){.isolation = level}, &bank->err));
+            assert_true(session_run(late, server, "SELECT balance FROM accounts WHERE id = 9"));
+            assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_DONE);
+            assert_int_equal(make(&telling, TROTH_PHASE_ACTION), TROTH_DONE);
+            assert_int_equal(rows_of_step(&call), 0);
+            call.session = late;
+            if (enter(&call, TROTH_PHASE_ACTION, &verdict) != TROTH_OK)
+                assert_int_equal(call.err.retry, TROTH_RETRY_NOW);
+            assert_int_equal(verdict, TROTH_BARRIER_REFUSE);
+            assert_int_not_equal(troth_commit(late, NULL), TROTH_OK);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -356,6 +562,11 @@ int main(void)
         cmocka_unit_test(test_pruning_skips_what_is_locked_and_stays_below_the_lowest_horizon),
         cmocka_unit_test(test_deleted_horizons_come_back_as_high_as_they_were),
         cmocka_unit_test(test_an_undo_waits_until_its_action_shows_on_every_resource),
+        cmocka_unit_test(test_services_on_one_database_neither_skip_nor_wait_for_each_other),
+        cmocka_unit_test(test_any_application_settles_a_staged_message),
+        cmocka_unit_test(test_a_duplicate_and_an_undo_get_the_first_result),
+        cmocka_unit_test(test_the_rows_of_a_run_stay_until_it_has_ended),
+        cmocka_unit_test(test_pruning_an_ended_run_lets_no_late_call_in),
         cmocka_unit_test(test_a_bad_id_makes_the_transaction_rollback_only),
     };
     return cmocka_run_group_tests(tests, set_up, bank_tear_down);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <troth/patterns.h>
 #include <unistd.h>
 
@@ -18,6 +19,8 @@ struct request {
     char key[128];
     char first_result[64];
     char body[64];
+    char authorization[64];
+    char content_type[64];
     bool omitted;
     troth_phase phase;
     int port;
@@ -63,6 +66,8 @@ static size_t record(const struct http_request *http, struct request *request)
     snprintf(request->body, sizeof request->body, "%s", http->body);
     COPY_HEADER(request->id, http, "Troth-Id");
     COPY_HEADER(request->idempotency_key, http, "Idempotency-Key");
+    COPY_HEADER(request->authorization, http, "Authorization");
+    COPY_HEADER(request->content_type, http, "Content-Type");
     COPY_HEADER(request->key, http, "Troth-Key");
     COPY_HEADER(request->first_result, http, "Troth-Result-first");
     request->omitted = http_header(http, "Troth-Omitted-first")[0] != '\0';
@@ -82,6 +87,14 @@ static struct http_reply reply(unsigned status, size_t size)
     return (struct http_reply){status, body, size, .location = "/ok"};
 }
 
+static struct http_reply quote(const struct request *request, unsigned status)
+{
+    static char body[512];
+    int size =
+        snprintf(body, sizeof body, "no funds\n for %s, password secret%300s", request->authorization, "end");
+    return (struct http_reply){status, body, (size_t)size, NULL};
+}
+
 static const unsigned unclear_statuses[] = {307, 400, 401, 404, 409, 429, 500};
 enum { UNCLEAR_COUNT = sizeof unclear_statuses / sizeof unclear_statuses[0] };
 
@@ -90,6 +103,13 @@ static struct http_reply act_by_path(const struct http_request *http)
     struct request *request = &(struct request){0};
     size_t index = record(http, request);
     const char *path = request->path;
+    bool is_action = request->phase == TROTH_PHASE_ACTION;
+    if (strcmp(path, "/slow") == 0 && index < DOWN_COUNT)
+        return reply(202, 1);
+    if (strcmp(path, "/reconsider") == 0 && is_action)
+        return reply(index == 0 && serve(request) == 200 ? 202 : 422, 1);
+    if (strncmp(path, "/status/", 8) == 0 && is_action)
+        return quote(request, (unsigned)strtoul(path + 8, NULL, 10));
     if (strcmp(path, "/unclear") == 0 && index < UNCLEAR_COUNT)
         return reply(unclear_statuses[index], 4);
     if (strcmp(path, "/down") == 0 && index < DOWN_COUNT)
@@ -128,6 +148,7 @@ static troth_saga saga;
 static troth_engine *engine;
 static troth_saga_info last_run;
 static char last_error[1024];
+static char last_cause[1024];
 
 static int set_up(void **state)
 {
@@ -174,6 +195,7 @@ static void keep_run(void *unused, const troth_saga_info *run)
     (void)unused;
     last_run = *run;
     snprintf(last_error, sizeof last_error, "%s", run->error);
+    snprintf(last_cause, sizeof last_cause, "%s", run->cause);
 }
 
 static bool has_stopped(struct bank *bank, const char *key)
@@ -385,6 +407,189 @@ static void test_bad_definitions_are_refused_at_open(void **state)
     assert_contains(bank->err.message, "content type");
 }
 
+static void test_202_is_asked_again_without_using_up_attempts(void **state)
+{
+    saga.retries.attempts = 2;
+    define("http", "/slow", "/ok");
+    run(*state, "k");
+    assert_contains(last_error, "has not finished; it answered with HTTP status 202");
+    assert_eventually(has_stopped(*state, "k") && last_run.state == TROTH_SAGA_DONE, PATIENCE_MS);
+    assert_int_equal(participant.count, DOWN_COUNT + 2);
+    assert_string_equal(participant.seen[DOWN_COUNT].idempotency_key, participant.seen[0].idempotency_key);
+    assert_string_equal(participant.seen[DOWN_COUNT + 1].first_result, "r%0D%0A1");
+}
+
+static void test_an_accepted_action_is_undone_with_its_run(void **state)
+{
+    define("http", "/reconsider", "/ok");
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_UNDONE);
+    assert_effects(1, 0, 1);
+}
+
+static void give_second_step(const troth_http_options *http)
+{
+    static troth_step_options options;
+    options = (troth_step_options){.step = "second", .action_http = http};
+    saga.options = &options;
+    saga.option_count = 1;
+}
+
+static void test_a_listed_status_refuses_and_the_reason_hides_secrets(void **state)
+{
+    troth_header token = {"Authorization", "Bearer tok3n/of+today"};
+    troth_http_options http = {.refusing = (const int[]){402, 0}, .headers = &token, .header_count = 1};
+    define("http", "/ok", "/status/402");
+    give_second_step(&http);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_UNDONE);
+    assert_effects(1, 0, 1);
+    assert_string_equal(participant.seen[1].authorization, token.value);
+    assert_contains(last_cause, "refused with HTTP status 402: no funds");
+    assert_contains(last_cause, "for ***, password ***");
+    assert_null(strstr(last_cause, "end"));
+}
+
+static void test_a_status_that_is_not_listed_fails_with_the_start_of_its_body(void **state)
+{
+    troth_http_options http = {.refusing = (const int[]){402, 0}};
+    define("http", "/ok", "/status/422");
+    give_second_step(&http);
+    assert_parks_with(*state, "answered with HTTP status 422: no funds");
+    assert_contains(last_error, "for ***, password ***");
+}
+
+static void test_a_listed_status_is_done_and_a_fixed_body_is_sent(void **state)
+{
+    troth_http_options http = {.done = (const int[]){202, 0}, .body = "a=1", .content_type = "text/plain"};
+    define("http", "/ok", "/status/202");
+    give_second_step(&http);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
+    assert_string_equal(participant.seen[1].body, "a=1");
+    assert_string_equal(participant.seen[1].content_type, "text/plain");
+}
+
+static troth_answer sign_anew(troth_step *step, troth_request *request, void *context)
+{
+    int *calls = context;
+    if (++*calls == 1)
+        return troth_step_outage(step, "there is no token yet");
+    const char *body = text("%s%s", troth_step_payload(step, NULL), troth_step_result(step, "first", NULL));
+    troth_request_set_header(request, "authorization", text("Bearer %d", *calls));
+    troth_request_set_body(request, body, strlen(body));
+    return TROTH_DONE;
+}
+
+static void test_each_attempt_is_prepared_anew(void **state)
+{
+    int calls = 0;
+    troth_http_options http = {
+        .headers = &(troth_header){"Authorization", "fixed"}, .header_count = 1, .prepare = sign_anew};
+    define("http", "/ok", "/lose");
+    steps[1].action.context = &calls;
+    give_second_step(&http);
+    assert_int_equal(run(*state, "k"), TROTH_SAGA_DONE);
+    assert_int_equal(participant.count, 3);
+    assert_string_equal(participant.seen[1].authorization, "Bearer 2");
+    assert_string_equal(participant.seen[2].authorization, "Bearer 3");
+    assert_string_equal(participant.seen[2].body, "{}r\r\n1");
+}
+
+static troth_answer copy_result_to_header(troth_step *step, troth_request *request, void *unused)
+{
+    (void)unused;
+    troth_request_set_header(request, "Ticket", troth_step_result(step, "first", NULL));
+    troth_request_set_header(request, "Fine", "yes");
+    return TROTH_DONE;
+}
+
+static void test_a_header_with_a_line_break_is_never_sent(void **state)
+{
+    troth_http_options http = {.prepare = copy_result_to_header};
+    define("http", "/ok", "/ok");
+    give_second_step(&http);
+    assert_parks_with(*state, "header Ticket needs a value");
+    assert_int_equal(participant.count, 1);
+}
+
+static void test_bad_options_are_refused_at_open(void **state)
+{
+    struct bank *bank = *state;
+    const troth_http_options bad[] = {
+        {.headers = &(troth_header){"Token", "secret\r\nX: y"}, .header_count = 1},
+        {.headers = &(troth_header){"Token: secret", ""}, .header_count = 1},
+        {.headers = &(troth_header){"content-length", "0"}, .header_count = 1},
+        {.headers = &(troth_header){"Troth-Phase", "undo"}, .header_count = 1},
+        {.header_count = 1},
+        {.content_type = "text/plain\r\nX: y"},
+        {.refusing = (const int[]){42, 0}},
+        {.refusing = (const int[]){404, 0}, .done = (const int[]){404, 0}},
+    };
+    define("http", "/ok", "/ok");
+    for (size_t i = 0; i < sizeof bad / sizeof bad[0]; i++) {
+        give_second_step(&bad[i]);
+        assert_int_equal(open_engine(bank), TROTH_EUSAGE);
+        assert_null(strstr(bank->err.message, "secret"));
+    }
+}
+
+/* Start a run, and put the time in its id back. */
+static void start_days_ago(struct bank *bank, const char *key, int days)
+{
+    assert_ok(troth_saga_start(engine, bank->session, "trip", key, "{}", 2, &bank->err));
+    server_run(ORDERS,
+               text("UPDATE troth_runs SET id = %lld || substr(id, 11, 10) || '00000' || substr(id, 26)"
+                    " WHERE run_key = '%s'",
+                    (long long)time(NULL) - days * 86400LL, key));
+}
+
+/* Leave one new run, whose id tells which runs have ended. */
+static void start_a_telling_run(struct bank *bank)
+{
+#define TELLING "SELECT min(id) FROM troth_runs WHERE substr(id, 21, 5) <> '00000'"
+    for (int key = 0; server_number(ORDERS, "SELECT count(min) FROM (" TELLING ") telling") == 0;) {
+        assert_in_range(key, 0, 10000);
+        bank_begin(bank, NULL);
+        for (int last = key + 100; key < last; key++)
+            assert_ok(troth_saga_start(engine, bank->session, "trip", text("%d", key), "{}", 2, &bank->err));
+        assert_commit(bank, TROTH_OK);
+    }
+    server_run(ORDERS, "DELETE FROM troth_runs WHERE run_key < 'a' AND id <> (" TELLING ")");
+}
+
+static long long rows_older_than(int days)
+{
+    return server_number(BILLING, text("SELECT count(*) FROM troth_barrier_calls WHERE issued_s < %lld",
+                                       (long long)time(NULL) - days * 86400LL));
+}
+
+static void test_a_run_that_is_parked_for_months_can_be_undone_while_ended_runs_are_pruned(void **state)
+{
+    struct bank *bank = *state;
+    server_run(BILLING, "DELETE FROM troth_barrier_callers WHERE caller <> '-'");
+    server_run(BILLING, text("UPDATE troth_horizons SET horizon_s = %lld", (long long)time(NULL) - 86400));
+    saga.retries.attempts = 1;
+    define("http", "/ok", "/ok");
+    assert_ok(open_engine(bank));
+    start_days_ago(bank, "ended", 90);
+    assert_eventually(has_stopped(bank, "ended"), PATIENCE_MS);
+    troth_engine_close(engine);
+    define("http", "/ok", "/status/500");
+    assert_ok(open_engine(bank));
+    start_days_ago(bank, "parked", 60);
+    assert_eventually(has_stopped(bank, "parked"), PATIENCE_MS);
+    assert_int_equal(rows_older_than(80), 2);
+
+    troth_engine_close(engine);
+    assert_ok(open_engine(bank));
+    start_a_telling_run(bank);
+    assert_ok(troth_engine_work(engine, bank->session, PATIENCE_MS, NULL, &bank->err));
+    assert_int_equal(rows_older_than(80), 0);
+    assert_int_equal(rows_older_than(50), 1);
+
+    assert_ok(troth_saga_steer(bank->session, "orders", "trip", "parked", TROTH_STEER_ABORT, &bank->err));
+    assert_eventually(has_stopped(bank, "parked") && last_run.state == TROTH_SAGA_UNDONE, PATIENCE_MS);
+    assert_effects(4, 0, 1);
+}
+
 #define http_test(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -406,6 +611,15 @@ int main(void)
         http_test(test_an_unknown_certificate_gets_no_request),
         http_test(test_a_child_leaves_its_parents_connection_alone),
         http_test(test_bad_definitions_are_refused_at_open),
+        http_test(test_202_is_asked_again_without_using_up_attempts),
+        http_test(test_an_accepted_action_is_undone_with_its_run),
+        http_test(test_a_listed_status_refuses_and_the_reason_hides_secrets),
+        http_test(test_a_status_that_is_not_listed_fails_with_the_start_of_its_body),
+        http_test(test_a_listed_status_is_done_and_a_fixed_body_is_sent),
+        http_test(test_each_attempt_is_prepared_anew),
+        http_test(test_a_header_with_a_line_break_is_never_sent),
+        http_test(test_bad_options_are_refused_at_open),
+        http_test(test_a_run_that_is_parked_for_months_can_be_undone_while_ended_runs_are_pruned),
     };
     return cmocka_run_group_tests(tests, set_up_bank, bank_tear_down);
 }
