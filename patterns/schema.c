@@ -127,10 +127,11 @@ static troth_result create(struct db *db, const struct schema *schema, troth_err
         result = db_run(db, &failure);
     }
     if (result != TROTH_OK && failure.cause == TROTH_CAUSE_LOCK_TIMEOUT)
-        return error_set(err, result,
-                         "a transaction in resource \"%s\" has locked the version of the %s tables, as a "
-                         "serializable one does; let it end or run `troth recover`, and run `troth init` again",
-                         db->resource, schema->name);
+        return error_set(
+            err, result,
+            "a transaction in resource \"%s\" has locked the version of the %s tables, as a "
+            "serializable one does; let it end or run `troth recover`, and run `troth init` again",
+            db->resource, schema->name);
     return error_pass_on(result, &failure, err);
 }
 
@@ -139,7 +140,8 @@ static troth_result create_all(struct db *db, troth_error *err)
 {
     troth_result result = refuse_newer(db, err);
     for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
-        if (check_group(db, schemas[i], NULL) != TROTH_OK && (result = create(db, schemas[i], err)) == TROTH_OK)
+        if (check_group(db, schemas[i], NULL) != TROTH_OK &&
+            (result = create(db, schemas[i], err)) == TROTH_OK)
             result = check_group(db, schemas[i], err);
     }
     return result;
@@ -167,7 +169,8 @@ troth_result troth_patterns_init(const troth_config *config, troth_error *err)
 static void describe(struct buffer *script, const char *resource, const struct dialect *dialect)
 {
     buffer_printf(script, "-- The patterns' tables, for resource \"%s\".\n", resource);
-    buffer_add_text(script, "-- This also upgrades them, and may run while they are in use. Stop at any error.\n");
+    buffer_add_text(script,
+                    "-- This also upgrades them, and may run while they are in use. Stop at any error.\n");
     sql_print_all(script, dialect, preamble);
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         char stamp[128];
