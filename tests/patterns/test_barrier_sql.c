@@ -55,7 +55,7 @@ static struct call call_aged(enum server server, const char *caller, int days, i
 static void bind_parameter(troth_batch *batch, size_t number, const char *name, const struct call *call)
 {
     if (strcmp(name, "issued") == 0 || strcmp(name, "before") == 0)
-        troth_batch_int(batch, 0, number, name[0] == 'i' ? call->issued : time(NULL) - 30 * DAY_S);
+        troth_batch_int(batch, 0, number, name[0] == 'i' ? call->issued : time(NULL) - 30LL * DAY_S);
     else if (strcmp(name, "result") == 0)
         troth_batch_binary(batch, 0, number, "seat", 4);
     else if (strcmp(name, "service") == 0)
