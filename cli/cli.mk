@@ -15,7 +15,10 @@ troth_SOURCES = \
 	cli/main.c \
 	cli/manual.c \
 	cli/output.c cli/output.h \
+	cli/patterns/backup.c \
+	cli/patterns/inbox.c \
 	cli/patterns/items.c cli/patterns/items.h \
+	cli/patterns/letters.c \
 	cli/patterns/messages.c \
 	cli/patterns/outbox.c \
 	cli/patterns/relay.c \

@@ -96,6 +96,7 @@ struct parked {
     struct search messages;
     json_t *outboxes;
     json_t *waits;
+    json_t *report;
 };
 
 static troth_result list_parked(void *context, troth_session *session, const char *resource, troth_error *err)
@@ -106,6 +107,8 @@ static troth_result list_parked(void *context, troth_session *session, const cha
         result = summarize_waits(parked->waits, session, resource, err);
     if (result == TROTH_OK)
         result = message_kind.list(&parked->messages, session, resource, err);
+    if (result == TROTH_OK)
+        result = summarize_inboxes(parked->report, session, resource, err);
     return result == TROTH_OK ? summarize_outbox(parked->outboxes, session, resource, err) : result;
 }
 
@@ -114,25 +117,28 @@ static troth_result list_parked(void *context, troth_session *session, const cha
 static bool add_patterns(json_t *report, const troth_config *config)
 {
     struct parked parked = {
+        .report = report,
         .runs = {.only_parked = true, .limit = MOST_PARKED, .items = json_object_get(report, "parked_runs")},
         .messages = {.only_parked = true,
                      .limit = MOST_PARKED,
                      .items = json_object_get(report, "parked_messages")},
         .outboxes = json_object_get(report, "outboxes"),
         .waits = json_object_get(report, "waiting_runs")};
+    size_t problem_count = json_count(report, "problems");
     troth_result result = visit_pattern_resources(config, NULL, list_parked, &parked,
                                                   json_object_get(report, "problems"), NULL);
     json_sort_by_age(parked.messages.items);
     json_set(report, "parked_runs_total", json_integer((json_int_t)parked.runs.total));
     json_set(report, "parked_messages_total", json_integer((json_int_t)parked.messages.total));
-    return result == TROTH_OK && parked.runs.total == 0 && parked.messages.total == 0;
+    return result == TROTH_OK && parked.runs.total == 0 && parked.messages.total == 0 &&
+           json_number(report, "dead_letters_total") == 0 && json_count(report, "problems") == problem_count;
 }
 
 static json_t *empty_status(void)
 {
-    return json_pack("{s:b, s:[], s:[], s:[], s:[], s:[], s:[], s:i, s:[], s:i, s:[]}", "needs_attention",
+    return json_pack("{s:b, s:[], s:[], s:[], s:[], s:[], s:[], s:i, s:[], s:i, s:[], s:[], s:i}", "needs_attention",
                      true, "transactions", "unprovable", "foreign", "problems", "waiting_runs", "parked_runs",
-                     "parked_runs_total", 0, "parked_messages", "parked_messages_total", 0, "outboxes");
+                     "parked_runs_total", 0, "parked_messages", "parked_messages_total", 0, "outboxes", "inboxes", "dead_letters_total", 0);
 }
 
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)
@@ -170,12 +176,23 @@ static void add_record(void *report, const troth_record *record)
                   json_text_or_null(record->user), "detail", json_text_or_null(record->detail)));
 }
 
+static troth_result add_drops(void *report, troth_session *session, const char *resource, troth_error *err)
+{
+    return troth_inbox_audit(session, resource, add_record, report, err);
+}
+
 troth_result log_gather(const troth_config *config, json_t **report, troth_error *err)
 {
     *report = json_pack("{s:[], s:[], s:[], s:[], s:[], s:[]}", "owners", "decisions", "outcomes", "moves",
                         "audit", "problems");
     troth_observer observer = {.context = *report, .problem = add_problem, .record = add_record};
-    return conclude(troth_dump(config, &observer, err), report, err);
+    troth_result result = troth_dump(config, &observer, err);
+    json_t *problems = json_object_get(*report, "problems");
+    if (has_rabbitmq(config) &&
+        visit_pattern_resources(config, NULL, add_drops, *report, problems, NULL) != TROTH_OK &&
+        result == TROTH_OK)
+        result = TROTH_EUNSETTLED;
+    return conclude(result, report, err);
 }
 
 static void set_transaction(void *report, const troth_transaction *transaction)

@@ -66,6 +66,26 @@ static void print_backlogs(const json_t *outboxes)
     }
 }
 
+static void print_inboxes(const json_t *inboxes)
+{
+    JSON_EACH (inbox, inboxes) {
+        json_int_t dead = json_number(inbox, "dead_letters");
+        if (dead + json_number(inbox, "retrying") + json_number(inbox, "held") +
+                json_number(inbox, "queued") ==
+            0)
+            continue;
+        say(stdout, TONE_PLAIN, "The inbox of ");
+        say_value(stdout, TONE_STRONG, json_member(inbox, "queue"));
+        say(stdout, TONE_PLAIN, " in %s has %lld retrying and %lld held", json_member(inbox, "resource"),
+            json_number(inbox, "retrying"), json_number(inbox, "held"));
+        if (json_is_integer(json_object_get(inbox, "queued")))
+            say(stdout, TONE_PLAIN, ", with %lld in its queue", json_number(inbox, "queued"));
+        say(stdout, TONE_PLAIN, ".\n");
+        if (dead > 0)
+            say(stdout, TONE_BAD, "  Dead letters, which are waiting for a person: %lld.\n", dead);
+    }
+}
+
 static const json_t *first_of(const json_t *report, const char *topic)
 {
     return topic_next(topic_named(topic), report, &(size_t){0});
@@ -86,6 +106,8 @@ static void print_next(const json_t *report)
         say(stdout, TONE_STRONG, "Next: run `troth saga show %s`.\n", json_member(item, "operands"));
     else if ((item = first_of(report, "parked_messages")) != NULL)
         say(stdout, TONE_STRONG, "Next: put its error right, then run `%s`.\n", json_member(item, "next"));
+    else if ((item = first_of(report, "dead_letters")) != NULL)
+        say(stdout, TONE_STRONG, "Next: run `troth inbox list --dead %s`.\n", json_member(item, "operands"));
 }
 
 static void print(const json_t *report, size_t most)
@@ -104,6 +126,7 @@ static void print(const json_t *report, size_t most)
     print_topic(report, "parked_messages", "Parked messages", most);
     view_waits(json_object_get(report, "waiting_runs"));
     print_backlogs(json_object_get(report, "outboxes"));
+    print_inboxes(json_object_get(report, "inboxes"));
     if (!json_flag(report, "needs_attention")) {
         say(stdout, TONE_GOOD, "Nothing is in doubt.\n");
         return;

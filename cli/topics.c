@@ -27,11 +27,19 @@ static const struct column message_columns[] = {{"id", "Message"},
                                                 {NULL, NULL}};
 static const struct column outbox_columns[] = {
     {"resource", "Outbox"}, {"backlog", "Messages"}, {"age_s", "Oldest"}, {"parked", "Parked"}, {NULL, NULL}};
+static const struct column inbox_columns[] = {{"queue", "Queue"},
+                                              {"resource", "Resource"},
+                                              {"dead_letters", "Dead letters"},
+                                              {"retrying", "Retrying"},
+                                              {"held", "Held"},
+                                              {"queued", "In the queue"},
+                                              {NULL, NULL}};
 
 #define TRANSACTIONS(word) \
     .name = (word), .metric = word "_transactions", .has_ages = true, .columns = transaction_columns
 #define PARKED(word) \
     .name = (word), .metric = (word), .total = word "_total", .has_ages = true, .urgency = URGENCY_AT_ONCE
+#define INBOXES(count) .member = "inboxes", .having = (count), .columns = inbox_columns
 
 const struct topic topics[] = {
     {
@@ -62,6 +70,14 @@ const struct topic topics[] = {
         .title = "Parked messages",
         .meaning = "Messages that are waiting for a person. Each holds up its ordering key.",
         .columns = message_columns,
+    },
+    {
+        INBOXES("dead_letters"),
+        .name = "dead_letters",
+        .total = "dead_letters_total",
+        .title = "Dead letters",
+        .meaning = "Messages that an inbox gave up on, which are waiting for a person. See troth inbox list.",
+        .urgency = URGENCY_AT_ONCE,
     },
     {
         .name = "problem",
@@ -96,6 +112,20 @@ const struct topic topics[] = {
         .columns = outbox_columns,
     },
     {
+        INBOXES("retrying"),
+        .name = "inbox_retries",
+        .title = "Inboxes with retries",
+        .meaning = "Inboxes with messages that have failed, and will be tried again.",
+        .urgency = URGENCY_IF_IT_LASTS,
+    },
+    {
+        INBOXES("held"),
+        .name = "inbox_held",
+        .title = "Inboxes with held messages",
+        .meaning = "Inboxes with messages that wait behind an earlier one with their ordering key.",
+        .urgency = URGENCY_IF_IT_LASTS,
+    },
+    {
         .name = "foreign",
         .metric = "foreign_branches",
         .title = "Foreign branches",
@@ -119,7 +149,8 @@ json_t *topic_next(const struct topic *topic, const json_t *report, size_t *inde
     const json_t *items = json_object_get(report, topic->member != NULL ? topic->member : topic->name);
     while (*index < json_array_size(items)) {
         json_t *item = json_array_get(items, (*index)++);
-        if (topic->state == NULL || member_is(item, "state", topic->state))
+        if ((topic->state == NULL || member_is(item, "state", topic->state)) &&
+            (topic->having == NULL || json_number(item, topic->having) > 0))
             return item;
     }
     return NULL;

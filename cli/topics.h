@@ -17,7 +17,9 @@ struct topic {
     const char *name;   /* The hook's reason, and the start of each metric's name. */
     const char *member; /* The report's array that has its items, or NULL if that has the topic's name. */
     const char *state;  /* If not NULL, only the items with this "state" belong to the topic. */
-    const char *total;  /* If the array is capped, the member that has the true count. */
+    const char *having; /* If not NULL, only the items in which this member is above 0 do. */
+    const char
+        *total; /* If the array is capped, or its items are inboxes, the member that has the true count. */
     const char *lister; /* The command that lists them all, or NULL for `troth status --all`. */
     const char *metric; /* The count's name, after "troth_", or NULL if it has metrics of its own. */
     const char *title;

@@ -72,8 +72,8 @@ void view_list(const json_t *report, const char *list, const char *title, const 
 
 void view_audit(const json_t *report)
 {
-    view_list(report, "audit", "Audit: uses of `troth resolve`",
-              (const char *[]){"at", "state", "user", "host", "id", NULL});
+    view_list(report, "audit", "Audit: uses of `troth resolve` and `troth inbox drop`",
+              (const char *[]){"at", "state", "user", "host", "id", "detail", NULL});
 }
 
 const char *word_at(const char *const *words, size_t count, unsigned index)

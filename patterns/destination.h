@@ -18,6 +18,7 @@ struct delivery {
     /* For a dead letter, its AMQP properties as they came. The message's headers are added to theirs. */
     const char *original;
     size_t original_size;
+    bool keeps_timestamp; /* Of the original, which a dead letter loses. */
     enum delivery_fate fate;
     char why[256]; /* If it failed. */
 };

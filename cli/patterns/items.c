@@ -17,7 +17,8 @@ static void print_list(const json_t *report, const struct item_kind *kind)
 
 troth_result items_list(struct call *call, const struct item_kind *kind)
 {
-    struct search search = {.only_parked = call_option(call, "parked") != NULL,
+    struct search search = {.call = call,
+                            .only_parked = call_option(call, "parked") != NULL,
                             .finished_too = call_option(call, "all") != NULL,
                             .limit = USUAL_LIMIT};
     if (search.only_parked && search.finished_too)
@@ -41,8 +42,11 @@ troth_result items_list(struct call *call, const struct item_kind *kind)
 /* A resource that cannot be read may hold a second item with that name, so that is a failure too. */
 troth_result item_find(struct call *call, const struct item_kind *kind, json_t **item)
 {
-    struct search search = {
-        .only_parked = true, .limit = HIGHEST_LIMIT, .operands = call->operands, .items = json_array()};
+    struct search search = {.call = call,
+                            .only_parked = true,
+                            .limit = HIGHEST_LIMIT,
+                            .operands = call->operands,
+                            .items = json_array()};
     troth_result result = check_resource_choice(call);
     if (result == TROTH_OK)
         result = visit_pattern_resources(call->config, call_option(call, "resource"), kind->find, &search,
@@ -56,6 +60,9 @@ troth_result item_find(struct call *call, const struct item_kind *kind, json_t *
     else if (result == TROTH_OK && !member_is(first, "resource", json_member(last, "resource")))
         result = call_fail(call, TROTH_EUSAGE, "both %s and %s have such a %s; choose with --resource",
                            json_member(first, "resource"), json_member(last, "resource"), kind->noun);
+    else if (result == TROTH_OK && !member_is(first, "queue", json_member(last, "queue")))
+        result = call_fail(call, TROTH_EUSAGE, "both queues %s and %s have such a %s; choose with --queue",
+                           json_member(first, "queue"), json_member(last, "queue"), kind->noun);
     *item = result == TROTH_OK ? json_incref(first) : NULL;
     json_decref(search.items);
     return result;

@@ -1,4 +1,4 @@
-/* items.h - listing, finding and acting on an item, which is a saga's run or an outbox's message. */
+/* items.h - listing, finding and acting on an item, which is a saga's run or a message. */
 #ifndef TROTH_CLI_PATTERNS_ITEMS_H
 #define TROTH_CLI_PATTERNS_ITEMS_H
 
@@ -16,6 +16,7 @@
 
 /* The context of a resource_fn that collects items. */
 struct search {
+    const struct call *call; /* NULL for `troth status`. */
     bool only_parked;
     bool finished_too;
     size_t limit;          /* From each resource. */
@@ -38,11 +39,15 @@ struct item_kind {
 };
 
 extern const struct item_kind run_kind;
-extern const struct item_kind message_kind;
+extern const struct item_kind message_kind; /* In an outbox. */
+extern const struct item_kind letter_kind;  /* In an inbox. It finds only those that wait. */
+extern const struct item_kind dead_letter_kind;
 
 resource_fn summarize_outbox; /* Its context is an array, which receives the outbox's figures. */
 resource_fn summarize_waits;  /* The same, for the runs that wait at each step. */
 void view_waits(const json_t *summary);
+resource_fn summarize_inboxes;  /* Its context is a status report. */
+#define THE_BROKER "the broker" /* As a problem's resource. No resource's name has a space. */
 
 struct action {
     const char *word;

@@ -1,6 +1,7 @@
 #include "cli/patterns/resources.h"
 
 #include <string.h>
+#include <strings.h>
 
 const char *next_pattern_resource(const troth_config *config, const char *only, size_t *index)
 {
@@ -30,6 +31,12 @@ troth_result visit_to_transact(const troth_config *config, const char *resource,
                                void *context, troth_error *err)
 {
     return visit_one(troth_open_config, config, resource, visit, context, err);
+}
+
+bool has_rabbitmq(const troth_config *config)
+{
+    const char *broker = troth_config_broker(config);
+    return broker != NULL && strncasecmp(broker, "amqp", strlen("amqp")) == 0;
 }
 
 json_t *problem_report(const char *resource, const char *message)

@@ -25,6 +25,8 @@ troth_result visit_pattern_resources(const troth_config *config, const char *onl
 troth_result visit_to_transact(const troth_config *config, const char *resource, resource_fn *visit,
                                void *context, troth_error *err);
 
+bool has_rabbitmq(const troth_config *config); /* Without it there is no inbox. */
+
 json_t *problem_report(const char *resource, const char *message);
 
 /* Whether the configuration and --resource leave anything to visit. */

@@ -55,9 +55,10 @@ static void gather(struct news *news, const struct hook *hook, const struct topi
         if (!json_is_true(since) && now_ms - since_ms >= patience_ms)
             json_object_set_new(told, identity, json_true());
     }
-    size_t new_count = json_object_size(told);
-    if (topic->total != NULL)
-        new_count += note_unlisted(topic, report, before, known, told);
+    size_t listed = json_object_size(told);
+    size_t unlisted = topic->total != NULL ? note_unlisted(topic, report, before, known, told) : 0;
+    /* An inbox stands for messages that the total counts too. */
+    size_t new_count = topic->having != NULL ? GREATER(listed, unlisted) : listed + unlisted;
     if (new_count > 0) {
         bool first = news->reasons.size == 0;
         buffer_printf(&news->reasons, "%s%s", first ? "" : " ", topic->name);

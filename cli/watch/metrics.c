@@ -2,6 +2,8 @@
 #include "cli/topics.h"
 #include "cli/watch/monitor.h"
 
+#include <string.h>
+
 static void add_heading(struct buffer *out, const char *name, const char *suffix, const char *help)
 {
     buffer_printf(out, "# HELP troth_%s%s %s\n# TYPE troth_%s%s gauge\n", name, suffix, help, name, suffix);
@@ -67,6 +69,40 @@ static void add_outboxes(struct buffer *out, const json_t *outboxes)
     }
 }
 
+static void add_label_value(struct buffer *out, const char *text)
+{
+    for (const char *c = text; *c != '\0'; c++) {
+        if (strchr("\\\"\n", *c) != NULL)
+            buffer_add_text(out, "\\");
+        buffer_add(out, *c == '\n' ? "n" : c, 1);
+    }
+}
+
+/* While the broker cannot be asked, only the dead letters that hold a key are known, so none is given. */
+static void add_inboxes(struct buffer *out, const json_t *inboxes)
+{
+    static const struct {
+        const char *member, *suffix, *help;
+        bool needs_broker;
+    } figures[] = {
+        {"retrying", "_retrying", "Messages that have failed, and will be tried again.", false},
+        {"held", "_held", "Messages that wait behind an earlier one with their ordering key.", false},
+        {"dead_letters", "_dead_letters", "Messages that are waiting for a person.", true},
+        {"queued", "_queued", "Messages in the broker that no consumer has yet.", true},
+    };
+    for (size_t f = 0; f < COUNT_OF(figures) && json_array_size(inboxes) > 0; f++) {
+        add_heading(out, "inbox", figures[f].suffix, figures[f].help);
+        JSON_EACH (inbox, inboxes) {
+            if (figures[f].needs_broker && json_is_null(json_object_get(inbox, "queued")))
+                continue;
+            buffer_printf(out, "troth_inbox%s{resource=\"%s\",queue=\"", figures[f].suffix,
+                          json_member(inbox, "resource"));
+            add_label_value(out, json_member(inbox, "queue"));
+            buffer_printf(out, "\"} %lld\n", json_number(inbox, figures[f].member));
+        }
+    }
+}
+
 bool render_metrics(struct buffer *out, const struct monitor *monitor)
 {
     add_gauge(out, "report_age_seconds", "", "How long ago these figures were taken.",
@@ -82,5 +118,6 @@ bool render_metrics(struct buffer *out, const struct monitor *monitor)
             add_topic(out, topic, monitor->report);
     }
     add_outboxes(out, json_object_get(monitor->report, "outboxes"));
+    add_inboxes(out, json_object_get(monitor->report, "inboxes"));
     return true;
 }

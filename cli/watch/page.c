@@ -93,10 +93,11 @@ static void add_section(struct buffer *out, const struct topic *topic, const jso
     buffer_add_text(out, "</tr>\n");
     size_t rows = 0;
     const json_t *item;
-    for (size_t index = 0; rows < MOST_ROWS && (item = topic_next(topic, report, &index)) != NULL; rows++)
+    size_t index = 0;
+    for (; rows < MOST_ROWS && (item = topic_next(topic, report, &index)) != NULL; rows++)
         add_row(out, topic, item);
     buffer_add_text(out, "</table>");
-    if (count > rows)
+    if (topic->having != NULL ? topic_next(topic, report, &index) != NULL : count > rows)
         buffer_printf(out, "<p>And %zu more: <code>%s</code> lists them.</p>", count - rows,
                       topic_lister(topic));
     buffer_add_text(out, "</section>\n");

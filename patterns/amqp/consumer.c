@@ -1,5 +1,6 @@
 #include "patterns/amqp/consumer.h"
 
+#include "patterns/amqp/properties.h"
 #include "tm/base/error.h"
 
 #include <inttypes.h>
@@ -76,6 +77,18 @@ static void pack_headers(struct arrival *arrival, const amqp_table_t *headers)
     }
 }
 
+/* A message that send_back() published came through the default exchange, with its first route in headers. */
+static void pack_route(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
+                       const amqp_basic_properties_t *properties)
+{
+    amqp_bytes_t exchange = delivery->exchange;
+    amqp_bytes_t routing_key = delivery->routing_key;
+    if (exchange.len == 0 && properties_find_text(properties, DEAD_HEADER "routing-key", &routing_key))
+        (void)properties_find_text(properties, DEAD_HEADER "exchange", &exchange);
+    pack_text(arrival, bytes_at(exchange.bytes, LESSER(exchange.len, (size_t)LONGEST_STRING)));
+    pack_text(arrival, bytes_at(routing_key.bytes, LESSER(routing_key.len, (size_t)LONGEST_STRING)));
+}
+
 /* All but the body. */
 static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
                  const struct message_head *head)
@@ -90,8 +103,7 @@ static void pack(struct arrival *arrival, const amqp_basic_deliver_t *delivery,
         memcpy(letter->id, id.bytes, LESSER(id.len, (size_t)LONGEST_STRING));
     if (head->body_size > TROTH_MAX_BODY)
         arrival->defect = "its body is over the limit";
-    pack_text(arrival, delivery->exchange);
-    pack_text(arrival, delivery->routing_key);
+    pack_route(arrival, delivery, has);
     buffer_add_number(&letter->packed, head->encoded.len, 4);
     buffer_add(&letter->packed, head->encoded.bytes, head->encoded.len);
     pack_text(arrival, has->_flags & AMQP_BASIC_CONTENT_TYPE_FLAG ? has->content_type : amqp_empty_bytes);

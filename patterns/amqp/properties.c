@@ -4,6 +4,19 @@
 
 enum { FRAME_OVERHEAD = 20, MOST_OWN_HEADERS = 3 };
 
+bool properties_find_text(const amqp_basic_properties_t *properties, const char *name, amqp_bytes_t *text)
+{
+    for (int i = 0; (properties->_flags & AMQP_BASIC_HEADERS_FLAG) && i < properties->headers.num_entries;
+         i++) {
+        const amqp_table_entry_t *header = &properties->headers.entries[i];
+        if (header->value.kind == AMQP_FIELD_KIND_UTF8 && bytes_equal(header->key, name)) {
+            *text = header->value.value.bytes;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_header(amqp_basic_properties_t *to, const char *name, amqp_field_value_t value)
 {
     amqp_table_t *headers = &to->headers;
@@ -66,7 +79,9 @@ static bool make_from_original(amqp_basic_properties_t *out, const struct delive
                                &original) != AMQP_STATUS_OK)
         return fault_set(why, FAULT_PERMANENT, "its stored properties cannot be read");
     amqp_basic_properties_t plain = *(amqp_basic_properties_t *)original;
-    plain._flags = (plain._flags & ~(amqp_flags_t)MOVED_FLAGS) | AMQP_BASIC_DELIVERY_MODE_FLAG;
+    amqp_flags_t flags = plain._flags;
+    plain._flags = (flags & ~(amqp_flags_t)MOVED_FLAGS) | AMQP_BASIC_DELIVERY_MODE_FLAG;
+    plain._flags |= delivery->keeps_timestamp ? flags & AMQP_BASIC_TIMESTAMP_FLAG : 0U;
     plain.delivery_mode = AMQP_DELIVERY_PERSISTENT;
     *out = plain;
     if (!add_headers(out, &delivery->message, pool))

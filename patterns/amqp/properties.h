@@ -12,4 +12,7 @@
 bool properties_make(amqp_basic_properties_t *out, const struct delivery *delivery, int frame_size,
                      amqp_pool_t *pool, struct fault *why);
 
+/* False, with `*text` left as it is, unless there is a header of that name which is a string. */
+bool properties_find_text(const amqp_basic_properties_t *properties, const char *name, amqp_bytes_t *text);
+
 #endif

@@ -2,6 +2,7 @@
 #include "patterns/inbox/inbox.h"
 
 #include "patterns/amqp/topology.h"
+#include "patterns/inbox/queues.h"
 #include "patterns/inbox/receipts.h"
 #include "patterns/retries.h"
 #include "patterns/schema.h"
@@ -73,6 +74,7 @@ troth_result troth_inbox_open(troth_tm *tm, const troth_inbox_options *options, 
     if (inbox == NULL)
         return error_no_memory(err);
     adopt_options(inbox, options);
+    inbox->tm = tm;
     inbox->broker = configured_broker(troth_tm_config(tm));
     result = link_init(&inbox->intake.link, inbox->broker, err);
     if (result == TROTH_OK)
@@ -120,6 +122,7 @@ troth_result troth_inbox_declare(troth_inbox *inbox, const troth_binding *bindin
                              "binding %zu needs an exchange, and strings of at most %d bytes", i,
                              LONGEST_STRING);
     }
+    queues_try_to_record(inbox->tm, inbox->resource, inbox->queue, inbox->dead_letter_exchange);
     return topology_declare(inbox->broker, inbox->queue, inbox->dead_letter_exchange, bindings, count, err);
 }
 
@@ -130,6 +133,8 @@ static troth_result prune_if_due(troth_inbox *inbox, struct db *db, troth_error 
     if (os_now_ms() < inbox->next_pruning_ms)
         return TROTH_OK;
     troth_result result = schema_check(db, &inbox_schema, err);
+    if (result == TROTH_OK)
+        result = queues_record(db, inbox->queue, inbox->dead_letter_exchange, err);
     if (result == TROTH_OK)
         result = receipts_prune(db, &more, err);
     if (result == TROTH_OK && !more)

@@ -10,6 +10,7 @@ struct troth_inbox {
     char resource[TROTH_NAME_SIZE];
     char queue[TROTH_MAX_QUEUE + 1];
     char dead_letter_exchange[LONGEST_STRING + 1];
+    troth_tm *tm;
     struct broker broker;
     bool keeps_undated_ids; /* For good, since `keep_days` was not given. */
 

@@ -1,5 +1,7 @@
 #include "patterns/inbox/receipts.h"
 
+#include "patterns/inbox/drops.h"
+#include "patterns/inbox/queues.h"
 #include "patterns/queue.h"
 #include "patterns/schema.h"
 #include "tm/base/error.h"
@@ -49,14 +51,16 @@ static const char *const creations[] = {
      "    PRIMARY KEY (queue, lane)"
      "{inline_index troth_inbox_lanes_due (queue, due_at)}\n" /* Without it, a claim locks every lane. */
      ") {busy_table}"),
+    (CREATE_INBOXES),
+    (CREATE_INBOX_DROPS),
     NULL,
 };
 
-const struct schema inbox_schema = {
-    .name = "inbox",
-    .version = 2,
-    .tables = "troth_inbox, troth_inbox_lanes, troth_inbox_order, troth_inbox_queues",
-    .creations = creations};
+const struct schema inbox_schema = {.name = "inbox",
+                                    .version = 2,
+                                    .tables = "troth_inbox, troth_inbox_lanes, troth_inbox_order, "
+                                              "troth_inbox_queues, troth_inbox_drops, troth_inboxes",
+                                    .creations = creations};
 
 #define READ_COLUMNS "id, epoch, attempts, hopeless, reason, message, expires_at"
 enum { ID, EPOCH, ATTEMPTS, HOPELESS, REASON, MESSAGE, EXPIRES_AT };

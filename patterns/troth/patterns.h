@@ -45,6 +45,7 @@ troth_result troth_patterns_init_sql(const troth_config *config, char **out, tro
 
 #include <troth/barrier.h>
 #include <troth/inbox.h>
+#include <troth/inbox_admin.h>
 #include <troth/message.h>
 #include <troth/outbox.h>
 #include <troth/saga.h>

@@ -132,6 +132,13 @@ void broker_delete_exchange(const char *exchange)
     leave(conn);
 }
 
+void broker_delete_queue(const char *queue)
+{
+    amqp_connection_state_t conn = visit();
+    amqp_queue_delete(conn, CHANNEL, amqp_cstring_bytes(queue), false, false);
+    leave(conn);
+}
+
 int broker_count(const char *queue)
 {
     amqp_connection_state_t conn = visit();

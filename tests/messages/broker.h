@@ -28,6 +28,7 @@ void broker_declare_with(const char *queue, const char *name, const char *value)
 /* Take the first message without acknowledging it, and disconnect, as a consumer that crashes does. */
 void broker_abandon_one(const char *queue);
 void broker_delete_exchange(const char *exchange);
+void broker_delete_queue(const char *queue);
 int broker_count(const char *queue); /* Ready ones: not those that a consumer holds. */
 void broker_publish(const char *queue, const char *id, const char *body); /* `id` may be NULL. */
 void broker_publish_with(const char *queue, const amqp_basic_properties_t *properties, const char *body);
