@@ -38,6 +38,21 @@ groups:
           summary: "{{ $value }} messages are waiting for a person"
           description: "Run `troth outbox list --parked`, then `troth outbox retry ID`."
 
+      - alert: TrothDeadLetters
+        expr: troth_inbox_dead_letters > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} dead letters of queue {{ $labels.queue }} are waiting for a person"
+          description: "Run `troth inbox list --dead`, then `troth inbox replay ID`."
+
+      - alert: TrothInboxRetrying
+        expr: troth_inbox_retrying > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages of queue {{ $labels.queue }} keep failing"
+          description: "Check that its inbox runs. `troth inbox list --waiting` shows the errors."
+
       - alert: TrothOutboxStalled
         expr: troth_outbox_oldest_age_seconds > 300
         for: 1m
