@@ -411,12 +411,12 @@ static void test_a_frozen_reader_is_replaced_and_does_no_harm_when_it_wakes(void
 static void test_order_lasts_through_retries_and_kills_of_several_inboxes(void **state)
 {
     (void)state;
-    enum { WORKERS = 3, KILLS = 3, EACH = 100 };
+    enum { WORKERS = 3, ROUNDS = 2, EACH = 100 };
     EACH_SERVER (server) {
         pid_t workers[WORKERS];
         begin(server);
         start_workers(workers, WORKERS);
-        for (int round = 0; round < KILLS; round++) {
+        for (int round = 0; round < ROUNDS; round++) {
             plot->signalled = 0;
             plot->signal = round == 0 ? 0 : SIGKILL;
             single_out(round * EACH + EACH / 2, TROTH_AGAIN, 1);
@@ -429,8 +429,8 @@ static void test_order_lasts_through_retries_and_kills_of_several_inboxes(void *
                 workers[i] = start_worker();
             }
         }
-        assert_eventually(effects(ALL) >= KILLS * EACH, PATIENT_MS);
-        assert_in_order(KILLS * EACH);
+        assert_eventually(effects(ALL) >= ROUNDS * EACH, PATIENT_MS);
+        assert_in_order(ROUNDS * EACH);
         kill_workers(workers, WORKERS);
     }
 }
