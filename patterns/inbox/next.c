@@ -7,7 +7,6 @@
  */
 #include "patterns/inbox/inbox.h"
 #include "patterns/inbox/order.h"
-#include "xa/base/unwind.h"
 
 #include <string.h>
 
@@ -70,29 +69,17 @@ static void doubt_key(struct arrival *first)
     }
 }
 
-/* The key is doubted on any way out, since the handler may unwind. */
-static void doubt_key_if_set(struct arrival **arrival)
-{
-    if (*arrival != NULL)
-        doubt_key(*arrival);
-}
-
-static troth_result handle_checked(troth_inbox *inbox, struct db *db, struct arrival *arrival,
-                                   troth_error *err)
-{
-    ON_LEAVING(doubt_key_if_set) struct arrival *doubted = arrival;
-    bool at_once;
-    troth_result result = handle_arrival(inbox, db, arrival, &at_once, err);
-    doubted = at_once ? NULL : arrival;
-    return result;
-}
-
 static troth_result deal_with(troth_inbox *inbox, struct db *db, struct choice choice, troth_error *err)
 {
+    bool at_once = false;
     troth_result result = TROTH_OK;
     if (needs_check(inbox, choice.list, choice.arrival))
         result = check_keys(inbox, db, choice, err);
-    if (result != TROTH_OK || (result = handle_checked(inbox, db, choice.arrival, err)) != TROTH_OK)
+    if (result == TROTH_OK)
+        result = handle_arrival(inbox, db, choice.arrival, &at_once, err);
+    if (!at_once)
+        doubt_key(choice.arrival);
+    if (result != TROTH_OK)
         return result;
     consumer_acknowledge(&inbox->intake.link, choice.arrival, ACK_ONLY);
     arrivals_remove(choice.list, choice.arrival);

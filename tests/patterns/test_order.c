@@ -411,7 +411,7 @@ static void test_a_frozen_reader_is_replaced_and_does_no_harm_when_it_wakes(void
 static void test_order_lasts_through_retries_and_kills_of_several_inboxes(void **state)
 {
     (void)state;
-    enum { WORKERS = 3, ROUNDS = 2, EACH = 100 };
+    enum { WORKERS = 3, ROUNDS = 2, EACH = 100, TOTAL = ROUNDS * EACH };
     EACH_SERVER (server) {
         pid_t workers[WORKERS];
         begin(server);
@@ -429,8 +429,8 @@ static void test_order_lasts_through_retries_and_kills_of_several_inboxes(void *
                 workers[i] = start_worker();
             }
         }
-        assert_eventually(effects(ALL) >= ROUNDS * EACH, PATIENT_MS);
-        assert_in_order(ROUNDS * EACH);
+        assert_eventually(effects(ALL) >= TOTAL, PATIENT_MS);
+        assert_in_order(TOTAL);
         kill_workers(workers, WORKERS);
     }
 }
