@@ -136,9 +136,10 @@ static bool add_patterns(json_t *report, const troth_config *config)
 
 static json_t *empty_status(void)
 {
-    return json_pack("{s:b, s:[], s:[], s:[], s:[], s:[], s:[], s:i, s:[], s:i, s:[], s:[], s:i}", "needs_attention",
-                     true, "transactions", "unprovable", "foreign", "problems", "waiting_runs", "parked_runs",
-                     "parked_runs_total", 0, "parked_messages", "parked_messages_total", 0, "outboxes", "inboxes", "dead_letters_total", 0);
+    return json_pack("{s:b, s:[], s:[], s:[], s:[], s:[], s:[], s:i, s:[], s:i, s:[], s:[], s:i}",
+                     "needs_attention", true, "transactions", "unprovable", "foreign", "problems",
+                     "waiting_runs", "parked_runs", "parked_runs_total", 0, "parked_messages",
+                     "parked_messages_total", 0, "outboxes", "inboxes", "dead_letters_total", 0);
 }
 
 troth_result status_gather(const troth_config *config, json_t **report, troth_error *err)

@@ -32,13 +32,15 @@ static troth_result carry_out(void *context, troth_session *session, const char 
     char user[USER_SIZE];
     size_t count;
     name_user(user);
-    troth_result result = troth_inbox_steer(session, resource, &selection, order->steering, user, &count, err);
+    troth_result result =
+        troth_inbox_steer(session, resource, &selection, order->steering, user, &count, err);
     order->bulk->count += count;
     return result;
 }
 
 /* The session that an action is given is passive, and steering needs transactions. */
-static troth_result steer(struct bulk *bulk, const char *resource, troth_inbox_steering steering, troth_error *err)
+static troth_result steer(struct bulk *bulk, const char *resource, troth_inbox_steering steering,
+                          troth_error *err)
 {
     return visit_to_transact(bulk->call->config, resource, carry_out, &(struct order){bulk, steering}, err);
 }
