@@ -10,6 +10,9 @@ noinst_PROGRAMS += examples/wallet_service
 endif
 if BUILD_AMQP
 noinst_PROGRAMS += examples/choreography examples/outbox_receive examples/outbox_send
+if BUILD_HTTP
+noinst_PROGRAMS += examples/booking
+endif
 endif
 noinst_LTLIBRARIES += examples/kill_at_commit.la
 endif
@@ -29,3 +32,8 @@ examples_shop_LDADD = libtroth-patterns.la libtroth.la
 examples_choreography_LDADD = libtroth-patterns.la libtroth.la
 examples_outbox_receive_LDADD = libtroth-patterns.la libtroth.la
 examples_outbox_send_LDADD = libtroth-patterns.la libtroth.la
+
+booking_steps = examples/booking.h examples/booking_common.c examples/booking_saga.c
+examples_booking_SOURCES = examples/booking.c examples/booking_inboxes.c examples/booking_payments.c $(booking_steps)
+examples_booking_LDADD = libtroth-patterns.la libtroth.la $(HTTP_LIBS)
+EXTRA_DIST += examples/booking_billing.sql examples/booking_orders.sql
