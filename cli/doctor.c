@@ -45,13 +45,14 @@ static troth_result check_patterns(void *checks, troth_session *session, const c
                                    troth_error *err)
 {
     troth_result result = troth_patterns_check(session, resource, err);
-    if (result == TROTH_OK) /* That looks only at their formats, so try a real read too. */
+    if (result == TROTH_OK) /* That looks at no column, so try a real read too. */
         result = troth_saga_list(session, resource, TROTH_SAGA_LIST_PARKED, 0, NULL, NULL, NULL, err);
     troth_check check = {TROTH_GRADE_OK, resource, "patterns", "their tables can be read", ""};
     if (result != TROTH_OK)
         check =
             (troth_check){TROTH_GRADE_PROBLEM, resource, "patterns", err->message,
-                          "once it can be reached, run `troth init`, or give `troth init --sql` to a DBA"};
+                          "once it can be reached, run `troth init`, or give `troth init --sql` to a DBA, "
+                          "and grant the rights that it lists"};
     collect(checks, &check);
     bool has_broker = troth_config_broker(troth_tm_config(troth_session_tm(session))) != NULL;
     return result == TROTH_OK && has_broker ? check_queues(checks, session, resource, err) : result;

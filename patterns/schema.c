@@ -87,11 +87,20 @@ static troth_result check_group(struct db *db, const struct schema *schema, trot
     return result;
 }
 
+/* Rights are granted table by table, so one that an upgrade added is easily left out. */
+static troth_result check_readable(struct db *db, const struct schema *schema, troth_error *err)
+{
+    db_addf(db, TROTH_ANY_ROWS, "SELECT 1 FROM %s WHERE 1 = 0", schema->tables);
+    return db_run(db, err);
+}
+
 static troth_result check_all(struct db *db, troth_error *err)
 {
     troth_result result = TROTH_OK;
-    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++)
-        result = check_group(db, schemas[i], err);
+    for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
+        if ((result = check_group(db, schemas[i], err)) == TROTH_OK)
+            result = check_readable(db, schemas[i], err);
+    }
     return result;
 }
 

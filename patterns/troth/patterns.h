@@ -33,7 +33,7 @@ typedef struct troth_backoff {
 /** Create and fill the tables in each resource that has `patterns = true`, or what is missing of them. */
 troth_result troth_patterns_init(const troth_config *config, troth_error *err);
 
-/** Check that `resource` has all those tables, in this release's format. It works on a passive manager. */
+/** Check that each of those tables is readable, and in this release's format. A passive manager will do. */
 troth_result troth_patterns_check(troth_session *session, const char *resource, troth_error *err);
 
 /** The SQL that troth_patterns_init() would run. Release `*out` with free(). */

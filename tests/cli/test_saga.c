@@ -176,6 +176,13 @@ static void test_missing_tables_are_a_problem_that_names_init(void **state)
 {
     struct bank *bank = *state;
     assert_int_equal(bank_troth(bank, "doctor | grep -c '^ok .* patterns:' | grep -x 2"), 0);
+    EACH_SERVER (server) {
+        server_run(server, "ALTER TABLE troth_staged RENAME TO out_of_reach");
+        int status = bank_troth(bank, "doctor");
+        server_run(server, "ALTER TABLE out_of_reach RENAME TO troth_staged");
+        assert_int_equal(status, 1);
+        assert_contains(bank->shell.output, text("problem  %s patterns:", server_name(server)));
+    }
     bank_drop_store_tables();
     assert_troth(bank, "status", 1, "run `troth init`");
     assert_troth(bank, "saga list", 1, "problem with billing");
