@@ -2,6 +2,8 @@
 #include "cli/commands.h"
 #include "cli/patterns/items.h"
 
+#include <string.h>
+
 #define QUEUE_OPTION                                       \
     {                                                      \
         "queue", "NAME", "look only at that queue's inbox" \
@@ -11,8 +13,44 @@
         "limit", "N", "with --all, take only the first N of each resource" \
     }
 
+struct wanted_queue {
+    const char *name;
+    bool is_known;
+};
+
+static void compare_queue(void *context, const troth_inbox_summary *inbox)
+{
+    struct wanted_queue *wanted = context;
+    wanted->is_known |= strcmp(inbox->queue, wanted->name) == 0;
+}
+
+static troth_result look_for_queue(void *wanted, troth_session *session, const char *resource,
+                                   troth_error *err)
+{
+    return troth_inbox_summarize(session, resource, compare_queue, wanted, err);
+}
+
+/* A mistyped queue would look like an empty one. Any other trouble is left for the command to report. */
+static bool is_queue_unknown(struct call *call)
+{
+    struct wanted_queue wanted = {.name = call_option(call, "queue")};
+    if (wanted.name == NULL || check_resource_choice(call) != TROTH_OK)
+        return false;
+    return visit_pattern_resources(call->config, call_option(call, "resource"), look_for_queue, &wanted, NULL,
+                                   NULL) == TROTH_OK &&
+           !wanted.is_known;
+}
+
+static troth_result fail_for_queue(struct call *call)
+{
+    return call_fail(call, TROTH_EUSAGE,
+                     "no inbox there has that queue; `troth status --json` lists the inboxes");
+}
+
 static troth_result run_list(struct call *call)
 {
+    if (is_queue_unknown(call))
+        return fail_for_queue(call);
     if (call_option(call, "dead") != NULL && call_option(call, "waiting") != NULL)
         return call_fail(call, TROTH_EUSAGE, "give --dead or --waiting, not both");
     return items_list(call, &letter_kind);
@@ -90,6 +128,8 @@ static troth_result drop(void *call, troth_session *session, const char *resourc
 
 static troth_result run_retry(struct call *call)
 {
+    if (is_queue_unknown(call))
+        return fail_for_queue(call);
     if (call_option(call, "all") != NULL)
         return items_act(call, &letter_kind,
                          &(struct action){"retry", NULL, "made due, for an inbox to handle.", retry_all});
@@ -100,6 +140,8 @@ static troth_result run_retry(struct call *call)
 
 static troth_result run_replay(struct call *call)
 {
+    if (is_queue_unknown(call))
+        return fail_for_queue(call);
     if (call_option(call, "all") != NULL)
         return items_act(call, &dead_letter_kind,
                          &(struct action){"replay", NULL, "sent back, for an inbox to handle.", replay_all});
@@ -110,6 +152,8 @@ static troth_result run_replay(struct call *call)
 
 static troth_result run_drop(struct call *call)
 {
+    if (is_queue_unknown(call))
+        return fail_for_queue(call);
     return item_act(
         call, &dead_letter_kind,
         &(struct action){"drop", "This will DELETE it unhandled. It cannot be taken back.",

@@ -168,6 +168,9 @@ static void test_dead_letters_keep_their_order_and_are_replayed_only_to_their_ow
 
     answer_to_bad(TROTH_DONE);
     assert_troth(bank, "inbox replay bad-7", 2, "choose with --resource");
+    assert_troth(bank, "inbox list --queue leters-a", 2, "no inbox there has that queue");
+    assert_troth(bank, "inbox replay --all --queue letters-a --resource billing", 2,
+                 "no inbox there has that queue");
     assert_troth(bank, "inbox replay good --queue letters-a", 2, "no dead letter has that id");
     assert_troth(bank, "inbox replay bad-7 --queue letters-a", 0, "is sent back");
     assert_troth(bank, "inbox drop bad-20 --queue letters-a </dev/null", 2, "add --yes");
