@@ -11,8 +11,10 @@ static struct service {
 static troth_answer write_down(troth_session *session, const troth_message *event, void *context)
 {
     const struct service *service = context;
-    if (event->ordering_key == NULL)
+    if (event->ordering_key == NULL) {
+        troth_set_rollback_only(session, "it names no booking"); /* `troth inbox list` shows this. */
         return TROTH_REFUSED;
+    }
     return change_row(session, service->resource, service->sql,
                       (const char *[]){event->ordering_key, event->routing_key, NULL}, NULL);
 }

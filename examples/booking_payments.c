@@ -13,7 +13,7 @@
 
 struct payment {
     troth_barrier_call call;
-    const char *booking;
+    char booking[3 * TROTH_MAX_KEY + 1]; /* It arrives percent-encoded. */
     char price[16];
 };
 
@@ -72,11 +72,12 @@ static enum MHD_Result answer_unreliably(troth_tm *tm, struct MHD_Connection *cl
     enum { OVERLOADED = 1, STILL_WORKING = 3, REPLY_LOST = 5, CYCLE = 7 };
     payment->call.resource = "billing";
     payment->call.id = MHD_lookup_connection_value(client, MHD_HEADER_KIND, "Troth-Id");
-    payment->booking = MHD_lookup_connection_value(client, MHD_HEADER_KIND, "Troth-Key");
+    const char *key = MHD_lookup_connection_value(client, MHD_HEADER_KIND, "Troth-Key");
     const char *phase = MHD_lookup_connection_value(client, MHD_HEADER_KIND, "Troth-Phase");
-    if (payment->call.id == NULL || payment->booking == NULL ||
-        !troth_phase_parse(phase, &payment->call.phase))
+    if (payment->call.id == NULL || key == NULL || !troth_phase_parse(phase, &payment->call.phase))
         return reply(client, 400, NULL, 0);
+    snprintf(payment->booking, sizeof payment->booking, "%s", key);
+    MHD_http_unescape(payment->booking);
 
     unsigned turn = ++requests % CYCLE;
     if (turn == OVERLOADED || turn == STILL_WORKING)

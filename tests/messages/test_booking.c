@@ -20,7 +20,7 @@ static const char *const commands[] = {
     "examples/booking history", "examples/booking payments", "troth relay --timeout 1s",
 };
 enum { ACTOR_COUNT = sizeof commands / sizeof commands[0] };
-enum { APPROVAL_MS = 1000, BOOKINGS_PER_KILL = 3, LONGEST_LAG = 12, STOCK = 1000000, PATIENCE_MS = 120000 };
+enum { APPROVAL_MS = 1000, BOOKINGS_PER_KILL = 6, LONGEST_LAG = 12, STOCK = 1000000, PATIENCE_MS = 120000 };
 
 enum plan { APPROVED, REJECTED, IGNORED, DECLINED, PLAN_COUNT }; /* A declined card is approved too. */
 enum trace { STATE, RECEIPT, AMOUNTS, RECEIPTS, EMAILS, HISTORY, TRACE_COUNT };
@@ -122,6 +122,12 @@ static size_t next_victim(unsigned kill_number)
     return order[kill_number % ACTOR_COUNT];
 }
 
+/* Waiting for this puts each kill in the midst of the work, on a machine of any speed. */
+static bool has_begun(int first_id)
+{
+    return server_number(ORDERS, text("SELECT count(*) FROM bookings WHERE id::int >= %d", first_id)) > 0;
+}
+
 static void sweep(struct bank *bank)
 {
     for (unsigned now = 1; now <= kills; now++) {
@@ -130,7 +136,8 @@ static void sweep(struct bank *bank)
             place(bank, plan, now + random_below(LONGEST_LAG));
         }
         send_due_signals(bank, now);
-        test_sleep_ms(random_below(250));
+        assert_eventually(has_begun(booking_count - BOOKINGS_PER_KILL), PATIENCE_MS);
+        test_sleep_ms(random_below(100));
         size_t victim = next_victim(now - 1);
         assert_true(kill_actor(victim));
         start_actor(victim);
@@ -254,6 +261,10 @@ static void test_every_booking_is_done_or_undone_once_and_heard_in_order_whateve
         repeat_signal(bank, id);
     audit(bank);
     assert_eventually(bank_troth(bank, "status") == 0, PATIENCE_MS);
+
+    broker_publish("emails", "stray", "");
+    assert_eventually(broker_count("emails.dead") > 0, PATIENCE_MS);
+    assert_troth(bank, "inbox list --dead", 0, "it names no booking");
 }
 
 /* ---- The fixture ---- */
