@@ -2,8 +2,8 @@
  * The inbox's contenders, on $TROTH_CONFIG. It fills a new quorum queue, times its consumers once they have
  * warmed up, and prints one JSON object. Each message records its id and updates one account.
  *
- * inbox inbox RESOURCE CONSUMERS KEYS       inboxes; with 0 keys, the messages have none
- * inbox bare RESOURCE CONSUMERS KEYS PORT   rabbitmq-c and the database's client library alone
+ * inbox inbox RESOURCE CONSUMERS KEYS SECONDS        inboxes; with 0 keys, the messages have none
+ * inbox bare RESOURCE CONSUMERS KEYS SECONDS PORT    rabbitmq-c and the database's client library alone
  */
 #include "patterns/amqp/library.h"
 
@@ -20,12 +20,13 @@
 enum {
     CHANNEL = 1,
     BODY_SIZE = 256,
-    WARM_UP = 1500,
-    TIMED = 5000,
+    WARM_UP = 150,     /* For each consumer. */
+    READ_AHEAD = 2000, /* The timing ends before these, so that the broker is at work all through it. */
     ACCOUNTS = 10000,
     PREFETCH = 16, /* As an inbox has. */
     MOST_CONSUMERS = 16,
-    WAIT_MS = 50,
+    WAIT_MS = 20,
+    POLL_US = 10000,
     SQL_SIZE = 256
 };
 
@@ -33,9 +34,10 @@ static char queue[32];
 static const char *resource;
 static const char *port;
 static troth_tm *tm;
+static int filled;
 static atomic_int handled;
-static double began_s;
-static double ended_s;
+static atomic_int working; /* Consumers that have handled a message. */
+static atomic_bool is_over;
 
 static void insist(bool holds, const char *what)
 {
@@ -54,11 +56,25 @@ static double now_s(void)
 
 static void count_one(void)
 {
-    int count = ++handled;
-    if (count == WARM_UP)
-        began_s = now_s();
-    if (count == WARM_UP + TIMED)
-        ended_s = now_s();
+    static _Thread_local bool has_worked;
+    working += !has_worked;
+    has_worked = true;
+    handled++;
+}
+
+/* Start once that many consumers are at work, since inboxes take a moment to share out an ordered queue. */
+static double measure_rate(long consumers, double seconds)
+{
+    while (working < consumers && handled < filled / 2)
+        usleep(POLL_US);
+    for (long warm = handled + WARM_UP * consumers; handled < warm && handled < filled * 3 / 4;)
+        usleep(POLL_US);
+    int first = handled;
+    double began_s = now_s();
+    do
+        usleep(POLL_US);
+    while (now_s() < began_s + seconds && handled < filled - READ_AHEAD);
+    return (handled - first) / (now_s() - began_s);
 }
 
 static amqp_connection_state_t connect_to_broker(void)
@@ -115,9 +131,9 @@ static void fill_queue(amqp_connection_state_t conn, int keys)
                               (amqp_table_t){1, &type}) != NULL &&
                amqp_confirm_select(conn, CHANNEL) != NULL,
            "declare the queue");
-    for (int number = 1; number <= WARM_UP + TIMED; number++)
+    for (int number = 1; number <= filled; number++)
         publish(conn, number, keys);
-    for (uint64_t confirmed = 0; confirmed < WARM_UP + TIMED;) {
+    for (uint64_t confirmed = 0; confirmed < (uint64_t)filled;) {
         amqp_method_t confirm;
         insist(amqp_simple_wait_method(conn, CHANNEL, AMQP_BASIC_ACK_METHOD, &confirm) == 0, "get a confirm");
         confirmed = ((const amqp_basic_ack_t *)confirm.decoded)->delivery_tag;
@@ -175,7 +191,7 @@ static void *consume_with_inbox(void *unused)
     insist(troth_session_open(tm, &session, &err) == TROTH_OK &&
                troth_inbox_open(tm, &options, &inbox, &err) == TROTH_OK,
            "open an inbox");
-    while (handled < WARM_UP + TIMED)
+    while (!is_over)
         insist(troth_inbox_work(inbox, session, WAIT_MS, NULL, &err) == TROTH_OK, err.message);
     troth_inbox_close(inbox);
     troth_session_close(session);
@@ -216,7 +232,7 @@ static void *consume_bare(void *unused)
                amqp_basic_consume(conn, CHANNEL, bytes_of(queue), amqp_empty_bytes, false, false, false,
                                   amqp_empty_table) != NULL,
            "consume");
-    while (handled < WARM_UP + TIMED) {
+    while (!is_over) {
         amqp_envelope_t envelope;
         amqp_maybe_release_buffers(conn);
         if (amqp_consume_message(conn, &envelope, &(struct timeval){.tv_usec = WAIT_MS * 1000L}, 0)
@@ -236,22 +252,27 @@ int main(int argc, char **argv)
 {
     pthread_t threads[MOST_CONSUMERS];
     troth_error err;
-    insist(argc >= 5, "tell what to do; scripts/bench runs this");
+    insist(argc >= 6, "tell what to do; scripts/bench runs this");
     long consumers = strtol(argv[3], NULL, 10);
     resource = argv[2];
-    port = argv[5];
+    port = argv[6];
+    int keys = (int)strtol(argv[4], NULL, 10);
+    double seconds = strtod(argv[5], NULL);
+    long side_by_side = keys == 1 ? 1 : consumers;
+    filled = READ_AHEAD + (int)(side_by_side == 1 ? WARM_UP + 3000 * seconds : 2000 + 7000 * seconds);
     snprintf(queue, sizeof queue, "bench.%d", (int)getpid());
     insist(consumers <= MOST_CONSUMERS && mysql_library_init(0, NULL, NULL) == 0, "start the consumers");
     insist(troth_open(NULL, &tm, &err) == TROTH_OK, err.message);
     amqp_connection_state_t conn = connect_to_broker();
-    fill_queue(conn, (int)strtol(argv[4], NULL, 10));
+    fill_queue(conn, keys);
     for (long i = 0; i < consumers; i++)
         insist(pthread_create(&threads[i], NULL,
                               strcmp(argv[1], "bare") == 0 ? consume_bare : consume_with_inbox, NULL) == 0,
                "start a thread");
+    printf("{\"rate\": %.1f}\n", measure_rate(side_by_side, seconds));
+    is_over = true;
     for (long i = 0; i < consumers; i++)
         pthread_join(threads[i], NULL);
-    printf("{\"rate\": %.1f}\n", TIMED / (ended_s - began_s));
     amqp_queue_delete(conn, CHANNEL, bytes_of(queue), false, false);
     disconnect(conn);
     troth_close(tm);

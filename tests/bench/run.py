@@ -322,7 +322,7 @@ class MessageBench:
         consumer, keys = INBOX_CONTENDERS[contender]
         port = dict(zip(OUTBOX_SERVERS, self.bench.options.ports))[server]
         sql(server, "TRUNCATE troth_inbox")
-        return self.run(consumer, server, consumers, keys, port, program="inbox")
+        return self.run(consumer, server, consumers, keys, self.bench.options.seconds / 2, port, program="inbox")
 
     def inbox_row(self, name):
         print(name, file=sys.stderr)
@@ -406,7 +406,7 @@ def main():
     parser.add_argument("--cells", default="", metavar="REGEX", help="only these cells; `times` names start-up and recovery, `deadlocks` all on those, `saga` all on sagas and TCC, `outbox` all on the relay, `inbox` all on the inbox, `switch` all on the XA switches")
     parser.add_argument("--contenders", default="", metavar="REGEX", help="only these contenders")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' cells, and five times it in the deadlocks'")
+    parser.add_argument("--seconds", type=float, default=1, help="for each run; half of it in the sagas' and the inbox's cells, and five times it in the deadlocks'")
     options = parser.parse_args()
 
     def chosen(cells):
