@@ -378,10 +378,9 @@ troth_result handle_arrival(troth_inbox *inbox, struct db *db, struct arrival *a
     }
     if (arrival->key_state == KEY_WAITING)
         return retry_later(inbox, db, &receipt, UNTIL_ITS_TURN, err);
-    if (arrival->is_redelivered)
-        return attempt_counted(inbox, db, &receipt, arrival, err);
-    arrival->is_redelivered = true; /* If this fails, it stays unacknowledged and comes here again. */
-    troth_result result = attempt_once(inbox, db, &receipt, err);
+    troth_result result = arrival->is_redelivered ? attempt_counted(inbox, db, &receipt, arrival, err)
+                                                  : attempt_once(inbox, db, &receipt, err);
+    arrival->is_redelivered = true; /* After a failure it stays unacknowledged, and comes here again. */
     *at_once = receipt.is_finished;
     return result;
 }

@@ -26,7 +26,7 @@ struct troth_inbox {
 
 /*
  * Its key must have been checked. On success the arrival may be acknowledged. `*at_once` says that it took
- * effect without being stored, so that its key is as clear as it was.
+ * effect in this call, so that its key is as clear as it was.
  */
 troth_result handle_arrival(troth_inbox *inbox, struct db *db, struct arrival *arrival, bool *at_once,
                             troth_error *err);

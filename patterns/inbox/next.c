@@ -10,7 +10,11 @@
 
 #include <string.h>
 
-enum { RECEIVING_PERIOD_MS = 50 }; /* A busy reader stops this often to fill the lanes. */
+enum {
+    RECEIVING_PERIOD_MS = 50, /* A busy reader stops this often to fill the lanes. */
+    /* Each copy puts its key in doubt again, so asking about every arrival would take quadratic time. */
+    MOST_ASKED = 16
+};
 
 /* An arrival that may be dealt with now, if there is one, and its list. */
 struct choice {
@@ -39,25 +43,36 @@ static bool needs_check(const troth_inbox *inbox, const struct arrivals *list, c
            !is_held_back(inbox, list, arrival);
 }
 
+static troth_result ask_about_keys(const troth_inbox *inbox, struct db *db, struct choice from,
+                                   troth_error *err)
+{
+    struct arrival *asked[MOST_ASKED];
+    size_t statements[MOST_ASKED];
+    size_t count = 0;
+    for (struct arrival *at = from.arrival; at != NULL && count < MOST_ASKED; at = at->next) {
+        if (needs_check(inbox, from.list, at)) {
+            statements[count] = order_ask(db, inbox->queue, at->letter.key);
+            asked[count++] = at;
+        }
+    }
+    troth_result result = db_run(db, err);
+    for (size_t i = 0; i < count && result == TROTH_OK; i++)
+        asked[i]->key_state = db_rows(db, statements[i]) > 0 ? KEY_WAITING : KEY_CLEAR;
+    return result;
+}
+
 /* Usually nothing in the queue waits at all, and then no key needs a statement of its own. */
 static troth_result check_keys(const troth_inbox *inbox, struct db *db, struct choice from, troth_error *err)
 {
     bool has_any;
-    size_t statement = SIZE_MAX;
     troth_result result = order_has_any(db, inbox->queue, &has_any, err);
-    if (result == TROTH_OK && has_any) {
-        for (const struct arrival *at = from.arrival; at != NULL; at = at->next) {
-            size_t asked =
-                needs_check(inbox, from.list, at) ? order_ask(db, inbox->queue, at->letter.key) : SIZE_MAX;
-            statement = LESSER(statement, asked);
-        }
-        result = db_run(db, err);
-    }
-    for (struct arrival *at = from.arrival; at != NULL && result == TROTH_OK; at = at->next) {
+    if (result != TROTH_OK || has_any)
+        return result != TROTH_OK ? result : ask_about_keys(inbox, db, from, err);
+    for (struct arrival *at = from.arrival; at != NULL; at = at->next) {
         if (needs_check(inbox, from.list, at))
-            at->key_state = has_any && db_rows(db, statement++) > 0 ? KEY_WAITING : KEY_CLEAR;
+            at->key_state = KEY_CLEAR;
     }
-    return result;
+    return TROTH_OK;
 }
 
 /* From `first` on, its key is no longer known to be clear. */
