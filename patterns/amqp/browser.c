@@ -3,7 +3,7 @@
 #include "patterns/amqp/topology.h"
 #include "tm/base/error.h"
 
-enum { RESERVING_MS = 2000, POLL_MS = 50, QUIET_MS = 200, MOST_SORTED = 4096 };
+enum { RESERVING_MS = 2000, POLL_MS = 50, QUIET_MS = 200 };
 
 bool queue_measure(struct link *link, const char *queue, int64_t deadline_ms, struct queue_depth *depth)
 {
@@ -96,11 +96,10 @@ troth_result browser_sort(struct browser *browser, troth_error *err)
 {
     struct arrivals *arrivals = &browser->arrivals;
     troth_result result = TROTH_OK;
-    while (result == TROTH_OK && (int64_t)arrivals->count < LESSER(browser->total, (int64_t)MOST_SORTED) &&
+    while (result == TROTH_OK && (int64_t)arrivals->count < LESSER(browser->total, (int64_t)MOST_BROWSED) &&
            (arrivals->count == 0 || arrivals->last->is_redelivered))
         result = receive(browser, err);
-    arrivals_sort(arrivals);
-    return result;
+    return result != TROTH_OK ? result : arrivals_sort(arrivals, err);
 }
 
 troth_result browser_next(struct browser *browser, troth_error *err)

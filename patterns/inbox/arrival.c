@@ -1,5 +1,7 @@
 #include "patterns/inbox/arrival.h"
 
+#include "tm/base/error.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,34 +39,62 @@ void arrivals_clear(struct arrivals *arrivals)
         arrivals_remove(arrivals, arrivals->first);
 }
 
-static bool was_sent_before(const struct letter *a, const struct letter *b)
+/* An arrival, and where it was in the list. */
+struct placed {
+    struct arrival *arrival;
+    size_t place;
+};
+
+static int compare_numbers(uint64_t a, uint64_t b)
 {
-    return a->message.sequence != 0 && a->message.sequence < b->message.sequence &&
-           a->outbox_hash == b->outbox_hash && strcmp(a->key, b->key) == 0;
+    return (a > b) - (a < b);
 }
 
-/* Exchange the arrivals that two links point to. `early` is before `late` in the list. */
-static void exchange(struct arrival **early, struct arrival **late)
+/* Gives 0 if the two have sequences that can be compared, or both have none. */
+static int compare_series(const struct letter *a, const struct letter *b)
 {
-    struct arrival *a = *early;
-    struct arrival *b = *late;
-    struct arrival *after_b = b->next;
-    *late = a;
-    b->next = a->next;
-    a->next = after_b;
-    *early = b;
+    int order = compare_numbers(a->message.sequence != 0, b->message.sequence != 0);
+    order = order != 0 ? order : compare_numbers(a->outbox_hash, b->outbox_hash);
+    return order != 0 ? order : strcmp(a->key, b->key);
 }
 
-void arrivals_sort(struct arrivals *arrivals)
+static int by_place(const void *left, const void *right)
 {
-    for (struct arrival **place = &arrivals->first; *place != NULL; place = &(*place)->next) {
-        struct arrival **least = place;
-        for (struct arrival **at = &(*place)->next; *at != NULL; at = &(*at)->next) {
-            if (was_sent_before(&(*at)->letter, &(*least)->letter))
-                least = at;
-        }
-        if (least != place)
-            exchange(place, least);
-        arrivals->last = *place;
-    }
+    const struct placed *a = left;
+    const struct placed *b = right;
+    int order = compare_series(&a->arrival->letter, &b->arrival->letter);
+    return order != 0 ? order : compare_numbers(a->place, b->place);
+}
+
+static int by_sequence(const void *left, const void *right)
+{
+    const struct letter *a = &((const struct placed *)left)->arrival->letter;
+    const struct letter *b = &((const struct placed *)right)->arrival->letter;
+    int order = compare_series(a, b) == 0 ? compare_numbers(a->message.sequence, b->message.sequence) : 0;
+    return order != 0 ? order : by_place(left, right);
+}
+
+/* Both sorts group the arrivals alike. The first lists each group's places, and the second who gets them. */
+troth_result arrivals_sort(struct arrivals *arrivals, troth_error *err)
+{
+    size_t count = arrivals->count;
+    if (count == 0)
+        return TROTH_OK;
+    struct placed *places = calloc(3 * count, sizeof *places);
+    if (places == NULL)
+        return error_no_memory(err);
+    struct placed *takers = places + count;
+    struct placed *sorted = takers + count;
+    struct arrival *at = arrivals->first;
+    for (size_t i = 0; i < count; i++, at = at->next)
+        places[i] = takers[i] = (struct placed){at, i};
+    qsort(places, count, sizeof *places, by_place);
+    qsort(takers, count, sizeof *takers, by_sequence);
+    for (size_t i = 0; i < count; i++)
+        sorted[places[i].place] = takers[i];
+    *arrivals = (struct arrivals){0};
+    for (size_t i = 0; i < count; i++)
+        arrivals_add(arrivals, sorted[i].arrival);
+    free(places);
+    return TROTH_OK;
 }

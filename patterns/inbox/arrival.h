@@ -33,8 +33,7 @@ void arrivals_remove(struct arrivals *arrivals, struct arrival *arrival);
 void arrivals_clear(struct arrivals *arrivals);
 void arrival_free(struct arrival *arrival); /* For one that is in no list. */
 
-/* Put the messages of each key and outbox in the order of their sequences, within the places that they have.
- */
-void arrivals_sort(struct arrivals *arrivals);
+/* Put the messages of each key and outbox in the order of their sequences, within the places they have. */
+troth_result arrivals_sort(struct arrivals *arrivals, troth_error *err);
 
 #endif

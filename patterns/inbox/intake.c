@@ -1,15 +1,17 @@
 #include "patterns/inbox/intake.h"
 
+#include "patterns/amqp/browser.h"
 #include "tm/base/error.h"
 
 enum {
     SHARING_PREFETCH = 16,
-    READING_PREFETCH = 256, /* Enough to fill the lanes for the other inboxes. */
+    READING_PREFETCH = 1024, /* A lane's row costs two commits, so it must hold many messages. */
     MOST_READ_BYTES = 16 << 20,
-    /* Only a classic queue, after a restart, redelivers more than this. It keeps them in order itself. */
-    MOST_REDELIVERED = 4096,
+    /* A backup gives back all that it read. Only a classic queue redelivers more, and it keeps the order. */
+    MOST_REDELIVERED = MOST_BROWSED + READING_PREFETCH,
     CHECK_PERIOD_MS = 250,
     JOINING_PAUSE_MS = 10,
+    WAITING_PAUSE_MS = 50,
     COMPLAINT_PERIOD_MS = 10000
 };
 
@@ -116,8 +118,7 @@ static troth_result gather_redelivered(struct intake *intake, troth_error *err)
         count = arrivals->count;
         result = consumer_get(&intake->link, intake->queue, arrivals, err);
     } while (arrivals->count > count && arrivals->last->is_redelivered && arrivals->count < MOST_REDELIVERED);
-    arrivals_sort(arrivals);
-    return result;
+    return result != TROTH_OK ? result : arrivals_sort(arrivals, err);
 }
 
 /* Counts of 0 may only mean that the queue did not answer. So confirm them, or else start again. */
@@ -136,8 +137,10 @@ static troth_result start_reading(struct intake *intake, troth_error *err)
 {
     struct queue_counts counts;
     troth_result result = consumer_count(&intake->link, intake->queue, &counts, err);
-    if (result != TROTH_OK || counts.consumers > 0)
+    if (result != TROTH_OK || counts.consumers > 0) {
+        intake->next_check_ms = os_now_ms() + WAITING_PAUSE_MS;
         return result;
+    }
     intake->role = ROLE_READING;
     intake->readings++;
     result = gather_redelivered(intake, err);

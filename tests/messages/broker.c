@@ -181,6 +181,31 @@ void broker_publish(const char *queue, const char *id, const char *body)
     broker_publish_with(queue, &properties, body);
 }
 
+void broker_publish_series(const char *queue, const char *key, int first, int last)
+{
+    amqp_connection_state_t conn = visit();
+    assert_non_null(amqp_confirm_select(conn, CHANNEL));
+    for (int number = first; number <= last; number++) {
+        char digits[16];
+        snprintf(digits, sizeof digits, "%d", number);
+        amqp_table_entry_t headers[] = {
+            {bytes_of("troth-ordering-key"), text_field(bytes_of(key))},
+            {bytes_of("troth-sequence"), {.kind = AMQP_FIELD_KIND_I64, .value.i64 = number}}};
+        amqp_basic_properties_t properties = {._flags = AMQP_BASIC_MESSAGE_ID_FLAG | AMQP_BASIC_HEADERS_FLAG,
+                                              .message_id = bytes_of(digits),
+                                              .headers = {2, headers}};
+        assert_int_equal(amqp_basic_publish(conn, CHANNEL, amqp_empty_bytes, bytes_of(queue), true, false,
+                                            &properties, bytes_of(digits)),
+                         0);
+    }
+    for (int confirmed = 0; confirmed <= last - first;) {
+        amqp_method_t confirm;
+        assert_int_equal(amqp_simple_wait_method(conn, CHANNEL, AMQP_BASIC_ACK_METHOD, &confirm), 0);
+        confirmed = (int)((const amqp_basic_ack_t *)confirm.decoded)->delivery_tag;
+    }
+    leave(conn);
+}
+
 static const char *text_of(amqp_bytes_t bytes)
 {
     return text("%.*s", (int)(bytes.len < 1000 ? bytes.len : 1000),

@@ -32,6 +32,8 @@ void broker_delete_queue(const char *queue);
 int broker_count(const char *queue); /* Ready ones: not those that a consumer holds. */
 void broker_publish(const char *queue, const char *id, const char *body); /* `id` may be NULL. */
 void broker_publish_with(const char *queue, const amqp_basic_properties_t *properties, const char *body);
+/* Publish these numbers under one ordering key. Each is its message's id, sequence and body. */
+void broker_publish_series(const char *queue, const char *key, int first, int last);
 
 /* Each text is cut to fit. */
 struct fetched {

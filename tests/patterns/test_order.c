@@ -49,9 +49,9 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    bank_tear_down(state);
-    broker_down();
-    return 0;
+    bank_close(*state);
+    bank_drop_store_tables();
+    return bank_tear_down(state);
 }
 
 static void await_company(void)
@@ -94,16 +94,17 @@ static troth_inbox *open_inbox(troth_tm *tm)
     return opened;
 }
 
-/* The queue exists beforehand with this one argument, as release 1.0 or an operator may have declared it. */
+/* Given an argument, the queue exists beforehand with that alone, as an operator may have declared it. */
 static void begin_with(enum server server, const char *argument, const char *value)
 {
     static int serial;
     troth_inbox_close(inbox);
     *plot = (struct plot){.server = server};
-    snprintf(plot->queue, sizeof plot->queue, "o%d", ++serial);
+    snprintf(plot->queue, sizeof plot->queue, "o%d-%d", (int)getpid(), ++serial);
     snprintf(plot->dead, sizeof plot->dead, "%s.dead", plot->queue);
     server_run(server, "DELETE FROM effects");
-    broker_declare_with(plot->queue, argument, value);
+    if (argument != NULL)
+        broker_declare_with(plot->queue, argument, value);
     broker_declare(plot->dead, NULL, NULL);
     inbox = open_inbox(bank->tm);
     assert_ok(troth_inbox_declare(inbox, NULL, 0, &bank->err));
@@ -344,23 +345,31 @@ static void test_a_turn_is_passed_on_by_another_inbox(void **state)
     }
 }
 
-static void test_a_long_backlog_waits_in_the_database(void **state)
+static void hold_backlog(enum server server, int count)
+{
+    begin(server);
+    single_out(1, TROTH_REFUSED, 1);
+    broker_publish_series(plot->queue, "k", 1, count + 1);
+    publish("other", count + 2);
+    work_until(effects(ALL) == 1 && rows("", DEAD) == 1);
+    assert_int_equal(rows("", HELD), count);
+}
+
+static void test_a_backlog_waits_in_the_database_and_then_takes_effect(void **state)
 {
     (void)state;
-    enum { BACKLOG = 400 }; /* More than a reader takes from the broker at once. */
+    enum { BACKLOG = 60 };
     EACH_SERVER (server) {
-        begin(server);
-        single_out(1, TROTH_REFUSED, 1);
-        publish("k0", 1);
-        send_to(plot->queue, 2, BACKLOG + 1, 1);
-        publish("other", BACKLOG + 2);
-
-        work_until(effects(ALL) == 1 && rows("", DEAD) == 1);
-        assert_int_equal(rows("", HELD), BACKLOG);
-
-        publish("k0", 1);
+        hold_backlog(server, BACKLOG);
+        publish("k", 1);
         assert_in_order(BACKLOG + 2);
     }
+}
+
+static void test_other_keys_pass_more_held_messages_than_a_reader_takes_at_once(void **state)
+{
+    (void)state;
+    hold_backlog(ORDERS, 1100);
 }
 
 /* A quorum queue redelivers all of one consumer's messages, and then all of the next one's. */
@@ -385,6 +394,28 @@ static void test_messages_that_were_given_back_out_of_order_are_sorted(void **st
 
         assert_in_order(40);
     }
+}
+
+/* A backup gives back the whole queue. What a consumer gives back after that goes behind all of it. */
+static void test_order_lasts_through_a_backup_of_a_long_queue_and_a_crash(void **state)
+{
+    (void)state;
+    enum { QUEUED = 4200 };
+    size_t saved;
+    begin_with(ORDERS, NULL, NULL);
+    broker_publish_series(plot->queue, "k", 1, QUEUED);
+    FILE *file = tmpfile();
+    assert_ok(troth_inbox_save(bank->session, file, &saved, &bank->err));
+    fclose(file);
+    assert_int_equal(saved, QUEUED);
+    assert_eventually(broker_count(plot->queue) == QUEUED, PATIENT_MS);
+    broker_abandon_one(plot->queue);
+
+    assert_eventually(troth_inbox_work(inbox, bank->session, 10, NULL, NULL) == TROTH_OK && effects(ALL) == 3,
+                      PATIENT_MS);
+
+    assert_int_equal(effects("number <= 3"), 3);
+    broker_delete_queue(plot->queue);
 }
 
 static void test_a_frozen_reader_is_replaced_and_does_no_harm_when_it_wakes(void **state)
@@ -488,13 +519,16 @@ static int close_inbox(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        /* First, since it saves every queue. */
+        order_test(test_order_lasts_through_a_backup_of_a_long_queue_and_a_crash),
         order_test(test_a_retry_holds_its_own_key_and_no_other),
         order_test(test_a_queue_may_miss_some_of_a_keys_messages),
         order_test(test_repeats_and_messages_from_an_older_relay_keep_the_order),
         order_test(test_a_dead_letter_holds_its_key_until_it_is_sent_back),
         order_test(test_a_message_with_a_used_id_holds_its_key_and_replaces_no_dead_letter),
         order_test(test_a_turn_is_passed_on_by_another_inbox),
-        order_test(test_a_long_backlog_waits_in_the_database),
+        order_test(test_a_backlog_waits_in_the_database_and_then_takes_effect),
+        order_test(test_other_keys_pass_more_held_messages_than_a_reader_takes_at_once),
         order_test(test_messages_that_were_given_back_out_of_order_are_sorted),
         order_test(test_a_frozen_reader_is_replaced_and_does_no_harm_when_it_wakes),
         order_test(test_order_lasts_through_retries_and_kills_of_several_inboxes),
