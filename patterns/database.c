@@ -44,10 +44,19 @@ troth_result db_open(struct db *db, troth_session *session, const char *resource
 static troth_result explain(struct db *db, troth_result result, troth_error *err)
 {
     db->has_run = true;
-    if (result == TROTH_OK || strcmp(troth_batch_sqlstate(db->batch), db->dialect->no_such_table) != 0)
+    if (result == TROTH_OK)
         return result;
-    return error_set(err, result, "resource \"%s\" lacks the patterns' tables; run `troth init`",
-                     db->resource);
+    const char *sqlstate = troth_batch_sqlstate(db->batch);
+    if (strcmp(sqlstate, db->dialect->no_such_table) == 0)
+        return error_set(err, result, "resource \"%s\" lacks the patterns' tables; run `troth init`",
+                         db->resource);
+    if (err != NULL && strcmp(sqlstate, db->dialect->no_privilege) == 0) {
+        size_t used = strlen(err->message);
+        line_format(
+            err->message + used, sizeof err->message - used,
+            "; have an administrator run what `troth init --sql` prints, and grant the rights that it lists");
+    }
+    return result;
 }
 
 troth_result db_run(struct db *db, troth_error *err)

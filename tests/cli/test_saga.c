@@ -190,6 +190,19 @@ static void test_missing_tables_are_a_problem_that_names_init(void **state)
     assert_troth(bank, "doctor", 1, "problem  billing patterns:");
 }
 
+static void test_missing_rights_name_the_script_that_lists_them(void **state)
+{
+    struct bank *bank = *state;
+    server_run(ORDERS, "DROP ROLE IF EXISTS rightless; CREATE ROLE rightless LOGIN PASSWORD 'pw'");
+    bank_configure(
+        bank, "",
+        text("[resource orders]\nurl = postgresql://rightless:pw@127.0.0.1:%d/orders\npatterns = true\n",
+             server_port(ORDERS)));
+    assert_troth(bank, "saga list", 1, "(SQLSTATE 42501); have an administrator run what `troth init --sql`");
+    assert_troth(bank, "init", 3, "(SQLSTATE 42501); have an administrator run what `troth init --sql`");
+    server_run(ORDERS, "DROP ROLE rightless");
+}
+
 /* It notes what it was told, and what the metrics and the page say at that moment. */
 static const char hook[] = "echo \"$TROTH_REASONS, $TROTH_SUMMARY\" >>told\n"
                            "until grep -q http:// log; do sleep 0.05; done\n"
@@ -234,6 +247,7 @@ int main(void)
         saga_test(test_any_bytes_are_escaped_and_the_printed_command_works),
         saga_test(test_a_wrong_or_unclear_choice_is_refused),
         saga_test(test_missing_tables_are_a_problem_that_names_init),
+        saga_test(test_missing_rights_name_the_script_that_lists_them),
         saga_test(test_watch_counts_and_tells_of_runs_past_the_cap_of_its_list),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
