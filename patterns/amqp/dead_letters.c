@@ -67,7 +67,6 @@ troth_result send_back(struct destination *publisher, const struct letter *lette
         return error_from_fault(err, TROTH_ERESOURCE, NULL, &fault);
     if (delivery.fate == DELIVERY_CONFIRMED)
         return TROTH_OK;
-    return error_set(err, TROTH_ERESOURCE,
-                     "queue \"%s\" did not take message %s (%s); put that right, and repeat", queue,
-                     letter->id, delivery.why);
+    return error_set(err, TROTH_ERESOURCE, "queue \"%s\" did not take %s%s (%s); put that right, and repeat",
+                     queue, letter->id[0] != '\0' ? "message " : "a message", letter->id, delivery.why);
 }

@@ -161,7 +161,8 @@ static void test_dead_letters_keep_their_order_and_are_replayed_only_to_their_ow
     assert_troth(bank, "status", 1, "Dead letters, which are waiting for a person: 40.");
     assert_contains(bank->shell.output,
                     "Next: run `troth inbox list --dead --resource orders --queue letters-a`.");
-    assert_troth(bank, "inbox list", 0, "the handler refused it");
+    assert_troth(bank, "inbox list", 0,
+                 "the handler refused it: the work function asked for a rollback, and gave no reason");
     assert_troth(bank, "inbox list --dead --limit 3", 0, "... and 74 more");
     bank_run(bank, "for i in 1 2 3; do " TROTH " inbox list --resource orders >list-$i & done; wait;"
                    " cmp list-1 list-2 && cmp list-2 list-3");

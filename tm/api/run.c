@@ -34,7 +34,8 @@ static troth_result conclude(troth_session *session, bool succeeded, troth_error
         session_commit(session, RETURN_WHEN_COMPLETED);
     else
         session_rollback(session);
-    return session_report_work(session, succeeded ? "rolled the transaction back" : "returned false", err);
+    return session_report_work(
+        session, succeeded ? "rolled the transaction back" : "asked for a rollback, and gave no reason", err);
 }
 
 static troth_result do_work(troth_session *session, troth_work_fn *work, void *context, troth_error *err)
