@@ -2,7 +2,7 @@
 #include "patterns/barrier/check_back.h"
 #include "patterns/barrier/phase.h"
 #include "patterns/barrier/prune.h"
-#include "patterns/barrier/rows.h"
+#include "patterns/barrier/renames.h"
 #include "patterns/commit.h"
 #include "patterns/id.h"
 #include "tm/base/error.h"
@@ -116,7 +116,7 @@ static struct barrier_row row_of(const struct db *db, const troth_barrier_call *
         line_format(row.service, sizeof row.service, "%s/%s",
                     troth_config_name(troth_tm_config(troth_session_tm(db->session))), call->resource);
     if (call->handler != NULL)
-        line_format(row.service, sizeof row.service, "%s/%s", row.service, call->handler);
+        line_format(row.service, sizeof row.service, "%s %s", row.service, call->handler);
     return row;
 }
 
@@ -171,6 +171,25 @@ static troth_result judge(struct db *db, const struct barrier_row *row, enum cal
     return TROTH_OK;
 }
 
+/* Judge by the row of our former name if there is one, and leave both rows in the same state. */
+static troth_result judge_across_rename(struct db *db, const struct barrier_row *row,
+                                        troth_barrier_call *call, troth_barrier_verdict *verdict,
+                                        troth_error *err)
+{
+    enum call kind = (enum call)call->phase;
+    struct barrier_row former = {.id = row->id, .parts = row->parts, .state = row->state};
+    troth_result result = barrier_find_former(db, row, former.service, err);
+    if (result != TROTH_OK || former.service[0] == '\0')
+        return result != TROTH_OK ? result : judge(db, row, kind, verdict, err);
+    result = barrier_row_take(db, &former, err);
+    give_result(call, former.result);
+    if (result == TROTH_OK && (result = judge(db, &former, kind, verdict, err)) == TROTH_OK)
+        result = barrier_row_set_state(db, row, *verdict == GO ? rules[kind].next_state : former.state, err);
+    if (result == TROTH_OK && call->result != NULL)
+        result = barrier_row_set_result(db, row, call->result, call->result_size, err);
+    return result;
+}
+
 static troth_result open_in_transaction(struct db *db, troth_session *session, const char *resource,
                                         troth_error *err)
 {
@@ -193,6 +212,9 @@ static troth_result enter(troth_session *session, troth_barrier_call *call, enum
         line_format(row.last_commit, sizeof row.last_commit, "%s", troth_id(session));
     result = barrier_row_take(&db, &row, err);
     give_result(call, row.result);
+    bool lacks_action = row.is_new && (kind == CALL_CONFIRM || kind == CALL_UNDO);
+    if (result == TROTH_OK && lacks_action && call->service == NULL && !row.parts.is_staged)
+        return judge_across_rename(&db, &row, call, verdict, err);
     /* An earlier release did not mark the ids that it staged, so the work may be any service's. */
     bool acted = false;
     if (result == TROTH_OK && kind == CALL_CHECK && row.is_new && !row.parts.is_staged)

@@ -67,7 +67,8 @@ bool troth_phase_parse(const char *text, troth_phase *phase);
  * After a failure the transaction is over or cannot commit. `*verdict` is then TROTH_BARRIER_REFUSE, but the
  * answer to give is "again".
  *
- * @retval TROTH_EUSAGE     Also for a confirm or undo whose row may have been pruned.
+ * @retval TROTH_EUSAGE     Also for a confirm or undo whose row may have been pruned, or whose action may
+ * have run under a former name of the application.
  * @retval TROTH_ERESOURCE  Also for a confirm or undo whose action does not show on every resource yet.
  */
 troth_result troth_barrier_enter(troth_session *session, const char *resource, const char *id,

@@ -410,6 +410,74 @@ static void test_services_on_one_database_neither_skip_nor_wait_for_each_other(v
     troth_close(shipping);
 }
 
+/* Act on a new id as the service of that name. */
+static struct errand acted_as(struct bank *bank, enum server server, int caller, const char *service)
+{
+    static int serial;
+    struct errand errand = {.session = bank->session, .server = server};
+    snprintf(errand.id, sizeof errand.id, "%lld-r%08x%023d-0", (long long)time(NULL), caller, serial++);
+    troth_barrier_call call = {.resource = server_name(server), .id = errand.id, .service = service};
+    bank_begin(bank, NULL);
+    assert_int_equal(admit(bank->session, call), TROTH_BARRIER_GO);
+    assert_commit(bank, TROTH_OK);
+    return errand;
+}
+
+static void test_a_confirm_or_undo_finds_its_action_after_the_resource_is_renamed(void **state)
+{
+    struct bank *bank = *state;
+    char former[64];
+    snprintf(former, sizeof former, "%s/former", troth_config_name(troth_tm_config(bank->tm)));
+    EACH_SERVER (server) {
+        for (troth_phase phase = TROTH_PHASE_CONFIRM; phase <= TROTH_PHASE_UNDO; phase++) {
+            struct errand call = acted_as(bank, server, 20 + (int)phase, former);
+            for (int worked = 1; worked >= 0; worked--) {
+                assert_int_equal(make(&call, phase), TROTH_DONE);
+                assert_int_equal(call.worked, worked);
+            }
+            assert_int_equal(make(&call, TROTH_PHASE_ACTION),
+                             phase == TROTH_PHASE_UNDO ? TROTH_REFUSED : TROTH_DONE);
+            assert_int_equal(call.worked, 0);
+            troth_barrier_call as_before = {
+                .resource = server_name(server), .id = call.id, .phase = phase, .service = former};
+            assert_int_equal(troth_barrier_serve(bank->session, &as_before, NULL, work, &call, NULL),
+                             TROTH_DONE);
+            assert_int_equal(call.worked, 0);
+        }
+    }
+}
+
+static void test_an_undo_is_not_done_while_its_action_may_stand_under_a_former_application(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct errand call = acted_as(bank, server, 30, "former/db");
+        assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_AGAIN);
+        assert_contains(call.err.message, "an action of service \"former/db\"");
+        troth_barrier_call as_before = {.resource = server_name(server),
+                                        .id = call.id,
+                                        .phase = TROTH_PHASE_UNDO,
+                                        .service = "former/db"};
+        assert_int_equal(troth_barrier_serve(bank->session, &as_before, NULL, work, &call, NULL), TROTH_DONE);
+        assert_int_equal(call.worked, 1);
+        assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_DONE);
+        assert_int_equal(call.worked, 0);
+    }
+}
+
+static void test_an_undo_may_overtake_its_action_beside_a_service_that_shares_its_ids(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        struct errand call = acted_as(bank, server, 31, "partner/db");
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_DONE);
+        call = acted_as(bank, server, 31, "partner/db");
+        assert_int_equal(make(&call, TROTH_PHASE_UNDO), TROTH_DONE);
+        assert_int_equal(call.worked, 0);
+        assert_int_equal(make(&call, TROTH_PHASE_ACTION), TROTH_REFUSED);
+    }
+}
+
 static void test_any_application_settles_a_staged_message(void **state)
 {
     struct bank *bank = *state;
@@ -563,6 +631,9 @@ int main(void)
         cmocka_unit_test(test_deleted_horizons_come_back_as_high_as_they_were),
         cmocka_unit_test(test_an_undo_waits_until_its_action_shows_on_every_resource),
         cmocka_unit_test(test_services_on_one_database_neither_skip_nor_wait_for_each_other),
+        cmocka_unit_test(test_a_confirm_or_undo_finds_its_action_after_the_resource_is_renamed),
+        cmocka_unit_test(test_an_undo_is_not_done_while_its_action_may_stand_under_a_former_application),
+        cmocka_unit_test(test_an_undo_may_overtake_its_action_beside_a_service_that_shares_its_ids),
         cmocka_unit_test(test_any_application_settles_a_staged_message),
         cmocka_unit_test(test_a_duplicate_and_an_undo_get_the_first_result),
         cmocka_unit_test(test_the_rows_of_a_run_stay_until_it_has_ended),
