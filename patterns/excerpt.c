@@ -10,6 +10,7 @@ enum { SHORTEST_VALUE = 4, SHORTEST_WORD = 6, SHORTEST_SEGMENT = 16 };
 
 /* Servers escape some of these, so each piece between them is looked for alone. */
 #define DELIMITERS " \t\"&+,/:;="
+#define BODY_DELIMITERS DELIMITERS "\r\n'<>[\\]{}"
 #define BASE64_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=\\"
 #define MASK "***"
 
@@ -37,9 +38,33 @@ static size_t match_url(const char *text, const struct url *url)
     return size != 0 ? size : match_word(text, url->path, "/", SHORTEST_SEGMENT);
 }
 
-static size_t match_secret(const char *text, const struct url *url, const char *const *secrets)
+/* A name in JSON is left, because it is no secret, and says which field is wrong. */
+static size_t match_body(const char *text, const char *body)
 {
-    size_t longest = match_url(text, url);
+    size_t longest = 0;
+    char start[SHORTEST_WORD + 1] = "";
+    if (body == NULL || strcspn(strncpy(start, text, SHORTEST_WORD), BODY_DELIMITERS) < SHORTEST_WORD)
+        return 0;
+    for (const char *word = body; (word = strstr(word, start)) != NULL;) {
+        size_t size = strcspn(word, BODY_DELIMITERS);
+        bool begins = word == body || strchr(BODY_DELIMITERS, word[-1]) != NULL;
+        if (begins && strncmp(word + size, "\":", 2) != 0) {
+            size_t quoted = 0; /* A server may cut a long word short. */
+            while (quoted < size && text[quoted] == word[quoted])
+                quoted++;
+            longest = GREATER(longest, quoted);
+        }
+        word += size;
+    }
+    return longest;
+}
+
+static size_t match_secret(const char *text, const struct url *url, const char *const *secrets,
+                           const char *body)
+{
+    size_t in_url = match_url(text, url);
+    size_t in_body = match_body(text, body);
+    size_t longest = GREATER(in_url, in_body);
     for (; *secrets != NULL; secrets++) {
         size_t whole = match_word(text, *secrets, "", SHORTEST_VALUE);
         size_t word = match_word(text, *secrets, DELIMITERS, SHORTEST_WORD);
@@ -48,13 +73,14 @@ static size_t match_secret(const char *text, const struct url *url, const char *
     return longest;
 }
 
-void excerpt_make(char excerpt[EXCERPT_SIZE], const char *reply, const char *url, const char *const *secrets)
+void excerpt_make(char excerpt[EXCERPT_SIZE], const char *reply, const char *url, const char *const *secrets,
+                  const char *body)
 {
     struct url pieces;
     size_t size = 0;
     const char *at = url_split(&pieces, url) ? reply : "";
     while (*at != '\0' && size + 1 < EXCERPT_SIZE) {
-        size_t secret = match_secret(at, &pieces, secrets);
+        size_t secret = match_secret(at, &pieces, secrets, body);
         size_t added = secret == 0 ? 1 : LESSER(strlen(MASK), EXCERPT_SIZE - 1 - size);
         memcpy(excerpt + size, secret == 0 ? at : MASK, added);
         size += added;

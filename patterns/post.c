@@ -164,7 +164,8 @@ static void explain_status(const struct post *post, const struct http_result *re
             secrets[count++] = post->headers[i].value;
         }
     }
-    excerpt_make(excerpt, or_empty(result->body.data), post->url, secrets);
+    excerpt_make(excerpt, or_empty(result->body.data), post->url, secrets,
+                 post->is_body_secret ? post->body : NULL);
     bool is_refused = outcome == POST_REFUSED;
     const char *what = is_refused                          ? "refused"
                        : result->status == STATUS_ACCEPTED ? "the endpoint has not finished; it answered"

@@ -26,6 +26,7 @@ struct post {
     size_t header_count;
     const char *body;
     size_t size;
+    bool is_body_secret; /* It may hold a secret, and is followed by a NUL. */
     int64_t timeout_ms;
     /* Lists of statuses that end with 0, or NULL. They overrule what a status usually means. */
     const int *refusing; /* NULL is 422 alone. */

@@ -266,9 +266,10 @@ static troth_result act_inside(struct driver *driver)
     if (result != TROTH_MIXED)
         return result;
     struct fault text;
-    fault_set(&text, FAULT_PERMANENT, MIXED_PHRASE ", because %s", driver->err.message);
+    fault_set(&text, FAULT_PERMANENT, "see whether its work was committed, because %s", driver->err.message);
     describe(run, text.text, &text);
-    return park(driver, FOR_EVER, text.text);
+    return set_back(
+        driver, (struct setback){.pause_ms = FOR_EVER, .parks = true, .is_mixed = true, .why = text.text});
 }
 
 /* The time that the definition gives for the end of a wait, if it gives one; else NEVER. */
@@ -351,11 +352,13 @@ static troth_result meet_deadline(struct driver *driver, unsigned attempts)
     return retreat(driver, attempts, cause.text);
 }
 
-/* A worker with other steps cannot undo the run. It leaves that to whichever worker has it at its deadline. */
+/* A worker with other steps cannot undo the run. It leaves that to whichever worker has it at its deadline.
+ */
 static troth_result park_misfit(struct driver *driver)
 {
-    return park(driver, os_now_ms() < driver->run->deadline_ms ? UNTIL_UNDONE : FOR_EVER,
-                "the definition's steps or pattern changed; put them back, and give the new ones a new version");
+    return park(
+        driver, os_now_ms() < driver->run->deadline_ms ? UNTIL_UNDONE : FOR_EVER,
+        "the definition's steps or pattern changed; put them back, and give the new ones a new version");
 }
 
 static troth_result advance(struct driver *driver)

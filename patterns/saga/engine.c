@@ -165,6 +165,8 @@ static troth_result prune_if_due(troth_engine *engine, struct db *db, troth_erro
     troth_result result = runs_prune(db, &more, err);
     if (more)
         engine->next_pruning_ms = 0;
+    for (size_t i = 0; i < engine->plan_count && result == TROTH_OK; i++)
+        run_id_survey(db, engine->plans[i].saga.name, &engine->plans[i].ended);
     return result;
 }
 

@@ -61,6 +61,7 @@ static troth_answer send_request(troth_step *step, const char *url, const troth_
                         .header_count = count,
                         .body = body->data,
                         .size = body->size,
+                        .is_body_secret = request->has_body,
                         .timeout_ms = step_timeout_ms(run),
                         .refusing = options->refusing,
                         .done = options->done,

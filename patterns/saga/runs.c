@@ -63,6 +63,16 @@ static const char *const creations[] = {
      "    error {blob} NOT NULL,\n"
      "    PRIMARY KEY (run_id, step)\n"
      ") {busy_table}"),
+    ("CREATE TABLE IF NOT EXISTS troth_sagas (\n"
+     "    name {name} PRIMARY KEY,\n"
+     "    ended_before_s bigint NOT NULL,\n"
+     "    surveyed_at bigint NOT NULL\n"
+     ") {busy_table}"),
+    /* Version 1 recorded a mixed outcome only in the run's error. */
+    ("UPDATE troth_runs {index troth_runs_parked} SET pardoned = -1\n"
+     "    WHERE parked = 1 AND due_at IS NULL AND (error LIKE '%; see whether its work was committed'\n"
+     "    OR error LIKE '%, while the transaction was to %')\n"
+     "    AND EXISTS (SELECT 1 FROM troth_formats WHERE name = 'runs' AND version = 1)"),
     /* Version 1 parked a backward saga for ever, whatever its deadline. */
     ("UPDATE troth_runs {index troth_runs_parked} SET due_at = deadline_at\n"
      "    WHERE parked = 1 AND due_at IS NULL AND pattern = 0 AND state = 0 AND deadline_at IS NOT NULL\n"
@@ -72,7 +82,8 @@ static const char *const creations[] = {
 
 const struct schema runs_schema = {.name = "runs",
                                    .version = 2,
-                                   .tables = "troth_runs, troth_waits, troth_signals, troth_skips",
+                                   .tables =
+                                       "troth_runs, troth_waits, troth_signals, troth_skips, troth_sagas",
                                    .creations = creations};
 
 #define OF_OWN_RUN OF_RUN " AND id = ? AND epoch = ?"
@@ -218,7 +229,7 @@ static bool take_row(const struct db *db, size_t statement, struct run *run)
     run->at = (struct position){(troth_saga_state)db_number(db, statement, 0, STATE),
                                 (size_t)db_number(db, statement, 0, STEP)};
     run->attempts = (unsigned)db_number(db, statement, 0, ATTEMPTS);
-    run->pardoned = (unsigned)db_number(db, statement, 0, PARDONED);
+    run->pardoned = (unsigned)GREATER(db_number(db, statement, 0, PARDONED), 0);
     run->aborted = db_number(db, statement, 0, ABORTED) != 0;
     run->parked = db_number(db, statement, 0, PARKED) != 0;
     fault_set(&run->parked_for, FAULT_PERMANENT, "%s",
@@ -332,11 +343,12 @@ size_t runs_add_progress(struct db *db, const struct run *run, struct position t
 size_t runs_add_setback(struct db *db, const struct run *run, struct setback setback)
 {
     bool until_undone = setback.pause_ms == UNTIL_UNDONE;
-    size_t statement = db_addf(
-        db, 1,
-        "UPDATE troth_runs SET due_at = %s, parked = ?, pardoned = pardoned + ?, error = ?,"
-        " last_commit = ?" OF_OWN_RUN,
-        until_undone ? "CASE WHEN pattern = 0 AND state = 0 THEN deadline_at END" : "{now} + NULLIF(?, -1)");
+    size_t statement = db_addf(db, 1,
+                               "UPDATE troth_runs SET due_at = %s, parked = ?, pardoned = %s + ?, error = ?,"
+                               " last_commit = ?" OF_OWN_RUN,
+                               until_undone ? "CASE WHEN pattern = 0 AND state = 0 THEN deadline_at END"
+                                            : "{now} + NULLIF(?, -1)",
+                               setback.is_mixed ? "-1" : "pardoned");
     if (!until_undone)
         db_int(db, setback.pause_ms);
     db_int(db, setback.parks);

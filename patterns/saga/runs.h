@@ -5,7 +5,8 @@
  * knows that an outside action may have had effect. A finished run moves to the queue '', due when it may be
  * pruned. `results` holds, for each step that left one: step(1) size(4) bytes NUL.
  *
- * troth_waits, troth_signals and troth_skips hold more about some runs, by their ids, and are pruned with them.
+ * troth_waits, troth_signals and troth_skips hold more about some runs, by their ids, and are pruned with
+ * them.
  */
 #ifndef TROTH_PATTERNS_SAGA_RUNS_H
 #define TROTH_PATTERNS_SAGA_RUNS_H
@@ -18,12 +19,10 @@
 #define OF_RUN " WHERE name = ? AND run_key = ?"
 
 /*
- * A run whose `transact` may have committed in part is parked with one of these phrases in its error, the
- * second by release 1.0. Only a person may move it on, since neither a retry nor an undo is known to be right.
+ * A run whose `transact` may have committed in part is parked with a `pardoned` of -1. Only a person may move
+ * it on, since neither a retry nor an undo is known to be right.
  */
-#define MIXED_PHRASE "see whether its work was committed"
-#define IS_NOT_MIXED \
-    "(error IS NULL OR NOT (error LIKE '%" MIXED_PHRASE "%' OR error LIKE '%, while the transaction was to %'))"
+#define IS_NOT_MIXED "pardoned >= 0"
 
 #define NEVER INT64_MAX /* As the end of a wait. */
 
@@ -73,6 +72,7 @@ struct setback {
     int64_t pause_ms; /* Until another may claim it, or one of those. */
     bool parks;
     bool pardons; /* This attempt does not count against the limit. */
+    bool is_mixed;
     const char *why;
 };
 

@@ -110,6 +110,8 @@ static struct http_reply act_by_path(const struct http_request *http)
         return reply(index == 0 && serve(request) == 200 ? 202 : 422, 1);
     if (strncmp(path, "/status/", 8) == 0 && is_action)
         return quote(request, (unsigned)strtoul(path + 8, NULL, 10));
+    if (strcmp(path, "/quote") == 0)
+        return (struct http_reply){400, participant.seen[index].body, strlen(request->body), NULL};
     if (strcmp(path, "/unclear") == 0 && index < UNCLEAR_COUNT)
         return reply(unclear_statuses[index], 4);
     if (strcmp(path, "/down") == 0 && index < DOWN_COUNT)
@@ -448,6 +450,14 @@ static void test_a_listed_status_refuses_and_the_reason_hides_secrets(void **sta
     assert_null(strstr(last_cause, "end"));
 }
 
+static void test_a_reason_hides_what_it_quotes_of_the_steps_own_body(void **state)
+{
+    troth_http_options http = {.body = "{\"password\":\"hunter22\",\"card\":4111111111111111}"};
+    define("http", "/ok", "/quote");
+    give_second_step(&http);
+    assert_parks_with(*state, "status 400: {\"password\":\"***\",\"card\":***}");
+}
+
 static void test_a_status_that_is_not_listed_fails_with_the_start_of_its_body(void **state)
 {
     troth_http_options http = {.refusing = (const int[]){402, 0}};
@@ -580,6 +590,8 @@ static void test_a_run_that_is_parked_for_months_can_be_undone_while_ended_runs_
 
     troth_engine_close(engine);
     assert_ok(open_engine(bank));
+    server_run(ORDERS, "DELETE FROM troth_sagas");
+    assert_ok(troth_engine_work(engine, bank->session, 0, NULL, &bank->err));
     start_a_telling_run(bank);
     assert_ok(troth_engine_work(engine, bank->session, PATIENCE_MS, NULL, &bank->err));
     assert_int_equal(rows_older_than(80), 0);
@@ -614,6 +626,7 @@ int main(void)
         http_test(test_202_is_asked_again_without_using_up_attempts),
         http_test(test_an_accepted_action_is_undone_with_its_run),
         http_test(test_a_listed_status_refuses_and_the_reason_hides_secrets),
+        http_test(test_a_reason_hides_what_it_quotes_of_the_steps_own_body),
         http_test(test_a_status_that_is_not_listed_fails_with_the_start_of_its_body),
         http_test(test_a_listed_status_is_done_and_a_fixed_body_is_sent),
         http_test(test_each_attempt_is_prepared_anew),

@@ -91,6 +91,44 @@ static void test_a_step_that_may_have_committed_is_left_to_a_person(void **state
     assert_false(work());
     assert_run("k", TROTH_SAGA_ACTING, "a ");
     assert_contains(shown("k").error, "step b: see whether its work was committed");
+    assert_ok(steer("k", TROTH_STEER_ABORT));
+    assert_true(work());
+    assert_int_equal(shown("k").state, TROTH_SAGA_UNDONE);
+}
+
+static troth_answer quote_a_mixed_outcome(troth_step *step, void *unused)
+{
+    (void)unused;
+    return troth_step_explain(step, TROTH_AGAIN, "the service said: see whether its work was committed");
+}
+
+static void test_the_words_of_an_error_do_not_keep_a_run_from_being_retried(void **state)
+{
+    (void)state;
+    static const troth_step_definition quoting = {.name = "a", .action.call = quote_a_mixed_outcome};
+    size_t count;
+    use(&quoting, 1);
+    run("k");
+    assert_ok(troth_saga_retry_all(bank->session, server_name(home), SIZE_MAX, &count, &bank->err));
+    assert_int_equal(count, 1);
+}
+
+static void test_a_worker_records_when_the_oldest_unfinished_run_started(void **state)
+{
+    (void)state;
+    server_run(home, "DELETE FROM troth_sagas");
+    use(steps, 1);
+    run("ended");
+    failing = "a";
+    run("parked");
+    server_run(home,
+               "UPDATE troth_runs SET id = CASE WHEN parked = 1 THEN '1500000000-a' ELSE '1400000000-a' END");
+    for (int day = 0; day < 2; day++) {
+        assert_false(work());
+        assert_int_equal(server_number(home, "SELECT ended_before_s FROM troth_sagas"), 1500000000);
+        server_run(home, "UPDATE troth_sagas SET ended_before_s = 1, surveyed_at = surveyed_at - 86400000");
+        use(steps, 1);
+    }
 }
 
 static void test_the_upgrade_gives_runs_that_1_0_parked_their_deadlines(void **state)
@@ -108,7 +146,7 @@ static void test_the_upgrade_gives_runs_that_1_0_parked_their_deadlines(void **s
                      " ended; see whether its work was committed' WHERE run_key = 'ended'");
     server_run(home, "UPDATE troth_runs SET error = 'step b: resource \"x\" was rolled back, while the"
                      " transaction was to commit: gone' WHERE run_key = 'heuristic'");
-    server_run(home, "DROP TABLE troth_waits, troth_signals, troth_skips");
+    server_run(home, "DROP TABLE troth_waits, troth_signals, troth_skips, troth_sagas");
     server_run(home, "UPDATE troth_formats SET version = 1 WHERE name = 'runs'");
     assert_fails(steer("k", TROTH_STEER_RETRY), TROTH_ERESOURCE, "run `troth init`");
 
@@ -186,7 +224,8 @@ static void test_a_failed_undo_is_skipped_with_a_record(void **state)
 
     assert_false(work());
     assert_run("k", TROTH_SAGA_UNDONE, "a b c -c -b -a ");
-    assert_ok(troth_saga_show(bank->session, server_name(home), "trip", "k", check_skips, &checked, &bank->err));
+    assert_ok(
+        troth_saga_show(bank->session, server_name(home), "trip", "k", check_skips, &checked, &bank->err));
     assert_true(checked);
     assert_troth(bank, "saga show trip k", 0, "reason: refunded by hand\n");
     assert_contains(bank->shell.output, "its undo was skipped at 2");
@@ -204,6 +243,8 @@ int main(void)
         saga_test(test_the_deadline_does_not_wake_a_failed_undo_or_a_forward_saga),
         saga_test(test_a_run_with_changed_steps_is_undone_only_by_a_worker_that_has_its_own),
         saga_test(test_a_step_that_may_have_committed_is_left_to_a_person),
+        saga_test(test_the_words_of_an_error_do_not_keep_a_run_from_being_retried),
+        saga_test(test_a_worker_records_when_the_oldest_unfinished_run_started),
         saga_test(test_the_upgrade_gives_runs_that_1_0_parked_their_deadlines),
         saga_test(test_all_parked_runs_are_retried_oldest_first),
         saga_test(test_a_failed_undo_is_skipped_with_a_record),
