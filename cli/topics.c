@@ -34,6 +34,9 @@ static const struct column inbox_columns[] = {{"queue", "Queue"},
                                               {"held", "Held"},
                                               {"queued", "In the queue"},
                                               {NULL, NULL}};
+static const struct column wait_columns[] = {{"name", "Saga"},  {"resource", "Resource"},
+                                             {"step", "Step"},  {"waits_for", "Waiting for"},
+                                             {"count", "Runs"}, {NULL, NULL}};
 
 #define TRANSACTIONS(word) \
     .name = (word), .metric = word "_transactions", .has_ages = true, .columns = transaction_columns
@@ -124,6 +127,12 @@ const struct topic topics[] = {
         .title = "Inboxes with held messages",
         .meaning = "Inboxes with messages that wait behind an earlier one with their ordering key.",
         .urgency = URGENCY_IF_IT_LASTS,
+    },
+    {
+        .name = "waiting_runs",
+        .title = "Steps at which runs wait",
+        .meaning = "These runs wait for a signal or a time, and need no attention. Counting stops at 1,000.",
+        .columns = wait_columns,
     },
     {
         .name = "foreign",

@@ -69,6 +69,17 @@ static void add_outboxes(struct buffer *out, const json_t *outboxes)
     }
 }
 
+/* These names need no escaping either. */
+static void add_waits(struct buffer *out, const json_t *summary)
+{
+    add_heading(out, "waiting_runs", "", "Runs that wait for a signal or a time. Counting stops at 1000.");
+    JSON_EACH (waits, summary)
+        buffer_printf(out,
+                      "troth_waiting_runs{resource=\"%s\",saga=\"%s\",step=\"%s\",waits_for=\"%s\"} %lld\n",
+                      json_member(waits, "resource"), json_member(waits, "name"), json_member(waits, "step"),
+                      json_member(waits, "waits_for"), json_number(waits, "count"));
+}
+
 static void add_label_value(struct buffer *out, const char *text)
 {
     for (const char *c = text; *c != '\0'; c++) {
@@ -117,6 +128,7 @@ bool render_metrics(struct buffer *out, const struct monitor *monitor)
         if (topic->metric != NULL)
             add_topic(out, topic, monitor->report);
     }
+    add_waits(out, json_object_get(monitor->report, "waiting_runs"));
     add_outboxes(out, json_object_get(monitor->report, "outboxes"));
     add_inboxes(out, json_object_get(monitor->report, "inboxes"));
     return true;

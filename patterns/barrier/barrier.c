@@ -184,9 +184,8 @@ static troth_result judge_across_rename(struct db *db, const struct barrier_row 
     result = barrier_row_take(db, &former, err);
     give_result(call, former.result);
     if (result == TROTH_OK && (result = judge(db, &former, kind, verdict, err)) == TROTH_OK)
-        result = barrier_row_set_state(db, row, *verdict == GO ? rules[kind].next_state : former.state, err);
-    if (result == TROTH_OK && call->result != NULL)
-        result = barrier_row_set_result(db, row, call->result, call->result_size, err);
+        result = barrier_row_inherit(db, row, *verdict == GO ? rules[kind].next_state : former.state,
+                                     &former.result, err);
     return result;
 }
 

@@ -39,7 +39,7 @@ static enum relation relation_of(const struct db *db, const char *ours, const ch
     return has_resource(config, other + application + 1, name - application - 1) ? UNRELATED : LOST_RESOURCE;
 }
 
-/* A few shared ids prove nothing, because a call can be repeated across a rename. */
+/* A few shared ids prove nothing, because a call can be repeated across a rename. Nor do inherited rows. */
 static troth_result ask_whether_partners(struct db *db, const struct barrier_row *row, const char *other,
                                          bool *are_partners, troth_error *err)
 {
@@ -47,7 +47,7 @@ static troth_result ask_whether_partners(struct db *db, const struct barrier_row
            "SELECT count(*), count(ours.id) FROM (SELECT id FROM troth_barrier_calls"
            " WHERE caller = ? AND issued_s <= ? AND service = ? AND id <> ? ORDER BY issued_s DESC LIMIT ?)"
            " theirs LEFT JOIN troth_barrier_calls ours ON ours.id = theirs.id AND ours.service = ?"
-           " AND ours.mark <> ?");
+           " AND ours.mark <> ? AND ours.calls > 0");
     db_text(db, row->parts.caller);
     db_int(db, row->parts.issued_s);
     db_text(db, other);

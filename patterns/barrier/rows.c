@@ -145,6 +145,17 @@ troth_result barrier_row_set_result(struct db *db, const struct barrier_row *row
     return db_run(db, err);
 }
 
+troth_result barrier_row_inherit(struct db *db, const struct barrier_row *row, enum barrier_state state,
+                                 const struct buffer *result, troth_error *err)
+{
+    db_add(db, 1, "UPDATE troth_barrier_calls SET mark = ?, result = ?, calls = ?" OF_ROW);
+    db_int(db, state);
+    db_bytes(db, result->data, result->size);
+    db_int(db, INHERITED_CALLS);
+    bind_key(db, row);
+    return db_run(db, err);
+}
+
 troth_result barrier_row_block_all(struct db *db, const struct barrier_row *row, bool *acted,
                                    troth_error *err)
 {

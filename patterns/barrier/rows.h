@@ -27,6 +27,9 @@ troth_result barrier_row_set_state(struct db *db, const struct barrier_row *row,
 /* Does nothing unless the open transaction inserted the row. */
 troth_result barrier_row_set_result(struct db *db, const struct barrier_row *row, const void *bytes,
                                     size_t size, troth_error *err);
+/* Give a new row what its service recorded under a former name. */
+troth_result barrier_row_inherit(struct db *db, const struct barrier_row *row, enum barrier_state state,
+                                 const struct buffer *result, troth_error *err);
 /* For a row that is taken, find whether any service has acted on its id. If none has, block them all. */
 troth_result barrier_row_block_all(struct db *db, const struct barrier_row *row, bool *acted,
                                    troth_error *err);

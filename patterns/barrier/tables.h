@@ -26,6 +26,9 @@ enum barrier_state {
     STATE_BY_SERVICE = 4
 };
 
+/* A row that was copied from a service's former name counts its calls from here, and so stays negative. */
+#define INHERITED_CALLS (-1000000000000LL)
+
 #define STRIPES 64        /* The copies of the horizon. */
 #define EVERY_SERVICE "*" /* Of a staged message's work, which any application's relay must find. */
 

@@ -447,6 +447,25 @@ static void test_a_confirm_or_undo_finds_its_action_after_the_resource_is_rename
     }
 }
 
+/* Each undo leaves a row under the new name too, which must not make the two names look like two services. */
+static void test_every_run_that_was_under_way_at_a_rename_is_undone(void **state)
+{
+    struct bank *bank = *state;
+    struct errand calls[5];
+    char former[64];
+    snprintf(former, sizeof former, "%s/former", troth_config_name(troth_tm_config(bank->tm)));
+    EACH_SERVER (server) {
+        for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+            calls[i] = acted_as(bank, server, 25, former);
+        for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+            for (int worked = 1; worked >= 0; worked--) {
+                assert_int_equal(make(&calls[i], TROTH_PHASE_UNDO), TROTH_DONE);
+                assert_int_equal(calls[i].worked, worked);
+            }
+        }
+    }
+}
+
 static void test_an_undo_is_not_done_while_its_action_may_stand_under_a_former_application(void **state)
 {
     struct bank *bank = *state;
@@ -632,6 +651,7 @@ int main(void)
         cmocka_unit_test(test_an_undo_waits_until_its_action_shows_on_every_resource),
         cmocka_unit_test(test_services_on_one_database_neither_skip_nor_wait_for_each_other),
         cmocka_unit_test(test_a_confirm_or_undo_finds_its_action_after_the_resource_is_renamed),
+        cmocka_unit_test(test_every_run_that_was_under_way_at_a_rename_is_undone),
         cmocka_unit_test(test_an_undo_is_not_done_while_its_action_may_stand_under_a_former_application),
         cmocka_unit_test(test_an_undo_may_overtake_its_action_beside_a_service_that_shares_its_ids),
         cmocka_unit_test(test_any_application_settles_a_staged_message),

@@ -114,17 +114,6 @@ static void finish(const char *quantity)
     assert_totals();
 }
 
-static _Thread_local int calls_left = -1; /* Set on the working thread alone. */
-
-/* Just after one call is also just before the next. */
-static int die_when_due(const struct call *call)
-{
-    if ((call->kind == CALL_SEND || call->kind == CALL_PWRITE) && call->moment == AFTER_CALL &&
-        calls_left >= 0 && calls_left-- == 0)
-        raise(SIGKILL);
-    return 0;
-}
-
 static _Noreturn void live(const char *quantity, int fatal_call)
 {
     bool ready = troth_open(NULL, &bank->tm, NULL) == TROTH_OK &&
@@ -133,8 +122,7 @@ static _Noreturn void live(const char *quantity, int fatal_call)
     ready = ready && session_run(bank->session, ORDERS, "SELECT 1") &&
             session_run(bank->session, BILLING, "SELECT 1") &&
             session_run(payments_session, BILLING, "SELECT 1");
-    calls_left = fatal_call;
-    intercept_set(die_when_due);
+    intercept_die_after(fatal_call);
     _exit(ready && place(quantity) == TROTH_OK ? 0 : 1);
 }
 

@@ -172,7 +172,8 @@ static void test_a_run_waits_for_a_time(void **state)
         run(key);
         assert_false(work());
         assert_in_range(shown(key).wait_left_ms, HOUR_MS - PATIENCE_MS, HOUR_MS);
-        assert_fails(send_on(bank->session, key, &outcome, &bank->err), TROTH_EUSAGE, "that waits for a signal");
+        assert_fails(send_on(bank->session, key, &outcome, &bank->err), TROTH_EUSAGE,
+                     "that waits for a signal");
         let_pass(HOUR_MS);
         assert_true(work());
         assert_run(key, TROTH_SAGA_DONE, "a c ");
@@ -200,7 +201,8 @@ static void test_the_deadline_and_abort_end_a_wait(void **state)
                 let_pass(HOUR_MS);
             else
                 assert_ok(steer(key, TROTH_STEER_ABORT));
-            assert_int_equal(approve(key, "yes"), is_signalled ? TROTH_SIGNAL_DUPLICATE : TROTH_SIGNAL_TOO_LATE);
+            assert_int_equal(approve(key, "yes"),
+                             is_signalled ? TROTH_SIGNAL_DUPLICATE : TROTH_SIGNAL_TOO_LATE);
             assert_true(work());
             assert_run(key, TROTH_SAGA_UNDONE, is_signalled ? "a -approval[yes] -a[yes] " : "a -a ");
         }
@@ -325,7 +327,8 @@ static void test_a_sender_with_an_old_snapshot_is_told_the_truth(void **state)
     for (int i = 0; i < 3 * ISOLATION_COUNT; i++) {
         const char key[] = {(char)('a' + i), '\0'};
         start(key);
-        assert_int_equal(send_from_the_past(isolations[i / 3], key, cases[i % 3].meanwhile), cases[i % 3].outcome);
+        assert_int_equal(send_from_the_past(isolations[i / 3], key, cases[i % 3].meanwhile),
+                         cases[i % 3].outcome);
         assert_true(work());
         assert_int_equal(shown(key).state, cases[i % 3].end);
     }
@@ -399,13 +402,14 @@ static void test_bad_waits_and_signals_are_refused(void **state)
     run("k");
     assert_fails(send_on(bank->session, "k", NULL, &bank->err), TROTH_EUSAGE, "`outcome` is NULL");
     assert_fails(send_on(NULL, "k", &outcome, &bank->err), TROTH_EUSAGE, "session is NULL");
-    assert_fails(troth_saga_signal(bank->session, resource, "trip", "k", "aproval", "", 0, &outcome, &bank->err),
-                 TROTH_EUSAGE, "no step named aproval");
-    assert_fails(troth_saga_signal(bank->session, resource, "trip", "k", "approval", big, sizeof big, &outcome,
-                                   &bank->err),
+    assert_fails(
+        troth_saga_signal(bank->session, resource, "trip", "k", "aproval", "", 0, &outcome, &bank->err),
+        TROTH_EUSAGE, "no step named aproval");
+    assert_fails(troth_saga_signal(bank->session, resource, "trip", "k", "approval", big, sizeof big,
+                                   &outcome, &bank->err),
                  TROTH_EUSAGE, "at most 65536");
-    assert_ok(troth_saga_signal(bank->session, resource, "trip", "k", "approval", big, sizeof big - 1, &outcome,
-                                &bank->err));
+    assert_ok(troth_saga_signal(bank->session, resource, "trip", "k", "approval", big, sizeof big - 1,
+                                &outcome, &bank->err));
     assert_true(work());
     assert_int_equal(shown("k").result_sizes[1], TROTH_MAX_SIGNAL);
 }
@@ -418,7 +422,8 @@ static void test_the_command_says_what_a_run_waits_for_and_signals_it(void **sta
     let_pass(HOUR_MS);
     assert_true(work());
     run("k");
-    assert_troth(bank, "status", 0, text("1 run of trip in %s waits for the signal approval.", server_name(home)));
+    assert_troth(bank, "status", 0,
+                 text("1 run of trip in %s waits for the signal approval.", server_name(home)));
     assert_troth(bank, "saga list", 0, " signal ");
     assert_troth(bank, "saga show trip k", 0, "for the signal approval, for at most another");
     assert_troth(bank, "saga signal trip k approval --payload ok --json", 0, "\"outcome\": \"accepted\"");
@@ -427,6 +432,26 @@ static void test_the_command_says_what_a_run_waits_for_and_signals_it(void **sta
     assert_troth(bank, "saga signal trip none approval", 2, "no run");
     assert_true(work());
     assert_run("k", TROTH_SAGA_DONE, "a -a a c[ok] ");
+}
+
+static void test_the_page_and_the_metrics_count_waiting_runs(void **state)
+{
+    (void)state;
+    use_wait(timely_approval);
+    run("j");
+    run("k");
+    shell_run(&bank->shell,
+              "cd '%s' || exit; : >log; timeout 90 '" BUILD_DIRECTORY "/troth' watch --listen 0 >log 2>&1 &\n"
+              "get() { curl -sf --noproxy '*' -m 20 \"$(grep -o 'http://[0-9.:]*' log)/$1\"; }\n"
+              "until get metrics >metrics || ! kill -0 $!; do sleep 0.05; done\n"
+              "{ cat metrics; get; } | grep -E '^troth_waiting|<h1>|approval'; kill $!; wait",
+              bank->directory);
+    assert_contains(
+        bank->shell.output,
+        text("troth_waiting_runs{resource=\"%s\",saga=\"trip\",step=\"approval\",waits_for=\"signal\"} 2\n",
+             server_name(home)));
+    assert_contains(bank->shell.output, ">signal</td><td class=\"count\">2</td>");
+    assert_contains(bank->shell.output, "nothing is in doubt");
 }
 
 /* How many rows and index entries the bank's session has read. On PostgreSQL, ask within one transaction. */
@@ -462,14 +487,16 @@ static void test_status_and_signals_do_not_read_the_waiting_runs(void **state)
     size_t count = 0;
     use_wait(timely_approval);
     run("k");
-    server_run(home, text("INSERT INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at,"
-                          " epoch, step, attempts, started_at, payload) SELECT name, %s%s, %s, version, pattern,"
-                          " steps, queue, due_at + a.n, epoch, step, attempts, started_at, payload"
-                          " FROM troth_runs, %s a, %s b, %s c, %s d",
-                          id, home == ORDERS ? "::bytea" : "", id, digits, digits, digits, digits));
+    server_run(home,
+               text("INSERT INTO troth_runs (name, run_key, id, version, pattern, steps, queue, due_at,"
+                    " epoch, step, attempts, started_at, payload) SELECT name, %s%s, %s, version, pattern,"
+                    " steps, queue, due_at + a.n, epoch, step, attempts, started_at, payload"
+                    " FROM troth_runs, %s a, %s b, %s c, %s d",
+                    id, home == ORDERS ? "::bytea" : "", id, digits, digits, digits, digits));
     server_run(home, "INSERT INTO troth_waits SELECT id, 'trip approval?', due_at FROM troth_runs"
                      " WHERE run_key <> 'k'");
-    server_run(home, home == ORDERS ? "ANALYZE troth_runs, troth_waits" : "ANALYZE TABLE troth_runs, troth_waits");
+    server_run(home,
+               home == ORDERS ? "ANALYZE troth_runs, troth_waits" : "ANALYZE TABLE troth_runs, troth_waits");
 
     bank_begin(bank, NULL);
     long long before = rows_read();
@@ -504,6 +531,7 @@ int main(void)
         saga_test(test_a_signal_that_races_the_timeout_counts_if_and_only_if_it_was_accepted),
         saga_test(test_bad_waits_and_signals_are_refused),
         saga_test(test_the_command_says_what_a_run_waits_for_and_signals_it),
+        saga_test(test_the_page_and_the_metrics_count_waiting_runs),
         saga_test(test_status_and_signals_do_not_read_the_waiting_runs),
     };
     int failures = 0;

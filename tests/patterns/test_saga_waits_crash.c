@@ -13,25 +13,15 @@ static const troth_step_definition steps[] = {{.name = "approval"}, {.name = "c"
 static const troth_step_options options = {.step = "approval", .wait = {.signal = true, .for_ms = HOUR_MS}};
 
 static char key[16];
-static _Thread_local int calls_left = -1; /* Set on the working thread alone. */
-
-/* Just after one call is also just before the next. */
-static int die_when_due(const struct call *call)
-{
-    if ((call->kind == CALL_SEND || call->kind == CALL_PWRITE) && call->moment == AFTER_CALL &&
-        calls_left >= 0 && calls_left-- == 0)
-        raise(SIGKILL);
-    return 0;
-}
 
 /* Connect first, so that the calls counted are those of `deed`. */
 static _Noreturn void live(void (*deed)(void), int fatal_call)
 {
     assert_ok(troth_open(NULL, &bank->tm, &bank->err));
     bank->session = another_session();
-    assert_true(session_run(bank->session, ORDERS, "SELECT 1") && session_run(bank->session, BILLING, "SELECT 1"));
-    calls_left = fatal_call;
-    intercept_set(die_when_due);
+    assert_true(session_run(bank->session, ORDERS, "SELECT 1") &&
+                session_run(bank->session, BILLING, "SELECT 1"));
+    intercept_die_after(fatal_call);
     deed();
     _exit(0);
 }
@@ -53,7 +43,8 @@ static void kill_everywhere(void (*prepare)(void), void (*deed)(void), void (*ch
         if (pid == 0)
             live(deed, fatal_call);
         status = child_wait(pid);
-        assert_eventually(troth_recover(troth_tm_config(bank->tm), NULL, NULL, NULL) == TROTH_OK, PATIENCE_MS);
+        assert_eventually(troth_recover(troth_tm_config(bank->tm), NULL, NULL, NULL) == TROTH_OK,
+                          PATIENCE_MS);
         check();
         fatal_call++;
     } while (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);

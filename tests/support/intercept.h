@@ -26,5 +26,7 @@ struct call {
 typedef int intercept_fn(const struct call *call);
 
 void intercept_set(intercept_fn *hook); /* NULL removes it. */
+/* Be killed just after this thread's send or write of that number, counting from 0. With -1, never. */
+void intercept_die_after(int fatal_call);
 
 #endif
