@@ -101,7 +101,7 @@ static void add_inboxes(struct buffer *out, const json_t *inboxes)
         {"dead_letters", "_dead_letters", "Messages that are waiting for a person.", true},
         {"queued", "_queued", "Messages in the broker that no consumer has yet.", true},
     };
-    for (size_t f = 0; f < COUNT_OF(figures) && json_array_size(inboxes) > 0; f++) {
+    for (size_t f = 0; f < COUNT_OF(figures); f++) {
         add_heading(out, "inbox", figures[f].suffix, figures[f].help);
         JSON_EACH (inbox, inboxes) {
             if (figures[f].needs_broker && json_is_null(json_object_get(inbox, "queued")))
