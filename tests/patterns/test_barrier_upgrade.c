@@ -224,6 +224,38 @@ static void test_a_message_that_was_staged_before_finds_work_that_is_done_after(
     }
 }
 
+/* 1.0's ids name no caller, so only a person can know that their runs have ended. */
+static void test_earlier_rows_outlast_pruning_until_the_changelogs_statement_deletes_them(void **state)
+{
+    load(state);
+    EACH_SERVER (server) {
+        server_run(server, "UPDATE troth_horizons SET horizon_s = 0, keep_days = 30");
+        server_run(server, earlier_action("1000-ended"));
+        server_run(server, earlier_action("1000-parked"));
+        server_run(server, earlier_action(held_id));
+    }
+    run_init();
+    bank_open(bank);
+    EACH_SERVER (server) {
+        assert_int_equal(serve(server, "2000-later", TROTH_PHASE_ACTION, "first", 0), 1);
+        assert_ok(troth_barrier_prune(bank->session, server_name(server), 0, NULL, &bank->err));
+        assert_int_equal(serve(server, "1000-parked", TROTH_PHASE_ACTION, "first", 0), 0);
+        assert_int_equal(serve(server, "1000-parked", TROTH_PHASE_UNDO, "first", 0), 1);
+
+        bank_run(bank,
+                 text("sed -n '/DELETE FROM troth_barrier /,/;$/p' '" SOURCE_DIRECTORY "/CHANGELOG.md' |"
+                      " '" SOURCE_DIRECTORY "/scripts/sandbox' sql %s",
+                      server_name(server)));
+
+        assert_int_equal(server_number(server, "SELECT count(*) FROM troth_barrier WHERE id = '1000-ended'"),
+                         0);
+        assert_int_equal(serve(server, "1000-ended", TROTH_PHASE_ACTION, "first", 0), -1);
+        assert_int_equal(serve(server, "1000-ended", TROTH_PHASE_UNDO, "first", 0), -1);
+        assert_int_equal(serve(server, "1000-parked", TROTH_PHASE_UNDO, "first", 0), 0);
+        assert_int_equal(serve(server, held_id, TROTH_PHASE_ACTION, "first", 0), 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +263,7 @@ int main(void)
         sample_test(test_the_script_neither_waits_for_running_work_nor_stops_it),
         sample_test(test_init_gives_up_on_a_locked_version_and_can_be_repeated),
         sample_test(test_a_message_that_was_staged_before_finds_work_that_is_done_after),
+        sample_test(test_earlier_rows_outlast_pruning_until_the_changelogs_statement_deletes_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
