@@ -1,10 +1,12 @@
 /* The queues that an inbox declares lose nothing, and `troth doctor` tells of the others. */
 #include "tests/messages/broker.h"
 #include "tests/support/bank.h"
+#include "tests/support/loopback.h"
 #include "tests/support/sandbox.h"
 
 #include <stdio.h>
 #include <troth/patterns.h>
+#include <unistd.h>
 
 enum { PATIENCE_MS = 30000, DEFAULT_DELIVERY_LIMIT = 20 };
 
@@ -14,6 +16,7 @@ static size_t headers_seen;
 
 static int set_up(void **state)
 {
+    broker_up();
     bank_set_up(state);
     bank = *state;
     bank_drop_store_tables();
@@ -25,11 +28,22 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    troth_inbox_close(inbox);
-    inbox = NULL;
     bank_close(bank);
     bank_drop_store_tables();
     return bank_tear_down(state);
+}
+
+/* So that the next test's doctor sees only that test's queues. */
+static int forget_queues(void **state)
+{
+    (void)state;
+    troth_inbox_close(inbox);
+    inbox = NULL;
+    EACH_SERVER (server) {
+        server_run(server, "DELETE FROM troth_inbox");
+        server_run(server, "DELETE FROM troth_inboxes");
+    }
+    return 0;
 }
 
 static troth_answer take(troth_session *session, const troth_message *message, void *unused)
@@ -152,6 +166,8 @@ static void test_doctor_tells_of_the_default_delivery_limit(void **state)
 
     assert_troth(bank, "doctor", has_limit, "after 20 deliveries");
     assert_contains(bank->shell.output, "ok       orders queue: \"plain.dead\" ");
+    if (has_limit)
+        sandbox_run("rabbitmq ctl update_vhost_metadata / --default-queue-type classic");
 }
 
 static void test_doctor_shows_how_another_queue_differs_and_creates_none(void **state)
@@ -165,25 +181,15 @@ static void test_doctor_shows_how_another_queue_differs_and_creates_none(void **
 
     assert_contains(bank->shell.output, "inequivalent arg");
     assert_null(strstr(sandbox_run("rabbitmq ctl -s list_queues name | paste -s"), "gone"));
-    broker_kill();
+
+    int port;
+    int refusing = loopback_bind(&port);
+    bank_configure_patterns(bank, text("broker = amqp://troth:%s@127.0.0.1:%d\n", sandbox_password(), port));
     assert_troth(bank, "doctor", 1, "is unavailable");
+    close(refusing);
 }
 
-static int start_broker(void **state)
-{
-    (void)state;
-    broker_up();
-    return 0;
-}
-
-static int stop_broker(void **state)
-{
-    (void)state;
-    broker_down();
-    return 0;
-}
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define TEST(name) cmocka_unit_test_teardown(name, forget_queues)
 
 int main(void)
 {
@@ -194,8 +200,8 @@ int main(void)
         TEST(test_a_classic_queue_goes_on_working_and_doctor_tells_of_it),
         TEST(test_doctor_tells_of_the_default_delivery_limit),
         TEST(test_consumers_that_keep_crashing_cost_no_message),
-        /* Last: it kills the broker. */
+        /* Last: it changes the broker's address. */
         TEST(test_doctor_shows_how_another_queue_differs_and_creates_none),
     };
-    return cmocka_run_group_tests(tests, start_broker, stop_broker);
+    return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -94,11 +94,24 @@ static troth_inbox *open_inbox(troth_tm *tm)
     return opened;
 }
 
+/* The broker outlives this program, and each queue that is left would slow its restarts. */
+static int close_inbox(void **state)
+{
+    (void)state;
+    if (inbox == NULL)
+        return 0;
+    troth_inbox_close(inbox);
+    inbox = NULL;
+    broker_delete_queue(plot->queue);
+    broker_delete_queue(plot->dead);
+    return 0;
+}
+
 /* Given an argument, the queue exists beforehand with that alone, as an operator may have declared it. */
 static void begin_with(enum server server, const char *argument, const char *value)
 {
     static int serial;
-    troth_inbox_close(inbox);
+    close_inbox(NULL);
     *plot = (struct plot){.server = server};
     snprintf(plot->queue, sizeof plot->queue, "o%d-%d", (int)getpid(), ++serial);
     snprintf(plot->dead, sizeof plot->dead, "%s.dead", plot->queue);
@@ -255,15 +268,15 @@ static void test_a_queue_may_miss_some_of_a_keys_messages(void **state)
     (void)state;
     struct fetched other;
     begin(ORDERS);
-    broker_declare("other", NULL, NULL);
+    broker_declare("elsewhere", NULL, NULL);
     for (int first = 1; first < 12; first += 4) {
-        send_to("other", first, first + 1, 1);
+        send_to("elsewhere", first, first + 1, 1);
         send_to(plot->queue, first + 2, first + 3, 1);
     }
 
     assert_in_order(6);
 
-    assert_int_equal(broker_fetch("other", &other, 1), 1);
+    assert_int_equal(broker_fetch("elsewhere", &other, 1), 1);
     assert_contains(other.headers, "troth-ordering-key=k0");
     assert_contains(other.headers, "troth-outbox=orders");
     assert_int_equal(other.header_count, 3); /* The sequence is a number. */
@@ -415,7 +428,6 @@ static void test_order_lasts_through_a_backup_of_a_long_queue_and_a_crash(void *
                       PATIENT_MS);
 
     assert_int_equal(effects("number <= 3"), 3);
-    broker_delete_queue(plot->queue);
 }
 
 static void test_a_frozen_reader_is_replaced_and_does_no_harm_when_it_wakes(void **state)
@@ -504,14 +516,6 @@ static void test_different_keys_are_handled_side_by_side(void **state)
         assert_true(plot->has_had_company);
         kill_workers(workers, WORKERS);
     }
-}
-
-static int close_inbox(void **state)
-{
-    (void)state;
-    troth_inbox_close(inbox);
-    inbox = NULL;
-    return 0;
 }
 
 #define order_test(function) cmocka_unit_test_teardown(function, close_inbox)
