@@ -45,28 +45,52 @@ static void configure(struct bank *bank, const char *broker)
     bank_configure_patterns(bank, text("broker = %s\n", broker));
 }
 
+/* Once for the whole program, since making the tables takes longer than most tests. */
+static int drop_tables(void **state)
+{
+    (void)state;
+    bank_drop_store_tables();
+    return 0;
+}
+
+static void empty_tables(void)
+{
+    static const char *const tables[] = {"outbox",      "inbox",       "inbox_order", "inbox_queues",
+                                         "inbox_lanes", "inbox_drops", "inboxes"};
+    EACH_SERVER (server) {
+        for (size_t i = 0; i < sizeof tables / sizeof tables[0]; i++)
+            server_run(server, text("DELETE FROM troth_%s", tables[i]));
+    }
+}
+
+static void open_inbox(struct bank *bank, enum server server)
+{
+    struct consumer *consumer = &consumers[server];
+    troth_inbox_options options = {.resource = server_name(server),
+                                   .queue = queues[server],
+                                   .handle = handle,
+                                   .context = consumer,
+                                   .retries = {.first_pause_ms = 3600000, .longest_pause_ms = 3600000},
+                                   .dead_letter_exchange = dead_queues[server]};
+    *consumer = (struct consumer){.answer_to_bad = TROTH_REFUSED};
+    assert_ok(troth_inbox_open(bank->tm, &options, &consumer->inbox, &bank->err));
+}
+
 static int set_up(void **state)
 {
     bank_set_up(state);
     struct bank *bank = *state;
-    bank_drop_store_tables();
     configure(bank, broker_url());
     assert_int_equal(bank_troth(bank, "init"), 0);
+    empty_tables();
     bank_open(bank);
     assert_ok(troth_relay_open(bank->tm, "orders", NULL, &relay, &bank->err));
     broker_declare(queues[BILLING], NULL, NULL);
     broker_declare(dead_queues[BILLING], NULL, NULL);
     EACH_SERVER (server) {
-        struct consumer *consumer = &consumers[server];
-        troth_inbox_options options = {.resource = server_name(server),
-                                       .queue = queues[server],
-                                       .handle = handle,
-                                       .context = consumer,
-                                       .retries = {.first_pause_ms = 3600000, .longest_pause_ms = 3600000},
-                                       .dead_letter_exchange = dead_queues[server]};
-        *consumer = (struct consumer){.answer_to_bad = TROTH_REFUSED};
-        assert_ok(troth_inbox_open(bank->tm, &options, &consumer->inbox, &bank->err));
-        assert_ok(troth_inbox_declare(consumer->inbox, &(troth_binding){EXCHANGE, "#", NULL}, 1, &bank->err));
+        open_inbox(bank, server);
+        assert_ok(troth_inbox_declare(consumers[server].inbox, &(troth_binding){EXCHANGE, "#", NULL}, 1,
+                                      &bank->err));
         for (struct fetched old;
              broker_fetch(queues[server], &old, 1) + broker_fetch(dead_queues[server], &old, 1) > 0;)
             continue;
@@ -81,8 +105,6 @@ static int tear_down(void **state)
     troth_relay_close(relay);
     EACH_SERVER (server)
         troth_inbox_close(consumers[server].inbox);
-    bank_close(*state);
-    bank_drop_store_tables();
     return bank_tear_down(state);
 }
 #define inbox_test(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
@@ -249,6 +271,51 @@ static void test_a_keyed_dead_letter_holds_its_key_until_it_is_replayed_or_dropp
     assert_troth(bank, "status", 0, "Nothing is in doubt");
 }
 
+/* One replay dies while it waits for a keyed dead letter's row, and one once it has sent another back. */
+static void test_a_replay_that_is_killed_loses_and_doubles_nothing(void **state)
+{
+    struct bank *bank = *state;
+    publish(bank, "bad-a", "a");
+    publish(bank, "bad-b", "b");
+    publish(bank, "after-b", "b");
+    for (int i = 0; i < MANY; i++)
+        publish(bank, text("bad-%d", i), NULL);
+    await_dead_letters(bank, MANY + 2);
+    assert_eventually(work(bank) && says(bank, "status", "orders has 0 retrying and 1 held"), PATIENCE_MS);
+    const char *dead_rows = "SELECT count(*) FROM troth_inbox WHERE hopeless = 3";
+    assert_eventually(work(bank) && server_number(ORDERS, dead_rows) == 2, PATIENCE_MS);
+
+    bank_begin(bank, NULL);
+    assert_true(
+        session_run(bank->session, ORDERS, "UPDATE troth_inbox SET epoch = epoch WHERE id = 'bad-b'"));
+    pid_t replay = child_start("exec " TROTH " inbox replay --all --resource orders");
+    assert_eventually(server_number(ORDERS, dead_rows) == 1, PATIENCE_MS);
+    assert_int_equal(child_kill(replay), SIGKILL);
+    assert_commit(bank, TROTH_OK);
+
+    troth_inbox_close(consumers[ORDERS].inbox); /* So that what is sent back stays in the queue. */
+    consumers[ORDERS].inbox = NULL;
+    replay = child_start("exec " TROTH " inbox replay --all --resource orders >/dev/null");
+    assert_eventually(broker_count(queues[ORDERS]) > 1, PATIENCE_MS);
+    child_kill(replay);
+    assert_troth(bank, "inbox replay --all --resource orders", 0, "");
+
+    open_inbox(bank, ORDERS);
+    consumers[ORDERS].answer_to_bad = TROTH_DONE;
+    publish(bank, "last", "b");
+    char *done = consumers[ORDERS].done;
+    assert_eventually(work(bank) && strstr(done, "last") != NULL && strstr(done, "bad-a") != NULL &&
+                          server_number(ORDERS, "SELECT count(expires_at) FROM troth_inbox") == MANY + 4,
+                      PATIENCE_MS);
+    int handled = 0;
+    for (const char *at = done; *at != '\0'; at++)
+        handled += *at == ' ';
+    assert_int_equal(handled, MANY + 4);
+    assert_null(strstr(done, "(changed)"));
+    assert_true(strstr(done, "bad-b") < strstr(done, "after-b"));
+    assert_int_equal(broker_count(dead_queues[ORDERS]), 0);
+}
+
 static void test_a_dead_letter_that_its_queue_refuses_stays(void **state)
 {
     struct bank *bank = *state;
@@ -329,10 +396,11 @@ int main(void)
         inbox_test(test_dead_letters_keep_their_order_and_are_replayed_only_to_their_own_queue),
         inbox_test(test_a_replayed_dead_letter_counts_as_the_same_message),
         inbox_test(test_a_keyed_dead_letter_holds_its_key_until_it_is_replayed_or_dropped),
+        inbox_test(test_a_replay_that_is_killed_loses_and_doubles_nothing),
         inbox_test(test_watch_tells_of_retries_and_dead_letters),
         inbox_test(test_a_silent_broker_hides_nothing_else),
         inbox_test(test_a_dead_letter_that_its_queue_refuses_stays),
     };
     broker_up();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, drop_tables, drop_tables);
 }

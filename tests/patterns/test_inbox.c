@@ -142,8 +142,6 @@ static void desk_close(struct desk *desk, int effects)
     assert_int_equal(broker_count(desk->dead), 0);
     assert_int_equal(rows(desk, WAITING), 0);
     assert_moved(desk->account, effects);
-    broker_delete_queue(desk->queue); /* Each that is left would slow the broker's restart. */
-    broker_delete_queue(desk->dead);
 }
 
 static struct fetched assert_dead(struct desk *desk, const char *body, const char *reason)
