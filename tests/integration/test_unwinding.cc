@@ -521,7 +521,7 @@ void test_a_handler_that_is_interrupted_is_rolled_back_and_an_inbox_can_be_stopp
             continue;
     });
     troth_inbox_close(inbox);
-    broker_down();
+    broker_delete_queue("unwinding");
 }
 
 } // namespace

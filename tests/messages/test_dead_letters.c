@@ -298,7 +298,9 @@ static void test_a_replay_that_is_killed_loses_and_doubles_nothing(void **state)
     replay = child_start("exec " TROTH " inbox replay --all --resource orders >/dev/null");
     assert_eventually(broker_count(queues[ORDERS]) > 1, PATIENCE_MS);
     child_kill(replay);
-    assert_troth(bank, "inbox replay --all --resource orders", 0, "");
+    assert_eventually(bank_troth(bank, "inbox replay --all --resource orders") == 0 &&
+                          says(bank, "inbox list --dead --resource orders --json", "\"total\": 0"),
+                      PATIENCE_MS);
 
     open_inbox(bank, ORDERS);
     consumers[ORDERS].answer_to_bad = TROTH_DONE;

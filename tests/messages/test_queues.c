@@ -79,6 +79,7 @@ static void declare_and_use(enum server server, const char *queue, const char *d
     consume_one();
 }
 
+/* Later tests use this queue too, since each new one takes over a second to declare. */
 static void test_declared_queues_are_of_the_type_that_syncs_before_it_confirms(void **state)
 {
     (void)state;
@@ -91,18 +92,18 @@ static void test_consumers_that_keep_crashing_cost_no_message(void **state)
 {
     (void)state;
     struct fetched dead;
-    declare(ORDERS, "crashes", NULL);
-    broker_publish("crashes", "1", "");
-    broker_publish("crashes.dead", "2", "");
+    declare(ORDERS, "typed", NULL);
+    broker_publish("typed", "3", "");
+    broker_publish("typed.dead", "2", "");
 
     for (int i = 0; i < DEFAULT_DELIVERY_LIMIT + 5; i++) {
-        broker_abandon_one("crashes");
-        broker_abandon_one("crashes.dead");
+        broker_abandon_one("typed");
+        broker_abandon_one("typed.dead");
     }
 
     consume_one();
     assert_int_equal(headers_seen, 0); /* The broker's count of deliveries is not the sender's. */
-    assert_eventually(broker_fetch("crashes.dead", &dead, 1) == 1, PATIENCE_MS);
+    assert_eventually(broker_fetch("typed.dead", &dead, 1) == 1, PATIENCE_MS);
     assert_string_equal(dead.id, "2");
 }
 
@@ -129,11 +130,11 @@ static void test_what_the_broker_gives_up_goes_to_the_dead_letters(void **state)
 static void test_doctor_is_content_with_declared_queues(void **state)
 {
     (void)state;
-    declare_and_use(ORDERS, "good", NULL);
+    declare_and_use(ORDERS, "typed", NULL);
     declare_and_use(ORDERS, "good'too", "grave'yard");
     declare_and_use(BILLING, "good too", NULL);
-    assert_troth(bank, "doctor", 0, "ok       orders queue: \"good\" ");
-    assert_contains(bank->shell.output, "ok       orders queue: \"good.dead\" ");
+    assert_troth(bank, "doctor", 0, "ok       orders queue: \"typed\" ");
+    assert_contains(bank->shell.output, "ok       orders queue: \"typed.dead\" ");
     assert_contains(bank->shell.output, "ok       orders queue: \"good'too\" ");
     assert_contains(bank->shell.output, "ok       orders queue: \"grave'yard\" ");
     assert_contains(bank->shell.output, "ok       billing queue: \"good too\" ");

@@ -82,10 +82,10 @@ static void test_a_message_takes_effect_only_once_its_handler_handles_its_failur
     troth_inbox_close(inbox);
 }
 
-static int stop_broker(void **state)
+static int delete_queue(void **state)
 {
     (void)state;
-    broker_down();
+    broker_delete_queue("payments");
     return 0;
 }
 
@@ -95,5 +95,5 @@ int main(void)
         bank_test(test_a_step_is_done_only_once_it_handles_its_failure),
         bank_test(test_a_message_takes_effect_only_once_its_handler_handles_its_failure),
     };
-    return cmocka_run_group_tests(tests, NULL, stop_broker);
+    return cmocka_run_group_tests(tests, NULL, delete_queue);
 }

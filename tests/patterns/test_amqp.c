@@ -21,8 +21,11 @@ static char filler[1000];
 static int set_up(void **state)
 {
     (void)state;
-    broker_down(); /* One that another test left may lack TLS. */
     broker_up();
+    if (strstr(broker_tls_url(), "amqps:") == NULL) { /* Someone had started one without TLS. */
+        broker_down();
+        broker_up();
+    }
     return 0;
 }
 
