@@ -15,7 +15,7 @@ check_PROGRAMS = $(TESTS)
 EXTRA_PROGRAMS = $(server_tests) $(test_tools)
 EXTRA_LTLIBRARIES =
 MOSTLYCLEANFILES += $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
-EXTRA_DIST += tests/.clang-tidy tests/release/transfer.c
+EXTRA_DIST += tests/.clang-tidy tests/release/transfer.c tests/seconds.txt
 
 # Unless it says otherwise, a test links the libraries as a user would.
 LDADD = $(bank_libraries)

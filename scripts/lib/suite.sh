@@ -23,17 +23,31 @@ run_program() {
     fi
 }
 
-# run_lane BUILD TALLIES PROGRAM...: run this lane's share, on servers of its own. The programs are dealt in turn, so
-# that each follows the same ones in every run. Those that need no server go to whichever lane is free first.
+# deal PROGRAM...: print each with its lane. The slowest go first, each to the lane that has least so far. So the
+# lanes end together, and a program follows the same ones in every run.
+deal() {
+    printf '%s\n' "$@" |
+        awk 'NR == FNR { seconds[$1] = $2; next } { print ($1 in seconds ? seconds[$1] : 5), $1 }' "$root/tests/seconds.txt" - |
+        LC_ALL=C sort -k1,1nr -k2 |
+        awk -v lanes="$lane_count" '{
+            least = 1
+            for (lane = 2; lane <= lanes; lane++) if (load[lane] < load[least]) least = lane
+            load[least] += $1
+            print $2, least
+        }'
+}
+
+# run_lane BUILD TALLIES PROGRAM...: run this lane's share, on servers of its own. Those that need no server go to
+# whichever lane is free first.
 run_lane() {
-    local build=$1 tallies=$2 program index=0 servers_up=false
+    local build=$1 tallies=$2 program servers_up=false
     shift 2
     export TROTH_LANE
     for program; do
         if [[ " $serverless " = *" $program "* ]]; then
             mkdir "$tallies/${program//\//-}.taken" 2>/dev/null || continue
         else
-            [ $((index++ % lane_count + 1)) = "$TROTH_LANE" ] || continue
+            grep -qxF "$program $TROTH_LANE" <<<"$dealt" || continue
             if ! $servers_up; then start_sandbox; fi
             servers_up=true
         fi
@@ -44,13 +58,17 @@ run_lane() {
 # run_suite BUILD PATTERN [EXCEPT]: build and run the test programs whose paths match. They mostly wait for servers
 # and timeouts, so several run at once.
 run_suite() {
-    local directory=$root/build/$1 program serverless tests=() tools lanes=() tallies tally its_passed its_failed
+    local directory=$root/build/$1 program serverless dealt tests=() served=() tools lanes=() tallies tally its_passed its_failed
     serverless=$(make -s -C "$directory" print-serverless_tests)
     read -ra tools <<<"$(make -s -C "$directory" print-test_tools)"
     for program in $(make -s -C "$directory" print-server_tests) $serverless; do
         [[ ! $program =~ $2 || $program = "${3:-}" ]] || tests+=("$program")
     done
     [ ${#tests[@]} -gt 0 ] || fail "no test program matches $2"
+    for program in "${tests[@]}"; do
+        [[ " $serverless " = *" $program "* ]] || served+=("$program")
+    done
+    dealt=$(deal "${served[@]}")
     quietly make -C "$directory" -j"$(nproc)" "${tests[@]}" "${tools[@]}"
     need "${server_packages[@]}"
     tallies=$(mktemp -d)
