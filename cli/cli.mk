@@ -4,6 +4,7 @@ troth_SOURCES = \
 	cli/command.c cli/command.h \
 	cli/commands.c cli/commands.h \
 	cli/doctor.c \
+	cli/evict.c \
 	cli/exec/exec.c \
 	cli/exec/plan.c cli/exec/plan.h \
 	cli/exec/split.c cli/exec/split.h \
@@ -25,7 +26,7 @@ troth_SOURCES = \
 	cli/patterns/resources.c cli/patterns/resources.h \
 	cli/patterns/runs.c \
 	cli/patterns/saga.c \
-	cli/recover.c \
+	cli/recover.c cli/recover.h \
 	cli/report.c cli/report.h \
 	cli/resolve.c \
 	cli/service.c cli/service.h \

@@ -31,8 +31,9 @@ struct call {
 };
 
 struct command {
-    const char *name;     /* One word, or two. */
-    const char *operands; /* As the help shows them, one word for each; or NULL. --all replaces them. */
+    const char *name; /* One word, or two. */
+    const char
+        *operands; /* As the help shows them, one word each or "[X...]"; or NULL. --all replaces them. */
     const char *summary;  /* One line. */
     const char *details;  /* Whole lines, under 100 columns. */
     const char *examples; /* The same. */

@@ -3,7 +3,7 @@
 
 const struct command *const commands[] = {
     &status_command,      &show_command,          &recover_command,      &resolve_command,
-    &forget_command,      &adopt_command,         &log_command,
+    &forget_command,      &adopt_command,         &evict_command,        &log_command,
 
     &saga_list_command,   &saga_show_command,     &saga_signal_command,  &saga_retry_command,
     &saga_skip_command,   &saga_abort_command,

@@ -8,6 +8,7 @@ extern const struct command *const commands[]; /* Ends with NULL. */
 
 extern const struct command adopt_command;
 extern const struct command doctor_command;
+extern const struct command evict_command;
 extern const struct command exec_command;
 extern const struct command forget_command;
 extern const struct command inbox_drop_command;

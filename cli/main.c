@@ -104,7 +104,9 @@ static troth_result run(struct call *call, const struct command *command, int ar
     if (result != TROTH_OK || print_help_or_version(call, command))
         return result;
     call->operands = argv + optind;
-    if (argc - optind != (call_option(call, "all") != NULL ? 0 : count_words(command->operands)))
+    bool takes_any = command->operands != NULL && strstr(command->operands, "...") != NULL;
+    if (!takes_any &&
+        argc - optind != (call_option(call, "all") != NULL ? 0 : count_words(command->operands)))
         return call_fail(call, TROTH_EUSAGE, "wrong arguments for %s, which takes %s; see `troth %s --help`",
                          command->name, command->operands == NULL ? "none" : command->operands,
                          command->name);

@@ -1,3 +1,5 @@
+#include "cli/recover.h"
+
 #include "cli/commands.h"
 #include "cli/report.h"
 #include "cli/view.h"
@@ -62,7 +64,7 @@ static void print(const json_t *report)
         say(stdout, TONE_GOOD, "Nothing is in doubt.\n");
 }
 
-static troth_result run(struct call *call)
+troth_result recover_and_report(struct call *call, json_t *more)
 {
     struct work work = {.findings = json_array(), .dry_run = call_option(call, "dry-run") != NULL};
     work.shows_progress = !work.dry_run && isatty(STDERR_FILENO);
@@ -74,9 +76,16 @@ static troth_result run(struct call *call)
     json_t *report = json_pack("{s:b, s:b, s:I, s:I, s:o}", "needs_attention", result != TROTH_OK, "dry_run",
                                work.dry_run, "committed", (json_int_t)work.committed, "rolled_back",
                                (json_int_t)work.rolled_back, "findings", work.findings);
+    if (more != NULL)
+        (void)json_object_update_new(report, more);
     if (deliver(call, TROTH_OK, report, print) != TROTH_OK)
         return call_fail(call, TROTH_ESYSTEM, "out of memory, so the report is incomplete; run it again");
     return result;
+}
+
+static troth_result run(struct call *call)
+{
+    return recover_and_report(call, NULL);
 }
 
 const struct command recover_command = {

@@ -65,7 +65,7 @@ static const struct macro macros[] = {
     {"find_store", "SELECT CONCAT('`', REPLACE(table_schema, '`', '``'), '`.', table_name), create_time, engine = 'InnoDB'"
                    " FROM information_schema.tables WHERE table_schema = DATABASE()"
                    " AND table_name IN ('troth_entries', 'troth_leases') ORDER BY table_name"},
-    {"limit_idling", "SET wait_timeout = %1, net_write_timeout = %1"},
+    {"limit_idling", "SET wait_timeout = %1, net_write_timeout = %2"},
     {"allow_idling", "SET wait_timeout = DEFAULT"},
     {"lock_presence", "GET_LOCK(CONCAT('troth:present:', CAST(%1 AS SIGNED)), 0)"},
     {"is_present", "IS_USED_LOCK(CONCAT('troth:present:', %1)) IS NOT NULL"},

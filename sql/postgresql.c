@@ -70,9 +70,9 @@ static const struct macro macros[] = {
     {"find_store", "SELECT format('%I.%I', nspname, relname), pg_class.oid, (relpersistence = 'p')::int"
                    " FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
                    " WHERE pg_class.oid IN (to_regclass('troth_entries'), to_regclass('troth_leases')) ORDER BY relname"},
-    /* End the session once it has been silent for %1 seconds; and stop doing so. */
-    {"limit_idling", "SELECT set_config('idle_session_timeout', '%1s', false), set_config('tcp_user_timeout', '%1s', false),"
-                     " set_config('idle_in_transaction_session_timeout', '%1s', false)"},
+    /* End the session once it has been silent for %1 seconds, or %2 where it can hold locks; and stop doing so. */
+    {"limit_idling", "SELECT set_config('idle_session_timeout', '%1s', false), set_config('tcp_user_timeout', '%2s', false),"
+                     " set_config('idle_in_transaction_session_timeout', '%2s', false)"},
     {"allow_idling", "RESET idle_session_timeout"},
     /* 1 if this session now holds the presence lock of the owner %1; and 1 if another session does. */
     {"lock_presence", "pg_try_advisory_lock(%1)::int"},

@@ -1,6 +1,7 @@
 libprotocol_la_SOURCES = \
 	tm/admin/adopt.c \
 	tm/admin/dump.c \
+	tm/admin/evict.c \
 	tm/admin/inspect.c tm/admin/inspect.h \
 	tm/admin/operator.c tm/admin/operator.h \
 	tm/admin/resolve.c \
@@ -64,6 +65,7 @@ libprotocol_la_SOURCES = \
 	tm/store/shared/members.c \
 	tm/store/shared/own.c \
 	tm/store/shared/registry.h \
+	tm/store/shared/ring.c tm/store/shared/ring.h \
 	tm/store/shared/shared.c tm/store/shared/shared.h \
 	tm/store/shared/survey.c \
 	tm/store/shared/votes.c \

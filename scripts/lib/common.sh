@@ -8,7 +8,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool pkg-config
     libxxhash-dev libpq-dev libmariadb-dev unixodbc-dev libcurl4-openssl-dev libjansson-dev librabbitmq-dev
     libmicrohttpd-dev lowdown)
 # shellcheck disable=SC2034
-test_packages=(g++ cmake libpqxx-dev libcmocka-dev libdb-dev libecpg-dev libuv1-dev gnucobol odbc-postgresql odbc-mariadb pgbouncer curl chromium prometheus man-db locales)
+test_packages=(g++ cmake libpqxx-dev libcmocka-dev libdb-dev libecpg-dev libuv1-dev gnucobol odbc-postgresql odbc-mariadb pgbouncer serf curl chromium prometheus man-db locales)
 # shellcheck disable=SC2034
 server_packages=(postgresql mariadb-server openssl procps util-linux etcd-server rabbitmq-server etcd-client iproute2)
 # shellcheck disable=SC2034
@@ -68,6 +68,25 @@ quietly() {
         echo "$output" >&2
         fail "failed: $*"
     }
+}
+
+# free_port [EXCEPT]. Test lanes draw from ranges of their own, since a port looks free while its server is down.
+free_port() {
+    local port
+    while port=$((20000 + ${TROTH_LANE:-0} % 4 * 3000 + RANDOM % 3000)); do
+        [ "$port" != "${1:-}" ] || continue
+        grep -qi ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 2>/dev/null || break
+    done
+    echo "$port"
+}
+
+# free_ports COUNT: that many different ones, one a line.
+free_ports() {
+    local ports=
+    until [ "$(wc -w <<<"$ports")" = "$1" ]; do
+        ports=$({ grep . <<<"$ports" || true; free_port; } | sort -u)
+    done
+    echo "$ports"
 }
 
 # Start throwaway servers for as long as the calling script runs, and name them in $TROTH_SANDBOX.

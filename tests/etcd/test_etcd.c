@@ -91,7 +91,7 @@ static struct member member_of(struct registry *caller, uint64_t owner)
 {
     struct array members = {0};
     struct member found = {0};
-    assert_ok(caller, caller->ops->heartbeat(timed(caller), &members));
+    assert_ok(caller, caller->ops->heartbeat(timed(caller), WHOLE_RING, &members));
     ARRAY_EACH (struct member, member, &members) {
         if (member->owner == owner)
             found = *member;
@@ -551,7 +551,7 @@ static void test_a_frozen_leader_is_left_for_another_member(void **state)
     signal_member(leader, "STOP");
     assert_eventually(is_frozen(leader), AMPLE_MS);
     struct array members = {0};
-    bool called = own->ops->heartbeat(timed(own), &members);
+    bool called = own->ops->heartbeat(timed(own), WHOLE_RING, &members);
     enum write_result result = WRITE(own, OWNER, PUT(DECISION, OWNER, 1));
     signal_member(leader, "CONT");
 

@@ -12,6 +12,7 @@ enum { RESOURCE_COUNT = 4, MOST_THREADS = 5, DEEPEST_SUBORDINATE = 2, SHORT_TIME
 static const char *const names[RESOURCE_COUNT] = {"r0", "r1", "r2", "r3"};
 static unsigned resource_count;
 static char *decisions;
+static int64_t heartbeat_ms;
 
 #define NOT_BEGUN ((enum verdict) - 1)
 
@@ -25,6 +26,7 @@ void actors_reset(void)
     decisions = sim_setting() == SETTING_DIRECTORY ? directory : etcd;
     if (in_table)
         decisions = tables[sim_one_in(2)];
+    heartbeat_ms = sim_one_in(4) ? 2000 : 0; /* As in a large fleet. */
     errands_reset();
 }
 
@@ -36,12 +38,13 @@ bool has_subordinates(void)
 static const troth_config *configuration(void)
 {
     static char urls[RESOURCE_COUNT][2] = {"0", "1", "2", "1"};
-    static troth_config config = {.name = "sim", .timeout_ms = 4000, .server_timeout_ms = 1000};
+    static troth_config config = {.name = "sim", .timeout_ms = 4000, .server_timeout_ms = 1000, .host = "h"};
     for (unsigned i = 0; i < RESOURCE_COUNT; i++) {
         memcpy(config.resources[i].name, names[i], strlen(names[i]));
         config.resources[i].url = urls[i];
     }
     config.decisions = decisions;
+    config.heartbeat_ms = heartbeat_ms;
     config.resource_count = resource_count;
     return &config;
 }
@@ -265,6 +268,8 @@ void *run_recover(void *argument)
     os_sleep_ms(command->start_after_ms);
     if (command->adopts_first)
         (void)troth_adopt(configuration(), NULL, NULL, NULL);
+    if (sim_setting() != SETTING_DIRECTORY && sim_one_in(8)) /* Usually a false alarm. */
+        (void)troth_evict(configuration(), "h", NULL, NULL);
     if (sim_one_in(8))
         (void)troth_recover_check(configuration(), NULL, NULL, NULL);
     command->result = troth_recover(configuration(), see_finding, command, NULL);

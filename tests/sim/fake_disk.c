@@ -175,6 +175,18 @@ int disk_make_directory(const char *directory)
     return 0;
 }
 
+uint64_t disk_listing_stamp(const char *directory)
+{
+    uint64_t stamp = 0;
+    (void)directory;
+    EACH_FILE(file)
+    {
+        if (file->number != UNLISTED && !file->is_backup)
+            stamp = stamp * 31 + (uint64_t)file->number + 1;
+    }
+    return stamp;
+}
+
 int disk_list_slots(const char *directory, struct array *numbers)
 {
     (void)directory;

@@ -104,7 +104,7 @@ static bool reach(struct registry *registry)
         return fail(registry);
     if (!registry->only_reads) {
         presence->owner = registry->present_owner;
-        presence->until_ms = now + (int64_t)PRESENCE_S * 1000;
+        presence->until_ms = now + (int64_t)registry_presence_s(registry) * 1000;
     }
     maps_advance();
     return true;
@@ -203,23 +203,33 @@ static bool is_present(uint64_t owner)
 
 static bool add_member(void *members, struct entry_key key, const char *body, size_t size)
 {
-    (void)body, (void)size;
     if (key.kind != ENTRY_MEMBER)
         return true;
     struct member *member = array_push(members, sizeof *member);
     if (member != NULL)
-        *member = (struct member){.owner = key.owner, .present = is_present(key.owner)};
+        *member =
+            (struct member){key.owner, member_application(body, size), .present = is_present(key.owner)};
     return member != NULL;
 }
 
-static bool heartbeat(struct registry *registry, struct array *members)
+static bool heartbeat(struct registry *registry, struct arc arc, struct array *members)
 {
+    size_t kept = 0;
     if (!reach(registry))
         return false;
     bool had_memory = map_read(map_of(registry), NULL, READ_GLANCE, add_member, members);
-    ARRAY_EACH (struct member, member, members)
+    ARRAY_EACH (struct member, member, members) {
         member->leased = map_has_lease(map_of(registry), member->owner);
+        if (arc_has(arc, member->owner))
+            ((struct member *)members->items)[kept++] = *member;
+    }
+    members->count = kept;
     return answer(registry, had_memory);
+}
+
+static bool is_still_present(struct registry *registry)
+{
+    return is_present(registry->present_owner);
 }
 
 static bool draft(struct registry *registry, uint64_t server, struct entry_key key, const struct buffer *body,
@@ -254,7 +264,7 @@ static struct registry *create(const struct registry_ops *ops, struct fault *fau
 
 #define COMMON_OPS                                                                                           \
     .set_up = reach, .locate = locate, .write = write_changes, .read = read_entries, .heartbeat = heartbeat, \
-    .destroy = destroy
+    .is_present = is_still_present, .destroy = destroy
 
 struct registry *etcd_registry_create(const char *url, struct fault *fault)
 {

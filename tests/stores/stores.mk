@@ -4,13 +4,15 @@ server_tests += \
 	tests/stores/test_backups \
 	tests/stores/test_cluster \
 	tests/stores/test_conformance \
+	tests/stores/test_evict \
 	tests/stores/test_failover \
-	tests/stores/test_members \
+	tests/stores/test_fleet \
 	tests/stores/test_memory \
 	tests/stores/test_pressure \
 	tests/stores/test_scale \
 	tests/stores/test_standby \
 	tests/stores/test_takeover
+serverless_tests += tests/stores/test_ring
 tests_stores_libstores_la_SOURCES = \
 	tests/stores/pair.c tests/stores/pair.h \
 	tests/stores/stores.c tests/stores/stores.h \
@@ -18,10 +20,12 @@ tests_stores_libstores_la_SOURCES = \
 EXTRA_DIST += tests/stores/pair.sh
 
 stores_libraries = tests/stores/libstores.la tests/etcd/libcluster.la $(faults_libraries)
-tests_stores_test_members_LDADD = $(unit_libraries)
+tests_stores_test_ring_LDADD = $(unit_libraries)
 tests_stores_test_backups_LDADD = $(stores_libraries)
 tests_stores_test_cluster_LDADD = $(stores_libraries)
 tests_stores_test_conformance_LDADD = $(stores_libraries)
+tests_stores_test_evict_LDADD = $(stores_libraries)
+tests_stores_test_fleet_LDADD = $(stores_libraries)
 tests_stores_test_failover_LDADD = $(stores_libraries)
 tests_stores_test_memory_LDADD = $(stores_libraries)
 tests_stores_test_memory_SOURCES = tests/faults/allocator.c tests/faults/allocator.h tests/stores/test_memory.c

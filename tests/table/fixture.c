@@ -153,7 +153,7 @@ struct member roll_of(struct host *host, uint64_t owner)
 {
     struct array members = {0};
     struct member found = {0};
-    assert_done(host, heartbeat, ready(host), &members);
+    assert_done(host, heartbeat, ready(host), WHOLE_RING, &members);
     ARRAY_EACH (const struct member, member, &members) {
         if (member->owner == owner)
             found = *member;

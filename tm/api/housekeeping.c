@@ -9,12 +9,12 @@
 enum {
     WATCHDOG_TICK_MS = 200,
     NEWS_TICK_MS = 500,
-    HEARTBEAT_MS = 400,
     RETRY_MS = 1000,
     FENCE_POLL_MS = 20,
     HEAD_START_MS =
         300, /* A pass that takes longer may be waiting for a server, so the next need not wait. */
     PASS_PERIOD_MS = 30000, /* For what gives no sign: a branch that a restarting server brings back. */
+    PASSES_PER_PERIOD = 8,  /* Of a whole fleet. */
 };
 
 /* The static functions expect the manager's lock to be held, and the threads hold it unless busy. */
@@ -184,6 +184,20 @@ static void plan_next_pass(struct housekeeping *housekeeping, const struct recov
     /* However many failures ask. */
     housekeeping->earliest_pass_ms = now_ms + (last->retry_soon ? NEWS_TICK_MS : FENCE_POLL_MS);
     housekeeping->logged_digest = last->logged_digest;
+    housekeeping->peer_count = last->peer_count;
+}
+
+/*
+ * A pass reads the whole store, so a fleet takes turns at the periodic ones. A process leaves its turn to
+ * the others only if it has nothing of its own to look after.
+ */
+static bool skips_periodic_pass(const troth_tm *tm)
+{
+    const struct cleanup *cleanup = &tm->cleanup;
+    size_t peer_count = tm->housekeeping.peer_count;
+    bool has_own_work = cleanup->passes_done != cleanup->passes_wanted || cleanup->dropped_orphan ||
+                        cleanup->rollbacks.count > 0 || !state_is_empty(&cleanup->unrecorded);
+    return !has_own_work && peer_count > PASSES_PER_PERIOD && os_random() % peer_count >= PASSES_PER_PERIOD;
 }
 
 static void *run_pass(void *argument)
@@ -192,7 +206,7 @@ static void *run_pass(void *argument)
     troth_tm *tm = runner->tm;
     os_lock(&tm->lock);
     struct recovery recovery = {.settle = true,
-                                .shares = true,
+                                .in_background = true,
                                 .borrows = true,
                                 .logs = true,
                                 .logged_digest = tm->housekeeping.logged_digest};
@@ -228,16 +242,22 @@ static void *recover(void *argument)
     troth_tm *tm = argument;
     struct housekeeping *housekeeping = &tm->housekeeping;
     uint64_t passes_tried = 0;
+    int64_t periodic_ms = os_now_ms() + PASS_PERIOD_MS;
     bool has_news = false;
     os_lock(&tm->lock);
     while (!housekeeping->stopping) {
         int64_t now_ms = os_now_ms();
+        if (now_ms >= periodic_ms) {
+            has_news |= !skips_periodic_pass(tm);
+            periodic_ms = now_ms + PASS_PERIOD_MS;
+        }
         bool due =
             has_news || tm->cleanup.passes_wanted != passes_tried || now_ms >= housekeeping->next_pass_ms;
         if (due && now_ms >= housekeeping->earliest_pass_ms && start_pass(tm)) {
             has_news = false;
             passes_tried = tm->cleanup.passes_wanted;
-            housekeeping->next_pass_ms = now_ms + PASS_PERIOD_MS;
+            housekeeping->next_pass_ms = NO_DEADLINE;
+            periodic_ms = now_ms + PASS_PERIOD_MS;
             continue;
         }
         os_wait(&tm->lock, LESSER(now_ms + NEWS_TICK_MS,
@@ -256,7 +276,7 @@ static void *beat(void *argument)
 {
     troth_tm *tm = argument;
     os_lock(&tm->lock);
-    while (rest(tm, HEARTBEAT_MS)) {
+    while (rest(tm, HEARTBEAT_TICK_MS)) {
         become_busy(tm);
         tm->store->ops->heartbeat(tm->store);
         become_idle(tm);
@@ -269,7 +289,7 @@ static void *beat(void *argument)
 bool housekeeping_start(troth_tm *tm, const struct recovery *first, struct fault *fault)
 {
     struct housekeeping *housekeeping = &tm->housekeeping;
-    housekeeping->next_pass_ms = os_now_ms() + PASS_PERIOD_MS;
+    housekeeping->next_pass_ms = NO_DEADLINE;
     plan_next_pass(housekeeping, first);
     if ((tm->detector = detector_create(tm)) == NULL)
         return fault_no_memory(fault);

@@ -298,6 +298,24 @@ static bool set_duration(void *field, const struct config_entry *entry, struct f
     return true;
 }
 
+static bool set_heartbeat(void *field, const struct config_entry *entry, struct fault *fault)
+{
+    int64_t ms = duration_ms_of(entry->value);
+    if (ms < 400 || ms > INT64_C(3600) * 1000)
+        return fault_set(fault, FAULT_PERMANENT, "heartbeat must be a time from 400ms to 60m, such as 30s");
+    *(int64_t *)field = ms;
+    return true;
+}
+
+static bool set_host(void *field, const struct config_entry *entry, struct fault *fault)
+{
+    size_t length = strlen(entry->value);
+    if (length == 0 || length >= sizeof entry->config->host || strpbrk(entry->value, " \t") != NULL)
+        return fault_set(fault, FAULT_PERMANENT, "host must be a name of 1 to 64 bytes, with no spaces");
+    memcpy(field, entry->value, length + 1);
+    return true;
+}
+
 static bool set_pool_size(void *field, const struct config_entry *entry, struct fault *fault)
 {
     char *end;
@@ -355,6 +373,8 @@ static const struct key {
     {false, "decisions", set_decisions, offsetof(troth_config, decisions)},
     {false, "timeout", set_timeout, offsetof(troth_config, timeout_ms)},
     {false, "server_timeout", set_duration, offsetof(troth_config, server_timeout_ms)},
+    {false, "heartbeat", set_heartbeat, offsetof(troth_config, heartbeat_ms)},
+    {false, "host", set_host, offsetof(troth_config, host)},
     {false, "broker", set_broker, offsetof(troth_config, broker)},
     {false, "volatile_decisions", set_flag, offsetof(troth_config, volatile_decisions)},
     {false, "pool_size", set_pool_size, offsetof(troth_config, pool_size)},

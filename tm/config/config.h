@@ -28,6 +28,8 @@ struct troth_config {
     char *broker;                         /* Or NULL. Only libtroth-patterns reads it. */
     int64_t timeout_ms;                   /* 0 if not set, or TROTH_NO_TIMEOUT. */
     int64_t server_timeout_ms;
+    int64_t heartbeat_ms; /* 0 if not set. */
+    char host[65];        /* Empty if not set. */
     size_t pool_size;
     int64_t pool_idle_timeout_ms;
     size_t resource_count;

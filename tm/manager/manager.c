@@ -47,9 +47,12 @@ static troth_result create_store(troth_tm *tm, troth_error *err)
         if (registry == NULL)
             return error_from_config_fault(err, holder == NULL ? NULL : holder->name, &fault);
         tm->store = shared_store_create(registry, create_registry(tm, &fault), tm->application,
-                                        config->server_timeout_ms);
+                                        config->server_timeout_ms, config->heartbeat_ms);
     }
-    return tm->store == NULL ? error_no_memory(err) : TROTH_OK;
+    if (tm->store == NULL)
+        return error_no_memory(err);
+    tm->store->host = config->host[0] != '\0' ? config->host : NULL;
+    return TROTH_OK;
 }
 
 troth_result manager_create(const troth_config *config, troth_tm **out, troth_error *err)

@@ -8,13 +8,13 @@ enum { SURVEY_ATTEMPTS = 20, SURVEY_PAUSE_MS = 25 };
 static bool pass_observe(struct pass *pass, struct fault *fault)
 {
     struct store *store = pass->tm->store;
-    enum survey_mode revoking = pass->recovery->shares ? SURVEY_REVOKE_SHARE : SURVEY_REVOKE;
     activity_release(&pass->activity);
     if (!activity_observe(pass->tm, &pass->activity))
         return fault_no_memory(fault);
     for (int attempt = 1;; attempt++) {
         survey_release(&pass->survey);
-        if (!store->ops->survey(store, pass->recovery->settle ? revoking : SURVEY_LOOK, &pass->survey, fault))
+        if (!store->ops->survey(store, pass->recovery->settle ? SURVEY_REVOKE : SURVEY_LOOK, &pass->survey,
+                                fault))
             return false;
         if (!pass->survey.busy || attempt == SURVEY_ATTEMPTS)
             return true;
@@ -48,7 +48,7 @@ bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, stru
     pass->visit_count = tm->config->resource_count;
     for (size_t i = 0; i < pass->visit_count; i++)
         pass->visits[i] = (struct visit){.pass = pass, .resource = &tm->resources[i]};
-    if (recovery->shares)
+    if (recovery->in_background)
         take_rollbacks(pass);
     return pass_observe(pass, fault);
 }
@@ -152,6 +152,7 @@ troth_result recovery_run(troth_tm *tm, struct recovery *recovery, troth_error *
     if (examined) {
         report_findings(&pass);
         note_pass_done(&pass);
+        recovery->peer_count = pass.survey.peer_count;
     } else {
         recovery->retry_soon = true;
         if (recovery->logs && recovery->logged_digest != name_hash(fault.text))

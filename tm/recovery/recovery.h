@@ -6,9 +6,9 @@
 
 struct recovery {
     bool settle;
-    bool shares;  /* Leave to other live processes the dead owners that fall to them. */
-    bool borrows; /* Use the resources' reserve connections, and put in doubt those that fail. */
-    bool opens;   /* It is the manager's first pass, which logs the servers' warnings. */
+    bool in_background; /* It has a thread of its own, and also confirms this process's rollbacks. */
+    bool borrows;       /* Use the resources' reserve connections, and put in doubt those that fail. */
+    bool opens;         /* It is the manager's first pass, which logs the servers' warnings. */
     troth_finding_fn *report;
     void *report_context;
     bool logs;              /* Tell the log callback, unless it has heard the same already: */
@@ -16,6 +16,7 @@ struct recovery {
 
     /* Results. */
     size_t unsettled_count;
+    size_t peer_count;   /* As in struct survey. */
     bool retry_soon;     /* Something that is left may well go by itself. */
     bool missed_server;  /* One was not reached. Another pass is of no use until it can be. */
     troth_error refusal; /* The first resource that answered and is unfit; its code is TROTH_OK if none. */

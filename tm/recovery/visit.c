@@ -92,7 +92,7 @@ static void *make_visit(void *argument)
     if (!take_reserve(visit))
         return NULL;
     bool has_connection = !connect_visit(visit) || settle_server(visit->pass, visit);
-    if (is_vendors(visit) && visit->pass->recovery->shares && visit->rm != NULL)
+    if (is_vendors(visit) && visit->pass->recovery->in_background && visit->rm != NULL)
         rm_close(visit->rm); /* Only the thread that opened it can. */
     if (has_connection)
         visit_pause(visit);
@@ -103,7 +103,7 @@ static void *make_visit(void *argument)
 static bool start_thread(struct visit *visit)
 {
     const struct pass *pass = visit->pass;
-    bool stays_here = pass->visit_count == 1 || (is_vendors(visit) && !pass->recovery->shares);
+    bool stays_here = pass->visit_count == 1 || (is_vendors(visit) && !pass->recovery->in_background);
     return !stays_here && os_thread_start(&visit->thread, make_visit, visit) == 0;
 }
 

@@ -1,5 +1,6 @@
 #include "tm/store/state.h"
 
+#include "xa/base/fault.h"
 #include "xa/base/os.h"
 
 #include <assert.h>
@@ -307,10 +308,13 @@ struct participant participant_at(const char name[TROTH_NAME_SIZE], uint64_t ser
     return participant;
 }
 
-struct owner owner_of_this_process(uint64_t id)
+struct owner owner_of_this_process(uint64_t id, const char *host)
 {
     struct owner owner = {.key.owner = id, .opened_at = os_unix_time(), .process_id = os_process_id()};
-    os_host_name(owner.host, sizeof owner.host);
+    if (host != NULL)
+        line_format(owner.host, sizeof owner.host, "%s", host);
+    else
+        os_host_name(owner.host, sizeof owner.host);
     return owner;
 }
 

@@ -147,7 +147,7 @@ bool state_is_empty(const struct log_state *state);
 void state_release(struct log_state *state);
 
 struct participant participant_at(const char name[TROTH_NAME_SIZE], uint64_t server);
-struct owner owner_of_this_process(uint64_t id);
+struct owner owner_of_this_process(uint64_t id, const char *host); /* NULL means the system's name. */
 bool owner_has_participant(const struct owner *owner, const struct participant *wanted);
 bool decision_is_done(const struct decision *decision);
 

@@ -12,6 +12,8 @@
 #include "tm/store/state.h"
 #include "xa/base/fault.h"
 
+enum { HEARTBEAT_TICK_MS = 400 };
+
 #define CLAIM_LOST "this process lost its place in the decision store, after a pause or an outage"
 
 /* This process's right to decide. */
@@ -31,17 +33,18 @@ struct survey {
     struct log_state state;
     struct array problems; /* Of struct fault: parts of the store that prove nothing. */
     bool busy;             /* Another process was changing part of it, so survey again soon. */
+    size_t peer_count;     /* In a shared store: the running processes of this application. */
 };
 
 enum survey_mode {
     SURVEY_LOOK,
-    SURVEY_REVOKE,       /* First revoke each owner that has died. */
-    SURVEY_REVOKE_SHARE, /* The same, but leave an owner to the process that was chosen to recover it. */
+    SURVEY_REVOKE, /* First revoke each owner that has died. */
 };
 
 struct store {
     const struct store_ops *ops;
     const struct vote_ops *votes; /* NULL unless other hosts can reach the store. */
+    const char *host;             /* The name that owners record, if it is not the system's. */
 };
 
 struct store_ops {
@@ -71,7 +74,7 @@ struct store_ops {
     bool (*draft)(struct store *store, uint64_t server, const struct decision *decision, troth_batch *batch);
     /* With `draft` or `votes`. Give up the owner's claim, so that recovery finds out what it decided. */
     void (*renounce)(struct store *store, uint64_t owner);
-    /* Optional. Do what keeps the claim alive and the store small. Call it twice a second. */
+    /* Optional. Do what keeps the claim alive and the store small. Call it at each tick. */
     void (*heartbeat)(struct store *store);
 
     bool (*survey)(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
@@ -83,6 +86,8 @@ struct store_ops {
     bool (*amend)(struct store *store, const struct log_state *changes, struct fault *fault);
     /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */
     bool (*has_news)(struct store *store);
+    /* Optional. Revoke these owners, an array of ids, even if they are running. */
+    bool (*revoke)(struct store *store, const struct array *owners, struct fault *fault);
     /* Accept the parts of the store that are copied or damaged. */
     bool (*adopt)(struct store *store, size_t *adopted, struct fault *fault);
 
@@ -96,10 +101,10 @@ struct store *directory_store_create(const char *path);
 struct registry;
 /*
  * `reader` is a second handle on the same registry, or NULL. It owns both from now on. No call waits longer
- * than `patience_ms`.
+ * than `patience_ms`. If `heartbeat_ms` is 0, the heartbeat suits itself to the size of the fleet.
  */
 struct store *shared_store_create(struct registry *registry, struct registry *reader, uint64_t application,
-                                  int64_t patience_ms);
+                                  int64_t patience_ms, int64_t heartbeat_ms);
 
 /* A thread whose decision another thread writes, along with its own. */
 struct waiter {
@@ -130,6 +135,7 @@ static inline void survey_release(struct survey *survey)
     state_release(&survey->state);
     array_release(&survey->problems);
     survey->busy = false;
+    survey->peer_count = 0;
 }
 
 #endif

@@ -63,6 +63,19 @@ troth_result troth_adopt(const troth_config *config, const char *resource, size_
 troth_result troth_adopt_check(const troth_config *config, const char *resource, troth_finding_fn *report,
                                void *context, troth_error *err);
 
+/**
+ * Revoke every process on `host`, because a failure detector says that the host has gone. Then call
+ * troth_recover(), which settles their transactions. It needs a table or etcd for the decisions.
+ *
+ * It is safe to be wrong, and to call this from many hosts at once. A process that was still running loses
+ * only its open transactions.
+ *
+ * @param host     The `host` of their configuration, or else their system's name. Case does not matter, and
+ *                 "web1" matches "web1.example.com".
+ * @param evicted  Receives how many processes were revoked; may be NULL.
+ */
+troth_result troth_evict(const troth_config *config, const char *host, size_t *evicted, troth_error *err);
+
 typedef struct troth_resolution {
     const char *id;   /**< An unprovable transaction's id, or a foreign branch's XID. */
     bool commit;      /**< Otherwise roll back. */

@@ -102,7 +102,7 @@ static bool take_new_slot(const struct directory *directory, struct slot *slot, 
 {
     if (!slot_take_any(directory->path, directory->failed_slot, slot, fault))
         return false;
-    struct owner owner = owner_of_this_process(id);
+    struct owner owner = owner_of_this_process(id, directory->store.host);
     struct buffer records = {0};
     /* Take the owner's lock first, since an owner that is on the disk without it counts as dead. */
     int errnum = id == 0 ? EAGAIN : disk_lock(slot->file, id);
@@ -321,6 +321,7 @@ static void destroy(struct store *store)
     slot_close(&directory->own);
     buffer_release(&directory->queued);
     group_release(&directory->group);
+    array_release(&directory->ring);
     os_lock_destroy(&directory->lock);
     free(directory->path);
     free(directory);

@@ -21,8 +21,12 @@ struct directory {
     struct waiter *waiters; /* For the queued records. */
     struct group group;
 
-    /* When each slot had last changed as has_news read it, or 0. Only the recovery thread calls that. */
-    uint64_t seen_ns[MOST_SLOTS];
+    /* The rest is for has_news, which only the recovery thread calls. */
+    uint64_t seen_ns[MOST_SLOTS]; /* When each slot had last changed as it was read, or 0. */
+    struct array ring;            /* The slots' numbers, from our own onwards. */
+    unsigned ring_start;
+    uint64_t ring_stamp;
+    int64_t ring_is_sure_ms; /* A listing from then on has every file that `ring_stamp` stands for. */
 };
 
 /* directory.c: this process's slot. */

@@ -216,6 +216,12 @@ static uint64_t nanoseconds(struct statx_timestamp time)
     return (uint64_t)time.tv_sec * 1000000000U + time.tv_nsec;
 }
 
+uint64_t disk_listing_stamp(const char *directory)
+{
+    struct statx status;
+    return statx(AT_FDCWD, directory, 0, STATX_CTIME, &status) == 0 ? nanoseconds(status.stx_ctime) : 0;
+}
+
 int disk_facts(struct disk_file *file, struct disk_facts *facts)
 {
     struct statx status;

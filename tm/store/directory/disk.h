@@ -35,6 +35,8 @@ enum disk_medium disk_medium_of(const char *directory);
 int disk_make_directory(const char *directory);
 /* Append the number of each slot file, as unsigned, in no order. A missing directory has none. */
 int disk_list_slots(const char *directory, struct array *numbers);
+/* A number that changes when a file is added or removed, unless that is within a clock tick of the last. */
+uint64_t disk_listing_stamp(const char *directory);
 
 int disk_open(const char *directory, unsigned number, enum disk_access access, struct disk_file **file);
 void disk_close(struct disk_file *file); /* Releases its locks. */

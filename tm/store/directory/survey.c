@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { READ_ATTEMPTS = 5, READ_PAUSE_MS = 2 };
+enum { READ_ATTEMPTS = 5, READ_PAUSE_MS = 2, COARSEST_FILE_TIME_MS = 1000 };
 
 bool directory_list(const struct directory *directory, struct array *numbers, struct fault *fault)
 {
@@ -145,6 +145,25 @@ static int compare_on_ring(const void *first, const void *second, void *start)
     return (a > b) - (a < b);
 }
 
+/* File times are coarse, so go on listing for a while after the stamp has changed. */
+static void update_ring(struct directory *directory, unsigned own_number)
+{
+    uint64_t stamp = disk_listing_stamp(directory->path);
+    if (stamp != directory->ring_stamp || own_number != directory->ring_start)
+        directory->ring_is_sure_ms = os_now_ms() + COARSEST_FILE_TIME_MS;
+    if (directory->ring_is_sure_ms == 0)
+        return;
+    struct array *ring = &directory->ring;
+    bool is_sure = os_now_ms() >= directory->ring_is_sure_ms;
+    directory->ring_stamp = stamp;
+    directory->ring_start = own_number;
+    ring->count = 0;
+    if (disk_list_slots(directory->path, ring) == 0 && is_sure) /* The periodic survey reports a failure. */
+        directory->ring_is_sure_ms = 0;
+    if (ring->count > 0)
+        qsort_r(ring->items, ring->count, sizeof own_number, compare_on_ring, &own_number);
+}
+
 /*
  * A process watches only the slots that follow its own, up to its eighth live neighbour. So each slot has
  * several watchers, in case some are frozen. However many processes run, each opens only a few slots, and
@@ -155,14 +174,11 @@ enum { NEIGHBOURS_WATCHED = 8 };
 bool directory_has_news(struct store *store)
 {
     struct directory *directory = (struct directory *)store;
-    struct array numbers = {0};
     unsigned own_number = own_replace_if_deleted(directory);
     size_t held_count = 0;
     bool news = false;
-    (void)disk_list_slots(directory->path, &numbers); /* The periodic survey reports a failure. */
-    if (numbers.count > 0)
-        qsort_r(numbers.items, numbers.count, sizeof own_number, compare_on_ring, &own_number);
-    ARRAY_EACH (const unsigned, number, &numbers) {
+    update_ring(directory, own_number);
+    ARRAY_EACH (const unsigned, number, &directory->ring) {
         /* Only a file that was named by hand can share its element, and then both are read more often. */
         uint64_t *seen_ns = &directory->seen_ns[*number % MOST_SLOTS];
         if (*number == own_number) {
@@ -174,6 +190,5 @@ bool directory_has_news(struct store *store)
         if (sight == SLOT_HELD && ++held_count == NEIGHBOURS_WATCHED)
             break;
     }
-    array_release(&numbers);
     return news;
 }

@@ -30,7 +30,8 @@ struct etcd {
 enum write_result etcd_write(struct registry *registry, const struct write *write);
 bool etcd_read(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                entry_fn *take, void *context);
-bool etcd_heartbeat(struct registry *registry, struct array *members);
+bool etcd_heartbeat(struct registry *registry, struct arc arc, struct array *members);
+bool etcd_is_present(struct registry *registry);
 bool etcd_has_room(struct registry *registry);
 
 /* Announce the presence of the registry's present owner, and no other's. Usually this sends nothing. */

@@ -92,6 +92,7 @@ static const struct registry_ops ops = {
     .write = etcd_write,
     .read = etcd_read,
     .heartbeat = etcd_heartbeat,
+    .is_present = etcd_is_present,
     .has_room = etcd_has_room,
     .destroy = destroy,
 };

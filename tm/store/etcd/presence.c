@@ -43,8 +43,9 @@ static bool take_lease(struct presence *presence, struct gateway *gateway)
 {
     presence->renewed_ms = os_now_ms();
     presence->lease = os_random() >> 2 | UINT64_C(1) << 62;
-    return gateway_tell(gateway, "lease/grant",
-                        json_pack("{siso}", "TTL", PRESENCE_S, "ID", lease_id(presence)));
+    return gateway_tell(
+        gateway, "lease/grant",
+        json_pack("{siso}", "TTL", registry_presence_s(gateway->registry), "ID", lease_id(presence)));
 }
 
 static bool start_waiting(struct presence *presence, struct gateway *gateway)
@@ -115,6 +116,12 @@ static bool renew(struct presence *presence, struct gateway *gateway, bool *expi
         presence->renewed_ms = now_ms;
     json_decref(answer);
     return true;
+}
+
+bool etcd_is_present(struct registry *registry)
+{
+    struct etcd *etcd = (struct etcd *)registry;
+    return gateway_is_ours(&etcd->gateway) && is_waiting(&etcd->presence, &etcd->gateway, 0);
 }
 
 bool presence_announce(struct etcd *etcd)

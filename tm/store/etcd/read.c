@@ -69,11 +69,12 @@ static int compare_owners(const void *owner, const void *member)
 /* The members come first, in order of owner, and then their leases and presences. */
 static bool note_member(void *context, struct entry_key key, const char *body, size_t size)
 {
-    (void)body, (void)size;
     struct array *members = context;
     struct member *member = NULL;
     if (key.kind == ENTRY_MEMBER)
-        return array_append(members, &(struct member){.owner = key.owner}, sizeof *member);
+        return array_append(
+            members, &(struct member){.owner = key.owner, .application = member_application(body, size)},
+            sizeof *member);
     if (members->count > 0)
         member = bsearch(&key.owner, members->items, members->count, sizeof *member, compare_owners);
     if (member != NULL) {
@@ -83,22 +84,35 @@ static bool note_member(void *context, struct entry_key key, const char *body, s
     return true;
 }
 
-static json_t *read_kind(const char *prefix, enum entry_kind kind)
+static json_t *read_arc(const char *prefix, struct arc arc)
 {
-    return json_pack("{so}", "request_range", keys_of_kinds(prefix, kind, kind));
+    static const enum entry_kind kinds[] = {ENTRY_MEMBER, ENTRY_LEASE, KIND_PRESENCE};
+    struct arc parts[2];
+    size_t count = arc_cut(arc, UINT64_MAX, parts);
+    json_t *ranges = json_array();
+    bool ok = true;
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        for (size_t i = count; i-- > 0;) { /* The part that has wrapped round has the lower ids. */
+            struct entry_key first = {kinds[kind], parts[i].first, 0};
+            struct entry_key last = {kinds[kind], parts[i].first + parts[i].reach, UINT64_MAX};
+            json_t *range = json_pack("{so}", "request_range", keys_between(prefix, first, last));
+            ok = json_array_append_new(ranges, range) == 0 && ok;
+        }
+    }
+    json_t *transaction = ok ? json_pack("{sO}", "success", ranges) : NULL;
+    json_decref(ranges);
+    return transaction;
 }
 
 /* A transaction that only reads does not go through the Raft log. */
-bool etcd_heartbeat(struct registry *registry, struct array *members)
+bool etcd_heartbeat(struct registry *registry, struct arc arc, struct array *members)
 {
     struct etcd *etcd = (struct etcd *)registry;
     const char *prefix = etcd->gateway.address.parts[ETCD_PREFIX];
     assert(members->count == 0);
     if (!presence_announce(etcd))
         return false;
-    json_t *answer = gateway_ask(&etcd->gateway, "kv/txn",
-                                 json_pack("{s[ooo]}", "success", read_kind(prefix, ENTRY_MEMBER),
-                                           read_kind(prefix, ENTRY_LEASE), read_kind(prefix, KIND_PRESENCE)));
+    json_t *answer = gateway_ask(&etcd->gateway, "kv/txn", read_arc(prefix, arc));
     bool ok = answer != NULL;
     for (size_t i = 0; ok && reply_range(answer, i) != NULL; i++)
         ok = keys_each(prefix, reply_range(answer, i), note_member, members) ||

@@ -1,12 +1,10 @@
 /*
- * members.c - notices that a member has gone, and chooses which of the others recovers it.
+ * members.c - shows that this process is running, and notices when a member that it watches has gone.
  *
- * The choice is by rendezvous hashing, so a member that comes or goes moves only its own share. It only saves
- * work: if the chosen one does not act, everyone else does a moment later, and any number may act at once.
+ * All of this only chooses when a recovery pass runs, and any number may run at once.
  */
+#include "tm/store/shared/ring.h"
 #include "tm/store/shared/shared.h"
-
-#include <xxhash.h>
 
 enum { HEAD_START_MS = 700, HEARTBEAT_PATIENCE_MS = PRESENCE_S * 1000 / 2 };
 
@@ -14,22 +12,6 @@ void member_encode(struct buffer *body, uint64_t identity, uint64_t application)
 {
     buffer_add_number(body, identity, 8);
     buffer_add_number(body, application, 8);
-}
-
-uint64_t members_choose(const struct array *members, uint64_t owner)
-{
-    uint64_t chosen = 0;
-    uint64_t highest = 0;
-    char bytes[8];
-    number_store(bytes, owner, sizeof bytes);
-    ARRAY_EACH (const struct member, member, members) {
-        uint64_t score = XXH3_64bits_withSeed(bytes, sizeof bytes, member->owner);
-        if (member->present && member->leased && score >= highest) {
-            chosen = member->owner;
-            highest = score;
-        }
-    }
-    return chosen;
 }
 
 static struct suspect *find_suspect(const struct array *suspects, uint64_t owner)
@@ -41,25 +23,34 @@ static struct suspect *find_suspect(const struct array *suspects, uint64_t owner
     return NULL;
 }
 
-static struct suspect suspect_of(const struct shared *shared, const struct array *members, uint64_t owner)
+/* If it has no lease, another process is probably recovering it. Join in only if it is still there later. */
+static struct suspect suspect_of(struct shared *shared, const struct member *member)
 {
-    const struct suspect *known = find_suspect(&shared->suspects, owner);
-    if (known != NULL)
-        return *known;
-    bool ours = owner == shared->former || members_choose(members, owner) == shared->self.key.owner;
-    return (struct suspect){owner, os_now_ms() + (ours ? 0 : HEAD_START_MS), false};
+    const struct suspect *known = find_suspect(&shared->suspects, member->owner);
+    bool is_ours = member->leased || member->owner == shared->former;
+    struct suspect suspect =
+        known != NULL ? *known : (struct suspect){member->owner, os_now_ms() + (is_ours ? 0 : HEAD_START_MS)};
+    if (os_now_ms() >= suspect.due_ms) {
+        suspect.due_ms = NO_DEADLINE;
+        shared->has_news = true;
+    }
+    return suspect;
 }
 
-static bool note_suspects(struct shared *shared, const struct array *members)
+static bool note_suspects(struct shared *shared, struct arc arc, const struct array *members)
 {
     struct array suspects = {0};
     bool noted = true;
     os_lock(&shared->lock);
+    ARRAY_EACH (const struct suspect, suspect, &shared->suspects) {
+        if (!arc_has(arc, suspect->owner)) /* A survey found it, and may not have acted yet. */
+            noted = array_append(&suspects, suspect, sizeof *suspect) && noted;
+    }
     ARRAY_EACH (const struct member, member, members) {
         bool present = member->present && member->leased && member->owner != shared->former;
         if (present || member->owner == shared->self.key.owner)
             continue;
-        struct suspect suspect = suspect_of(shared, members, member->owner);
+        struct suspect suspect = suspect_of(shared, member);
         noted = array_append(&suspects, &suspect, sizeof suspect) && noted;
     }
     array_release(&shared->suspects);
@@ -68,43 +59,81 @@ static bool note_suspects(struct shared *shared, const struct array *members)
     return noted;
 }
 
-static bool is_leased(const struct array *members, uint64_t owner)
-{
-    ARRAY_EACH (const struct member, member, members) {
-        if (member->owner == owner)
-            return member->leased;
-    }
-    return false;
-}
-
-bool members_heartbeat(struct shared *shared, struct fault *fault)
+/* Read `*arc`, widened until it has enough peers, and then watch no more than is needed. */
+static bool read_members(struct shared *shared, struct arc *arc, struct array *members)
 {
     struct registry *registry = shared->registry;
+    for (struct arc fitted = *arc;; *arc = fitted) {
+        members->count = 0;
+        if (!registry->ops->heartbeat(registry, *arc, members))
+            return false;
+        if (ring_fit(&fitted, members, shared->application)) {
+            shared->watched = fitted;
+            return true;
+        }
+    }
+}
+
+/*
+ * An idle process that looks seldom does not keep in touch. Checking for a restore at each look would cost
+ * more than the look itself, and its next transaction checks.
+ */
+static bool check_own_claim(struct shared *shared, const struct array *members, int64_t since_ms, bool rests,
+                            struct fault *fault)
+{
+    const struct member *self = members->items; /* It is the nearest, if it is there. */
+    uint64_t owner = shared->registry->present_owner;
+    enum lookup lookup = LOOKUP_MISSING;
+    if (members->count == 0 || self->owner != owner || !self->leased)
+        shared_renounce(&shared->store, owner);
+    else if ((!rests || continuity_is_in_touch(shared)) &&
+             (lookup = continuity_check(shared, fault)) == LOOKUP_FOUND)
+        continuity_keep(shared, since_ms);
+    return lookup != LOOKUP_FAILED;
+}
+
+static bool beat(struct shared *shared, uint64_t reach, bool rests, struct fault *fault)
+{
+    struct arc arc = {shared->registry->present_owner, reach};
     struct array members = {0};
     int64_t since_ms = os_now_ms();
-    enum lookup lookup = LOOKUP_MISSING;
-    if (!registry->ops->heartbeat(registry, &members)) {
+    bool answered = read_members(shared, &arc, &members) || shared_fail(shared, fault);
+    if (!answered)
         shared->continuity.in_touch_until_ms = OUT_OF_TOUCH;
-        array_release(&members);
-        return shared_fail(shared, fault);
-    }
-    if (!is_leased(&members, registry->present_owner))
-        shared_renounce(&shared->store, registry->present_owner);
-    else if ((lookup = continuity_check(shared, fault)) == LOOKUP_FOUND)
-        continuity_keep(shared, since_ms);
-    bool answered = lookup != LOOKUP_FAILED && (note_suspects(shared, &members) || fault_no_memory(fault));
+    answered = answered && check_own_claim(shared, &members, since_ms, rests, fault) &&
+               (note_suspects(shared, arc, &members) || fault_no_memory(fault));
     array_release(&members);
     return answered;
 }
 
-bool members_suspect(struct shared *shared, uint64_t owner, bool only_due)
+bool members_read_all(struct shared *shared, struct fault *fault)
+{
+    return beat(shared, WHOLE_RING.reach, false, fault);
+}
+
+bool members_suspect(struct shared *shared, uint64_t owner)
 {
     os_lock(&shared->lock);
-    const struct suspect *suspect = find_suspect(&shared->suspects, owner);
-    bool missed =
-        owner == shared->former || (suspect != NULL && (!only_due || os_now_ms() >= suspect->due_ms));
+    bool missed = owner == shared->former || find_suspect(&shared->suspects, owner) != NULL;
     os_unlock(&shared->lock);
     return missed;
+}
+
+/* Needs the turn. True if the store answered, or there was no need to ask. */
+static bool beat_if_due(struct shared *shared, struct fault *fault)
+{
+    struct registry *registry = shared->registry;
+    uint64_t owner = registry->present_owner;
+    if (owner == 0 || owner != shared->watched.first) /* Our former claim may be anywhere on the ring. */
+        return members_read_all(shared, fault);
+    uint64_t ticks = shared->heartbeat_ms != 0 ? (uint64_t)shared->heartbeat_ms / HEARTBEAT_TICK_MS
+                                               : ring_ticks_per_beat(shared->watched);
+    registry->beat_ms = (int64_t)ticks * HEARTBEAT_TICK_MS;
+    bool rests = ticks > 1 && !shared->continuity.has_decided;
+    /* Adding the id spreads out processes that started together. */
+    bool is_due =
+        !rests || (++shared->tick_count + owner) % ticks == 0 || !registry->ops->is_present(registry);
+    return !is_due || beat(shared, shared->watched.reach, rests, fault);
 }
 
 /* The periodic survey reports a failure. */
@@ -115,7 +144,7 @@ void shared_heartbeat(struct store *store)
     struct fault unused;
     if (!turn_begin(shared, HEARTBEAT_PATIENCE_MS, &unused))
         return;
-    bool reachable = members_heartbeat(shared, &unused) && shared_write_deferred(shared, &unused);
+    bool reachable = beat_if_due(shared, &unused) && shared_write_deferred(shared, &unused);
     /* Give the raise a deadline of its own, or on a slow store it would time out and cut the connection. */
     shared->registry->deadline_ms = os_now_ms() + HEARTBEAT_PATIENCE_MS;
     if (reachable)
@@ -127,14 +156,5 @@ void shared_heartbeat(struct store *store)
 
 bool shared_has_news(struct store *store)
 {
-    struct shared *shared = (struct shared *)store;
-    bool news = false;
-    os_lock(&shared->lock);
-    ARRAY_EACH (struct suspect, suspect, &shared->suspects) {
-        bool due = os_now_ms() >= suspect->due_ms;
-        news |= due && !suspect->told;
-        suspect->told = due;
-    }
-    os_unlock(&shared->lock);
-    return news;
+    return atomic_exchange(&((struct shared *)store)->has_news, false);
 }

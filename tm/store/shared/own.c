@@ -50,7 +50,7 @@ static bool raise_format(struct shared *shared, struct changes *changes, struct 
 static bool make_claim(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;
-    struct owner self = owner_of_this_process(os_random());
+    struct owner self = owner_of_this_process(os_random(), shared->store.host);
     struct changes changes = {0};
     uint64_t identity;
     if (self.key.owner == 0)

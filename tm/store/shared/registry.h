@@ -22,11 +22,12 @@
 #include <stdatomic.h>
 
 enum {
-    REGISTRY_ABI = 2,
+    REGISTRY_ABI = 3,
     REGISTRY_FORMAT = 2, /* Of the keys and bodies. A registry records it, and refuses a newer one. */
     MOST_CHANGES = 100,  /* In one write. */
-    /* An owner is absent at once when it is killed, and this long after it was frozen or cut off. */
+    /* An owner is absent at once when it is killed, and by default this long after it falls silent. */
     PRESENCE_S = 6,
+    MEMBER_BODY_SIZE = 16,
 };
 
 /* These values are stored. Where no serial is given it is 0. */
@@ -96,13 +97,43 @@ typedef bool entry_fn(void *context, struct entry_key key, const char *body, siz
 
 struct member {
     uint64_t owner;
+    uint64_t application;
     bool leased;
     bool present;
 };
 
+static inline uint64_t member_application(const char *body, size_t size)
+{
+    return size == MEMBER_BODY_SIZE ? number_load(body + 8, 8) : 0;
+}
+
+/* The ids from `first` to `first + reach`. They wrap round, as unsigned numbers do. */
+struct arc {
+    uint64_t first;
+    uint64_t reach;
+};
+
+#define WHOLE_RING ((struct arc){0, UINT64_MAX})
+
+static inline bool arc_has(struct arc arc, uint64_t owner)
+{
+    return owner - arc.first <= arc.reach;
+}
+
+/* Cut the arc where a registry's order starts again, which is after `highest`. Returns how many parts. */
+static inline size_t arc_cut(struct arc arc, uint64_t highest, struct arc parts[2])
+{
+    uint64_t room = highest - arc.first;
+    parts[0] = (struct arc){arc.first, arc.reach < room ? arc.reach : room};
+    parts[1] = (struct arc){highest + 1, arc.reach - room - 1};
+    return arc.reach > room ? 2 : 1;
+}
+
 struct registry {
     const struct registry_ops *ops;
     struct password password; /* For one that logs in by itself. The caller may set its callback. */
+    int64_t beat_ms;          /* How long the caller, and others like it, may leave between heartbeats. */
+    int presence_s;           /* How long the owner stays present in silence, if longer than PRESENCE_S. */
     /* The caller sets these two before each call. */
     int64_t deadline_ms;
     uint64_t present_owner;     /* Announce its presence, and no other's, before any write; or 0. */
@@ -126,10 +157,12 @@ struct registry_ops {
     bool (*read)(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                  entry_fn *take, void *context);
     /*
-     * Fill an empty array with a struct member for each ENTRY_MEMBER. This also renews the owner's presence,
-     * so it is called at least once a second. It writes nothing to disk while nothing changes.
+     * Fill an empty array with a struct member for each ENTRY_MEMBER in the arc, and read no others. This
+     * also renews the owner's presence. It writes nothing to disk while nothing changes.
      */
-    bool (*heartbeat)(struct registry *registry, struct array *members);
+    bool (*heartbeat)(struct registry *registry, struct arc arc, struct array *members);
+    /* Whether the owner's presence still stands, as far as can be told without sending anything. */
+    bool (*is_present)(struct registry *registry);
     /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */
     bool (*has_room)(struct registry *registry);
     /*
@@ -141,6 +174,11 @@ struct registry_ops {
                   troth_batch *batch);
     void (*destroy)(struct registry *registry);
 };
+
+static inline int registry_presence_s(const struct registry *registry)
+{
+    return registry->presence_s > PRESENCE_S ? registry->presence_s : PRESENCE_S;
+}
 
 /* What libtroth-etcd exports, as troth_etcd_module. Creating only checks the URL. */
 struct registry_module {

@@ -4,6 +4,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+enum { MISSED_HEARTBEATS = 3 };
+
 /* A thread that is waiting for its turn. */
 struct turn {
     struct turn *next;
@@ -244,26 +246,30 @@ static const struct store_ops ops = {
     .survey = shared_survey,
     .amend = shared_amend,
     .has_news = shared_has_news,
+    .revoke = shared_revoke,
     .adopt = shared_adopt,
     .resign = shared_resign,
     .destroy = destroy,
 };
 
 struct store *shared_store_create(struct registry *registry, struct registry *reader, uint64_t application,
-                                  int64_t patience_ms)
+                                  int64_t patience_ms, int64_t heartbeat_ms)
 {
     struct shared *shared = calloc(1, sizeof *shared);
     if (shared == NULL) {
         destroy_registries(registry, reader);
         return NULL;
     }
-    shared->store = (struct store){&ops, &shared_vote_ops};
+    shared->store = (struct store){.ops = &ops, .votes = &shared_vote_ops};
     shared->registry = registry;
     shared->reader = reader;
     if (reader != NULL)
         reader->only_reads = true;
     shared->application = application;
     shared->patience_ms = patience_ms;
+    shared->heartbeat_ms = heartbeat_ms;
+    registry->beat_ms = heartbeat_ms;
+    registry->presence_s = (int)((MISSED_HEARTBEATS * heartbeat_ms + 999) / 1000);
     os_lock_init(&shared->lock);
     return &shared->store;
 }

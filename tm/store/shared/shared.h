@@ -12,8 +12,7 @@
 #include "xa/base/os.h"
 
 enum {
-    BRIEF_MS = 1000, /* For a write that recovery can do without. */
-    MEMBER_BODY_SIZE = 16,
+    BRIEF_MS = 1000,           /* For a write that recovery can do without. */
     LONGEST_SILENCE_MS = 2000, /* Between heartbeats, for an owner that is still in touch. */
 };
 #define OUT_OF_TOUCH INT64_MIN
@@ -21,8 +20,7 @@ enum {
 /* A member that the last heartbeat found to be absent, or without its lease. */
 struct suspect {
     uint64_t owner;
-    int64_t due_ms; /* From then on, this process recovers it. */
-    bool told;      /* has_news has reported it. */
+    int64_t due_ms; /* A heartbeat that still finds it then has news. NO_DEADLINE once one has. */
 };
 
 struct continuity {
@@ -36,8 +34,12 @@ struct shared {
     struct store store;
     uint64_t application;
     int64_t patience_ms;
+    int64_t heartbeat_ms; /* As configured, or 0. */
+    atomic_bool has_news;
 
-    struct registry *registry; /* These three are for the thread that has the turn. */
+    struct registry *registry; /* These five are for the thread that has the turn. */
+    struct arc watched;
+    uint64_t tick_count;
     struct continuity continuity;
     struct changes unwritten; /* Deferred writes that are under way, or that failed. */
 
@@ -115,18 +117,16 @@ bool continuity_is_in_touch(const struct shared *shared);
 void continuity_keep(struct shared *shared, int64_t since_ms); /* Note that the owner was in touch then. */
 void continuity_raise_watermark(struct shared *shared);        /* If it is due. Needs the turn. */
 
-/* members.c: who is running, and who recovers those that are not. */
+/* members.c: who is running. */
 void member_encode(struct buffer *body, uint64_t identity, uint64_t application);
-/* The present member with the highest score for `owner`, or 0. */
-uint64_t members_choose(const struct array *members, uint64_t owner);
-bool members_heartbeat(struct shared *shared, struct fault *fault); /* Needs the turn. */
-/* Whether the owner is a suspect, or with `only_due`, one that this process should recover by now. */
-bool members_suspect(struct shared *shared, uint64_t owner, bool only_due);
+bool members_read_all(struct shared *shared, struct fault *fault); /* A heartbeat. It needs the turn. */
+bool members_suspect(struct shared *shared, uint64_t owner);
 void shared_heartbeat(struct store *store);
 bool shared_has_news(struct store *store);
 
 /* survey.c and amend.c: the whole registry. */
 bool shared_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
+bool shared_revoke(struct store *store, const struct array *owners, struct fault *fault);
 bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault);
 bool shared_amend(struct store *store, const struct log_state *state, struct fault *fault);
 

@@ -42,7 +42,7 @@ static bool take_entry(void *context, struct entry_key key, const char *body, si
     entry->key = key;
     if (key.kind == ENTRY_MEMBER && size == MEMBER_BODY_SIZE) {
         entry->identity = number_load(body, 8);
-        entry->application = number_load(body + 8, 8);
+        entry->application = member_application(body, size);
     }
     /* A damaged body is detected later, when the log state turns out to lack its record. */
     return !holds_record(key.kind) || records_apply(&reading->survey->state, body, size) != ENOMEM;
@@ -157,18 +157,14 @@ static bool erase(struct shared *shared, struct changes *changes, struct fault *
     return erased;
 }
 
-static void note_living(struct shared *shared, const struct reading *reading, enum survey_mode mode)
+static void note_living(struct shared *shared, const struct reading *reading)
 {
     struct log_state *state = &reading->survey->state;
     uint64_t self = shared_owner(shared);
-    bool shares = mode == SURVEY_REVOKE_SHARE;
     ARRAY_EACH (struct owner, owner, &state->owners) {
         uint64_t id = owner->key.owner;
-        bool left_to_another =
-            shares && members_suspect(shared, id, false) && !members_suspect(shared, id, true);
-        if (left_to_another && owner->state == OWNER_REVOKED)
-            owner->state = OWNER_ACTIVE;
-        owner->alive = owner->state == OWNER_ACTIVE && !members_suspect(shared, id, shares);
+        owner->alive = owner->state == OWNER_ACTIVE && !members_suspect(shared, id);
+        reading->survey->peer_count += owner->alive && !owner->neighbour;
         /* A claim that was made during the reading has not been checked against it. */
         owner->mine = owner->alive && id == self && id == reading->self;
     }
@@ -232,7 +228,7 @@ static bool revoke_and_read(struct shared *shared, enum survey_mode mode, struct
     for (int count = 1;; count++) {
         if (!read_all(shared, mode == SURVEY_LOOK ? READ_GLANCE : READ_DURABLE, reading, fault))
             return false;
-        note_living(shared, reading, mode);
+        note_living(shared, reading);
         struct changes changes = {0};
         if (mode != SURVEY_LOOK && count < MOST_READINGS)
             plan_revocations(reading, &changes);
@@ -251,13 +247,21 @@ bool shared_survey(struct store *store, enum survey_mode mode, struct survey *su
     if (!turn_begin(shared, shared->patience_ms, fault))
         return false;
     /* Our own progress goes first, or what we have finished would look unfinished. */
-    bool is_current = members_heartbeat(shared, fault) && shared_write_deferred(shared, fault);
+    bool is_current = members_read_all(shared, fault) && shared_write_deferred(shared, fault);
     turn_end(shared);
     bool read = is_current && revoke_and_read(shared, mode, &reading, fault);
     if (read && mode != SURVEY_LOOK)
         prune(shared, &reading);
     array_release(&reading.entries);
     return read;
+}
+
+bool shared_revoke(struct store *store, const struct array *owners, struct fault *fault)
+{
+    struct changes changes = {0};
+    ARRAY_EACH (const uint64_t, owner, owners)
+        changes_add(&changes, CHANGE_ERASE, entry_key_of_owner(ENTRY_LEASE, *owner));
+    return erase((struct shared *)store, &changes, fault);
 }
 
 bool shared_adopt(struct store *store, size_t *adopted, struct fault *fault)

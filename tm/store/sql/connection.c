@@ -116,8 +116,11 @@ static bool announce_presence(struct store_connection *conn)
     return false;
 }
 
-#define LIMIT_IDLING "{limit_idling 6}"
-_Static_assert(PRESENCE_S == 6, "LIMIT_IDLING spells it out");
+static void add_idling_limit(struct store_connection *conn)
+{
+    db_addf(&conn->own_db, TROTH_ANY_ROWS, "{limit_idling %d|%d}",
+            conn->owner != 0 ? registry_presence_s(conn->registry) : PRESENCE_S, PRESENCE_S);
+}
 
 /* The settings and the presence lock belong to a server session, which a pooler would pass on to others. */
 static bool set_up_session(struct store_connection *conn)
@@ -129,7 +132,7 @@ static bool set_up_session(struct store_connection *conn)
                          conn->resource->config->name);
     db_add_all(&conn->own_db, conn->own_db.dialect->store_settings);
     if (conn->owner != 0)
-        db_add(&conn->own_db, TROTH_ANY_ROWS, LIMIT_IDLING);
+        add_idling_limit(conn);
     return run(conn, &conn->own_db) && (conn->owner == 0 || announce_presence(conn));
 }
 
@@ -154,7 +157,8 @@ static bool reconnect(struct store_connection *conn, bool was_lost)
         return false;
     }
     if (was_lost)
-        conn->presence_unknown_until_ms = os_now_ms() + RESTART_GRACE_MS;
+        conn->presence_unknown_until_ms =
+            os_now_ms() + GREATER(RESTART_GRACE_MS, 2 * conn->registry->beat_ms);
     return true;
 }
 
@@ -297,7 +301,7 @@ static enum write_result try_to_commit(struct store_connection *conn)
 /* Limit idling for the transaction alone, so that a process that freezes in it does not keep its locks. */
 static enum write_result try_with_idling_limited(struct store_connection *conn)
 {
-    db_add(&conn->own_db, TROTH_ANY_ROWS, LIMIT_IDLING);
+    add_idling_limit(conn);
     if (!run(conn, &conn->own_db))
         return WRITE_FAILED;
     enum write_result result = try_to_commit(conn);

@@ -267,28 +267,48 @@ static bool read_in_call(struct registry *registry, const struct entry_key *only
     return end_call(registry, read_entries(registry, only, certainty, take, context));
 }
 
-static bool heartbeat(struct registry *registry, struct array *members)
+static bool take_members(struct store_connection *conn, size_t statement, struct array *members)
+{
+    const struct db *db = &conn->db;
+    bool is_unknown = os_now_ms() < conn->presence_unknown_until_ms;
+    for (size_t row = 0; (int64_t)row < db_rows(db, statement); row++) {
+        struct member *member = array_push(members, sizeof *member);
+        if (member == NULL)
+            return fault_no_memory(&conn->registry->fault);
+        size_t size;
+        const char *body = db_value(db, statement, row, 1, &size);
+        member->owner = (uint64_t)db_number(db, statement, row, 0);
+        member->application = member_application(body, size);
+        member->leased = db_number(db, statement, row, 2) != 0;
+        member->present = is_unknown || member->owner == conn->registry->present_owner ||
+                          db_number(db, statement, row, 3) != 0;
+    }
+    return true;
+}
+
+static bool heartbeat(struct registry *registry, struct arc arc, struct array *members)
 {
     struct store_connection *conn = connection_of(registry);
     struct db *db = &conn->db;
-    db_addf(db, TROTH_ANY_ROWS,
-            "SELECT owner, (SELECT count(*) FROM troth_leases lease WHERE lease.owner = entry.owner"
-            " AND seat = 0), {is_present entry.owner} FROM troth_entries entry WHERE kind = %d",
-            ENTRY_MEMBER);
-    if (!store_connection_run(conn))
-        return false;
-
-    bool is_unknown = os_now_ms() < conn->presence_unknown_until_ms;
-    for (size_t row = 0; (int64_t)row < db_rows(db, 0); row++) {
-        struct member *member = array_push(members, sizeof *member);
-        if (member == NULL)
-            return fault_no_memory(&registry->fault);
-        member->owner = (uint64_t)db_number(db, 0, row, 0);
-        member->leased = db_number(db, 0, row, 1) != 0;
-        member->present =
-            is_unknown || member->owner == registry->present_owner || db_number(db, 0, row, 2) != 0;
+    struct arc parts[2];
+    size_t count = arc_cut(arc, INT64_MAX, parts);
+    for (size_t i = 0; i < count; i++) {
+        db_addf(db, TROTH_ANY_ROWS,
+                "SELECT owner, body, (SELECT count(*) FROM troth_leases lease WHERE lease.owner = entry.owner"
+                " AND seat = 0), {is_present entry.owner} FROM troth_entries entry"
+                " WHERE kind = %d AND owner BETWEEN ? AND ?",
+                ENTRY_MEMBER);
+        db_int(db, (int64_t)parts[i].first);
+        db_int(db, (int64_t)(parts[i].first + parts[i].reach));
     }
-    return true;
+    return store_connection_run(conn) && take_members(conn, 0, members) &&
+           (count == 1 || take_members(conn, 1, members));
+}
+
+static bool is_present(struct registry *registry)
+{
+    const struct store_connection *conn = connection_of(registry);
+    return conn->is_present && rm_is_open(conn->rm) && !rm_is_broken(conn->rm);
 }
 
 static bool holds_only(const troth_batch *batch, const char *sql)
@@ -334,6 +354,7 @@ static const struct registry_ops table_ops = {
     .write = write_changes,
     .read = read_in_call,
     .heartbeat = heartbeat,
+    .is_present = is_present,
     .draft = draft,
     .destroy = destroy,
 };
