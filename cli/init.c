@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/patterns/resources.h"
 
 #include <stdlib.h>
 #include <troth/patterns.h>
@@ -30,8 +31,17 @@ static troth_result run(struct call *call)
     if (result != TROTH_OK)
         return result;
     say(call->out, TONE_GOOD, "The decision store is ready: %s.\n", troth_config_store(call->config));
-    return deliver(call, result, json_pack("{s:o}", "store", json_text(troth_config_store(call->config))),
-                   NULL);
+    json_t *resources = json_array();
+    const char *resource;
+    for (size_t index = 0; (resource = next_pattern_resource(call->config, NULL, &index)) != NULL;) {
+        say(call->out, TONE_GOOD,
+            "The tables for sagas, the barrier, the outbox and the inbox are ready in %s.\n", resource);
+        json_add(resources, json_text(resource));
+    }
+    return deliver(
+        call, result,
+        json_pack("{s:o, s:o}", "store", json_text(troth_config_store(call->config)), "patterns", resources),
+        NULL);
 }
 
 const struct command init_command = {

@@ -20,7 +20,7 @@ static size_t print_topic(const json_t *report, const char *name, const char *ti
     size_t count = topic_count(topic, report);
     size_t shown = 0;
     if (count > 0 && topic->total != NULL)
-        say(stdout, TONE_STRONG, "%s (%zu). They are waiting for a person.\n\n", title, count);
+        say(stdout, TONE_STRONG, "%s (%zu)\n\n", title, count);
     else if (count > 0)
         say(stdout, TONE_STRONG, "%s\n\n", title);
     const json_t *item;
@@ -123,7 +123,7 @@ static void print(const json_t *report, size_t most)
     size_t heuristic =
         print_topic(report, "heuristic", "Finished behind Troth's back. A person must check the data.", most);
     print_topic(report, "parked_runs", "Parked runs of sagas and TCC", most);
-    print_topic(report, "parked_messages", "Parked messages", most);
+    print_topic(report, "parked_messages", "Parked messages, which are waiting for a person", most);
     view_waits(json_object_get(report, "waiting_runs"));
     print_backlogs(json_object_get(report, "outboxes"));
     print_inboxes(json_object_get(report, "inboxes"));

@@ -9,14 +9,10 @@ static const struct column transaction_columns[] = {
 static const struct column problem_columns[] = {
     {"resource", "Resource"}, {"message", "Problem"}, {NULL, NULL}};
 static const struct column foreign_columns[] = {{"id", "XID"}, {"resource", "Resource"}, {NULL, NULL}};
-static const struct column run_columns[] = {{"name", "Saga"},
-                                            {"key", "Key"},
-                                            {"age_s", "Age"},
-                                            {"state", "State"},
-                                            {"step", "Step"},
-                                            {"error", "Error"},
-                                            {"next", "Once that is put right"},
-                                            {NULL, NULL}};
+static const struct column run_columns[] = {
+    {"name", "Saga"}, {"key", "Key"},         {"age_s", "Age"},   {"state", "State"},
+    {"step", "Step"}, {"due_in_s", "Due in"}, {"error", "Error"}, {"next", "Once that is put right"},
+    {NULL, NULL}};
 static const struct column message_columns[] = {{"id", "Message"},
                                                 {"resource", "Outbox"},
                                                 {"age_s", "Age"},
@@ -64,7 +60,7 @@ const struct topic topics[] = {
         PARKED("parked_runs"),
         .lister = "troth saga list --parked",
         .title = "Parked runs",
-        .meaning = "Runs of sagas and TCC that are waiting for a person.",
+        .meaning = "Runs of sagas and TCC that are stuck. Each needs a person, unless it is due to go on.",
         .columns = run_columns,
     },
     {
@@ -178,6 +174,11 @@ size_t topic_count(const struct topic *topic, const json_t *report)
 const char *topic_lister(const struct topic *topic)
 {
     return topic->lister != NULL ? topic->lister : "troth status --all";
+}
+
+bool has_problem(const json_t *report, const char *resource)
+{
+    return json_find(json_object_get(report, "problems"), "resource", resource) != NULL;
 }
 
 const char *item_identity(const json_t *item)

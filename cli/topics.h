@@ -37,6 +37,7 @@ const struct topic *topic_named(const char *name);
 json_t *topic_next(const struct topic *topic, const json_t *report, size_t *index);
 size_t topic_count(const struct topic *topic, const json_t *report); /* Listed or not. */
 const char *topic_lister(const struct topic *topic);
+bool has_problem(const json_t *report, const char *resource);
 const char *item_identity(const json_t *item); /* By which it is known from one report to the next. */
 
 #endif

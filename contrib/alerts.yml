@@ -28,7 +28,7 @@ groups:
         expr: troth_parked_runs > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} runs of sagas or TCC are waiting for a person"
+          summary: "{{ $value }} runs of sagas or TCC are parked"
           description: "Run `troth saga list --parked`, then `troth saga show NAME KEY`."
 
       - alert: TrothMessagesParked

@@ -78,11 +78,11 @@ static json_t *action_report(const struct item_kind *kind, const json_t *item, c
     return report;
 }
 
-troth_result item_act(struct call *call, const struct item_kind *kind, const struct action *action)
+troth_result item_act_on(struct call *call, const struct item_kind *kind, const json_t *item,
+                         const struct action *action)
 {
-    json_t *item;
-    troth_result result = item_find(call, kind, &item);
-    if (result == TROTH_OK && action->warning != NULL) {
+    troth_result result = TROTH_OK;
+    if (action->warning != NULL) {
         kind->view(call->prompt, item);
         say(call->prompt, TONE_WARNING, "\n%s\n", action->warning);
         result = call_confirm(call);
@@ -94,6 +94,15 @@ troth_result item_act(struct call *call, const struct item_kind *kind, const str
         say(call->out, TONE_PLAIN, "%s\n", action->outcome);
         result = deliver(call, result, action_report(kind, item, action), NULL);
     }
+    return result;
+}
+
+troth_result item_act(struct call *call, const struct item_kind *kind, const struct action *action)
+{
+    json_t *item;
+    troth_result result = item_find(call, kind, &item);
+    if (result == TROTH_OK)
+        result = item_act_on(call, kind, item, action);
     json_decref(item);
     return result;
 }

@@ -59,6 +59,9 @@ struct action {
 troth_result items_list(struct call *call, const struct item_kind *kind);
 /* The one item that the operands name, which the caller releases. After a failure it is NULL. */
 troth_result item_find(struct call *call, const struct item_kind *kind, json_t **item);
+troth_result item_act_on(struct call *call, const struct item_kind *kind, const json_t *item,
+                         const struct action *action);
+/* Both of the above. */
 troth_result item_act(struct call *call, const struct item_kind *kind, const struct action *action);
 
 /* The context of an action's `take` when it acts on many items. */

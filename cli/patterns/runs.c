@@ -71,16 +71,17 @@ static json_t *run_report(const troth_saga_info *run, const char *resource)
                      word_at(patterns, COUNT_OF(patterns), run->pattern), "state",
                      word_at(states, COUNT_OF(states), run->state), "parked", run->parked, "step", step,
                      "attempts", (json_int_t)run->attempts, "age_s", (json_int_t)(run->age_ms / 1000),
-                     "due_in_s", seconds_or_null(run->due_in_ms),
-                     "error", json_text_or_null(run->error), "cause", json_text_or_null(run->cause), "steps",
-                     steps, "operands", operands_of(run, resource));
+                     "due_in_s", seconds_or_null(run->due_in_ms), "error", json_text_or_null(run->error),
+                     "cause", json_text_or_null(run->cause), "steps", steps, "operands",
+                     operands_of(run, resource));
 }
 
 static void collect(void *context, const troth_saga_info *run)
 {
     struct search *search = context;
     json_t *report = run_report(run, search->resource);
-    json_set(report, "waits_for", wait_word(run->waiting ? run->waits[run->step % TROTH_MAX_STEPS] : TROTH_WAIT_NONE));
+    json_set(report, "waits_for",
+             wait_word(run->waiting ? run->waits[run->step % TROTH_MAX_STEPS] : TROTH_WAIT_NONE));
     json_set(report, "wait_left_s", seconds_or_null(run->wait_left_ms));
     json_set(report, "next",
              run->parked ? json_sprintf("troth saga retry %s", json_member(report, "operands"))
@@ -172,7 +173,12 @@ static void view_run(FILE *stream, const json_t *run)
             json_number(run, "attempts"));
     if (!member_is(run, "waits_for", ""))
         view_wait(stream, run);
-    if (json_is_integer(due_in))
+    if (parked && json_is_integer(due_in))
+        say(stream, TONE_PLAIN, "  waits:    for a worker, which may take it again in %s\n",
+            age_text(json_integer_value(due_in), age));
+    else if (parked)
+        say(stream, TONE_PLAIN, "  waits:    for a person\n");
+    else if (json_is_integer(due_in))
         say(stream, TONE_PLAIN, "  due in:   %s\n", age_text(json_integer_value(due_in), age));
     view_member(stream, "  error:    ", run, "error");
     view_member(stream, "  cause:    ", run, "cause");
@@ -188,8 +194,8 @@ const struct item_kind run_kind = {
     .noun = "run",
     .plural = "runs",
     .names = (const char *const[]){"name", "key", NULL},
-    .columns = (const char *const[]){"resource", "name", "pattern", "state", "parked", "step", "waits_for", "attempts",
-                                     "age_s", "key", NULL},
+    .columns = (const char *const[]){"resource", "name", "pattern", "state", "parked", "step", "waits_for",
+                                     "attempts", "age_s", "key", NULL},
     .list = list_runs,
     .find = find_run,
     .fail_to_find = fail_to_find,

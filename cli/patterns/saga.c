@@ -91,6 +91,30 @@ static troth_result run_retry(struct call *call)
                                      retry});
 }
 
+typedef const char *obstacle_fn(const struct call *call, const json_t *run); /* NULL if there is none. */
+
+/* The library checks again under the run's lock. This spares a warning and a question that lead nowhere. */
+static troth_result act_unless(struct call *call, obstacle_fn *find_obstacle, const struct action *action)
+{
+    json_t *run;
+    troth_result result = item_find(call, &run_kind, &run);
+    const char *obstacle = result == TROTH_OK ? find_obstacle(call, run) : NULL;
+    if (obstacle != NULL)
+        result = call_fail(call, TROTH_EUSAGE, "%s; see `troth saga show %s`", obstacle,
+                           json_member(run, "operands"));
+    else if (result == TROTH_OK)
+        result = item_act_on(call, &run_kind, run, action);
+    json_decref(run);
+    return result;
+}
+
+static const char *abort_obstacle(const struct call *call, const json_t *run)
+{
+    if (call_option(call, "abandon") != NULL)
+        return json_flag(run, "parked") ? NULL : "only a run that is parked can be abandoned";
+    return member_is(run, "state", "acting") ? NULL : "only a run that is still acting can be aborted";
+}
+
 static troth_result run_abort(struct call *call)
 {
     static const struct action aborting = {
@@ -99,7 +123,7 @@ static troth_result run_abort(struct call *call)
     static const struct action abandoning = {
         "abandon", "This will END it where it stands: no step will be done, confirmed or undone.",
         "The run is abandoned. No worker will take it again.", give_up};
-    return item_act(call, &run_kind, call_option(call, "abandon") != NULL ? &abandoning : &aborting);
+    return act_unless(call, abort_obstacle, call_option(call, "abandon") != NULL ? &abandoning : &aborting);
 }
 
 static troth_result skip_undo(void *context, troth_session *session, const char *resource, troth_error *err)
@@ -118,6 +142,13 @@ static troth_result skip(void *call, troth_session *passive, const char *resourc
     return visit_to_transact(((struct call *)call)->config, resource, skip_undo, call, err);
 }
 
+static const char *skip_obstacle(const struct call *call, const json_t *run)
+{
+    if (!member_is(run, "state", "undoing") || member_is(run, "error", ""))
+        return "that run is not at a failed undo";
+    return member_is(run, "step", call->operands[2]) ? NULL : "the undo that failed is another step's";
+}
+
 static troth_result run_skip(struct call *call)
 {
     static const struct action skipping = {
@@ -126,7 +157,7 @@ static troth_result run_skip(struct call *call)
         "The undo is skipped. A worker of the application will undo any earlier steps.", skip};
     if (call_option(call, "reason") == NULL)
         return call_fail(call, TROTH_EUSAGE, "say why with --reason TEXT, which is kept with the run");
-    return item_act(call, &run_kind, &skipping);
+    return act_unless(call, skip_obstacle, &skipping);
 }
 
 struct sending {
@@ -183,9 +214,9 @@ static troth_result run_signal(struct call *call)
 const struct command saga_list_command = {
     .name = "saga list",
     .summary = "list the unfinished runs of sagas and TCC",
-    .details = "It changes nothing, and puts the oldest first. A parked run is waiting for a person.\n"
-               "One that no worker has taken for five minutes counts as parked. One that waits for a\n"
-               "signal or a time does not.\n",
+    .details = "It changes nothing, and puts the oldest first. A parked run needs a person, unless\n"
+               "it is only waiting out an outage. One that no worker has taken for five minutes counts as\n"
+               "parked. One that waits for a signal or a time does not.\n",
     .examples = "  troth saga list\n"
                 "  troth saga list --parked --json | jq -r '.runs[].error'\n",
     .options = {{"parked", NULL, "list only those that are parked"},

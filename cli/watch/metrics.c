@@ -49,7 +49,7 @@ static void add_resources(struct buffer *out, const struct monitor *monitor)
     add_heading(out, "resource_up", "", "Whether the resource was scanned without a problem.");
     for (size_t i = 0; (name = troth_config_resource(monitor->config, i)) != NULL; i++)
         buffer_printf(out, "troth_resource_up{resource=\"%s\"} %d\n", name,
-                      json_find(json_object_get(monitor->report, "problems"), "resource", name) == NULL);
+                      !has_problem(monitor->report, name));
 }
 
 static void add_outboxes(struct buffer *out, const json_t *outboxes)

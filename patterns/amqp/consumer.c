@@ -188,6 +188,19 @@ static troth_result end_call(struct link *link, bool ok, troth_error *err)
     return error_from_fault(err, TROTH_ERESOURCE, NULL, &link->fault);
 }
 
+/* The broker gives the same refusal for a queue that it has and whose node is down. */
+static troth_result end_call_on(struct link *link, const char *queue, bool ok, troth_error *err)
+{
+    if (!ok && link->refusal == AMQP_NOT_FOUND) {
+        struct fault refusal = link->fault;
+        fault_set(&link->fault, refusal.kind,
+                  "queue \"%s\" is missing, or its node is down; check its name, and create it with "
+                  "troth_inbox_declare() (%s)",
+                  queue, refusal.text);
+    }
+    return end_call(link, ok, err);
+}
+
 /* It applies to later subscriptions only. */
 static bool limit_prefetch(struct link *link, uint16_t prefetch)
 {
@@ -201,7 +214,7 @@ troth_result consumer_subscribe(struct link *link, const char *queue, uint16_t p
         return end_call(link, false, err);
     amqp_basic_consume(link->conn, LINK_CHANNEL, bytes_of(queue), amqp_empty_bytes, false, false, false,
                        amqp_empty_table);
-    return end_call(link, link_check_call(link), err);
+    return end_call_on(link, queue, link_check_call(link), err);
 }
 
 troth_result consumer_receive(struct link *link, const char *queue, int64_t until_ms,
@@ -224,7 +237,7 @@ troth_result consumer_get(struct link *link, const char *queue, struct arrivals 
         return end_call(link, false, err);
     amqp_rpc_reply_t reply = amqp_basic_get(link->conn, LINK_CHANNEL, bytes_of(queue), false);
     if (!link_check_call(link))
-        return end_call(link, link->refusal == AMQP_RESOURCE_LOCKED && link_open(link), err);
+        return end_call_on(link, queue, link->refusal == AMQP_RESOURCE_LOCKED && link_open(link), err);
     if (reply.reply.id != AMQP_BASIC_GET_OK_METHOD)
         return end_call(link, true, err);
     const amqp_basic_get_ok_t *got = reply.reply.decoded;
@@ -259,7 +272,7 @@ troth_result consumer_count(struct link *link, const char *queue, struct queue_c
                                                               false, false, false, amqp_empty_table);
     if (found != NULL)
         *counts = (struct queue_counts){found->message_count, found->consumer_count};
-    return end_call(link, link_check_call(link), err);
+    return end_call_on(link, queue, link_check_call(link), err);
 }
 
 /* It starts with the queue's name if there is room, since permissions are often given by a prefix. */

@@ -115,6 +115,7 @@ static void test_it_only_reads_and_only_for_loopback_names(void **state)
     assert_eventually(strstr(request(bank, "", "/healthz"), "\r\n\r\nok\n") != NULL, PATIENCE_MS);
 
     assert_contains(request(bank, "", "/"), "nothing is in doubt");
+    assert_contains(bank->shell.output, "<td>orders</td><td>PostgreSQL</td><td><span class=\"good\">up<");
     assert_contains(request(bank, "-I", "/"), "Content-Security-Policy: default-src 'none'");
     assert_contains(request(bank, "-X DELETE", "/"), "HTTP/1.1 405");
     assert_contains(request(bank, "", "/other"), "HTTP/1.1 404");
@@ -190,7 +191,9 @@ static void test_a_browser_shows_hostile_text_as_text(void **state)
                   geteuid() == 0 ? "--no-sandbox" : "", port));
 
     const char *dom = bank->shell.output;
-    assert_contains(dom, "<title>Troth: something needs attention</title>");
+    assert_contains(dom, "<title>bank: something needs attention - Troth</title>");
+    assert_contains(dom, "<td>billing</td><td>MySQL or MariaDB</td><td><a class=\"bad\"");
+    assert_contains(dom, "<div>billing: unreachable</div>");
     assert_contains(dom, "<h2>In doubt (1)</h2>");
     assert_contains(dom, "&lt;/td&gt;&lt;script&gt;document.title='taken'&lt;/script&gt; &amp;amp;");
     assert_contains(dom, "<h2>Foreign branches (2)</h2>");

@@ -88,6 +88,17 @@ static void test_declared_queues_are_of_the_type_that_syncs_before_it_confirms(v
                         "typed quorum typed.dead quorum");
 }
 
+static void test_an_inbox_without_its_queue_says_how_to_make_it(void **state)
+{
+    (void)state;
+    bool worked;
+    troth_inbox_options options = {.resource = "orders", .queue = "undeclared", .handle = take};
+    troth_inbox_close(inbox);
+    assert_ok(troth_inbox_open(bank->tm, &options, &inbox, &bank->err));
+    assert_int_equal(troth_inbox_work(inbox, bank->session, 100, &worked, &bank->err), TROTH_ERESOURCE);
+    assert_contains(bank->err.message, "create it with troth_inbox_declare()");
+}
+
 static void test_consumers_that_keep_crashing_cost_no_message(void **state)
 {
     (void)state;
@@ -201,6 +212,7 @@ int main(void)
         TEST(test_a_classic_queue_goes_on_working_and_doctor_tells_of_it),
         TEST(test_doctor_tells_of_the_default_delivery_limit),
         TEST(test_consumers_that_keep_crashing_cost_no_message),
+        TEST(test_an_inbox_without_its_queue_says_how_to_make_it),
         /* Last: it changes the broker's address. */
         TEST(test_doctor_shows_how_another_queue_differs_and_creates_none),
     };

@@ -213,6 +213,12 @@ static void test_a_failed_undo_is_skipped_with_a_record(void **state)
     assert_troth(bank, "saga show trip k", 0, "troth saga skip --reason TEXT");
     assert_fails(skip_undo("a", "why"), TROTH_EUSAGE, "not at a failed undo");
     assert_fails(skip_undo("b", ""), TROTH_EUSAGE, "who skips the undo and why");
+    assert_troth(bank, "status", 1, "waits:    for a person");
+    assert_troth(bank, "saga skip trip k a --reason r --yes", 2, "another step's");
+    assert_null(strstr(bank->shell.output, "NOT be undone"));
+    assert_troth(bank, "saga abort trip k --yes", 2, "still acting");
+    assert_null(strstr(bank->shell.output, "UNDO"));
+    assert_troth(bank, "init", 0, "the inbox are ready in ");
     assert_troth(bank, "saga skip trip k b --yes", 2, "--reason");
     assert_troth(bank, "saga skip trip k b --reason r </dev/null", 2, "add --yes");
 
