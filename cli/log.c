@@ -4,13 +4,14 @@
 
 static void print(const json_t *report)
 {
-    const char *const dated[] = {"id", "state", "at", "detail", NULL};
     view_list(report, "owners", "Owners: processes that have used this store",
               (const char *[]){"id", "state", "at", "host", "pid", "detail", NULL});
     view_list(report, "decisions", "Decisions that are still kept",
-              (const char *[]){"id", "state", "detail", NULL});
-    view_list(report, "outcomes", "Outcomes of what recovery settled", dated);
-    view_list(report, "moves", "Moves: uses of `troth adopt --resource`", dated);
+              (const char *[]){"id", "state", "label", "detail", NULL});
+    view_list(report, "outcomes", "Outcomes of what recovery settled",
+              (const char *[]){"id", "state", "at", "label", "detail", NULL});
+    view_list(report, "moves", "Moves: uses of `troth adopt --resource`",
+              (const char *[]){"id", "state", "at", "detail", NULL});
     view_audit(report);
     view_problems(report);
     printf("Owners: %zu. Decisions: %zu.\n", json_count(report, "owners"), json_count(report, "decisions"));

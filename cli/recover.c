@@ -26,7 +26,7 @@ static void show_progress(struct work *work)
 
 static void add_finding(void *context, const troth_finding *finding)
 {
-    static const char *const labels[] = {
+    static const char *const kinds[] = {
         [TROTH_FOUND_COMMITTED] = "committed", [TROTH_FOUND_ROLLED_BACK] = "rolled back",
         [TROTH_FOUND_LIVE] = "in progress",    [TROTH_FOUND_FOREIGN] = "foreign",
         [TROTH_FOUND_IN_DOUBT] = "in doubt",   [TROTH_FOUND_UNPROVABLE] = "unprovable",
@@ -37,9 +37,10 @@ static void add_finding(void *context, const troth_finding *finding)
                                  : finding->kind <= TROTH_FOUND_ROLLED_BACK;
     work->committed += settles && finding->decision == TROTH_OUTCOME_COMMITTED;
     work->rolled_back += settles && finding->decision == TROTH_OUTCOME_ROLLED_BACK;
-    json_t *item = json_pack("{s:s, s:o, s:o, s:s, s:o}", "kind", labels[finding->kind], "id",
-                             json_text(finding->id), "resource", json_text(finding->resource), "decision",
-                             decision_word(finding->decision), "message", json_text(finding->message));
+    json_t *item = json_pack("{s:s, s:o, s:o, s:o, s:s, s:o}", "kind", kinds[finding->kind], "id",
+                             json_text(finding->id), "label", json_text_or_null(finding->label), "resource",
+                             json_text(finding->resource), "decision", decision_word(finding->decision),
+                             "message", json_text(finding->message));
     json_add(work->findings, item);
     show_progress(work);
 }
@@ -49,9 +50,11 @@ static void print(const json_t *report)
     JSON_EACH (finding, json_object_get(report, "findings")) {
         const char *id = json_member(finding, "id");
         const char *resource = json_member(finding, "resource");
-        say(stdout, TONE_PLAIN, "%-12s %s%s%s%s%s\n", json_member(finding, "kind"), id,
-            *id && *resource ? " on " : "", resource, *id || *resource ? ": " : "",
-            json_member(finding, "message"));
+        say(stdout, TONE_PLAIN, "%-12s %s", json_member(finding, "kind"), id);
+        if (!member_is(finding, "label", ""))
+            say(stdout, TONE_PLAIN, " (label \"%s\")", json_member(finding, "label"));
+        say(stdout, TONE_PLAIN, "%s%s%s%s\n", *id && *resource ? " on " : "", resource,
+            *id || *resource ? ": " : "", json_member(finding, "message"));
     }
     json_int_t committed = json_number(report, "committed");
     json_int_t rolled_back = json_number(report, "rolled_back");

@@ -16,6 +16,12 @@ const char *decision_word(troth_outcome decision)
     return words[decision];
 }
 
+static json_t *json_time(int64_t unix_time)
+{
+    char text[TIME_SIZE];
+    return json_text_or_null(time_text(unix_time, text));
+}
+
 static json_t *branches_report(const troth_transaction *transaction)
 {
     static const char *const states[] = {[TROTH_BRANCH_ABSENT] = "absent",
@@ -25,8 +31,10 @@ static json_t *branches_report(const troth_transaction *transaction)
     json_t *branches = json_array();
     for (size_t i = 0; i < transaction->branch_count; i++) {
         const troth_branch *branch = &transaction->branches[i];
-        json_add(branches, json_pack("{s:o, s:s, s:o}", "resource", json_text(branch->resource), "state",
-                                     states[branch->state], "message", json_text(branch->message)));
+        json_add(branches,
+                 json_pack("{s:o, s:s, s:s, s:o}", "resource", json_text(branch->resource), "state",
+                           states[branch->state], "outcome", decision_word(transaction->outcomes[i]),
+                           "message", json_text(branch->message)));
     }
     return branches;
 }
@@ -45,9 +53,11 @@ static json_t *transaction_report(const troth_transaction *transaction)
                         ? json_null()
                         : json_pack("{s:o, s:I, s:b}", "host", json_text(transaction->host), "pid",
                                     (json_int_t)transaction->process_id, "alive", transaction->alive);
-    return json_pack("{s:o, s:s, s:s, s:o, s:o, s:o, s:o}", "id", json_text(transaction->id), "state",
-                     states[transaction->standing], "decision", decision_word(transaction->decision), "age_s",
-                     age, "owner", owner, "branches", branches_report(transaction), "next",
+    return json_pack("{s:o, s:o, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "id", json_text(transaction->id),
+                     "label", json_text_or_null(transaction->label), "state", states[transaction->standing],
+                     "decision", decision_word(transaction->decision), "age_s", age, "began_at",
+                     json_time(transaction->began_at), "recorded_at", json_time(transaction->recorded_at),
+                     "owner", owner, "branches", branches_report(transaction), "next",
                      json_text(transaction->message));
 }
 
@@ -169,11 +179,11 @@ static void add_record(void *report, const troth_record *record)
                                         [TROTH_RECORD_OUTCOME] = "outcomes",
                                         [TROTH_RECORD_MOVE] = "moves",
                                         [TROTH_RECORD_AUDIT] = "audit"};
-    char at[TIME_SIZE];
     add(report, lists[record->kind],
-        json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "id", json_text(record->id), "state", record->state,
-                  "at", json_text_or_null(time_text(record->at, at)), "host", json_text_or_null(record->host),
-                  "pid", record->process_id == 0 ? json_null() : json_integer(record->process_id), "user",
+        json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "id", json_text(record->id), "label",
+                  json_text_or_null(record->label), "state", record->state, "at", json_time(record->at),
+                  "host", json_text_or_null(record->host), "pid",
+                  record->process_id == 0 ? json_null() : json_integer(record->process_id), "user",
                   json_text_or_null(record->user), "detail", json_text_or_null(record->detail)));
 }
 
@@ -208,6 +218,10 @@ static void add_detail(void *report, const troth_detail *detail)
     add(report, "xids",
         json_pack("{s:o, s:o, s:o}", "resource", json_text(detail->resource), "xid",
                   json_text(detail->spelling), "blocking_unknown", json_text_or_null(detail->obstacle)));
+    for (size_t i = 0; i < detail->table_count; i++)
+        add(report, "tables",
+            json_pack("{s:o, s:o, s:b}", "resource", json_text(detail->resource), "table",
+                      json_text(detail->tables[i]), "certain", detail->tables_are_certain));
     for (size_t i = 0; i < detail->waiter_count; i++) {
         const troth_waiter *waiter = &detail->waiters[i];
         add(report, "blocking",
@@ -219,7 +233,8 @@ static void add_detail(void *report, const troth_detail *detail)
 
 troth_result show_gather(const troth_config *config, const char *id, json_t **report, troth_error *err)
 {
-    *report = json_pack("{s:[], s:[], s:[], s:[]}", "xids", "blocking", "audit", "problems");
+    *report = json_pack("{s:o, s:[], s:[], s:[], s:[], s:[]}", "store", json_text(troth_config_store(config)),
+                        "xids", "tables", "blocking", "audit", "problems");
     troth_observer observer = {*report, set_transaction, add_problem, add_detail, add_record};
     return conclude(troth_show(config, id, &observer, err), report, err);
 }

@@ -6,6 +6,12 @@ static troth_result announce(struct call *call, const troth_resolution *resoluti
 {
     json_t *report;
     troth_result result = show_gather(call->config, resolution->id, &report, &call->err);
+    /* A directory that is lost does not stop a resolution, but its path may only be mistyped. */
+    if (result == TROTH_ESTORE && report != NULL && !member_is(report, "id", "")) {
+        say(call->prompt, TONE_WARNING, "Warning: %s.\n\n", call->err.message);
+        call->err = (troth_error){0};
+        result = TROTH_OK;
+    }
     if (result == TROTH_OK) {
         view_transaction(call->prompt, report, json_flag(report, "unprovable"));
         say(call->prompt, TONE_WARNING, "\nThis will %s each prepared branch above. It cannot be undone.\n",

@@ -7,10 +7,17 @@ static void print(const json_t *report)
     bool unprovable = json_flag(report, "unprovable");
     view_transaction(stdout, report, unprovable);
     putchar('\n');
+    view_member(stdout, "The decision store is ", report, "store");
+    putchar('\n');
     view_list(report, "xids", "Prepared as", (const char *[]){"resource", "xid", NULL});
+    view_list(report, "tables", "Tables that it has locked",
+              (const char *[]){"resource", "table", "certain", NULL});
     view_list(report, "blocking", "Sessions that wait for it",
               (const char *[]){"resource", "session", "user", "waited_s", "certain", NULL});
     JSON_EACH (xid, json_object_get(report, "xids")) {
+        if (json_find(json_object_get(report, "tables"), "resource", json_member(xid, "resource")) == NULL)
+            say(stdout, TONE_PLAIN, "The server of %s does not say which tables it has locked.\n",
+                json_member(xid, "resource"));
         if (!member_is(xid, "blocking_unknown", ""))
             say(stdout, TONE_PLAIN, "Who waits on %s is not known: %s\n", json_member(xid, "resource"),
                 json_member(xid, "blocking_unknown"));
@@ -19,7 +26,7 @@ static void print(const json_t *report)
     view_problems(report);
     if (unprovable && member_is(report, "decision", "unknown"))
         say(stdout, TONE_PLAIN,
-            "If its decision is lost for good, look at its data on each resource with nothing prepared.\n"
+            "If its decision is lost for good, look at its data on each resource where it is not prepared.\n"
             "If any part of it is committed: troth resolve %s --commit\n"
             "If none is:                     troth resolve %s --rollback\n",
             json_member(report, "id"), json_member(report, "id"));

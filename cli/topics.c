@@ -4,8 +4,8 @@
 #include <string.h>
 
 static const struct column transaction_columns[] = {
-    {"id", "Transaction"},    {"age_s", "Age"},       {"owner", "Owner"}, {"decision", "Decision"},
-    {"branches", "Branches"}, {"next", "What to do"}, {NULL, NULL}};
+    {"id", "Transaction"},    {"label", "Label"},       {"age_s", "Age"},       {"owner", "Owner"},
+    {"decision", "Decision"}, {"branches", "Branches"}, {"next", "What to do"}, {NULL, NULL}};
 static const struct column problem_columns[] = {
     {"resource", "Resource"}, {"message", "Problem"}, {NULL, NULL}};
 static const struct column foreign_columns[] = {{"id", "XID"}, {"resource", "Resource"}, {NULL, NULL}};

@@ -12,13 +12,28 @@ static const char *meaning_of(const char *word)
         {"rollback", "roll back"},
         {"undecided", "none yet"},
         {"prepared", "prepared, and holding locks"},
-        {"absent", "nothing prepared"},
     };
     for (size_t i = 0; i < COUNT_OF(meanings); i++) {
         if (strcmp(meanings[i][0], word) == 0)
             return meanings[i][1];
     }
     return word;
+}
+
+const char *branch_text(const json_t *transaction, const json_t *branch)
+{
+    bool took_part = member_is(branch, "state", "finished") || member_is(transaction, "decision", "mixed");
+    if (member_is(branch, "state", "prepared") || member_is(branch, "state", "unreachable"))
+        return meaning_of(json_member(branch, "state"));
+    if (member_is(branch, "outcome", "commit"))
+        return took_part ? "committed" : "committed, if it took part";
+    if (member_is(branch, "outcome", "rollback"))
+        return took_part ? "rolled back" : "rolled back, if it took part";
+    if (member_is(branch, "outcome", "mixed"))
+        return "may have kept part of its work";
+    if (member_is(transaction, "state", "in_progress") || member_is(transaction, "state", "foreign"))
+        return "not prepared";
+    return "committed, rolled back or took no part; only its data can tell";
 }
 
 void view_member(FILE *stream, const char *label, const json_t *object, const char *key)
@@ -39,15 +54,18 @@ void view_transaction(FILE *stream, const json_t *transaction, bool unprovable)
     say_value(stream, TONE_STRONG, json_member(transaction, "id"));
     say(stream, calm ? TONE_GOOD : TONE_BAD, "  %s\n",
         unprovable ? "unprovable" : meaning_of(json_member(transaction, "state")));
+    view_member(stream, "  label:    ", transaction, "label");
     if (json_is_integer(age))
-        say(stream, TONE_PLAIN, "  began:    %s ago\n", age_text(json_integer_value(age), text));
+        say(stream, TONE_PLAIN, "  began:    %s, %s ago\n", json_member(transaction, "began_at"),
+            age_text(json_integer_value(age), text));
+    view_member(stream, "  recorded: ", transaction, "recorded_at");
     if (json_is_object(owner))
         say(stream, TONE_PLAIN, "  process:  %lld on %s, %s\n", json_number(owner, "pid"),
             json_member(owner, "host"), json_flag(owner, "alive") ? "running" : "gone");
     say(stream, TONE_PLAIN, "  decision: %s\n", meaning_of(json_member(transaction, "decision")));
     JSON_EACH (branch, json_object_get(transaction, "branches"))
         say(stream, TONE_PLAIN, "  on %s: %s\n", json_member(branch, "resource"),
-            meaning_of(json_member(branch, "state")));
+            branch_text(transaction, branch));
     if (!member_is(transaction, "next", ""))
         say(stream, TONE_PLAIN, "  %s\n", json_member(transaction, "next"));
 }
@@ -73,7 +91,7 @@ void view_list(const json_t *report, const char *list, const char *title, const 
 void view_audit(const json_t *report)
 {
     view_list(report, "audit", "Audit: uses of `troth resolve` and `troth inbox drop`",
-              (const char *[]){"at", "state", "user", "host", "id", "detail", NULL});
+              (const char *[]){"at", "state", "user", "host", "id", "label", "detail", NULL});
 }
 
 const char *word_at(const char *const *words, size_t count, unsigned index)

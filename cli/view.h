@@ -7,6 +7,8 @@
 /* A line of `label` and a string member that anyone may have chosen, unless that is empty. */
 void view_member(FILE *stream, const char *label, const json_t *object, const char *key);
 void view_transaction(FILE *stream, const json_t *transaction, bool unprovable);
+const char *branch_text(const json_t *transaction,
+                        const json_t *branch); /* What is known to have become of it. */
 void view_problems(const json_t *report);
 void view_list(const json_t *report, const char *list, const char *title,
                const char *const *keys); /* Unless it is empty. */

@@ -19,6 +19,7 @@ libprotocol_la_SOURCES = \
 	tm/base/api.h \
 	tm/base/callbacks.c tm/base/callbacks.h \
 	tm/base/completion.c tm/base/completion.h \
+	tm/base/label.c tm/base/label.h \
 	tm/base/ticket.c tm/base/ticket.h \
 	tm/base/txid.c tm/base/txid.h \
 	tm/config/config.c tm/config/config.h \

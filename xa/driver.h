@@ -137,10 +137,13 @@ struct rm_catalog {
     void (*spell)(struct buffer *sql, const char *name); /* As the server's statements take it. */
     /* Its rows are the session, user and seconds waited of each that waits for the branch's locks. */
     void (*list_waiters)(struct buffer *sql, const char *name);
-    bool waiters_are_certain; /* Otherwise they wait for some prepared branch, perhaps another. */
+    /* Its rows are the name of each table in which the branch has written or locked rows. */
+    void (*list_tables)(struct buffer *sql, const char *name);
+    bool knows_holder; /* Otherwise those two are about every prepared branch. */
 
-    /* NULL if the server names every prepared transaction by an XID. */
-    const char *list_names;
+    const char *list_names; /* It has a row for each prepared transaction. */
+    /* Add a row's name, which is never empty. False if the row has none. */
+    bool (*add_name)(struct buffer *name, const struct rows *rows, size_t row);
     void (*finish_named)(struct buffer *sql, const char *name, bool commit);
 };
 

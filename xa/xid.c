@@ -10,7 +10,12 @@
 bool xid_is_valid(const XID *xid)
 {
     return xid != NULL && xid->formatID != -1 && xid->formatID >= INT32_MIN && xid->formatID <= UINT32_MAX &&
-           xid->gtrid_length >= 1 && xid->gtrid_length <= MAXGTRIDSIZE && xid->bqual_length >= 0 &&
+           xid->gtrid_length >= 1 && xid_fits(xid);
+}
+
+bool xid_fits(const XID *xid)
+{
+    return xid->gtrid_length >= 0 && xid->gtrid_length <= MAXGTRIDSIZE && xid->bqual_length >= 0 &&
            xid->bqual_length <= MAXBQUALSIZE;
 }
 
@@ -25,11 +30,11 @@ bool xid_set(XID *xid, long format, const void *gtrid, size_t gtrid_size, const 
              size_t bqual_size)
 {
     *xid = (XID){.formatID = format, .gtrid_length = (long)gtrid_size, .bqual_length = (long)bqual_size};
-    if (!xid_is_valid(xid))
+    if (!xid_fits(xid))
         return false;
     memcpy(xid->data, gtrid, gtrid_size);
     memcpy(xid->data + gtrid_size, bqual, bqual_size);
-    return true;
+    return xid_is_valid(xid);
 }
 
 void xid_to_text(const XID *xid, char text[XID_TEXT_SIZE])
@@ -43,6 +48,11 @@ void xid_to_text(const XID *xid, char text[XID_TEXT_SIZE])
 
 bool xid_from_text(XID *xid, const char *text)
 {
+    return xid_parse(xid, text) && xid_is_valid(xid);
+}
+
+bool xid_parse(XID *xid, const char *text)
+{
     char gtrid[MAXGTRIDSIZE];
     char bqual[MAXBQUALSIZE];
     char *after_format = NULL;
@@ -54,7 +64,7 @@ bool xid_from_text(XID *xid, const char *text)
     if (*at++ != '_')
         return false;
     size_t bqual_size = base64_decode(&at, bqual, sizeof bqual);
-    if (!xid_set(xid, format, gtrid, gtrid_size, bqual, bqual_size))
+    if (!xid_set(xid, format, gtrid, gtrid_size, bqual, bqual_size) && !xid_fits(xid))
         return false;
 
     char again[XID_TEXT_SIZE];

@@ -1,6 +1,7 @@
 /* page.c - a report as one HTML page without scripts. All text from the report goes through add_text(). */
 #include "cli/output.h"
 #include "cli/topics.h"
+#include "cli/view.h"
 #include "cli/watch/monitor.h"
 
 #include <inttypes.h>
@@ -46,7 +47,7 @@ static void add_branches(struct buffer *out, const json_t *report, const json_t 
         const char *message = json_member(branch, "message");
         buffer_add_text(out, "<div>");
         add_text(out, json_member(branch, "resource"));
-        buffer_printf(out, ": %s", json_member(branch, "state"));
+        buffer_printf(out, ": %s", branch_text(transaction, branch));
         if (*message != '\0' && !member_is(transaction, "next", message) &&
             !(member_is(branch, "state", "unreachable") &&
               has_problem(report, json_member(branch, "resource")))) {

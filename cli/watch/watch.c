@@ -3,18 +3,39 @@
 #include "cli/service.h"
 #include "cli/watch/http.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
-static troth_result settle_until_stopped(struct call *call)
+static troth_result start_monitor(struct call *call, struct monitor *monitor)
 {
-    troth_tm *tm;
-    troth_result result = service_open(call, &tm);
+    bool is_wanted = call_option(call, "listen") != NULL || monitor->hook.command != NULL;
+    int errnum = is_wanted ? monitor_start(monitor) : 0;
+    return errnum == 0 ? TROTH_OK
+                       : call_fail(call, TROTH_ESYSTEM, "cannot start a thread: %s", strerror(errnum));
+}
+
+/* Opening creates a missing directory, as on a first install. A report before that would be a false alarm. */
+static troth_result settle_until_stopped(struct call *call, struct monitor *monitor)
+{
+    const char *store = troth_config_store(call->config);
+    bool is_new = store[0] == '/' && access(store, F_OK) != 0 && errno == ENOENT;
+    troth_tm *tm = NULL;
+    if (is_new)
+        log_line(TROTH_LOG_WARNING,
+                 "creating the decisions directory %s; if the application has run before, check that path",
+                 store);
+    troth_result result = is_new ? TROTH_OK : start_monitor(call, monitor);
+    if (result == TROTH_OK)
+        result = service_open(call, &tm);
     if (tm == NULL)
         return result;
-    log_line(TROTH_LOG_INFO, "watching for what dead processes leave");
-    service_await_stop();
+    if (!is_new || (result = start_monitor(call, monitor)) == TROTH_OK) {
+        log_line(TROTH_LOG_INFO, "watching for what dead processes leave");
+        service_await_stop();
+    }
     troth_close(tm);
-    return TROTH_OK;
+    return result;
 }
 
 static troth_result read_options(struct call *call, int64_t *interval_ms, struct hook *hook)
@@ -32,18 +53,14 @@ static troth_result run(struct call *call)
 {
     const char *address = call_option(call, "listen");
     struct monitor monitor = {.config = call->config};
-    int errnum;
     os_lock_init(&monitor.lock);
     service_start(call);
 
     troth_result result = read_options(call, &monitor.interval_ms, &monitor.hook);
     if (result == TROTH_OK && address != NULL)
         result = http_start(call, address, &monitor);
-    if (result == TROTH_OK && (address != NULL || monitor.hook.command != NULL) &&
-        (errnum = monitor_start(&monitor)) != 0)
-        result = call_fail(call, TROTH_ESYSTEM, "cannot start a thread: %s", strerror(errnum));
     if (result == TROTH_OK)
-        result = settle_until_stopped(call);
+        result = settle_until_stopped(call, &monitor);
 
     http_stop();
     monitor_stop(&monitor);

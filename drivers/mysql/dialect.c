@@ -102,8 +102,11 @@ static bool lists_visits(const struct sql_conn *conn)
 static int send_step(struct sql_conn *conn)
 {
     enum rm_step step = conn->request.step;
-    /* The server refuses a larger formatID, or gives it back changed after a crash. */
-    if (conn->request.xid->formatID < 0 || conn->request.xid->formatID > INT32_MAX)
+    /* MariaDB refuses a larger formatID, and MySQL may change it in a crash. But one that is there must end.
+     */
+    bool finishes_found =
+        conn->sharing == RM_PRIVATE && (step == STEP_COMMIT_OTHER || step == STEP_ROLLBACK_OTHER);
+    if (conn->request.xid->formatID < 0 || (conn->request.xid->formatID > INT32_MAX && !finishes_found))
         return sql_fail(conn, XAER_INVAL, FAULT_PERMANENT, "the XID's formatID must be from 0 to 2147483647");
 
     int code = conn->request.begins ? note_beginning(conn) : XA_OK;

@@ -46,6 +46,7 @@ troth_result troth_inbox_audit(troth_session *session, const char *resource, tro
                                         .at = db_number(&db, 0, row, 1) / 1000,
                                         .host = db_value(&db, 0, row, 2, NULL),
                                         .user = db_value(&db, 0, row, 3, NULL),
-                                        .detail = db_value(&db, 0, row, 4, NULL)});
+                                        .detail = db_value(&db, 0, row, 4, NULL),
+                                        .label = ""});
     return result;
 }

@@ -17,7 +17,7 @@ static void test_a_lost_log_is_settled_on_the_operators_word_and_audited(void **
     struct victim victim = {.account = 1, .step = STEP_DECIDED};
     victim_kill(&victim);
     bank_run(bank, "rm -r decisions");
-    assert_troth(bank, "status", 1, text("Next: run `troth show %s`", victim.id));
+    assert_troth(bank, "status", 3, victim.id);
     assert_troth(bank, text("resolve %s", victim.id), 2, "either --commit or --rollback");
     assert_troth(bank, text("resolve %s --commit </dev/null", victim.id), 2, "add --yes");
     assert_int_equal(prepared_count(), 2);
@@ -212,6 +212,16 @@ static void test_a_contrary_call_that_is_killed_does_not_block_the_one_that_acte
     }
 }
 
+static void prepare_on_billing(const char *xid, int account)
+{
+    MYSQL *billing = server_connect_billing();
+    assert_true(my_run(billing, text("XA START %s", xid)));
+    assert_true(my_run(billing, text("UPDATE accounts SET balance = balance + 5 WHERE id = %d", account)));
+    assert_true(my_run(billing, text("XA END %s", xid)));
+    assert_true(my_run(billing, text("XA PREPARE %s", xid)));
+    mysql_close(billing);
+}
+
 static void test_foreign_branches_are_resolved_and_audited_in_every_store(void **state)
 {
     struct bank *bank = *state;
@@ -221,13 +231,7 @@ static void test_foreign_branches_are_resolved_and_audited_in_every_store(void *
         server_run(ORDERS, text("BEGIN; UPDATE accounts SET balance = balance - 5 WHERE id = %d; PREPARE "
                                 "TRANSACTION 'it''s; plain'",
                                 account));
-        MYSQL *billing = server_connect_billing();
-        assert_true(my_run(billing, "XA START 'gtrid','bqual',1"));
-        assert_true(
-            my_run(billing, text("UPDATE accounts SET balance = balance + 5 WHERE id = %d", account)));
-        assert_true(my_run(billing, "XA END 'gtrid','bqual',1"));
-        assert_true(my_run(billing, "XA PREPARE 'gtrid','bqual',1"));
-        mysql_close(billing);
+        prepare_on_billing("'gtrid','bqual',1", account);
         assert_troth(bank, "status", 0, "on orders: it's; plain");
         assert_contains(bank->shell.output, "on billing: 1_Z3RyaWQ=_YnF1YWw=");
 
@@ -238,6 +242,37 @@ static void test_foreign_branches_are_resolved_and_audited_in_every_store(void *
         assert_troth(bank, "log", 0, "it's; plain");
         assert_resolve(bank, "it's; plain", "rollback", 2, "resolved earlier");
     }
+}
+
+static void assert_listed_and_committed(struct bank *bank, const char *resource, const char *id)
+{
+    assert_troth(bank, "status", 0, text("on %s: %s\n", resource, id));
+    assert_eventually(bank_troth(bank, text("resolve '%s' --commit --yes", id)) == 0, HEALING_MS);
+    assert_contains(bank->shell.output, "Branches committed: 1");
+}
+
+static void test_the_oddest_names_that_status_lists_can_be_resolved(void **state)
+{
+    static const char *const gids[][2] = {
+        {"", "_"}, {"_", "__"}, {"00000000000000AB-7", "00000000000000AB-7"}};
+    static const char *const xids[][2] = {{"'g','b',4294967295", "4294967295_Zw==_Yg=="},
+                                          {"'g','b',9223372036854775807", "9223372036854775807_Zw==_Yg=="},
+                                          {"'','b',1", "1__Yg=="}};
+    struct bank *bank = *state;
+    for (int i = 0; i < 3; i++)
+        server_run(ORDERS, text("BEGIN; UPDATE accounts SET balance = balance - 5 WHERE id = %d; PREPARE "
+                                "TRANSACTION '%s'",
+                                1 + i, gids[i][0]));
+    for (int i = 0; i < 3; i++) {
+        assert_listed_and_committed(bank, "orders", gids[i][1]);
+        assert_int_equal(bank_balance(ORDERS, 1 + i), OPENING_BALANCE - 5);
+    }
+    for (int i = 0; i < 3 && !billing_is_mariadb(); i++) { /* MariaDB does not let them start. */
+        prepare_on_billing(xids[i][0], 1 + i);
+        assert_listed_and_committed(bank, "billing", xids[i][1]);
+        assert_int_equal(bank_balance(BILLING, 1 + i), OPENING_BALANCE + 5);
+    }
+    assert_int_equal(prepared_count(), 0);
 }
 
 int main(void)
@@ -253,6 +288,7 @@ int main(void)
         stores_test(test_half_a_commit_binds_recovery_and_can_be_repeated),
         stores_test(test_a_contrary_call_that_is_killed_does_not_block_the_one_that_acted),
         stores_test(test_foreign_branches_are_resolved_and_audited_in_every_store),
+        stores_test(test_the_oddest_names_that_status_lists_can_be_resolved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

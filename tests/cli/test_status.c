@@ -70,6 +70,23 @@ static void test_status_lists_branches_while_the_store_is_unreadable(void **stat
     assert_int_equal(prepared_count(), 2);
 }
 
+static void test_looking_at_a_directory_that_does_not_exist_is_an_error(void **state)
+{
+    static const char *const commands[] = {"status", "show 0123456789abcdef-1", "log", "recover --dry-run"};
+    struct bank *bank = *state;
+    bank_run(bank, "rm -rf decisions");
+
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        assert_troth(bank, commands[i], 3, "/decisions does not exist; check the `decisions` setting");
+        assert_null(strstr(bank->shell.output, "Nothing is in doubt"));
+    }
+
+    bank_run(bank, "test ! -e decisions");
+    assert_troth(bank, "recover", 0, "");
+    bank_open(bank);
+    assert_troth(bank, "status", 0, "Nothing is in doubt");
+}
+
 static void test_show_names_the_sessions_that_wait(void **state)
 {
     static const char update[] = "UPDATE accounts SET balance = balance WHERE id = 1";
@@ -127,6 +144,7 @@ int main(void)
         stores_test(test_status_gives_the_owner_the_decision_and_each_branch),
         stores_test(test_a_dry_run_changes_nothing_and_show_remembers_the_real_one),
         stores_test(test_status_lists_branches_while_the_store_is_unreadable),
+        stores_test(test_looking_at_a_directory_that_does_not_exist_is_an_error),
         stores_test(test_show_names_the_sessions_that_wait),
         stores_test(test_log_prints_every_kind_of_store),
         stores_test(test_log_prints_what_is_left_of_a_damaged_directory),

@@ -85,8 +85,11 @@ static void record_heuristic(struct bank *bank, uint64_t number)
     char message[sizeof hostile_text];
     struct fault fault;
     memcpy(message, hostile_text, sizeof message);
-    struct outcome outcome = {
-        .key = {0xfeed, number}, .kind = OUTCOME_MIXED, .at = time(NULL), .text = message};
+    struct outcome outcome = {.key = {0xfeed, number},
+                              .kind = OUTCOME_MIXED,
+                              .at = time(NULL),
+                              .text = message,
+                              .label = {"<img src=label>"}};
     if (bank->tm == NULL)
         bank_open(bank);
     struct store *store = bank->tm->store;
@@ -198,6 +201,7 @@ static void test_a_browser_shows_hostile_text_as_text(void **state)
     assert_contains(dom, "&lt;/td&gt;&lt;script&gt;document.title='taken'&lt;/script&gt; &amp;amp;");
     assert_contains(dom, "<h2>Foreign branches (2)</h2>");
     assert_contains(dom, ">1_PGltZyBzcmM9eD4=_Yg==<");
+    assert_contains(dom, ">&lt;img src=label&gt;<");
     assert_null(strstr(dom, "<script"));
     assert_null(strstr(dom, "<img"));
     assert_null(strchr(dom, '\033'));
@@ -244,6 +248,17 @@ static void test_the_hook_waits_for_a_doubt_to_last_but_not_for_a_lost_store(voi
     assert_eventually(bank_try(bank, "grep -qx unprovable told"), PATIENCE_MS);
 }
 
+static void test_a_first_install_is_healthy_from_its_first_report(void **state)
+{
+    struct bank *bank = *state;
+    bank_run(bank, "rmdir decisions");
+
+    start_serving(bank, "--interval 1h");
+
+    assert_contains(request(bank, "", "/healthz"), "200 OK");
+    bank_run(bank, "grep -q 'warning: creating the decisions directory' log");
+}
+
 static void test_a_hook_that_hangs_is_killed_with_its_children(void **state)
 {
     struct bank *bank = *state;
@@ -274,6 +289,7 @@ int main(void)
         watch_test(test_a_browser_shows_hostile_text_as_text),
         watch_test(test_the_hook_runs_once_for_each_thing_and_again_after_failing),
         watch_test(test_the_hook_waits_for_a_doubt_to_last_but_not_for_a_lost_store),
+        watch_test(test_a_first_install_is_healthy_from_its_first_report),
         watch_test(test_a_hook_that_hangs_is_killed_with_its_children),
         watch_test(test_a_hook_has_default_signals_and_does_not_hold_up_a_stop),
     };

@@ -16,8 +16,14 @@ static void check_gtrid(const XID *xid)
     if (gtrid_from_xid(&gtrid, xid) != GTRID_CURRENT)
         return;
     gtrid_to_xid(&gtrid, resource, &again);
-    assert(again.gtrid_length == xid->gtrid_length);
-    assert(memcmp(again.data, xid->data, (size_t)(again.gtrid_length + again.bqual_length)) == 0);
+    if (xid->data[5] ==
+        1) { /* A label is not always read as it was written, since it must be safe to print. */
+        assert(again.gtrid_length == xid->gtrid_length);
+        assert(memcmp(again.data, xid->data, (size_t)(again.gtrid_length + again.bqual_length)) == 0);
+    }
+    struct gtrid reread;
+    assert(gtrid_from_xid(&reread, &again) == GTRID_CURRENT && txid_compare(reread.txid, gtrid.txid) == 0);
+    assert(strcmp(reread.label.text, gtrid.label.text) == 0);
 }
 
 static void check_text(const char *text)

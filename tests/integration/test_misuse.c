@@ -95,7 +95,7 @@ static void test_a_passive_manager_reads_but_cannot_begin(void **state)
 
     assert_string_equal(troth_batch_value(batch, 0, 0, 0, NULL), "7");
     assert_null(troth_batch_value(batch, 0, 0, 1, NULL));
-    assert_false(bank_try(bank, "test -e decisions"));
+    bank_run(bank, "rmdir decisions"); /* It is still empty. */
     troth_batch_free(batch);
     troth_config_free(config);
 }

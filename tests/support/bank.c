@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static void create_accounts(enum server server)
 {
@@ -23,6 +24,7 @@ int bank_set_up(void **state)
     create_accounts(BILLING);
     scratch_create(bank->directory);
     snprintf(bank->decisions, sizeof bank->decisions, "decisions");
+    assert_int_equal(mkdir(text("%s/decisions", bank->directory), 0770), 0);
     bank_configure(bank, "", NULL);
     return setenv("TROTH_CONFIG", text("%s/troth.ini", bank->directory), 1);
 }

@@ -24,8 +24,8 @@ static bool prepare_sent;
 /* A store on a server is seen by what is sent to it, which must therefore be in the clear. */
 static bool is_about_to_decide(const struct call *call)
 {
-    return call->kind == CALL_PWRITE ||
-           (prepare_sent && (is_about_to_send(call, "COMMIT") || is_about_to_send(call, "/v3/kv/txn")));
+    return prepare_sent && (call->kind == CALL_PWRITE || is_about_to_send(call, "COMMIT") ||
+                            is_about_to_send(call, "/v3/kv/txn"));
 }
 
 static bool has_just_decided(const struct call *call)
@@ -67,8 +67,9 @@ static int signal_at_the_step(const struct call *call)
 static troth_session *open_session(void)
 {
     troth_session *session;
-    bool opened =
-        troth_open(NULL, &tm, NULL) == TROTH_OK && troth_session_open(tm, &session, NULL) == TROTH_OK;
+    bool opened = troth_open(NULL, &tm, NULL) == TROTH_OK &&
+                  troth_session_open(tm, &session, NULL) == TROTH_OK &&
+                  troth_label_next(session, shared->label, NULL) == TROTH_OK;
     return opened ? session : NULL;
 }
 
@@ -79,7 +80,8 @@ static troth_session *begin(enum victim_api api)
         return session != NULL && troth_begin(session, NULL, NULL) == TROTH_OK ? session : NULL;
     }
     COMMIT_RETURN when = api == VICTIM_TX ? TX_COMMIT_COMPLETED : TX_COMMIT_DECISION_LOGGED;
-    bool begun = tx_open() == TX_OK && tx_set_commit_return(when) == TX_OK && tx_begin() == TX_OK;
+    bool begun = tx_open() == TX_OK && tx_set_commit_return(when) == TX_OK &&
+                 troth_label_next(troth_tx_session(), shared->label, NULL) == TROTH_OK && tx_begin() == TX_OK;
     return begun ? troth_tx_session() : NULL;
 }
 

@@ -55,14 +55,15 @@ enum store_write writer_decide(const struct stores *f, uint64_t sequence)
     struct participant participants[] = {
         orders, {.name = "billing", .state = PARTICIPANT_AWAITS_RESTART, .server = 22, .run = sequence}};
     struct fault fault;
-    return f->writer->ops->decide(f->writer, &(struct decision){{f->owner, sequence}, {participants, 2, 2}},
-                                  &fault);
+    return f->writer->ops->decide(
+        f->writer, &(struct decision){{f->owner, sequence}, .participants = {participants, 2, 2}}, &fault);
 }
 
 void writer_finish(const struct stores *f, uint64_t sequence)
 {
     struct participant done = {.name = "orders", .state = PARTICIPANT_DONE};
-    f->writer->ops->progress(f->writer, &(struct decision){{f->owner, sequence}, {&done, 1, 1}});
+    f->writer->ops->progress(f->writer,
+                             &(struct decision){{f->owner, sequence}, .participants = {&done, 1, 1}});
 }
 
 void writer_decide_many(const struct stores *f, uint64_t count)

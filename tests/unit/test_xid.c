@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-static const struct gtrid known = {0x0807060504030201, {0x1817161514131211, 0x21}, 0x3231, 0x44434241};
+static const struct gtrid known = {
+    0x0807060504030201, {0x1817161514131211, 0x21}, 0x3231, .began_at = 0x44434241};
 static const char known_bytes[] = "troth\x01"
                                   "\x01\x02\x03\x04\x05\x06\x07\x08\x11\x12\x13\x14\x15\x16\x17\x18"
                                   "\x21\0\0\0\0\0\0\0\x31\x32\0\0\0\0\0\0\x41\x42\x43\x44\0\0\0\0"
@@ -108,13 +109,41 @@ static void test_gtrid_keeps_its_stored_layout(void **state)
     assert_string_equal(resource, "orders");
 }
 
+static void test_every_length_of_label_fits_beside_the_longest_name(void **state)
+{
+    (void)state;
+    const char *name = text("%040d", 0);
+    for (size_t length = 1; length <= LONGEST_LABEL; length++) {
+        struct gtrid gtrid = known;
+        struct gtrid decoded;
+        char resource[TROTH_NAME_SIZE];
+        char gid[XID_TEXT_SIZE];
+        XID xid;
+        XID listed;
+        gtrid.label = label_from_bytes("a:b:c:d:e:f:g:h:i:j:k:l:m:n:o:p:q:r:s:t:u", length);
+
+        gtrid_to_xid(&gtrid, name, &xid);
+
+        assert_int_equal(xid.data[5], 2);
+        xid_to_text(&xid, gid);
+        assert_true(xid_from_text(&listed, gid));
+        listed.formatID = listed.gtrid_length = listed.bqual_length = -1;
+        assert_true(xid_repair(&listed) && xid_equal(&listed, &xid));
+        assert_int_equal(gtrid_from_xid(&decoded, &listed), GTRID_CURRENT);
+        assert_int_equal(txid_compare(decoded.txid, known.txid), 0);
+        assert_string_equal(decoded.label.text, gtrid.label.text);
+        xid_resource(&listed, resource);
+        assert_string_equal(resource, name);
+    }
+}
+
 static void test_gtrid_of_a_newer_format_tells_only_its_application(void **state)
 {
     (void)state;
     XID xid;
     struct gtrid decoded;
     gtrid_to_xid(&known, "orders", &xid);
-    xid.data[5] = 2;
+    xid.data[5] = 3;
 
     assert_int_equal(gtrid_from_xid(&decoded, &xid), GTRID_NEWER);
     assert_int_equal(decoded.application, known.application);
@@ -181,6 +210,7 @@ int main(void)
         cmocka_unit_test(test_gid_in_any_other_spelling_is_refused),
         cmocka_unit_test(test_lengths_out_of_range_are_refused),
         cmocka_unit_test(test_gtrid_keeps_its_stored_layout),
+        cmocka_unit_test(test_every_length_of_label_fits_beside_the_longest_name),
         cmocka_unit_test(test_gtrid_of_a_newer_format_tells_only_its_application),
         cmocka_unit_test(test_branch_is_ours_by_its_gtrid_and_not_its_format_id),
         cmocka_unit_test(test_bqual_too_long_for_a_name_names_no_resource),

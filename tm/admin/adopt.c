@@ -77,21 +77,44 @@ static const struct participant *move_participant(struct pass *pass, const struc
     return moved;
 }
 
+/* The branches on the servers that are still there have committed, or recovery will commit them. */
+static size_t list_committed(const struct pass *pass, const struct decision *decision,
+                             struct branch_end ends[TROTH_MAX_RESOURCES])
+{
+    size_t count = 0;
+    ARRAY_EACH (const struct participant, participant, &decision->participants) {
+        const struct visit *visit;
+        if (count == TROTH_MAX_RESOURCES || (participant->state != PARTICIPANT_DONE &&
+                                             locate(pass, decision->key.owner, participant, &visit) != FOUND))
+            continue;
+        memcpy(ends[count].resource, participant->name, TROTH_NAME_SIZE);
+        ends[count++].outcome = TROTH_OUTCOME_COMMITTED;
+    }
+    return count;
+}
+
 /* Record a heuristic outcome. A database dump omits prepared branches, so this one may have been lost. */
-static void write_off(struct pass *pass, const struct adoption *adoption, struct txid txid)
+static void write_off(struct pass *pass, const struct adoption *adoption, const struct decision *decision)
 {
     char id[TROTH_ID_SIZE];
     char text[256];
-    txid_to_text(txid, id);
+    struct branch_end ends[TROTH_MAX_RESOURCES];
+    size_t count = list_committed(pass, decision, ends);
+    txid_to_text(decision->key, id);
     line_format(text, sizeof text,
                 "it was decided to commit, but resource \"%s\" %s before its part was known to be "
                 "committed, so that part may be missing",
                 adoption->resource, adoption->visit == NULL ? "was given up" : "moved to another server");
-    struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
+    struct outcome outcome = {.key = decision->key,
+                              .kind = OUTCOME_MIXED,
+                              .at = os_unix_time(),
+                              .text = text,
+                              .label = decision->label,
+                              .ends = {ends, count, count}};
     pass->out_of_memory |= !state_put_outcome(&pass->changes, &outcome);
-    report_finding(
-        adoption->report, adoption->context,
-        &(troth_finding){TROTH_FOUND_HEURISTIC, id, adoption->resource, TROTH_OUTCOME_COMMITTED, text, ""});
+    report_finding(adoption->report, adoption->context,
+                   &(troth_finding){TROTH_FOUND_HEURISTIC, id, adoption->resource, TROTH_OUTCOME_COMMITTED,
+                                    text, "", decision->label.text});
 }
 
 static troth_result adopt_resource(struct pass *pass, struct adoption *adoption, troth_error *err)
@@ -112,7 +135,7 @@ static troth_result adopt_resource(struct pass *pass, struct adoption *adoption,
             move_participant(pass, adoption, decision->key.owner, &decision->participants);
         if (moved != NULL && moved->state == PARTICIPANT_OPEN &&
             (visit == NULL || !visit_lists(visit, decision->key)))
-            write_off(pass, adoption, decision->key);
+            write_off(pass, adoption, decision);
     }
     adoption->count = pass->changes.moves.count;
     if (adoption->only_checks)
@@ -124,7 +147,7 @@ static troth_result adopt(const troth_config *config, struct adoption *adoption,
 {
     HOLD_CANCELLATION;
     struct operation operation;
-    troth_result result = operation_start(&operation, config, err);
+    troth_result result = operation_start(&operation, config, false, err);
     if (result == TROTH_OK)
         result = (adoption->resource == NULL ? adopt_store : adopt_resource)(&operation.pass, adoption, err);
     operation_end(&operation);

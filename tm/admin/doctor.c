@@ -143,7 +143,8 @@ static bool rehearse_on(struct resource *resource, struct rm **rm, struct fault 
         return false;
     XID xid;
     gtrid_to_xid(
-        &(struct gtrid){tm->application, {claim.owner, tm->next_sequence++}, claim.watermark, os_unix_time()},
+        &(struct gtrid){
+            tm->application, {claim.owner, tm->next_sequence++}, claim.watermark, .began_at = os_unix_time()},
         participant.name, &xid);
     return prepare_and_roll_back(tm, *rm, &xid, fault);
 }

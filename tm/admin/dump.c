@@ -11,7 +11,13 @@ enum { DETAIL_SIZE = 2048 };
 
 static troth_record record_of(troth_record_kind kind, const char *id, const char *state, int64_t at)
 {
-    return (troth_record){kind, id, state, at, .host = "", .user = "", .detail = ""};
+    return (troth_record){kind, id, state, at, .host = "", .user = "", .detail = "", .label = ""};
+}
+
+static troth_record labelled(const struct label *label, troth_record record)
+{
+    record.label = label->text;
+    return record;
 }
 
 static void tell(const troth_observer *observer, troth_record record, const char *detail)
@@ -90,6 +96,7 @@ void tell_resolution(const troth_observer *observer, const struct resolution *re
         record_of(TROTH_RECORD_AUDIT, resolution->id, states[resolution->stage], resolution->at);
     record.host = resolution->host;
     record.user = resolution->user;
+    record.label = resolution->label.text;
     tell(observer, record, resolution->stage == RESOLUTION_MADE ? "" : way);
 }
 
@@ -107,12 +114,14 @@ static void tell_state(const troth_observer *observer, const troth_config *confi
     ARRAY_EACH (const struct decision, decision, &state->decisions) {
         txid_to_text(decision->key, id);
         describe_participants(detail, state_owner(state, decision->key.owner), &decision->participants);
-        tell(observer, record_of(TROTH_RECORD_DECISION, id, "commit", 0), detail);
+        tell(observer, labelled(&decision->label, record_of(TROTH_RECORD_DECISION, id, "commit", 0)), detail);
     }
     ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
         txid_to_text(outcome->key, id);
-        tell(observer, record_of(TROTH_RECORD_OUTCOME, id, kinds[outcome->kind], outcome->at),
-             outcome->text == NULL ? "" : outcome->text);
+        tell(
+            observer,
+            labelled(&outcome->label, record_of(TROTH_RECORD_OUTCOME, id, kinds[outcome->kind], outcome->at)),
+            outcome->text == NULL ? "" : outcome->text);
     }
     ARRAY_EACH (const struct move, move, &state->moves)
         tell_move(observer, config, move);
@@ -125,7 +134,7 @@ troth_result troth_dump(const troth_config *config, const troth_observer *observ
     HOLD_CANCELLATION;
     struct operation operation;
     const struct survey *survey = &operation.pass.survey;
-    troth_result result = operation_start(&operation, config, err);
+    troth_result result = operation_start(&operation, config, true, err);
     tell_state(observer, config, &survey->state);
     ARRAY_EACH (const struct fault, problem, &survey->problems)
         report_observation((struct observation){observer, .problem = problem->text, .resource = ""});

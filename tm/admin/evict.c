@@ -40,13 +40,13 @@ troth_result troth_evict(const troth_config *config, const char *host, size_t *e
         *evicted = 0;
     if (host == NULL || host[0] == '\0')
         return error_set(err, TROTH_EUSAGE, "the host's name is empty");
-    troth_result result = operation_start(&operation, config, err);
+    troth_result result = operation_start(&operation, config, false, err);
     if (result == TROTH_OK && operation.pass.tm->store->ops->revoke == NULL)
         result =
             error_set(err, TROTH_EUSAGE,
                       "the decisions are in a directory, which serves one host, and only a process's death "
                       "revokes it there; keep them in a table or etcd, or run `troth recover`");
-    if (result == TROTH_OK)
+    else if (result == TROTH_OK)
         result = evict(&operation.pass, host, evicted, err);
     operation_end(&operation);
     return result;

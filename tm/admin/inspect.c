@@ -46,7 +46,7 @@ static void name_the_unnamed(struct inspection *inspection, const struct visit *
     struct buffer sql = {0};
     struct rows names = {0};
     XID xid;
-    if (!visit->reached || visit->scan.unnamed_count == 0 || catalog == NULL || catalog->list_names == NULL)
+    if (!visit->reached || visit->scan.unnamed_count == 0 || catalog == NULL)
         return;
     buffer_add_text(&sql, catalog->list_names);
     if (visit_run(visit, &sql, &names) != XA_OK)
@@ -60,10 +60,14 @@ static void name_the_unnamed(struct inspection *inspection, const struct visit *
         }
     }
     for (size_t row = 0; row < rows_count(&names); row++) {
-        const char *name = rows_text(&names, row, 0);
-        if (!xid_from_text(&xid, name))
-            take_note(inspection, &(troth_finding){TROTH_FOUND_FOREIGN, name, resource, TROTH_OUTCOME_UNKNOWN,
-                                                   FOREIGN_MESSAGE, name});
+        struct buffer name = {0};
+        bool has_name = catalog->add_name(&name, &names, row);
+        const char *id = has_name && !name.failed ? name.data : "";
+        inspection->pass.out_of_memory |= name.failed;
+        if (!xid_from_text(&xid, id))
+            take_note(inspection, &(troth_finding){TROTH_FOUND_FOREIGN, id, resource, TROTH_OUTCOME_UNKNOWN,
+                                                   FOREIGN_MESSAGE, id, ""});
+        buffer_release(&name);
     }
     rows_release(&names);
 }
@@ -76,11 +80,12 @@ static int note_order(const void *a, const void *b)
     return order != 0 ? order : strcmp(first->resource, second->resource);
 }
 
-troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth_error *err)
+troth_result inspection_start(struct inspection *inspection, troth_tm *tm, bool needs_store, troth_error *err)
 {
     struct pass *pass = &inspection->pass;
     struct fault fault;
-    *inspection = (struct inspection){.recovery = {.report = take_note, .report_context = inspection}};
+    *inspection = (struct inspection){
+        .recovery = {.needs_store = needs_store, .report = take_note, .report_context = inspection}};
     bool examined = pass_start(pass, tm, &inspection->recovery, &fault) && pass_examine(pass, &fault);
     if (!examined)
         pass_examine_blindly(pass, &fault);
@@ -154,8 +159,13 @@ static void open_report(const struct pass *pass, const char *id, struct report *
 {
     troth_transaction *transaction = &report->transaction;
     (void)snprintf(report->id, sizeof report->id, "%s", id);
-    *transaction =
-        (troth_transaction){.id = report->id, .host = "", .branches = report->branches, .message = ""};
+    report->label = (struct label){0};
+    *transaction = (troth_transaction){.id = report->id,
+                                       .host = "",
+                                       .branches = report->branches,
+                                       .message = "",
+                                       .label = report->label.text,
+                                       .outcomes = report->outcomes};
     if (!txid_from_text(&report->txid, id)) {
         report->txid = (struct txid){0};
         return;
@@ -166,6 +176,9 @@ static void open_report(const struct pass *pass, const char *id, struct report *
         transaction->host = owner->host;
         transaction->alive = owner->alive;
     }
+    const struct outcome *outcome = state_outcome(&pass->survey.state, report->txid);
+    transaction->recorded_at = outcome == NULL ? 0 : outcome->at;
+    report->label = label_from_bytes(state_label(&pass->survey.state, report->txid), LONGEST_LABEL);
     transaction->decision = outcome_in(pass, report->txid);
     presume_branches(pass, report);
 }
@@ -189,8 +202,10 @@ static void add_note(const struct pass *pass, const struct note *note, struct re
         transaction->decision = TROTH_OUTCOME_COMMITTED;
     if (transaction->decision == TROTH_OUTCOME_UNKNOWN)
         transaction->decision = resolution_on(&pass->survey.state, report->txid);
-    if (prepared && xid_from_text(&xid, note->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
+    if (prepared && xid_from_text(&xid, note->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT) {
         transaction->began_at = gtrid.began_at;
+        report->label = gtrid.label;
+    }
     if (note->resource[0] == '\0')
         return;
     troth_branch *branch = branch_on(report, note->resource);
@@ -200,6 +215,39 @@ static void add_note(const struct pass *pass, const struct note *note, struct re
         *branch = (troth_branch){note->resource, TROTH_BRANCH_UNREACHABLE, "", note->message};
 }
 
+/* What became of a branch that is not prepared. An operator's order proves nothing about such a one. */
+static troth_outcome end_of_branch(const struct log_state *state, const struct report *report,
+                                   const char *resource)
+{
+    const struct outcome *outcome = state_outcome(state, report->txid);
+    troth_outcome decision = report->transaction.decision;
+    if (outcome != NULL && outcome->kind >= OUTCOME_MIXED) {
+        ARRAY_EACH (const struct branch_end, end, &outcome->ends) {
+            if (strcmp(end->resource, resource) == 0)
+                return end->outcome;
+        }
+        return TROTH_OUTCOME_UNKNOWN;
+    }
+    if (state_decision(state, report->txid) != NULL)
+        return TROTH_OUTCOME_COMMITTED;
+    bool is_proved = report->txid.owner != 0 && decision > TROTH_OUTCOME_PENDING &&
+                     resolution_on(state, report->txid) == TROTH_OUTCOME_UNKNOWN;
+    return is_proved ? decision : TROTH_OUTCOME_UNKNOWN;
+}
+
+static void close_report(const struct pass *pass, struct report *report)
+{
+    for (size_t i = 0; i < report->transaction.branch_count; i++) {
+        const troth_branch *branch = &report->branches[i];
+        if (branch->state == TROTH_BRANCH_PREPARED)
+            report->outcomes[i] = TROTH_OUTCOME_PENDING;
+        else if (branch->state == TROTH_BRANCH_UNREACHABLE)
+            report->outcomes[i] = TROTH_OUTCOME_UNKNOWN;
+        else
+            report->outcomes[i] = end_of_branch(&pass->survey.state, report, branch->resource);
+    }
+}
+
 const struct visit *inspection_visit(const struct inspection *inspection, const troth_branch *branch)
 {
     const troth_config *config = inspection->pass.tm->config;
@@ -207,22 +255,30 @@ const struct visit *inspection_visit(const struct inspection *inspection, const 
     return &inspection->pass.visits[config_resource(config, branch->resource) - config->resources];
 }
 
+/* The XID of one of our branches names its whole transaction, and a foreign name may look like an id. */
+static const char *canonical_id(const struct inspection *inspection, const char *id, char room[TROTH_ID_SIZE])
+{
+    struct txid txid;
+    ARRAY_EACH (const struct note, note, &inspection->notes) {
+        if (id[0] != '\0' && strcmp(note->xid, id) == 0)
+            return note->id;
+    }
+    if (!txid_from_text(&txid, id))
+        return id;
+    txid_to_text(txid, room);
+    return room;
+}
+
 void inspection_find(const struct inspection *inspection, const char *id, struct report *report)
 {
-    char canonical[TROTH_ID_SIZE];
-    struct txid txid;
-    if (txid_from_text(&txid, id)) {
-        txid_to_text(txid, canonical);
-        id = canonical;
-    }
-    /* The XID of one of our branches names its whole transaction. */
-    ARRAY_EACH (const struct note, note, &inspection->notes)
-        id = id[0] != '\0' && strcmp(note->xid, id) == 0 ? note->id : id;
+    char room[TROTH_ID_SIZE];
+    id = canonical_id(inspection, id, room);
     open_report(&inspection->pass, id, report);
     ARRAY_EACH (const struct note, note, &inspection->notes) {
         if (id[0] != '\0' && strcmp(note->id, id) == 0)
             add_note(&inspection->pass, note, report);
     }
+    close_report(&inspection->pass, report);
 }
 
 bool inspection_next(const struct inspection *inspection, size_t *index, struct report *report)
@@ -237,5 +293,6 @@ bool inspection_next(const struct inspection *inspection, size_t *index, struct 
     do
         add_note(&inspection->pass, &notes[(*index)++], report);
     while (id[0] != '\0' && *index < inspection->notes.count && strcmp(notes[*index].id, id) == 0);
+    close_report(&inspection->pass, report);
     return true;
 }

@@ -25,12 +25,15 @@ struct inspection {
 struct report {
     troth_transaction transaction;
     troth_branch branches[2 * TROTH_MAX_RESOURCES]; /* Those configured, and those dropped since. */
+    troth_outcome outcomes[2 * TROTH_MAX_RESOURCES];
+    struct label label;
     char id[XID_TEXT_SIZE];
     struct txid txid; /* Zero if the id is not one of ours. */
 };
 
 /* After TROTH_ESTORE the notes still hold what the servers showed. End it whatever this returns. */
-troth_result inspection_start(struct inspection *inspection, troth_tm *tm, troth_error *err);
+troth_result inspection_start(struct inspection *inspection, troth_tm *tm, bool needs_store,
+                              troth_error *err);
 void inspection_end(struct inspection *inspection);
 /* Fill in the next unfinished transaction, or return false. Start with `*index` at 0. */
 bool inspection_next(const struct inspection *inspection, size_t *index, struct report *report);

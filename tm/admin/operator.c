@@ -4,11 +4,12 @@
 #include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
-troth_result operation_start(struct operation *operation, const troth_config *config, troth_error *err)
+troth_result operation_start(struct operation *operation, const troth_config *config, bool needs_store,
+                             troth_error *err)
 {
     troth_tm *tm;
     struct fault fault;
-    *operation = (struct operation){0};
+    *operation = (struct operation){.recovery.needs_store = needs_store};
     troth_result result = manager_create(config, &tm, err);
     if (result == TROTH_OK && !pass_start(&operation->pass, tm, &operation->recovery, &fault))
         return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
@@ -65,7 +66,8 @@ troth_result troth_recover(const troth_config *config, troth_finding_fn *report,
 troth_result troth_recover_check(const troth_config *config, troth_finding_fn *report, void *context,
                                  troth_error *err)
 {
-    return run_once(config, (struct recovery){.report = report, .report_context = context}, err);
+    return run_once(config,
+                    (struct recovery){.needs_store = true, .report = report, .report_context = context}, err);
 }
 
 static troth_result parse_id(struct txid *txid, const char *id, troth_error *err)
@@ -133,7 +135,11 @@ static troth_result forget(struct pass *pass, const char *id, troth_error *err)
     if (known == NULL || known->kind < OUTCOME_MIXED)
         return error_set(err, TROTH_EUSAGE,
                          "transaction %s has no heuristic outcome; `troth status` lists them", id);
-    struct outcome forgotten = {.key = txid, .kind = OUTCOME_MIXED_FORGOTTEN, .at = os_unix_time()};
+    struct outcome forgotten = {.key = txid,
+                                .kind = OUTCOME_MIXED_FORGOTTEN,
+                                .at = os_unix_time(),
+                                .label = known->label,
+                                .ends = known->ends};
     pass->out_of_memory |= !state_put_outcome(&pass->changes, &forgotten);
     return save_changes_of(pass, err);
 }
@@ -142,7 +148,7 @@ troth_result troth_forget(const troth_config *config, const char *id, troth_erro
 {
     HOLD_CANCELLATION;
     struct operation operation;
-    troth_result result = operation_start(&operation, config, err);
+    troth_result result = operation_start(&operation, config, false, err);
     if (result == TROTH_OK)
         result = forget(&operation.pass, id, err);
     operation_end(&operation);

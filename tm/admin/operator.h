@@ -11,7 +11,8 @@ struct operation {
 };
 
 /* After a failure, the pass holds whatever could be read. End the operation whatever this returns. */
-troth_result operation_start(struct operation *operation, const troth_config *config, troth_error *err);
+troth_result operation_start(struct operation *operation, const troth_config *config, bool needs_store,
+                             troth_error *err);
 void operation_end(struct operation *operation);
 
 troth_result save_changes_of(struct pass *pass, troth_error *err); /* Durably. */

@@ -160,7 +160,7 @@ static troth_result run_check(const struct resolver *resolver, struct check *che
 {
     const struct resolution *own = &resolver->resolution;
     struct log_state *state = &check->inspection.pass.survey.state;
-    troth_result result = inspection_start(&check->inspection, resolver->tm, err);
+    troth_result result = inspection_start(&check->inspection, resolver->tm, false, err);
     /*
      * Leave this call's own resolution out. A recovery that read the store before it was written is not held
      * back by it, so the request must be safe without it.
@@ -197,7 +197,8 @@ static troth_result report_mixed(troth_tm *tm, const troth_branch *branch, int c
     error_set(&mixed, TROTH_MIXED, "resource \"%s\" did not do as it was told (%s); look at its data",
               branch->resource, xa_code_name(code));
     if (xid_from_text(&xid, branch->xid) && gtrid_from_xid(&gtrid, &xid) == GTRID_CURRENT)
-        (void)cleanup_record_mixed(tm, gtrid.txid, mixed.message);
+        (void)cleanup_record_mixed(
+            tm, (struct outcome){.key = gtrid.txid, .text = mixed.message, .label = gtrid.label});
     return error_copy(err, &mixed);
 }
 
@@ -206,7 +207,7 @@ static int finish_named(const struct visit *visit, const char *name, bool commit
 {
     const struct rm_catalog *catalog = visit->resource->driver->catalog;
     struct buffer sql = {0};
-    if (catalog == NULL || catalog->finish_named == NULL)
+    if (catalog == NULL)
         return XAER_INVAL;
     catalog->finish_named(&sql, name, commit);
     return visit_run(visit, &sql, NULL);
@@ -263,8 +264,10 @@ static troth_result draft(struct resolver *resolver, troth_error *err)
     const struct log_state *state = &check.inspection.pass.survey.state;
     /* The step is random so that two calls' ballots differ, and small so that many fit in 63 bits. */
     uint64_t ballot = state_highest_ballot(state, check.report.id) + 1 + (os_random() >> 24);
-    *resolution = (struct resolution){
-        .key = {name_hash(check.report.id), ballot}, .commit = check.commit, .at = os_unix_time()};
+    *resolution = (struct resolution){.key = {name_hash(check.report.id), ballot},
+                                      .commit = check.commit,
+                                      .at = os_unix_time(),
+                                      .label = check.report.label};
     (void)snprintf(resolution->id, sizeof resolution->id, "%s", check.report.id);
     (void)snprintf(resolution->user, sizeof resolution->user, "%s", user == NULL ? "" : user);
     os_host_name(resolution->host, sizeof resolution->host);

@@ -17,24 +17,45 @@ static const char *list_waiters(const struct visit *visit, const char *xid, stru
     return visit_run(visit, &sql, rows) == XA_OK ? "" : rm_fault(visit->rm)->text;
 }
 
+/* Each row is a table's name. There are none if the server does not say. */
+static void list_tables(const struct visit *visit, const char *xid, struct rows *rows)
+{
+    const struct rm_catalog *catalog = visit->resource->driver->catalog;
+    struct buffer sql = {0};
+    if (catalog == NULL)
+        return;
+    catalog->list_tables(&sql, xid);
+    (void)visit_run(visit, &sql, rows);
+}
+
 static bool tell_detail(const struct visit *visit, const troth_branch *branch, const troth_observer *observer)
 {
     const struct rm_catalog *catalog = visit->resource->driver->catalog;
     struct buffer spelling = {0};
     struct rows rows = {0};
+    struct rows table_rows = {0};
+    list_tables(visit, branch->xid,
+                &table_rows); /* First, since `obstacle` lasts until the next statement. */
+    size_t table_count = rows_count(&table_rows);
+    const char **tables = calloc(table_count + 1, sizeof *tables);
+    bool is_certain = catalog != NULL && catalog->knows_holder;
     const char *obstacle = list_waiters(visit, branch->xid, &rows);
     size_t count = rows_count(&rows);
     troth_waiter *waiters = calloc(count + 1, sizeof *waiters);
     (catalog == NULL ? buffer_add_text : catalog->spell)(&spelling, branch->xid);
-    bool had_memory = waiters != NULL && !spelling.failed;
+    bool had_memory = waiters != NULL && tables != NULL && !spelling.failed;
+    for (size_t row = 0; had_memory && row < table_count; row++)
+        tables[row] = rows_text(&table_rows, row, 0);
     for (size_t row = 0; had_memory && row < count; row++)
         waiters[row] = (troth_waiter){strtoll(rows_text(&rows, row, 0), NULL, 10), rows_text(&rows, row, 1),
-                                      strtoll(rows_text(&rows, row, 2), NULL, 10),
-                                      catalog != NULL && catalog->waiters_are_certain};
-    troth_detail detail = {branch->resource, spelling.data, waiters, count, obstacle};
+                                      strtoll(rows_text(&rows, row, 2), NULL, 10), is_certain};
+    troth_detail detail = {branch->resource, spelling.data, waiters,     count,
+                           obstacle,         tables,        table_count, is_certain};
     if (had_memory)
         report_observation((struct observation){observer, .detail = &detail});
     free(waiters);
+    free((void *)tables);
+    rows_release(&table_rows);
     buffer_release(&spelling);
     rows_release(&rows);
     return had_memory;
@@ -112,7 +133,7 @@ static troth_result show(const troth_config *config, const char *id, const troth
     troth_result result = manager_create(config, &tm, err);
     if (result != TROTH_OK)
         return result;
-    result = inspection_start(&inspection, tm, err);
+    result = inspection_start(&inspection, tm, true, err);
     if (id == NULL) {
         show_all(&inspection, observer);
         if (result == TROTH_OK)

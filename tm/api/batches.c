@@ -16,7 +16,7 @@ static troth_result commit_whole(troth_session *session, troth_batch *batch, con
     struct txn_options options;
     if (batch != NULL && batch->may_merge)
         return caller_commit(session, batch, given, err);
-    troth_result result = options_read(session->tm, given, &options, err);
+    troth_result result = session_read_options(session, given, &options, err);
     session_start_tries(session, &options);
     if (result == TROTH_OK)
         return batch_run_whole(session, alone(&batch), &options, err);

@@ -26,7 +26,8 @@ troth_result troth_accept(troth_session *session, const char *receipt, troth_err
     return result != TROTH_OK ? result : superior_accept(&session->txn, &ticket, err);
 }
 
-static troth_result check_may_join(troth_session *session, struct txid superior, troth_error *err)
+static troth_result check_may_join(troth_session *session, struct txid superior, struct label *label,
+                                   troth_error *err)
 {
     const struct txn *last = &session->txn;
     struct store *store = session->tm->store;
@@ -41,7 +42,7 @@ static troth_result check_may_join(troth_session *session, struct txid superior,
     troth_result result = check_store_is_shared(session->tm, err);
     if (result != TROTH_OK)
         return result;
-    enum lookup lookup = store->votes->find_invitation(store, superior, &fault);
+    enum lookup lookup = store->votes->find_invitation(store, superior, label, &fault);
     if (lookup == LOOKUP_MISSING)
         return error_set(err, TROTH_ROLLED_BACK,
                          "the token's transaction is over, or else its process uses another decision store");
@@ -55,10 +56,14 @@ troth_result troth_join(troth_session *session, const char *token, const troth_o
     struct ticket ticket;
     troth_options own = options == NULL ? (troth_options){0} : *options;
     troth_result result = session_check(session, err);
-    if (result == TROTH_OK)
-        result = ticket_from_text(TICKET_TOKEN, &ticket, token, err);
-    if (result != TROTH_OK || (result = check_may_join(session, ticket.txid, err)) != TROTH_OK)
+    if (result != TROTH_OK)
         return result;
+    struct label label = session_take_label(session);
+    struct label *inherited = label.text[0] == '\0' ? &label : NULL;
+    if ((result = ticket_from_text(TICKET_TOKEN, &ticket, token, err)) != TROTH_OK ||
+        (result = check_may_join(session, ticket.txid, inherited, err)) != TROTH_OK)
+        return result;
+    session->next_label = label;
     /* The superior's deadline is the default, so that the subordinate does not give up first. */
     bool unlimited = own.timeout_ms == 0 || own.timeout_ms == TROTH_NO_TIMEOUT;
     if (ticket.time_left_ms != TICKET_ENDLESS && (unlimited || own.timeout_ms > ticket.time_left_ms))

@@ -5,12 +5,23 @@
 #include "tm/txn/watchdog.h"
 #include "xa/base/unwind.h"
 
+/* MySQL takes a branch's XID as the branch starts, so a transaction cannot be labelled once it is open. */
+troth_result troth_label_next(troth_session *session, const char *label, troth_error *err)
+{
+    troth_result result = session_check(session, err);
+    if (result != TROTH_OK)
+        return result;
+    if (txn_is_open(&session->txn) && !session->failed && !session->is_chained)
+        return error_set(err, TROTH_EUSAGE, "a transaction is open already; give the label before it begins");
+    return label_set(&session->next_label, label, err);
+}
+
 troth_result troth_begin(troth_session *session, const troth_options *options, troth_error *err)
 {
     CANCELLATION_POINT;
     struct txn_options checked;
     troth_result result = session_check(session, err);
-    if (result == TROTH_OK && (result = options_read(session->tm, options, &checked, err)) == TROTH_OK)
+    if (result == TROTH_OK && (result = session_read_options(session, options, &checked, err)) == TROTH_OK)
         result = session_begin_for_handles(session, &checked, err);
     return result;
 }

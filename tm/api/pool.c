@@ -203,6 +203,7 @@ static void reset_session(troth_session *session)
     session_rollback(session);
     txn_stand_for(&session->txn, &none);
     session->retry_limits = (struct retry_limits){0};
+    session->next_label = (struct label){0};
     session->work_call = (struct work_call){0};
     BRANCH_EACH (branch, &session->txn)
         connection_take_back(branch->connection);

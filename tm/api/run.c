@@ -63,7 +63,7 @@ troth_result troth_run(troth_session *session, const troth_options *options, tro
     struct retries retries = {0};
     troth_result result = session_check(session, err);
     if (result != TROTH_OK ||
-        (result = options_read(session->tm, options, &retries.options, err)) != TROTH_OK)
+        (result = session_read_options(session, options, &retries.options, err)) != TROTH_OK)
         return result;
     session_start_tries(session, &retries.options);
     do {

@@ -193,8 +193,8 @@ static int begin_everywhere(troth_session *session)
     struct txn *txn = &session->txn;
     struct txn_options options;
     control_clear_failures();
-    if (options_read(session->tm, &(troth_options){.timeout_ms = self.timeout_ms}, &options, &self.error) !=
-            TROTH_OK ||
+    if (session_read_options(session, &(troth_options){.timeout_ms = self.timeout_ms}, &options,
+                             &self.error) != TROTH_OK ||
         session_begin(session, &options, &self.error) != TROTH_OK)
         return TX_ERROR;
     BRANCH_EACH (branch, txn)
@@ -351,6 +351,7 @@ int tx_set_transaction_control(TRANSACTION_CONTROL control)
     if (code != TX_OK)
         return code;
     self.control = control;
+    self.session->is_chained = control == TX_CHAINED;
     if (control == TX_UNCHAINED && self.chain_broke) {
         self.chain_broke = false;
         if (self.session->failed && !txn_is_open(&self.session->txn))

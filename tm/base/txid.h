@@ -11,12 +11,15 @@
  *   30  watermark: what the decision store needs to recognise itself (8)
  *   38  when the transaction began, in Unix seconds (8)
  *
+ * Format 2 is for a transaction that has a label. The label's first 18 bytes follow, padded with NULs, so the
+ * gtrid has all 64 bytes that XA allows. Any more follow the resource's name in the bqual, after a colon.
+ *
  * Servers do not keep formatID apart reliably, so it takes no part in telling whose a branch is.
  */
 #ifndef TROTH_TM_BASE_TXID_H
 #define TROTH_TM_BASE_TXID_H
 
-#include "tm/base/api.h"
+#include "tm/base/label.h"
 
 #include <xa.h>
 
@@ -30,6 +33,7 @@ struct gtrid {
     struct txid txid;
     uint64_t watermark;
     int64_t began_at;
+    struct label label;
 };
 
 enum gtrid_format { GTRID_FOREIGN, GTRID_CURRENT, GTRID_NEWER /* Only `application` is read. */ };

@@ -24,15 +24,16 @@ void cleanup_add_rollback(troth_tm *tm, struct rollback rollback)
     os_unlock(&tm->lock);
 }
 
-bool cleanup_record_mixed(troth_tm *tm, struct txid txid, const char *text)
+bool cleanup_record_mixed(troth_tm *tm, struct outcome outcome)
 {
     char id[TROTH_ID_SIZE];
-    char own_text[sizeof((troth_error *)NULL)->message];
-    line_format(own_text, sizeof own_text, "%s", text);
-    txid_to_text(txid, id);
-    manager_log(tm, TROTH_LOG_ERROR, "transaction %s has a heuristic outcome: %s", id, text);
+    char aside[LABEL_ASIDE_SIZE];
+    txid_to_text(outcome.key, id);
+    manager_log(tm, TROTH_LOG_ERROR, "transaction %s%s has a heuristic outcome: %s", id,
+                label_aside(outcome.label.text, aside), outcome.text);
 
-    struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = own_text};
+    outcome.kind = OUTCOME_MIXED;
+    outcome.at = os_unix_time();
     struct fault fault;
     if (tm->store->ops->amend(tm->store, &(struct log_state){.outcomes = {&outcome, 1, 1}}, &fault))
         return true;

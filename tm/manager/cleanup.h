@@ -23,8 +23,8 @@ void cleanup_add_orphan(troth_tm *tm, struct orphan orphan);
 
 /* Leave it for recovery to confirm. If it is dropped instead, its gap in the history stays open. */
 void cleanup_add_rollback(troth_tm *tm, struct rollback rollback);
-/* Record a heuristic outcome durably. If that fails, recovery keeps trying. */
-bool cleanup_record_mixed(troth_tm *tm, struct txid txid, const char *text);
+/* Record it durably, as a heuristic outcome that was found now. If that fails, recovery keeps trying. */
+bool cleanup_record_mixed(troth_tm *tm, struct outcome outcome);
 /* Wait until the orphans of a transaction have ended, and so hold no lock. It gives up at the deadline. */
 void cleanup_await_orphans(troth_tm *tm, struct txid txid, int64_t deadline_ms);
 /* Whether no transaction is in flight, and none has left anything behind. */

@@ -54,9 +54,12 @@ troth_result caller_commit(troth_session *session, troth_batch *batch, const tro
 {
     struct caller caller;
     struct submission *submission = &caller.submission;
+    struct label label = session_take_label(session);
     troth_result result = submission_init(submission, session->tm, batch, options, err);
     if (result != TROTH_OK)
         return result;
+    if (label.text[0] != '\0')
+        submission->options.label = label;
     session_start_tries(session, &submission->options);
     if (can_run_elsewhere(session, submission))
         offer(&caller, session);

@@ -5,6 +5,7 @@
 #include "tm/merge/preamble.h"
 #include "tm/resource/batch.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -235,6 +236,23 @@ static enum batch_order choose_order(const struct group *group, bool takes_turn)
     return is_cautious || takes_turn ? ORDER_SHARED : ORDER_NONE;
 }
 
+_Static_assert(MOST_MEMBERS <= 1000, "a label has room for three digits");
+
+/* The members commit together, so one member's data tells an operator what became of them all. */
+static struct label label_of_group(const struct group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        struct label label = group->members[i]->options.label;
+        if (label.text[0] == '\0')
+            continue;
+        size_t length = strlen(label.text);
+        if (group->count > 1)
+            (void)snprintf(label.text + length, sizeof label.text - length, " +%zu", group->count - 1);
+        return label;
+    }
+    return (struct label){0};
+}
+
 static troth_result begin(struct attempt *attempt, troth_session *session, struct batch_run *run,
                           troth_error *err)
 {
@@ -243,7 +261,8 @@ static troth_result begin(struct attempt *attempt, troth_session *session, struc
                                   .isolation = first->key.isolation,
                                   .timeout_ms = TROTH_NO_TIMEOUT,
                                   .not_after_ms = NO_DEADLINE,
-                                  .is_uncounted = true};
+                                  .is_uncounted = true,
+                                  .label = label_of_group(attempt->group)};
     troth_result result = statements_deal(attempt->txn, run, err);
     return result != TROTH_OK ? result : session_begin(session, &options, err);
 }

@@ -21,12 +21,19 @@ struct audience {
 static troth_finding found(troth_finding_kind kind, const char *id, const char *resource,
                            troth_outcome decision)
 {
-    return (troth_finding){kind, id, resource, decision, .message = "", .xid = ""};
+    return (troth_finding){kind, id, resource, decision, .message = "", .xid = "", .label = ""};
 }
 
-static troth_finding listed_as(const char *xid, troth_finding finding)
+static troth_finding labelled(const struct label *label, troth_finding finding)
 {
-    finding.xid = xid;
+    finding.label = label->text;
+    return finding;
+}
+
+static troth_finding as(troth_finding_kind kind, troth_outcome decision, troth_finding finding)
+{
+    finding.kind = kind;
+    finding.decision = decision;
     return finding;
 }
 
@@ -35,10 +42,11 @@ static void log_finding(const troth_tm *tm, const troth_finding *finding)
     bool settled = finding->kind <= TROTH_FOUND_ROLLED_BACK;
     bool needs_person = finding->kind == TROTH_FOUND_UNPROVABLE || finding->kind == TROTH_FOUND_HEURISTIC;
     troth_log_level level = needs_person ? TROTH_LOG_ERROR : TROTH_LOG_WARNING;
+    char aside[LABEL_ASIDE_SIZE];
     if (settled || finding->kind >= TROTH_FOUND_IN_DOUBT)
-        manager_log(tm, settled ? TROTH_LOG_INFO : level, "recovery: %s%s%s%s%s%s%s",
-                    *finding->id ? "transaction " : "", finding->id, *finding->id ? ": " : "",
-                    *finding->resource ? "resource \"" : "", finding->resource,
+        manager_log(tm, settled ? TROTH_LOG_INFO : level, "recovery: %s%s%s%s%s%s%s%s",
+                    *finding->id ? "transaction " : "", finding->id, label_aside(finding->label, aside),
+                    *finding->id ? ": " : "", *finding->resource ? "resource \"" : "", finding->resource,
                     *finding->resource ? "\": " : "", finding->message);
 }
 
@@ -80,13 +88,17 @@ static void tell_settled(struct audience *audience, const struct visit *visit,
 {
     char id[TROTH_ID_SIZE];
     char resource[TROTH_NAME_SIZE];
+    struct gtrid gtrid;
+    (void)gtrid_from_xid(&gtrid, &branch->xid);
     txid_to_text(branch->txid, id);
     name_resource(audience->pass, visit, &branch->xid, resource);
     if (branch->committed)
-        tell(audience, found(TROTH_FOUND_COMMITTED, id, resource, TROTH_OUTCOME_COMMITTED),
+        tell(audience,
+             labelled(&gtrid.label, found(TROTH_FOUND_COMMITTED, id, resource, TROTH_OUTCOME_COMMITTED)),
              "committed, as its process had decided");
     else
-        tell(audience, found(TROTH_FOUND_ROLLED_BACK, id, resource, TROTH_OUTCOME_ROLLED_BACK),
+        tell(audience,
+             labelled(&gtrid.label, found(TROTH_FOUND_ROLLED_BACK, id, resource, TROTH_OUTCOME_ROLLED_BACK)),
              "rolled back, since its process never decided to commit");
 }
 
@@ -122,7 +134,9 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
     char id[XID_TEXT_SIZE];
     char resource[TROTH_NAME_SIZE];
     char text[XID_TEXT_SIZE];
-    troth_finding finding = listed_as(text, found(TROTH_FOUND_LIVE, id, resource, TROTH_OUTCOME_PENDING));
+    troth_finding finding =
+        labelled(&judgement.label, found(TROTH_FOUND_LIVE, id, resource, TROTH_OUTCOME_PENDING));
+    finding.xid = text;
     xid_to_text(xid, text);
     name_resource(audience->pass, visit, xid, resource);
     if (judgement.standing == STANDING_FOREIGN || judgement.txid.owner == 0)
@@ -131,19 +145,17 @@ static void tell_branch(struct audience *audience, const struct visit *visit, co
         txid_to_text(judgement.txid, id);
 
     if (judgement.standing == STANDING_FOREIGN) {
-        tell(audience, listed_as(text, found(TROTH_FOUND_FOREIGN, id, resource, TROTH_OUTCOME_UNKNOWN)),
-             FOREIGN_MESSAGE);
+        tell(audience, as(TROTH_FOUND_FOREIGN, TROTH_OUTCOME_UNKNOWN, finding), FOREIGN_MESSAGE);
     } else if (judgement.standing == STANDING_LIVE) {
         tell(audience, finding, "process %" PRIu32 " on %s is running, and will finish it",
              judgement.owner->process_id, judgement.owner->host);
     } else if (judgement.standing != STANDING_UNPROVABLE) {
-        tell_in_doubt(audience, visit,
-                      listed_as(text, found(TROTH_FOUND_IN_DOUBT, id, resource, decision_of(&judgement))));
+        tell_in_doubt(audience, visit, as(TROTH_FOUND_IN_DOUBT, decision_of(&judgement), finding));
     } else if (!audience->pass->blind && judgement.txid.owner != 0 && !judgement.came_back &&
                !visit_has_fenced(visit, judgement.txid.owner)) {
         tell(audience, finding, "its process is still connected, and uses another decision store");
     } else {
-        tell(audience, listed_as(text, found(TROTH_FOUND_UNPROVABLE, id, resource, TROTH_OUTCOME_UNKNOWN)),
+        tell(audience, as(TROTH_FOUND_UNPROVABLE, TROTH_OUTCOME_UNKNOWN, finding),
              "left alone, and holding locks, because %s (the store is %s)", judgement.doubt,
              troth_config_store(audience->pass->tm->config));
     }
@@ -228,7 +240,9 @@ static void tell_decision(struct audience *audience, const struct decision *deci
     ARRAY_EACH (const struct participant, participant, &decision->participants) {
         if (participant->state == PARTICIPANT_OPEN &&
             explain_participant(audience, decision->key, participant, why, sizeof why))
-            tell(audience, found(TROTH_FOUND_IN_DOUBT, id, participant->name, TROTH_OUTCOME_COMMITTED),
+            tell(audience,
+                 labelled(&decision->label,
+                          found(TROTH_FOUND_IN_DOUBT, id, participant->name, TROTH_OUTCOME_COMMITTED)),
                  "decided to commit, and may still be prepared here, but %s", why);
     }
 }
@@ -266,7 +280,7 @@ static void tell_all(struct audience *audience)
         if (outcome->kind != OUTCOME_MIXED)
             continue;
         txid_to_text(outcome->key, id);
-        tell(audience, found(TROTH_FOUND_HEURISTIC, id, "", TROTH_OUTCOME_MIXED),
+        tell(audience, labelled(&outcome->label, found(TROTH_FOUND_HEURISTIC, id, "", TROTH_OUTCOME_MIXED)),
              "%s; once the data is right, run `troth forget %s`", outcome->text == NULL ? "" : outcome->text,
              id);
     }

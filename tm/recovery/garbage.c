@@ -72,10 +72,11 @@ static bool has_room_for_outcome(const struct pass *pass)
     return pass->survey.state.outcomes.count + pass->changes.outcomes.count < PLENTY_OF_OUTCOMES;
 }
 
-static void note_committed(struct pass *pass, struct txid txid)
+static void note_committed(struct pass *pass, const struct decision *decision)
 {
-    struct outcome outcome = {.key = txid, .kind = OUTCOME_COMMITTED, .at = os_unix_time()};
-    if (state_outcome(&pass->survey.state, txid) == NULL)
+    struct outcome outcome = {
+        .key = decision->key, .kind = OUTCOME_COMMITTED, .at = os_unix_time(), .label = decision->label};
+    if (state_outcome(&pass->survey.state, decision->key) == NULL)
         pass->out_of_memory |= !state_put_outcome(&pass->changes, &outcome);
 }
 
@@ -126,7 +127,7 @@ static void update_decision(struct pass *pass, struct decision *decision)
     }
     if (!owner->mine) {
         if (has_no_branch || has_room_for_outcome(pass))
-            note_committed(pass, decision->key);
+            note_committed(pass, decision);
         (void)final_history(pass, owner->key.owner);
     }
     pass->out_of_memory |= !state_put_decision(&pass->changes, decision);

@@ -132,7 +132,7 @@ struct judgement judge_branch(const struct pass *pass, const XID *xid)
 {
     struct gtrid gtrid;
     enum gtrid_format format = gtrid_from_xid(&gtrid, xid);
-    struct judgement judgement = {.standing = STANDING_FOREIGN, .txid = gtrid.txid};
+    struct judgement judgement = {.standing = STANDING_FOREIGN, .txid = gtrid.txid, .label = gtrid.label};
     /* An owner in our store is ours, even if the application has been renamed since. */
     if (format == GTRID_CURRENT &&
         (judgement.owner = state_owner(&pass->survey.state, gtrid.txid.owner)) != NULL)

@@ -50,7 +50,9 @@ bool pass_start(struct pass *pass, troth_tm *tm, struct recovery *recovery, stru
         pass->visits[i] = (struct visit){.pass = pass, .resource = &tm->resources[i]};
     if (recovery->in_background)
         take_rollbacks(pass);
-    return pass_observe(pass, fault);
+    const struct store_ops *ops = tm->store->ops;
+    return (!recovery->needs_store || ops->check_exists == NULL || ops->check_exists(tm->store, fault)) &&
+           pass_observe(pass, fault);
 }
 
 void pass_end(struct pass *pass)

@@ -88,7 +88,8 @@ enum standing {
 
 struct judgement {
     enum standing standing;
-    struct txid txid;          /* Zero if the XID does not give one. */
+    struct txid txid; /* Zero if the XID does not give one. */
+    struct label label;
     const struct owner *owner; /* NULL if the store does not know it. */
     const char *doubt;         /* Why it is unprovable. */
     bool came_back; /* It is unprovable although its transaction ended, so its owner may be running. */

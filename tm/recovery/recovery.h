@@ -9,6 +9,7 @@ struct recovery {
     bool in_background; /* It has a thread of its own, and also confirms this process's rollbacks. */
     bool borrows;       /* Use the resources' reserve connections, and put in doubt those that fail. */
     bool opens;         /* It is the manager's first pass, which logs the servers' warnings. */
+    bool needs_store;   /* Fail if the store does not exist, since "nothing is in it" would mislead. */
     troth_finding_fn *report;
     void *report_context;
     bool logs;              /* Tell the log callback, unless it has heard the same already: */

@@ -83,8 +83,10 @@ static bool record_outcomes(const struct pass *pass, struct visit *visit)
         any = true;
         enum outcome_kind kind =
             judgement.standing == STANDING_COMMIT ? OUTCOME_COMMITTED : OUTCOME_ROLLED_BACK;
-        (void)state_put_outcome(&outcomes,
-                                &(struct outcome){.key = judgement.txid, .kind = kind, .at = os_unix_time()});
+        (void)state_put_outcome(&outcomes, &(struct outcome){.key = judgement.txid,
+                                                             .kind = kind,
+                                                             .at = os_unix_time(),
+                                                             .label = judgement.label});
     }
     if (any && !pass->tm->store->ops->amend(pass->tm->store, &outcomes, &unused))
         visit->out_of_memory |= !state_merge(&visit->outcomes, &outcomes);
@@ -92,16 +94,20 @@ static bool record_outcomes(const struct pass *pass, struct visit *visit)
     return any;
 }
 
-static bool record_heuristic(const struct pass *pass, struct visit *visit, struct txid txid,
+static bool record_heuristic(const struct pass *pass, struct visit *visit, const struct judgement *judgement,
                              enum completion intended)
 {
     char text[sizeof(struct fault) + 128];
     line_format(text, sizeof text, "resource \"%s\" did not %s as it was told to: %s",
                 visit->resource->config->name, intended == COMPLETION_COMMITTED ? "commit" : "roll back",
                 rm_fault(visit->rm)->text);
-    struct outcome outcome = {.key = txid, .kind = OUTCOME_MIXED, .at = os_unix_time(), .text = text};
+    struct outcome outcome = {.key = judgement->txid,
+                              .kind = OUTCOME_MIXED,
+                              .at = os_unix_time(),
+                              .text = text,
+                              .label = judgement->label};
     visit->out_of_memory |= !state_put_outcome(&visit->outcomes, &outcome);
-    return cleanup_record_mixed(pass->tm, txid, text);
+    return cleanup_record_mixed(pass->tm, outcome);
 }
 
 static void note_settled(const struct pass *pass, struct visit *visit, const struct settled_branch *branch)
@@ -130,8 +136,8 @@ static bool finish_branch(const struct pass *pass, struct visit *visit, const XI
     else
         visit->obstacle = *rm_fault(visit->rm);
 
-    bool recorded = !completion_is_heuristic(completion, intended) ||
-                    record_heuristic(pass, visit, judgement->txid, intended);
+    bool recorded =
+        !completion_is_heuristic(completion, intended) || record_heuristic(pass, visit, judgement, intended);
     call.verb = RM_FORGET;
     if (recorded && xa_is_heuristic(code))
         (void)rm_call(visit->rm, &call);

@@ -27,6 +27,26 @@ static void add_head(struct buffer *out, char type, struct txid key)
         buffer_add_number(out, key.sequence, 8);
 }
 
+static void add_label(struct buffer *out, const struct label *label)
+{
+    if (label->text[0] == '\0')
+        return;
+    buffer_add_text(out, "L");
+    add_text(out, label->text);
+}
+
+static void add_ends(struct buffer *out, const struct array *ends)
+{
+    if (ends->count == 0)
+        return;
+    buffer_add_text(out, "E");
+    buffer_add_number(out, ends->count, 2);
+    ARRAY_EACH (const struct branch_end, end, ends) {
+        add_text(out, end->resource);
+        buffer_add_number(out, end->outcome, 1);
+    }
+}
+
 static void add_participants(struct buffer *out, const struct array *participants)
 {
     buffer_add_number(out, participants->count, 2);
@@ -67,6 +87,7 @@ void record_history(struct buffer *out, const struct history *history)
 
 void record_kept_decision(struct buffer *out, const struct decision *decision)
 {
+    add_label(out, &decision->label);
     add_head(out, 'D', decision->key);
     add_participants(out, &decision->participants);
 }
@@ -81,6 +102,8 @@ void record_decision(struct buffer *out, const struct decision *decision)
 
 void record_outcome(struct buffer *out, const struct outcome *outcome)
 {
+    add_label(out, &outcome->label);
+    add_ends(out, &outcome->ends);
     add_head(out, 'R', outcome->key);
     buffer_add_number(out, outcome->kind, 1);
     buffer_add_number(out, (uint64_t)outcome->at, 8);
@@ -97,6 +120,7 @@ void record_move(struct buffer *out, const struct move *move)
 
 void record_resolution(struct buffer *out, const struct resolution *resolution)
 {
+    add_label(out, &resolution->label);
     add_head(out, 'U', resolution->key);
     buffer_add_number(out, resolution->commit, 1);
     buffer_add_number(out, resolution->stage, 1);
@@ -191,6 +215,30 @@ static bool read_spans(struct reader *in, struct array *spans)
     return true;
 }
 
+struct prefixes {
+    struct label label;
+    struct array ends;
+};
+
+static bool take_prefix(struct reader *in, char type)
+{
+    return in->left > 0 && *in->at == type && reader_take(in, 1) != NULL;
+}
+
+static bool read_prefixes(struct reader *in, struct prefixes *prefixes)
+{
+    if (take_prefix(in, 'L'))
+        read_text(in, prefixes->label.text, sizeof prefixes->label.text);
+    for (uint64_t left = take_prefix(in, 'E') ? reader_number(in, 2) : 0; left > 0 && !in->failed; left--) {
+        struct branch_end *end = array_push(&prefixes->ends, sizeof *end);
+        if (end == NULL)
+            return false;
+        read_text(in, end->resource, sizeof end->resource);
+        end->outcome = (troth_outcome)read_choice(in, TROTH_OUTCOME_MIXED);
+    }
+    return true;
+}
+
 /* Each of these returns false when memory ran out, and leaves a malformed record to the reader. */
 static bool apply_owner(struct log_state *state, struct reader *in)
 {
@@ -216,19 +264,19 @@ static bool apply_history(struct log_state *state, struct reader *in)
     return had_memory;
 }
 
-static bool apply_decision(struct log_state *state, struct reader *in)
+static bool apply_decision(struct log_state *state, struct reader *in, const struct prefixes *prefixes)
 {
-    struct decision decision = {.key = read_key(in)};
+    struct decision decision = {.key = read_key(in), .label = prefixes->label};
     bool had_memory =
         read_participants(in, &decision.participants) && (in->failed || state_put_decision(state, &decision));
     array_release(&decision.participants);
     return had_memory;
 }
 
-static bool apply_outcome(struct log_state *state, struct reader *in)
+static bool apply_outcome(struct log_state *state, struct reader *in, const struct prefixes *prefixes)
 {
     char text[LONGEST_TEXT];
-    struct outcome outcome = {.key = read_key(in)};
+    struct outcome outcome = {.key = read_key(in), .label = prefixes->label, .ends = prefixes->ends};
     outcome.kind = (enum outcome_kind)read_choice(in, OUTCOME_MIXED_FORGOTTEN);
     outcome.at = (int64_t)reader_number(in, 8);
     read_text(in, text, sizeof text);
@@ -245,9 +293,9 @@ static bool apply_move(struct log_state *state, struct reader *in)
     return in->failed || state_put_move(state, &move);
 }
 
-static bool apply_resolution(struct log_state *state, struct reader *in)
+static bool apply_resolution(struct log_state *state, struct reader *in, const struct prefixes *prefixes)
 {
-    struct resolution resolution = {.key = read_key(in)};
+    struct resolution resolution = {.key = read_key(in), .label = prefixes->label};
     resolution.commit = read_choice(in, true);
     resolution.stage = (enum resolution_stage)read_choice(in, RESOLUTION_WITHDRAWN);
     resolution.at = (int64_t)reader_number(in, 8);
@@ -257,7 +305,7 @@ static bool apply_resolution(struct log_state *state, struct reader *in)
     return in->failed || state_put_resolution(state, &resolution);
 }
 
-static bool apply_one(struct log_state *state, struct reader *in)
+static bool apply_one(struct log_state *state, struct reader *in, const struct prefixes *prefixes)
 {
     struct txid key;
     switch (reader_number(in, 1)) {
@@ -266,16 +314,16 @@ static bool apply_one(struct log_state *state, struct reader *in)
     case 'H':
         return apply_history(state, in);
     case 'D':
-        return apply_decision(state, in);
+        return apply_decision(state, in, prefixes);
     case 'F':
         key = read_key(in);
         return in->failed || state_forget(state, key);
     case 'R':
-        return apply_outcome(state, in);
+        return apply_outcome(state, in, prefixes);
     case 'M':
         return apply_move(state, in);
     case 'U':
-        return apply_resolution(state, in);
+        return apply_resolution(state, in, prefixes);
     default:
         in->failed = true;
         return true;
@@ -286,7 +334,10 @@ int records_apply(struct log_state *state, const char *bytes, size_t size)
 {
     struct reader in = {bytes, size, false};
     while (in.left > 0 && !in.failed) {
-        if (!apply_one(state, &in))
+        struct prefixes prefixes = {0};
+        bool had_memory = read_prefixes(&in, &prefixes) && apply_one(state, &in, &prefixes);
+        array_release(&prefixes.ends);
+        if (!had_memory)
             return ENOMEM;
     }
     return in.failed ? EILSEQ : 0;

@@ -10,6 +10,11 @@
  *   'M' move        owner(8) name_hash(8) from(8) to(8) at(8)
  *   'U' resolution  id_hash(8) ballot(8) commit(1) stage(1) at(8) id(text) user(text) host(text)
  *
+ * Format 2 also has two prefixes, in this order, which are left out if they are empty:
+ *
+ *   'L' label       text; before a decision, an outcome or a resolution
+ *   'E' ends        count(2), then for each branch: resource(text) troth_outcome(1); before an outcome
+ *
  *   participants    count(2), then for each: name(text) server(8) state(1), and run(8) if it awaits a restart
  *   span            how far it starts after the last one's end, its length less one, and its kind, each in
  *                   unsigned LEB128

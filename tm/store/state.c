@@ -88,6 +88,19 @@ static const struct resolution *last_resolution(const struct log_state *state, c
     return last;
 }
 
+const char *state_label(const struct log_state *state, struct txid txid)
+{
+    const struct decision *decision = state_decision(state, txid);
+    const struct outcome *outcome = state_outcome(state, txid);
+    char id[TROTH_ID_SIZE];
+    if (decision != NULL || outcome != NULL)
+        return decision != NULL ? decision->label.text : outcome->label.text;
+    txid_to_text(txid, id);
+    const struct resolution *resolution =
+        state_resolution(state, (struct txid){name_hash(id), state_highest_ballot(state, id)});
+    return resolution == NULL ? "" : resolution->label.text;
+}
+
 bool state_is_resolved(const struct log_state *state, const char *id, bool commit)
 {
     const struct resolution *last = last_resolution(state, id, true);
@@ -156,6 +169,12 @@ bool state_forget(struct log_state *state, struct txid txid)
     return true;
 }
 
+static void release_outcome(struct outcome *outcome)
+{
+    free(outcome->text);
+    array_release(&outcome->ends);
+}
+
 bool state_put_outcome(struct log_state *state, const struct outcome *outcome)
 {
     struct outcome *entry = state_outcome(state, outcome->key);
@@ -165,14 +184,16 @@ bool state_put_outcome(struct log_state *state, const struct outcome *outcome)
         entry->superseded |= differs;
         return true;
     }
-    char *text = outcome->text == NULL ? NULL : strdup(outcome->text);
-    if ((outcome->text != NULL && text == NULL) ||
-        (entry = find_or_add(&state->outcomes, sizeof *entry, outcome->key)) == NULL) {
-        free(text);
+    struct outcome copy = {outcome->key, outcome->kind, outcome->at, NULL, differs, .label = outcome->label};
+    bool copied = outcome->text == NULL || (copy.text = strdup(outcome->text)) != NULL;
+    ARRAY_EACH (const struct branch_end, end, &outcome->ends)
+        copied = copied && array_append(&copy.ends, end, sizeof *end);
+    if (!copied || (entry = find_or_add(&state->outcomes, sizeof *entry, outcome->key)) == NULL) {
+        release_outcome(&copy);
         return false;
     }
-    free(entry->text);
-    *entry = (struct outcome){outcome->key, outcome->kind, outcome->at, text, differs};
+    release_outcome(entry);
+    *entry = copy;
     return true;
 }
 
@@ -257,7 +278,7 @@ void state_prune(struct log_state *state, int64_t now)
         if (outcome->kind == OUTCOME_MIXED || outcome->at > now - OUTCOME_KEPT_S)
             ((struct outcome *)state->outcomes.items)[kept++] = *outcome;
         else
-            free(outcome->text);
+            release_outcome(outcome);
     }
     state->outcomes.count = kept;
 
@@ -292,7 +313,7 @@ void state_release(struct log_state *state)
     ARRAY_EACH (struct decision, decision, &state->decisions)
         array_release(&decision->participants);
     ARRAY_EACH (struct outcome, outcome, &state->outcomes)
-        free(outcome->text);
+        release_outcome(outcome);
     array_release(&state->owners);
     array_release(&state->histories);
     array_release(&state->decisions);

@@ -58,6 +58,7 @@ struct owner {
 struct decision {
     struct txid key;
     struct array participants;
+    struct label label;
 };
 
 enum outcome_kind {
@@ -69,6 +70,12 @@ enum outcome_kind {
 
 enum { OUTCOME_KEPT_S = 24 * 3600 };
 
+/* What is known to have become of one branch of a mixed outcome. */
+struct branch_end {
+    char resource[TROTH_NAME_SIZE];
+    troth_outcome outcome;
+};
+
 /* What recovery settled, for lookups; or a heuristic outcome, which is kept until it is forgotten. */
 struct outcome {
     struct txid key;
@@ -76,6 +83,8 @@ struct outcome {
     int64_t at;
     char *text;      /* For a mixed one; otherwise NULL. */
     bool superseded; /* In a survey: part of the store still has it as mixed. */
+    struct label label;
+    struct array ends; /* Of struct branch_end. */
 };
 
 /* An operator's statement that one of an owner's servers has moved. Its key is {owner, name_hash(resource)}.
@@ -105,6 +114,7 @@ struct resolution {
     char id[XID_TEXT_SIZE];
     char user[65];
     char host[65];
+    struct label label;
 };
 
 struct log_state {
@@ -122,6 +132,8 @@ struct decision *state_decision(const struct log_state *state, struct txid txid)
 struct outcome *state_outcome(const struct log_state *state, struct txid txid);
 struct move *state_move(const struct log_state *state, uint64_t owner, const char *resource);
 struct resolution *state_resolution(const struct log_state *state, struct txid key);
+/* The transaction's, from whichever record has it. */
+const char *state_label(const struct log_state *state, struct txid txid);
 /* Whether, of the resolutions on `id` that were made, the one with the highest ballot goes that way. */
 bool state_is_resolved(const struct log_state *state, const char *id, bool commit);
 uint64_t state_highest_ballot(const struct log_state *state, const char *id); /* At any stage; or 0. */

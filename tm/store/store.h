@@ -51,6 +51,9 @@ struct store_ops {
     /* Optional. Create whatever `claim` cannot. Safe to repeat. */
     bool (*set_up)(struct store *store, struct fault *fault);
 
+    /* Optional, for a store that `claim` creates and that `survey` reads as empty until then. */
+    bool (*check_exists)(struct store *store, struct fault *fault);
+
     /* The current claim, after making a new one if there is none or it was lost. */
     bool (*claim)(struct store *store, struct claim *claim, struct fault *fault);
     /* Record durably that the owner uses this server, before any branch starts there. */

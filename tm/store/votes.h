@@ -31,8 +31,10 @@ enum vote_state {
 
 struct vote_ops {
     /* An invitation only tells subordinates that their superior has not ended. Safety does not rest on it. */
-    bool (*invite)(struct store *store, struct txid superior, struct fault *fault);
-    enum lookup (*find_invitation)(struct store *store, struct txid superior, struct fault *fault);
+    bool (*invite)(struct store *store, struct txid superior, const struct label *label, struct fault *fault);
+    /* `label` gets the superior's, unless it is NULL. */
+    enum lookup (*find_invitation)(struct store *store, struct txid superior, struct label *label,
+                                   struct fault *fault);
     /* Remove, now or soon, the invitation and the vote of a transaction that is over. */
     void (*dismiss)(struct store *store, struct txid txid);
 

@@ -70,6 +70,7 @@ void troth_batch_keep_order(troth_batch *batch);
  * Batches that are merged share:
  *   - the transaction's id and snapshot, PostgreSQL's now(), and their locks, until all of them have
  * committed;
+ *   - one label, which is the first among theirs, followed by " +" and the number of other batches;
  *   - the moment at which deferred constraints and triggers run, so one may satisfy a constraint for another;
  *   - whatever a stored function or a trigger sets for the transaction or the session;
  *   - a lost reply to the deciding write, which leaves them all in doubt.

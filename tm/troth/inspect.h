@@ -49,6 +49,13 @@ typedef struct troth_transaction {
     const troth_branch *branches;
     size_t branch_count;
     const char *message; /**< Why it is in this state, and the next step. */
+    const char *label;   /**< From troth_label_next(); "" if it had none, or none is known. */
+    int64_t recorded_at; /**< When its outcome was recorded, in Unix seconds; 0 if none was. */
+    /**
+     * For each of `branches`, what became of its work, if it had any. That of a prepared branch is
+     * TROTH_OUTCOME_PENDING.
+     */
+    const troth_outcome *outcomes;
 } troth_transaction;
 
 /** A session that waits for a branch's locks. */
@@ -65,6 +72,10 @@ typedef struct troth_detail {
     const troth_waiter *waiters;
     size_t waiter_count;
     const char *obstacle; /**< Why the waiters are not known, or "". */
+    /** The tables in which it has written or locked rows. There are none if the server does not say. */
+    const char *const *tables;
+    size_t table_count;
+    bool tables_are_certain; /**< If not, the server says only that some prepared branch has locked them. */
 } troth_detail;
 
 typedef enum troth_record_kind {
@@ -85,6 +96,7 @@ typedef struct troth_record {
     uint32_t process_id;
     const char *user;
     const char *detail; /**< For people. */
+    const char *label;  /**< The transaction's. */
 } troth_record;
 
 /** Each callback may be NULL. */
@@ -102,7 +114,8 @@ typedef struct troth_observer {
  *
  * @retval TROTH_OK          Nothing of ours is left but the work of running processes.
  * @retval TROTH_EUNSETTLED  Something needs attention.
- * @retval TROTH_ESTORE      The store cannot be read. The prepared branches were still reported.
+ * @retval TROTH_ESTORE      The store cannot be read, or does not exist. The prepared branches were still
+ *                           reported.
  */
 troth_result troth_inspect(const troth_config *config, const troth_observer *observer, troth_error *err);
 

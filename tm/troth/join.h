@@ -43,6 +43,7 @@ troth_result troth_accept(troth_session *session, const char *receipt, troth_err
 /**
  * Begin a part of the transaction that exported `token`. It ends with troth_prepare() or troth_rollback(),
  * and has no more time than that transaction had left. Each part that is under way needs its own session.
+ * It has that transaction's label, unless troth_label_next() gave it another.
  *
  * @retval TROTH_EUSAGE       The text is not a token, or this session has already prepared a part of that
  *                            transaction.

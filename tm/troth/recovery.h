@@ -27,6 +27,7 @@ typedef struct troth_finding {
     troth_outcome decision;
     const char *message; /**< The cause and the next step. */
     const char *xid;     /**< Of the branch, if it was seen prepared and still is; otherwise "". */
+    const char *label;   /**< The transaction's, or "". */
 } troth_finding;
 
 typedef void troth_finding_fn(void *context, const troth_finding *finding);
@@ -41,7 +42,7 @@ typedef void troth_finding_fn(void *context, const troth_finding *finding);
 troth_result troth_recover(const troth_config *config, troth_finding_fn *report, void *context,
                            troth_error *err);
 
-/** As troth_recover(), but it only looks. */
+/** As troth_recover(), but it only looks, and a store that does not exist is TROTH_ESTORE. */
 troth_result troth_recover_check(const troth_config *config, troth_finding_fn *report, void *context,
                                  troth_error *err);
 

@@ -27,6 +27,7 @@ typedef struct troth_session troth_session;
 #define TROTH_MAX_RESOURCES 64
 #define TROTH_NAME_SIZE 41 /* The name of an application or a resource, with its terminator. */
 #define TROTH_ID_SIZE 40   /* A transaction's id, with its terminator. */
+#define TROTH_MAX_LABEL 36 /* The bytes in a transaction's label, without a terminator. */
 
 typedef enum troth_result {
     TROTH_OK = 0,      /**< Done. From troth_commit(): committed, durably. */
@@ -235,6 +236,18 @@ typedef struct troth_options {
     /** After this long the transaction is rolled back. 0: the configured `timeout`, or else 60 s. */
     int64_t timeout_ms;
 } troth_options;
+
+/**
+ * Give the session's next transaction a label, such as an order number, by which an operator can find its
+ * data after a crash. The next call that begins a transaction uses the label up, even if it fails, and gives
+ * it to each of its tries.
+ *
+ * @param label  At most TROTH_MAX_LABEL bytes, with no control character. It is copied. NULL or "" means
+ * none.
+ * @retval TROTH_EUSAGE  The label is not like that, or a transaction is open, other than in TX's chained
+ *                       mode. The next transaction then has no label.
+ */
+troth_result troth_label_next(troth_session *session, const char *label, troth_error *err);
 
 /**
  * Begin a transaction. A resource takes part from the moment that its handle is fetched, with troth_pq()

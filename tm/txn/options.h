@@ -17,6 +17,7 @@ struct txn_options {
     bool is_limited_by_retries;      /* The timeout is troth_limit_retries()'s. */
     bool is_uncounted;               /* It is left out of the manager's counters. */
     const atomic_bool *is_cancelled; /* Where troth_cancel() stops every attempt, or NULL. */
+    struct label label;
 };
 
 /* `given` may be NULL. */

@@ -5,6 +5,26 @@
 
 #include <string.h>
 
+bool txn_record_mixed(struct txn *txn, enum completion intended)
+{
+    static const troth_outcome outcomes[COMPLETION_COUNT] = {[COMPLETION_COMMITTED] = TROTH_OUTCOME_COMMITTED,
+                                                             [COMPLETION_ROLLED_BACK] =
+                                                                 TROTH_OUTCOME_ROLLED_BACK,
+                                                             [COMPLETION_MIXED] = TROTH_OUTCOME_MIXED};
+    struct branch_end ends[TROTH_MAX_RESOURCES];
+    size_t count = 0;
+    BRANCH_EACH (branch, txn) {
+        ends[count].outcome =
+            outcomes[branch->completion == COMPLETION_PENDING ? intended : branch->completion];
+        memcpy(ends[count].resource, branch_name(branch), TROTH_NAME_SIZE);
+        count += ends[count].outcome != TROTH_OUTCOME_UNKNOWN;
+    }
+    return cleanup_record_mixed(txn->tm, (struct outcome){.key = txn->gtrid.txid,
+                                                          .text = txn->error.message,
+                                                          .label = txn->gtrid.label,
+                                                          .ends = {ends, count, count}});
+}
+
 static bool record_mixed(struct txn *txn, const struct branch *culprit, enum completion intended)
 {
     static const char *const deeds[COMPLETION_COUNT] = {
@@ -18,7 +38,7 @@ static bool record_mixed(struct txn *txn, const struct branch *culprit, enum com
               branch_name(culprit), deeds[culprit->completion],
               intended == COMPLETION_COMMITTED ? "commit" : "roll back", branch_fault(culprit)->text);
     memcpy(txn->error.resource, branch_name(culprit), TROTH_NAME_SIZE);
-    return cleanup_record_mixed(txn->tm, txn->gtrid.txid, txn->error.message);
+    return txn_record_mixed(txn, intended);
 }
 
 /* A resource may forget a heuristic outcome only once the store has it. */

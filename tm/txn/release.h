@@ -13,5 +13,8 @@
 enum verdict txn_conclude(struct txn *txn);
 /* Only release it, as when its outcome is not known. */
 void txn_release(struct txn *txn);
+/* Record its error as a heuristic outcome, with what became of each branch. False if that is not yet durable.
+ */
+bool txn_record_mixed(struct txn *txn, enum completion intended);
 
 #endif

@@ -1,8 +1,8 @@
 #include "tm/txn/session.h"
 
 #include "tm/base/error.h"
-#include "tm/manager/cleanup.h"
 #include "tm/txn/enlist.h"
+#include "tm/txn/release.h"
 #include "tm/txn/watchdog.h"
 
 #include <stdlib.h>
@@ -85,6 +85,21 @@ troth_result session_report_work(troth_session *session, const char *deed, troth
     if (txn->verdict == VERDICT_ROLLED_BACK && !txn_is_rollback_only(txn))
         error_set(&txn->error, TROTH_ROLLED_BACK, "the work function %s", deed);
     return txn_report(txn, err);
+}
+
+struct label session_take_label(troth_session *session)
+{
+    struct label label = session->next_label;
+    session->next_label.text[0] = '\0';
+    return label;
+}
+
+troth_result session_read_options(troth_session *session, const troth_options *given,
+                                  struct txn_options *options, troth_error *err)
+{
+    troth_result result = options_read(session->tm, given, options, err);
+    options->label = session_take_label(session);
+    return result;
 }
 
 void session_start_tries(troth_session *session, struct txn_options *options)
@@ -208,7 +223,7 @@ static void stop_refusing(troth_session *session)
         error_set(&txn->error, TROTH_MIXED,
                   "resource \"%s\" was sent a statement after the transaction had failed; look at its data",
                   branch_name(branch));
-        (void)cleanup_record_mixed(session->tm, txn->gtrid.txid, txn->error.message);
+        (void)txn_record_mixed(txn, COMPLETION_ROLLED_BACK);
     }
 }
 

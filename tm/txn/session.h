@@ -36,6 +36,8 @@ struct troth_session {
     atomic_bool is_cancelled; /* Since session_start_tries(). */
     struct pooling pooling;
     struct retry_limits retry_limits;
+    struct label next_label;
+    bool is_chained;            /* TX begins each transaction as the last one ends. */
     struct work_call work_call; /* Held by value, since a longjmp() may skip troth_run()'s frame. */
     struct os_thread follower;  /* Has the transaction to itself, from a subordinate's vote to its end. */
     struct connection connections[];
@@ -52,6 +54,12 @@ troth_result session_check_open(const troth_session *session, troth_error *err);
 enum connect_scope { CONNECT_VENDORS, CONNECT_ALL };
 troth_result session_connect(troth_session *session, enum connect_scope scope, troth_error *err);
 
+/* Use up the label of the next transaction. Do that before anything can fail, so that no later one gets it.
+ */
+struct label session_take_label(troth_session *session);
+/* As options_read(), with that label. */
+troth_result session_read_options(troth_session *session, const troth_options *given,
+                                  struct txn_options *options, troth_error *err);
 /* Put a call that may try several times under the session's retry limits, and under troth_cancel(). */
 void session_start_tries(troth_session *session, struct txn_options *options);
 

@@ -11,7 +11,7 @@ static void wait_for_superior(const struct txn *txn)
     /* The pause grows with the wait, so it adds about a quarter at most. */
     for (int64_t since_ms = os_now_ms(); !txn_has_expired(txn);) {
         os_sleep_ms(LESSER(1 + (os_now_ms() - since_ms) / 4, LONGEST_POLL_MS));
-        if (store->votes->find_invitation(store, txn->superior.txid, &unused) == LOOKUP_MISSING)
+        if (store->votes->find_invitation(store, txn->superior.txid, NULL, &unused) == LOOKUP_MISSING)
             return;
     }
 }

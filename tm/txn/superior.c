@@ -22,7 +22,8 @@ static troth_result invite(struct txn *txn, troth_error *err)
         return error_set(err, TROTH_EUSAGE, "a transaction can have at most %d subordinates",
                          TROTH_MAX_GUESTS);
     txn->has_entries = true;
-    if (txn->subordinates.token_count == 0 && !store->votes->invite(store, txn->gtrid.txid, &fault))
+    if (txn->subordinates.token_count == 0 &&
+        !store->votes->invite(store, txn->gtrid.txid, &txn->gtrid.label, &fault))
         return error_from_fault(err, TROTH_ESTORE, NULL, &fault);
     return TROTH_OK;
 }

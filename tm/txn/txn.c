@@ -61,7 +61,7 @@ void txn_begin(struct txn *txn, const struct txn_options *options, struct claim 
     txn->victim.since = (uint32_t)(options->first_began_at != 0 ? options->first_began_at : began_at);
     txn_move(txn, TXN_ACTIVE);
     manager_enter(tm, &txn->entry, claim.owner);
-    txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.watermark, began_at};
+    txn->gtrid = (struct gtrid){tm->application, txn->entry.txid, claim.watermark, began_at, options->label};
     stats_count(txn->stats, COUNTER_BEGUN);
 }
 
@@ -127,7 +127,7 @@ struct decision txn_decision(const struct txn *txn, struct participant participa
             participants[count].state = PARTICIPANT_DONE;
         count++;
     }
-    return (struct decision){txn->gtrid.txid, {participants, count, count}};
+    return (struct decision){txn->gtrid.txid, {participants, count, count}, txn->gtrid.label};
 }
 
 void txn_set_cause(struct txn *txn, const struct branch *branch, int code, const struct fault *fault)

@@ -328,6 +328,7 @@ static void destroy(struct store *store)
 }
 
 static const struct store_ops directory_ops = {
+    .check_exists = directory_check_exists,
     .claim = own_claim,
     .enroll = own_enroll,
     .decide = own_decide,

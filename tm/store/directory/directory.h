@@ -39,6 +39,7 @@ unsigned own_replace_if_deleted(struct directory *directory);
 
 /* survey.c and amend.c: the whole directory. */
 bool directory_list(const struct directory *directory, struct array *numbers, struct fault *fault);
+bool directory_check_exists(struct store *store, struct fault *fault);
 bool directory_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);
 bool directory_amend(struct store *store, const struct log_state *changes, struct fault *fault);
 bool directory_has_news(struct store *store);

@@ -127,7 +127,7 @@ int disk_list_slots(const char *directory, struct array *numbers)
 {
     DIR *listing = opendir(directory);
     if (listing == NULL)
-        return errno_if(errno != ENOENT);
+        return errno;
     int errnum = 0;
     for (const struct dirent *entry; errnum == 0 && (errno = 0, entry = readdir(listing)) != NULL;) {
         unsigned number;

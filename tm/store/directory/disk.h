@@ -33,7 +33,7 @@ enum disk_medium {
 enum disk_medium disk_medium_of(const char *directory);
 /* Creates missing parents too, and syncs each new entry. EREMOTE if it is on NFS or SMB. */
 int disk_make_directory(const char *directory);
-/* Append the number of each slot file, as unsigned, in no order. A missing directory has none. */
+/* Append the number of each slot file, as unsigned, in no order. */
 int disk_list_slots(const char *directory, struct array *numbers);
 /* A number that changes when a file is added or removed, unless that is within a clock tick of the last. */
 uint64_t disk_listing_stamp(const char *directory);

@@ -9,8 +9,23 @@ enum { READ_ATTEMPTS = 5, READ_PAUSE_MS = 2, COARSEST_FILE_TIME_MS = 1000 };
 bool directory_list(const struct directory *directory, struct array *numbers, struct fault *fault)
 {
     int errnum = disk_list_slots(directory->path, numbers);
-    return errnum == 0 ||
+    return errnum == 0 || errnum == ENOENT ||
            fault_errno(fault, errnum, "cannot read the decisions directory %s", directory->path);
+}
+
+bool directory_check_exists(struct store *store, struct fault *fault)
+{
+    const char *path = ((struct directory *)store)->path;
+    struct array numbers = {0};
+    int errnum = disk_list_slots(path, &numbers);
+    array_release(&numbers);
+    return errnum != ENOENT ||
+           fault_set(
+               fault, FAULT_PERMANENT,
+               "the decisions directory %s does not exist; check the `decisions` setting, and that this is "
+               "the application's host. If the application has yet to run, or the directory is lost for "
+               "good, start the application or `troth watch`, which creates it",
+               path);
 }
 
 /* A read without the lock can catch a write half done, which looks like damage until it is read again. */

@@ -44,7 +44,7 @@ enum entry_kind {
     ENTRY_FORGOTTEN = 'F',
     ENTRY_MOVE = 'M', /* The serial is the hash of the resource's name. */
     ENTRY_RESOLUTION = 'U',
-    ENTRY_INVITATION = 'I', /* Empty: other processes may still join the transaction. */
+    ENTRY_INVITATION = 'I', /* Other processes may still join the transaction. It holds the label. */
     ENTRY_VOTE = 'W',       /* See votes.c. */
 };
 

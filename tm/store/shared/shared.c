@@ -173,12 +173,15 @@ static bool glance_at_entry(struct registry *registry, void *context)
 {
     struct glance *glance = context;
     glance->found.exists = false;
+    if (glance->found.body != NULL) /* An earlier try may have filled it. */
+        buffer_release(glance->found.body);
     return registry->ops->read(registry, &glance->key, READ_GLANCE, keep_entry, &glance->found);
 }
 
-enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struct fault *fault)
+enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struct buffer *body,
+                              struct fault *fault)
 {
-    struct glance glance = {.key = key};
+    struct glance glance = {.key = key, .found.body = body};
     if (!shared_read_aside(shared, glance_at_entry, &glance, fault))
         return LOOKUP_FAILED;
     return glance.found.exists ? LOOKUP_FOUND : LOOKUP_MISSING;

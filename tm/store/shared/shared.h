@@ -84,7 +84,8 @@ enum write_result shared_submit(struct shared *shared, struct changes *changes, 
  */
 typedef bool read_fn(struct registry *registry, void *context);
 bool shared_read_aside(struct shared *shared, read_fn *read, void *context, struct fault *fault);
-enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struct fault *fault);
+enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struct buffer *body,
+                              struct fault *fault);
 
 /* own.c: this process's claim and decisions. */
 uint64_t shared_owner(struct shared *shared);

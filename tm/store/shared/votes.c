@@ -11,19 +11,26 @@
 
 _Static_assert(3 * TROTH_MAX_GUESTS + 2 <= MOST_CHANGES, "the root's decision must be one write");
 
-static bool invite(struct store *store, struct txid superior, struct fault *fault)
+static bool invite(struct store *store, struct txid superior, const struct label *label, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
     if (!shared_check_room(shared, fault))
         return false;
-    changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, superior));
+    buffer_add_text(changes_add(&changes, CHANGE_PUT, entry_key_of(ENTRY_INVITATION, superior)), label->text);
     return shared_submit(shared, &changes, superior.owner, fault) == WRITE_DURABLE;
 }
 
-static enum lookup find_invitation(struct store *store, struct txid superior, struct fault *fault)
+static enum lookup find_invitation(struct store *store, struct txid superior, struct label *label,
+                                   struct fault *fault)
 {
-    return shared_find_aside((struct shared *)store, entry_key_of(ENTRY_INVITATION, superior), fault);
+    struct buffer body = {0};
+    enum lookup lookup = shared_find_aside((struct shared *)store, entry_key_of(ENTRY_INVITATION, superior),
+                                           label == NULL ? NULL : &body, fault);
+    if (label != NULL)
+        *label = label_from_bytes(body.data, body.size);
+    buffer_release(&body);
+    return lookup;
 }
 
 static void dismiss(struct store *store, struct txid txid)
