@@ -70,11 +70,10 @@ quietly() {
     }
 }
 
-# free_port [EXCEPT]. Test lanes draw from ranges of their own, since a port looks free while its server is down.
+# Test lanes draw from ranges of their own, since a port looks free while its server is down.
 free_port() {
     local port
     while port=$((20000 + ${TROTH_LANE:-0} % 4 * 3000 + RANDOM % 3000)); do
-        [ "$port" != "${1:-}" ] || continue
         grep -qi ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 2>/dev/null || break
     done
     echo "$port"

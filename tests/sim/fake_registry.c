@@ -227,9 +227,10 @@ static bool heartbeat(struct registry *registry, struct arc arc, struct array *m
     return answer(registry, had_memory);
 }
 
-static bool is_still_present(struct registry *registry)
+static bool can_rest(struct registry *registry, struct arc arc, bool is_due)
 {
-    return is_present(registry->present_owner);
+    (void)arc;
+    return !is_due && is_present(registry->present_owner);
 }
 
 static bool draft(struct registry *registry, uint64_t server, struct entry_key key, const struct buffer *body,
@@ -264,7 +265,7 @@ static struct registry *create(const struct registry_ops *ops, struct fault *fau
 
 #define COMMON_OPS                                                                                           \
     .set_up = reach, .locate = locate, .write = write_changes, .read = read_entries, .heartbeat = heartbeat, \
-    .is_present = is_still_present, .destroy = destroy
+    .can_rest = can_rest, .destroy = destroy
 
 struct registry *etcd_registry_create(const char *url, struct fault *fault)
 {

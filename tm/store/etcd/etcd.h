@@ -13,6 +13,12 @@ struct presence {
     struct transfer *waiter;
 };
 
+struct watch {
+    uint64_t revision; /* Of the last heartbeat, or 0 if that failed. */
+    size_t endpoint;
+    struct transfer *stream;
+};
+
 struct quota {
     uint64_t revision; /* Of the last write. */
     int percent_full;
@@ -23,6 +29,7 @@ struct etcd {
     struct registry registry; /* First, so that a pointer to one is a pointer to the other. */
     struct gateway gateway;
     struct presence presence;
+    struct watch watch;
     struct quota quota;
 };
 
@@ -31,12 +38,16 @@ enum write_result etcd_write(struct registry *registry, const struct write *writ
 bool etcd_read(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                entry_fn *take, void *context);
 bool etcd_heartbeat(struct registry *registry, struct arc arc, struct array *members);
-bool etcd_is_present(struct registry *registry);
+bool etcd_can_rest(struct registry *registry, struct arc arc, bool is_due);
 bool etcd_has_room(struct registry *registry);
 
 /* Announce the presence of the registry's present owner, and no other's. Usually this sends nothing. */
 bool presence_announce(struct etcd *etcd);
 void presence_drop(struct presence *presence, struct gateway *gateway);
+
+void watch_stop(struct watch *watch);
+/* Whether it is certain that no presence in the arc has changed since the last heartbeat. */
+bool watch_is_quiet(struct watch *watch, struct gateway *gateway, struct arc arc);
 
 /* Call it with the revision of each write. It seldom does anything, waits only briefly, and cannot fail. */
 void quota_note_write(struct etcd *etcd, uint64_t revision);

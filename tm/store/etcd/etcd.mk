@@ -13,6 +13,7 @@ libtroth_etcd_la_SOURCES = \
 	tm/store/etcd/read.c \
 	tm/store/etcd/reply.c tm/store/etcd/reply.h \
 	xa/base/transfer.c xa/base/transfer.h \
+	tm/store/etcd/watch.c \
 	tm/store/etcd/write.c
 libtroth_etcd_la_LIBADD = libcore.la libos.la $(ETCD_LIBS) $(XXHASH_LIBS)
 libtroth_etcd_la_LDFLAGS = $(shared_flags) $(exports)tm/store/etcd/libtroth-etcd.map

@@ -83,6 +83,12 @@ json_t *keys_of_kinds(const char *prefix, enum entry_kind first, enum entry_kind
                         (struct entry_key){last, UINT64_MAX, UINT64_MAX});
 }
 
+json_t *keys_of_arc(const char *prefix, enum entry_kind kind, struct arc arc)
+{
+    return keys_between(prefix, (struct entry_key){kind, arc.first, 0},
+                        (struct entry_key){kind, arc.first + arc.reach, UINT64_MAX});
+}
+
 json_t *keys_exists(const char *prefix, struct entry_key key)
 {
     return json_pack("{sossssss}", "key", keys_name(prefix, key), "target", "VERSION", "result", "GREATER",

@@ -27,6 +27,7 @@ json_t *keys_folder(const char *prefix, struct entry_key key); /* PREFIX/KIND/OW
 json_t *keys_one(const char *prefix, struct entry_key key);
 json_t *keys_between(const char *prefix, struct entry_key first, struct entry_key last);
 json_t *keys_of_kinds(const char *prefix, enum entry_kind first, enum entry_kind last);
+json_t *keys_of_arc(const char *prefix, enum entry_kind kind, struct arc arc); /* It must not wrap round. */
 
 /* A comparison that holds if the key exists. */
 json_t *keys_exists(const char *prefix, struct entry_key key);

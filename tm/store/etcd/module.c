@@ -82,6 +82,7 @@ static void destroy(struct registry *registry)
         return; /* Another thread may have been inside libcurl at the fork. */
     registry->deadline_ms = NO_DEADLINE;
     presence_drop(&etcd->presence, &etcd->gateway);
+    watch_stop(&etcd->watch);
     gateway_close(&etcd->gateway);
     free(etcd);
 }
@@ -92,7 +93,7 @@ static const struct registry_ops ops = {
     .write = etcd_write,
     .read = etcd_read,
     .heartbeat = etcd_heartbeat,
-    .is_present = etcd_is_present,
+    .can_rest = etcd_can_rest,
     .has_room = etcd_has_room,
     .destroy = destroy,
 };

@@ -93,9 +93,7 @@ static json_t *read_arc(const char *prefix, struct arc arc)
     bool ok = true;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         for (size_t i = count; i-- > 0;) { /* The part that has wrapped round has the lower ids. */
-            struct entry_key first = {kinds[kind], parts[i].first, 0};
-            struct entry_key last = {kinds[kind], parts[i].first + parts[i].reach, UINT64_MAX};
-            json_t *range = json_pack("{so}", "request_range", keys_between(prefix, first, last));
+            json_t *range = json_pack("{so}", "request_range", keys_of_arc(prefix, kinds[kind], parts[i]));
             ok = json_array_append_new(ranges, range) == 0 && ok;
         }
     }
@@ -110,6 +108,8 @@ bool etcd_heartbeat(struct registry *registry, struct arc arc, struct array *mem
     struct etcd *etcd = (struct etcd *)registry;
     const char *prefix = etcd->gateway.address.parts[ETCD_PREFIX];
     assert(members->count == 0);
+    if (gateway_is_ours(&etcd->gateway))
+        watch_stop(&etcd->watch);
     if (!presence_announce(etcd))
         return false;
     json_t *answer = gateway_ask(&etcd->gateway, "kv/txn", read_arc(prefix, arc));
@@ -117,6 +117,8 @@ bool etcd_heartbeat(struct registry *registry, struct arc arc, struct array *mem
     for (size_t i = 0; ok && reply_range(answer, i) != NULL; i++)
         ok = keys_each(prefix, reply_range(answer, i), note_member, members) ||
              fault_no_memory(&registry->fault);
+    if (ok)
+        etcd->watch.revision = reply_number(json_object_get(answer, "header"), "revision");
     json_decref(answer);
     return ok;
 }

@@ -119,6 +119,16 @@ bool members_suspect(struct shared *shared, uint64_t owner)
     return missed;
 }
 
+static bool awaits_head_start(struct shared *shared)
+{
+    bool awaits = false;
+    os_lock(&shared->lock);
+    ARRAY_EACH (const struct suspect, suspect, &shared->suspects)
+        awaits |= suspect->due_ms != NO_DEADLINE && arc_has(shared->watched, suspect->owner);
+    os_unlock(&shared->lock);
+    return awaits;
+}
+
 /* Needs the turn. True if the store answered, or there was no need to ask. */
 static bool beat_if_due(struct shared *shared, struct fault *fault)
 {
@@ -131,9 +141,10 @@ static bool beat_if_due(struct shared *shared, struct fault *fault)
     registry->beat_ms = (int64_t)ticks * HEARTBEAT_TICK_MS;
     bool rests = ticks > 1 && !shared->continuity.has_decided;
     /* Adding the id spreads out processes that started together. */
-    bool is_due =
-        !rests || (++shared->tick_count + owner) % ticks == 0 || !registry->ops->is_present(registry);
-    return !is_due || beat(shared, shared->watched.reach, rests, fault);
+    bool is_due = (++shared->tick_count + owner) % ticks == 0;
+    if (rests && !awaits_head_start(shared) && registry->ops->can_rest(registry, shared->watched, is_due))
+        return true;
+    return beat(shared, shared->watched.reach, rests, fault);
 }
 
 /* The periodic survey reports a failure. */

@@ -161,8 +161,11 @@ struct registry_ops {
      * also renews the owner's presence. It writes nothing to disk while nothing changes.
      */
     bool (*heartbeat)(struct registry *registry, struct arc arc, struct array *members);
-    /* Whether the owner's presence still stands, as far as can be told without sending anything. */
-    bool (*is_present)(struct registry *registry);
+    /*
+     * Whether an idle owner can leave out a heartbeat on `arc`, which the last one covered. It cannot if its
+     * presence is lost. Nor can it if one `is_due`, unless the registry has a cheaper way to do the same.
+     */
+    bool (*can_rest)(struct registry *registry, struct arc arc, bool is_due);
     /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */
     bool (*has_room)(struct registry *registry);
     /*

@@ -305,10 +305,11 @@ static bool heartbeat(struct registry *registry, struct arc arc, struct array *m
            (count == 1 || take_members(conn, 1, members));
 }
 
-static bool is_present(struct registry *registry)
+static bool can_rest(struct registry *registry, struct arc arc, bool is_due)
 {
     const struct store_connection *conn = connection_of(registry);
-    return conn->is_present && rm_is_open(conn->rm) && !rm_is_broken(conn->rm);
+    (void)arc;
+    return !is_due && conn->is_present && rm_is_open(conn->rm) && !rm_is_broken(conn->rm);
 }
 
 static bool holds_only(const troth_batch *batch, const char *sql)
@@ -354,7 +355,7 @@ static const struct registry_ops table_ops = {
     .write = write_changes,
     .read = read_in_call,
     .heartbeat = heartbeat,
-    .is_present = is_present,
+    .can_rest = can_rest,
     .draft = draft,
     .destroy = destroy,
 };
