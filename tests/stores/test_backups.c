@@ -1,4 +1,7 @@
-/* A participant is restored from a physical backup that was taken while one of its branches was prepared. */
+/*
+ * A participant is restored from a physical backup that was taken while one of its branches was prepared, or
+ * is moved by dump.
+ */
 #include "tests/stores/stores.h"
 #include "tests/support/victim.h"
 
@@ -198,6 +201,56 @@ static void test_a_refused_batch_that_a_crash_brings_back_clears_by_itself(void 
     assert_recovers(bank, OTHER_ACCOUNT, 0);
 }
 
+/* To Troth, another database is another server. */
+static const char *moved_url(void)
+{
+    return server_url_at(ORDERS, server_port(ORDERS), "moved_orders");
+}
+
+static void copy_orders(struct bank *bank)
+{
+    server_run(ORDERS, "DROP DATABASE IF EXISTS moved_orders WITH (FORCE)");
+    server_run(ORDERS, "CREATE DATABASE moved_orders");
+    bank_run(bank, text("pg_dump '%s' >dump && psql -Xq -v ON_ERROR_STOP=1 '%s' <dump", server_url(ORDERS),
+                        moved_url()));
+}
+
+/* The steps of "Upgrading or moving a database" in docs/operations.md, just after a crash. */
+static void move_orders_by_dump(struct bank *bank, enum store store)
+{
+    int account = (int)store + 1;
+    store_use(bank, store);
+    victim_kill(&(struct victim){.account = account, .step = STEP_DECIDED});
+    assert_eventually(bank_troth(bank, "recover") == 0 && prepared_count() == 0, HEALING_MS);
+
+    copy_orders(bank);
+    bank_configure(bank, "",
+                   text("%s%s", resource_section("orders", moved_url()),
+                        resource_section("billing", server_url(BILLING))));
+    assert_troth(bank, "adopt", 0, "");
+    assert_troth(bank, "adopt --resource orders </dev/null", 0, ""); /* It has nothing to ask. */
+    assert_troth(bank, "recover", 0, "Nothing is in doubt");
+
+    victim_kill(&(struct victim){.account = account, .step = STEP_DECIDED});
+    assert_eventually(bank_troth(bank, "recover") == 0 &&
+                          bank_balance(BILLING, account) == OPENING_BALANCE + 2 * VICTIM_AMOUNT,
+                      HEALING_MS);
+    bank_run(bank,
+             text("psql -XAt '%s' -c 'SELECT balance FROM accounts WHERE id = %d'", moved_url(), account));
+    assert_string_equal(bank->shell.output, text("%d\n", OPENING_BALANCE - 2 * VICTIM_AMOUNT));
+    server_run(ORDERS, "DROP DATABASE moved_orders WITH (FORCE)");
+}
+
+static void test_a_participant_is_moved_by_dump(void **state)
+{
+    move_orders_by_dump(*state, IN_DIRECTORY);
+}
+
+static void test_the_database_with_the_decisions_is_moved_by_dump(void **state)
+{
+    move_orders_by_dump(*state, IN_ORDERS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +261,8 @@ int main(void)
         stores_test(test_a_branch_whose_outcome_is_no_longer_known_is_reported_and_can_be_resolved),
         stores_test(test_a_branch_that_was_rolled_back_is_rolled_back_again),
         stores_test(test_a_refused_batch_that_a_crash_brings_back_clears_by_itself),
+        stores_test(test_a_participant_is_moved_by_dump),
+        stores_test(test_the_database_with_the_decisions_is_moved_by_dump),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
