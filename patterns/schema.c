@@ -3,6 +3,8 @@
 #include "tm/base/error.h"
 #include "xa/base/unwind.h"
 
+#include <troth/setup.h>
+
 static const char *const preamble[] = {"{spare_running_work}", "{lock_creation}", NULL};
 
 static const char *const formats_creations[] = {
@@ -112,15 +114,21 @@ troth_result troth_patterns_check(troth_session *session, const char *resource, 
     return result != TROTH_OK ? result : check_all(&db, err);
 }
 
-/* Leave a later release's tables alone: it may have dropped one, or changed the rows that one starts with. */
-static troth_result refuse_newer(struct db *db, troth_error *err)
+/*
+ * Leave a later release's tables alone: it may have dropped one, or changed the rows that one starts with.
+ * Raise an earlier one's only after troth_init(), which refuses while its workers and inboxes are running.
+ */
+static troth_result check_versions(struct db *db, const troth_config *config, troth_error *err)
 {
+    bool any_is_older = false;
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         size_t statement = schema_ask(db, schemas[i]);
-        if (db_run(db, NULL) == TROTH_OK && db_number(db, statement, 0, 0) > schemas[i]->version)
+        int64_t version = db_run(db, NULL) == TROTH_OK ? db_number(db, statement, 0, 0) : 0;
+        if (version > schemas[i]->version)
             return schema_judge(db, statement, schemas[i], err);
+        any_is_older |= version > 0 && version < schemas[i]->version;
     }
-    return TROTH_OK;
+    return any_is_older ? troth_init(config, err) : TROTH_OK;
 }
 
 /* A server without transactional DDL goes on after a failure, so there the version waits for the tables. */
@@ -145,9 +153,9 @@ static troth_result create(struct db *db, const struct schema *schema, troth_err
 }
 
 /* Check each group first, because that needs no right to create. */
-static troth_result create_all(struct db *db, troth_error *err)
+static troth_result create_all(struct db *db, const troth_config *config, troth_error *err)
 {
-    troth_result result = refuse_newer(db, err);
+    troth_result result = check_versions(db, config, err);
     for (size_t i = 0; i < COUNT_OF(schemas) && result == TROTH_OK; i++) {
         if (check_group(db, schemas[i], NULL) != TROTH_OK &&
             (result = create(db, schemas[i], err)) == TROTH_OK)
@@ -169,7 +177,7 @@ troth_result troth_patterns_init(const troth_config *config, troth_error *err)
         ON_LEAVING(db_close) struct db db = {0};
         if (troth_config_has_patterns(config, name) &&
             (result = db_open(&db, session, name, err)) == TROTH_OK)
-            result = create_all(&db, err);
+            result = create_all(&db, config, err);
     }
     troth_close(tm);
     return result;

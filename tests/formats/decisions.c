@@ -10,6 +10,8 @@
 #include "tests/stores/stores.h"
 #include "tests/support/child.h"
 #include "tests/support/victim.h"
+#include "tm/store/directory/slot.h"
+#include "tm/store/record.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -335,6 +337,78 @@ static void test_raising_a_shared_stores_format_keeps_its_identity(void **state)
     }
 }
 
+static void assert_open_waits_for_1_0(struct bank *bank)
+{
+    troth_tm *tm;
+    assert_result(troth_open(NULL, &tm, &bank->err), TROTH_ESTORE, &bank->err);
+    assert_contains(bank->err.message, "a process of Troth 1.0 is using");
+}
+
+/* Release 1.0 leaves the same as this one does, but for the format and the history. */
+static void test_a_shared_store_is_not_upgraded_under_a_running_process(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SHARED_STORE (shared) {
+        store_use(bank, shared);
+        bank_open(bank);
+        set_format(bank, shared, 1);
+        if (shared == IN_ETCD)
+            etcd_run(bank, "etcdctl del --prefix ${prefix}H/");
+        else
+            server_run(store_server(shared), "DELETE FROM troth_entries WHERE kind = 72");
+
+        assert_open_waits_for_1_0(bank);
+        assert_troth(bank, "init", 3, "Troth 1.0");
+        assert_true(has_format(bank, shared, 1));
+
+        bank_close(bank);
+        bank_open(bank);
+        assert_true(has_format(bank, shared, 2));
+        bank_close(bank);
+    }
+}
+
+/* Hold a slot as release 1.0 does, with no history. */
+static void claim_as_1_0(const struct bank *bank, unsigned number, struct slot *slot)
+{
+    struct owner owner = owner_of_this_process(number + 1, NULL);
+    struct buffer records = {0};
+    assert_int_equal(disk_make_directory(in_bank(bank, "decisions")), 0);
+    assert_int_equal(slot_lock(in_bank(bank, "decisions"), number, DISK_CREATE, slot), 0);
+    assert_int_equal(disk_lock(slot->file, owner.key.owner), 0);
+    record_owner(&records, &owner);
+    assert_int_equal(slot_append(slot, &records), 0);
+}
+
+static void test_a_directory_and_the_patterns_are_not_upgraded_under_a_running_process(void **state)
+{
+    static const char version[] = "SELECT version FROM troth_formats WHERE name = 'inbox'";
+    struct bank *bank = *state;
+    struct slot dead, running;
+    troth_config *config;
+    bank_configure_patterns(bank, "");
+    assert_troth(bank, "init", 0, "");
+    server_run(ORDERS, "UPDATE troth_formats SET version = 1");
+    claim_as_1_0(bank, 0, &dead);
+    claim_as_1_0(bank, 1, &running);
+    slot_close(&dead);
+    bank_run(bank, "cp -a decisions before");
+    assert_ok(troth_config_load(NULL, &config, &bank->err));
+
+    assert_open_waits_for_1_0(bank);
+    assert_result(troth_patterns_init(config, &bank->err), TROTH_ESTORE, &bank->err);
+    (void)bank_troth(bank, "recover");
+    bank_run(bank, "diff -r before decisions");
+    assert_int_equal(server_number(ORDERS, version), 1);
+
+    slot_close(&running);
+    assert_ok(troth_patterns_init(config, &bank->err));
+    assert_true(server_number(ORDERS, version) > 1);
+    troth_config_free(config);
+    bank_open(bank);
+    assert_transfer_works(bank, 1);
+}
+
 static void test_a_receipt_of_a_newer_release_is_refused(void **state)
 {
     struct bank *bank = *state;
@@ -357,6 +431,8 @@ int run_decisions(bool capture)
         sample_test(test_a_branch_of_a_newer_release_is_left_alone),
         sample_test(test_a_newer_shared_store_is_refused),
         sample_test(test_raising_a_shared_stores_format_keeps_its_identity),
+        sample_test(test_a_shared_store_is_not_upgraded_under_a_running_process),
+        sample_test(test_a_directory_and_the_patterns_are_not_upgraded_under_a_running_process),
         sample_test(test_a_receipt_of_a_newer_release_is_refused),
     };
     int failed = 0;

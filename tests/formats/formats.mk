@@ -10,5 +10,6 @@ tests_formats_test_formats_SOURCES = \
 	tests/formats/test_formats.c \
 	$(monitor_sources)
 tests_formats_test_formats_LDADD = \
-	libtroth-patterns.la tests/messages/libbroker.la tests/support/libendpoint.la $(stores_libraries)
+	libtroth-patterns.la tests/messages/libbroker.la tests/support/libendpoint.la $(stores_libraries) \
+	tests/support/libinternals.la
 EXTRA_DIST += tests/formats/capture.sh tests/formats/samples

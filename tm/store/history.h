@@ -42,6 +42,14 @@ struct history {
     struct array spans; /* In rising order. */
 };
 
+/*
+ * Release 1.0 kept no history, and cannot recover from a store that has one, not even its own branches. So
+ * nothing is upgraded while one of its owners is running.
+ */
+#define OLDER_IS_RUNNING                                                                                    \
+    "a process of Troth 1.0 is using the decision store, and an upgrade would stop its recovery; stop all " \
+    "that `troth log` lists as running, and try again"
+
 /* The span that has the transaction, or NULL. `history` may be NULL. */
 const struct span *history_find(const struct history *history, uint64_t sequence);
 /* Does nothing if a span has the transaction already. False when memory ran out. */

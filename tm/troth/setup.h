@@ -8,7 +8,10 @@
 extern "C" {
 #endif
 
-/** Create the tables, or the etcd keys, of the decision store. Safe to repeat. A directory needs nothing. */
+/**
+ * Create the tables, or the etcd keys, of the decision store. Safe to repeat. A directory needs nothing.
+ * It fails with TROTH_ESTORE while a process of release 1.0 is running on the store.
+ */
 troth_result troth_init(const troth_config *config, troth_error *err);
 
 /** The SQL that troth_init() would run, or "" if there is none. Release `*out` with free(). */

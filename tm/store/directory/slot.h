@@ -31,6 +31,7 @@ struct slot {
     enum slot_health health;
     struct disk_facts facts;
     struct log_state state;
+    bool is_left_to_older; /* slot_take() gave EAGAIN because release 1.0 is running. */
 
     uint64_t pair_count; /* 0 until the file is pre-written. */
     uint64_t next_pair;
@@ -64,7 +65,8 @@ void slot_close(struct slot *slot);
 /* take.c: becoming a slot's only writer. */
 /* Open, lock and read. Returns an errno, EAGAIN if another has it. Close the slot in any case. */
 int slot_lock(const char *directory, unsigned number, enum disk_access access, struct slot *slot);
-/* As slot_lock; then, if the slot is sound, revoke the owner that died there. */
+/* As slot_lock; then, if the slot is sound, revoke the owner that died there. It raises no format that a
+ * running process needs. */
 int slot_take(const char *directory, unsigned number, enum disk_access access, struct slot *slot);
 /* Take the first sound slot that is free, creating it if need be. `avoid` is passed over. */
 bool slot_take_any(const char *directory, unsigned avoid, struct slot *slot, struct fault *fault);

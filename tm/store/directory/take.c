@@ -31,11 +31,35 @@ static int append_active_owners(struct slot *slot, enum owner_state state)
     return slot_append(slot, &records);
 }
 
+/* The first history ends the search, since it shows that the directory has been upgraded already. */
+static bool is_in_older_use(const char *directory)
+{
+    struct array numbers = {0};
+    bool is_running = false;
+    bool is_upgraded = false;
+    (void)disk_list_slots(directory, &numbers); /* The survey reports a failure. */
+    ARRAY_EACH (const unsigned, number, &numbers) {
+        struct slot slot = {.number = *number};
+        if (!is_upgraded && disk_open(directory, *number, DISK_READ, &slot.file) == 0 &&
+            slot_read(&slot) == 0) {
+            is_upgraded = slot.state.histories.count > 0;
+            ARRAY_EACH (const struct owner, owner, &slot.state.owners)
+                is_running |= owner->state == OWNER_ACTIVE && disk_is_locked(slot.file, owner->key.owner);
+        }
+        slot_close(&slot);
+    }
+    array_release(&numbers);
+    return is_running && !is_upgraded;
+}
+
 int slot_take(const char *directory, unsigned number, enum disk_access access, struct slot *slot)
 {
     int errnum = slot_lock(directory, number, access, slot);
     if (errnum != 0 || slot->health != SLOT_SOUND)
         return errnum;
+    slot->is_left_to_older = slot->state.histories.count == 0 && is_in_older_use(directory);
+    if (slot->is_left_to_older)
+        return EAGAIN;
     /* Sync first: the last writer may have died before its sync, and we overwrite what its group replaces. */
     errnum = slot->pair_count == 0 ? disk_sync_directory(directory) : disk_sync(slot->file);
 
@@ -81,9 +105,11 @@ static enum attempt try_slot(const char *directory, unsigned number, struct slot
     if (errnum == 0 && slot->health == SLOT_SOUND)
         return TAKEN;
 
-    bool hopeless = errnum == ENOMEM || errnum == EMFILE || errnum == ENFILE ||
+    bool hopeless = slot->is_left_to_older || errnum == ENOMEM || errnum == EMFILE || errnum == ENFILE ||
                     (is_new && errnum != EAGAIN) || (errnum == 0 && slot->health == SLOT_NEWER);
-    if (errnum != EAGAIN)
+    if (slot->is_left_to_older)
+        fault_set(fault, FAULT_PERMANENT, OLDER_IS_RUNNING);
+    else if (errnum != EAGAIN)
         slot_fault(directory, slot, errnum, fault);
     slot_close(slot);
     return hopeless ? GIVE_UP : TRY_ANOTHER;

@@ -33,18 +33,37 @@ void shared_renounce(struct store *store, uint64_t owner)
     os_unlock(&shared->lock);
 }
 
-/* Have `changes` raise an older format, since its readers would ignore the histories. */
+static bool look_for_members(struct shared *shared, bool *any_is_running, struct fault *fault)
+{
+    struct array members = {0};
+    bool answered = shared->registry->ops->heartbeat(shared->registry, WHOLE_RING, &members) ||
+                    shared_fail(shared, fault);
+    ARRAY_EACH (const struct member, member, &members)
+        *any_is_running |= member->present && member->leased;
+    array_release(&members);
+    return answered;
+}
+
+/*
+ * Have `changes` raise an older format, since its readers would ignore the histories. The format is read
+ * after the members, so that one which has just raised it is not taken for an older release.
+ */
 static bool raise_format(struct shared *shared, struct changes *changes, struct fault *fault)
 {
     const struct entry_key key = {.kind = ENTRY_FORMAT};
     struct buffer old = {0};
+    bool any_is_running = false;
     if (shared->registry->format == REGISTRY_FORMAT)
         return true;
-    enum lookup lookup = shared_read(shared, key, READ_GLANCE, &old, fault);
-    if (lookup == LOOKUP_FOUND && old.size > 0)
+    bool may_go_on = look_for_members(shared, &any_is_running, fault) &&
+                     shared_read(shared, key, READ_GLANCE, &old, fault) != LOOKUP_FAILED;
+    bool is_older = may_go_on && old.size > 0 && old.data[0] < '0' + REGISTRY_FORMAT;
+    if (is_older && any_is_running)
+        may_go_on = fault_set(fault, FAULT_PERMANENT, OLDER_IS_RUNNING);
+    else if (is_older)
         buffer_printf(changes_add(changes, CHANGE_REPLACE, key), "%d%s", REGISTRY_FORMAT, old.data + 1);
     buffer_release(&old);
-    return lookup != LOOKUP_FAILED;
+    return may_go_on;
 }
 
 static bool make_claim(struct shared *shared, struct fault *fault)
