@@ -368,6 +368,22 @@ static void test_a_shared_store_is_not_upgraded_under_a_running_process(void **s
     }
 }
 
+/* A write-off says what each branch did, which release 1.0 could not read. */
+static void test_a_write_off_raises_a_shared_stores_format(void **state)
+{
+    struct bank *bank = *state;
+    store_use(bank, IN_ETCD);
+    victim_kill(&(struct victim){.account = 1, .step = STEP_DECIDED});
+    set_format(bank, IN_ETCD, 1);
+    bank_configure(bank, "", resource_section("orders", server_url(ORDERS)));
+
+    assert_eventually(bank_troth(bank, "adopt --resource billing --yes") == 0 &&
+                          strstr(bank->shell.output, "Written off") != NULL,
+                      PATIENCE_MS);
+
+    assert_true(has_format(bank, IN_ETCD, 2));
+}
+
 /* Hold a slot as release 1.0 does, with no history. */
 static void claim_as_1_0(const struct bank *bank, unsigned number, struct slot *slot)
 {
@@ -433,6 +449,7 @@ int run_decisions(bool capture)
         sample_test(test_raising_a_shared_stores_format_keeps_its_identity),
         sample_test(test_a_shared_store_is_not_upgraded_under_a_running_process),
         sample_test(test_a_directory_and_the_patterns_are_not_upgraded_under_a_running_process),
+        sample_test(test_a_write_off_raises_a_shared_stores_format),
         sample_test(test_a_receipt_of_a_newer_release_is_refused),
     };
     int failed = 0;

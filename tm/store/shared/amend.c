@@ -31,10 +31,22 @@ static void add_settled_owner(struct changes *changes, const struct owner *owner
     changes_erase_member(changes, owner->key.owner);
 }
 
+/* An outcome's ends are all that format 1 lacks and that can be written about one of its owners. */
+static bool needs_format_2(const struct log_state *state)
+{
+    ARRAY_EACH (const struct outcome, outcome, &state->outcomes) {
+        if (outcome->ends.count > 0)
+            return true;
+    }
+    return false;
+}
+
 bool shared_amend(struct store *store, const struct log_state *state, struct fault *fault)
 {
     struct shared *shared = (struct shared *)store;
     struct changes changes = {0};
+    if (shared_owner(shared) == 0 && needs_format_2(state) && !shared_raise_format(shared, &changes, fault))
+        return false;
     /* Outcomes go first, so that a lookup can answer once the decision is forgotten. */
     ARRAY_EACH (const struct outcome, outcome, &state->outcomes)
         add_outcome(&changes, outcome);

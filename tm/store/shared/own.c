@@ -66,6 +66,15 @@ static bool raise_format(struct shared *shared, struct changes *changes, struct 
     return may_go_on;
 }
 
+bool shared_raise_format(struct shared *shared, struct changes *changes, struct fault *fault)
+{
+    if (!turn_begin(shared, shared->patience_ms, fault))
+        return false;
+    bool may_go_on = raise_format(shared, changes, fault);
+    turn_end(shared);
+    return may_go_on;
+}
+
 static bool make_claim(struct shared *shared, struct fault *fault)
 {
     struct registry *registry = shared->registry;

@@ -90,6 +90,8 @@ enum lookup shared_find_aside(struct shared *shared, struct entry_key key, struc
 /* own.c: this process's claim and decisions. */
 uint64_t shared_owner(struct shared *shared);
 bool shared_check_claim(struct shared *shared, uint64_t owner, struct fault *fault);
+/* For a writer with no claim: have `changes` raise an older format. It refuses while that is in use. */
+bool shared_raise_format(struct shared *shared, struct changes *changes, struct fault *fault);
 bool shared_claim(struct store *store, struct claim *claim, struct fault *fault);
 bool shared_enroll(struct store *store, uint64_t owner, const struct participant *participant,
                    struct fault *fault);
