@@ -5,7 +5,9 @@ troth_SOURCES = \
 	cli/commands.c cli/commands.h \
 	cli/doctor.c \
 	cli/evict.c \
+	cli/exec/dump.c cli/exec/dump.h \
 	cli/exec/exec.c \
+	cli/exec/nesting.c cli/exec/nesting.h \
 	cli/exec/plan.c cli/exec/plan.h \
 	cli/exec/split.c cli/exec/split.h \
 	cli/forget.c \

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/exec/plan.h"
+#include "xa/base/fault.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -56,6 +57,8 @@ static void print_rows(const char *resource, json_int_t count, const json_t *row
 
 static void print_statement(const json_t *statement)
 {
+    if (json_is_true(json_object_get(statement, "added")))
+        return;
     const char *resource = json_member(statement, "resource");
     const json_t *sets = json_object_get(statement, "result_sets");
     if (json_array_size(sets) == 0)
@@ -76,6 +79,18 @@ static void print(const json_t *report)
             json_string_value(resource));
 }
 
+/* The error of an added statement means little by itself, so the advice goes first. */
+static void add_advice(troth_error *err, const struct advice *advice, const char *sqlstate)
+{
+    while (advice != NULL && advice->text != NULL &&
+           strncmp(sqlstate, advice->sqlstate, strlen(advice->sqlstate)) != 0)
+        advice++;
+    if (advice == NULL || advice->text == NULL)
+        return;
+    troth_error cause = *err;
+    line_format(err->message, sizeof err->message, "%s (%s)", advice->text, cause.message);
+}
+
 static void explain_failure(struct call *call, troth_result result, const json_t *culprit, const char *id)
 {
     if (result != TROTH_ROLLED_BACK)
@@ -87,7 +102,8 @@ static void explain_failure(struct call *call, troth_result result, const json_t
                   json_number(culprit, "line"), call->err.message);
 }
 
-static troth_result commit(struct call *call, troth_session *session, troth_batch *batch, json_t *statements)
+static troth_result commit(struct call *call, troth_session *session, troth_batch *batch, json_t *statements,
+                           const struct advice *const *advice)
 {
     static const char *const outcomes[] = {[TROTH_OK] = "committed",
                                            [TROTH_ROLLED_BACK] = "rolled_back",
@@ -101,6 +117,8 @@ static troth_result commit(struct call *call, troth_session *session, troth_batc
     for (size_t i = 0; i < json_array_size(statements); i++) {
         json_t *statement = json_array_get(statements, i);
         culprit = troth_batch_failed(batch, i) ? statement : culprit;
+        if (culprit == statement)
+            add_advice(&call->err, advice[i], troth_batch_sqlstate(batch));
         json_set(statement, "failed", json_boolean(culprit == statement));
         json_set(statement, "count",
                  result == TROTH_OK ? json_integer(troth_batch_rows(batch, i)) : json_null());
@@ -129,20 +147,22 @@ static troth_result run(struct call *call)
     troth_tm *tm = NULL;
     troth_session *session = NULL;
     json_t *statements = json_array();
+    struct array advice = {0};
     signal(SIGPIPE, SIG_IGN); /* A reader that has gone must not make a commit look like a crash. */
     setenv("PGCLIENTENCODING", "UTF8", 1); /* The SQL is UTF-8, whatever the database's encoding. */
     troth_result result = troth_batch_new(&batch, &call->err);
     if (result == TROTH_OK)
-        result = exec_plan(call, batch, statements);
+        result = exec_plan(call, batch, statements, &advice);
     if (result == TROTH_OK)
         result = troth_open_config(call->config, &tm, &call->err);
     if (result == TROTH_OK)
         result = troth_session_open(tm, &session, &call->err);
     if (result == TROTH_OK)
-        result = commit(call, session, batch, statements);
+        result = commit(call, session, batch, statements, (const struct advice *const *)advice.items);
     troth_close(tm);
     troth_batch_free(batch);
     json_decref(statements);
+    array_release(&advice);
     return result;
 }
 

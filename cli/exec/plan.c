@@ -11,6 +11,7 @@ struct plan {
     struct call *call;
     troth_batch *batch;
     json_t *statements;
+    struct array *advice;
     const char *resource; /* From the last --on. */
     troth_dialect dialect;
     bool awaits_sql;
@@ -65,6 +66,14 @@ static troth_result choose_resource(struct plan *plan, const char *name)
     return TROTH_OK;
 }
 
+static const char *explain_binary(const char *start)
+{
+    if (strncmp(start, "PGDMP", 5) == 0 || strcmp(start, "toc.dat") == 0)
+        return "an archive for pg_restore; dump again with --format=plain --inserts";
+    return "UTF-16, compressed or binary; give plain SQL in UTF-8, and have a dump's tool write the file "
+           "itself, with --file or --result-file";
+}
+
 /* Reading stops at a NUL, which no script has and UTF-16 is full of. The caller frees `*text`. */
 static troth_result read_file(struct call *call, const char *path, char **text)
 {
@@ -81,42 +90,117 @@ static troth_result read_file(struct call *call, const char *path, char **text)
     if (size < 0 || cause != 0)
         return call_fail(call, TROTH_EUSAGE, "cannot read %s: %s", path, strerror(cause));
     if ((*text)[size - 1] == '\0')
-        return call_fail(call, TROTH_EUSAGE, "%s is UTF-16 or binary; save it as UTF-8", path);
+        return call_fail(call, TROTH_EUSAGE, "%s is %s", path, explain_binary(*text));
     return TROTH_OK;
 }
 
-/* The batch would say why only when run, and by a number that the script's author never saw. */
-static troth_result explain_refusal(const struct plan *plan, const char *source, size_t line, const char *sql)
+/* The server would refuse these inside an XA transaction too, but with an error that explains nothing. */
+static const char *refusal_by_mysql(struct words statement)
 {
-    if (json_array_size(plan->statements) == TROTH_MAX_STATEMENTS)
-        return call_fail(plan->call, TROTH_EUSAGE, "%s:%zu: exec runs at most %d statements; split the work",
-                         source, line, TROTH_MAX_STATEMENTS);
-    return call_fail(plan->call, TROTH_EUSAGE,
-                     "%s:%zu: %.*s cannot be part of exec, which is itself one transaction; leave it out",
-                     source, line, (int)strcspn(sql, " \t\r\n"), sql);
+    if (words_take(&statement, "DELIMITER"))
+        return "this is a command of the mysql client, not SQL; end every statement with `;` instead";
+    if (words_take(&statement, "SOURCE"))
+        return "this is a command of the mysql client, not SQL; give that file with --file instead";
+    if (words_first_among(statement, WORDS("LOCK", "UNLOCK")) != NULL)
+        return "MySQL and MariaDB cannot lock tables in a transaction; lock rows with SELECT ... FOR UPDATE";
+    const char *verb =
+        words_first_among(statement, WORDS("ALTER", "CREATE", "DROP", "FLUSH", "GRANT", "OPTIMIZE", "RENAME",
+                                           "REPAIR", "REVOKE", "TRUNCATE"));
+    if (verb == NULL)
+        return NULL;
+    (void)(words_take(&statement, verb) && words_take(&statement, "OR") && words_take(&statement, "REPLACE"));
+    if (words_take(&statement, "TEMPORARY"))
+        return NULL;
+    return "MySQL and MariaDB commit this kind of statement at once, so it cannot be atomic; run it by "
+           "itself with the mysql client";
 }
 
-static troth_result add_script(struct plan *plan, const char *source, struct script *script, int64_t rows)
+/* For a statement that a batch refuses. Just leaving it out would mostly change what the script does. */
+static const char *alternative_to(struct words statement)
 {
-    json_t *as_utf8 = json_string(script->at);
-    json_decref(as_utf8);
-    if (as_utf8 == NULL)
-        return call_fail(plan->call, TROTH_EUSAGE, "%s is not UTF-8; save it as UTF-8", source);
+    if (words_first_among(statement, WORDS("ABORT", "ROLLBACK")) != NULL)
+        return "to undo part of it, use SAVEPOINT and ROLLBACK TO SAVEPOINT";
+    if (words_first_among(statement, WORDS("COPY", "LOAD")) != NULL)
+        return "write rows with INSERT, and read them with SELECT";
+    if (words_first_among(statement, WORDS("DEALLOCATE", "PREPARE")) != NULL)
+        return "write out the statement to run, and give its values with --text or --int";
+    if (words_take(&statement, "USE"))
+        return "name the database in the resource's url, or with each table";
+    return "give it only the statements inside one transaction that is meant to commit";
+}
+
+/* One --sql or --file on its way into the batch. */
+struct source {
+    struct plan *plan;
+    const char *name;
+    const struct script *script;
+    int64_t rows;
+    troth_result result;
+};
+
+/* The batch would say why only when run, and by a number that the script's author never saw. */
+static troth_result explain_refusal(const struct source *source, struct words sql)
+{
+    struct call *call = source->plan->call;
+    if (json_array_size(source->plan->statements) == TROTH_MAX_STATEMENTS)
+        return call_fail(
+            call, TROTH_EUSAGE,
+            "%s:%zu: exec runs at most %d statements; put many rows in each, as pg_dump does with "
+            "--rows-per-insert=1000 and mysqldump with --extended-insert",
+            source->name, source->script->line, TROTH_MAX_STATEMENTS);
+    return call_fail(call, TROTH_EUSAGE,
+                     "%s:%zu: %.*s cannot be part of exec, which is itself one transaction; %s", source->name,
+                     source->script->line, (int)strcspn(sql.at, " \t\r\n"), sql.at, alternative_to(sql));
+}
+
+static troth_result add_step(const struct source *source, struct step step)
+{
+    struct plan *plan = source->plan;
+    const struct dialect *dialect = source->script->dialect;
+    struct words sql = words_of(step.sql, dialect->lexical);
+    const char *refusal = dialect->transactional_ddl ? NULL : refusal_by_mysql(sql);
+    if (refusal != NULL)
+        return call_fail(plan->call, TROTH_EUSAGE, "%s:%zu: %s", source->name, source->script->line, refusal);
+    size_t number = troth_batch_add(plan->batch, plan->resource, step.sql, source->rows);
+    if (number == SIZE_MAX)
+        return explain_refusal(source, sql);
+    if (step.parameter != NULL)
+        troth_batch_text(plan->batch, number, 1, step.parameter);
+    plan->statement_count++;
+    json_t *statement =
+        json_pack("{s:s, s:o, s:I, s:b}", "resource", plan->resource, "source", json_text(source->name),
+                  "line", (json_int_t)source->script->line, "added", step.is_added);
+    if (json_array_append_new(plan->statements, statement) != 0 ||
+        !array_append(plan->advice, (const void *)&step.advice, sizeof(const struct advice *)))
+        return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
+    return TROTH_OK;
+}
+
+static void take_step(void *context, struct step step)
+{
+    struct source *source = context;
+    if (source->result == TROTH_OK)
+        source->result = add_step(source, step);
+}
+
+static troth_result add_script(struct plan *plan, const char *name, struct script *script, int64_t rows)
+{
+    struct source source = {plan, name, script, rows, TROTH_OK};
+    struct dump dump = {.take = take_step, .context = &source};
     plan->awaits_sql = false;
     plan->statement_count = plan->parameter_count = 0;
-    for (const char *sql; (sql = script_next(script)) != NULL; plan->statement_count++) {
-        if (troth_batch_add(plan->batch, plan->resource, sql, rows) == SIZE_MAX)
-            return explain_refusal(plan, source, script->line, sql);
-        if (json_array_append_new(plan->statements,
-                                  json_pack("{s:s, s:o, s:I}", "resource", plan->resource, "source",
-                                            json_text(source), "line", (json_int_t)script->line)) != 0)
-            return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
-    }
+    for (const char *sql; source.result == TROTH_OK && (sql = script_next(script)) != NULL;)
+        script->mistake = dump_adapt(&dump, words_of(sql, script->dialect->lexical), script->dump_line != 0);
+    dump_finish(&dump);
+    if (dump.is_out_of_memory)
+        return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
+    if (source.result != TROTH_OK)
+        return source.result;
     if (script->mistake != NULL)
-        return call_fail(plan->call, TROTH_EUSAGE, "%s:%zu: %s", source, script->line, script->mistake);
+        return call_fail(plan->call, TROTH_EUSAGE, "%s:%zu: %s", name, script->line, script->mistake);
     if (plan->statement_count == 0)
         return call_fail(plan->call, TROTH_EUSAGE,
-                         "%s for \"%s\" has no statement; give it one, or leave it out", source,
+                         "%s for \"%s\" has no statement; give it one, or leave it out", name,
                          plan->resource);
     return TROTH_OK;
 }
@@ -191,9 +275,9 @@ static troth_result take_option(struct plan *plan, const struct given *option)
     return TROTH_OK;
 }
 
-troth_result exec_plan(struct call *call, troth_batch *batch, json_t *statements)
+troth_result exec_plan(struct call *call, troth_batch *batch, json_t *statements, struct array *advice)
 {
-    struct plan plan = {.call = call, .batch = batch, .statements = statements};
+    struct plan plan = {.call = call, .batch = batch, .statements = statements, .advice = advice};
     for (size_t i = 0; i < call->option_count; i++) {
         troth_result result = take_option(&plan, &call->options[i]);
         if (result != TROTH_OK)

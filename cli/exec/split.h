@@ -9,7 +9,9 @@ struct script {
     char *at; /* What is left. The text is changed in place. */
     const char *end;
     size_t lines_passed;
-    size_t line;         /* Of the last statement, or of the mistake. */
+    size_t line;      /* Of the last statement, or of the mistake. */
+    size_t dump_line; /* Where the dump that is being read starts, or 0 outside one. */
+    bool dump_has_crlf;
     const char *mistake; /* Its cause and the next step, or NULL. */
 };
 

@@ -55,6 +55,59 @@ const struct question mysql_questions[] = {
     ENDING_SESSIONS(is_mysql, "CONNECTION_ADMIN"),
     LAGGING_REPLICA(is_mariadb, "information_schema", "rpl_semi_sync_master_enabled"),
     LAGGING_REPLICA(is_mysql, "performance_schema", "rpl_semi_sync_source_enabled"),
+    {"replication", DIAGNOSTIC_NOTE, NULL,
+     "SELECT 'it cannot show the filters of its replicas, and one with a filter can stop at a prepared"
+     " transaction', 'run `troth doctor` with each replica as a read_only resource' FROM DUAL"
+     " WHERE EXISTS (SELECT 1 FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%')", NULL},
     {0},
 };
 /* clang-format on */
+
+static void tell_filters(struct sql_conn *conn)
+{
+    const char *const *filters = WORDS("BINLOG_DO_DB", "BINLOG_IGNORE_DB", "REPLICATE_DO_DB",
+                                       "REPLICATE_IGNORE_DB", "REPLICATE_DO_TABLE", "REPLICATE_IGNORE_TABLE",
+                                       "REPLICATE_WILD_DO_TABLE", "REPLICATE_WILD_IGNORE_TABLE");
+    const struct rows *status = &conn->pipeline.rows;
+    for (size_t row = 0; row < rows_count(status); row++) {
+        for (size_t column = 0; rows_name(status, column) != NULL; column++) {
+            const char *name = rows_name(status, column);
+            const char *value = rows_text(status, row, column);
+            if (*value == '\0' || words_first_among(words_of(name, &mysql_lexical), filters) == NULL)
+                continue;
+            char message[512];
+            line_format(
+                message, sizeof message,
+                "%s is %.200s, and a replica can stop at a prepared transaction that a filter cuts, or "
+                "lose part of it in a failover",
+                name, value);
+            sql_tell(
+                conn, DIAGNOSTIC_RISK, "replication", message,
+                "remove the filter, also from the option file, and copy what it left out to the replica");
+        }
+    }
+}
+
+/* Only SHOW has the filters on every server. MySQL 8.2 renamed the binary log's. */
+bool mysql_diagnose_filters(struct sql_conn *conn, bool may_replicate)
+{
+    static const char purpose[] = "look for replication filters";
+    int code = pipeline_query(conn, purpose, "SHOW BINARY LOG STATUS");
+    if (code == XAER_RMERR)
+        code = pipeline_query(conn, purpose, "SHOW MASTER STATUS");
+    bool is_hidden = code != XA_OK;
+    if (code == XA_OK)
+        tell_filters(conn);
+    if (code != XAER_RMFAIL)
+        code = pipeline_query(conn, purpose,
+                              is_mariadb(conn) ? "SHOW ALL REPLICAS STATUS" : "SHOW REPLICA STATUS");
+    if (code == XA_OK)
+        tell_filters(conn);
+    if (code != XAER_RMFAIL && may_replicate && (is_hidden || code != XA_OK))
+        sql_tell(conn, DIAGNOSTIC_NOTE, "replication",
+                 "it does not show this user its replication filters, which can stop a replica",
+                 is_mariadb(conn)
+                     ? "run `troth doctor` once as a user with BINLOG MONITOR and REPLICA MONITOR"
+                     : "run `troth doctor` once as a user with REPLICATION CLIENT");
+    return code != XAER_RMFAIL;
+}

@@ -127,4 +127,7 @@ int mysql_read_waits(struct sql_conn *conn, const struct array *posts, int64_t p
 int mysql_interrupt(struct sql_conn *conn, struct rm_fence fence);
 bool mysql_diagnose_waits(struct sql_conn *conn); /* False if the connection was lost. */
 
+/* diagnostics.c. If it `may_replicate`, hidden filters get a note. False if the connection was lost. */
+bool mysql_diagnose_filters(struct sql_conn *conn, bool may_replicate);
+
 #endif

@@ -199,7 +199,9 @@ bool mysql_server_set_up(struct sql_conn *conn)
     conn->read_only_branch = false;
     if (mysql_bulk_start(conn) != XA_OK)
         return false;
-    if (conn->diagnostics != NULL && !mysql_diagnose_waits(conn))
+    bool may_replicate = session->has_binlog || conn->read_only_target;
+    if (conn->diagnostics != NULL &&
+        !(mysql_diagnose_waits(conn) && mysql_diagnose_filters(conn, may_replicate)))
         return false;
     if (mysql_uses_markers(conn))
         return mysql_set_up_markers(conn);

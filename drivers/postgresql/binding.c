@@ -78,10 +78,10 @@ static void set_encoding(struct sql_conn *conn, const char *encoding)
     buffer_printf(&pipeline->text, "SET %s client_encoding='%s'", is_local ? "LOCAL" : "SESSION", encoding);
 }
 
-static bool sets_savepoint(const struct rm_statement *statement)
+static bool starts_with(const struct rm_statement *statement, const char *verb)
 {
     struct words sql = words_of(statement->sql, &postgresql_lexical);
-    return words_take(&sql, "SAVEPOINT");
+    return words_take(&sql, verb);
 }
 
 /*
@@ -111,7 +111,7 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     if (conn->base.is_pooled && !is_in_branch(conn) && statement == statements[0])
         fence_lone_statement(conn, statement);
     /* Rolling back to a savepoint brings back the encoding that it was set under. */
-    bool keeps_encoding = converts && is_in_branch(conn) && sets_savepoint(statement);
+    bool keeps_encoding = converts && is_in_branch(conn) && starts_with(statement, "SAVEPOINT");
     if (keeps_encoding)
         set_encoding(conn, pg_session(conn)->other_encoding);
     /* The role is put back, since deferred triggers must run under it. */
@@ -123,7 +123,7 @@ void postgresql_add_statement(struct sql_conn *conn, struct rm_statement *statem
     if (leaves_role)
         buffer_add_text(pipeline_text(conn),
                         "SELECT set_config('role', current_setting('troth.role'), true)");
-    if (keeps_encoding)
+    if (keeps_encoding || (converts && starts_with(statement, "ROLLBACK")))
         set_encoding(conn, "UTF8");
     if (is_last && !is_in_branch(conn) && (conn->has_standby || conn->base.is_pooled)) {
         buffer_add_text(pipeline_text(conn), "SELECT ");

@@ -7,6 +7,8 @@ static bool is_pooled(const struct sql_conn *conn)
 }
 
 /* clang-format off */
+#define NOTIFIES "'\\m(pg_notify\\s*[(]|notify\\s+[[:alpha:]_\"%''])'"
+
 const struct question postgresql_questions[] = {
     {"connection", DIAGNOSTIC_FINE, NULL,
      "SELECT format('PostgreSQL %s, database %I, as %I', split_part(current_setting('server_version'), ' ', 1),"
@@ -47,6 +49,24 @@ const struct question postgresql_questions[] = {
      "SELECT format('%s is a foreign table, and a write to it cannot be prepared', oid::regclass),"
      " 'to write there, make its server a resource of its own' FROM pg_class WHERE relkind = 'f'"
      " AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE') ORDER BY 1", NULL},
+    /* A trigger may notify only now and then, or only in transactions with one writer, so this is a note. */
+    {"tables", DIAGNOSTIC_NOTE, NULL,
+     "WITH RECURSIVE code AS (SELECT p.oid, proname,"
+     " regexp_replace(coalesce(pg_get_function_sqlbody(p.oid), prosrc), '--[^\\n]*', '', 'g') AS body"
+     " FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace"
+     " WHERE nspname NOT IN ('pg_catalog', 'information_schema')),"
+     /* The tcn extension's function is written in C. */
+     " notifier AS (SELECT oid, proname FROM code WHERE body ~* " NOTIFIES " OR body = 'triggered_change_notification'"
+     " UNION SELECT c.oid, c.proname FROM notifier n JOIN code c ON strpos(lower(c.body), lower(n.proname)) > 0"
+     " AND c.body ~* ('(?<![[:alnum:]_])' || regexp_replace(n.proname, '\\W', '.', 'g') || '\"?\\s*[(]'))"
+     " SELECT format('%s on %s can NOTIFY, and a transaction that does cannot be prepared', name,"
+     " relation::regclass), 'if a transaction writes there and to another resource, have it insert a row"
+     " instead, and let the listener poll or use the outbox' FROM ("
+     "SELECT format('trigger %I', tgname) AS name, tgrelid AS relation FROM pg_trigger"
+     " WHERE tgenabled IN ('O', 'A') AND tgfoid IN (SELECT oid FROM notifier)"
+     " UNION SELECT format('rule %I', rulename), ev_class FROM pg_rewrite WHERE ev_type <> '1'"
+     " AND ev_enabled IN ('O', 'A') AND pg_get_ruledef(oid) ~* " NOTIFIES ") found"
+     " WHERE has_table_privilege(relation, 'INSERT, UPDATE, DELETE, TRUNCATE') ORDER BY 1", NULL},
     {"replication", DIAGNOSTIC_RISK, "no standby that lags is connected",
      "SELECT 'it has a standby that commits do not wait for, so a failover could lose a vote or a decision',"
      " 'run `ALTER SYSTEM SET synchronous_standby_names = ''*''`, `ALTER SYSTEM SET synchronous_commit = on`"

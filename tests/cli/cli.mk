@@ -2,6 +2,7 @@
 server_tests += \
 	tests/cli/test_conventions \
 	tests/cli/test_doctor \
+	tests/cli/test_dumps \
 	tests/cli/test_exec \
 	tests/cli/test_labels \
 	tests/cli/test_resolve \

@@ -25,6 +25,7 @@ static int tear_down(void **state)
     set_orders("RESET full_page_writes");
     assert_eventually(orders_has("fsync", "on") && orders_has("full_page_writes", "on"), 10000);
     server_run(ORDERS, "DROP TABLE IF EXISTS \"Doctor's\"; DROP ROLE IF EXISTS doctor");
+    server_run(ORDERS, "SET client_min_messages = warning; DROP SCHEMA IF EXISTS doctor CASCADE");
     server_run(BILLING, "SET GLOBAL innodb_flush_log_at_trx_commit = 1");
     server_run(BILLING, "DROP TABLE IF EXISTS `doctor's`");
     server_run(BILLING, "DROP USER IF EXISTS doctor");
@@ -75,6 +76,37 @@ static void test_every_flaw_is_reported_with_its_fix(void **state)
     assert_contains(bank->shell.output, "fix: run `SET GLOBAL innodb_flush_log_at_trx_commit = 1`");
     assert_contains(bank->shell.output, "fix: run: ALTER TABLE `billing`.`doctor's` ENGINE=InnoDB");
     assert_null(strstr(bank->shell.output, " prepare: "));
+}
+
+static void test_triggers_and_rules_that_notify_are_named(void **state)
+{
+    struct bank *bank = *state;
+    server_run(
+        ORDERS,
+        "CREATE SCHEMA doctor; SET search_path = doctor; CREATE TABLE t (n int);"
+        "CREATE FUNCTION ring() RETURNS void BEGIN ATOMIC SELECT pg_notify('bell', ''); END;"
+        "CREATE FUNCTION direct() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN notify bell; RETURN NEW; END';"
+        "CREATE FUNCTION nested() RETURNS trigger LANGUAGE plpgsql AS"
+        " 'BEGIN PERFORM doctor.ring(); RETURN NEW; END';"
+        "CREATE FUNCTION quiet() RETURNS trigger LANGUAGE plpgsql AS"
+        " 'BEGIN -- notify nobody\n PERFORM substring(''a'', 1); RETURN NEW; END';"
+        "CREATE TRIGGER direct AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION direct();"
+        "CREATE TRIGGER nested AFTER UPDATE ON t EXECUTE FUNCTION nested();"
+        "CREATE TRIGGER quiet AFTER INSERT ON t EXECUTE FUNCTION quiet();"
+        "CREATE TRIGGER idle AFTER INSERT ON t EXECUTE FUNCTION direct(); ALTER TABLE t DISABLE TRIGGER idle;"
+        "CREATE RULE told AS ON DELETE TO t DO ALSO NOTIFY bell");
+
+    bank_troth(bank, "doctor");
+
+    assert_contains(bank->shell.output, "orders tables: trigger direct on doctor.t can NOTIFY");
+    assert_contains(bank->shell.output, "trigger nested on doctor.t can NOTIFY");
+    assert_contains(bank->shell.output, "rule told on doctor.t can NOTIFY");
+    assert_null(strstr(bank->shell.output, "trigger quiet"));
+    assert_null(strstr(bank->shell.output, "trigger idle"));
+    assert_troth(bank,
+                 "exec --on orders --sql 'INSERT INTO doctor.t VALUES (1)'"
+                 " --on billing --sql 'UPDATE accounts SET balance = 0'",
+                 3, "NOTIFY");
 }
 
 static void test_a_mysql_url_with_no_database_is_noted(void **state)
@@ -182,6 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         doctor_test(test_a_sound_setup_prepares_everywhere_and_leaves_nothing),
         doctor_test(test_every_flaw_is_reported_with_its_fix),
+        doctor_test(test_triggers_and_rules_that_notify_are_named),
         doctor_test(test_a_mysql_url_with_no_database_is_noted),
         doctor_test(test_a_store_that_is_missing_or_in_memory_is_a_problem),
         doctor_test(test_a_standby_that_commits_do_not_wait_for_is_a_problem),

@@ -66,6 +66,44 @@ static void test_scripts_are_split_as_mysql_reads_them(void **state)
            "billing: 1 row\n\ta';\tb\";\nbilling: 1 row\n\t2\nbilling: 1 row\n\t3\nCommitted.\n");
 }
 
+static void test_a_rollback_to_a_savepoint_undoes_only_its_part(void **state)
+{
+    static const char undone[] =
+        "--sql 'SAVEPOINT a; UPDATE accounts SET balance = 0; ROLLBACK TO SAVEPOINT a;"
+        " DELETE FROM accounts; rollback work to a; RELEASE SAVEPOINT a' ";
+    static const char failing[] = "--sql 'SAVEPOINT a; SELECT nonsense; ROLLBACK TO a' ";
+    expect(*state, text(DEBIT "%s" CREDIT "--int 1", failing), 3, "nonsense");
+    expect(*state, text(DEBIT CREDIT "--int 1 %s", failing), 3, "nonsense");
+    expect(*state, text(DEBIT "%s", failing), 3, "nonsense");
+    expect(*state, text(DEBIT "%s" CREDIT "--int 1 %s", undone, undone), 0, "Committed");
+    expect(*state, text(CREDIT "--int 1 %s" DEBIT "%s", undone, undone), 0, "Committed");
+    expect(*state, text("--on orders %s", undone), 0, "Committed");
+    assert_moved(1, 10);
+}
+
+static void test_a_compound_statement_is_one_statement(void **state)
+{
+    expect(*state,
+           "--on orders --sql 'CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1 AS case;"
+           " SELECT p.end FROM (SELECT 7 AS end) p; END; SELECT f(); DROP FUNCTION f'",
+           0, "\t7\n");
+    const char *path = script(
+        *state,
+        "BEGIN NOT ATOMIC DECLARE n int DEFAULT 0;\n"
+        " DECLARE CONTINUE HANDLER FOR NOT FOUND, SQLSTATE VALUE '45000' BEGIN SET n = n + 1; END;\n"
+        " SIGNAL SQLSTATE '45000'; SELECT p.end, begin INTO @end, @begin FROM (SELECT 1 end, 2 begin) p;\n"
+        " IF CASE WHEN n THEN IF(n, 1, 0) END THEN BEGIN END; ELSEIF 1 THEN DO 1; ELSE IF 1 THEN DO 1; END "
+        "IF;"
+        " END IF;\n again: LOOP LEAVE again; END LOOP again; REPEAT SET n = n + 1; UNTIL n > 2 END REPEAT;\n"
+        " CASE n WHEN 3 THEN WHILE n < 5 DO SET n = n + 1; END WHILE; END CASE;\n"
+        " UPDATE accounts SET balance = balance + n WHERE id = 1; END;\n"
+        "FOR i IN 1..2 DO DO REPEAT('a', i); END FOR; CREATE OR REPLACE TEMPORARY TABLE t (n int); SELECT 8");
+    bool takes_them = billing_is_mariadb();
+    expect(*state, text(DEBIT "--on billing --file %s", path), takes_them ? 0 : 3,
+           takes_them ? "\t8\n" : "syntax");
+    assert_moved(1, takes_them ? 5 : 0);
+}
+
 static void test_every_result_set_of_a_call_is_printed(void **state)
 {
     struct bank *bank = *state;
@@ -88,6 +126,13 @@ static void test_what_cannot_be_atomic_or_is_unclear_is_refused(void **state)
         {"billing", "DO 1;\n\nCOMMIT", "x.sql:3: COMMIT cannot be part"},
         {"orders", "-- first\nBEGIN WORK;\nSELECT 1", "x.sql:2: BEGIN cannot be part"},
         {"orders", "SELECT 1; END", "x.sql:1: END cannot be part"},
+        {"orders", "ROLLBACK", "use SAVEPOINT and ROLLBACK TO"},
+        {"orders", "ROLLBACK AND CHAIN", "ROLLBACK cannot be part"},
+        {"orders", "BEGIN NOT DEFERRABLE", "BEGIN cannot be part"},
+        {"billing", "BEGIN; DO 1", "BEGIN cannot be part"},
+        {"billing", "USE other", "name the database"},
+        {"billing", "LOCK TABLES accounts WRITE", "FOR UPDATE"},
+        {"billing", "CREATE OR REPLACE TABLE t (n int)", "commit this"},
         {"orders", "SELECT 1;\n\\i other.sql", "x.sql:2: a backslash command"},
         {"orders", "SELECT\n'a;\n", "x.sql:2: a quote or comment"},
         {"orders", "SELECT 'caf\xe9'", "is not UTF-8"},
@@ -131,6 +176,8 @@ int main(void)
         bank_test(test_values_stay_values),
         bank_test(test_scripts_are_split_as_postgresql_reads_them),
         bank_test(test_scripts_are_split_as_mysql_reads_them),
+        bank_test(test_a_rollback_to_a_savepoint_undoes_only_its_part),
+        bank_test(test_a_compound_statement_is_one_statement),
         bank_test(test_every_result_set_of_a_call_is_printed),
         bank_test(test_what_cannot_be_atomic_or_is_unclear_is_refused),
         bank_test(test_a_disguised_implicit_commit_rolls_everything_back),

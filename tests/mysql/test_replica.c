@@ -329,6 +329,32 @@ static void test_the_doctor_reads_the_status_the_timeout_and_the_wait_point(void
     assert_contains(bank->shell.output, "no replica is acknowledging");
 }
 
+static void filter_replica(const char *table)
+{
+    on_replica("STOP REPLICA");
+    on_replica(text(billing_is_mariadb() ? "SET GLOBAL replicate_ignore_table = '%s'"
+                                         : "CHANGE REPLICATION FILTER REPLICATE_IGNORE_TABLE = (%s)",
+                    table));
+}
+
+static void test_the_doctor_finds_the_filter_of_a_replica(void **state)
+{
+    struct bank *bank = *state;
+    bank_troth(bank, "doctor");
+    assert_contains(bank->shell.output, "with each replica as a read_only resource");
+    shell_run(&bank->shell, "grep -o 'mysql://.*' '%s/troth.ini'", replica_sandbox);
+    bank_configure(bank, "", text("[resource copy]\nread_only = true\nurl = %s", bank->shell.output));
+    bank_troth(bank, "doctor");
+    assert_null(strstr(bank->shell.output, "problem  copy"));
+
+    filter_replica("billing.accounts");
+    bank_troth(bank, "doctor");
+    filter_replica("");
+
+    assert_contains(bank->shell.output,
+                    "problem  copy replication: Replicate_Ignore_Table is billing.accounts");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -340,6 +366,7 @@ int main(void)
         replica_test(test_a_finished_branch_is_pending_until_a_replica_has_it),
         replica_test(test_a_flush_needs_a_replica_but_no_privilege),
         replica_test(test_the_doctor_reads_the_status_the_timeout_and_the_wait_point),
+        replica_test(test_the_doctor_finds_the_filter_of_a_replica),
         /* Last: it restarts the primary without its binary log. */
         replica_test(test_what_was_rolled_back_before_a_flush_stays_so_through_a_crash),
     };

@@ -74,12 +74,23 @@ static const char *first_word_among(const char *sql, const char *const *words)
     return words_first_among(words_of(sql, &postgresql_lexical), words);
 }
 
+/* ROLLBACK TO a savepoint, or MariaDB's BEGIN NOT ATOMIC. */
+static bool stays_in_transaction(struct words sql)
+{
+    if (words_take(&sql, "BEGIN"))
+        return words_take(&sql, "NOT") && words_take(&sql, "ATOMIC");
+    if (!words_take(&sql, "ROLLBACK"))
+        return false;
+    (void)(words_take(&sql, "WORK") || words_take(&sql, "TRANSACTION"));
+    return words_take(&sql, "TO");
+}
+
 /* These would end the transaction, or take the connection out of step with what is sent behind them. */
 static const char *forbidden_word(const char *sql)
 {
     static const char *const words[] = {"ABORT",   "BEGIN",    "COMMIT", "COPY", "DEALLOCATE", "END", "LOAD",
                                         "PREPARE", "ROLLBACK", "START",  "USE",  "XA",         NULL};
-    return first_word_among(sql, words);
+    return stays_in_transaction(words_of(sql, &postgresql_lexical)) ? NULL : first_word_among(sql, words);
 }
 
 static bool check_statement(troth_batch *batch, const char *resource, const char *sql, int64_t rows)
@@ -94,8 +105,11 @@ static bool check_statement(troth_batch *batch, const char *resource, const char
         error_set(first_mistake(batch), TROTH_EUSAGE,
                   "statement %zu needs a resource's name, SQL, and a row count or TROTH_ANY_ROWS", number);
     else if (word != NULL)
-        error_set(first_mistake(batch), TROTH_EUSAGE,
-                  "statement %zu: %s cannot be part of a batch; leave it out", number, word);
+        error_set(
+            first_mistake(batch), TROTH_EUSAGE,
+            "statement %zu: %s cannot be part of a batch; Troth begins and ends the transaction, and each "
+            "statement must be plain SQL that stays inside it",
+            number, word);
     return batch->mistake.code == TROTH_OK;
 }
 

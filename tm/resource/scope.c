@@ -44,7 +44,8 @@ static bool changes_session(const char *text, struct words sql)
 {
     if (starts_with(text, WORDS("SET")))
         return !sets_for_transaction(words_of(text, &postgresql_lexical));
-    if (starts_with(text, WORDS("DECLARE", "DISCARD", "DO", "EXECUTE", "HANDLER", "LISTEN", "RESET")))
+    if (starts_with(text,
+                    WORDS("BEGIN", "DECLARE", "DISCARD", "DO", "EXECUTE", "HANDLER", "LISTEN", "RESET")))
         return true;
     if (words_mention(sql, WORDS("SET_CONFIG"))) /* Its last argument says whether it is local. */
         return !words_mention(sql, WORDS("TRUE")) || words_mention(sql, WORDS("FALSE"));
