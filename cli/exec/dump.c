@@ -189,8 +189,8 @@ static void check_mysql_triggers(struct dump *dump)
         {0}};
     const char *name = dump->table.data;
     bool is_quoted = *name == '`' || *name == '"';
-    add(dump, check,
-        join(dump, "", name + is_quoted, name + dump->table.size - is_quoted, is_quoted ? *name : '\0', ""),
+    char quote = (char)(is_quoted ? *name : 0);
+    add(dump, check, join(dump, "", name + is_quoted, name + dump->table.size - is_quoted, quote, ""),
         advice);
 }
 
