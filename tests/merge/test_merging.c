@@ -1,10 +1,14 @@
 /* Batches that share a transaction: what each is told, and that none suffers for another. */
 #include "tests/merge/burst.h"
 #include "tests/support/intercept.h"
+#include "tm/base/txid.h"
+#include "xa/xid.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { ODD_ONE = 20, THREADS = 8, EACH_THREAD = 50 };
 
@@ -32,6 +36,57 @@ static void test_batches_share_a_transaction_and_each_is_counted(void **state)
     assert_int_equal(counters_of(bank).begun, BURST);
     assert_int_equal(counters_of(bank).committed, BURST);
     assert_int_equal(counters_of(bank).commit_latency[TROTH_LATENCY_BUCKETS - 1].count, BURST);
+}
+
+static struct gtrid prepared[4 * BURST];
+static atomic_size_t prepare_count;
+
+static int note_prepare(const struct call *call)
+{
+    static const char verb[] = "PREPARE TRANSACTION '";
+    char gid[XID_TEXT_SIZE] = "";
+    XID xid;
+    const char *at = call->kind == CALL_SEND && call->moment == BEFORE_CALL
+                         ? memmem(call->data, call->size, verb, sizeof verb - 1)
+                         : NULL;
+    if (at != NULL && sscanf(at + sizeof verb - 1, "%199[^']", gid) == 1 && xid_from_text(&xid, gid))
+        (void)gtrid_from_xid(&prepared[prepare_count++ % (sizeof prepared / sizeof *prepared)], &xid);
+    return 0;
+}
+
+static const char *label_prepared_as(const char *id)
+{
+    struct txid txid;
+    assert_true(txid_from_text(&txid, id));
+    for (size_t i = 0; i < sizeof prepared / sizeof *prepared; i++) {
+        if (txid_compare(prepared[i].txid, txid) == 0)
+            return prepared[i].label.text;
+    }
+    return "never prepared";
+}
+
+static void test_a_group_has_one_members_label_and_counts_the_others(void **state)
+{
+    struct bank *bank = *state;
+    for (int i = 1; i <= BURST; i++)
+        troth_batch_label(burst.batches[i], text("%036d", i));
+    intercept_set(note_prepare);
+
+    burst_run(bank);
+
+    intercept_set(NULL);
+    assert_burst_committed(1, BURST, 0);
+    assert_true(counters_of(bank).merged > 0);
+    for (int i = 1; i <= BURST; i++) {
+        const char *label = label_prepared_as(burst.completions[i].id);
+        int named = (int)strtol(label, NULL, 10);
+        int others = burst_company(i) - 1;
+        assert_string_equal(label, others == 0 ? text("%036d", i) : text("%036d +%d", named, others));
+        assert_string_equal(burst.completions[named].id, burst.completions[i].id);
+    }
+    troth_batch_label(burst.batches[1], text("%037d", 1));
+    assert_int_equal(troth_queue_submit(burst.queue, burst.batches[1], NULL, NULL, &bank->err), TROTH_EUSAGE);
+    assert_contains(bank->err.message, "at most 36 fit");
 }
 
 static void assert_only_the_odd_one_fails(struct bank *bank, const char *words)
@@ -343,6 +398,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         burst_test(test_batches_share_a_transaction_and_each_is_counted),
+        burst_test(test_a_group_has_one_members_label_and_counts_the_others),
         burst_test(test_a_refusal_or_an_error_fails_only_its_own_batch),
         burst_test(test_a_failure_that_names_no_statement_fails_only_its_own_batch),
         burst_test(test_a_deadline_fails_only_its_own_batch),

@@ -17,6 +17,8 @@ static troth_result commit_whole(troth_session *session, troth_batch *batch, con
     if (batch != NULL && batch->may_merge)
         return caller_commit(session, batch, given, err);
     troth_result result = session_read_options(session, given, &options, err);
+    if (batch != NULL && options.label.text[0] == '\0')
+        options.label = batch->label;
     session_start_tries(session, &options);
     if (result == TROTH_OK)
         return batch_run_whole(session, alone(&batch), &options, err);

@@ -28,6 +28,7 @@ troth_result submission_init(struct submission *submission, troth_tm *tm, troth_
     troth_result result = batch_check(batch, err);
     if (result != TROTH_OK || (result = options_read(tm, options, &submission->options, err)) != TROTH_OK)
         return result;
+    submission->options.label = batch->label;
     submission->options.not_after_ms = options_deadline(&submission->options);
     bool merges = find_resources(tm, batch, key) && batch->may_merge && batch->scope == SCOPE_STATEMENT &&
                   batch->statements.count <= MOST_MERGED_STATEMENTS / 2 &&

@@ -37,6 +37,7 @@ void troth_batch_clear(troth_batch *batch)
     array_release(&batch->statements);
     batch->failed = NULL;
     batch->scope = SCOPE_STATEMENT;
+    batch->label = (struct label){0};
     batch->mistake.code = TROTH_OK;
 }
 
@@ -66,6 +67,12 @@ void troth_batch_allow_merge(troth_batch *batch)
 static troth_error *first_mistake(troth_batch *batch)
 {
     return batch->mistake.code == TROTH_OK ? &batch->mistake : NULL;
+}
+
+void troth_batch_label(troth_batch *batch, const char *label)
+{
+    if (may_change(batch))
+        (void)label_set(&batch->label, label, first_mistake(batch));
 }
 
 /* Comments nest, as on PostgreSQL, the one server that would obey a COMMIT hidden behind them. */

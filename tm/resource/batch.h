@@ -2,7 +2,7 @@
 #ifndef TROTH_TM_RESOURCE_BATCH_H
 #define TROTH_TM_RESOURCE_BATCH_H
 
-#include "tm/base/api.h"
+#include "tm/base/label.h"
 #include "tm/resource/scope.h"
 #include "xa/work.h"
 
@@ -19,6 +19,7 @@ struct troth_batch {
     struct array statements;
     bool keeps_order;
     bool may_merge;
+    struct label label;
     enum scope scope; /* The widest of its statements'. */
     const struct statement *failed;
     char sqlstate[6];

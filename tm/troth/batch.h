@@ -83,6 +83,12 @@ void troth_batch_keep_order(troth_batch *batch);
 void troth_batch_allow_merge(troth_batch *batch);
 
 /**
+ * As troth_label_next(), for a batch that goes to a queue and so has no session. It applies whenever the
+ * batch is a whole transaction, and stays until it is set again or the batch is cleared.
+ */
+void troth_batch_label(troth_batch *batch, const char *label);
+
+/**
  * Run the statements and commit, with the results of troth_commit().
  *
  * If a transaction is open, they are its last, and `options` must be NULL. Otherwise they are the whole of
