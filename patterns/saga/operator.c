@@ -27,10 +27,11 @@ troth_result operator_parked_condition(struct db *db, struct buffer *condition, 
         if (size == 0)
             break;
         if (!is_queue(next, size))
-            return error_set(err, TROTH_ERESOURCE,
-                             "troth_runs in resource \"%s\" has a `queue` that Troth did not write; set it to "
-                             "the run's NAME:VERSION",
-                             db->resource);
+            return error_set(
+                err, TROTH_ERESOURCE,
+                "troth_runs in resource \"%s\" has a `queue` that Troth did not write; set it to "
+                "the run's NAME:VERSION",
+                db->resource);
         memcpy(queue, next, size + 1);
         buffer_printf(condition, " OR (queue = '%s' AND " OVERDUE ")", queue);
     }

@@ -51,10 +51,11 @@ static troth_result lock_receiver(struct db *db, const struct signal *signal, st
         return result;
     if (!steps_find(db_value(db, 0, 0, STEPS, NULL), signal->step_name, &receiver->step, &kind) ||
         kind != TROTH_WAIT_SIGNAL)
-        return error_set(err, TROTH_EUSAGE,
-                         "that run of saga %s has no step named %s that waits for a signal; `troth saga show` "
-                         "lists its steps",
-                         signal->name, signal->step_name);
+        return error_set(
+            err, TROTH_EUSAGE,
+            "that run of saga %s has no step named %s that waits for a signal; `troth saga show` "
+            "lists its steps",
+            signal->name, signal->step_name);
     size_t reached = (size_t)db_number(db, 0, 0, STEP);
     line_format(receiver->id, sizeof receiver->id, "%s", db_value(db, 0, 0, ID, NULL));
     receiver->ignores_clock = db_number(db, 0, 0, PATTERN) == TROTH_PATTERN_FORWARD;
@@ -76,8 +77,8 @@ static troth_result read_wait(struct db *db, struct receiver *receiver, troth_er
 }
 
 /*
- * Write the run's row even if it is not waiting. On PostgreSQL, a sender whose snapshot hides this signal then
- * fails to lock the run, and cannot take its own copy for one that came too late.
+ * Write the run's row even if it is not waiting. On PostgreSQL, a sender whose snapshot hides this signal
+ * then fails to lock the run, and cannot take its own copy for one that came too late.
  */
 static troth_result store(struct db *db, const struct signal *signal, const struct receiver *receiver,
                           bool *is_new, troth_error *err)
@@ -132,8 +133,8 @@ static troth_result deliver(struct db *db, const struct signal *signal, troth_si
     return result != TROTH_OK || is_new ? result : compare_with_stored(db, signal, &receiver, outcome, err);
 }
 
-troth_result troth_saga_signal(troth_session *session, const char *resource, const char *name, const char *key,
-                               const char *step, const void *payload, size_t size,
+troth_result troth_saga_signal(troth_session *session, const char *resource, const char *name,
+                               const char *key, const char *step, const void *payload, size_t size,
                                troth_signal_outcome *outcome, troth_error *err)
 {
     HOLD_CANCELLATION;

@@ -5,8 +5,8 @@
 /* On MySQL only a locking read sees past the caller's snapshot, or waits for a sender that is prepared. */
 size_t waits_ask_signal(struct db *db, const char *run_id, size_t step)
 {
-    size_t statement =
-        db_add(db, TROTH_ANY_ROWS, "SELECT payload FROM troth_signals WHERE run_id = ? AND step = ? {latest}");
+    size_t statement = db_add(db, TROTH_ANY_ROWS,
+                              "SELECT payload FROM troth_signals WHERE run_id = ? AND step = ? {latest}");
     db_text(db, run_id);
     db_int(db, (int64_t)step);
     return statement;

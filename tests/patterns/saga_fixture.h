@@ -18,7 +18,13 @@ extern char trace[512];
 extern const char *failing; /* The label of the step for which note() answers `failure`, or NULL. */
 extern troth_answer failure;
 troth_answer note(troth_step *step, void *label);
-#define NOTE(label) {.call = note, .context = (char[]){label}}
+#define NOTE(label)                       \
+    {                                     \
+        .call = note, .context = (char[]) \
+        {                                 \
+            label                         \
+        }                                 \
+    }
 
 /* Open the engine for `saga`, with these steps. */
 void use(const troth_step_definition *steps, size_t count);
@@ -55,8 +61,8 @@ int saga_tear_down(void **state);
 int saga_set_up_group(void **state);
 #define saga_test(function) cmocka_unit_test_setup_teardown(function, saga_set_up, saga_tear_down)
 
-#define RUN_ON_EACH_SERVER(tests, failures)                                                               \
-    for (home = ORDERS; home <= BILLING; home++)                                                          \
+#define RUN_ON_EACH_SERVER(tests, failures)      \
+    for (home = ORDERS; home <= BILLING; home++) \
     (failures) += cmocka_run_group_tests_name(server_name(home), tests, saga_set_up_group, bank_tear_down)
 
 #endif
