@@ -10,7 +10,7 @@ AM_CFLAGS = -std=c11 -pthread -fexceptions -fvisibility=hidden $(WARNINGS)
 AM_LDFLAGS = -pthread
 
 # The libraries run threads and register fork handlers, so they must never be unloaded.
-shared_flags = $(AM_LDFLAGS) -version-info 1:0:0 -Wl,-z,nodelete
+shared_flags = $(AM_LDFLAGS) -version-info 2:0:1 -Wl,-z,nodelete
 # A library exports only what its .map file lists. A released version's list never changes: add a new version.
 exports = -Wl,--version-script=$(srcdir)/
 

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Troth], [1.0.0], [], [troth])
+AC_INIT([Troth], [1.1.0], [], [troth])
 AC_CONFIG_SRCDIR([tm/txn/commit.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
