@@ -7,8 +7,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* The promise is 500 ms. The rest is for a loaded machine. */
-enum { BREAK_MS = 900, MOST_STEPS = 2 };
+/* A starved process misses readings, so each cycle gets far longer than the promise, though less than any
+ * timeout. */
+enum { PROMISED_MS = 500, BREAK_MS = 5000, MOST_STEPS = 2 };
 
 enum style { NATIVE, TX, BATCH_TAIL };
 

@@ -15,11 +15,19 @@ static void test_a_cycle_between_threads_is_broken_through_each_interface(void *
         assert_int_equal(bank_balance(server, 1), OPENING_BALANCE + 3);
 }
 
-static void test_a_cycle_between_processes_is_broken(void **state)
+static bool is_broken_in_time(void)
+{
+    cross(orders_1, billing_1, NATIVE, NULL);
+    start(2);
+    meeting->go = true;
+    int64_t closed_ms = test_now_ms();
+    return assert_one_gives_way(2, closed_ms)->ended_ms - closed_ms <= PROMISED_MS;
+}
+
+static void test_a_cycle_between_processes_is_broken_within_the_promise(void **state)
 {
     (void)state;
-    cross(orders_1, billing_1, NATIVE, NULL);
-    assert_cycle_is_broken(2);
+    assert_eventually(is_broken_in_time(), 20000);
 }
 
 /* Returns its URL. */
@@ -221,7 +229,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         bank_test(test_a_cycle_between_threads_is_broken_through_each_interface),
-        bank_test(test_a_cycle_between_processes_is_broken),
+        bank_test(test_a_cycle_between_processes_is_broken_within_the_promise),
         bank_test(test_a_cycle_is_broken_where_the_server_hides_its_waits_and_doctor_says_so),
         bank_test(test_a_cycle_between_two_resources_on_one_server_is_broken),
         bank_test(test_a_cycle_of_three_processes_has_one_victim),
