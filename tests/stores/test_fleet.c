@@ -24,7 +24,9 @@ static void start_fleet(struct bank *bank)
 {
     atomic_int *open_count = shared_memory(sizeof *open_count);
     while (started_count < fleet_size) {
-        if ((fleet[started_count++] = child_fork()) == 0) {
+        pid_t pid = child_fork();
+        fleet[started_count++] = pid;
+        if (pid == 0) {
             assert_ok(troth_open(NULL, &bank->tm, &bank->err));
             ++*open_count;
             pause();
@@ -37,7 +39,7 @@ static void start_fleet(struct bank *bank)
 static void kill_all_but(int kept)
 {
     for (int i = kept; i < started_count; i++)
-        (void)kill(fleet[i], SIGKILL);
+        child_signal(fleet[i], SIGKILL);
     while (started_count > kept)
         child_kill(fleet[--started_count]);
 }

@@ -41,7 +41,7 @@ static int wait_with(pid_t pid, int options)
 }
 
 /* To kill(), 0 and -1 mean whole groups of processes. */
-static void send_signal(pid_t pid, int signal_number)
+void child_signal(pid_t pid, int signal_number)
 {
     assert_true(pid > 0);
     assert_int_equal(kill(pid, signal_number), 0);
@@ -54,7 +54,7 @@ int child_wait(pid_t pid)
 
 int child_kill(pid_t pid)
 {
-    send_signal(pid, SIGKILL);
+    child_signal(pid, SIGKILL);
     return wait_with(pid, 0);
 }
 
@@ -69,7 +69,7 @@ void child_await_signal(pid_t pid, int signal_number)
 void child_dismiss(pid_t *pid, int signal_number)
 {
     int status = -1;
-    send_signal(*pid, signal_number);
+    child_signal(*pid, signal_number);
     assert_eventually(waitpid(*pid, &status, WNOHANG) == *pid, 30000);
     *pid = 0;
     assert_int_equal(status, 0);

@@ -12,6 +12,7 @@ __attribute__((format(printf, 1, 2))) pid_t child_start(const char *format, ...)
 
 /* These two return the wait status, which is 0 after a clean exit. */
 int child_wait(pid_t pid); /* Until it ends or stops. */
+void child_signal(pid_t pid, int signal_number);
 int child_kill(pid_t pid); /* SIGKILL, unless it had ended already. */
 
 /* Wait, and assert that this signal has stopped or ended it. */
