@@ -21,6 +21,7 @@
 enum { RECOVERED = 1, ABORTED, MIXED, FORGOTTEN, DECIDED, UNDECIDED, JOINED, LATER };
 
 #define FOREIGN_XID "7_Zm9yZWlnbg==_Yg=="
+#define LABEL "order '7' \xc3\xa9"
 #define OPERATOR "the-operator"
 
 static enum store store;
@@ -144,7 +145,7 @@ static int unfinished_count(void)
 /* All are stopped before any is killed, so that none recovers another. */
 static void leave_unfinished(struct bank *bank)
 {
-    struct victim victims[] = {{.account = DECIDED, .step = STEP_DECIDED},
+    struct victim victims[] = {{.account = DECIDED, .step = STEP_DECIDED, .label = LABEL},
                                {.account = UNDECIDED, .step = STEP_PREPARED}};
     for (size_t i = 0; i < 2; i++) {
         victim_stop(&victims[i]);
@@ -239,6 +240,8 @@ static void test_a_restored_store_is_whole_and_once_adopted_settles_its_branches
     assert_int_equal(prepared_count(), unfinished_count());
     assert_records_are_whole(bank);
     assert_tickets_are(bank, true);
+    if (!release_is_1_0())
+        assert_troth(bank, "status", 1, LABEL);
     assert_troth(bank, "recover", 1, "troth adopt");
     assert_int_equal(prepared_count(), unfinished_count());
 

@@ -21,6 +21,7 @@
 
 /* The directory of the release under test, or being captured. */
 extern const char *release_directory;
+bool release_is_1_0(void); /* Which had no labels, and none of the flows. */
 
 /* A bank without Troth's tables, whose directory holds the sample's files. */
 int sample_set_up(void **state);
@@ -53,5 +54,6 @@ int run_decisions(bool capture);
 int run_monitors(bool capture);
 int run_sagas(bool capture);
 int run_messages(bool capture);
+int run_flows(bool capture);
 
 #endif

@@ -6,6 +6,7 @@ tests_formats_test_formats_SOURCES = \
 	tests/formats/messages.c \
 	tests/formats/monitors.c \
 	tests/formats/sagas.c \
+	tests/formats/flows.c \
 	tests/formats/sample.c \
 	tests/formats/test_formats.c \
 	$(monitor_sources)

@@ -5,6 +5,11 @@
 
 const char *release_directory;
 
+bool release_is_1_0(void)
+{
+    return strcmp(strrchr(release_directory, '/'), "/1.0") == 0;
+}
+
 static void drop_tables(void)
 {
     EACH_SERVER (server) {

@@ -25,7 +25,8 @@ static int run_release(const char *directory, bool capture)
     if (capture)
         restart_servers();
     failed += run_sagas(capture);
-    return failed + run_messages(capture);
+    failed += run_messages(capture);
+    return release_is_1_0() ? failed : failed + run_flows(capture);
 }
 
 int main(int argc, char **argv)
