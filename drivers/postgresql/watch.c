@@ -148,6 +148,13 @@ static void see_misuse(struct pq_conn *conn, ExecStatusType status)
     wire_stop_sending(&conn->sql.wire);
 }
 
+/* The watch starts only after the branch's first request, which may hold a batch that sets a savepoint. */
+static void see_unwatched(struct pq_conn *conn, const char *tag)
+{
+    if (strcmp(tag, "BEGIN") == 0 || strcmp(tag, "SAVEPOINT") == 0)
+        conn->watch.saw_savepoint = strcmp(tag, "SAVEPOINT") == 0;
+}
+
 static void see_result(struct pq_conn *conn, PGresult *result)
 {
     const char *tag = PQcmdStatus(result);
@@ -158,8 +165,10 @@ static void see_result(struct pq_conn *conn, PGresult *result)
     ExecStatusType status = PQresultStatus(result);
     if (conn->watch.withheld)
         see_misuse(conn, status);
-    if (!conn->watch.in_branch)
+    if (!conn->watch.in_branch) {
+        see_unwatched(conn, tag);
         return;
+    }
 
     if (!conn->receiving)
         conn->sql.has_worked = true;
@@ -228,7 +237,8 @@ void pq_watch(struct sql_conn *sql, bool in_branch)
 {
     struct pq_watch *watch = &((struct pq_conn *)sql)->watch;
     watch->in_branch = in_branch;
-    watch->saw_savepoint = watch->saw_rollback = watch->ran_after_rollback = watch->left_unread = false;
+    watch->saw_savepoint &= in_branch;
+    watch->saw_rollback = watch->ran_after_rollback = watch->left_unread = false;
     watch->ended = LINK_IN_TRANSACTION;
     watch->error.status = watch->refusal.status = REPLY_OK;
     watch->saved_after_refusal = false;

@@ -257,6 +257,56 @@ static void test_a_batch_can_be_the_tail_or_the_middle_of_a_transaction(void **s
     assert_moved(1, 32);
 }
 
+static void add_on_both(const char *sql)
+{
+    EACH_SERVER (server)
+        troth_batch_add(batch, server_name(server), sql, TROTH_ANY_ROWS);
+}
+
+static void test_a_savepoint_of_the_first_batch_can_be_rolled_back_to_later(void **state)
+{
+    struct bank *bank = *state;
+    enum { BY_HANDLE = 1, IN_THE_MIDDLE, IN_THE_TAIL };
+    for (int way = BY_HANDLE; way <= IN_THE_TAIL; way++) {
+        troth_batch_clear(batch);
+        batch_add_transfer(batch, way, 1);
+        add_on_both("SAVEPOINT a");
+        batch_add_transfer(batch, way, 100);
+        bank_begin(bank, NULL);
+        assert_ok(troth_batch_run(bank->session, batch, &bank->err));
+
+        troth_batch_clear(batch);
+        if (way == BY_HANDLE)
+            assert_true(session_run(bank->session, ORDERS, "ROLLBACK TO a") &&
+                        session_run(bank->session, BILLING, "ROLLBACK TO a"));
+        else
+            add_on_both("ROLLBACK TO a");
+        batch_add_transfer(batch, way, 10);
+        if (way != IN_THE_TAIL) {
+            assert_ok(troth_batch_run(bank->session, batch, &bank->err));
+            troth_batch_clear(batch);
+        }
+
+        assert_batch(bank, TROTH_OK);
+        assert_moved(way, 11);
+    }
+}
+
+/* With a savepoint, a ROLLBACK may be recognised too late to stop the next statement. */
+static void test_a_batchs_savepoint_does_not_count_in_the_next_transaction(void **state)
+{
+    struct bank *bank = *state;
+    add_on_both("SAVEPOINT a");
+    assert_batch(bank, TROTH_OK);
+    bank_begin_transfer(bank, 1);
+
+    (void)session_run(bank->session, ORDERS, "ROLLBACK");
+
+    assert_false(session_run(bank->session, ORDERS, "UPDATE accounts SET balance = 0 WHERE id = 1"));
+    assert_commit(bank, TROTH_ROLLED_BACK);
+    assert_moved(1, 0);
+}
+
 static void test_a_failing_tail_takes_the_earlier_work_with_it(void **state)
 {
     struct bank *bank = *state;
@@ -395,6 +445,8 @@ int main(void)
         batch_test(test_an_error_or_a_wrong_count_rolls_everything_back_and_names_the_statement),
         batch_test(test_one_resource_with_a_wrong_count_commits_nothing),
         batch_test(test_a_batch_can_be_the_tail_or_the_middle_of_a_transaction),
+        batch_test(test_a_savepoint_of_the_first_batch_can_be_rolled_back_to_later),
+        batch_test(test_a_batchs_savepoint_does_not_count_in_the_next_transaction),
         batch_test(test_a_failing_tail_takes_the_earlier_work_with_it),
         batch_test(test_an_ignored_error_before_the_tail_rolls_back),
         batch_test(test_a_read_only_resource_gives_rows_and_refuses_writes),
