@@ -41,7 +41,8 @@ static void test_values_stay_values(void **state)
     expect(*state, text("--on billing --sql 'SELECT ?, ?' %s", value), 0, row);
     expect(*state, "--on billing --sql 'SELECT 0x00ff, 0x1b0a09'", 0, "\t\\x00ff\t\\x1b\\x0a\\x09\n");
     expect(*state, "--on billing --sql 'SELECT 0x41' --json", 0, "\"A\"");
-    expect(*state, "--on billing --sql 'SELECT 0.2 + ?' --decimal 0.1", 0, "\t0.3\n");
+    /* The sum itself is not printed, since MySQL pads it to 30 places. */
+    expect(*state, "--on billing --sql 'SELECT 0.2 + ? = 0.3' --decimal 0.1", 0, "\t1\n");
     expect(*state, "--on billing --sql 'SELECT 0.2 + ?' --decimal 0,1", 2, "is not a decimal");
 }
 
