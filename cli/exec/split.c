@@ -41,6 +41,7 @@ static void follow_dump(struct script *script)
 {
     static const char title[] = "-- PostgreSQL database dump";
     bool has_title = is_at(script, title);
+    script->awaits_dump |= is_at(script, SANDBOX_MODE);
     if (is_at(script, "-- PostgreSQL database dump complete") || is_at(script, "/*!40101 SET SQL_MODE=")) {
         script->dump_line = 0;
     } else if (has_title || is_at(script, "/*!40101 SET @OLD_SQL_MODE=")) {
@@ -48,6 +49,7 @@ static void follow_dump(struct script *script)
             script->line = script->dump_line;
             script->mistake = CUT_SHORT;
         }
+        script->awaits_dump = false;
         script->dump_line = script->lines_passed + 1;
         script->dump_has_crlf = has_title && script->at[strlen(title)] == '\r';
     }
@@ -105,6 +107,10 @@ const char *script_next(struct script *script)
     if (script->mistake != NULL || *statement == '\0')
         return NULL;
     script->line = script->lines_passed + 1;
+    if (script->awaits_dump && !is_at(script, "/*"))
+        script->mistake =
+            "this dump lacks its settings, so times and ids could change as it loads; dump again "
+            "without --compact";
     for (struct nesting nesting = {0}; script->mistake == NULL && *script->at != '\0'; pass_token(script)) {
         if (*script->at == ';' && !nesting_is_open(&nesting)) {
             *script->at++ = '\0';

@@ -12,6 +12,7 @@ struct script {
     size_t line;      /* Of the last statement, or of the mistake. */
     size_t dump_line; /* Where the dump that is being read starts, or 0 outside one. */
     bool dump_has_crlf;
+    bool awaits_dump;    /* MariaDB's tool has written its first line, but not yet the dump's settings. */
     const char *mistake; /* Its cause and the next step, or NULL. */
 };
 

@@ -172,7 +172,10 @@ static void test_any_other_dump_is_refused_with_its_cure(void **state)
         {"billing", "my_dump dumped", 2, "--no-create-info"},
         {"billing", MY_DATA "--databases dumped", 2, "without --databases"},
         {"billing", MY_DATA "--default-character-set=latin1 dumped", 2, "--default-character-set=utf8mb4"},
-        {"billing", MY_DATA "--compact dumped", 2, "--hex-blob"},
+        {"billing", MY_DATA "--compact dumped | LC_ALL=C sed '/sandbox mode/d'", 2, "--hex-blob"},
+        {"billing", /* Only newer releases of MariaDB's tool write that line by themselves. */
+         "printf '%s\\n' '/*M!999999\\- enable the sandbox mode */'; " MY_DATA "--compact --hex-blob dumped",
+         2, "without --compact"},
         {"billing", "sed '/^UNLOCK/,$d' my.sql", 2, "cut short"},
         {"billing", "LC_ALL=C sed 's/\\xc3\\xa9/\\xe9/' my.sql", 3, "do not convert the file"},
     };
