@@ -85,7 +85,7 @@ static bool read_file(const char *path, char *text, struct fault *fault)
     text[size] = '\0';
     if (strlen(text) < size)
         return refuse_file(path, "is UTF-16 or binary", fault);
-    const char *start = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    const char *start = text + byte_order_mark_size(text);
     start += strspn(start, "\r\n");
     size = strcspn(start, "\r\n");
     if (size == 0)

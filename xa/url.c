@@ -264,7 +264,7 @@ static bool read_first_line(struct buffer *out, const char *path, struct fault *
         return fault_no_memory(fault);
 
     text[size] = '\0';
-    const char *start = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    const char *start = text + byte_order_mark_size(text);
     start += strspn(start, " \t\r\n");
     size = strcspn(start, "\r\n");
     while (size > 0 && isblank((unsigned char)start[size - 1]))

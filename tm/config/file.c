@@ -209,7 +209,7 @@ static bool parse_line(struct parse *parse, char *line)
 /* After a failure, `parse->line` is the line at fault. */
 static bool parse_text(struct parse *parse, char *text)
 {
-    char *rest = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    char *rest = text + byte_order_mark_size(text);
     for (parse->line = 1; rest != NULL; parse->line++) {
         char *line = rest;
         char *end = line + strcspn(line, "\r\n");

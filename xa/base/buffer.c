@@ -125,3 +125,8 @@ uint64_t number_load(const char *bytes, size_t width)
         value |= (uint64_t)(unsigned char)bytes[i] << (8 * i);
     return value;
 }
+
+size_t byte_order_mark_size(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}

@@ -44,4 +44,7 @@ uint64_t reader_number(struct reader *reader, size_t width);
 void number_store(char *bytes, uint64_t value, size_t width);
 uint64_t number_load(const char *bytes, size_t width);
 
+/* Of the mark that some editors put at the start of a UTF-8 file, or 0. */
+size_t byte_order_mark_size(const char *text);
+
 #endif
