@@ -1,5 +1,6 @@
 #include "patterns/inbox/letter.h"
 
+#include "tm/base/error.h"
 #include "xa/base/macros.h"
 
 #include <inttypes.h>
@@ -19,6 +20,15 @@ bool letter_unpack(struct letter *letter)
     letter->properties_size = reader_number(&in, 4);
     letter->properties = reader_take(&in, letter->properties_size);
     return !in.failed && content_unpack(in.at, in.left, message, &letter->headers);
+}
+
+troth_result letter_load(struct letter *letter, const char *packed, size_t size, troth_error *err)
+{
+    buffer_add(&letter->packed, packed, size);
+    if (letter_unpack(letter))
+        return TROTH_OK;
+    return error_set(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out",
+                     letter->id);
 }
 
 void letter_release(struct letter *letter)

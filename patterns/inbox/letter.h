@@ -33,6 +33,8 @@ struct letter {
 };
 
 bool letter_unpack(struct letter *letter); /* False if it is malformed, or memory ran out. */
+/* Copy and unpack the message of a row of troth_inbox. The id must be set. */
+troth_result letter_load(struct letter *letter, const char *packed, size_t size, troth_error *err);
 void letter_release(struct letter *letter);
 
 /* Tells a copy of a message from another with its id. It is stored, so it must never change. */

@@ -4,7 +4,7 @@
 #include "patterns/inbox/queues.h"
 #include "patterns/queue.h"
 #include "patterns/schema.h"
-#include "tm/base/error.h"
+#include "xa/base/fault.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -181,11 +181,7 @@ static troth_result read_waiting(const struct db *db, size_t statement, struct r
     receipt->state = (enum receipt_state)db_number(db, statement, 0, HOPELESS);
     line_format(receipt->reason, sizeof receipt->reason, "%s", db_value(db, statement, 0, REASON, NULL));
     const char *packed = db_value(db, statement, 0, MESSAGE, &size);
-    buffer_add(&letter->packed, packed, size);
-    if (letter_unpack(letter))
-        return TROTH_OK;
-    return error_set(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out",
-                     letter->id);
+    return letter_load(letter, packed, size, err);
 }
 
 troth_result receipt_claim(struct db *db, struct receipt *receipt, int64_t lease_ms, bool *taken,

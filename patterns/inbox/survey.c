@@ -124,11 +124,7 @@ static troth_result read_letter(struct walk *walk, struct letter *letter, troth_
     if (result != TROTH_OK || db_rows(db, 0) == 0)
         return result;
     const char *packed = db_value(db, 0, 0, 0, &size);
-    buffer_add(&letter->packed, packed, size);
-    if (letter_unpack(letter))
-        return TROTH_OK;
-    return error_set(err, TROTH_ERESOURCE, "message %s in troth_inbox is damaged, or memory ran out",
-                     letter->id);
+    return letter_load(letter, packed, size, err);
 }
 
 static troth_result visit_row(struct walk *walk, size_t row, bool is_dead, troth_error *err)
