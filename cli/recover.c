@@ -1,8 +1,8 @@
 #include "cli/recover.h"
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/report.h"
-#include "cli/view.h"
 
 #include <time.h>
 #include <unistd.h>

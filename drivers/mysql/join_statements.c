@@ -6,7 +6,6 @@
  */
 #include "drivers/mysql/join.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define ABSENT_ID 0xfffffffeUL

@@ -47,7 +47,6 @@ static inline bool odbc_is_postgresql(const struct odbc_conn *conn)
 
 /* link.c */
 bool odbc_handles_open(struct odbc_handles *handles);
-void odbc_handles_close(struct odbc_handles *handles);
 __attribute__((visibility("default"))) extern const struct rm_driver troth_odbc_driver;
 
 /* exchange.c */

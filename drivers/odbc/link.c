@@ -16,7 +16,7 @@ bool odbc_handles_open(struct odbc_handles *handles)
            SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, handles->environment, &handles->connection));
 }
 
-void odbc_handles_close(struct odbc_handles *handles)
+static void close_handles(struct odbc_handles *handles)
 {
     if (handles->connection != SQL_NULL_HDBC)
         (void)SQLFreeHandle(SQL_HANDLE_DBC, handles->connection);
@@ -113,7 +113,7 @@ static void release_link(struct sql_conn *sql)
     struct odbc_conn *conn = (struct odbc_conn *)sql;
     hang_up(conn);
     wire_detach(&sql->wire);
-    odbc_handles_close(&conn->handles);
+    close_handles(&conn->handles);
     source_release(&conn->source);
     rows_release(&conn->rows);
 }

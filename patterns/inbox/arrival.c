@@ -45,16 +45,11 @@ struct placed {
     size_t place;
 };
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 /* Gives 0 if the two have sequences that can be compared, or both have none. */
 static int compare_series(const struct letter *a, const struct letter *b)
 {
-    int order = compare_numbers(a->message.sequence != 0, b->message.sequence != 0);
-    order = order != 0 ? order : compare_numbers(a->outbox_hash, b->outbox_hash);
+    int order = COMPARE(a->message.sequence != 0, b->message.sequence != 0);
+    order = order != 0 ? order : COMPARE(a->outbox_hash, b->outbox_hash);
     return order != 0 ? order : strcmp(a->key, b->key);
 }
 
@@ -63,14 +58,14 @@ static int by_place(const void *left, const void *right)
     const struct placed *a = left;
     const struct placed *b = right;
     int order = compare_series(&a->arrival->letter, &b->arrival->letter);
-    return order != 0 ? order : compare_numbers(a->place, b->place);
+    return order != 0 ? order : COMPARE(a->place, b->place);
 }
 
 static int by_sequence(const void *left, const void *right)
 {
     const struct letter *a = &((const struct placed *)left)->arrival->letter;
     const struct letter *b = &((const struct placed *)right)->arrival->letter;
-    int order = compare_series(a, b) == 0 ? compare_numbers(a->message.sequence, b->message.sequence) : 0;
+    int order = compare_series(a, b) == 0 ? COMPARE(a->message.sequence, b->message.sequence) : 0;
     return order != 0 ? order : by_place(left, right);
 }
 

@@ -5,7 +5,6 @@
  * against the message only if one that was started later got through. The order starts at random, so that no
  * message is always the last, and none always blocks the way.
  */
-#include "patterns/content.h"
 #include "patterns/destination.h"
 #include "patterns/post.h"
 #include "tm/base/error.h"

@@ -1,5 +1,4 @@
 /* round_read.c - finding work, and reading a bounded amount of it. */
-#include "patterns/content.h"
 #include "patterns/outbox/round.h"
 #include "patterns/queue.h"
 #include "patterns/schema.h"
@@ -128,7 +127,7 @@ static int by_key_and_seq(const void *left, const void *right)
     const struct entry *a = left;
     const struct entry *b = right;
     int order = strcmp(a->message.ordering_key, b->message.ordering_key);
-    return order != 0 ? order : (a->seq > b->seq) - (a->seq < b->seq);
+    return order != 0 ? order : COMPARE(a->seq, b->seq);
 }
 
 static void link_chains(struct round *round, size_t first)

@@ -7,7 +7,6 @@
 #include "tm/admin/operator.h"
 #include "tm/base/callbacks.h"
 #include "tm/base/error.h"
-#include "tm/resource/loader.h"
 #include "tm/store/directory/disk.h"
 #include "xa/base/unwind.h"
 

@@ -5,8 +5,6 @@
 #include "xa/base/unwind.h"
 #include "xa/control.h"
 
-#include <stdlib.h>
-
 #pragma GCC visibility push(default)
 #include <tx.h>
 #pragma GCC visibility pop

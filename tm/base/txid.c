@@ -115,9 +115,7 @@ uint64_t name_hash(const char *name)
 
 int txid_compare(struct txid a, struct txid b)
 {
-    if (a.owner != b.owner)
-        return a.owner < b.owner ? -1 : 1;
-    return (a.sequence > b.sequence) - (a.sequence < b.sequence);
+    return a.owner != b.owner ? COMPARE(a.owner, b.owner) : COMPARE(a.sequence, b.sequence);
 }
 
 void txid_to_text(struct txid txid, char text[TROTH_ID_SIZE])

@@ -10,5 +10,6 @@
 #define BIT64(number) (1ULL << (number))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b))) /* -1, 0 or 1, for sorting numbers. */
 
 #endif

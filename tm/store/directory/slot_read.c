@@ -38,7 +38,7 @@ static int by_sequence(const void *a, const void *b)
 {
     uint64_t first = (*(const struct pair *const *)a)->block.sequence;
     uint64_t second = (*(const struct pair *const *)b)->block.sequence;
-    return (first > second) - (first < second);
+    return COMPARE(first, second);
 }
 
 static int load_image(struct slot *slot, struct image *image)

@@ -157,7 +157,7 @@ static int compare_on_ring(const void *first, const void *second, void *start)
 {
     unsigned a = *(const unsigned *)first - *(const unsigned *)start;
     unsigned b = *(const unsigned *)second - *(const unsigned *)start;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 /* File times are coarse, so go on listing for a while after the stamp has changed. */

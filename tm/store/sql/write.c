@@ -4,11 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static uint64_t rank_of(enum entry_kind kind)
 {
     return kind == ENTRY_LEASE ? 0 : kind;
@@ -19,8 +14,8 @@ static int compare_changes(const void *first, const void *second)
     struct entry_key a = ((const struct change *)first)->key;
     struct entry_key b = ((const struct change *)second)->key;
     if (a.kind != b.kind)
-        return compare_numbers(rank_of(a.kind), rank_of(b.kind));
-    return a.owner != b.owner ? compare_numbers(a.owner, b.owner) : compare_numbers(a.serial, b.serial);
+        return COMPARE(rank_of(a.kind), rank_of(b.kind));
+    return a.owner != b.owner ? COMPARE(a.owner, b.owner) : COMPARE(a.serial, b.serial);
 }
 
 static void add_lease_lock(struct db *db, uint64_t owner, int64_t rows)
