@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct plan {
     struct call *call;
@@ -183,14 +184,36 @@ static void take_step(void *context, struct step step)
         source->result = add_step(source, step);
 }
 
+static bool holds_decisions(const struct plan *plan)
+{
+    static const char prefix[] = "resource:";
+    const char *store = troth_config_store(plan->call->config);
+    if (strncasecmp(store, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *name = store + strlen(prefix);
+    return strcmp(name + strspn(name, " \t"), plan->resource) == 0;
+}
+
+/* A dump of a whole database has its decision tables too, and would put an old store over the live one. */
+static const char *check_spares_store(const struct plan *plan, const struct dump *dump)
+{
+    if (dump->table.size == 0 || strstr(dump->table.data, "troth_entries") == NULL || !holds_decisions(plan))
+        return NULL;
+    return "this dump has the decision tables, which are in use here; dump again without troth_entries and "
+           "troth_leases, by pg_dump's --exclude-table or mysqldump's --ignore-table";
+}
+
 static troth_result add_script(struct plan *plan, const char *name, struct script *script, int64_t rows)
 {
     struct source source = {plan, name, script, rows, TROTH_OK};
     struct dump dump = {.take = take_step, .context = &source};
     plan->awaits_sql = false;
     plan->statement_count = plan->parameter_count = 0;
-    for (const char *sql; source.result == TROTH_OK && (sql = script_next(script)) != NULL;)
+    for (const char *sql; source.result == TROTH_OK && (sql = script_next(script)) != NULL;) {
         script->mistake = dump_adapt(&dump, words_of(sql, script->dialect->lexical), script->dump_line != 0);
+        if (script->mistake == NULL)
+            script->mistake = check_spares_store(plan, &dump);
+    }
     dump_finish(&dump);
     if (dump.is_out_of_memory)
         return call_fail(plan->call, TROTH_ESYSTEM, "out of memory");
