@@ -21,7 +21,9 @@ static troth_result run(struct call *call)
 {
     json_t *report;
     troth_result result = log_gather(call->config, &report, &call->err);
-    return deliver(call, result, report, print);
+    /* A store that could not be read must not look like an empty one. */
+    bool was_read = result == TROTH_OK || result == TROTH_EUNSETTLED;
+    return deliver(call, result, report, was_read ? print : NULL);
 }
 
 const struct command log_command = {

@@ -108,7 +108,7 @@ static troth_result run(struct call *call, const struct command *command, int ar
     if (!takes_any &&
         argc - optind != (call_option(call, "all") != NULL ? 0 : count_words(command->operands)))
         return call_fail(call, TROTH_EUSAGE, "wrong arguments for %s, which takes %s; see `troth %s --help`",
-                         command->name, command->operands == NULL ? "none" : command->operands,
+                         command->name, command->operands == NULL ? "only options" : command->operands,
                          command->name);
     result = troth_config_load(call_option(call, "config"), &call->config, &call->err);
     if (result == TROTH_OK)

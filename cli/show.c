@@ -2,6 +2,35 @@
 #include "cli/report.h"
 #include "cli/view.h"
 
+static bool is_prepared_everywhere(const json_t *report)
+{
+    JSON_EACH (branch, json_object_get(report, "branches")) {
+        if (!member_is(branch, "state", "prepared"))
+            return false;
+    }
+    return true;
+}
+
+/* With every branch prepared there is no data to go by, yet the application may have reported success. */
+static void print_choice(const json_t *report)
+{
+    const char *id = json_member(report, "id");
+    if (is_prepared_everywhere(report))
+        say(stdout, TONE_PLAIN,
+            "If its decision is lost for good: it is prepared on every resource here, so either way is "
+            "atomic,\n"
+            "unless another program joined it. Then go by that program's data.\n"
+            "If the application may have reported success: troth resolve %s --commit\n"
+            "If it did not:                                troth resolve %s --rollback\n",
+            id, id);
+    else
+        say(stdout, TONE_PLAIN,
+            "If its decision is lost for good, look at its data on each resource where it is not prepared.\n"
+            "If any part of it is committed: troth resolve %s --commit\n"
+            "If none is:                     troth resolve %s --rollback\n",
+            id, id);
+}
+
 static void print(const json_t *report)
 {
     bool unprovable = json_flag(report, "unprovable");
@@ -25,11 +54,7 @@ static void print(const json_t *report)
     view_audit(report);
     view_problems(report);
     if (unprovable && member_is(report, "decision", "unknown"))
-        say(stdout, TONE_PLAIN,
-            "If its decision is lost for good, look at its data on each resource where it is not prepared.\n"
-            "If any part of it is committed: troth resolve %s --commit\n"
-            "If none is:                     troth resolve %s --rollback\n",
-            json_member(report, "id"), json_member(report, "id"));
+        print_choice(report);
 }
 
 static troth_result run(struct call *call)

@@ -258,7 +258,7 @@ const char *client_advice(unsigned number)
 {
     switch (number) {
     case CR_SSL_CONNECTION_ERROR:
-        return "check the URL's ssl-mode and ssl-ca";
+        return "check the URL's ssl-mode and ssl-ca, and that its host is a name in the server's certificate";
     case CR_CANT_READ_CHARSET:
         return "check the URL's charset";
     case CR_AUTH_PLUGIN_CANNOT_LOAD:

@@ -18,6 +18,7 @@ static void test_a_lost_log_is_settled_on_the_operators_word_and_audited(void **
     victim_kill(&victim);
     bank_run(bank, "rm -r decisions");
     assert_troth(bank, "status", 3, victim.id);
+    assert_troth(bank, text("show %s", victim.id), 3, "If the application may have reported success");
     assert_troth(bank, text("resolve %s", victim.id), 2, "either --commit or --rollback");
     assert_troth(bank, text("resolve %s --commit </dev/null", victim.id), 2, "add --yes");
     assert_int_equal(prepared_count(), 2);

@@ -241,6 +241,8 @@ static void test_a_missing_store_names_the_command_that_creates_it(void **state)
 
     assert_contains(bank->err.message, "troth init");
     assert_troth(bank, "recover", 3, "troth init");
+    assert_troth(bank, "log", 3, "the `decisions` setting");
+    assert_null(strstr(bank->shell.output, "Decisions: 0"));
 }
 
 static void test_the_printed_sql_is_all_that_an_ordinary_user_needs(void **state)

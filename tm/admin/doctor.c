@@ -59,8 +59,8 @@ static bool examine_resource(struct doctor *doctor, struct resource *resource)
     bool connected = rm != NULL && resource_connect(resource, &rm, 0, &fault);
     if (!connected)
         tell(doctor, TROTH_GRADE_PROBLEM, "connection", fault.text,
-             "check that its server is up and has a connection to spare, and the address, user and password "
-             "in the configuration");
+             "check that its server is up and has a connection to spare, and the address, user, password and "
+             "TLS settings in the configuration");
     else if (resource->xa_switch != NULL)
         tell(doctor, TROTH_GRADE_NOTE, "connection", "its switch opens, but XA cannot show its settings",
              "check durability with the vendor's own tools");
@@ -99,7 +99,8 @@ static bool examine_store(struct doctor *doctor)
         tell(doctor, TROTH_GRADE_PROBLEM, "store", fault.text,
              is_directory
                  ? "use a local directory that the application's user can write, and run this as that user"
-                 : "make sure that the store's server is up and fit, and run `troth init`");
+                 : "check `decisions`, and that the store's server is up and fit; for a new store, run "
+                   "`troth init`");
         return false;
     }
     line_format(fault.text, sizeof fault.text, "%s can be written", troth_config_store(config));

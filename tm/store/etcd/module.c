@@ -35,7 +35,9 @@ static bool identity_of(const json_t *answer, const char *prefix, uint64_t *iden
     struct fault *fault = &registry->fault;
     const json_t *pair = json_array_get(json_object_get(answer, "kvs"), 0);
     if (pair == NULL)
-        return fault_set(fault, FAULT_PERMANENT, "etcd has no decision store under %s; run `troth init`",
+        return fault_set(fault, FAULT_PERMANENT,
+                         "etcd has no decision store under %s; check the prefix and the hosts in the "
+                         "`decisions` setting, or for a new store run `troth init`",
                          prefix);
     struct buffer facts = {0};
     bytes_from_json(&facts, json_object_get(pair, "value"));

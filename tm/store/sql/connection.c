@@ -49,7 +49,8 @@ bool store_connection_miss_tables(struct store_connection *conn)
 {
     conn->lacks_tables = true;
     return fault_set(&conn->registry->fault, FAULT_PERMANENT,
-                     "resource \"%s\" has no decision tables, or they are incomplete; run `troth init`",
+                     "resource \"%s\" has no decision tables, or they are incomplete; check the `decisions` "
+                     "setting and that resource's url, or for a new store run `troth init`",
                      conn->resource->config->name);
 }
 
