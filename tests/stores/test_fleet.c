@@ -97,7 +97,7 @@ static int settle_a_kill(int account, int kept)
     kill_all_but(kept);
     int64_t killed_ms = test_now_ms();
     victim_kill_stopped(&victim);
-    assert_eventually(rows_are_free(account), 6 * HEALING_MS);
+    assert_eventually(rows_are_free(account), 6L * HEALING_MS);
     int taken_ms = (int)(test_now_ms() - killed_ms);
     assert_balances(account, VICTIM_AMOUNT);
     return taken_ms;

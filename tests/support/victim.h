@@ -16,10 +16,10 @@ enum {
 };
 
 struct victim {
+    const char *label; /* Or NULL. */
     enum victim_api api;
     int account;
     int step;
-    const char *label;     /* Or NULL. */
     bool skips_to_prepare; /* Step 0 is the first prepare, not the connecting that a batch begins with. */
     bool persists; /* With VICTIM_NATIVE: if it learns of a rollback, it makes the transfer once more. */
     /* Filled in by the run: */
