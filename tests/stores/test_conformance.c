@@ -245,6 +245,23 @@ static void test_a_missing_store_names_the_command_that_creates_it(void **state)
     assert_null(strstr(bank->shell.output, "Decisions: 0"));
 }
 
+static void test_exec_does_not_load_a_dump_over_the_store(void **state)
+{
+    struct bank *bank = *state;
+    bool is_postgresql = store == IN_ORDERS;
+    write_file(text("%s/dump.sql", bank->directory),
+               is_postgresql
+                   ? "-- PostgreSQL database dump\nINSERT INTO public.troth_entries VALUES (1);\n"
+                     "-- PostgreSQL database dump complete\n"
+                   : "/*!40101 SET @OLD_SQL_MODE=@@SQL_MODE */;\nINSERT INTO `troth_entries` VALUES (1);\n"
+                     "/*!40101 SET SQL_MODE=@OLD_SQL_MODE */;\n");
+
+    assert_troth(
+        bank,
+        text("exec --on %s --file '%s/dump.sql'", is_postgresql ? "orders" : "billing", bank->directory), 2,
+        "dump again without troth_entries");
+}
+
 static void test_the_printed_sql_is_all_that_an_ordinary_user_needs(void **state)
 {
     struct bank *bank = *state;
@@ -579,6 +596,7 @@ static int run_on_store(void)
         store_test(test_the_store_stays_small_under_load),
     };
     const struct CMUnitTest tables[] = {
+        store_test(test_exec_does_not_load_a_dump_over_the_store),
         store_test(test_the_printed_sql_is_all_that_an_ordinary_user_needs),
         store_test(test_a_damaged_decision_still_means_commit),
     };
