@@ -72,7 +72,8 @@ static void test_status_lists_branches_while_the_store_is_unreadable(void **stat
 
 static void test_looking_at_a_directory_that_does_not_exist_is_an_error(void **state)
 {
-    static const char *const commands[] = {"status", "show 0123456789abcdef-1", "log", "recover --dry-run"};
+    static const char *const commands[] = {"status", "show 0123456789abcdef-1", "log", "recover --dry-run",
+                                           "forget 0123456789abcdef-1"};
     struct bank *bank = *state;
     bank_run(bank, "rm -rf decisions");
 

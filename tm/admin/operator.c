@@ -148,7 +148,7 @@ troth_result troth_forget(const troth_config *config, const char *id, troth_erro
 {
     HOLD_CANCELLATION;
     struct operation operation;
-    troth_result result = operation_start(&operation, config, false, err);
+    troth_result result = operation_start(&operation, config, true, err);
     if (result == TROTH_OK)
         result = forget(&operation.pass, id, err);
     operation_end(&operation);
