@@ -371,6 +371,22 @@ static void test_presence_follows_the_present_owner(void **state)
     assert_eventually(!member_of(registry, OTHER).present, 2000);
 }
 
+static void test_a_full_write_of_revocations_takes_the_presences_too(void **state)
+{
+    struct change erasures[MOST_CHANGES];
+    (void)state;
+    pid_t pid = start_present_owner(url, OWNER);
+    for (uint64_t i = 0; i < MOST_CHANGES; i++)
+        erasures[i] = (struct change){.action = CHANGE_ERASE, .key = KEY(LEASE, OWNER - i, 0)};
+
+    assert_int_equal(write_changes(registry, 0, erasures, MOST_CHANGES), WRITE_DURABLE);
+
+    struct member member = member_of(registry, OWNER);
+    child_kill(pid);
+    assert_int_equal(member.owner, OWNER);
+    assert_false(member.leased || member.present);
+}
+
 static void test_a_killed_process_is_absent_at_once_though_its_child_lives(void **state)
 {
     (void)state;
@@ -696,6 +712,7 @@ int main(void)
         TEST(test_every_page_of_a_read_shows_the_same_moment),
         TEST(test_a_silent_owner_becomes_absent_and_one_with_a_heartbeat_does_not),
         TEST(test_presence_follows_the_present_owner),
+        TEST(test_a_full_write_of_revocations_takes_the_presences_too),
         TEST(test_a_killed_process_is_absent_at_once_though_its_child_lives),
         TEST(test_a_forked_child_cannot_disturb_its_parent),
         TEST(test_a_silent_endpoint_is_passed_over_and_one_that_is_gone_fails),

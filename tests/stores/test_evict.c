@@ -86,6 +86,22 @@ static void test_many_may_evict_a_host_at_once_and_a_false_alarm_costs_only_open
     }
 }
 
+static void test_an_idle_process_that_is_evicted_takes_a_new_lease_by_itself(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SHARED_STORE (store) {
+        branch_select(bank, store);
+        (void)watcher_start(bank);
+        assert_troth(bank, "evict control", 0, "Processes revoked on control: 1");
+    }
+    EACH_SHARED_STORE (store) {
+        branch_select(bank, store);
+        assert_eventually(
+            bank_try(bank, text("'%s/troth' evict control | grep -q 'on control: 1'", BUILD_DIRECTORY)),
+            HEALING_MS);
+    }
+}
+
 static void test_only_a_failure_evicts_and_only_from_a_shared_store(void **state)
 {
     struct bank *bank = *state;
@@ -161,6 +177,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         evict_test(test_many_may_evict_a_host_at_once_and_a_false_alarm_costs_only_open_transactions),
+        evict_test(test_an_idle_process_that_is_evicted_takes_a_new_lease_by_itself),
         evict_test(test_only_a_failure_evicts_and_only_from_a_shared_store),
         evict_test(test_serf_frees_the_rows_of_a_frozen_host_whose_heartbeat_is_long),
     };

@@ -9,6 +9,18 @@ static json_t *put(const char *prefix, const struct write *write, const struct c
                      bytes_to_json(body, change->body_size));
 }
 
+/*
+ * The owner's presence goes too, since that is all that it and its watchers hear of while they are idle.
+ * Nesting the two keeps a write within etcd's limit on operations.
+ */
+static json_t *erase_lease(const char *prefix, struct entry_key lease)
+{
+    struct entry_key first = {KIND_PRESENCE, lease.owner, 0};
+    struct entry_key last = {KIND_PRESENCE, lease.owner, LAST_SERIAL};
+    return json_pack("{s{s[{so}{so}]}}", "request_txn", "success", "request_delete_range",
+                     keys_one(prefix, lease), "request_delete_range", keys_between(prefix, first, last));
+}
+
 static json_t *operation(const char *prefix, const struct write *write, const struct change *change)
 {
     struct entry_key last = {change->key.kind, change->key.owner, change->last_serial};
@@ -19,6 +31,8 @@ static json_t *operation(const char *prefix, const struct write *write, const st
         return json_pack("{s{s[o]s[o]}}", "request_txn", "compare", keys_exists(prefix, change->key),
                          "success", put(prefix, write, change));
     case CHANGE_ERASE:
+        if (change->key.kind == ENTRY_LEASE)
+            return erase_lease(prefix, change->key);
         return json_pack("{so}", "request_delete_range", keys_between(prefix, change->key, last));
     case CHANGE_TAKE:
         return json_pack("{so}", "request_delete_range", keys_one(prefix, change->key));
