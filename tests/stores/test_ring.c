@@ -200,6 +200,22 @@ static void test_the_last_survivor_watches_all(void **state)
     assert_int_equal(ring_ticks_per_beat(processes[0].watched), 1);
 }
 
+/* A process makes a periodic pass with the chance that a random id is in its arc. */
+static void test_a_fleet_that_has_shrunk_still_makes_eight_periodic_passes(void **state)
+{
+    double pass_count = 0;
+    (void)state;
+    start_fleet(1000);
+    for (size_t i = 0; i < process_count; i++)
+        processes[i].is_member = i % 50 == 0;
+
+    run_ticks(MOST_TICKS_PER_BEAT);
+
+    for (size_t i = 0; i < process_count; i += 50)
+        pass_count += (double)processes[i].watched.reach / (double)UINT64_MAX;
+    assert_int_equal((int)(pass_count * 100 + 0.5), 800);
+}
+
 static void test_a_small_application_watches_its_own_among_a_large_one(void **state)
 {
     (void)state;
@@ -240,6 +256,7 @@ int main(void)
         cmocka_unit_test(test_a_death_in_10000_is_nearly_always_seen_within_three_ticks),
         cmocka_unit_test(test_none_goes_unwatched_as_they_come_and_go),
         cmocka_unit_test(test_the_last_survivor_watches_all),
+        cmocka_unit_test(test_a_fleet_that_has_shrunk_still_makes_eight_periodic_passes),
         cmocka_unit_test(test_a_small_application_watches_its_own_among_a_large_one),
         cmocka_unit_test(test_an_arc_is_cut_where_the_order_of_ids_starts_again),
     };

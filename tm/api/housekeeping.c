@@ -14,7 +14,6 @@ enum {
     HEAD_START_MS =
         300, /* A pass that takes longer may be waiting for a server, so the next need not wait. */
     PASS_PERIOD_MS = 30000, /* For what gives no sign: a branch that a restarting server brings back. */
-    PASSES_PER_PERIOD = 8,  /* Of a whole fleet. */
 };
 
 /* The static functions expect the manager's lock to be held, and the threads hold it unless busy. */
@@ -184,7 +183,6 @@ static void plan_next_pass(struct housekeeping *housekeeping, const struct recov
     /* However many failures ask. */
     housekeeping->earliest_pass_ms = now_ms + (last->retry_soon ? NEWS_TICK_MS : FENCE_POLL_MS);
     housekeeping->logged_digest = last->logged_digest;
-    housekeeping->peer_count = last->peer_count;
 }
 
 /*
@@ -194,10 +192,10 @@ static void plan_next_pass(struct housekeeping *housekeeping, const struct recov
 static bool skips_periodic_pass(const troth_tm *tm)
 {
     const struct cleanup *cleanup = &tm->cleanup;
-    size_t peer_count = tm->housekeeping.peer_count;
+    const struct store_ops *ops = tm->store->ops;
     bool has_own_work = cleanup->passes_done != cleanup->passes_wanted || cleanup->dropped_orphan ||
                         cleanup->rollbacks.count > 0 || !state_is_empty(&cleanup->unrecorded);
-    return !has_own_work && peer_count > PASSES_PER_PERIOD && os_random() % peer_count >= PASSES_PER_PERIOD;
+    return !has_own_work && ops->draws_pass != NULL && !ops->draws_pass(tm->store);
 }
 
 static void *run_pass(void *argument)

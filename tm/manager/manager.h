@@ -41,7 +41,6 @@ struct housekeeping {
     int64_t earliest_pass_ms;
     int64_t next_pass_ms;
     uint64_t logged_digest;
-    size_t peer_count;   /* As the last pass found it. */
     unsigned busy_count; /* Threads that are talking to a server or the disk. */
     bool stopping;
 };

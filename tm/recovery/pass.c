@@ -154,7 +154,6 @@ troth_result recovery_run(troth_tm *tm, struct recovery *recovery, troth_error *
     if (examined) {
         report_findings(&pass);
         note_pass_done(&pass);
-        recovery->peer_count = pass.survey.peer_count;
     } else {
         recovery->retry_soon = true;
         if (recovery->logs && recovery->logged_digest != name_hash(fault.text))

@@ -17,7 +17,6 @@ struct recovery {
 
     /* Results. */
     size_t unsettled_count;
-    size_t peer_count;   /* As in struct survey. */
     bool retry_soon;     /* Something that is left may well go by itself. */
     bool missed_server;  /* One was not reached. Another pass is of no use until it can be. */
     troth_error refusal; /* The first resource that answered and is unfit; its code is TROTH_OK if none. */

@@ -33,7 +33,6 @@ struct survey {
     struct log_state state;
     struct array problems; /* Of struct fault: parts of the store that prove nothing. */
     bool busy;             /* Another process was changing part of it, so survey again soon. */
-    size_t peer_count;     /* In a shared store: the running processes of this application. */
 };
 
 enum survey_mode {
@@ -89,6 +88,8 @@ struct store_ops {
     bool (*amend)(struct store *store, const struct log_state *changes, struct fault *fault);
     /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */
     bool (*has_news)(struct store *store);
+    /* Optional. Draw lots for a periodic pass, which about eight of a fleet win. It never waits. */
+    bool (*draws_pass)(struct store *store);
     /* Optional. Revoke these owners, an array of ids, even if they are running. */
     bool (*revoke)(struct store *store, const struct array *owners, struct fault *fault);
     /* Accept the parts of the store that are copied or damaged. */
@@ -138,7 +139,6 @@ static inline void survey_release(struct survey *survey)
     state_release(&survey->state);
     array_release(&survey->problems);
     survey->busy = false;
-    survey->peer_count = 0;
 }
 
 #endif

@@ -69,6 +69,7 @@ static bool read_members(struct shared *shared, struct arc *arc, struct array *m
             return false;
         if (ring_fit(&fitted, members, shared->application)) {
             shared->watched = fitted;
+            shared->watched_reach = fitted.reach;
             return true;
         }
     }
@@ -100,10 +101,11 @@ static bool beat(struct shared *shared, uint64_t reach, bool rests, struct fault
     bool answered = read_members(shared, &arc, &members) || shared_fail(shared, fault);
     if (!answered)
         shared->continuity.in_touch_until_ms = OUT_OF_TOUCH;
-    answered = answered && check_own_claim(shared, &members, since_ms, rests, fault) &&
-               (note_suspects(shared, arc, &members) || fault_no_memory(fault));
+    bool checked = answered && check_own_claim(shared, &members, since_ms, rests, fault);
+    /* Even if that failed, since a registry that watches for changes will not tell of these again. */
+    bool noted = answered && (note_suspects(shared, arc, &members) || fault_no_memory(fault));
     array_release(&members);
-    return answered;
+    return checked && noted;
 }
 
 bool members_read_all(struct shared *shared, struct fault *fault)
@@ -168,4 +170,12 @@ void shared_heartbeat(struct store *store)
 bool shared_has_news(struct store *store)
 {
     return atomic_exchange(&((struct shared *)store)->has_news, false);
+}
+
+/* Each point of the ring lies in eight arcs, so this needs no count of the fleet, which could be out of date.
+ */
+bool shared_draws_pass(struct store *store)
+{
+    uint64_t reach = ((struct shared *)store)->watched_reach;
+    return reach == WHOLE_RING.reach || os_random() <= reach;
 }

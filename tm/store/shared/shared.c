@@ -249,6 +249,7 @@ static const struct store_ops ops = {
     .survey = shared_survey,
     .amend = shared_amend,
     .has_news = shared_has_news,
+    .draws_pass = shared_draws_pass,
     .revoke = shared_revoke,
     .adopt = shared_adopt,
     .resign = shared_resign,
@@ -271,6 +272,7 @@ struct store *shared_store_create(struct registry *registry, struct registry *re
     shared->application = application;
     shared->patience_ms = patience_ms;
     shared->heartbeat_ms = heartbeat_ms;
+    shared->watched_reach = WHOLE_RING.reach;
     registry->beat_ms = heartbeat_ms;
     registry->presence_s = (int)((MISSED_HEARTBEATS * heartbeat_ms + 999) / 1000);
     os_lock_init(&shared->lock);

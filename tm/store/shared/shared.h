@@ -36,6 +36,7 @@ struct shared {
     int64_t patience_ms;
     int64_t heartbeat_ms; /* As configured, or 0. */
     atomic_bool has_news;
+    _Atomic uint64_t watched_reach; /* That of `watched`, for threads without the turn. */
 
     struct registry *registry; /* These five are for the thread that has the turn. */
     struct arc watched;
@@ -126,6 +127,7 @@ bool members_read_all(struct shared *shared, struct fault *fault); /* A heartbea
 bool members_suspect(struct shared *shared, uint64_t owner);
 void shared_heartbeat(struct store *store);
 bool shared_has_news(struct store *store);
+bool shared_draws_pass(struct store *store);
 
 /* survey.c and amend.c: the whole registry. */
 bool shared_survey(struct store *store, enum survey_mode mode, struct survey *survey, struct fault *fault);

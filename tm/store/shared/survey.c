@@ -164,7 +164,6 @@ static void note_living(struct shared *shared, const struct reading *reading)
     ARRAY_EACH (struct owner, owner, &state->owners) {
         uint64_t id = owner->key.owner;
         owner->alive = owner->state == OWNER_ACTIVE && !members_suspect(shared, id);
-        reading->survey->peer_count += owner->alive && !owner->neighbour;
         /* A claim that was made during the reading has not been checked against it. */
         owner->mine = owner->alive && id == self && id == reading->self;
     }
