@@ -14,7 +14,8 @@
 
 enum { HEARTBEAT_TICK_MS = 400 };
 
-#define CLAIM_LOST "this process lost its place in the decision store, after a pause or an outage"
+#define CLAIM_LOST \
+    "this process lost its place in the decision store, after a pause, an outage or an eviction"
 
 /* This process's right to decide. */
 struct claim {
