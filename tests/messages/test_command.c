@@ -73,7 +73,7 @@ static void test_a_parked_message_is_retried_or_dropped_and_frees_its_key(void *
     }
     assert_troth(bank, "status", 0, "The outbox in billing has a backlog of 2");
     start_service(bank, "relay --attempts 1");
-    assert_eventually(says(bank, "status", 1, "Parked messages (2)"), PATIENCE_MS);
+    assert_eventually(says(bank, "status", 1, "waiting for a person (2)"), PATIENCE_MS);
     assert_contains(bank->shell.output, "then run `troth outbox retry --resource ");
     assert_troth(bank, "outbox list --limit 1", 0, "... and 2 more");
     assert_troth(bank, "outbox list --json", 0, "\"state\": \"held\"");
@@ -122,7 +122,7 @@ static void test_watch_tells_of_a_parked_message_and_an_old_backlog(void **state
     send_to(bank, ORDERS, "command-never", odd_id);
     send_to(bank, BILLING, "command-never", "unrelayed");
     start_service(bank, "relay --attempts 1 --resource orders");
-    assert_eventually(says(bank, "status", 1, "Parked messages (1)"), PATIENCE_MS);
+    assert_eventually(says(bank, "status", 1, "waiting for a person (1)"), PATIENCE_MS);
     child_dismiss(&service, SIGTERM);
 
     start_service(bank,

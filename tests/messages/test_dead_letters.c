@@ -198,7 +198,8 @@ static void test_dead_letters_keep_their_order_and_are_replayed_only_to_their_ow
     assert_troth(bank, "inbox replay bad-7 --queue letters-a", 0, "is sent back");
     assert_troth(bank, "inbox drop bad-20 --queue letters-a </dev/null", 2, "add --yes");
     assert_troth(bank, "inbox drop bad-20 --queue letters-a --yes", 0, "is dropped");
-    assert_troth(bank, "log --json", 0, "\"id\": \"bad-20\",\n      \"state\": \"drop\"");
+    assert_troth(bank, "log --json", 0,
+                 "\"id\": \"bad-20\",\n      \"label\": null,\n      \"state\": \"drop\"");
     assert_troth(bank, "inbox replay --all --resource orders", 0, "38 dead letters sent back");
     assert_eventually(work(bank) && strlen(consumers[ORDERS].done) >= strlen(rest), PATIENCE_MS);
     assert_string_equal(consumers[ORDERS].done, rest);
