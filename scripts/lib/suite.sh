@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154  # $root comes from common.sh.
 # Building and running the test programs, and counting their results.
 
-passed=0 failed=0 lane_count=${TROTH_TEST_LANES:-3}
+passed=0 failed=0 lane_count=${TROTH_TEST_LANES:-4}
 
 # run_program BUILD PROGRAM TALLY: if it passes, leave its counts in the file TALLY.
 # A sanitizer's report fails the program even if it came from a child whose exit status nobody read.
@@ -27,7 +27,7 @@ run_program() {
 # lanes end together, and a program follows the same ones in every run.
 deal() {
     printf '%s\n' "$@" |
-        awk 'NR == FNR { seconds[$1] = $2; next } { print ($1 in seconds ? seconds[$1] : 5), $1 }' "$root/tests/seconds.txt" - |
+        awk 'NR == FNR { seconds[$1] = $2; next } { print ($1 in seconds ? seconds[$1] : 4), $1 }' "$root/tests/seconds.txt" - |
         LC_ALL=C sort -k1,1nr -k2 |
         awk -v lanes="$lane_count" '{
             least = 1
@@ -37,18 +37,15 @@ deal() {
         }'
 }
 
-# run_lane BUILD TALLIES PROGRAM...: run this lane's share, on servers of its own. Those that need no server go to
-# whichever lane is free first.
+# run_lane BUILD TALLIES PROGRAM...: run this lane's share, on servers of its own.
 run_lane() {
     local build=$1 tallies=$2 program servers_up=false
     shift 2
     export TROTH_LANE
     for program; do
-        if [[ " $serverless " = *" $program "* ]]; then
-            mkdir "$tallies/${program//\//-}.taken" 2>/dev/null || continue
-        else
-            grep -qxF "$program $TROTH_LANE" <<<"$dealt" || continue
-            if ! $servers_up; then start_sandbox; fi
+        grep -qxF "$program $TROTH_LANE" <<<"$dealt" || continue
+        if ! $servers_up && [[ " $serverless " != *" $program "* ]]; then
+            start_sandbox
             servers_up=true
         fi
         run_program "$build" "$program" "$tallies/${program//\//-}"
@@ -58,17 +55,14 @@ run_lane() {
 # run_suite BUILD PATTERN [EXCEPT]: build and run the test programs whose paths match. They mostly wait for servers
 # and timeouts, so several run at once.
 run_suite() {
-    local directory=$root/build/$1 program serverless dealt tests=() served=() tools lanes=() tallies tally its_passed its_failed
+    local directory=$root/build/$1 program serverless dealt tests=() tools lanes=() tallies tally its_passed its_failed
     serverless=$(make -s -C "$directory" print-serverless_tests)
     read -ra tools <<<"$(make -s -C "$directory" print-test_tools)"
     for program in $(make -s -C "$directory" print-server_tests) $serverless; do
         [[ ! $program =~ $2 || $program = "${3:-}" ]] || tests+=("$program")
     done
     [ ${#tests[@]} -gt 0 ] || fail "no test program matches $2"
-    for program in "${tests[@]}"; do
-        [[ " $serverless " = *" $program "* ]] || served+=("$program")
-    done
-    dealt=$(deal "${served[@]}")
+    dealt=$(deal "${tests[@]}")
     quietly make -C "$directory" -j"$(nproc)" "${tests[@]}" "${tools[@]}"
     need "${server_packages[@]}"
     tallies=$(mktemp -d)
