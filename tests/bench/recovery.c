@@ -18,7 +18,7 @@ static int refuse_second_phase(const struct call *call)
 
 static void leave_in_doubt(int transactions)
 {
-    const struct contender *batch = &troth_contenders[2];
+    const struct contender *batch = &batch_contenders[0];
     struct client client = {0};
     batch->open_process();
     batch->open_client(&client);
