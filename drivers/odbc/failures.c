@@ -12,14 +12,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define UNDONE "'HANDLER_ROLLBACK', 'HANDLER_SAVEPOINT_ROLLBACK'"
+#define REFUSED "'ACCESS_DENIED_ERRORS', 'MAX_STATEMENT_TIME_EXCEEDED'"
+#define ANSWERS "'COM_ROLLBACK_TO_SAVEPOINT'"
 #define COUNTER(names) "SUM(IF(variable_name IN (" names "), variable_value, 0))"
 
+/* The WHERE spares the server from working out hundreds of other variables, some of them under locks. */
 /* clang-format off */
 static const char counters_sql[] =
-    "SELECT " COUNTER("'HANDLER_ROLLBACK', 'HANDLER_SAVEPOINT_ROLLBACK'") ","
-    " " COUNTER("'ACCESS_DENIED_ERRORS', 'MAX_STATEMENT_TIME_EXCEEDED'") ","
-    " " COUNTER("'COM_ROLLBACK_TO_SAVEPOINT'") ", 1 + (@@log_bin AND @@sql_log_bin)"
-    " FROM information_schema.session_status LIMIT 1";
+    "SELECT " COUNTER(UNDONE) ", " COUNTER(REFUSED) ", " COUNTER(ANSWERS) ", 1 + (@@log_bin AND @@sql_log_bin)"
+    " FROM information_schema.session_status WHERE variable_name IN (" UNDONE ", " REFUSED ", " ANSWERS ") LIMIT 1";
 /* clang-format on */
 
 static bool ask(struct odbc_conn *conn, const char *sql)
