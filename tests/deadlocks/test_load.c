@@ -134,8 +134,7 @@ static void test_hundreds_of_waiters_cost_one_connection_and_few_statements(void
     troth_counters counters;
     MYSQL *holder = server_connect_billing();
     bank_open(bank);
-    /* Connect one at a time, since a busy machine cannot finish so many logins at once in the time allowed.
-     */
+    /* Connect one at a time, since a busy machine cannot finish so many logins at once in time. */
     for (struct teller *teller = tellers; teller < tellers + WAITERS; teller++) {
         assert_ok(troth_session_open(bank->tm, &teller->session, &bank->err));
         assert_ok(troth_run(teller->session, NULL, connect_to_both, NULL, &bank->err));
