@@ -55,9 +55,9 @@ void sample_note_branches(struct bank *bank, int account, const char *more_sql_f
 void sample_save(struct bank *bank, const char *name, const char *files)
 {
     /* A dump's settings are left out, since they differ between versions of the server. */
-    bank_run(bank, text("pg_dump --no-owner --no-acl --rows-per-insert 10000 '%s' >dump &&"
+    bank_run(bank, text("%s --no-owner --no-acl --rows-per-insert 10000 '%s' >dump &&"
                         " grep -vE '^(--|SET |SELECT pg_catalog.set_config|\\\\|$)' dump >orders.sql",
-                        server_url(ORDERS)));
+                        server_pg_dump(), server_url(ORDERS)));
     bank_run(bank,
              text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --compact --hex-blob"
                   " --skip-lock-tables --skip-triggers billing >dump && grep -v '^/\\*' dump >billing.sql",

@@ -229,10 +229,10 @@ static void leave_work_everywhere(struct bank *bank)
 static void back_up(struct bank *bank)
 {
     assert_troth(bank, text("inbox save '%s/queues'", bank->directory), 0, "Messages saved: 51.");
-    bank_run(bank, text("pg_dump --clean '%s' >orders.sql", server_url(ORDERS)));
+    bank_run(bank, text("%s --clean '%s' >orders.sql", server_pg_dump(), server_url(ORDERS)));
     bank_run(bank, text("mariadb-dump %s >billing.sql", billing_login()));
-    bank_run(bank, text("pg_dump --clean -t charges -t 'troth_barrier*' -t troth_horizons '%s' >payments.sql",
-                        payments_url()));
+    bank_run(bank, text("%s --clean -t charges -t 'troth_barrier*' -t troth_horizons '%s' >payments.sql",
+                        server_pg_dump(), payments_url()));
 }
 
 /* All that was saved finishes. Of the later orders, some are invoiced and some are still in the queue. */

@@ -211,8 +211,8 @@ static void copy_orders(struct bank *bank)
 {
     server_run(ORDERS, "DROP DATABASE IF EXISTS moved_orders WITH (FORCE)");
     server_run(ORDERS, "CREATE DATABASE moved_orders");
-    bank_run(bank, text("pg_dump '%s' >dump && psql -Xq -v ON_ERROR_STOP=1 '%s' <dump", server_url(ORDERS),
-                        moved_url()));
+    bank_run(bank, text("%s '%s' >dump && psql -Xq -v ON_ERROR_STOP=1 '%s' <dump", server_pg_dump(),
+                        server_url(ORDERS), moved_url()));
 }
 
 /* The steps of "Upgrading or moving a database" in docs/operations.md, just after a crash. */

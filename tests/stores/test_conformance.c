@@ -39,7 +39,7 @@ static void dump_store(struct bank *bank)
     if (store == IN_DIRECTORY)
         bank_run(bank, "mv decisions dump");
     else if (store == IN_ORDERS)
-        bank_run(bank, text("pg_dump -t 'troth_*' '%s' >dump", server_url(ORDERS)));
+        bank_run(bank, text("%s -t 'troth_*' '%s' >dump", server_pg_dump(), server_url(ORDERS)));
     else if (store == IN_BILLING)
         bank_run(bank, text("mariadb-dump --no-defaults -h 127.0.0.1 -P %d -u troth -p%s --skip-lock-tables"
                             " billing troth_entries troth_leases >dump",

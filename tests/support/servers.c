@@ -66,6 +66,11 @@ bool billing_is_mariadb(void)
     return server_number(BILLING, "SELECT VERSION() LIKE '%MariaDB%'") == 1;
 }
 
+const char *server_pg_dump(void)
+{
+    return text("%s/pg_dump", setting("PG_BIN"));
+}
+
 struct answer {
     bool ok;
     int row_count;

@@ -21,6 +21,7 @@ void server_substitute(enum server server, int port);
 const char *server_url(enum server server);
 const char *server_url_at(enum server server, int port, const char *database);
 bool billing_is_mariadb(void);
+const char *server_pg_dump(void); /* The server's own program, since an older one refuses to dump it. */
 
 /* A connection that Troth knows nothing of. The caller closes it. */
 PGconn *server_connect_orders(void);
