@@ -114,10 +114,9 @@ void branches_create(struct bank *bank, const char *sections)
 {
     char kept[1024];
     snprintf(kept, sizeof kept, "%s",
-             sections != NULL
-                 ? sections
-                 : text("%s%s", resource_section("orders", server_url(ORDERS)),
-                        resource_section("billing", text("%s?ssl-mode=disabled", server_url(BILLING)))));
+             sections != NULL ? sections
+                              : text("%s%s", resource_section("orders", server_url(ORDERS)),
+                                     resource_section("billing", billing_url_in_clear())));
     bank_drop_store_tables();
     EACH_STORE (store) {
         branch_configure(bank, store, store_decisions(bank, store), kept);

@@ -101,7 +101,7 @@ static void assert_a_settled_death_can_be_looked_up(struct bank *bank)
     troth_outcome outcome;
     bank_configure(bank, "", /* In the clear, so that the victim can see its step. */
                    text("%s%s", resource_section("orders", server_url(ORDERS)),
-                        resource_section("billing", text("%s?ssl-mode=disabled", server_url(BILLING)))));
+                        resource_section("billing", billing_url_in_clear())));
     victim_kill(&victim);
     assert_int_equal(prepared_count(), 1);
     assert_recovers(bank, 2, VICTIM_AMOUNT);

@@ -52,13 +52,12 @@ void bank_configure(struct bank *bank, const char *troth_lines, const char *reso
                                                            bank->decisions, troth_lines, resource_sections));
 }
 
-/* Without TLS, which MySQL offers by default, so that a test can see the statements that are sent. */
 void bank_configure_patterns(struct bank *bank, const char *troth_lines)
 {
     bank_configure(bank, troth_lines,
                    text("%spatterns = true\n%spatterns = true\n",
                         resource_section("orders", server_url(ORDERS)),
-                        resource_section("billing", text("%s?ssl-mode=disabled", server_url(BILLING)))));
+                        resource_section("billing", billing_url_in_clear())));
 }
 
 void bank_drop_store_tables(void)

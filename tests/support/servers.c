@@ -61,6 +61,11 @@ const char *server_url(enum server server)
     return server_url_at(server, server_port(server), server_name(server));
 }
 
+const char *billing_url_in_clear(void)
+{
+    return text("%s?ssl-mode=disabled", server_url(BILLING));
+}
+
 bool billing_is_mariadb(void)
 {
     return server_number(BILLING, "SELECT VERSION() LIKE '%MariaDB%'") == 1;

@@ -20,6 +20,8 @@ int server_port(enum server server);
 void server_substitute(enum server server, int port);
 const char *server_url(enum server server);
 const char *server_url_at(enum server server, int port, const char *database);
+/* Without TLS, which MySQL offers by default, so that a test can see the statements that are sent. */
+const char *billing_url_in_clear(void);
 bool billing_is_mariadb(void);
 const char *server_pg_dump(void); /* The server's own program, since an older one refuses to dump it. */
 
