@@ -12,9 +12,7 @@ static void test_a_label_outlives_its_process_and_its_branches_in_every_store(vo
     EACH_STORE (store) {
         struct victim victim = {.account = 1 + (int)store, .step = STEP_DECIDED, .label = LONGEST};
         store_use(bank, store);
-        bank_configure(bank, "", /* A victim finds its step in what it sends. */
-                       text("%s%s", resource_section("orders", server_url(ORDERS)),
-                            resource_section("billing", billing_url_in_clear())));
+        bank_configure(bank, "", resources_in_clear());
         victim_kill(&victim);
 
         assert_troth(bank, "status", 1, "label:    " LONGEST "\n");

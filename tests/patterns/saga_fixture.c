@@ -140,11 +140,10 @@ int saga_set_up_group(void **state)
     bank_set_up(state);
     bank = *state;
     bank_drop_store_tables();
-    /* Without TLS, so that a test can intercept what is sent to MySQL. */
     bank_configure(bank, "",
                    text("[resource orders]\nurl = %s\npatterns = %d\n"
-                        "[resource billing]\nurl = %s?ssl-mode=disabled\npatterns = %d\n",
-                        server_url(ORDERS), home == ORDERS, server_url(BILLING), home == BILLING));
+                        "[resource billing]\nurl = %s\npatterns = %d\n",
+                        server_url(ORDERS), home == ORDERS, billing_url_in_clear(), home == BILLING));
     assert_troth(bank, "init", 0, "");
     return 0;
 }

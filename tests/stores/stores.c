@@ -113,10 +113,7 @@ void branch_select(const struct bank *bank, enum store store)
 void branches_create(struct bank *bank, const char *sections)
 {
     char kept[1024];
-    snprintf(kept, sizeof kept, "%s",
-             sections != NULL ? sections
-                              : text("%s%s", resource_section("orders", server_url(ORDERS)),
-                                     resource_section("billing", billing_url_in_clear())));
+    snprintf(kept, sizeof kept, "%s", sections != NULL ? sections : resources_in_clear());
     bank_drop_store_tables();
     EACH_STORE (store) {
         branch_configure(bank, store, store_decisions(bank, store), kept);

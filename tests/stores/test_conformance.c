@@ -14,9 +14,7 @@ static int set_up(void **state)
 {
     int status = bank_set_up(state);
     store_use(*state, store);
-    bank_configure(*state, "",
-                   text("%s%s", resource_section("orders", server_url(ORDERS)),
-                        resource_section("billing", billing_url_in_clear())));
+    bank_configure(*state, "", resources_in_clear());
     return status;
 }
 

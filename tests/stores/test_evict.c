@@ -15,9 +15,7 @@ static int set_up(void **state)
 {
     int status = bank_set_up(state);
     assert_int_equal(setenv("NODE", "control", 1), 0);
-    branches_create(*state, text("heartbeat = 5m\nhost = ${NODE}\n%s%s",
-                                 resource_section("orders", server_url(ORDERS)),
-                                 resource_section("billing", billing_url_in_clear())));
+    branches_create(*state, text("heartbeat = 5m\nhost = ${NODE}\n%s", resources_in_clear()));
     return status;
 }
 

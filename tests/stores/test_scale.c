@@ -99,9 +99,7 @@ static void assert_a_settled_death_can_be_looked_up(struct bank *bank)
 {
     struct victim victim = {.account = 2, .step = STEP_DECIDED};
     troth_outcome outcome;
-    bank_configure(bank, "", /* In the clear, so that the victim can see its step. */
-                   text("%s%s", resource_section("orders", server_url(ORDERS)),
-                        resource_section("billing", billing_url_in_clear())));
+    bank_configure(bank, "", resources_in_clear());
     victim_kill(&victim);
     assert_int_equal(prepared_count(), 1);
     assert_recovers(bank, 2, VICTIM_AMOUNT);

@@ -43,6 +43,12 @@ const char *resource_section(const char *name, const char *url)
     return text("[resource %s]\nurl = %s\n", name, url);
 }
 
+const char *resources_in_clear(void)
+{
+    return text("%s%s", resource_section("orders", server_url(ORDERS)),
+                resource_section("billing", billing_url_in_clear()));
+}
+
 void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections)
 {
     if (resource_sections == NULL)

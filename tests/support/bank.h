@@ -38,6 +38,7 @@ extern struct bank_drivers bank_drivers;
 /* Rewrite troth.ini with extra lines for [troth], and these sections; NULL means orders and billing. */
 void bank_configure(struct bank *bank, const char *troth_lines, const char *resource_sections);
 const char *resource_section(const char *name, const char *url);
+const char *resources_in_clear(void); /* Both sections, without TLS, so that a victim sees its steps. */
 /* The same, with `patterns = true` on orders and billing. */
 void bank_configure_patterns(struct bank *bank, const char *troth_lines);
 /*
