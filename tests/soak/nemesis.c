@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAST_ITS_LEASE_MS = 7500, PAST_ITS_LEASE_ONE_IN = 3 };
+enum { PAST_ITS_LEASE_MS = 7500, PAST_ITS_LEASE_ONE_IN = 3, MOST_EXTRA_DECKS = 3 };
 enum { LONGEST_PAUSE_MS = 130, LONGEST_STOP_MS = 2500, LONGEST_RECOVER_MS = 150, REPORT_EVERY_MS = 60000 };
 
 static struct worker *any_worker(struct soak *soak)
@@ -179,6 +179,14 @@ static void deal_deck(struct soak *soak)
     }
 }
 
+static bool every_way_has_committed(const struct journal *journal)
+{
+    unsigned seen = 0;
+    for (unsigned id = 0; id < journal->count; id++)
+        seen |= journal->entries[id].answer == ACKNOWLEDGED ? 1U << journal->entries[id].way : 0;
+    return seen == (1U << way_count) - 1;
+}
+
 void nemesis_run(struct soak *soak, long kills)
 {
     for (size_t i = 0; i < WORKER_COUNT; i++)
@@ -188,6 +196,11 @@ void nemesis_run(struct soak *soak, long kills)
             print_message("%ld kills and %u attempts so far\n", kill_count(soak), soak->journal->count);
             reported_ms = test_now_ms();
         }
+    }
+    /* On a busy machine, one deck can kill all the workers of a way before any has committed. */
+    for (int left = MOST_EXTRA_DECKS; left > 0; left--) {
+        if (!every_way_has_committed(soak->journal) || !nemesis_dealt_every_fault(soak))
+            deal_deck(soak);
     }
 }
 

@@ -108,31 +108,46 @@ static void assert_a_settled_death_can_be_looked_up(struct bank *bank)
     assert_int_equal(outcome, TROTH_OUTCOME_COMMITTED);
 }
 
-static void test_crashes_leave_a_bounded_number_of_rows(void **state)
+/* Gives the new total of crashes. */
+static int crash_and_recover(struct bank *bank, int crashed, int count)
 {
-    struct bank *bank = *state;
-    store_use(bank, IN_ORDERS); /* So that billing's branches are prepared, and may await its restart. */
-    int first_ms = opening_ms(bank);
-
-    for (int crashed = 0; crashed < crash_count; crashed += CRASHES_AT_ONCE) {
+    for (int total = crashed + count; crashed < total; crashed += CRASHES_AT_ONCE) {
         pid_t pids[CRASHES_AT_ONCE];
         for (int i = 0; i < CRASHES_AT_ONCE; i++)
             pids[i] = transfer_and_crash(bank);
         for (int i = 0; i < CRASHES_AT_ONCE; i++)
             child_await_signal(pids[i], SIGKILL);
     }
+    assert_recovers(bank, 1, 10 * TRANSFERS_BEFORE_CRASH * crashed);
+    return crashed;
+}
 
-    assert_recovers(bank, 1, 10 * TRANSFERS_BEFORE_CRASH * crash_count);
+static long long owners_kept_for_restart(void)
+{
+    return server_number(ORDERS,
+                         "SELECT count(DISTINCT owner) FROM troth_entries WHERE kind = ascii('D')"
+                         " AND owner NOT IN (SELECT owner FROM troth_entries WHERE kind = ascii('R'))");
+}
+
+static void test_crashes_leave_a_bounded_number_of_rows(void **state)
+{
+    struct bank *bank = *state;
+    long long kept_count = billing_is_mariadb() ? OWNERS_KEPT_FOR_RESTART : 0;
+    store_use(bank, IN_ORDERS); /* So that billing's branches are prepared, and may await its restart. */
+    int first_ms = opening_ms(bank);
+
+    int crashed = crash_and_recover(bank, 0, crash_count - CRASHES_AT_ONCE);
+    /* A slow process forgets more of its decisions before it dies, so more must die to reach the bound. */
+    while (owners_kept_for_restart() < kept_count && crashed < 8 * OWNERS_KEPT_FOR_RESTART)
+        crashed = crash_and_recover(bank, crashed, 2 * CRASHES_AT_ONCE);
+    crashed = crash_and_recover(bank, crashed, CRASHES_AT_ONCE);
+
     int last_ms = opening_ms(bank);
     long long row_count = server_number(ORDERS, "SELECT count(*) FROM troth_entries");
-    print_message("%d crashes: %lld rows; opening took %d ms, and now %d\n", crash_count, row_count, first_ms,
+    print_message("%d crashes: %lld rows; opening took %d ms, and now %d\n", crashed, row_count, first_ms,
                   last_ms);
     assert_in_range(row_count, 0, 1100);
-    assert_int_equal(
-        server_number(ORDERS, "SELECT count(DISTINCT owner) FROM troth_entries WHERE kind = ascii('D')"
-                              " AND owner NOT IN (SELECT owner FROM troth_entries WHERE kind = ascii('R'))"),
-        billing_is_mariadb() ? OWNERS_KEPT_FOR_RESTART : 0);
-
+    assert_int_equal(owners_kept_for_restart(), kept_count);
     assert_in_range(last_ms, 0, first_ms + SLACK_MS);
     assert_a_settled_death_can_be_looked_up(bank);
 }
