@@ -51,6 +51,8 @@ _Static_assert(sizeof(struct state) <= sizeof(struct join_state), "the state mus
 struct pq_proxy {
     struct pq_conn conn;
     struct pq_statements statements;
+    int status_pair[2]; /* For tell_status(), once `has_status_pair`. */
+    bool has_status_pair;
     bool is_moving; /* The results are those of our own statements. */
     bool may_have_written;
 };
@@ -291,21 +293,30 @@ static void write_status(struct buffer *reply, const PGconn *handle, const struc
     add_message(reply, 'Z', in_branch ? "T" : "I", 1);
 }
 
-/* Run an empty query on a socket that already holds the reply. */
-static bool tell_status(struct pq_conn *conn, const struct state *state, bool in_branch)
+static void close_status_pair(struct pq_proxy *proxy)
 {
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) != 0)
+    for (int i = 0; proxy->has_status_pair && i < 2; i++)
+        channel_close(&proxy->status_pair[i]);
+    proxy->has_status_pair = false;
+}
+
+/* Run an empty query on a socket that already holds the reply. */
+static bool tell_status(struct pq_proxy *proxy, const struct state *state, bool in_branch)
+{
+    struct pq_conn *conn = &proxy->conn;
+    const int *pair = proxy->status_pair;
+    if (!proxy->has_status_pair && !(proxy->has_status_pair = channel_pair(SOCK_STREAM, proxy->status_pair)))
         return fault_errno(&conn->sql.base.fault, errno, "cannot lead the handle to its session");
     struct buffer reply = {0};
+    char query[16];
     write_status(&reply, conn->handle, state, in_branch);
     bool is_ready = channel_write(pair[1], &reply) && dup3(pair[0], PQsocket(conn->handle), O_CLOEXEC) >= 0;
     PGresult *result = is_ready ? PQexec(conn->handle, "") : NULL;
-    bool is_told = PQresultStatus(result) == PGRES_EMPTY_QUERY;
+    bool is_told = PQresultStatus(result) == PGRES_EMPTY_QUERY && read(pair[1], query, sizeof query) > 0;
     PQclear(result);
     buffer_release(&reply);
-    close(pair[0]);
-    close(pair[1]);
+    if (!is_told)
+        close_status_pair(proxy);
     return is_told || fault_set(&conn->sql.base.fault, FAULT_TRANSIENT,
                                 "cannot lead the handle to its session: %s", PQerrorMessage(conn->handle));
 }
@@ -328,8 +339,8 @@ static bool enter(struct rm_conn *base, int socket, const struct join_state *byt
     struct pq_conn *conn = &proxy->conn;
     const struct state *state = (const struct state *)bytes;
     proxy->is_moving = true;
-    bool entered =
-        tell_status(conn, state, in_branch) && sql_replace_socket(&conn->sql, PQsocket(conn->handle), socket);
+    bool entered = tell_status(proxy, state, in_branch) &&
+                   sql_replace_socket(&conn->sql, PQsocket(conn->handle), socket);
     wire_arm(&conn->sql.wire, deadline_ms);
     entered = entered && pq_statements_load(&proxy->statements, conn, state->loaded);
     if (entered && in_branch && !state->has_worked && state->loaded.hash != proxy->statements.hash)
@@ -345,7 +356,9 @@ static bool enter(struct rm_conn *base, int socket, const struct join_state *byt
 
 static void release(struct rm_conn *base)
 {
-    PQclear(((struct pq_proxy *)base)->statements.list);
+    struct pq_proxy *proxy = (struct pq_proxy *)base;
+    PQclear(proxy->statements.list);
+    close_status_pair(proxy);
 }
 
 const struct join_driver pq_join_driver = {

@@ -57,7 +57,7 @@ static void grant_turn(struct branch *branch, struct caller *caller, struct mess
     caller->channel = -1;
 }
 
-/* False if the caller has yet to ask, or must wait for its turn. */
+/* False if the caller has yet to ask, must wait for its turn, or has prepared and may ask again. */
 static bool answer(struct owner *owner, struct caller *caller)
 {
     struct branch *branch = &owner->branch;
@@ -82,7 +82,8 @@ static bool answer(struct owner *owner, struct caller *caller)
         grant_turn(branch, caller, &reply);
     else
         (void)channel_send(caller->channel, &reply, -1);
-    return true;
+    caller->has_asked = false;
+    return reply.kind != REQUEST_CALL || reply.verb != RM_PREPARE || reply.code != XA_OK;
 }
 
 /* Answering one caller can end the turn that an earlier one waits for, so each answer starts a new round. */

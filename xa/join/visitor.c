@@ -23,6 +23,8 @@ struct visitor {
     struct join_session direct; /* For the calls that no owner answers. */
     XID xid;
     struct turn turn; /* In that branch. Its channel is -1 while there is none. */
+    int vote_channel; /* To the owner of the branch that it has just prepared, or -1. */
+    XID voted;
 };
 
 enum reach { OWNER_ANSWERED, OWNER_ABSENT, OWNER_HUNG_UP, OWNER_SILENT };
@@ -75,12 +77,23 @@ static int64_t patience_for(const struct rm_call *call)
     return may_wait ? JOIN_CALL_MS : JOIN_PATIENCE_MS;
 }
 
+/* The thread that prepares a branch usually commits it next, and then need not connect again. */
+static int connect_to_owner(struct visitor *visitor, const XID *xid)
+{
+    char name[JOIN_NAME_SIZE];
+    int kept = visitor->vote_channel;
+    visitor->vote_channel = -1;
+    if (kept >= 0 && xid_equal(xid, &visitor->voted) && !channel_wait(kept, POLLRDHUP, 0))
+        return kept;
+    channel_close(&kept);
+    name_branch(name, visitor, xid);
+    return channel_connect(name);
+}
+
 /* If the owner grants a turn, the visitor has it afterwards. */
 static enum reach ask_owner(struct visitor *visitor, const struct rm_call *call, struct message *reply)
 {
-    char name[JOIN_NAME_SIZE];
-    name_branch(name, visitor, call->xid);
-    struct turn turn = {.channel = channel_connect(name), .socket = -1};
+    struct turn turn = {.channel = connect_to_owner(visitor, call->xid), .socket = -1};
     if (turn.channel < 0)
         return errno == ECONNREFUSED || errno == EACCES ? OWNER_ABSENT : OWNER_SILENT;
     *reply = (struct message){.verb = call->verb, .flags = call->flags, .visitor = visitor->proxy.id};
@@ -88,6 +101,9 @@ static enum reach ask_owner(struct visitor *visitor, const struct rm_call *call,
     if (receipt == RECEIVED && call->verb == RM_START && reply->code == XA_OK) {
         turn.state = reply->state;
         visitor->turn = turn;
+    } else if (receipt == RECEIVED && call->verb == RM_PREPARE && reply->code == XA_OK) {
+        visitor->vote_channel = turn.channel;
+        visitor->voted = *call->xid;
     } else {
         drop_turn(&turn);
     }
@@ -328,7 +344,7 @@ struct visitor *visitor_open(const struct join_driver *driver, const char *url, 
         return NULL;
     }
     visitor->driver = driver;
-    visitor->turn.channel = visitor->turn.socket = -1;
+    visitor->turn.channel = visitor->turn.socket = visitor->vote_channel = -1;
     buffer_add_text(&visitor->url, url);
     if (proxy_create(&visitor->proxy, driver, url, fault) &&
         session_create(&visitor->direct, driver, url, RM_DETACHED, fault) &&
@@ -346,6 +362,7 @@ void visitor_close(struct visitor *visitor)
         (void)visitor->driver->driver->restore(visitor->proxy.conn);
     proxy_disconnect(&visitor->proxy);
     drop_turn(&visitor->turn); /* Its owner then rolls the branch back, since that work is incomplete. */
+    channel_close(&visitor->vote_channel);
     owner_dismiss_all(visitor->proxy.id);
     rm_close(visitor->direct.rm);
 }
