@@ -227,10 +227,10 @@ static bool heartbeat(struct registry *registry, struct arc arc, struct array *m
     return answer(registry, had_memory);
 }
 
-static bool can_rest(struct registry *registry, struct arc arc, bool is_due)
+static bool can_rest(struct registry *registry, struct arc arc, struct tick tick)
 {
     (void)arc;
-    return !is_due && is_present(registry->present_owner);
+    return !tick.beats && is_present(registry->present_owner);
 }
 
 static bool draft(struct registry *registry, uint64_t server, struct entry_key key, const struct buffer *body,

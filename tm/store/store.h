@@ -89,7 +89,7 @@ struct store_ops {
     bool (*amend)(struct store *store, const struct log_state *changes, struct fault *fault);
     /* Whether an owner may have died since the last call. Cheap enough to ask twice a second. */
     bool (*has_news)(struct store *store);
-    /* Optional. Draw lots for a periodic pass, which about eight of a fleet win. It never waits. */
+    /* Optional. Draw lots for a periodic pass, which about four of a fleet win. It never waits. */
     bool (*draws_pass)(struct store *store);
     /* Optional. Revoke these owners, an array of ids, even if they are running. */
     bool (*revoke)(struct store *store, const struct array *owners, struct fault *fault);

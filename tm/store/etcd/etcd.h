@@ -38,7 +38,7 @@ enum write_result etcd_write(struct registry *registry, const struct write *writ
 bool etcd_read(struct registry *registry, const struct entry_key *only, enum certainty certainty,
                entry_fn *take, void *context);
 bool etcd_heartbeat(struct registry *registry, struct arc arc, struct array *members);
-bool etcd_can_rest(struct registry *registry, struct arc arc, bool is_due);
+bool etcd_can_rest(struct registry *registry, struct arc arc, struct tick tick);
 bool etcd_has_room(struct registry *registry);
 
 /* Announce the presence of the registry's present owner, and no other's. Usually this sends nothing. */

@@ -118,19 +118,19 @@ static bool renew(struct presence *presence, struct gateway *gateway, bool *expi
     return true;
 }
 
-/* The watch stands in for reading, so all that is left is to renew the lease when it is half spent. */
-bool etcd_can_rest(struct registry *registry, struct arc arc, bool is_due)
+/* The watch stands in for reading, so all that is left is to renew the lease when a third of it remains. */
+bool etcd_can_rest(struct registry *registry, struct arc arc, struct tick tick)
 {
     struct etcd *etcd = (struct etcd *)registry;
     struct presence *presence = &etcd->presence;
     struct gateway *gateway = &etcd->gateway;
     bool expired = false;
-    (void)is_due;
     if (!gateway_is_ours(gateway))
         return false;
-    bool is_fresh = os_now_ms() - presence->renewed_ms < registry_presence_s(registry) * INT64_C(1000) / 2;
+    bool is_fresh =
+        os_now_ms() - presence->renewed_ms < registry_presence_s(registry) * INT64_C(1000) * 2 / 3;
     return (is_fresh || (renew(presence, gateway, &expired) && !expired)) &&
-           is_waiting(presence, gateway, 0) && watch_is_quiet(&etcd->watch, gateway, arc);
+           is_waiting(presence, gateway, 0) && (!tick.listens || watch_is_quiet(&etcd->watch, gateway, arc));
 }
 
 bool presence_announce(struct etcd *etcd)

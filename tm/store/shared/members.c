@@ -138,13 +138,15 @@ static bool beat_if_due(struct shared *shared, struct fault *fault)
     uint64_t owner = registry->present_owner;
     if (owner == 0 || owner != shared->watched.first) /* Our former claim may be anywhere on the ring. */
         return members_read_all(shared, fault);
-    uint64_t ticks = shared->heartbeat_ms != 0 ? (uint64_t)shared->heartbeat_ms / HEARTBEAT_TICK_MS
-                                               : ring_ticks_per_beat(shared->watched);
+    uint64_t ring_ticks = ring_ticks_per_beat(shared->watched);
+    uint64_t ticks =
+        shared->heartbeat_ms != 0 ? (uint64_t)shared->heartbeat_ms / HEARTBEAT_TICK_MS : ring_ticks;
     registry->beat_ms = (int64_t)ticks * HEARTBEAT_TICK_MS;
     bool rests = ticks > 1 && !shared->continuity.has_decided;
     /* Adding the id spreads out processes that started together. */
-    bool is_due = (++shared->tick_count + owner) % ticks == 0;
-    if (rests && !awaits_head_start(shared) && registry->ops->can_rest(registry, shared->watched, is_due))
+    uint64_t count = ++shared->tick_count + owner;
+    struct tick tick = {.beats = count % ticks == 0, .listens = count % LESSER(ticks, ring_ticks) == 0};
+    if (rests && !awaits_head_start(shared) && registry->ops->can_rest(registry, shared->watched, tick))
         return true;
     return beat(shared, shared->watched.reach, rests, fault);
 }
@@ -172,10 +174,10 @@ bool shared_has_news(struct store *store)
     return atomic_exchange(&((struct shared *)store)->has_news, false);
 }
 
-/* Each point of the ring lies in eight arcs, so this needs no count of the fleet, which could be out of date.
+/* Each point of the ring lies in four half arcs. So this needs no count of the fleet, which could be stale.
  */
 bool shared_draws_pass(struct store *store)
 {
     uint64_t reach = ((struct shared *)store)->watched_reach;
-    return reach == WHOLE_RING.reach || os_random() <= reach;
+    return reach == WHOLE_RING.reach || os_random() <= reach / 2;
 }

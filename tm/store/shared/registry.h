@@ -129,6 +129,12 @@ static inline size_t arc_cut(struct arc arc, uint64_t highest, struct arc parts[
     return arc.reach > room ? 2 : 1;
 }
 
+/* What is due on one of an idle owner's ticks. */
+struct tick {
+    bool beats;
+    bool listens; /* A member's watchers take turns, or all of them would recover for it at once. */
+};
+
 struct registry {
     const struct registry_ops *ops;
     struct password password; /* For one that logs in by itself. The caller may set its callback. */
@@ -163,9 +169,9 @@ struct registry_ops {
     bool (*heartbeat)(struct registry *registry, struct arc arc, struct array *members);
     /*
      * Whether an idle owner can leave out a heartbeat on `arc`, which the last one covered. It cannot if its
-     * presence is lost. Nor can it if one `is_due`, unless the registry has a cheaper way to do the same.
+     * presence is lost. Nor can it if the tick `beats`, unless the registry has a cheaper way to do the same.
      */
-    bool (*can_rest)(struct registry *registry, struct arc arc, bool is_due);
+    bool (*can_rest)(struct registry *registry, struct arc arc, struct tick tick);
     /* Asked only while `is_nearly_full`: whether transactions may prepare again. Writes go on either way. */
     bool (*has_room)(struct registry *registry);
     /*

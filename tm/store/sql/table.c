@@ -305,11 +305,11 @@ static bool heartbeat(struct registry *registry, struct arc arc, struct array *m
            (count == 1 || take_members(conn, 1, members));
 }
 
-static bool can_rest(struct registry *registry, struct arc arc, bool is_due)
+static bool can_rest(struct registry *registry, struct arc arc, struct tick tick)
 {
     const struct store_connection *conn = connection_of(registry);
     (void)arc;
-    return !is_due && conn->is_present && rm_is_open(conn->rm) && !rm_is_broken(conn->rm);
+    return !tick.beats && conn->is_present && rm_is_open(conn->rm) && !rm_is_broken(conn->rm);
 }
 
 static bool holds_only(const troth_batch *batch, const char *sql)
