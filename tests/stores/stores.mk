@@ -12,7 +12,7 @@ server_tests += \
 	tests/stores/test_scale \
 	tests/stores/test_standby \
 	tests/stores/test_takeover
-serverless_tests += tests/stores/test_ring
+serverless_tests += tests/stores/test_amend tests/stores/test_ring
 tests_stores_libstores_la_SOURCES = \
 	tests/stores/pair.c tests/stores/pair.h \
 	tests/stores/stores.c tests/stores/stores.h \
@@ -20,6 +20,7 @@ tests_stores_libstores_la_SOURCES = \
 EXTRA_DIST += tests/stores/pair.sh
 
 stores_libraries = tests/stores/libstores.la tests/etcd/libcluster.la $(faults_libraries)
+tests_stores_test_amend_LDADD = $(unit_libraries)
 tests_stores_test_ring_LDADD = $(unit_libraries)
 tests_stores_test_backups_LDADD = $(stores_libraries)
 tests_stores_test_cluster_LDADD = $(stores_libraries)

@@ -7,6 +7,8 @@
 #include "tm/store/record.h"
 #include "tm/store/shared/shared.h"
 
+enum { CHANGES_TO_SETTLE = 3 };
+
 static void add_outcome(struct changes *changes, const struct outcome *outcome)
 {
     static const enum entry_kind ranks[] = {ENTRY_SETTLED, ENTRY_MIXED, ENTRY_FORGOTTEN};
@@ -60,7 +62,12 @@ bool shared_amend(struct store *store, const struct log_state *state, struct fau
         changes_put_history(&changes, history);
     ARRAY_EACH (const struct decision, decision, &state->decisions)
         add_decision(&changes, decision);
-    ARRAY_EACH (const struct owner, owner, &state->owners)
+    /* An owner's changes must share a part, since no pass erases the member entry of one that is settled. */
+    ARRAY_EACH (const struct owner, owner, &state->owners) {
+        if (changes.list.count + CHANGES_TO_SETTLE > MOST_CHANGES &&
+            shared_submit(shared, &changes, 0, fault) != WRITE_DURABLE)
+            return false;
         add_settled_owner(&changes, owner);
+    }
     return shared_submit(shared, &changes, 0, fault) == WRITE_DURABLE;
 }
