@@ -35,10 +35,18 @@ static size_t character_length(const char *text)
     return checked == NULL ? 0 : length;
 }
 
+/* U+2028 to U+202E and U+2066 to U+2069, which can break a line or make the rest of it read backwards. */
+static bool changes_layout(const unsigned char *bytes)
+{
+    return bytes[0] == 0xe2 && ((bytes[1] == 0x80 && bytes[2] >= 0xa8 && bytes[2] <= 0xae) ||
+                                (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9));
+}
+
 static bool is_control(const char *text)
 {
     const unsigned char *bytes = (const unsigned char *)text;
-    return bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+    return bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0) ||
+           changes_layout(bytes);
 }
 
 void add_escaped(struct buffer *out, const char *text, size_t size, enum escaping escaping)

@@ -43,6 +43,15 @@ static void test_an_undecided_transaction_has_its_label_whichever_call_began_it(
     }
 }
 
+static void test_a_label_cannot_reverse_the_line_that_shows_it(void **state)
+{
+    struct bank *bank = *state;
+    const char label[] = {'a', '\xe2', '\x80', '\xae', '1', '\xe2', '\x81', '\xa7', '2', '\0'};
+    victim_kill(&(struct victim){.account = 1, .step = STEP_PREPARED, .label = label});
+
+    assert_troth(bank, "recover", 0, "(label \"a\\xe2\\x80\\xae1\\xe2\\x81\\xa72\") on orders");
+}
+
 static void test_with_the_log_lost_show_says_where_to_look(void **state)
 {
     struct bank *bank = *state;
@@ -199,6 +208,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         stores_test(test_a_label_outlives_its_process_and_its_branches_in_every_store),
         stores_test(test_an_undecided_transaction_has_its_label_whichever_call_began_it),
+        stores_test(test_a_label_cannot_reverse_the_line_that_shows_it),
         stores_test(test_with_the_log_lost_show_says_where_to_look),
         stores_test(test_a_heuristic_outcome_keeps_the_label_and_what_each_branch_did),
         stores_test(test_a_transaction_that_is_written_off_keeps_its_label_and_its_committed_side),
