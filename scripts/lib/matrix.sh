@@ -21,13 +21,13 @@ cell_names() {
 
 # provide NAME: install $cache/NAME, unless it is there.
 provide() {
-    local program=mysqld packages
+    local program=mysqldump packages
     case $1 in
     pg14) program=postgres packages=(postgresql=14) ;;
     pg18) program=postgres packages=(postgresql=18) ;;
-    mysql80) packages=(mysql-server=8.0) ;;
-    mysql84) packages=(mysql-server=8.4) ;;
-    mysql9) packages=(mysql-server=9 mysql-devel mysql-client) ;; # The last has the plugin for logging in to MariaDB.
+    mysql80) packages=(mysql-server=8.0 mysql-client) ;;
+    mysql84) packages=(mysql-server=8.4 mysql-client) ;;
+    mysql9) packages=(mysql-server=9 mysql-devel mysql-client) ;; # The last also has the plugin for logging in to MariaDB.
     rabbitmq4) program=rabbitmq-server packages=(rabbitmq-server=4) ;;
     esac
     (umask 022 && mkdir -p "$cache")

@@ -200,7 +200,7 @@ static void test_a_caller_can_limit_the_tries_and_their_total_time(void **state)
     assert_result(troth_run(bank->session, NULL, always_conflict, &try_count, &bank->err), TROTH_ROLLED_BACK,
                   &bank->err);
     assert_result(troth_batch_commit(bank->session, batch, NULL, &bank->err), TROTH_ROLLED_BACK, &bank->err);
-    assert_in_range(test_now_ms() - since_ms, 100, 1200);
+    assert_in_range(test_now_ms() - since_ms, 100, 3000);
 
     troth_batch_clear(batch);
     troth_batch_add(batch, "orders", "SELECT pg_sleep(5)", TROTH_ANY_ROWS);

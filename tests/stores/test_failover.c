@@ -14,7 +14,7 @@ static int set_up(void **state)
         text("postgresql://troth:%s@127.0.0.1:%d,127.0.0.1:%d/orders?target_session_attrs=read-write",
              sandbox_password(), pair_primary_port(), pair_standby_port());
     branches_create(*state, text("%s%s", resource_section("orders", url),
-                                 resource_section("billing", server_url(BILLING))));
+                                 resource_section("billing", billing_url_in_clear())));
     return status;
 }
 
@@ -93,7 +93,7 @@ static void test_recovery_follows_a_switchover_that_leaves_the_former_server_run
     server_substitute(ORDERS, 0);
     bank_configure(bank, "",
                    text("%s%s", resource_section("orders", relay_url(ORDERS)),
-                        resource_section("billing", server_url(BILLING))));
+                        resource_section("billing", billing_url_in_clear())));
     bank_open(bank);
     relay_redirect(ORDERS, server_port(ORDERS));
 
