@@ -124,6 +124,22 @@ static void test_a_joiners_failure_undoes_the_branch_and_stops_its_caller(void *
     assert_credited(2, 1);
 }
 
+static void test_a_service_whose_branch_fails_as_it_suspends_commits_nothing(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    struct peer *owner = peer_start(PROCESS);
+    visit(owner, &xid, TMNOFLAGS, credit_sql(1));
+    assert_call(start, &xid, TMJOIN, XA_OK);
+    peer_stop(owner);
+    assert_call(end, &xid, TMSUSPEND, XA_RBCOMMFAIL);
+    assert_false(monitor_credit(RMID, 1));
+    int code = subject->xa->xa_rollback_entry(&xid, RMID, TMNOFLAGS);
+    assert_true(code == XA_OK || code == XAER_NOTA);
+    assert_untouched(1);
+    assert_true(monitor_credit(RMID, 2));
+}
+
 static void test_a_kept_handle_works_after_the_monitor_reopens_the_switch(void **state)
 {
     (void)state;
@@ -387,6 +403,7 @@ int main(void)
         peer_test(test_joiners_take_turns),
         peer_test(test_a_branch_that_only_read_votes_so),
         peer_test(test_a_joiners_failure_undoes_the_branch_and_stops_its_caller),
+        peer_test(test_a_service_whose_branch_fails_as_it_suspends_commits_nothing),
         peer_test(test_a_kept_handle_works_after_the_monitor_reopens_the_switch),
         peer_test(test_a_stray_commit_is_reported),
         peer_test(test_settings_last_for_the_branch_and_no_longer),
@@ -399,7 +416,9 @@ int main(void)
         peer_test(test_a_notification_is_not_delivered_by_a_vote),
         peer_test(test_a_service_chooses_its_isolation_level),
     };
-    const struct CMUnitTest mysql_tests[] = {peer_test(test_a_statements_cursor_outlasts_anothers_visit)};
+    const struct CMUnitTest mysql_tests[] = {
+        peer_test(test_a_statements_cursor_outlasts_anothers_visit),
+    };
     int failed = run_on_switches(JOINABLE, tests, sizeof tests / sizeof *tests);
     choose_switch(ORDERS, JOINABLE);
     failed += cmocka_run_group_tests(postgresql_tests, NULL, NULL);

@@ -263,25 +263,31 @@ static bool simplify_flags(struct rm_call *call)
            (call->verb == RM_COMMIT && flags == TMONEPHASE);
 }
 
+/* The service may go on as if it were in its branch, and its statements would commit one by one. */
+static int withhold(struct visitor *visitor, int code)
+{
+    visitor->driver->driver->withhold(visitor->proxy.conn);
+    visitor->is_withheld = true;
+    return code;
+}
+
 int visitor_call(struct visitor *visitor, struct rm_call call, struct fault *fault)
 {
     if (!simplify_flags(&call))
         return fault_refuse(fault, XAER_INVAL, "these flags are not valid for this call");
     bool is_working = visitor_is_working(visitor);
-    if (is_working && call.verb == RM_END && xid_equal(call.xid, &visitor->xid))
-        return end_visit(visitor, call.flags, fault);
+    if (is_working && call.verb == RM_END && xid_equal(call.xid, &visitor->xid)) {
+        int code = end_visit(visitor, call.flags, fault);
+        return code != XA_OK && call.flags == TMSUSPEND ? withhold(visitor, code) : code;
+    }
     if (is_working && (call.verb == RM_START || xid_equal(call.xid, &visitor->xid)))
         return fault_refuse(fault, XAER_PROTO,
                             "this thread is already working on a branch; call xa_end first");
     if (visitor->is_withheld)
         (void)connect_handle(visitor, fault);
     int code = call.verb == RM_START ? start_visit(visitor, &call, fault) : route(visitor, &call, fault);
-    /* The service goes on as if it were in its branch, and its statements would commit one by one. */
-    if (code != XA_OK && code != XAER_OUTSIDE && (call.flags & TMRESUME) != 0) {
-        visitor->driver->driver->withhold(visitor->proxy.conn);
-        visitor->is_withheld = true;
-    }
-    return code;
+    bool has_lost_branch = code != XA_OK && code != XAER_OUTSIDE && (call.flags & TMRESUME) != 0;
+    return has_lost_branch ? withhold(visitor, code) : code;
 }
 
 /* Only their owners know of these. One that is frozen is left for a later scan. */
