@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #define SET_GUARD "SET LOCAL default_transaction_read_only=" /* See dialect.c. */
+#define IF_UNWRITTEN "SELECT WHERE pg_catalog.pg_current_xact_id_if_assigned() IS NULL"
 
 enum { PROTOCOL_3_0 = 196608, CANCEL_REQUEST = 80877102, LONGEST_STARTUP = 10000 };
 
@@ -41,7 +42,7 @@ struct state {
     bool read_only_default;
     bool settings_touched;
     bool saw_savepoint;
-    bool has_worked;
+    bool has_worked;       /* A result was seen. PQfn, and so the calls for large objects, show none. */
     bool may_have_written; /* A statement's tag said so, and the server need not be asked. */
     bool was_rolled_back;  /* By a visitor, which has left the session's own handle out of date. */
 } __attribute__((may_alias));
@@ -103,15 +104,17 @@ static enum branch_work find_work(struct rm_conn *base, const struct join_state 
 {
     struct pq_conn *conn = (struct pq_conn *)base;
     const struct state *state = (const struct state *)bytes;
-    if (!state->has_worked || state->may_have_written)
-        return state->has_worked ? MAY_HAVE_WRITTEN : RAN_NOTHING;
+    if (state->may_have_written)
+        return MAY_HAVE_WRITTEN;
     conn->sql.deadline_ms = deadline_ms;
-    int code =
-        pipeline_query(&conn->sql, "ask whether the branch wrote", "%s",
-                       "SELECT WHERE pg_catalog.pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS"
-                       " (SELECT FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid()"
-                       " AND locktype = 'relation' AND mode <> 'AccessShareLock')");
-    return code == XA_OK && conn->sql.pipeline.reply.row_count == 1 ? ONLY_READ : MAY_HAVE_WRITTEN;
+    static const char if_unlocked[] =
+        " AND NOT EXISTS (SELECT FROM pg_catalog.pg_locks WHERE pid = pg_catalog.pg_backend_pid()"
+        " AND locktype = 'relation' AND mode <> 'AccessShareLock')";
+    int code = pipeline_query(&conn->sql, "ask whether the branch wrote", IF_UNWRITTEN "%s",
+                              state->has_worked ? if_unlocked : "");
+    if (code != XA_OK || conn->sql.pipeline.reply.row_count != 1)
+        return MAY_HAVE_WRITTEN;
+    return state->has_worked ? ONLY_READ : RAN_NOTHING;
 }
 
 /* A function can change a setting unseen, so this is done after every branch that ran anything. */
@@ -324,9 +327,14 @@ static bool tell_status(struct pq_proxy *proxy, const struct state *state, bool 
 /* Preparing a statement takes a snapshot, after which the service could not choose its isolation level. */
 static bool begin_again(struct pq_conn *conn, const struct state *state)
 {
-    PGresult *result = PQexec(conn->handle, state->read_only_default ? "ROLLBACK;BEGIN;" SET_GUARD "off"
-                                                                     : "ROLLBACK;BEGIN;" SET_GUARD "on");
-    bool has_begun = PQresultStatus(result) == PGRES_COMMAND_OK;
+    PGresult *result = PQexec(conn->handle, IF_UNWRITTEN);
+    bool has_begun = PQresultStatus(result) == PGRES_TUPLES_OK;
+    if (PQntuples(result) == 1) {
+        PQclear(result);
+        result = PQexec(conn->handle, state->read_only_default ? "ROLLBACK;BEGIN;" SET_GUARD "off"
+                                                               : "ROLLBACK;BEGIN;" SET_GUARD "on");
+        has_begun = PQresultStatus(result) == PGRES_COMMAND_OK;
+    }
     PQclear(result);
     return has_begun || fault_set(&conn->sql.base.fault, FAULT_TRANSIENT, "cannot begin the branch: %s",
                                   PQerrorMessage(conn->handle));

@@ -285,6 +285,47 @@ static void test_a_notification_is_not_delivered_by_a_vote(void **state)
     assert_untouched(1);
 }
 
+/* libpq makes no result of these calls, once the first has looked up the server's functions. */
+static Oid create_large_object(XID *xid)
+{
+    PGconn *handle = troth_pq_xa_conn(RMID);
+    assert_int_equal(lo_unlink(handle, lo_create(handle, InvalidOid)), 1);
+    assert_call(start, xid, TMNOFLAGS, XA_OK);
+    Oid object = lo_create(handle, InvalidOid);
+    assert_int_not_equal(object, InvalidOid);
+    assert_call(end, xid, TMSUCCESS, XA_OK);
+    return object;
+}
+
+static bool large_object_exists(Oid object)
+{
+    return server_number(ORDERS, text("SELECT count(*) FROM pg_largeobject_metadata WHERE oid = %u", object));
+}
+
+static void test_a_large_object_is_not_committed_by_a_vote(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    Oid object = create_large_object(&xid);
+    int vote = subject->xa->xa_prepare_entry(&xid, RMID, TMNOFLAGS);
+    assert_false(large_object_exists(object));
+    assert_xa(vote, XA_OK);
+    assert_call(rollback, &xid, TMNOFLAGS, XA_OK);
+}
+
+static void test_a_large_object_outlasts_a_joiner_with_prepared_statements(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    struct peer *joiner = peer_start(PROCESS);
+    assert_true(peer_run(joiner, "PREPARE brought_along AS SELECT 1"));
+    Oid object = create_large_object(&xid);
+    visit(joiner, &xid, TMJOIN, credit_sql(1));
+    peer_finish(joiner, &xid);
+    assert_true(large_object_exists(object));
+    server_run(ORDERS, text("SELECT lo_unlink(%u)", object));
+}
+
 static void test_a_service_chooses_its_isolation_level(void **state)
 {
     (void)state;
@@ -415,6 +456,8 @@ int main(void)
     const struct CMUnitTest postgresql_tests[] = {
         peer_test(test_a_notification_is_not_delivered_by_a_vote),
         peer_test(test_a_service_chooses_its_isolation_level),
+        peer_test(test_a_large_object_is_not_committed_by_a_vote),
+        peer_test(test_a_large_object_outlasts_a_joiner_with_prepared_statements),
     };
     const struct CMUnitTest mysql_tests[] = {
         peer_test(test_a_statements_cursor_outlasts_anothers_visit),
