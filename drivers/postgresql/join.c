@@ -277,7 +277,8 @@ static int leave(struct rm_conn *base, struct join_state *bytes, int64_t deadlin
         wire_disarm(&conn->sql.wire);
         proxy->is_moving = false;
     }
-    state->loaded = (struct pq_loaded){proxy->statements.hash, proxy->statements.latest, true};
+    uint64_t hash = proxy->statements.some_are_missing ? os_random() : proxy->statements.hash;
+    state->loaded = (struct pq_loaded){hash, proxy->statements.latest, true};
     return is_read ? XA_OK : XAER_RMFAIL;
 }
 

@@ -11,6 +11,7 @@ struct pq_statements {
     uint64_t hash;   /* Of that list, or 0 if it is empty. */
     uint64_t latest; /* Random, and renewed with the list. It stands for the unnamed statement. */
     bool have_changed;
+    bool some_are_missing; /* From the present session, because their tables were locked. */
 };
 
 /* Which statements a session has, in the same terms. */

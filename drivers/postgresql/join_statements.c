@@ -12,6 +12,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#define LOCK_NOT_AVAILABLE "55P03"
+
 enum { COLUMN_NAME, COLUMN_TEXT, COLUMN_TYPES, COLUMN_FROM_SQL, COLUMN_COUNT };
 
 /* The text of an SQL PREPARE includes whatever was sent with it. Such a one gets no name, and is left out. */
@@ -68,7 +70,8 @@ static bool succeeded(PGresult *result)
 {
     ExecStatusType status = PQresultStatus(result);
     PQclear(result);
-    return status == PGRES_COMMAND_OK || status == PGRES_EMPTY_QUERY || status == PGRES_PIPELINE_SYNC;
+    return status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK || status == PGRES_EMPTY_QUERY ||
+           status == PGRES_PIPELINE_SYNC;
 }
 
 /* Each result in a pipeline is followed by a null one. */
@@ -77,18 +80,34 @@ static bool next_succeeded(PGconn *handle)
     return succeeded(PQgetResult(handle)) && PQgetResult(handle) == NULL;
 }
 
+static bool was_locked_out(const PGresult *result)
+{
+    const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    return PQresultStatus(result) == PGRES_PIPELINE_ABORTED ||
+           (sqlstate != NULL && strcmp(sqlstate, LOCK_NOT_AVAILABLE) == 0);
+}
+
+/*
+ * Outside a branch, a statement may need a table that the branch which the visitor has just left has locked.
+ * It and those after it then wait for the next time that the visitor enters this session.
+ */
 static bool prepare_all(struct pq_statements *statements, struct pq_conn *conn)
 {
     PGconn *handle = conn->handle;
     int count = PQntuples(statements->list);
+    bool is_outside = PQtransactionStatus(handle) == PQTRANS_IDLE;
+    const char *limit = is_outside ? "SELECT pg_catalog.set_config('lock_timeout', '1s', true)" : "";
     bool sent = PQenterPipelineMode(handle) &&
+                PQsendQueryParams(handle, limit, 0, NULL, NULL, NULL, NULL, 0) &&
                 PQsendQueryParams(handle, "DEALLOCATE ALL", 0, NULL, NULL, NULL, NULL, 0);
     for (int row = 0; sent && row < count; row++)
         sent = send_statement(handle, statements->list, row);
-    if (!sent || !PQpipelineSync(handle) || !next_succeeded(handle))
+    if (!sent || !PQpipelineSync(handle) || !next_succeeded(handle) || !next_succeeded(handle))
         return explain(conn, "bring along");
     for (int row = 0; row < count; row++) {
-        if (next_succeeded(handle))
+        PGresult *result = PQgetResult(handle);
+        statements->some_are_missing = is_outside && was_locked_out(result);
+        if ((succeeded(result) || statements->some_are_missing) && PQgetResult(handle) == NULL)
             continue;
         explain(conn, "bring along");
         /* Drop a statement that is no longer valid, or it would fail every visit. */
@@ -104,6 +123,7 @@ bool pq_statements_load(struct pq_statements *statements, struct pq_conn *conn, 
     /* They were lost with their session, and the old list may give a name another meaning. */
     if (statements->have_changed)
         replace_list(statements, NULL);
+    statements->some_are_missing = false;
     bool must_replace = loaded.hash != statements->hash;
     if (must_replace && !prepare_all(statements, conn))
         return false;

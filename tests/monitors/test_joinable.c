@@ -326,6 +326,28 @@ static void test_a_large_object_outlasts_a_joiner_with_prepared_statements(void 
     server_run(ORDERS, text("SELECT lo_unlink(%u)", object));
 }
 
+static void test_a_statement_may_be_prepared_on_a_table_that_the_branch_has_locked(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    assert_true(run("LOCK TABLE accounts"));
+    assert_true(run(text("PREPARE credit AS %s", credit_sql(1))));
+    assert_true(run("PREPARE later AS SELECT 1"));
+    assert_call(end, &xid, TMSUSPEND, XA_OK);
+    assert_call(start, &xid, TMRESUME, XA_OK);
+    assert_true(run("EXECUTE credit"));
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+    assert_call(commit, &xid, TMONEPHASE, XA_OK);
+
+    xid = xid_numbered(2);
+    assert_xa(monitor_work(&xid, 1, TMSUCCESS), XA_OK);
+    assert_call(commit, &xid, TMONEPHASE, XA_OK);
+    assert_true(run("EXECUTE credit"));
+    assert_true(run("SELECT 1 / (current_setting('lock_timeout') <> '1s')::int"));
+    assert_credited(1, 3);
+}
+
 static void test_a_service_chooses_its_isolation_level(void **state)
 {
     (void)state;
@@ -458,6 +480,7 @@ int main(void)
         peer_test(test_a_service_chooses_its_isolation_level),
         peer_test(test_a_large_object_is_not_committed_by_a_vote),
         peer_test(test_a_large_object_outlasts_a_joiner_with_prepared_statements),
+        peer_test(test_a_statement_may_be_prepared_on_a_table_that_the_branch_has_locked),
     };
     const struct CMUnitTest mysql_tests[] = {
         peer_test(test_a_statements_cursor_outlasts_anothers_visit),
