@@ -56,6 +56,7 @@ struct pq_proxy {
     bool has_status_pair;
     bool is_moving; /* The results are those of our own statements. */
     bool may_have_written;
+    bool has_listened;
 };
 
 static PGconn *handle_of(struct rm_conn *base)
@@ -217,6 +218,7 @@ static int on_event(PGEventId id, void *event, void *argument)
     proxy->statements.have_changed |=
         starts_with_any(tag, preparers) || (tag[0] == '\0' && PQresultStatus(result) == PGRES_COMMAND_OK);
     proxy->may_have_written |= starts_with_any(tag, writers);
+    proxy->has_listened |= strcmp(tag, "LISTEN") == 0;
     return 1;
 }
 
@@ -253,6 +255,16 @@ static int log_in(struct rm_conn *base, struct rm_conn *session, const char *nam
     return PQsocket(conn->handle);
 }
 
+/* libpq may hold the first part of a notification. A round trip that runs nothing fetches the rest. */
+static void finish_reading(struct pq_conn *conn, int64_t deadline_ms)
+{
+    wire_arm(&conn->sql.wire, deadline_ms);
+    if (PQenterPipelineMode(conn->handle) && PQpipelineSync(conn->handle))
+        PQclear(PQgetResult(conn->handle));
+    (void)PQexitPipelineMode(conn->handle);
+    wire_disarm(&conn->sql.wire);
+}
+
 static int leave(struct rm_conn *base, struct join_state *bytes, int64_t deadline_ms)
 {
     struct pq_proxy *proxy = (struct pq_proxy *)base;
@@ -264,6 +276,8 @@ static int leave(struct rm_conn *base, struct join_state *bytes, int64_t deadlin
     state->has_worked |= conn->sql.has_worked;
     state->may_have_written |= proxy->may_have_written;
     pq_watch(&conn->sql, false);
+    if (proxy->has_listened && PQtransactionStatus(conn->handle) == PQTRANS_IDLE)
+        finish_reading(conn, deadline_ms);
 
     bool is_read = true;
     if (proxy->statements.have_changed) {
@@ -304,7 +318,7 @@ static void close_status_pair(struct pq_proxy *proxy)
     proxy->has_status_pair = false;
 }
 
-/* Run an empty query on a socket that already holds the reply. */
+/* Run an empty query on a socket that already holds the reply. Nothing more will come, so it never waits. */
 static bool tell_status(struct pq_proxy *proxy, const struct state *state, bool in_branch)
 {
     struct pq_conn *conn = &proxy->conn;
@@ -315,8 +329,10 @@ static bool tell_status(struct pq_proxy *proxy, const struct state *state, bool 
     char query[16];
     write_status(&reply, conn->handle, state, in_branch);
     bool is_ready = channel_write(pair[1], &reply) && dup3(pair[0], PQsocket(conn->handle), O_CLOEXEC) >= 0;
-    PGresult *result = is_ready ? PQexec(conn->handle, "") : NULL;
-    bool is_told = PQresultStatus(result) == PGRES_EMPTY_QUERY && read(pair[1], query, sizeof query) > 0;
+    is_ready = is_ready && PQsendQuery(conn->handle, "") && PQconsumeInput(conn->handle);
+    PGresult *result = is_ready && !PQisBusy(conn->handle) ? PQgetResult(conn->handle) : NULL;
+    bool is_told = PQresultStatus(result) == PGRES_EMPTY_QUERY && !PQisBusy(conn->handle) &&
+                   PQgetResult(conn->handle) == NULL && read(pair[1], query, sizeof query) > 0;
     PQclear(result);
     buffer_release(&reply);
     if (!is_told)

@@ -348,6 +348,34 @@ static void test_a_statement_may_be_prepared_on_a_table_that_the_branch_has_lock
     assert_credited(1, 3);
 }
 
+static int take_notifications(PGconn *handle)
+{
+    int count = 0;
+    assert_true(PQconsumeInput(handle));
+    for (PGnotify *notification; (notification = PQnotifies(handle)) != NULL; count++)
+        PQfreemem(notification);
+    return count;
+}
+
+static void test_a_branch_starts_while_a_notification_is_half_read(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    PGconn *handle = troth_pq_xa_conn(RMID);
+    int count = 0;
+    assert_true(run("LISTEN news"));
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    server_run(ORDERS, "SELECT pg_notify('news', repeat('x', 7000) || n) FROM generate_series(1, 100) n");
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+    assert_eventually((count += take_notifications(handle)) > 5, 30000);
+    assert_call(start, &xid, TMJOIN, XA_OK);
+    assert_true(monitor_credit(RMID, 1));
+    assert_call(end, &xid, TMSUCCESS, XA_OK);
+    assert_call(commit, &xid, TMONEPHASE, XA_OK);
+    assert_eventually((count += take_notifications(handle)) == 100, 30000);
+    assert_credited(1, 1);
+}
+
 static void test_a_service_chooses_its_isolation_level(void **state)
 {
     (void)state;
@@ -480,6 +508,7 @@ int main(void)
         peer_test(test_a_service_chooses_its_isolation_level),
         peer_test(test_a_large_object_is_not_committed_by_a_vote),
         peer_test(test_a_large_object_outlasts_a_joiner_with_prepared_statements),
+        peer_test(test_a_branch_starts_while_a_notification_is_half_read),
         peer_test(test_a_statement_may_be_prepared_on_a_table_that_the_branch_has_locked),
     };
     const struct CMUnitTest mysql_tests[] = {
