@@ -288,6 +288,8 @@ static bool enter(struct rm_conn *base, int socket, const struct join_state *byt
     conn->handle.thread_id = conn->session_id = state->session_id; /* So that KILL QUERY can name it. */
     conn->handle.net.last_errno = 0;
     proxy->stay = state->stay;
+    if (!in_branch)
+        proxy->local_stay = state->stay;
     proxy->has_worked = proxy->has_called = proxy->has_changed_session = false;
     conn->sql.link->watch(&conn->sql, in_branch);
     return true;

@@ -7,8 +7,10 @@
 
 struct my_proxy {
     struct my_conn conn;
-    uint64_t stay;           /* Names the branch, or the local session, that it is in. */
+    uint64_t stay; /* Names the branch, or the local session, that it is in. */
+    uint64_t local_stay;
     struct array statements; /* What join_statements.c knows of each. */
+    struct array unwanted;   /* Of unsigned long: the ids of statements to close in the local session. */
     bool has_worked;         /* These three are about the present visit. */
     bool has_called;
     bool has_changed_session;

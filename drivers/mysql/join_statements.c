@@ -28,11 +28,20 @@ static struct known *find(const struct my_proxy *proxy, const MYSQL_STMT *statem
     return array_find(&proxy->statements, &statement, sizeof(void *), sizeof(struct known));
 }
 
+/* A branch's session needs no such care, since one that has kept a statement is closed after its branch. */
+static void stop_keeping(struct my_proxy *proxy, struct known *known)
+{
+    if (known->kept_in == proxy->local_stay)
+        (void)array_append(&proxy->unwanted, &known->kept_id, sizeof known->kept_id);
+    known->kept_in = 0;
+}
+
 static void forget(struct my_proxy *proxy, const MYSQL_STMT *statement)
 {
     struct known *known = find(proxy, statement);
     if (known == NULL)
         return;
+    stop_keeping(proxy, known);
     buffer_release(&known->sql);
     array_remove(&proxy->statements, known, sizeof *known);
 }
@@ -42,6 +51,7 @@ void my_statements_forget(struct my_proxy *proxy)
     ARRAY_EACH (struct known, known, &proxy->statements)
         buffer_release(&known->sql);
     array_release(&proxy->statements);
+    array_release(&proxy->unwanted);
 }
 
 static void remember(struct my_proxy *proxy, const MYSQL_STMT *statement, const char *sql, size_t size)
@@ -83,11 +93,13 @@ static unsigned long prepare_again(struct my_proxy *proxy, const MYSQL_STMT *sta
 /* If this fails the id stays absent, and the server refuses the command. */
 static void bring_along(struct my_proxy *proxy, MYSQL_STMT *statement, const void *id)
 {
-    const struct known *known = find(proxy, statement);
+    struct known *known = find(proxy, statement);
     if (known == NULL)
         return;
     statement->stmt_id =
         known->kept_in == proxy->stay ? known->kept_id : prepare_again(proxy, statement, &known->sql);
+    if (known->kept_in == proxy->stay)
+        known->kept_in = 0;
     if (id != NULL) /* The library has built the command in memory of its own, which is writable. */
         number_store((char *)(uintptr_t)id, statement->stmt_id, sizeof(uint32_t)); /* NOLINT */
 }
@@ -140,6 +152,7 @@ static void set_aside(struct my_proxy *proxy, MYSQL_STMT *statement)
         forget(proxy, statement);
     struct known *known = find(proxy, statement);
     if (known != NULL && (statement->flags & CURSOR_TYPE_READ_ONLY) != 0) {
+        stop_keeping(proxy, known);
         known->kept_in = proxy->stay;
         known->kept_id = statement->stmt_id;
         proxy->has_changed_session = true;
@@ -157,6 +170,11 @@ void my_statements_leave(struct my_proxy *proxy)
         MYSQL_STMT *statement = node->data;
         if (statement->state >= STATE_PREPARED && statement->stmt_id != ABSENT_ID)
             set_aside(proxy, statement);
+    }
+    if (proxy->stay == proxy->local_stay) {
+        ARRAY_EACH (const unsigned long, id, &proxy->unwanted)
+            close_on_server(&proxy->conn.handle, *id);
+        proxy->unwanted.count = 0;
     }
     proxy->conn.watch.is_troth = false;
 }

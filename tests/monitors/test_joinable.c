@@ -428,6 +428,34 @@ static void test_a_statements_cursor_outlasts_anothers_visit(void **state)
     assert_credited(1, 2);
 }
 
+static void test_statements_with_cursors_do_not_pile_up_on_the_server(void **state)
+{
+    (void)state;
+    static const char sql[] = "SELECT id FROM accounts WHERE id = 1";
+    for (int i = 0; i < 8; i++) {
+        XID xid = xid_numbered(i);
+        MYSQL_STMT *statement = mysql_stmt_init(troth_mysql_xa_conn(RMID));
+        assert_false(
+            mysql_stmt_attr_set(statement, STMT_ATTR_CURSOR_TYPE, &(unsigned long){CURSOR_TYPE_READ_ONLY}));
+        assert_int_equal(mysql_stmt_prepare(statement, sql, sizeof sql - 1), 0);
+        assert_call(start, &xid, TMNOFLAGS, XA_OK);
+        assert_int_equal(mysql_stmt_execute(statement), 0);
+        if (i % 2 == 0)
+            mysql_stmt_close(statement);
+        assert_call(end, &xid, TMSUCCESS, XA_OK);
+        assert_call(commit, &xid, TMONEPHASE, XA_OK);
+        if (i % 2 != 0)
+            mysql_stmt_close(statement);
+    }
+    const char *schema = billing_is_mariadb() ? "information_schema" : "performance_schema";
+    assert_eventually(
+        server_number(
+            BILLING,
+            text("SELECT variable_value FROM %s.global_status WHERE variable_name = 'Prepared_stmt_count'",
+                 schema)) <= 1,
+        30000);
+}
+
 static void test_a_branch_whose_socket_is_out_of_reach_is_refused(void **state)
 {
     (void)state;
@@ -513,6 +541,7 @@ int main(void)
     };
     const struct CMUnitTest mysql_tests[] = {
         peer_test(test_a_statements_cursor_outlasts_anothers_visit),
+        peer_test(test_statements_with_cursors_do_not_pile_up_on_the_server),
     };
     int failed = run_on_switches(JOINABLE, tests, sizeof tests / sizeof *tests);
     choose_switch(ORDERS, JOINABLE);
