@@ -36,7 +36,7 @@ void embed_detach(const struct opening *opening)
 /* A switch that registers cannot tell whether the thread is in a transaction, so statements must fail. */
 void embed_attach(struct opening *opening)
 {
-    if (!is_used(opening) || (opening->registers && opening->working == NULL))
+    if (!is_used(opening) || ((opening->registers || opening->has_lost_branch) && opening->working == NULL))
         return;
     void *handle = opening->working != NULL ? rm_handle(opening->working->rm) : route_idle_handle(opening);
     opening->driver->embedding->attach(opening->rmid, handle);

@@ -266,6 +266,8 @@ void *export_handle(int rmid)
         return NULL;
     if (opening->working != NULL)
         return rm_handle(opening->working->rm);
+    if (opening->has_lost_branch)
+        return NULL;
     if (opening->visitor != NULL) {
         (void)route_connect(opening, &last_fault);
         return visitor_handle(opening->visitor);

@@ -23,6 +23,7 @@ struct opening {
     struct visitor *visitor; /* Only for a joinable switch, which has no members. */
     struct member *current;  /* The connection that this thread uses outside a branch, and for its next. */
     struct member *working;  /* The connection whose branch it is working on, or NULL. */
+    bool has_lost_branch;    /* Its last call failed to suspend or resume, so it gets no handle. */
     bool scanning;
     struct rm_scan scan;
     size_t scan_position;

@@ -44,6 +44,13 @@ struct rm_call {
     enum work_role role;
 };
 
+/* After this answer, a service may go on as if it were in its branch, and its statements would autocommit. */
+static inline bool rm_call_loses_branch(const struct rm_call *call, int code)
+{
+    long flag = call->verb == RM_END ? TMSUSPEND : call->verb == RM_START ? TMRESUME : 0;
+    return (call->flags & flag) != 0 && code != XA_OK && code != XAER_OUTSIDE;
+}
+
 struct rm;
 
 struct rm *rm_create(const struct rm_driver *driver, const struct rm_target *target, struct fault *fault);

@@ -160,6 +160,8 @@ static int call_associated(struct opening *opening, struct member *member, const
     if (opening->sharing == RM_DETACHED && rm_state(member->rm) == RM_ROLLBACK_ONLY &&
         member->suspenders.count == 0)
         (void)call_member(member, (struct rm_call){.verb = RM_ROLLBACK, .xid = call->xid});
+    if (call->verb == RM_END && rm_call_loses_branch(call, code) && rm_state(member->rm) == RM_READY)
+        rm_close(member->rm); /* The service may have kept its handle. */
     return code;
 }
 
@@ -181,10 +183,8 @@ static int answer_from_heuristic(const struct heuristic *heuristic, const struct
     return heuristic->code;
 }
 
-int route_call(struct opening *opening, struct rm_call call, struct fault *fault)
+static int call_pool(struct opening *opening, struct rm_call call, struct fault *fault)
 {
-    if (opening->visitor != NULL)
-        return visitor_call(opening->visitor, call, fault);
     struct heuristic heuristic;
     if (pool_find_heuristic(opening->rmid, call.xid, &heuristic))
         return answer_from_heuristic(&heuristic, &call, fault);
@@ -205,5 +205,14 @@ int route_call(struct opening *opening, struct rm_call call, struct fault *fault
         code = call_associated(opening, member, &call, fault);
     if (member != NULL)
         pool_return(member, call.xid);
+    return code;
+}
+
+int route_call(struct opening *opening, struct rm_call call, struct fault *fault)
+{
+    if (opening->visitor != NULL)
+        return visitor_call(opening->visitor, call, fault);
+    int code = call_pool(opening, call, fault);
+    opening->has_lost_branch = rm_call_loses_branch(&call, code);
     return code;
 }

@@ -272,9 +272,27 @@ static void test_a_connection_lost_inside_a_branch_costs_only_that_branch(void *
     assert_next_branch_commits();
 }
 
+static void test_a_service_that_cannot_resume_its_branch_commits_nothing(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    XID next = xid_numbered(2);
+    assert_xa(monitor_work(&xid, 1, TMSUSPEND), XA_OK);
+    assert_call(end, &xid, TMFAIL, XA_RBROLLBACK);
+    assert_call(rollback, &xid, TMNOFLAGS, XA_OK);
+
+    assert_call(start, &xid, TMRESUME, XAER_NOTA);
+
+    assert_false(monitor_credit(RMID, 1));
+    assert_xa(monitor_work(&next, 1, TMSUCCESS), XA_OK);
+    assert_call(commit, &next, TMONEPHASE, XA_OK);
+    assert_credited(1, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        monitor_test(test_a_service_that_cannot_resume_its_branch_commits_nothing),
         monitor_test(test_rmid_zero_works_like_any_other),
         monitor_test(test_rmid_minus_one_is_the_only_one_open),
         monitor_test(test_the_open_string_may_name_a_file_that_holds_the_url),

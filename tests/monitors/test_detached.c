@@ -347,9 +347,23 @@ static void test_failures_are_traced_without_the_password(void **state)
     assert_null(strstr(bank->shell.output, sandbox_password()));
 }
 
+static void test_a_service_that_fails_to_suspend_commits_nothing(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    assert_call(start, &xid, TMNOFLAGS, XA_OK);
+    assert_false(subject->run(RMID, "SELECT nonsense"));
+
+    assert_in_range(subject->xa->xa_end_entry(&xid, RMID, TMSUSPEND), XA_RBBASE, XA_RBEND);
+
+    assert_false(monitor_credit(RMID, 1));
+    assert_credited(1, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        peer_test(test_a_service_that_fails_to_suspend_commits_nothing),
         peer_test(test_ending_a_branch_prepares_it_and_frees_the_connection),
         peer_test(test_prepare_says_where_the_branch_stands),
         peer_test(test_another_process_commits_in_either_way_or_rolls_back),

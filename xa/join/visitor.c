@@ -263,31 +263,25 @@ static bool simplify_flags(struct rm_call *call)
            (call->verb == RM_COMMIT && flags == TMONEPHASE);
 }
 
-/* The service may go on as if it were in its branch, and its statements would commit one by one. */
-static int withhold(struct visitor *visitor, int code)
-{
-    visitor->driver->driver->withhold(visitor->proxy.conn);
-    visitor->is_withheld = true;
-    return code;
-}
-
 int visitor_call(struct visitor *visitor, struct rm_call call, struct fault *fault)
 {
     if (!simplify_flags(&call))
         return fault_refuse(fault, XAER_INVAL, "these flags are not valid for this call");
     bool is_working = visitor_is_working(visitor);
-    if (is_working && call.verb == RM_END && xid_equal(call.xid, &visitor->xid)) {
-        int code = end_visit(visitor, call.flags, fault);
-        return code != XA_OK && call.flags == TMSUSPEND ? withhold(visitor, code) : code;
-    }
-    if (is_working && (call.verb == RM_START || xid_equal(call.xid, &visitor->xid)))
+    bool ends_visit = is_working && call.verb == RM_END && xid_equal(call.xid, &visitor->xid);
+    if (is_working && !ends_visit && (call.verb == RM_START || xid_equal(call.xid, &visitor->xid)))
         return fault_refuse(fault, XAER_PROTO,
                             "this thread is already working on a branch; call xa_end first");
     if (visitor->is_withheld)
         (void)connect_handle(visitor, fault);
-    int code = call.verb == RM_START ? start_visit(visitor, &call, fault) : route(visitor, &call, fault);
-    bool has_lost_branch = code != XA_OK && code != XAER_OUTSIDE && (call.flags & TMRESUME) != 0;
-    return has_lost_branch ? withhold(visitor, code) : code;
+    int code = ends_visit              ? end_visit(visitor, call.flags, fault)
+               : call.verb == RM_START ? start_visit(visitor, &call, fault)
+                                       : route(visitor, &call, fault);
+    if (rm_call_loses_branch(&call, code) && !visitor_is_working(visitor)) {
+        visitor->driver->driver->withhold(visitor->proxy.conn);
+        visitor->is_withheld = true;
+    }
+    return code;
 }
 
 /* Only their owners know of these. One that is frozen is left for a later scan. */
