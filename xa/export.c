@@ -188,6 +188,11 @@ int export_commit(XID *xid, int rmid, long flags)
     int code = call_switch(RM_COMMIT, xid, rmid, flags);
     if ((flags & TMONEPHASE) != 0 && code == XA_RETRY)
         code = XAER_RMFAIL;
+    /* Some monitors take XAER_NOTA for success. XA_RB* could be untrue too, since others repeat the call. */
+    if ((flags & TMONEPHASE) != 0 && code == XAER_NOTA)
+        code = fault_refuse(&last_fault, XA_HEURHAZ,
+                            "there is no such branch; it was rolled back, unless an earlier xa_commit of it "
+                            "went unanswered, in which case look at its data");
     return traced("xa_commit", rmid, xid, code);
 }
 

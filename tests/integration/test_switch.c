@@ -213,7 +213,7 @@ static void test_an_unknown_xid_is_not_a_branch(void **state)
     assert_call(start, &xid, TMRESUME, XAER_NOTA);
     assert_call(end, &xid, TMSUCCESS, XAER_NOTA);
     assert_call(prepare, &xid, TMNOFLAGS, XAER_NOTA);
-    assert_call(commit, &xid, TMONEPHASE, XAER_NOTA);
+    assert_call(commit, &xid, TMONEPHASE, XA_HEURHAZ);
     assert_call(forget, &xid, TMNOFLAGS, XAER_NOTA);
 }
 

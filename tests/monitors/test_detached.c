@@ -212,7 +212,7 @@ static void test_a_branch_ended_as_failed_is_undone_at_once(void **state)
 
     assert_untouched(1);
     assert_peer(peer_start(PROCESS), PREPARE, &xid, TMNOFLAGS, XAER_NOTA);
-    assert_call(commit, &xid, TMONEPHASE, XAER_NOTA);
+    assert_call(commit, &xid, TMONEPHASE, XA_HEURHAZ);
 }
 
 /* To the other servers, either statement is one that failed. */
@@ -227,7 +227,7 @@ static void check_branch_after(const char *sql, int code_on_postgresql, int cred
 
     assert_call(end, &xid, TMSUCCESS, is_postgresql ? code_on_postgresql : XA_RBOTHER);
 
-    assert_peer(peer_start(PROCESS), COMMIT, &xid, TMONEPHASE, XAER_NOTA);
+    assert_peer(peer_start(PROCESS), COMMIT, &xid, TMONEPHASE, XA_HEURHAZ);
     assert_credited(1, is_postgresql ? credits_on_postgresql : 0);
     assert_xa(monitor_prepare(&xid, 2), XA_OK);
     assert_call(commit, &xid, TMNOFLAGS, XA_OK);
@@ -261,7 +261,7 @@ static void test_a_deadlock_victim_fails_at_its_end_and_can_work_again(void **st
 
     assert_peer(workers[!victim], END, &xids[!victim], TMSUCCESS, XA_OK);
     peer_finish(workers[victim], &xids[!victim]);
-    assert_call(commit, &xids[victim], TMONEPHASE, XAER_NOTA);
+    assert_call(commit, &xids[victim], TMONEPHASE, XA_HEURHAZ);
     assert_credited(1, 1);
 }
 
@@ -274,7 +274,7 @@ static void test_a_branch_rolled_back_by_hand_is_never_called_committed(void **s
     server_reset(subject->server);
 
     assert_call(commit, &xid, TMNOFLAGS, XAER_NOTA);
-    assert_call(commit, &xid, TMONEPHASE, XAER_NOTA);
+    assert_call(commit, &xid, TMONEPHASE, XA_HEURHAZ);
     assert_untouched(1);
 }
 

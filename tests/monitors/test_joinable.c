@@ -140,6 +140,43 @@ static void test_a_service_whose_branch_fails_as_it_suspends_commits_nothing(voi
     assert_true(monitor_credit(RMID, 2));
 }
 
+static void test_a_commit_in_one_phase_of_a_lost_branch_cannot_pass_for_success(void **state)
+{
+    (void)state;
+    XID xid = xid_numbered(1);
+    struct peer *owner = peer_start(PROCESS);
+    visit(owner, &xid, TMNOFLAGS, credit_sql(1));
+    peer_stop(owner);
+    assert_eventually(subject->xa->xa_commit_entry(&xid, RMID, TMONEPHASE) == XA_HEURHAZ, 10000);
+    assert_untouched(1);
+}
+
+static long long session_count(void)
+{
+    return server_number(subject->server,
+                         subject->server == ORDERS
+                             ? "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
+                             : "SELECT COUNT(*) FROM information_schema.processlist");
+}
+
+static void test_failed_branches_that_nobody_rolls_back_do_not_use_up_the_connections(void **state)
+{
+    (void)state;
+    long long first_count = session_count();
+    for (int number = 1; number <= 50; number++) {
+        XID xid = xid_numbered(number);
+        assert_xa(monitor_work(&xid, 1, TMFAIL), XA_RBROLLBACK);
+    }
+    assert_eventually(session_count() <= first_count + 4, 10000);
+
+    for (int number = 1; number <= 50; number++) {
+        XID xid = xid_numbered(number);
+        int code = subject->xa->xa_commit_entry(&xid, RMID, TMONEPHASE);
+        assert_true(code == XA_RBROLLBACK || (number > 30 && code == XA_HEURHAZ));
+    }
+    assert_untouched(1);
+}
+
 static void test_a_kept_handle_works_after_the_monitor_reopens_the_switch(void **state)
 {
     (void)state;
@@ -523,6 +560,8 @@ int main(void)
         peer_test(test_a_branch_that_only_read_votes_so),
         peer_test(test_a_joiners_failure_undoes_the_branch_and_stops_its_caller),
         peer_test(test_a_service_whose_branch_fails_as_it_suspends_commits_nothing),
+        peer_test(test_a_commit_in_one_phase_of_a_lost_branch_cannot_pass_for_success),
+        peer_test(test_failed_branches_that_nobody_rolls_back_do_not_use_up_the_connections),
         peer_test(test_a_kept_handle_works_after_the_monitor_reopens_the_switch),
         peer_test(test_a_stray_commit_is_reported),
         peer_test(test_settings_last_for_the_branch_and_no_longer),

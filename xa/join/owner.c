@@ -10,6 +10,7 @@
 
 /* Further callers wait in the listener's backlog. */
 enum { MOST_CALLERS = 64, IDLE_MS = 60000 };
+enum { MOST_FAILURES_KEPT = 32 }; /* For each visitor. */
 enum { WATCH_RELAY, WATCH_LISTENER = 2, WATCH_TURN, WATCH_SESSION, WATCH_CALLERS };
 
 struct caller {
@@ -21,7 +22,8 @@ struct caller {
 struct owner {
     struct owner *next;
     uint64_t starter; /* The visitor whose branches it keeps, or 0 once that has gone. */
-    bool is_busy;     /* The lock guards these three. */
+    bool is_busy;     /* The lock guards these four. */
+    bool has_failed;
     int wake;
     int listener;
     struct array callers; /* In the order of their arrival. */
@@ -123,6 +125,21 @@ static void await_events(const struct owner *owner, struct pollfd *watched)
     (void)poll(watched, WATCH_CALLERS + owner->callers.count, (int)GREATER(0, LESSER(left_ms, IDLE_MS)));
 }
 
+/* Some monitors never roll back a branch whose xa_end has failed, so such branches must not pile up. */
+static void note_failure(struct owner *owner)
+{
+    size_t earlier_count = 0;
+    os_lock(&lock);
+    for (const struct owner *other = owners; other != NULL; other = other->next)
+        earlier_count += other->starter == owner->starter && other->has_failed;
+    owner->has_failed = true;
+    os_unlock(&lock);
+    if (earlier_count > 0)
+        rm_close(owner->branch.session.rm);
+    if (earlier_count >= MOST_FAILURES_KEPT && !xa_is_heuristic(owner->branch.verdict))
+        owner->branch.phase = BRANCH_OVER;
+}
+
 static void keep_branch(struct owner *owner)
 {
     struct branch *branch = &owner->branch;
@@ -142,6 +159,8 @@ static void keep_branch(struct owner *owner)
         if (watched[WATCH_LISTENER].revents != 0)
             accept_caller(owner);
         answer_callers(owner);
+        if (branch->phase == BRANCH_FAILED && !owner->has_failed)
+            note_failure(owner);
     }
     channel_close(&owner->listener);
     while (owner->callers.count > 0)
@@ -163,7 +182,7 @@ static void destroy(struct owner *owner)
 static void set_idle(struct owner *owner)
 {
     os_lock(&lock);
-    owner->is_busy = false;
+    owner->is_busy = owner->has_failed = false;
     if (owner->starter == 0)
         os_event_set(owner->wake);
     os_unlock(&lock);
