@@ -118,6 +118,16 @@ static enum branch_work find_work(struct rm_conn *base, const struct join_state 
     return state->has_worked ? ONLY_READ : RAN_NOTHING;
 }
 
+/*
+ * A failed statement undoes the guard, and the server reports that to the visitor. The session's own handle
+ * would go on believing in it, and set the next guard the wrong way round.
+ */
+static bool missed_end_of_guard(const struct pq_conn *conn, const struct state *state)
+{
+    const char *value = PQparameterStatus(conn->handle, "default_transaction_read_only");
+    return value != NULL && (strcmp(value, "on") == 0) != state->read_only_default;
+}
+
 /* A function can change a setting unseen, so this is done after every branch that ran anything. */
 static bool reset(struct rm_conn *base, const struct join_state *bytes, int64_t deadline_ms)
 {
@@ -125,8 +135,13 @@ static bool reset(struct rm_conn *base, const struct join_state *bytes, int64_t 
     const struct state *state = (const struct state *)bytes;
     conn->sql.deadline_ms = deadline_ms;
     conn->session.settings_touched = false;
-    if (state->was_rolled_back || !state->has_worked)
+    bool is_stale = missed_end_of_guard(conn, state);
+    if (state->was_rolled_back || (!state->has_worked && !is_stale))
         return !state->was_rolled_back;
+    /* Once the setting is as the handle believes, the server reports its reset. */
+    if (is_stale && pipeline_query(&conn->sql, "reset the session", "SET default_transaction_read_only=%s",
+                                   state->read_only_default ? "off" : "on") != XA_OK)
+        return false;
     return pipeline_query(
                &conn->sql, "reset the session",
                "RESET SESSION AUTHORIZATION;RESET ROLE;RESET ALL;CLOSE ALL;UNLISTEN *;DISCARD TEMP;"
