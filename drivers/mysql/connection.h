@@ -62,6 +62,7 @@ __attribute__((visibility("default"))) extern const struct rm_driver troth_mysql
 bool my_connect(struct sql_conn *sql, int64_t timeout_ms);
 bool my_renew_handle(struct my_conn *conn); /* Leaves it valid but unconnected. False when memory ran out. */
 void my_close_handle(struct my_conn *conn);
+void my_move_statements(MYSQL *from, MYSQL *to);
 
 /* hooks.c */
 bool hooks_install(struct my_conn *conn); /* Once connected. False if this library's table is not known. */

@@ -212,7 +212,6 @@ static int log_in(struct rm_conn *base, struct rm_conn *session_base, const char
 {
     struct my_conn *conn = (struct my_conn *)base;
     struct my_conn *session = (struct my_conn *)session_base;
-    my_statements_forget((struct my_proxy *)base);
     watch_release(&conn->watch);
     conn->is_proxy = true;
     conn->session = session->session;
@@ -221,6 +220,7 @@ static int log_in(struct rm_conn *base, struct rm_conn *session_base, const char
         fault_set(&base->fault, FAULT_TRANSIENT, "cannot connect the handle: %s", mysql_error(&conn->handle));
         return -1;
     }
+    my_statements_take_back((struct my_proxy *)base);
     client_disable_reconnect(&conn->handle);
     conn->can_raise_sigpipe = client_can_raise_sigpipe(&conn->handle);
     return client_socket(&conn->handle);

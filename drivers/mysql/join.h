@@ -24,6 +24,7 @@ extern const struct join_driver my_join_driver;
 void my_proxy_command(struct my_conn *conn, enum enum_server_command kind, const char *text, size_t size,
                       MYSQL_STMT *statement, const void *id);
 void my_statements_leave(struct my_proxy *proxy);
+void my_statements_take_back(struct my_proxy *proxy); /* After a login, those of earlier ones. */
 void my_statements_forget(struct my_proxy *proxy);
 
 #endif

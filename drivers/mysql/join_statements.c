@@ -146,21 +146,29 @@ static bool has_sent_long_data(const MYSQL_STMT *statement)
     return false;
 }
 
-static void set_aside(struct my_proxy *proxy, MYSQL_STMT *statement)
+/* Gives the id that it had. */
+static unsigned long take_id(struct my_proxy *proxy, MYSQL_STMT *statement)
 {
+    unsigned long id = statement->stmt_id;
     if (has_sent_long_data(statement)) /* That data would be missing from the next run. */
         forget(proxy, statement);
+    statement->stmt_id = ABSENT_ID;
+    statement->send_types_to_server = true;
+    return id;
+}
+
+static void set_aside(struct my_proxy *proxy, MYSQL_STMT *statement)
+{
+    unsigned long id = take_id(proxy, statement);
     struct known *known = find(proxy, statement);
     if (known != NULL && (statement->flags & CURSOR_TYPE_READ_ONLY) != 0) {
         stop_keeping(proxy, known);
         known->kept_in = proxy->stay;
-        known->kept_id = statement->stmt_id;
+        known->kept_id = id;
         proxy->has_changed_session = true;
     } else {
-        close_on_server(&proxy->conn.handle, statement->stmt_id);
+        close_on_server(&proxy->conn.handle, id);
     }
-    statement->stmt_id = ABSENT_ID;
-    statement->send_types_to_server = true;
 }
 
 void my_statements_leave(struct my_proxy *proxy)
@@ -177,4 +185,17 @@ void my_statements_leave(struct my_proxy *proxy)
         proxy->unwanted.count = 0;
     }
     proxy->conn.watch.is_troth = false;
+}
+
+void my_statements_take_back(struct my_proxy *proxy)
+{
+    proxy->unwanted.count = 0;
+    ARRAY_EACH (struct known, known, &proxy->statements)
+        known->kept_in = 0;
+    my_move_statements(&proxy->conn.stale, &proxy->conn.handle);
+    for (LIST *node = proxy->conn.handle.stmts; node != NULL; node = node->next) {
+        MYSQL_STMT *statement = node->data;
+        if (statement->state >= STATE_PREPARED)
+            (void)take_id(proxy, statement);
+    }
 }

@@ -8,6 +8,7 @@
 
 #include "xa/base/os.h"
 
+#include <errmsg.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,6 +22,20 @@ void my_close_handle(struct my_conn *conn)
     client_unblock_sigpipe(blocked, true);
 }
 
+void my_move_statements(MYSQL *from, MYSQL *to)
+{
+    while (from->stmts != NULL) {
+        LIST *node = from->stmts;
+        from->stmts = node->next;
+        ((MYSQL_STMT *)node->data)->mysql = to;
+        node->prev = NULL;
+        node->next = to->stmts;
+        if (node->next != NULL)
+            node->next->prev = node;
+        to->stmts = node;
+    }
+}
+
 /* Closing the handle would detach its statements, and they would then fail where no hook sees them. */
 static void keep_statements(struct my_conn *conn)
 {
@@ -31,16 +46,7 @@ static void keep_statements(struct my_conn *conn)
     if (!conn->has_stale)
         return;
     hooks_install_for_stale(conn);
-    while (handle->stmts != NULL) {
-        LIST *node = handle->stmts;
-        handle->stmts = node->next;
-        ((MYSQL_STMT *)node->data)->mysql = &conn->stale;
-        node->prev = NULL;
-        node->next = conn->stale.stmts;
-        if (node->next != NULL)
-            node->next->prev = node;
-        conn->stale.stmts = node;
-    }
+    my_move_statements(handle, &conn->stale);
 }
 
 bool my_renew_handle(struct my_conn *conn)
@@ -74,12 +80,24 @@ static void set_options(MYSQL *handle, const struct address *address, int64_t ti
     client_set_security(handle, address);
 }
 
+/* The libraries give one number to every failure of TLS, so only the text shows that the server went away. */
+static bool lost_handshake(MYSQL *handle)
+{
+    static const char *const signs[] = {"unexpected eof", "error:00000000", "Success (0)", "Connection reset",
+                                        "Broken pipe"};
+    bool is_lost = false;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        is_lost |= strstr(mysql_error(handle), signs[i]) != NULL;
+    return is_lost && mysql_errno(handle) == CR_SSL_CONNECTION_ERROR;
+}
+
 static bool explain_failure(struct my_conn *conn)
 {
     unsigned number = mysql_errno(&conn->handle);
-    const char *advice = client_advice(number);
-    bool may_pass =
-        advice == NULL && (mysql_error_loses_connection(number) || mysql_error_is_a_shortage(number));
+    bool was_cut = lost_handshake(&conn->handle);
+    const char *advice = was_cut ? NULL : client_advice(number);
+    bool may_pass = was_cut || (advice == NULL &&
+                                (mysql_error_loses_connection(number) || mysql_error_is_a_shortage(number)));
     struct fault *fault = &conn->sql.base.fault;
     fault_set(fault, may_pass ? FAULT_TRANSIENT : FAULT_PERMANENT, "cannot connect: %s (error %u)%s%s",
               mysql_error(&conn->handle), number, advice == NULL ? "" : "; ", advice == NULL ? "" : advice);

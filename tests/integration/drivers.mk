@@ -16,5 +16,6 @@ tests_integration_test_switch_SOURCES = tests/integration/test_switch.c $(monito
 tests_integration_test_switch_recovery_SOURCES = tests/integration/test_switch_recovery.c $(monitor_sources)
 tests_integration_test_connect_SOURCES = tests/integration/test_connect.c $(opening_sources)
 tests_integration_test_connect_tls_SOURCES = tests/integration/test_connect_tls.c $(opening_sources)
+tests_integration_test_connect_tls_LDADD = $(faults_libraries)
 tests_integration_test_passwords_SOURCES = tests/integration/test_passwords.c $(opening_sources) $(monitor_sources)
 tests_integration_test_fitness_SOURCES = tests/integration/test_fitness.c $(opening_sources)

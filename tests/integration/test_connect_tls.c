@@ -1,4 +1,5 @@
 /* TLS, on a sandbox of its own whose certificate is for the name "localhost" alone. */
+#include "tests/faults/relay.h"
 #include "tests/integration/opening.h"
 
 #include <stdlib.h>
@@ -103,6 +104,24 @@ static void test_tls_can_be_required_or_disabled(void **state)
     }
 }
 
+static void test_a_server_that_dies_in_the_handshake_counts_as_down(void **state)
+{
+    struct bank *bank = *state;
+    EACH_SERVER (server) {
+        relay_start(server);
+        relay_set_at(server, "\x16\x03", RELAY_CUT); /* The start of the client's first message in TLS. */
+        const char *url = relay_url(server);
+        url = text("%.*s?%s", (int)strcspn(url, "?"), url, queries[server].require);
+        bank_configure(bank, "", resource_section("cut", url));
+
+        bank_open(bank);
+
+        assert_int_equal(relay_mode(server), RELAY_CUT);
+        bank_close(bank);
+        relay_stop(server);
+    }
+}
+
 /* MySQL takes a shortcut for users who have logged in before, which would hide a broken first login. */
 static const char *new_user_url(enum server server)
 {
@@ -142,6 +161,7 @@ int main(void)
         bank_test(test_naming_an_authority_to_mysql_turns_verification_on),
         bank_test(test_verifying_with_no_authority_is_refused),
         bank_test(test_tls_can_be_required_or_disabled),
+        bank_test(test_a_server_that_dies_in_the_handshake_counts_as_down),
         bank_test(test_required_tls_is_refused_by_a_server_without_it),
     };
     return cmocka_run_group_tests(tests, start_tls_sandbox, stop_tls_sandbox);

@@ -177,6 +177,23 @@ static void test_failed_branches_that_nobody_rolls_back_do_not_use_up_the_connec
     assert_untouched(1);
 }
 
+static void test_savepoints_work_on_the_session_of_a_branch_that_failed(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 8; i++) {
+        XID xid = xid_numbered(i);
+        assert_call(start, &xid, TMNOFLAGS, XA_OK);
+        assert_true(run("SAVEPOINT a"));
+        assert_true(run("ROLLBACK TO SAVEPOINT a"));
+        assert_true(monitor_credit(RMID, 1));
+        assert_false(i % 2 == 0 && run("INSERT INTO accounts VALUES (1, 0)"));
+        int code = subject->xa->xa_end_entry(&xid, RMID, TMSUCCESS);
+        assert_int_equal(code == XA_OK, i % 2 != 0);
+        assert_call(commit, &xid, TMONEPHASE, code);
+    }
+    assert_credited(1, 4);
+}
+
 static void test_a_kept_handle_works_after_the_monitor_reopens_the_switch(void **state)
 {
     (void)state;
@@ -269,9 +286,21 @@ static void test_a_prepared_statement_follows_its_handle(void **state)
             peer_finish(owner, &xid);
     }
     assert_true(execute(statement));
+
+    XID lost = xid_numbered(3);
+    XID next = xid_numbered(4);
+    visit(owner, &lost, TMNOFLAGS, "SELECT 1");
+    assert_call(start, &lost, TMJOIN, XA_OK);
+    assert_true(execute(statement));
+    peer_stop(owner);
+    assert_call(end, &lost, TMSUCCESS, XA_RBCOMMFAIL);
+    assert_call(start, &next, TMNOFLAGS, XA_OK);
+    assert_true(execute(statement));
+    assert_call(end, &next, TMSUCCESS, XA_OK);
+    assert_call(commit, &next, TMONEPHASE, XA_OK);
     if (statement != NULL)
         mysql_stmt_close(statement);
-    assert_credited(1, 3);
+    assert_credited(1, 4);
     assert_credited(2, 0);
 }
 
@@ -562,6 +591,7 @@ int main(void)
         peer_test(test_a_service_whose_branch_fails_as_it_suspends_commits_nothing),
         peer_test(test_a_commit_in_one_phase_of_a_lost_branch_cannot_pass_for_success),
         peer_test(test_failed_branches_that_nobody_rolls_back_do_not_use_up_the_connections),
+        peer_test(test_savepoints_work_on_the_session_of_a_branch_that_failed),
         peer_test(test_a_kept_handle_works_after_the_monitor_reopens_the_switch),
         peer_test(test_a_stray_commit_is_reported),
         peer_test(test_settings_last_for_the_branch_and_no_longer),
