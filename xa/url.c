@@ -272,13 +272,19 @@ static bool read_first_line(struct buffer *out, const char *path, struct fault *
     memmove(text, start, size);
     text[size] = '\0';
     out->size -= LONGEST_URL - size;
-    return size > 0 || fault_set(fault, FAULT_PERMANENT, "%s is empty; put the resource's URL in it", path);
+    if (size == 0)
+        return fault_set(fault, FAULT_PERMANENT, "%s is empty; put the resource's URL in it", path);
+    return strspn(text, LETTERS) > 1 ||
+           fault_set(fault, FAULT_PERMANENT,
+                     "%s does not start with a URL; save it as UTF-8, with no quotes or comment", path);
 }
 
 bool url_from_open_string(struct buffer *out, const char *open_string, struct fault *fault)
 {
     if (strncmp(open_string, "file:", 5) == 0)
         return read_first_line(out, open_string + 5, fault) && url_check_password_place(out->data, fault);
+    if (open_string[0] == '/')
+        return fault_set(fault, FAULT_PERMANENT, "the open string is a path; put `file:` before it");
     buffer_add_text(out, open_string);
     return out->failed ? fault_no_memory(fault) : url_check_password_place(open_string, fault);
 }

@@ -111,6 +111,12 @@ static void test_open_string_may_name_a_file_that_holds_the_url(void **state)
     write_file(path, " \n");
     assert_false(url_from_open_string(&url, open_string, &fault));
     assert_contains(fault.text, "is empty");
+    write_file(path, "\"mysql://u:p@h/d\"\n");
+    assert_false(url_from_open_string(&url, open_string, &fault));
+    assert_contains(fault.text, "does not start with a URL");
+    assert_false(url_from_open_string(&url, path, &fault));
+    assert_contains(fault.text, "put `file:` before it");
+    buffer_clear(&url);
     write_file(path, "\xef\xbb\xbf\r\n  mysql://u:p@h/d \r\nignored\r\n");
     assert_true(url_from_open_string(&url, open_string, &fault));
     assert_string_equal(url.data, "mysql://u:p@h/d");
