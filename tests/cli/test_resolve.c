@@ -245,6 +245,15 @@ static void test_foreign_branches_are_resolved_and_audited_in_every_store(void *
     }
 }
 
+/* MySQL lists such a write for the moment that it takes to commit. Preparing one makes that moment last. */
+static void test_a_write_to_the_decision_table_is_not_listed_as_foreign(void **state)
+{
+    prepare_on_billing("'write','troth store',1", 1);
+    assert_int_equal(prepared_count(), 1);
+    assert_troth(*state, "status", 0, "Nothing is in doubt");
+    assert_null(strstr(((struct bank *)*state)->shell.output, "on billing"));
+}
+
 static void assert_listed_and_committed(struct bank *bank, const char *resource, const char *id)
 {
     assert_troth(bank, "status", 0, text("on %s: %s\n", resource, id));
@@ -289,6 +298,7 @@ int main(void)
         stores_test(test_half_a_commit_binds_recovery_and_can_be_repeated),
         stores_test(test_a_contrary_call_that_is_killed_does_not_block_the_one_that_acted),
         stores_test(test_foreign_branches_are_resolved_and_audited_in_every_store),
+        stores_test(test_a_write_to_the_decision_table_is_not_listed_as_foreign),
         stores_test(test_the_oddest_names_that_status_lists_can_be_resolved),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

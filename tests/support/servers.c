@@ -178,10 +178,16 @@ long long server_number(enum server server, const char *sql)
 
 int server_prepared_count(enum server server)
 {
-    return insist(server, server == ORDERS
-                              ? "SELECT FROM pg_prepared_xacts WHERE database = current_database()"
-                              : "XA RECOVER")
-        .row_count;
+    if (server == ORDERS)
+        return insist(server, "SELECT FROM pg_prepared_xacts WHERE database = current_database()").row_count;
+    int least = insist(server, "XA RECOVER").row_count;
+    /* MySQL also lists a commit in one phase while that is under way. */
+    for (int left = least == 0 || billing_is_mariadb() ? 0 : 3; left > 0 && least > 0; left--) {
+        test_sleep_ms(50);
+        int count = insist(server, "XA RECOVER").row_count;
+        least = count < least ? count : least;
+    }
+    return least;
 }
 
 int prepared_count(void)

@@ -23,6 +23,9 @@
 
 #include <xa.h>
 
+/* The bqual of a decision table's own writes, which commit in one phase. No resource can have this name. */
+#define STORE_BQUAL "troth store"
+
 struct txid {
     uint64_t owner;
     uint64_t sequence;

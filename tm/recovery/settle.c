@@ -3,6 +3,7 @@
 #include "tm/recovery/pass.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { PATIENCE_MS = 1500, PAUSE_MS = 20 };
 
@@ -34,6 +35,18 @@ static void lose_server(struct visit *visit, const struct fault *why)
     visit->scan.xids.count = visit->scan.malformed.count = visit->listed.count = 0;
 }
 
+/* MySQL lists a commit in one phase while that is under way, and the store's would pass for foreign. */
+static void drop_store_writes(struct array *xids)
+{
+    size_t kept = 0;
+    ARRAY_EACH (const XID, xid, xids) {
+        if (xid->bqual_length != strlen(STORE_BQUAL) ||
+            memcmp(xid->data + xid->gtrid_length, STORE_BQUAL, strlen(STORE_BQUAL)) != 0)
+            ((XID *)xids->items)[kept++] = *xid;
+    }
+    xids->count = kept;
+}
+
 static void scan(const struct pass *pass, struct visit *visit)
 {
     visit->listed.count = 0;
@@ -41,6 +54,7 @@ static void scan(const struct pass *pass, struct visit *visit)
     visit->reached = rm_scan(visit->rm, &visit->scan, manager_server_deadline(pass->tm)) == XA_OK;
     if (!visit->reached)
         lose_server(visit, rm_fault(visit->rm));
+    drop_store_writes(&visit->scan.xids);
     ARRAY_EACH (XID, xid, &visit->scan.malformed) {
         if (xid_repair(xid))
             visit->out_of_memory |= !rm_scan_add(&visit->scan, xid);

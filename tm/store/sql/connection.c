@@ -4,6 +4,7 @@
  */
 #include "tm/store/sql/connection.h"
 
+#include "tm/base/txid.h"
 #include "tm/resource/batch.h"
 #include "xa/base/backoff.h"
 #include "xa/xid.h"
@@ -283,7 +284,7 @@ static enum write_result try_to_commit(struct store_connection *conn)
     struct rm_fence fence = rm_own_fence(conn->rm);
     const uint64_t name[] = {fence.owner, fence.connection, ++conn->transaction_count};
     XID xid;
-    (void)xid_set(&xid, XID_FORMAT, name, sizeof name, "store", strlen("store"));
+    (void)xid_set(&xid, XID_FORMAT, name, sizeof name, STORE_BQUAL, strlen(STORE_BQUAL));
 
     if (!work_from(conn, &xid, 0))
         return roll_back(conn, &xid, WRITE_FAILED);
