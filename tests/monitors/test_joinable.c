@@ -180,15 +180,16 @@ static void test_failed_branches_that_nobody_rolls_back_do_not_use_up_the_connec
 static void test_savepoints_work_on_the_session_of_a_branch_that_failed(void **state)
 {
     (void)state;
-    for (int i = 0; i < 8; i++) {
+    for (int i = 0; i < 8; i++) { /* A thread has several sessions, so several branches fail first. */
         XID xid = xid_numbered(i);
+        bool fails = i < 4;
         assert_call(start, &xid, TMNOFLAGS, XA_OK);
-        assert_true(run("SAVEPOINT a"));
-        assert_true(run("ROLLBACK TO SAVEPOINT a"));
-        assert_true(monitor_credit(RMID, 1));
-        assert_false(i % 2 == 0 && run("INSERT INTO accounts VALUES (1, 0)"));
+        if (fails)
+            assert_false(run("INSERT INTO accounts VALUES (1, 0)"));
+        else
+            assert_true(run("SAVEPOINT a") && run("ROLLBACK TO SAVEPOINT a") && monitor_credit(RMID, 1));
         int code = subject->xa->xa_end_entry(&xid, RMID, TMSUCCESS);
-        assert_int_equal(code == XA_OK, i % 2 != 0);
+        assert_int_equal(code != XA_OK, fails);
         assert_call(commit, &xid, TMONEPHASE, code);
     }
     assert_credited(1, 4);
