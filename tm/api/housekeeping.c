@@ -270,11 +270,18 @@ static void *recover(void *argument)
     return NULL;
 }
 
+/* The processes of a host beat in a few groups, because a server spends more on waking than on a heartbeat.
+ */
+static int64_t time_to_tick_ms(void)
+{
+    return HEARTBEAT_TICK_MS - os_now_ms() % (HEARTBEAT_TICK_MS / 8);
+}
+
 static void *beat(void *argument)
 {
     troth_tm *tm = argument;
     os_lock(&tm->lock);
-    while (rest(tm, HEARTBEAT_TICK_MS)) {
+    while (rest(tm, time_to_tick_ms())) {
         become_busy(tm);
         tm->store->ops->heartbeat(tm->store);
         become_idle(tm);
