@@ -357,6 +357,7 @@ static void test_a_service_that_fails_to_suspend_commits_nothing(void **state)
     assert_in_range(subject->xa->xa_end_entry(&xid, RMID, TMSUSPEND), XA_RBBASE, XA_RBEND);
 
     assert_false(monitor_credit(RMID, 1));
+    assert_call(rollback, &xid, TMNOFLAGS, XAER_NOTA);
     assert_credited(1, 0);
 }
 

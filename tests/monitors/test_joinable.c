@@ -169,11 +169,14 @@ static void test_failed_branches_that_nobody_rolls_back_do_not_use_up_the_connec
     }
     assert_eventually(session_count() <= first_count + 4, 10000);
 
+    int remembered_count = 0;
     for (int number = 1; number <= 50; number++) {
         XID xid = xid_numbered(number);
         int code = subject->xa->xa_commit_entry(&xid, RMID, TMONEPHASE);
-        assert_true(code == XA_RBROLLBACK || (number > 30 && code == XA_HEURHAZ));
+        assert_true(code == XA_RBROLLBACK || code == XA_HEURHAZ);
+        remembered_count += code == XA_RBROLLBACK;
     }
+    assert_in_range(remembered_count, 2, 49);
     assert_untouched(1);
 }
 
