@@ -64,6 +64,7 @@ void pq_set_password(struct pq_conn *conn, const char *password);
 /* watch.c */
 bool pq_watch_install(struct pq_conn *conn);
 void pq_watch_remove(struct pq_conn *conn);
+bool pq_defaults_to_read_only(const struct pq_conn *conn); /* As the server last told this handle. */
 void pq_watch(struct sql_conn *sql, bool in_branch);
 enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error);
 void pq_withhold(struct rm_conn *base);

@@ -124,8 +124,7 @@ static enum branch_work find_work(struct rm_conn *base, const struct join_state 
  */
 static bool missed_end_of_guard(const struct pq_conn *conn, const struct state *state)
 {
-    const char *value = PQparameterStatus(conn->handle, "default_transaction_read_only");
-    return value != NULL && (strcmp(value, "on") == 0) != state->read_only_default;
+    return pq_defaults_to_read_only(conn) != state->read_only_default;
 }
 
 /* A function can change a setting unseen, so this is done after every branch that ran anything. */

@@ -93,7 +93,7 @@ static bool reports(const struct pq_conn *conn, const char *setting, const char 
     return reported != NULL && strcmp(reported, value) == 0;
 }
 
-static bool defaults_to_read_only(const struct pq_conn *conn)
+bool pq_defaults_to_read_only(const struct pq_conn *conn)
 {
     return reports(conn, "default_transaction_read_only", "on");
 }
@@ -101,7 +101,7 @@ static bool defaults_to_read_only(const struct pq_conn *conn)
 /* The server reports this only once a whole string of statements is done. */
 static bool guard_is_lost(const struct pq_conn *conn)
 {
-    return defaults_to_read_only(conn) == conn->session.read_only_default;
+    return pq_defaults_to_read_only(conn) == conn->session.read_only_default;
 }
 
 /*
@@ -335,7 +335,7 @@ enum link_state pq_inspect(struct sql_conn *sql, struct reply *last_error)
         state = LINK_BUSY;
     note_encoding(conn);
     if (!watch->in_branch) {
-        conn->session.read_only_default = defaults_to_read_only(conn);
+        conn->session.read_only_default = pq_defaults_to_read_only(conn);
         sql->fence_in_doubt = !reports(conn, "application_name", conn->session.fenced_name);
         return state;
     }
