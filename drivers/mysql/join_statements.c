@@ -96,10 +96,12 @@ static void bring_along(struct my_proxy *proxy, MYSQL_STMT *statement, const voi
     struct known *known = find(proxy, statement);
     if (known == NULL)
         return;
-    statement->stmt_id =
-        known->kept_in == proxy->stay ? known->kept_id : prepare_again(proxy, statement, &known->sql);
-    if (known->kept_in == proxy->stay)
+    if (known->kept_in == proxy->stay) {
+        statement->stmt_id = known->kept_id;
         known->kept_in = 0;
+    } else {
+        statement->stmt_id = prepare_again(proxy, statement, &known->sql);
+    }
     if (id != NULL) /* The library has built the command in memory of its own, which is writable. */
         number_store((char *)(uintptr_t)id, statement->stmt_id, sizeof(uint32_t)); /* NOLINT */
 }
