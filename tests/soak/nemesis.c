@@ -199,8 +199,9 @@ void nemesis_run(struct soak *soak, long kills)
     }
     /* On a busy machine, one deck can kill all the workers of a way before any has committed. */
     for (int left = MOST_EXTRA_DECKS; left > 0; left--) {
-        if (!every_way_has_committed(soak->journal) || !nemesis_dealt_every_fault(soak))
-            deal_deck(soak);
+        if (every_way_has_committed(soak->journal) && nemesis_dealt_every_fault(soak))
+            break;
+        deal_deck(soak);
     }
 }
 
