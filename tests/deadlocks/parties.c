@@ -100,7 +100,11 @@ int await_all(int count)
 
 const struct party *assert_one_gives_way(int count, int64_t since_ms)
 {
-    assert_int_equal(await_all(count), count - 1);
+    int committed = await_all(count);
+    for (int i = 0; committed != count - 1 && i < count; i++)
+        print_error("%s ended after %d ms: %s\n", meeting->parties[i].id,
+                    (int)(meeting->parties[i].ended_ms - since_ms), meeting->parties[i].err.message);
+    assert_int_equal(committed, count - 1);
     const struct party *victim = meeting->parties;
     while (victim->result == TROTH_OK)
         victim++;

@@ -160,6 +160,8 @@ static void ask_for(struct lock_session *session, unsigned row)
               session->server, *holder == NULL ? 0 : number_of(*holder));
     session->activity.is_busy = true;
     session->activity.progress++;
+    /* The MySQL driver notes a statement as it is sent, and the PostgreSQL one at its result. */
+    session->activity.has_worked |= session->server != POSTGRESQL;
     if (*holder == NULL || *holder == session) {
         *holder = session;
         return;

@@ -195,10 +195,29 @@ static bool is_in_database(const struct vertex *vertex, const struct edge *edge)
            vertex->post->database == edge->wait->database;
 }
 
+static bool may_hold(const struct vertex *vertex, const struct edge *edge)
+{
+    return is_in_database(vertex, edge) && vertex->post->has_worked;
+}
+
+/*
+ * The same guess leads to any other branch that a younger transaction has there. So it would find this cycle
+ * too, and both would give way.
+ */
+static bool gives_way_instead(const struct graph *graph, const struct vertex *holder, const struct edge *edge)
+{
+    for (const struct vertex *other = holder->sibling; other != holder; other = other->sibling) {
+        if (may_hold(other, edge))
+            return is_older(graph->start->post, holder->post);
+    }
+    return false;
+}
+
 static void guess(struct graph *graph, struct vertex *holder, const struct vertex *waiter,
                   const struct edge *edge)
 {
-    if (is_in_database(holder, edge) && holder->post->has_worked && !is_same_transaction(holder, waiter))
+    if (may_hold(holder, edge) && !is_same_transaction(holder, waiter) &&
+        !gives_way_instead(graph, holder, edge))
         reach(graph, holder, waiter, edge);
 }
 
@@ -252,7 +271,7 @@ static void describe(const struct graph *graph, struct cycle *cycle)
     for (const struct vertex *holder = graph->end; holder != graph->start; holder = holder->from) {
         char name[TROTH_ID_SIZE + 16] = "it";
         const struct edge *edge = holder->led_by;
-        cycle->has_older |= edge == NULL;
+        cycle->has_older |= holder->post != NULL && is_older(holder->post, graph->start->post);
         if (edge == NULL)
             continue;
         bool is_guess = edge->wait->prepared == 0 && edge->wait->holder == UNKNOWN_HOLDER;

@@ -24,7 +24,7 @@ struct snapshot {
 struct cycle {
     struct txid victim; /* Its sequence is masked, as in a post. */
     int64_t seen_ms;    /* When the oldest snapshot that shows part of it was taken. */
-    bool has_older;     /* It crosses through an older transaction, as well as through the victim. */
+    bool has_older;     /* It passes through an older transaction. */
     char text[512];     /* Who waits for whom, and where. */
 };
 
