@@ -82,10 +82,26 @@ static void test_the_youngest_gives_way_and_the_oldest_never_does(void **state)
     }
 }
 
+/* Each resource posts by itself, so a reading may show only one of a transaction's branches. */
+static void test_the_older_does_not_give_way_for_a_missing_post(void **state)
+{
+    (void)state;
+    struct snapshot snapshot =
+        snapshot_of(&(struct ring){.count = 2, .youngest = 1, .hidden = BIT(0) | BIT(1)});
+    struct array cycles = {0};
+    snapshot.waits.posts.count--; /* The younger's branch that holds the lock. */
+
+    graph_find_cycles(&snapshot, 1, 0, 0, 1, &cycles);
+
+    assert_int_equal(cycles.count, 0);
+    rm_waits_release(&snapshot.waits);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_youngest_gives_way_and_the_oldest_never_does),
+        cmocka_unit_test(test_the_older_does_not_give_way_for_a_missing_post),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -200,24 +200,30 @@ static bool may_hold(const struct vertex *vertex, const struct edge *edge)
     return is_in_database(vertex, edge) && vertex->post->has_worked;
 }
 
-/*
- * The same guess leads to any other branch that a younger transaction has there. So it would find this cycle
- * too, and both would give way.
- */
-static bool gives_way_instead(const struct graph *graph, const struct vertex *holder, const struct edge *edge)
+static bool is_guess(const struct edge *edge)
 {
-    for (const struct vertex *other = holder->sibling; other != holder; other = other->sibling) {
-        if (may_hold(other, edge))
-            return is_older(graph->start->post, holder->post);
-    }
-    return false;
+    return edge->wait->prepared == 0 && edge->wait->holder == UNKNOWN_HOLDER;
+}
+
+/*
+ * A younger transaction that has a second branch there finds the same cycle by the same guess, and only it
+ * should give way. That branch's post may be missing from a reading. So one whose own wait is a guess is left
+ * out in any case, since it leads only to what the first guess does, and back to the waiter's own branches.
+ */
+static bool is_left_to_younger(const struct graph *graph, const struct vertex *holder,
+                               const struct edge *edge)
+{
+    bool is_left = holder->edges != NULL && is_guess(holder->edges);
+    for (const struct vertex *other = holder->sibling; other != holder; other = other->sibling)
+        is_left |= may_hold(other, edge);
+    return is_left && is_older(graph->start->post, holder->post);
 }
 
 static void guess(struct graph *graph, struct vertex *holder, const struct vertex *waiter,
                   const struct edge *edge)
 {
     if (may_hold(holder, edge) && !is_same_transaction(holder, waiter) &&
-        !gives_way_instead(graph, holder, edge))
+        !is_left_to_younger(graph, holder, edge))
         reach(graph, holder, waiter, edge);
 }
 
@@ -255,7 +261,7 @@ static bool must_give_way(struct graph *graph, struct vertex *start)
              edge != NULL && edge < waiter->edges + waiter->edge_count; edge++) {
             if (edge->wait->prepared != 0)
                 reach_prepared(graph, waiter, edge);
-            else if (edge->wait->holder == UNKNOWN_HOLDER)
+            else if (is_guess(edge))
                 reach_unknown(graph, waiter, edge);
             else
                 reach(graph, vertex_at(graph, edge->server, edge->wait->holder), waiter, edge);
@@ -274,7 +280,6 @@ static void describe(const struct graph *graph, struct cycle *cycle)
         cycle->has_older |= holder->post != NULL && is_older(holder->post, graph->start->post);
         if (edge == NULL)
             continue;
-        bool is_guess = edge->wait->prepared == 0 && edge->wait->holder == UNKNOWN_HOLDER;
         if (holder->post == NULL) {
             line_format(name, sizeof name, "server session %llu", (unsigned long long)holder->session);
         } else if (holder != graph->end) {
@@ -282,7 +287,7 @@ static void describe(const struct graph *graph, struct cycle *cycle)
             txid_to_text(txid_of(holder->post), name + strlen(name));
         }
         line_format(cycle->text, sizeof cycle->text, "on \"%s\"%s for %s%s%s", edge->snapshot->resource,
-                    is_guess ? " (which hides its waits; see `troth doctor`), presumably" : "", name,
+                    is_guess(edge) ? " (which hides its waits; see `troth doctor`), presumably" : "", name,
                     holder == graph->end ? "" : ", which waited ", cycle->text);
         cycle->seen_ms = LESSER(cycle->seen_ms, edge->snapshot->taken_ms);
     }
