@@ -41,16 +41,17 @@ static struct snapshot snapshot_of(const struct ring *ring)
     return snapshot;
 }
 
-/* Returns a bit for each party that gives way. */
-static unsigned victims_of(const struct ring *ring)
+/* Returns a bit for each party that gives way, and releases the snapshot. */
+static unsigned victims_in(struct snapshot snapshot)
 {
-    struct snapshot snapshot = snapshot_of(ring);
     unsigned victims = 0;
-    for (unsigned party = 0; party < ring->count; party++) {
+    for (unsigned party = 0; party < MOST_PARTIES; party++) {
         struct array cycles = {0};
         graph_find_cycles(&snapshot, 1, 0, 0, party + 1, &cycles);
         ARRAY_EACH (const struct cycle, cycle, &cycles) {
             assert_true(cycle->has_older);
+            assert_int_equal(cycle->seen_ms, snapshot.taken_ms);
+            assert_contains(cycle->text, "for transaction");
             victims |= BIT(party);
         }
         array_release(&cycles);
@@ -62,7 +63,7 @@ static unsigned victims_of(const struct ring *ring)
 /* With more than two, a guess may see a shorter ring than the real one, so others may give way as well. */
 static void assert_right_victims(const struct ring *ring)
 {
-    unsigned victims = victims_of(ring);
+    unsigned victims = victims_in(snapshot_of(ring));
     assert_true(victims & BIT(ring->youngest));
     assert_false(victims & BIT((ring->youngest + 1) % ring->count));
     if (ring->hidden == 0)
@@ -82,26 +83,22 @@ static void test_the_youngest_gives_way_and_the_oldest_never_does(void **state)
     }
 }
 
-/* Each resource posts by itself, so a reading may show only one of a transaction's branches. */
-static void test_the_older_does_not_give_way_for_a_missing_post(void **state)
+/* The younger has only one branch there, or a reading has missed the post of its other. */
+static void test_the_younger_gives_way_when_only_the_older_shows_two_branches(void **state)
 {
     (void)state;
     struct snapshot snapshot =
         snapshot_of(&(struct ring){.count = 2, .youngest = 1, .hidden = BIT(0) | BIT(1)});
-    struct array cycles = {0};
-    snapshot.waits.posts.count--; /* The younger's branch that holds the lock. */
+    snapshot.waits.posts.count--;
 
-    graph_find_cycles(&snapshot, 1, 0, 0, 1, &cycles);
-
-    assert_int_equal(cycles.count, 0);
-    rm_waits_release(&snapshot.waits);
+    assert_int_equal(victims_in(snapshot), BIT(1));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_youngest_gives_way_and_the_oldest_never_does),
-        cmocka_unit_test(test_the_older_does_not_give_way_for_a_missing_post),
+        cmocka_unit_test(test_the_younger_gives_way_when_only_the_older_shows_two_branches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,7 +37,7 @@ struct graph {
     size_t search;
     struct vertex *start;
     struct vertex *last_to_visit;
-    const struct vertex *end; /* Another branch of the start's transaction, once one is reached. */
+    const struct vertex *end; /* The branch of the start's transaction at which a cycle closes. */
 };
 
 /* A vertex and an edge both start with a server and a session. */
@@ -205,26 +205,39 @@ static bool is_guess(const struct edge *edge)
     return edge->wait->prepared == 0 && edge->wait->holder == UNKNOWN_HOLDER;
 }
 
-/*
- * A younger transaction that has a second branch there finds the same cycle by the same guess, and only it
- * should give way. That branch's post may be missing from a reading. So one whose own wait is a guess is left
- * out in any case, since it leads only to what the first guess does, and back to the waiter's own branches.
- */
-static bool is_left_to_younger(const struct graph *graph, const struct vertex *holder,
-                               const struct edge *edge)
+static bool waits_by_guess(const struct vertex *vertex)
 {
-    bool is_left = holder->edges != NULL && is_guess(holder->edges);
-    for (const struct vertex *other = holder->sibling; other != holder; other = other->sibling)
-        is_left |= may_hold(other, edge);
-    return is_left && is_older(graph->start->post, holder->post);
+    return vertex->edges != NULL && is_guess(vertex->edges);
 }
 
+/* Whether another branch of its transaction may hold locks in that database. */
+static bool has_twin(const struct vertex *vertex, const struct edge *edge)
+{
+    for (const struct vertex *other = vertex->sibling; other != vertex; other = other->sibling) {
+        if (may_hold(other, edge))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * With a twin, two transactions could each guess a cycle through the other, and both would give way. So the
+ * older one does not follow such a guess, and the younger one gives way even if only the older has a twin.
+ */
 static void guess(struct graph *graph, struct vertex *holder, const struct vertex *waiter,
                   const struct edge *edge)
 {
-    if (may_hold(holder, edge) && !is_same_transaction(holder, waiter) &&
-        !is_left_to_younger(graph, holder, edge))
-        reach(graph, holder, waiter, edge);
+    if (!may_hold(holder, edge) || is_same_transaction(holder, waiter))
+        return;
+    if (is_older(graph->start->post, holder->post) && (waits_by_guess(holder) || has_twin(holder, edge)))
+        return;
+    if (holder == graph->start && graph->end == NULL && waits_by_guess(holder) && has_twin(waiter, edge) &&
+        is_older(waiter->post, holder->post)) {
+        holder->from = waiter;
+        holder->led_by = edge;
+        graph->end = holder;
+    }
+    reach(graph, holder, waiter, edge);
 }
 
 /*
@@ -234,9 +247,11 @@ static void guess(struct graph *graph, struct vertex *holder, const struct verte
 static void reach_unknown(struct graph *graph, const struct vertex *waiter, const struct edge *edge)
 {
     if (waiter->guessed_in == graph->search) {
-        for (struct vertex *other = waiter->guessed_by->sibling; other != waiter->guessed_by;
-             other = other->sibling)
-            guess(graph, other, waiter, edge);
+        struct vertex *branch = waiter->guessed_by->sibling;
+        do {
+            guess(graph, branch, waiter, edge);
+            branch = branch->sibling;
+        } while (branch != waiter->guessed_by->sibling);
         return;
     }
     ARRAY_EACH (struct vertex *const, each, &graph->posted) {
@@ -271,26 +286,32 @@ static bool must_give_way(struct graph *graph, struct vertex *start)
 }
 
 /* The path is walked from its end, so each step goes in front. */
+static void describe_step(const struct graph *graph, const struct vertex *holder, struct cycle *cycle)
+{
+    char name[TROTH_ID_SIZE + 16] = "it";
+    const struct edge *edge = holder->led_by;
+    if (holder->post == NULL) {
+        line_format(name, sizeof name, "server session %llu", (unsigned long long)holder->session);
+    } else if (holder != graph->end) {
+        strcpy(name, "transaction "); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy): it fits. */
+        txid_to_text(txid_of(holder->post), name + strlen(name));
+    }
+    line_format(cycle->text, sizeof cycle->text, "on \"%s\"%s for %s%s%s", edge->snapshot->resource,
+                is_guess(edge) ? " (which hides its waits; see `troth doctor`), presumably" : "", name,
+                holder == graph->end ? "" : ", which waited ", cycle->text);
+    cycle->seen_ms = LESSER(cycle->seen_ms, edge->snapshot->taken_ms);
+}
+
 static void describe(const struct graph *graph, struct cycle *cycle)
 {
+    const struct vertex *holder = graph->end;
     *cycle = (struct cycle){.victim = txid_of(graph->start->post), .seen_ms = INT64_MAX};
-    for (const struct vertex *holder = graph->end; holder != graph->start; holder = holder->from) {
-        char name[TROTH_ID_SIZE + 16] = "it";
-        const struct edge *edge = holder->led_by;
+    do {
         cycle->has_older |= holder->post != NULL && is_older(holder->post, graph->start->post);
-        if (edge == NULL)
-            continue;
-        if (holder->post == NULL) {
-            line_format(name, sizeof name, "server session %llu", (unsigned long long)holder->session);
-        } else if (holder != graph->end) {
-            strcpy(name, "transaction "); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy): it fits. */
-            txid_to_text(txid_of(holder->post), name + strlen(name));
-        }
-        line_format(cycle->text, sizeof cycle->text, "on \"%s\"%s for %s%s%s", edge->snapshot->resource,
-                    is_guess(edge) ? " (which hides its waits; see `troth doctor`), presumably" : "", name,
-                    holder == graph->end ? "" : ", which waited ", cycle->text);
-        cycle->seen_ms = LESSER(cycle->seen_ms, edge->snapshot->taken_ms);
-    }
+        if (holder->led_by != NULL)
+            describe_step(graph, holder, cycle);
+        holder = holder->from;
+    } while (holder != graph->start);
 }
 
 /* Two resources on one server see the same, so only the later reading counts. */

@@ -6,6 +6,9 @@
  * crosses only through older transactions. So of each cycle it is the youngest that crosses, whichever
  * process looks, and the oldest transaction never gives way. A cycle that does not cross is left to its
  * server.
+ *
+ * Where a wait shows no holder, the path *guesses* each transaction that has worked in that database. A cycle
+ * of guesses ends the younger transaction, even if it crosses only at the older one.
  */
 #ifndef TROTH_TM_DEADLOCK_GRAPH_H
 #define TROTH_TM_DEADLOCK_GRAPH_H
