@@ -95,14 +95,23 @@ static int opening_ms(struct bank *bank)
     return (int)taken_ms;
 }
 
-static void assert_a_settled_death_can_be_looked_up(struct bank *bank)
+/* The others are made to look newer, so that only the commit of its branch can keep this owner's decision. */
+static void assert_a_settled_death_is_kept_and_can_be_looked_up(struct bank *bank)
 {
     struct victim victim = {.account = 2, .step = STEP_DECIDED};
     troth_outcome outcome;
     bank_configure(bank, "", resources_in_clear());
     victim_kill(&victim);
     assert_int_equal(prepared_count(), 1);
+    server_run(ORDERS,
+               text("INSERT INTO troth_entries SELECT DISTINCT ascii('K'), owner, 1::bigint << 40, ''::bytea"
+                    " FROM troth_entries WHERE kind = ascii('D') AND owner <> x'%.16s'::bigint",
+                    victim.id));
     assert_recovers(bank, 2, VICTIM_AMOUNT);
+    assert_int_equal(server_number(ORDERS, text("SELECT count(*) FROM troth_entries WHERE kind = ascii('D')"
+                                                " AND owner = x'%.16s'::bigint",
+                                                victim.id)),
+                     billing_is_mariadb());
     bank_open(bank);
     assert_ok(troth_lookup(bank->tm, victim.id, &outcome, &bank->err));
     assert_int_equal(outcome, TROTH_OUTCOME_COMMITTED);
@@ -149,7 +158,7 @@ static void test_crashes_leave_a_bounded_number_of_rows(void **state)
     assert_in_range(row_count, 0, 1100);
     assert_int_equal(owners_kept_for_restart(), kept_count);
     assert_in_range(last_ms, 0, first_ms + SLACK_MS);
-    assert_a_settled_death_can_be_looked_up(bank);
+    assert_a_settled_death_is_kept_and_can_be_looked_up(bank);
 }
 
 int main(int argc, char **argv)

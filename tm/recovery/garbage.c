@@ -251,7 +251,7 @@ static void thin_decisions(struct pass *pass)
     }
 }
 
-/* Whether the owner is kept only for a restart, and recovery has not lately committed a branch of its. */
+/* Whether the owner is kept only for a restart, and recovery has not lately settled a transaction of its. */
 static bool is_kept_as_a_precaution(const struct log_state *state, const struct owner *owner)
 {
     if (!owner_is_trusted(owner) || owner->state != OWNER_SETTLED ||

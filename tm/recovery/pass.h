@@ -54,6 +54,7 @@ struct visit {
     struct array fenced;       /* Of uint64_t: owners that had no session before the scan. */
     struct array settled;      /* Of struct settled_branch: those that the caller has yet to hear of. */
     struct log_state outcomes; /* That the pass must add to its survey and its changes. */
+    struct log_state recorded; /* Outcomes that the store has already, and that only the survey lacks. */
 };
 
 struct pass {

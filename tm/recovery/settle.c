@@ -102,8 +102,8 @@ static bool record_outcomes(const struct pass *pass, struct visit *visit)
                                                              .at = os_unix_time(),
                                                              .label = judgement.label});
     }
-    if (any && !pass->tm->store->ops->amend(pass->tm->store, &outcomes, &unused))
-        visit->out_of_memory |= !state_merge(&visit->outcomes, &outcomes);
+    bool is_recorded = !any || pass->tm->store->ops->amend(pass->tm->store, &outcomes, &unused);
+    visit->out_of_memory |= !state_merge(is_recorded ? &visit->recorded : &visit->outcomes, &outcomes);
     state_release(&outcomes);
     return any;
 }

@@ -111,8 +111,10 @@ static void gather(struct pass *pass, struct visit *visit)
 {
     struct recovery *recovery = pass->recovery;
     pass->out_of_memory |= visit->out_of_memory || !state_merge(&pass->survey.state, &visit->outcomes) ||
-                           !state_merge(&pass->changes, &visit->outcomes);
+                           !state_merge(&pass->changes, &visit->outcomes) ||
+                           !state_merge(&pass->survey.state, &visit->recorded);
     state_release(&visit->outcomes);
+    state_release(&visit->recorded);
     ARRAY_EACH (const struct settled_branch, branch, &visit->settled)
         report_settled(pass, visit, branch);
     visit->settled.count = 0;
