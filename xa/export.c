@@ -14,13 +14,6 @@
 
 static _Thread_local struct fault last_fault;
 static _Thread_local bool an_open_has_failed;
-/* A monitor may close and reopen in the middle of the service that lost its branch. */
-static _Thread_local uint64_t closed_after_loss;
-
-static uint64_t bit_of(int rmid)
-{
-    return UINT64_C(1) << (unsigned)rmid % 64;
-}
 
 const char *export_error(void)
 {
@@ -68,8 +61,6 @@ static int connect_opening(struct opening *opening)
 
 static void close_opening(struct opening *opening)
 {
-    closed_after_loss &= ~bit_of(opening->rmid);
-    closed_after_loss |= opening->has_lost_branch ? bit_of(opening->rmid) : 0;
     embed_close(opening);
     pool_close(opening);
 }
@@ -95,8 +86,7 @@ static int open_rmid(const struct rm_driver *driver, const struct join_driver *j
     struct opening given = {.rmid = rmid,
                             .driver = driver,
                             .sharing = style == EXPORT_PLAIN ? RM_ATTACHED : RM_DETACHED,
-                            .registers = style == EXPORT_DYNAMIC,
-                            .has_lost_branch = (closed_after_loss & bit_of(rmid)) != 0};
+                            .registers = style == EXPORT_DYNAMIC};
     if (url_from_open_string(&given.url, open_string == NULL ? "" : open_string, &last_fault) &&
         (opening = pool_open(&given)) == NULL)
         fault_no_memory(&last_fault);

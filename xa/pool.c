@@ -12,7 +12,7 @@ static struct os_lock lock;
 static struct member *members;
 static struct array heuristics;
 static _Thread_local struct opening *openings;
-static _Thread_local struct opening *closed; /* Those that are kept for their visitors, one for each rmid. */
+static _Thread_local struct opening *closed; /* Those that have a visitor or a lost branch to pass on. */
 static pthread_key_t exit_key;               /* Its destructor closes the openings of a thread that ends. */
 
 static void close_openings(void *unused)
@@ -40,12 +40,17 @@ __attribute__((constructor)) static void set_up(void)
     pthread_atfork(NULL, NULL, start_empty);
 }
 
-struct opening *pool_opening(int rmid)
+static struct opening *find_opening(struct opening *list, int rmid)
 {
-    struct opening *opening = openings;
+    struct opening *opening = list;
     while (opening != NULL && opening->rmid != rmid)
         opening = opening->next;
     return opening;
+}
+
+struct opening *pool_opening(int rmid)
+{
+    return find_opening(openings, rmid);
 }
 
 struct opening *pool_only_opening(void)
@@ -64,6 +69,18 @@ bool pool_read_parameters(struct opening *opening, struct fault *fault)
     return is_valid || fault_set(fault, FAULT_PERMANENT, "separate_visits in the URL must be true or false");
 }
 
+/* A monitor may close and reopen in the middle of the service that lost its branch. */
+static bool take_lost_branch(int rmid)
+{
+    struct opening *former = find_opening(closed, rmid);
+    if (former == NULL || !former->has_lost_branch)
+        return false;
+    former->has_lost_branch = false;
+    if (former->visitor == NULL)
+        (void)pool_take_closed_visitor(rmid);
+    return true;
+}
+
 struct opening *pool_open(const struct opening *given)
 {
     struct opening *opening = malloc(sizeof *opening);
@@ -72,6 +89,7 @@ struct opening *pool_open(const struct opening *given)
         return NULL;
     }
     *opening = *given;
+    opening->has_lost_branch = take_lost_branch(given->rmid);
     opening->next = openings;
     openings = opening;
     return opening;
@@ -144,7 +162,7 @@ void pool_close(struct opening *opening)
     *link = opening->next;
     rm_scan_release(&opening->scan);
     buffer_release(&opening->url);
-    if (opening->visitor == NULL) {
+    if (opening->visitor == NULL && !opening->has_lost_branch) {
         free(opening);
         return;
     }

@@ -284,7 +284,9 @@ static void test_a_service_that_cannot_resume_its_branch_commits_nothing(void **
     assert_call(start, &xid, TMRESUME, XAER_NOTA);
 
     assert_false(monitor_credit(RMID, 1));
+    assert_xa(monitor_open(bank_drivers.url(subject->server), RMID + 64), XA_OK);
     assert_xa(monitor_close(RMID), XA_OK);
+    assert_xa(monitor_close(RMID + 64), XA_OK); /* Closing another resource must not lift the guard. */
     assert_xa(monitor_open(bank_drivers.url(subject->server), RMID), XA_OK);
     assert_false(monitor_credit(RMID, 1));
     assert_xa(monitor_work(&next, 1, TMSUCCESS), XA_OK);
